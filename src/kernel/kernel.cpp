@@ -1,0 +1,94 @@
+#include "kernel/kernel.h"
+
+#include <cmath>
+
+#include "support/parallel.h"
+
+namespace woodbury {
+
+Kernel::Kernel(std::vector<Leaf> leaves, std::vector<Product> products, Vector parameters,
+               const std::vector<bool>& is_free)
+    : leaves_(std::move(leaves)),
+      products_(std::move(products)),
+      parameters_(std::move(parameters)) {
+  require(length(is_free) == parameters_.size(), "each kernel parameter must be free or held");
+  require(parameters_.allFinite(), "kernel parameters must be finite");
+  for (const bool free : is_free) slots_.push_back(free ? free_count_++ : kNoParameter);
+  for (Leaf& leaf : leaves_) lay_out(leaf);
+  for (const Product& product : products_) {
+    require(!product.leaves.empty(), "a kernel product must have a factor");
+    for (const Index leaf : product.leaves) {
+      require(leaf >= 0 && leaf < length(leaves_), "a kernel product must refer to a leaf");
+    }
+  }
+}
+
+void Kernel::lay_out(Leaf& leaf) {
+  const auto check = [this](Index position) {
+    require(position >= kNoParameter && position < parameters_.size(),
+            "a kernel must refer to its own parameters");
+  };
+  check(leaf.sd);
+  check(leaf.shape);
+  leaf.first_feature = feature_count();
+  for (const LeafInput& input : leaf.inputs) {
+    check(input.lengthscale);
+    check(input.period);
+    require(input.column >= 0, "a kernel must refer to input columns");
+    columns_needed_ = std::max(columns_needed_, input.column + 1);
+    scales_.insert(scales_.end(), leaf.features_per_input(), 1 / parameter(input.lengthscale));
+    is_level_.resize(scales_.size(), static_cast<char>(input.is_level));
+  }
+  if (leaf.kind == LeafKind::kPeriodic) {
+    scales_.resize(scales_.size() + leaf.inputs.size(), 0);
+    is_level_.resize(scales_.size(), 0);
+  }
+}
+
+Kernel Kernel::reweighted(const ConstVectorView& weights) const {
+  require(weights.size() == length(products_), "each kernel product must have one weight");
+  Kernel copy = *this;
+  copy.products_.clear();
+  for (Index p = 0; p < weights.size(); ++p) {
+    if (weights[p] != 0) copy.products_.push_back({products_[p].leaves, weights[p]});
+  }
+  return copy;
+}
+
+Features Kernel::features(const ConstView& inputs) const {
+  require(inputs.cols() >= columns_needed_, "the inputs must have the kernel's columns");
+  Features features(feature_count(), inputs.rows());
+  parallel_blocks(inputs.rows(), 16384, [&](Index top, Index count) {
+    for (const Leaf& leaf : leaves_) {
+      for (Index k = 0; k < length(leaf.inputs); ++k) {
+        const LeafInput& input = leaf.inputs[k];
+        const double period = parameter(input.period);
+        const Index feature = leaf.feature(k);
+        for (Index i = top; i < top + count; ++i) {
+          const double x = inputs(i, input.column) - input.centre;
+          if (leaf.kind != LeafKind::kPeriodic) {
+            features(feature, i) = x / input.spread;
+            continue;
+          }
+          const double angle = kTwoPi * std::remainder(x, period) / period;
+          features(feature, i) = std::cos(angle);
+          features(feature + 1, i) = std::sin(angle);
+          features(leaf.phase(k), i) = kTwoPi * x / period;
+        }
+      }
+    }
+  });
+  return features;
+}
+
+Vector Kernel::feature_slope(const Leaf& leaf, Index input, Index part,
+                             const ConstView& points) const {
+  const LeafInput& source = leaf.inputs[input];
+  if (leaf.kind != LeafKind::kPeriodic) {
+    return Vector::Constant(points.rows(), source.is_level ? 0 : 1 / source.spread);
+  }
+  const double frequency = kTwoPi / parameter(source.period);
+  return points.col(leaf.feature(input) + 1 - part) * (part == 0 ? -frequency : frequency);
+}
+
+}  // namespace woodbury

@@ -1,0 +1,94 @@
+// A kernel is a weighted sum of products of leaves. A leaf maps some input columns to features,
+// and is a profile of their scaled distance or their inner product. A periodic leaf is the RBF
+// profile on the cosine and sine of the phase, whose squared distance is 4 sin^2(pi d / period).
+#pragma once
+
+#include "kernel/tile_routines.h"
+#include "support/types.h"
+
+namespace woodbury {
+
+enum class LeafKind { kStationary, kPeriodic, kLinear };
+
+// Parameters are positions in the kernel's flat parameter vector, or this.
+constexpr Index kNoParameter = -1;
+
+struct LeafInput {
+  Index column = 0;
+  bool is_level = false;
+  // Linear leaves use (x - centre) / spread, and periodic ones count the phase from `centre`.
+  double centre = 0;
+  double spread = 1;
+  // Inputs that share a length scale or a period must be next to each other.
+  Index lengthscale = kNoParameter;
+  Index period = kNoParameter;
+};
+
+struct Leaf {
+  LeafKind kind = LeafKind::kStationary;
+  Profile profile = Profile::kRbf;
+  std::vector<LeafInput> inputs;
+  Index sd = kNoParameter;
+  Index shape = kNoParameter;
+  // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
+  Index first_feature = 0;
+
+  Index features_per_input() const { return kind == LeafKind::kPeriodic ? 2 : 1; }
+  Index feature_count() const { return length(inputs) * features_per_input(); }
+  Index feature(Index input) const { return first_feature + input * features_per_input(); }
+  Index phase(Index input) const { return first_feature + feature_count() + input; }
+};
+
+struct Product {
+  std::vector<Index> leaves;
+  double weight = 1;
+};
+
+// A column for each point, so that gathering scattered points reads whole cache lines.
+using Features = Matrix;
+
+class Kernel {
+ public:
+  // Gradients are taken by the logarithms of the parameters for which `is_free` holds.
+  Kernel(std::vector<Leaf> leaves, std::vector<Product> products, Vector parameters,
+         const std::vector<bool>& is_free);
+
+  // The same kernel, with the same features, but with new weights on its products.
+  Kernel reweighted(const ConstVectorView& weights) const;
+
+  // `inputs` has a row for each point.
+  Features features(const ConstView& inputs) const;
+
+  const std::vector<Leaf>& leaves() const { return leaves_; }
+  const std::vector<Product>& products() const { return products_; }
+  double parameter(Index position) const {
+    return position == kNoParameter ? 1 : parameters_[position];
+  }
+  double variance(const Leaf& leaf) const { return parameter(leaf.sd) * parameter(leaf.sd); }
+  // A parameter's place in the gradient, or kNoParameter if it is held.
+  Index slot(Index position) const {
+    return position == kNoParameter ? kNoParameter : slots_[position];
+  }
+  Index free_count() const { return free_count_; }
+  Index feature_count() const { return length(scales_); }
+  const std::vector<double>& scales() const { return scales_; }
+  const std::vector<char>& is_level() const { return is_level_; }
+
+  // The derivative of one of an input's features by the input, for points whose features are
+  // stored a row for each point.
+  Vector feature_slope(const Leaf& leaf, Index input, Index part, const ConstView& points) const;
+
+ private:
+  void lay_out(Leaf& leaf);
+
+  std::vector<Leaf> leaves_;
+  std::vector<Product> products_;
+  Vector parameters_;
+  std::vector<Index> slots_;
+  Index free_count_ = 0;
+  Index columns_needed_ = 0;
+  std::vector<double> scales_;
+  std::vector<char> is_level_;
+};
+
+}  // namespace woodbury

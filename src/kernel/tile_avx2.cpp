@@ -1,0 +1,16 @@
+// The tile routines on four lanes, for processors with AVX2 and FMA.
+#include "kernel/tile_routines.h"
+
+#ifdef WOODBURY_HAS_AVX2
+#define WOODBURY_PACK_AVX2
+#include "linalg/pack_begin.h"
+
+#include "kernel/pack_profiles.h"
+#include "kernel/pack_tiles.h"
+
+#include "linalg/pack_end.h"
+
+woodbury::TileRoutines woodbury::avx2_tile_routines() {
+  return {distances, inner_products, profile, multiply, apply, difference_sums};
+}
+#endif

@@ -1,0 +1,161 @@
+// Derivatives of a tile by the kernel's parameters, and its contraction with W = dL/dK.
+#include <algorithm>
+
+#include "kernel/tile.h"
+
+namespace woodbury {
+namespace {
+
+// Calls visit(begin, end) for each run of inputs that share the parameter `member`.
+template <typename Visit>
+void for_each_run(const Leaf& leaf, Index LeafInput::*member, const Visit& visit) {
+  const Index count = length(leaf.inputs);
+  for (Index begin = 0, end = 0; begin < count; begin = end) {
+    while (end < count && leaf.inputs[end].*member == leaf.inputs[begin].*member) ++end;
+    visit(begin, end);
+  }
+}
+
+}  // namespace
+
+void Tile::prepare_cofactors() {
+  if (cofactors_ready_) return;
+  cofactors_ready_ = true;
+  const Index count = layout_.cells();
+  for (Index leaf = 0; leaf < length(leaves_); ++leaf) {
+    LeafCells& cells = leaves_[leaf];
+    if (!cells.has_cofactor) continue;
+    std::fill_n(sized(cells.cofactor), count, 0.0);
+    for (const Product& product : kernel_.products()) {
+      if (std::count(product.leaves.begin(), product.leaves.end(), leaf) == 0) continue;
+      const double* others = multiply_leaves(product, leaf);
+      if (others == nullptr) {
+        cells.cofactor.head(count).array() += product.weight;
+      } else {
+        routines().add_scaled(cells.cofactor.data(), product.weight, others, count);
+      }
+    }
+    if (kernel_.leaves()[leaf].kind == LeafKind::kLinear) continue;
+    run_.multiply(sized(cells.sensitivity), cells.cofactor.data(), cells.slope.data(), count);
+  }
+}
+
+const double* Tile::times_cofactor(const LeafCells& cells, const Vector& values) {
+  if (!cells.has_cofactor) return values.data();
+  run_.multiply(sized(work_), cells.cofactor.data(), values.data(), layout_.cells());
+  return work_.data();
+}
+
+// dK / d(the leaf's squared distance)
+const double* Tile::sensitivity(const LeafCells& cells) {
+  return cells.has_cofactor ? cells.sensitivity.data() : cells.slope.data();
+}
+
+// d r2 / d log(lengthscale) is -2 times that length scale's part of r2.
+void Tile::visit_lengthscales(const Leaf& leaf, const LeafCells& cells, const Visitor& visit) {
+  for_each_run(leaf, &LeafInput::lengthscale, [&](Index begin, Index end) {
+    const Index slot = kernel_.slot(leaf.inputs[begin].lengthscale);
+    if (slot == kNoParameter) return;
+    if (end - begin == length(leaf.inputs)) {
+      run_.multiply(sized(work_), sensitivity(cells), cells.distance.data(), layout_.cells());
+    } else {
+      run_.distances(layout_, span(leaf.feature(begin), leaf.feature(end) - leaf.feature(begin)),
+                     sensitivity(cells), sized(work_));
+    }
+    visit(slot, work_.data(), -2);
+  });
+}
+
+// With d the difference in phase, r2 = (2 - 2 cos d) / lengthscale^2 and dd / d log(period) = -d.
+void Tile::visit_periods(const Leaf& leaf, const LeafCells& cells, const Visitor& visit) {
+  for_each_run(leaf, &LeafInput::period, [&](Index begin, Index end) {
+    const Index slot = kernel_.slot(leaf.inputs[begin].period);
+    if (slot == kNoParameter) return;
+    std::fill_n(sized(work_), layout_.cells(), 0.0);
+    for (Index input = begin; input < end; ++input) {
+      const Index cosine = leaf.feature(input);
+      const double scale = kernel_.scales()[cosine] * kernel_.scales()[cosine];
+      for (Index j = 0, offset = 0; j < layout_.columns; ++j) {
+        const Index height = layout_.rows - layout_.first_row(j);
+        const auto rows = rows_.bottomRows(height).array();
+        work_.segment(offset, height).array() +=
+            scale *
+            (rows.col(cosine + 1) * columns_(j, cosine) -
+             rows.col(cosine) * columns_(j, cosine + 1)) *
+            (rows.col(leaf.phase(input)) - columns_(j, leaf.phase(input)));
+        offset += height;
+      }
+    }
+    run_.multiply(work_.data(), work_.data(), sensitivity(cells), layout_.cells());
+    visit(slot, work_.data(), -2);
+  });
+}
+
+void Tile::for_each_derivative(const Visitor& visit) {
+  prepare_cofactors();
+  for (Index number = 0; number < length(leaves_); ++number) {
+    const Leaf& leaf = kernel_.leaves()[number];
+    const LeafCells& cells = leaves_[number];
+    if (!cells.used) continue;
+    if (const Index slot = kernel_.slot(leaf.sd); slot != kNoParameter) {
+      visit(slot, times_cofactor(cells, cells.value), 2);
+    }
+    if (leaf.kind == LeafKind::kLinear) continue;
+    if (const Index slot = kernel_.slot(leaf.shape); slot != kNoParameter) {
+      visit(slot, times_cofactor(cells, cells.by_log_shape), 1);
+    }
+    visit_lengthscales(leaf, cells, visit);
+    if (leaf.kind == LeafKind::kPeriodic) visit_periods(leaf, cells, visit);
+  }
+}
+
+void Tile::set_weights(const ConstView& weights, double scale) {
+  Eigen::Map<Matrix> padded(sized(weights_), layout_.rows, layout_.columns);
+  if (padded.size() != weights.size()) padded.setZero();
+  padded.topLeftCorner(row_count_, column_count_) = scale * weights;
+}
+
+double Tile::weighted_sum(const double* cells) const {
+  return routines().dot(weights_.data(), cells, layout_.cells());
+}
+
+void Tile::add_input_gradients(View by_rows, View by_columns) {
+  prepare_cofactors();
+  Vector row_sums(layout_.rows);
+  Vector column_sums(layout_.columns);
+  for (Index number = 0; number < length(leaves_); ++number) {
+    const Leaf& leaf = kernel_.leaves()[number];
+    const LeafCells& cells = leaves_[number];
+    if (!cells.used) continue;
+    const bool linear = leaf.kind == LeafKind::kLinear;
+    if (!linear) run_.multiply(sized(work_), weights_.data(), sensitivity(cells), layout_.cells());
+    const double* weighted = linear ? times_cofactor(cells, weights_) : work_.data();
+    for (Index k = 0; k < leaf.feature_count(); ++k) {
+      const Index feature = leaf.first_feature + k;
+      const double* row_feature = rows_.col(feature).data();
+      const double* column_feature = columns_.col(feature).data();
+      if (linear) {
+        row_sums.setZero();
+        column_sums.setZero();
+        run_.apply(layout_, weighted, kernel_.variance(leaf), column_feature, row_sums.data(),
+                   row_feature, column_sums.data());
+      } else {
+        run_.difference_sums(layout_, weighted, row_feature, column_feature, row_sums.data(),
+                             column_sums.data());
+        const double scale = 2 * kernel_.scales()[feature] * kernel_.scales()[feature];
+        row_sums *= scale;
+        column_sums *= -scale;
+      }
+      const Index input = k / leaf.features_per_input();
+      const Index part = k % leaf.features_per_input();
+      const Index column = leaf.inputs[input].column;
+      by_rows.col(column) +=
+          kernel_.feature_slope(leaf, input, part, rows_).cwiseProduct(row_sums).head(row_count_);
+      by_columns.col(column) += kernel_.feature_slope(leaf, input, part, columns_)
+                                    .cwiseProduct(column_sums)
+                                    .head(column_count_);
+    }
+  }
+}
+
+}  // namespace woodbury

@@ -1,0 +1,13 @@
+// The tile routines on two lanes, for any processor.
+#include "kernel/tile_routines.h"
+
+#include "linalg/pack_begin.h"
+
+#include "kernel/pack_profiles.h"
+#include "kernel/pack_tiles.h"
+
+#include "linalg/pack_end.h"
+
+woodbury::TileRoutines woodbury::portable_tile_routines() {
+  return {distances, inner_products, profile, multiply, apply, difference_sums};
+}

@@ -1,0 +1,137 @@
+// Cholesky factors and triangular solves of matrices that fit in cache, a panel of columns at a
+// time and without packing. Include between pack_begin.h and pack_end.h.
+#pragma once
+
+namespace woodbury {
+namespace {
+
+// Columns [first, first + Width) of a lower triangle, and their inverse diagonal.
+struct Panel {
+  const double* lower;
+  Index stride;
+  Index first;
+  double inverse[4];
+};
+
+// Removes the earlier columns' part from Count values down each column of the panel and, if
+// Solve, substitutes forward through the panel's own triangle.
+template <typename Value, Index Count, Index Width, bool Solve>
+WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& panel) {
+  constexpr Index kStep = sizeof(Value) / sizeof(double);
+  const double* lower = panel.lower + panel.first;
+  double* target = values + panel.first * stride;
+  Value sums[Width][Count];
+  WOODBURY_UNROLL
+  for (Index j = 0; j < Width; ++j) {
+    WOODBURY_UNROLL
+    for (Index i = 0; i < Count; ++i) sums[j][i] = load<Value>(target + j * stride + i * kStep);
+  }
+  for (Index k = 0; k < panel.first; ++k, lower += panel.stride, values += stride) {
+    WOODBURY_UNROLL
+    for (Index j = 0; j < Width; ++j) {
+      WOODBURY_UNROLL
+      for (Index i = 0; i < Count; ++i) sums[j][i] -= load<Value>(values + i * kStep) * lower[j];
+    }
+  }
+  WOODBURY_UNROLL
+  for (Index j = 0; j < Width; ++j) {
+    WOODBURY_UNROLL
+    for (Index i = 0; i < Count; ++i) {
+      if constexpr (Solve) {
+        WOODBURY_UNROLL
+        for (Index k = 0; k < j; ++k) sums[j][i] -= sums[k][i] * lower[j + k * panel.stride];
+        sums[j][i] *= panel.inverse[j];
+      }
+      store(target + j * stride + i * kStep, sums[j][i]);
+    }
+  }
+}
+
+template <Index Width>
+void solve_panel(double* values, Index stride, Index rows, const Panel& panel) {
+  Index row = 0;
+  for (; row + 3 * kLanes <= rows; row += 3 * kLanes) {
+    reduce_rows<Pack, 3, Width, true>(values + row, stride, panel);
+  }
+  if (row + 2 * kLanes <= rows) {
+    reduce_rows<Pack, 2, Width, true>(values + row, stride, panel);
+    row += 2 * kLanes;
+  } else if (row + kLanes <= rows) {
+    reduce_rows<Pack, 1, Width, true>(values + row, stride, panel);
+    row += kLanes;
+  }
+  for (; row < rows; ++row) reduce_rows<double, 1, Width, true>(values + row, stride, panel);
+}
+
+template <Index Width>
+bool factorise_panel(double* matrix, Index stride, Index rows, Index first) {
+  Panel panel{matrix, stride, first, {}};
+  if constexpr (Width == 4) {
+    reduce_rows<Pack, 4 / kLanes, Width, false>(matrix + first, stride, panel);
+  } else {
+    reduce_rows<double, Width, Width, false>(matrix + first, stride, panel);
+  }
+  double* corner = matrix + first + first * stride;
+  WOODBURY_UNROLL
+  for (Index j = 0; j < Width; ++j) {
+    WOODBURY_UNROLL
+    for (Index i = j; i < Width; ++i) {
+      double cell = corner[i + j * stride];
+      WOODBURY_UNROLL
+      for (Index k = 0; k < j; ++k) cell -= corner[i + k * stride] * corner[j + k * stride];
+      if (i == j) {
+        if (!(cell > 0 && cell < HUGE_VAL)) return false;
+        const double root = std::sqrt(cell);
+        corner[j + j * stride] = root;
+        panel.inverse[j] = 1 / root;
+      } else {
+        corner[i + j * stride] = cell * panel.inverse[j];
+      }
+    }
+  }
+  solve_panel<Width>(matrix + first + Width, stride, rows - first - Width, panel);
+  return true;
+}
+
+inline bool factorise(double* matrix, Index stride, Index rows, Index columns) {
+  Index first = 0;
+  for (; first + 4 <= columns; first += 4) {
+    if (!factorise_panel<4>(matrix, stride, rows, first)) return false;
+  }
+  switch (columns - first) {
+    case 1:
+      return factorise_panel<1>(matrix, stride, rows, first);
+    case 2:
+      return factorise_panel<2>(matrix, stride, rows, first);
+    case 3:
+      return factorise_panel<3>(matrix, stride, rows, first);
+    default:
+      return true;
+  }
+}
+
+inline void solve(double* values, Index stride, Index rows, const double* lower, Index lower_stride,
+                  Index columns) {
+  for (Index first = 0; first < columns; first += 4) {
+    const Index width = std::min<Index>(4, columns - first);
+    Panel panel{lower, lower_stride, first, {}};
+    for (Index j = 0; j < width; ++j)
+      panel.inverse[j] = 1 / lower[(first + j) * (lower_stride + 1)];
+    switch (width) {
+      case 1:
+        solve_panel<1>(values, stride, rows, panel);
+        break;
+      case 2:
+        solve_panel<2>(values, stride, rows, panel);
+        break;
+      case 3:
+        solve_panel<3>(values, stride, rows, panel);
+        break;
+      default:
+        solve_panel<4>(values, stride, rows, panel);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace woodbury

@@ -1,0 +1,110 @@
+#include "linalg/product.h"
+
+#include "linalg/routines.h"
+#include "support/parallel.h"
+
+namespace woodbury {
+namespace {
+
+// Below this many multiplications a second thread costs more than it saves.
+constexpr double kThreadedWork = 1.5e6;
+
+struct TaskSize {
+  Index rows;
+  Index columns;
+};
+
+// Large tasks repack less; small ones share out more evenly.
+TaskSize task_size(Index rows, Index columns, Index depth, Shape shape) {
+  TaskSize size{std::min<Index>(rows, 768), std::min<Index>(columns, 768)};
+  const double work = static_cast<double>(rows * columns) * static_cast<double>(depth);
+  const Index threads = work < kThreadedWork ? 1 : available_threads();
+  const Index wanted = threads == 1 ? 1 : threads * (shape == Shape::kFull ? 2 : 8);
+  Index down = block_count(rows, size.rows);
+  Index across = block_count(columns, size.columns);
+  while (down * across < wanted && std::max(rows / down, columns / across) > 48) {
+    ++(rows / down >= columns / across ? down : across);
+  }
+  return {round_up(block_count(rows, down), 12), round_up(block_count(columns, across), 12)};
+}
+
+void multiply(View& result, const Factor& left, const Factor& right, double scale, Shape shape,
+              bool accumulate) {
+  require(
+      left.rows == result.rows() && right.columns == result.cols() && left.columns == right.rows,
+      "the sizes in a matrix product must agree");
+  if (result.size() == 0) return;
+  if (left.columns == 0) {
+    if (!accumulate) result.setZero();
+    return;
+  }
+  const TaskSize size = task_size(result.rows(), result.cols(), left.columns, shape);
+  const Index across = block_count(result.cols(), size.columns);
+  parallel_for(block_count(result.rows(), size.rows) * across, [&](Index number) {
+    const Index top = number / across * size.rows;
+    const Index first = number % across * size.columns;
+    ProductTask task{};
+    task.rows = std::min(size.rows, result.rows() - top);
+    task.diagonal = shape == Shape::kFull ? result.cols() : top - first;
+    task.columns = std::min({size.columns, result.cols() - first, task.rows + task.diagonal});
+    if (task.columns <= 0) return;
+    task.stride = result.outerStride();
+    task.result = result.data() + top + first * task.stride;
+    task.scale = scale;
+    // Slices of the sum start at fixed places, whatever the task, so that rounding does too.
+    const bool upper = shape == Shape::kLowerFromUpper;
+    const Index begin = upper ? top - top % kDepthBlock : 0;
+    task.depth = left.columns - begin;
+    task.left_zeros = upper ? top - begin : -result.rows();
+    task.left = {left.data + top * left.row_step + begin * left.column_step, left.row_step,
+                 left.column_step};
+    task.right = {right.data + first * right.column_step + begin * right.row_step,
+                  right.column_step, right.row_step};
+    task.accumulate = accumulate;
+    routines().product(
+        task,
+        thread_scratch((kRowBlock + task.columns + 4) * std::min(task.depth, kDepthBlock) + 8));
+  });
+}
+
+}  // namespace
+
+void set_product(View result, const Factor& left, const Factor& right, double scale, Shape shape) {
+  multiply(result, left, right, scale, shape, false);
+}
+
+void add_product(View result, const Factor& left, const Factor& right, double scale, Shape shape) {
+  multiply(result, left, right, scale, shape, true);
+}
+
+Matrix product(const Factor& left, const Factor& right) {
+  Matrix result(left.rows, right.columns);
+  set_product(result, left, right);
+  return result;
+}
+
+Matrix outer_square(const Factor& factor) {
+  Matrix result(factor.rows, factor.rows);
+  set_product(result, factor,
+              {factor.data, factor.columns, factor.rows, factor.column_step, factor.row_step}, 1,
+              Shape::kLower);
+  mirror_lower(result);
+  return result;
+}
+
+void mirror_lower(View matrix) {
+  constexpr Index kBlock = 32;
+  for (Index first = 0; first < matrix.cols(); first += kBlock) {
+    for (Index j = first; j < matrix.cols(); ++j) {
+      for (Index i = first; i < std::min(j, first + kBlock); ++i) matrix(i, j) = matrix(j, i);
+    }
+  }
+}
+
+Vector row_squares(const ConstView& matrix) {
+  Vector sums = Vector::Zero(matrix.rows());
+  for (Index j = 0; j < matrix.cols(); ++j) sums += matrix.col(j).cwiseAbs2();
+  return sums;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,65 @@
+// The single-threaded loops under all dense algebra, as a table that is picked at run time.
+// Matrices are column-major; a stride is the distance between columns.
+#pragma once
+
+#include <cstddef>
+
+#include "linalg/instruction_set.h"
+
+namespace woodbury {
+
+using Index = std::ptrdiff_t;
+
+// Element (i, k) is at data[i * step + k * depth_step]; k runs along the sum of a product.
+struct Operand {
+  const double* data;
+  Index step;
+  Index depth_step;
+};
+
+// result = (or +=) scale * left * right'
+struct ProductTask {
+  double* result;
+  Index stride;
+  Index rows;
+  Index columns;
+  Index depth;
+  Operand left;
+  Operand right;
+  double scale;
+  bool accumulate;
+  // Cells with row + diagonal < column may be skipped.
+  Index diagonal;
+  // left(i, k) is zero for k < i + left_zeros.
+  Index left_zeros;
+};
+
+// Cache blocks: kRowBlock by kDepthBlock of the left operand stays in the level 2 cache.
+constexpr Index kDepthBlock = 256;
+constexpr Index kRowBlock = 96;
+
+struct Routines {
+  // `scratch` holds (kRowBlock + columns + 4) * min(depth, kDepthBlock) + 8 numbers.
+  void (*product)(const ProductTask& task, double* scratch);
+  // Cholesky factor L of the top square, in place; the rows below it become rows * L^-T.
+  bool (*factorise)(double* matrix, Index stride, Index rows, Index columns);
+  // values = values * L^-T
+  void (*solve)(double* values, Index stride, Index rows, const double* lower, Index lower_stride,
+                Index columns);
+  double (*dot)(const double* first, const double* second, Index size);
+  // target += scale * source
+  void (*add_scaled)(double* target, double scale, const double* source, Index size);
+  // Sum over dimensions of min(difference^2, cap), from `query` to `count` points stored a
+  // dimension at a time. Reads and writes up to the next multiple of 8 points.
+  void (*capped_distances)(const double* points, Index stride, Index count, const double* query,
+                           const double* caps, Index dimensions, double* distances);
+};
+
+Routines portable_routines();
+#ifdef WOODBURY_HAS_AVX2
+Routines avx2_routines();
+#endif
+
+const Routines& routines();
+
+}  // namespace woodbury

@@ -1,0 +1,14 @@
+// The dense routines on two lanes, for any processor.
+#include "linalg/routines.h"
+
+#include "linalg/pack_begin.h"
+
+#include "linalg/pack_product.h"
+#include "linalg/pack_triangular.h"
+#include "linalg/pack_vectors.h"
+
+#include "linalg/pack_end.h"
+
+woodbury::Routines woodbury::portable_routines() {
+  return {product, factorise, solve, dot, add_scaled, capped_distances};
+}

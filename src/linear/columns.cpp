@@ -1,0 +1,124 @@
+#include "linear/columns.h"
+
+#include <atomic>
+
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
+#include "linalg/routines.h"
+#include "support/parallel.h"
+
+namespace woodbury {
+namespace {
+
+constexpr Index kCellsInTask = 1 << 18;
+constexpr Index kColumnBlock = 1024;
+
+// Runs body(column) for every column, in tasks of a useful size.
+template <typename Body>
+void for_each_column(const Columns& columns, const Body& body) {
+  parallel_blocks(columns.count(), 1 + kCellsInTask / (columns.rows + 1),
+                  [&](Index first, Index count) {
+                    for (Index j = first; j < first + count; ++j) body(j);
+                  });
+}
+
+Matrix column_block(const Columns& columns, Index first) {
+  Matrix block(columns.rows, std::min(kColumnBlock, columns.count() - first));
+  columns.read(0, first, block);
+  return block;
+}
+
+}  // namespace
+
+void Columns::read(Index top, Index first, View block) const {
+  for (Index j = 0; j < block.cols(); ++j) {
+    block.col(j) =
+        (raw(first + j).segment(top, block.rows()).array() - origin[first + j]) * scale[first + j];
+  }
+}
+
+bool all_finite(const Columns& columns) {
+  std::atomic<bool> finite{true};
+  for_each_column(columns, [&](Index j) {
+    // Zero times a number is zero, unless the number is infinite or missing.
+    if ((columns.raw(j) * 0.0).sum() != 0) finite = false;
+  });
+  return finite;
+}
+
+void read_all(const Columns& columns, View matrix) {
+  for_each_column(columns, [&](Index j) { columns.read(0, j, matrix.middleCols(j, 1)); });
+}
+
+ColumnMoments column_moments(const Columns& columns, const ConstVectorView& weights) {
+  require(columns.rows > 0 && (weights.size() == 0 || weights.size() == columns.rows),
+          "each row must have one weight");
+  const Eigen::ArrayXd row_weights =
+      weights.size() > 0 ? Vector(weights) : Vector::Ones(columns.rows);
+  const double total = row_weights.sum();
+  ColumnMoments moments{Vector(columns.count()), Vector(columns.count())};
+  for_each_column(columns, [&](Index j) {
+    const ConstVectorMap values = columns.raw(j);
+    moments.means[j] = values[0] + ((values.array() - values[0]) * row_weights).sum() / total;
+    moments.squares[j] = ((values.array() - moments.means[j]).square() * row_weights).sum();
+  });
+  return moments;
+}
+
+Vector combine(const Columns& columns, const ConstVectorView& coefficients) {
+  require(coefficients.size() == columns.count(), "each column must have one coefficient");
+  Vector result = Vector::Zero(columns.rows);
+  parallel_blocks(columns.rows, 4096, [&](Index top, Index count) {
+    for (Index j = 0; j < columns.count(); ++j) {
+      result.segment(top, count).array() +=
+          (columns.raw(j).segment(top, count).array() - columns.origin[j]) *
+          (columns.scale[j] * coefficients[j]);
+    }
+  });
+  return result;
+}
+
+Vector correlate(const Columns& columns, const ConstVectorView& vector) {
+  require(vector.size() == columns.rows, "each row must have one value");
+  Vector result(columns.count());
+  for_each_column(columns, [&](Index j) {
+    result[j] =
+        ((columns.raw(j).array() - columns.origin[j]) * vector.array()).sum() * columns.scale[j];
+  });
+  return result;
+}
+
+Matrix row_products(const Columns& first, const Columns& second) {
+  require(first.count() == second.count(), "both sets of rows must have the same columns");
+  Matrix result = Matrix::Zero(first.rows, second.rows);
+  for (Index j = 0; j < first.count(); j += kColumnBlock) {
+    add_product(result, plain(column_block(first, j)), transposed(column_block(second, j)));
+  }
+  return result;
+}
+
+Matrix row_gram(const Columns& columns) {
+  Matrix result = Matrix::Zero(columns.rows, columns.rows);
+  for (Index j = 0; j < columns.count(); j += kColumnBlock) {
+    const Matrix block = column_block(columns, j);
+    add_product(result, plain(block), transposed(block), 1, Shape::kLower);
+  }
+  mirror_lower(result);
+  return result;
+}
+
+Vector solved_row_squares(const Columns& columns, double constant, const ConstView& lower) {
+  const Index width = std::max(lower.rows(), columns.count());
+  require(width <= columns.count() + 1, "the factor must match the columns");
+  Vector squares(columns.rows);
+  parallel_blocks(columns.rows, lower.size() > 0 ? 240 : 24, [&](Index top, Index count) {
+    Matrix block(count, width);
+    block.leftCols(width - columns.count()).setConstant(constant);
+    columns.read(top, 0, block.rightCols(columns.count()));
+    if (lower.size() > 0) solve_rows(block, lower);
+    squares.segment(top, count) = row_squares(block);
+  });
+  return squares;
+}
+
+}  // namespace woodbury

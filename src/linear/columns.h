@@ -1,0 +1,50 @@
+// A design matrix as a list of columns that stay where the caller has them, and the products that
+// read it a block at a time.
+#pragma once
+
+#include "support/types.h"
+
+namespace woodbury {
+
+// Column j stands for (values[j] - origin[j]) * scale[j].
+struct Columns {
+  std::vector<const double*> values;
+  Index rows = 0;
+  Vector origin;
+  Vector scale;
+
+  Index count() const { return length(values); }
+  ConstVectorMap raw(Index column) const { return {values[column], rows}; }
+  // Fills `block` from row `top` and column `first` on.
+  void read(Index top, Index first, View block) const;
+};
+
+bool all_finite(const Columns& columns);
+
+void read_all(const Columns& columns, View matrix);
+
+// Weighted means of the raw columns, and sums of squares about them. A constant column gets
+// exactly its value and zero. Empty `weights` are all 1.
+struct ColumnMoments {
+  Vector means;
+  Vector squares;
+};
+ColumnMoments column_moments(const Columns& columns, const ConstVectorView& weights);
+
+// X * coefficients
+Vector combine(const Columns& columns, const ConstVectorView& coefficients);
+
+// X' * vector
+Vector correlate(const Columns& columns, const ConstVectorView& vector);
+
+// first * second', for matrices with many columns.
+Matrix row_products(const Columns& first, const Columns& second);
+
+// X * X'
+Matrix row_gram(const Columns& columns);
+
+// The squared length of each row of [constant, X] * L^-T. `constant` is present if L has room
+// for it; an empty L stands for the identity.
+Vector solved_row_squares(const Columns& columns, double constant, const ConstView& lower);
+
+}  // namespace woodbury

@@ -1,0 +1,29 @@
+#include "linear/evidence.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace woodbury {
+
+EvidenceParts evidence_parts(const Tridiagonal& reduced, const ConstVectorView& ratios) {
+  const Index size = reduced.diagonal.size();
+  require(reduced.rotated.size() == size && reduced.below.size() == std::max<Index>(size - 1, 0),
+          "the parts of a tridiagonal matrix must agree in size");
+  // Rounding can leave a null direction of K slightly negative.
+  const double nudge = 1e-15 * reduced.diagonal.sum();
+  EvidenceParts parts{Vector::Zero(ratios.size()), Vector::Zero(ratios.size())};
+  for (Index k = 0; k < ratios.size(); ++k) {
+    double pivot = 1;
+    double solved = 0;
+    for (Index i = 0; i < size; ++i) {
+      const double below = i > 0 ? ratios[k] * reduced.below[i - 1] : 0;
+      solved = reduced.rotated[i] - below / pivot * solved;
+      pivot = 1 + std::max(ratios[k] * (reduced.diagonal[i] + nudge) - below / pivot * below, 0.0);
+      parts.log_determinant[k] += std::log(pivot);
+      parts.quadratic[k] += solved * solved / pivot;
+    }
+  }
+  return parts;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,200 @@
+#include "support/parallel.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
+namespace woodbury {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr auto kPollInterval = std::chrono::milliseconds(50);
+// Waking a sleeping thread costs more than the gap between most parallel steps.
+constexpr auto kSpinTime = std::chrono::microseconds(500);
+
+struct Cancelled {};
+
+thread_local int worker_number = 0;
+thread_local bool inside_task = false;
+
+// Far-apart points give subnormal covariances, which many processors handle 100 times slower.
+class FlushSubnormals {
+#ifdef __SSE2__
+ public:
+  FlushSubnormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+  FlushSubnormals(const FlushSubnormals&) = delete;
+  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+
+ private:
+  unsigned int saved_;
+#endif
+};
+
+}  // namespace
+
+class Team {
+ public:
+  explicit Team(const RuntimeOptions& options) : options_(options), scratch_(options.threads) {}
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  ~Team() {
+    stopping_ = true;
+    announce();
+    for (std::thread& worker : workers_) worker.join();
+  }
+
+  const RuntimeOptions& options() const { return options_; }
+
+  double* scratch(Index size) {
+    Vector& buffer = scratch_[worker_number];
+    if (buffer.size() < size) buffer = Vector(size);
+    return buffer.data();
+  }
+
+  void poll() {
+    if (failed_) throw Cancelled();
+    if (worker_number != 0 || options_.check_interrupt == nullptr) return;
+    const Clock::time_point now = Clock::now();
+    if (now - last_poll_ < kPollInterval) return;
+    last_poll_ = now;
+    options_.check_interrupt();
+  }
+
+  void run(Index count, const std::function<void(Index)>& task) {
+    hire(std::min<Index>(count, options_.threads) - 1);
+    task_ = &task;
+    count_ = count;
+    next_ = 0;
+    busy_ = length(workers_);
+    announce();
+    work();
+    const Clock::time_point start = Clock::now();
+    while (busy_ > 0) {
+      guarded([this] { poll(); });
+      if (Clock::now() - start < 10 * kSpinTime) {
+        std::this_thread::yield();
+      } else {
+        std::this_thread::sleep_for(kSpinTime);
+      }
+    }
+    if (failed_.exchange(false)) std::rethrow_exception(error_);
+  }
+
+ private:
+  void hire(Index wanted) {
+    try {
+      while (length(workers_) < wanted) {
+        workers_.emplace_back(&Team::serve, this, static_cast<int>(workers_.size()) + 1,
+                              round_.load());
+      }
+    } catch (const std::system_error&) {
+      // The system has no more threads to give; those already hired do the work.
+    }
+  }
+
+  void announce() {
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      ++round_;
+    }
+    wake_.notify_all();
+  }
+
+  void serve(int number, Index seen) {
+    [[maybe_unused]] const FlushSubnormals flush;
+    worker_number = number;
+    for (;; ++seen) {
+      const Clock::time_point start = Clock::now();
+      while (round_ == seen && Clock::now() - start < kSpinTime) std::this_thread::yield();
+      if (round_ == seen) {
+        std::unique_lock<std::mutex> lock(mutex_);
+        wake_.wait(lock, [&] { return round_ != seen; });
+      }
+      if (stopping_) return;
+      work();
+      --busy_;
+    }
+  }
+
+  void work() {
+    inside_task = true;
+    guarded([this] {
+      for (Index task = next_++; task < count_; task = next_++) {
+        poll();
+        (*task_)(task);
+      }
+    });
+    inside_task = false;
+  }
+
+  template <typename Action>
+  void guarded(const Action& action) {
+    try {
+      action();
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+    }
+  }
+
+  FlushSubnormals flush_;
+  RuntimeOptions options_;
+  std::vector<Vector> scratch_;
+  std::vector<std::thread> workers_;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  const std::function<void(Index)>* task_ = nullptr;
+  Index count_ = 0;
+  std::atomic<Index> next_{0};
+  std::atomic<Index> busy_{0};
+  std::atomic<Index> round_{0};
+  std::atomic<bool> stopping_{false};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr error_;
+  Clock::time_point last_poll_ = Clock::now();
+};
+
+namespace {
+Team* current_team = nullptr;
+}
+
+Runtime::Runtime(const RuntimeOptions& options) : outer_(current_team) {
+  require(options.threads >= 1, "the number of threads must be at least 1");
+  team_ = std::make_unique<Team>(options);
+  current_team = team_.get();
+}
+
+Runtime::~Runtime() {
+  team_.reset();
+  current_team = outer_;
+}
+
+bool vector_path_allowed() { return current_team->options().vector_path; }
+
+int available_threads() { return inside_task ? 1 : current_team->options().threads; }
+
+double* thread_scratch(Index size) { return current_team->scratch(size); }
+
+void poll() { current_team->poll(); }
+
+void parallel_for(Index count, const std::function<void(Index)>& task) {
+  if (count > 1 && available_threads() > 1) {
+    current_team->run(count, task);
+    return;
+  }
+  for (Index number = 0; number < count; ++number) {
+    poll();
+    task(number);
+  }
+}
+
+}  // namespace woodbury
