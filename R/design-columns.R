@@ -1,0 +1,169 @@
+# Single columns, from the forms that users have to plain numbers or factors.
+
+# Removes wrappers that change a column's storage but not its meaning.
+clean_column <- function(column, name) {
+  if (!is.object(column)) {
+    return(if (length(dim(column)) == 1) as.vector(column) else column)
+  }
+  if (inherits(column, "integer64")) {
+    check_installed("bit64", paste0("to read the integer64 column `", name, "`"))
+    return(as.double(column))
+  }
+  if (inherits(column, "POSIXlt")) {
+    return(as.POSIXct(column))
+  }
+  if (inherits(column, "haven_labelled")) {
+    # SPSS files declare their own codes for missing values.
+    values <- as.vector(unclass(column))
+    range <- attr(column, "na_range")
+    values[values %in% attr(column, "na_values")] <- NA
+    if (!is.null(range)) values[which(values >= range[1] & values <= range[2])] <- NA
+    return(values)
+  }
+  if (inherits(column, c("ts", "table"))) {
+    return(if (is.matrix(column)) array(column, dim(column), dimnames(column)) else c(column))
+  }
+  if (inherits(column, "AsIs")) oldClass(column) <- setdiff(oldClass(column), "AsIs")
+  column
+}
+
+# Columns of one type can stand in for each other.
+column_type <- function(column) {
+  if (is.matrix(column) && is.logical(column)) {
+    "numbers"
+  } else if (is.factor(column) || is.character(column) || is.logical(column)) {
+    if (is.matrix(column)) "a matrix of text" else "levels"
+  } else if (inherits(column, c("Date", "POSIXct", "difftime"))) {
+    c("dates", "date-times", "durations")[inherits(column, c("Date", "POSIXct", "difftime"), TRUE) > 0]
+  } else if (is.numeric(column) && length(dim(column)) <= 2) {
+    "numbers"
+  } else {
+    paste("values of class", class(column)[1])
+  }
+}
+
+numeric_types <- c("numbers", "dates", "date-times", "durations")
+
+is_all_missing <- function(column) is.logical(column) && all(is.na(column))
+
+# A double vector or matrix. Plain ones are not copied.
+as_numbers <- function(column) {
+  if (is.double(column) && !is.object(column)) {
+    return(column)
+  }
+  numbers <- as.double(unclass(column))
+  if (is.matrix(column)) {
+    dim(numbers) <- dim(column)
+    colnames(numbers) <- colnames(column)
+  }
+  numbers
+}
+
+# A factor on `levels`, with any others that occur added after them.
+as_levels <- function(column, levels) {
+  if (is.factor(column)) {
+    labels <- levels(column)
+    codes <- as.integer(column)
+  } else {
+    distinct <- unique(column)
+    distinct <- distinct[!is.na(distinct)]
+    labels <- as.character(distinct)
+    codes <- match(column, distinct)
+  }
+  levels <- union(levels, labels[tabulate(codes, length(labels)) > 0])
+  structure(match(labels, levels)[codes], levels = levels, class = "factor")
+}
+
+take_rows <- function(column, index) {
+  if (length(dim(column)) == 2) column[index, , drop = FALSE] else column[index]
+}
+
+stack_rows <- function(first, second) {
+  if (is.factor(first) || is.factor(second)) {
+    as_levels(c(as.character(first), as.character(second)), union(levels(first), levels(second)))
+  } else if (length(dim(first)) == 2) {
+    rbind(first, second)
+  } else {
+    c(first, second)
+  }
+}
+
+usable_names <- function(names) {
+  if (!anyNA(names) && all(nzchar(names)) && !anyDuplicated(names)) names
+}
+
+# Puts a new matrix's columns in the training order: by name if both have names.
+match_columns <- function(value, names, width, label) {
+  given <- colnames(value)
+  if (!is.null(names) && !identical(given, names) && any(nzchar(given))) {
+    check_columns_present(names, given, label)
+    return(value[, match(names, given), drop = FALSE])
+  }
+  if (NCOL(value) != width) {
+    abort("`", label, "` must have ", counted(width, "column"), ", not ", NCOL(value), ".")
+  }
+  value
+}
+
+check_columns_present <- function(needed, given, label) {
+  absent <- setdiff(needed, given)
+  if (length(absent) > 0) abort("`", label, "` must have the column ", ticked(absent), ".")
+  repeated <- if (anyDuplicated(given)) intersect(needed, given[duplicated(given)])
+  if (length(repeated) > 0) {
+    abort("`", label, "` must have only one column named ", ticked(repeated), ".")
+  }
+}
+
+# Refuses numbers that a file reader turned into text, which would get a coefficient each.
+check_not_misread <- function(column, label) {
+  text <- trimws(if (is.factor(column)) levels(column) else unique(column))
+  text <- text[!is.na(text)]
+  pattern <- "^[-+\u2212(<>~']? ?[$\u20ac\u00a3]? ?[0-9.,][0-9.,' \u00a0\u202f]*([eE][-+]?[0-9]+)?"
+  numeric <- grepl(paste0(pattern, " ?[-%)*$\u20ac\u00a3]?$"), text)
+  crowded <- length(text) > max(5, length(column) / 2)
+  fractions <- any(grepl("[0-9][.,][0-9]", text[numeric]))
+  stray <- tolower(text) %in% c("", "-", "?", ".", "na", "n/a", "#n/a", "null", "nan", "missing")
+  suspect <- crowded || is.character(column) && (fractions || any(stray) || length(text) > 10 && !all(numeric))
+  if (suspect && sum(numeric) >= max(2, 0.75 * sum(!stray))) {
+    unread <- text[is.na(suppressWarnings(as.numeric(text)))]
+    abort(
+      "`", label, "` holds numbers stored as text, such as ", quoted(c(unread, text)[1]),
+      ". Convert it to numbers (see `dec` and `na.strings` in `read.csv()`), or write `factor(",
+      label, ")` if its values are categories."
+    )
+  }
+  if (crowded && length(text) > 0.9 * length(column)) {
+    warn(
+      "`", label, "` has a different level in nearly every row, such as ", quoted(text[1]),
+      ". If it holds dates or numbers, convert it; if it is an identifier, leave it out."
+    )
+  }
+}
+
+#' Longitude and latitude as a kernel's input
+#'
+#' Gives points on a sphere of radius \eqn{R} = 6371 km, as \eqn{R(\cos\phi\cos\lambda,
+#' \cos\phi\sin\lambda, \sin\phi)}{R (cos(lat) cos(lon), cos(lat) sin(lon), sin(lat))}. Inside a
+#' kernel the three coordinates share one length scale, in km, so distance is the chord through
+#' the sphere. Unlike the great-circle distance, that keeps every kernel valid; the two differ by
+#' 0.1% at 1000 km.
+#'
+#' @param lon,lat Numeric vectors, in degrees. Longitudes wrap.
+#' @return A matrix with three columns.
+#' @references Gneiting, T. (2013). Strictly and non-strictly positive definite functions on
+#'   spheres. *Bernoulli*, 19(4), 1327--1349.
+#' @examples
+#' fit <- gpr(depth ~ k_matern(lonlat(long, lat)), quakes[1:200, ])
+#' hyperparameters(fit)
+#' @export
+lonlat <- function(lon, lat) {
+  check_rule(is.numeric(lon) || is_all_missing(lon), lon, "lon", "numeric")
+  check_rule(is.numeric(lat) || is_all_missing(lat), lat, "lat", "numeric")
+  check_rule(length(lon) == length(lat), lat, "lat", "as long as `lon`")
+  check_rule(!any(is.infinite(lon)), Inf, "lon", "finite")
+  # The slack lets a derivative be taken at a pole.
+  outside <- lat[which(abs(lat) > 90.001)]
+  check_rule(length(outside) == 0, outside, "lat", "between -90 and 90 degrees")
+  ring <- cospi(lat / 180)
+  6371 * cbind(x = ring * cospi(lon / 180), y = ring * sinpi(lon / 180), z = sinpi(lat / 180))
+}

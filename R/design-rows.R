@@ -1,0 +1,138 @@
+# Rows: the variables' values for a set of observations. A list of `count`, `values` (by label),
+# `sources` (the raw columns that are not values themselves), `weights`, `index` (places in the
+# data as given), `names` and `omitted`. NULL weights are all 1, and a NULL index counts from 1.
+
+new_rows <- function(values, columns, count, data) {
+  names <- if (is.data.frame(data) && .row_names_info(data) > 0) attr(data, "row.names")
+  is_value <- vapply(names(columns), function(name) {
+    is.numeric(columns[[name]]) && is.double(values[[name]])
+  }, NA)
+  list(count = count, values = values, sources = columns[!is_value], names = names)
+}
+
+row_index <- function(rows) rows$index %||% seq_len(rows$count)
+
+row_names <- function(rows) as.character(rows$names %||% row_index(rows))
+
+row_weights <- function(rows) rows$weights %||% rep(1, rows$count)
+
+subset_rows <- function(rows, index) {
+  if (is.logical(index)) index <- which(index)
+  list(
+    count = length(index), values = lapply(rows$values, take_rows, index),
+    sources = lapply(rows$sources, take_rows, index), weights = rows$weights[index],
+    index = row_index(rows)[index], names = rows$names[index]
+  )
+}
+
+# The rows that the likelihood counts.
+active_rows <- function(rows) {
+  if (is.null(rows$weights) || all(rows$weights > 0)) rows else subset_rows(rows, rows$weights > 0)
+}
+
+append_rows <- function(rows, added) {
+  last <- max(row_index(rows), rows$omitted)
+  index <- c(row_index(rows), last + row_index(added))
+  weighted <- !is.null(rows$weights) || !is.null(added$weights)
+  list(
+    count = rows$count + added$count,
+    values = Map(stack_rows, rows$values, added$values[names(rows$values)]),
+    sources = Map(stack_rows, rows$sources, source_columns(added, names(rows$sources))),
+    weights = if (weighted) c(row_weights(rows), row_weights(added)), index = index,
+    names = if (!is.null(rows$names) || !is.null(added$names)) {
+      make.unique(c(row_names(rows), as.character(added$names %||% index[-seq_len(rows$count)])))
+    },
+    omitted = rows$omitted
+  )
+}
+
+source_columns <- function(rows, names) {
+  lapply(stats::setNames(nm = names), function(name) rows$sources[[name]] %||% rows$values[[name]])
+}
+
+# Which rows lack a value, or NULL if none does. Infinite values are an error.
+incomplete_rows <- function(values, rows) {
+  is_number <- vapply(values, is.double, NA)
+  finite <- core(core_all_finite, list(blocks = values[is_number], rows = rows$count))
+  if (finite && !any(vapply(values[!is_number], anyNA, NA))) {
+    return(NULL)
+  }
+  in_any_column <- function(flags) if (is.matrix(flags)) rowSums(flags) > 0 else flags
+  missing <- logical(rows$count)
+  for (label in names(values)) {
+    infinite <- which(in_any_column(is.infinite(values[[label]])))
+    if (length(infinite) > 0) {
+      abort("`", label, "` must be finite, but is infinite in row ", listing(row_names(rows)[infinite]), ".")
+    }
+    missing <- missing | in_any_column(is.na(values[[label]]))
+  }
+  missing
+}
+
+check_weights <- function(weights, count) {
+  if (is.null(weights)) {
+    return(NULL)
+  }
+  weights <- clean_column(weights, "weights")
+  check_rule(
+    is.numeric(weights) && length(weights) == count, weights, "weights",
+    paste("numeric, with one value for each of the", counted(count, "row"))
+  )
+  bad <- weights[which(weights < 0 | is.infinite(weights))]
+  check_rule(length(bad) == 0, bad, "weights", "finite and not negative")
+  as.double(weights)
+}
+
+subset_index <- function(subset, rows) {
+  if (is.logical(subset) && length(subset) %in% c(1, rows$count)) {
+    return(which(rep_len(subset, rows$count)))
+  }
+  index <- if (is.character(subset)) {
+    match(subset, row_names(rows))
+  } else if (is.numeric(subset)) {
+    quietly(seq_len(rows$count)[subset])
+  }
+  check_rule(
+    !is.null(index) && !anyNA(index), subset, "subset",
+    paste("a logical vector, row numbers or row names for the", counted(rows$count, "row"))
+  )
+  index
+}
+
+# Applies `weights`, `subset` and `na.action`, which `selection` holds.
+select_rows <- function(rows, selection, in_piece = FALSE) {
+  rows$weights <- check_weights(selection$weights, rows$count)
+  if (!is.null(selection$subset)) rows <- subset_rows(rows, subset_index(selection$subset, rows))
+  values <- c(rows$values, if (!is.null(rows$weights)) list(weights = rows$weights))
+  missing <- incomplete_rows(values, rows)
+  if (is.null(missing)) {
+    return(rows)
+  }
+  where <- paste0(
+    counted(sum(missing), "row"), " with missing values in ", ticked(names(Filter(anyNA, values)))
+  )
+  action <- selection$na.action %||% getOption("na.action", "na.omit")
+  flags <- data.frame(present = ifelse(missing, NA, TRUE), row.names = make.unique(row_names(rows)))
+  kept <- explain_errors(match.fun(action)(flags), "`na.action` refused ", where)
+  if (NROW(kept) != sum(!missing)) abort("`na.action` must remove the ", where, ".")
+  if (all(missing) && !in_piece) abort("There must be a complete row, but there are only ", where, ".")
+  if (is.null(selection$na.action) && !in_piece) {
+    warn("Left out ", where, ". Give `na.action` to do so quietly.")
+  }
+  rows <- subset_rows(rows, !missing)
+  rows$omitted <- attr(kept, "na.action")
+  rows
+}
+
+# The value of an argument such as `weights`, which may name columns of the data. One that does not
+# is evaluated where it was written, so that it can be passed down through other functions.
+data_argument <- function(expression, promise, data, envs, name) {
+  symbols <- symbols_in(expression)
+  inside <- intersect(symbols, names(data))
+  if (length(inside) == 0) {
+    return(explain_errors(promise, "`", name, "` could not be evaluated"))
+  }
+  has_all <- function(env) all(vapply(setdiff(symbols, inside), exists, NA, envir = env))
+  env <- Find(has_all, envs) %||% envs[[1]]
+  evaluate_call(expression, Map(clean_column, .subset(data, inside), inside), env, name)
+}

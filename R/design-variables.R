@@ -1,0 +1,142 @@
+# Variables: the expressions that a formula computes from the data's columns (its sources).
+
+check_data <- function(data, name) {
+  if (is.matrix(data) && !is.null(colnames(data))) {
+    return(as.data.frame(data))
+  }
+  check_rule(is.null(data) || is.list(data), data, name, "a data frame or a list")
+  data
+}
+
+# The columns that `expressions` read: from `data`, or else those in `env` that have a value a row.
+find_sources <- function(expressions, data, env) {
+  symbols <- unique(unlist(lapply(expressions, symbols_in)))
+  inside <- symbols[symbols %in% names(data)]
+  check_columns_present(inside, names(data), "data")
+  # data.table changes columns in place, which would change a fit that shared them.
+  copy <- inherits(data, "data.table")
+  columns <- .subset(data, inside) %||% list()
+  outside <- lapply(stats::setNames(nm = setdiff(symbols, inside)), get0, envir = env)
+  outside <- Filter(function(value) !is.null(value) && !is.function(value), outside)
+  count <- if (length(inside) > 0) NROW(columns[[1]]) else max(0, vapply(outside, NROW, 0))
+  columns <- c(columns, Filter(function(value) NROW(value) == count, outside))
+  if (copy) columns <- lapply(columns, take_rows, seq_len(count))
+  Map(clean_column, columns, names(columns))
+}
+
+# The record of one variable, with its training `value`.
+describe_variable <- function(call, columns, env, count) {
+  label <- label_of(call)
+  variable <- list(call = call, sources = label)
+  if (is.name(call)) {
+    value <- columns[[label]]
+    if (is.null(value)) abort("`data` must have the column `", label, "`, with a value in each row.")
+  } else {
+    variable$sources <- intersect(symbols_in(call), names(columns))
+    own <- columns[variable$sources]
+    value <- evaluate_call(call, own, env)
+    variable$call <- freeze_call(call, own, env, count, value)
+    value <- clean_column(value, label)
+  }
+  if (is.data.frame(value)) value <- as.matrix(value)
+  type <- column_type(value)
+  if (!type %in% c("levels", numeric_types)) {
+    abort("`", label, "` must hold numbers, dates or levels, not ", type, ".")
+  }
+  if (NROW(value) != count) {
+    abort("`", label, "` must have ", counted(count, "row"), " like the rest, not ", NROW(value), ".")
+  }
+  if (!is.name(call)) variable$unstable <- depends_on_other_rows(variable$call, own, env, value)
+  c(variable, describe_value(value, type))
+}
+
+describe_value <- function(value, type) {
+  if (type != "levels") {
+    return(list(width = NCOL(value), names = colnames(value), value = as_numbers(value)))
+  }
+  levels <- if (is.logical(value)) c("FALSE", "TRUE") else levels(as.factor(value))
+  list(
+    width = 1L, levels = levels, logical = is.logical(value), ordered = is.ordered(value),
+    contrasts = attr(value, "contrasts"), value = as_levels(value, levels)
+  )
+}
+
+# What new data must look like, for the sources that are not plain numbers.
+source_prototypes <- function(columns) {
+  special <- vapply(columns, function(column) is.object(column) && is.null(dim(column)), NA)
+  lapply(columns[special], `[`, 0)
+}
+
+# Gives a new source the training one's units or level codes.
+conform_source <- function(column, prototype, name) {
+  column <- clean_column(column, name)
+  if (is.null(prototype) && !is.object(column) || is_all_missing(column)) {
+    return(column)
+  }
+  if (is.factor(prototype)) {
+    column <- as_levels(column, levels(prototype))
+    return(structure(column, class = class(prototype)))
+  }
+  wanted <- if (is.null(prototype)) "numbers" else column_type(prototype)
+  given <- column_type(column)
+  if (given != wanted && any(c(given, wanted) %in% numeric_types[-1])) {
+    abort("`", name, "` must hold ", wanted, ", as it did in training, not ", given, ".")
+  }
+  if (wanted == "durations") units(column) <- units(prototype)
+  if (wanted == "date-times") attr(column, "tzone") <- attr(prototype, "tzone")
+  column
+}
+
+# The value of a variable on new sources.
+replay_variable <- function(variable, label, columns, env, count) {
+  if (isTRUE(variable$unstable)) {
+    abort(
+      "`", label, "` depends on all the rows at once, so it cannot be computed for new ones. ",
+      "Make it a column of the data before fitting."
+    )
+  }
+  value <- if (is.name(variable$call)) columns[[label]] else replay_call(variable, label, columns, env)
+  if (is.null(value)) {
+    return(placeholder(variable, count, NA))
+  }
+  if (is.data.frame(value)) value <- as.matrix(value)
+  if (is.null(variable$levels)) value <- conform_numbers(value, variable, label)
+  if (NROW(value) != count || NCOL(value) != variable$width) {
+    abort("`", label, "` must have ", counted(count, "row"), " like the rest, not ", NROW(value), ".")
+  }
+  if (is.null(variable$levels)) value else as_levels(value, variable$levels)
+}
+
+conform_numbers <- function(value, variable, label) {
+  if (!column_type(value) %in% numeric_types && !is_all_missing(value)) {
+    example <- if (is.atomic(value)) paste0(" such as ", quoted(value[!is.na(value)][1]))
+    abort("`", label, "` must hold numbers, as it did in training, not ", class(value)[1], " values", example, ".")
+  }
+  as_numbers(match_columns(value, usable_names(variable$names), variable$width, label))
+}
+
+# NULL if no row can be computed.
+replay_call <- function(variable, label, columns, env) {
+  own <- columns[variable$sources]
+  count <- if (length(own) > 0) NROW(own[[1]]) else 0
+  if (count == 0) {
+    return(NULL)
+  }
+  # poly(a, b) would read a single b as its degree.
+  if (count == 1) own <- lapply(own, take_rows, c(1, 1))
+  blank <- any(vapply(own, function(column) all(is.na(column)), NA))
+  value <- if (blank) quietly(eval(variable$call, own, env)) else evaluate_call(variable$call, own, env, label)
+  value <- clean_column(value, label)
+  if (count == 1 && !is.null(value)) take_rows(value, 1) else value
+}
+
+# A stand-in for a variable that is not needed, or not known.
+placeholder <- function(variable, count, fill = 1L) {
+  if (!is.null(variable$levels)) {
+    structure(rep(as.integer(fill), count), levels = variable$levels, class = "factor")
+  } else if (variable$width > 1) {
+    matrix(as.double(fill), count, variable$width)
+  } else {
+    rep(as.double(fill), count)
+  }
+}

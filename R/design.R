@@ -1,0 +1,170 @@
+# The design record: all that is needed to turn data into numbers in the same way again. It is made
+# once from the training data, shared by every model, and replayed on new data.
+#
+# A request for one has the formula's `terms` and `env`, and may add `inputs` (more expressions
+# whose levels must be known), `groups` (expressions whose levels may be new) and `gathered` (a
+# matrix that stands for the variable `.columns`, whose columns new data supply by name).
+
+gathered_label <- ".columns"
+
+# The design with its variables described, and all the rows, before any is selected.
+read_design <- function(request, data) {
+  terms <- request$terms
+  calls <- term_calls(terms)
+  labels <- vapply(calls, label_of, "")
+  response <- if (attr(terms, "response") == 1) labels[1]
+  offsets <- labels[attr(terms, "offset")]
+  closed <- unique(c(unlist(term_variables(terms)), vapply(request$inputs, label_of, "")))
+  calls <- c(calls[labels %in% c(response, offsets, closed)], request$inputs, request$groups)
+  names(calls) <- vapply(calls, label_of, "")
+  calls <- calls[!duplicated(names(calls))]
+
+  if (!is.null(request$gathered)) data[[gathered_label]] <- request$gathered
+  columns <- find_sources(calls, data, request$env)
+  count <- if (length(columns) > 0) NROW(columns[[1]]) else NROW(data)
+  if (count == 0 && length(columns) > 0) abort("`data` must have at least one row.")
+  env <- capture_environment(Filter(is.call, calls), request$env, c(names(columns), names(data)))
+  variables <- lapply(calls, describe_variable, columns, env, count)
+  if (!is.null(request$gathered)) variables[[gathered_label]]$gathered <- TRUE
+  values <- lapply(variables, `[[`, "value")
+  for (label in c(response, offsets)) {
+    values[[label]] <- single_numbers(values[[label]], variables[[label]], label)
+    variables[[label]][c("levels", "logical", "ordered")] <- NULL
+  }
+  environment(terms) <- env
+  design <- list(
+    terms = terms, env = env, variables = lapply(variables, function(variable) variable[names(variable) != "value"]),
+    response = response, offsets = offsets, closed = closed, prototypes = source_prototypes(columns)
+  )
+  list(design = design, rows = new_rows(values, columns, count, data))
+}
+
+single_numbers <- function(value, variable, label) {
+  if (isTRUE(variable$logical)) {
+    return(as.double(value) - 1)
+  }
+  if (is.factor(value)) {
+    abort(
+      "The response or offset `", label, "` must be numeric, not a factor or text such as ",
+      quoted(utils::head(c(Filter(function(x) is.na(quietly(as.numeric(x))), levels(value)), levels(value)), 1)), "."
+    )
+  }
+  if (NCOL(value) != 1) {
+    abort("The response or offset `", label, "` must have one column, not ", NCOL(value), ".")
+  }
+  if (is.null(attributes(value))) value else as.vector(value)
+}
+
+check_text_columns <- function(design, rows) {
+  for (label in design$closed) {
+    variable <- design$variables[[label]]
+    if (is.name(variable$call) && isFALSE(variable$logical)) check_not_misread(rows$sources[[label]], label)
+  }
+}
+
+# Fixes the levels and the linear columns, from the rows that were selected.
+settle_design <- function(design, rows) {
+  counted_rows <- if (is.null(rows$weights)) TRUE else rows$weights > 0
+  if (rows$count == 0 || !any(counted_rows)) {
+    abort("There must be at least one row to fit, but `subset` and `weights` leave none.")
+  }
+  for (label in names(Filter(function(variable) isFALSE(variable$logical), design$variables))) {
+    value <- rows$values[[label]]
+    used <- tabulate(value, nlevels(value)) > 0
+    if (all(used)) next
+    design$variables[[label]]$levels <- levels(value)[used]
+    design$variables[[label]]$contrasts <- NULL
+    rows$values[[label]] <- as_levels(value, levels(value)[used])
+  }
+  design$linear <- describe_linear(design$terms, design$variables, rows)
+  list(design = design, rows = rows)
+}
+
+make_design <- function(request, data, selection) {
+  read <- read_design(request, data)
+  rows <- select_rows(read$rows, selection)
+  check_text_columns(read$design, rows)
+  settle_design(read$design, rows)
+}
+
+input_labels <- function(design) setdiff(names(design$variables), design$response)
+
+sources_of <- function(design, labels) {
+  unique(as.character(unlist(lapply(design$variables[labels], `[[`, "sources"), use.names = FALSE)))
+}
+
+# The matrix that a gathered variable takes from new data.
+gather_columns <- function(variable, data, name) {
+  names <- usable_names(variable$names)
+  if (is.list(data)) {
+    if (!is.null(data[[gathered_label]])) {
+      return(data[[gathered_label]])
+    }
+    if (!is.null(names)) check_columns_present(names, names(data), name)
+    return(numeric_matrix(.subset(data, names %||% TRUE)))
+  }
+  check_rule(is.atomic(data) && !is.factor(data), data, name, "a matrix or a data frame")
+  if (is.null(dim(data)) && variable$width > 1) data <- matrix(data, 1, dimnames = list(NULL, names(data)))
+  match_columns(data, names, variable$width, name)
+}
+
+# Binds a list of numeric columns.
+numeric_matrix <- function(columns) {
+  columns <- Map(clean_column, columns, names(columns))
+  usable <- vapply(columns, function(column) column_type(column) %in% numeric_types || is_all_missing(column), NA)
+  if (!all(usable)) {
+    abort("Every column must be numeric, but ", ticked(names(columns)[!usable]), " is not.")
+  }
+  do.call(cbind, lapply(columns, as_numbers))
+}
+
+# New data as a list of columns.
+as_new_data <- function(design, data, name) {
+  gathered <- design$variables[[gathered_label]]
+  if (!is.null(gathered)) {
+    values <- gather_columns(gathered, data, name)
+    if (!is.list(data)) {
+      names <- usable_names(rownames(values))
+      data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(values)))
+    }
+    return(structure(c(.subset(data, names(data) != gathered_label), list(.columns = values)),
+      class = if (is.data.frame(data)) "data.frame", row.names = .row_names_info(data, 0L)
+    ))
+  }
+  if (is.list(data) || is.null(design$matrix_columns)) {
+    return(check_data(data, name))
+  }
+  as_input_frame(gather_columns(design$matrix_columns, data, name), design$matrix_columns$labels)
+}
+
+# The rows for new data. Variables that are not `needed` get stand-ins. Unless `strict` is FALSE,
+# an unseen level is an error.
+replay_design <- function(design, data, needed = input_labels(design), name = "newdata", strict = TRUE) {
+  data <- as_new_data(design, data, name)
+  sources <- sources_of(design, needed)
+  check_columns_present(sources, names(data), name)
+  columns <- Map(conform_source, .subset(data, sources), design$prototypes[sources], sources)
+  count <- if (is.data.frame(data)) .row_names_info(data, 2L) else if (length(data) > 0) NROW(c(columns, data)[[1]]) else 0L
+  values <- Map(function(variable, label) {
+    if (!label %in% needed) {
+      return(placeholder(variable, count))
+    }
+    if (identical(label, design$response) && is.logical(columns[[label]])) {
+      return(as.double(columns[[label]]))
+    }
+    value <- replay_variable(variable, label, columns, design$env, count)
+    if (strict && is.factor(value) && label %in% design$closed) check_levels_seen(value, variable, label)
+    value
+  }, design$variables, names(design$variables))
+  new_rows(values, columns, count, data)
+}
+
+check_levels_seen <- function(value, variable, label) {
+  unseen <- setdiff(levels(value), variable$levels)
+  if (length(unseen) > 0) {
+    abort(
+      "`", label, "` must have only the levels seen in training (", listing(variable$levels),
+      "), not ", quoted(unseen), "."
+    )
+  }
+}

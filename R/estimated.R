@@ -1,0 +1,108 @@
+#' Steer the search for a hyperparameter
+#'
+#' Wherever a hyperparameter can be given, a number is held, `NULL` is estimated from starting
+#' values and within bounds that come from the data, and `estimated()` is estimated from your start
+#' or within your bounds. The search maximises the evidence \eqn{\log p(y \mid \theta)}{log p(y |
+#' theta)} over \eqn{\log\theta}{log(theta)}.
+#'
+#' @param start,lower,upper Numeric, in the data's units, or `NULL` to leave it to the data. For
+#'   length scales and periods, one number or one for each column. [blr()] scans the whole range,
+#'   so it needs no start.
+#' @return An object of class `woodbury_estimated`.
+#' @inherit gpr references
+#' @examples
+#' fit <- gpr(dist ~ k_rbf(speed, lengthscale = estimated(10, upper = 20)), cars)
+#' hyperparameters(fit)
+#' @export
+estimated <- function(start = NULL, lower = NULL, upper = NULL) {
+  is_bound <- function(value) is.numeric(value) && length(value) > 0 && !anyNA(value)
+  check_rule(is.null(start) || is_magnitudes(start), start, "start", "positive and finite")
+  check_rule(
+    is.null(lower) || is_numbers(lower) && all(lower >= 0), lower, "lower", "zero or positive"
+  )
+  check_rule(is.null(upper) || is_bound(upper) && all(upper > 0), upper, "upper", "positive")
+  given <- Filter(Negate(is.null), list(lower = lower, start = start, upper = upper))
+  if (length(setdiff(lengths(given), 1)) > 1) {
+    abort("`start`, `lower` and `upper` must have one length, not ", listing(lengths(given)), ".")
+  }
+  for (k in seq_along(given)[-1]) {
+    if (any(given[[k - 1]] > given[[k]])) {
+      abort(
+        "`", names(given)[k - 1], "` must not exceed `", names(given)[k], "`, but ",
+        describe(given[[k - 1]]), " exceeds ", describe(given[[k]]), "."
+      )
+    }
+  }
+  structure(list(start = start, lower = lower, upper = upper), class = "woodbury_estimated")
+}
+
+is_estimated <- function(value) inherits(value, "woodbury_estimated")
+
+estimated_call <- function(value) {
+  as.call(c(quote(estimated), Filter(Negate(is.null), unclass(value))))
+}
+
+#' @export
+print.woodbury_estimated <- function(x, ...) {
+  print(estimated_call(x))
+  invisible(x)
+}
+
+# Positive numbers whose squares, and products of those, neither overflow nor vanish.
+is_magnitudes <- function(value) is_numbers(value) && all(value > 1e-100 & value < 1e100)
+
+check_hyperparameter <- function(value, name, single = TRUE, zero = FALSE) {
+  numbers <- if (is_estimated(value)) unclass(value) else list(value)
+  holds <- is.null(value) || is_estimated(value) || is_magnitudes(value) ||
+    zero && is_numbers(value) && all(value == 0)
+  check_rule(
+    holds && (!single || all(lengths(numbers) <= 1)), value, name,
+    paste0(
+      if (single) "one number" else "numbers", if (zero) " from 0" else " above 0",
+      " and below 1e100, NULL or estimated()"
+    )
+  )
+}
+
+# A hyperparameter as four vectors with an entry for each label. NA is left to the data.
+expand_hyperparameter <- function(value, name, labels = NA_character_) {
+  spread <- function(numbers) {
+    if (is.null(numbers)) {
+      return(rep(NA_real_, length(labels)))
+    }
+    per_label(numbers, labels, name)
+  }
+  if (is.numeric(value)) value <- list(held = value)
+  lapply(
+    list(held = value$held, start = value$start, lower = value$lower, upper = value$upper), spread
+  )
+}
+
+# One number for each label: recycled from one, matched by name, or taken in order.
+per_label <- function(numbers, labels, name) {
+  if (length(numbers) == 1) {
+    return(rep(as.double(numbers), length(labels)))
+  }
+  check_rule(
+    length(numbers) == length(labels), numbers, name,
+    if (length(labels) == 1) "one number" else paste("one number, or one each for", ticked(labels))
+  )
+  if (is.null(names(numbers))) {
+    return(as.double(numbers))
+  }
+  check_rule(setequal(names(numbers), labels), names(numbers), name, paste("named", ticked(labels)))
+  as.double(numbers[labels])
+}
+
+# Fills in what the user left open. The user's start and bounds win over those from the data.
+search_range <- function(given, start, lower, upper) {
+  choose <- function(own, fallback) ifelse(is.na(own), fallback, own)
+  own_lower <- ifelse(given$lower > 0, given$lower, NA)
+  own_upper <- ifelse(is.finite(given$upper), given$upper, NA)
+  lower <- choose(own_lower, pmin(lower, given$start / 100, own_upper / 100, na.rm = TRUE))
+  upper <- choose(own_upper, pmax(upper, given$start * 100, own_lower * 100, na.rm = TRUE))
+  list(
+    start = choose(given$held, pmin(pmax(choose(given$start, start), lower), upper)),
+    lower = choose(given$held, lower), upper = choose(given$held, upper)
+  )
+}

@@ -1,0 +1,173 @@
+#' Extract parts of a regression fit
+#'
+#' These do what they do for [lm()]. `coef()`, `vcov()` and `confint()` give the posterior of the
+#' linear coefficients, which for [gpr()] are those of the mean. `sigma()` is the noise SD at a
+#' weight of 1, or its geometric mean over the training rows if it changes.
+#'
+#' `logLik()` is the log evidence, \eqn{\log \int p(y \mid f)\, p(f)\, df}{log of the integral of p(y
+#' | f) p(f)}, with the number of learnt hyperparameters as its `df`. Its attribute `kind` is
+#' `"exact"`, `"lower bound"` or `"approximation"`. Under a flat prior it is a restricted
+#' likelihood, which depends on those columns' units, so `AIC()` and `BIC()` warn when fits differ
+#' in their flat-prior terms, their kind or their data.
+#'
+#' @param object,x,formula A fit from [blr()] or [gpr()].
+#' @param parm Character or numeric: which coefficients.
+#' @param level A number: the interval's probability.
+#' @param type A string: `"response"`, or `"pearson"` for residuals times the root of the weights.
+#' @param k A number: the penalty for each hyperparameter.
+#' @param formula. A formula of changes. For [gpr()], `.` is the formula with its kernel written
+#'   out, so an added bare term is linear.
+#' @param evaluate Logical: fit the new model, or return its call?
+#' @param ... More fits for `AIC()` and `BIC()`, and changed arguments for `update()`.
+#' @return As for the methods of [lm()].
+#' @inherit gpr references
+#' @examples
+#' fit <- blr(mpg ~ wt + hp, mtcars)
+#' confint(fit)
+#' AIC(fit, update(fit, . ~ . - hp))
+#' @name woodbury-extractors
+NULL
+
+coefficient_names <- function(fit) c(if (fit$design$linear$intercept) "(Intercept)", fit$design$linear$names)
+
+#' @rdname woodbury-extractors
+#' @export
+coef.woodbury_fit <- function(object, ...) {
+  check_fit(object)
+  if (!is_regression(object)) {
+    return(latent_loadings(object))
+  }
+  stats::setNames(coefficient_posterior(object, "mean")$mean, coefficient_names(object))
+}
+
+#' @rdname woodbury-extractors
+#' @export
+vcov.woodbury_fit <- function(object, ...) {
+  check_regression(object, "object")
+  at <- coefficient_posterior(object, "covariance")
+  at$covariance[is.na(at$mean), ] <- at$covariance[, is.na(at$mean)] <- NA
+  structure(at$covariance, dimnames = rep(list(coefficient_names(object)), 2))
+}
+
+coefficient_table <- function(fit, level) {
+  at <- coefficient_posterior(fit, "variance")
+  variance <- replace(at$variance, is.na(at$mean), NA)
+  half <- half_width(fit, variance, level)
+  table <- cbind(estimate = at$mean, sd = sqrt(variance), lwr = at$mean - half, upr = at$mean + half)
+  rownames(table) <- coefficient_names(fit)
+  table
+}
+
+#' @rdname woodbury-extractors
+#' @export
+confint.woodbury_fit <- function(object, parm, level = 0.95, ...) {
+  check_dots_empty("confint", ...)
+  check_regression(object, "object")
+  limits <- coefficient_table(object, check_level(level))[, c("lwr", "upr"), drop = FALSE]
+  colnames(limits) <- paste(format(50 + c(-50, 50) * level, trim = TRUE, digits = 3, scientific = FALSE), "%")
+  if (missing(parm)) {
+    return(limits)
+  }
+  picked <- quietly(limits[parm, , drop = FALSE])
+  check_rule(!is.null(picked), parm, "parm", paste("among the coefficients", ticked(rownames(limits))))
+  picked
+}
+
+#' @rdname woodbury-extractors
+#' @export
+sigma.woodbury_fit <- function(object, ...) check_fit(object)$noise$sd
+
+#' @rdname woodbury-extractors
+#' @export
+nobs.woodbury_fit <- function(object, ...) check_fit(object)$model$count
+
+#' @rdname woodbury-extractors
+#' @export
+fitted.woodbury_fit <- function(object, ...) {
+  training_rows(check_fit(object), "`fitted()`")
+  if (is_regression(object)) stats::predict(object) else stats::predict(object, type = "reconstruction")
+}
+
+#' @rdname woodbury-extractors
+#' @export
+residuals.woodbury_fit <- function(object, type = c("response", "pearson"), ...) {
+  rows <- training_rows(check_fit(object), "`residuals()`")
+  type <- check_choice(type, c("response", "pearson"), "type")
+  if (!is_regression(object)) {
+    return(stats::naresid(rows$omitted, latent_matrix(object$design, rows)) - stats::fitted(object))
+  }
+  scale <- sqrt(if (type == "pearson") relative_precisions(object$noise, rows) %||% 1 else 1)
+  padded <- function(values) unname(stats::naresid(rows$omitted, rep_len(values, rows$count)))
+  (padded(rows$values[[object$design$response]]) - stats::fitted(object)) * padded(scale)
+}
+
+#' @rdname woodbury-extractors
+#' @export
+weights.woodbury_fit <- function(object, ...) {
+  rows <- training_rows(check_fit(object), "`weights()`")
+  if (!is.null(rows$weights)) stats::napredict(rows$omitted, rows$weights)
+}
+
+#' @rdname woodbury-extractors
+#' @export
+formula.woodbury_fit <- function(x, ...) full_formula(check_fit(x)$design, if (is_regression(x)) x$model$settings$kernel)
+
+#' @rdname woodbury-extractors
+#' @export
+terms.woodbury_fit <- function(x, ...) {
+  design <- check_fit(x)$design
+  if (!inherits(x, "woodbury_gpr")) {
+    return(design$terms)
+  }
+  inputs <- unique(c(term_calls(design$terms)[-1], do.call(c, kernel_expressions(x$model$settings$kernel))))
+  labels <- c(design$linear$labels, vapply(inputs, function(input) deparse1(input, backtick = TRUE), ""))
+  stats::terms(stats::reformulate(c(labels, if (length(labels) == 0) "1"), design$terms[[2]], design$linear$intercept, design$env))
+}
+
+#' @rdname woodbury-extractors
+#' @export
+model.frame.woodbury_fit <- function(formula, ...) {
+  check_dots_empty("model.frame", ...)
+  rows <- training_rows(check_fit(formula), "`model.frame()`")
+  columns <- rows$values
+  as_given <- intersect(names(columns), names(Filter(function(source) column_type(source) != "levels" || is.logical(source), rows$sources)))
+  columns[as_given] <- rows$sources[as_given]
+  columns$`(weights)` <- rows$weights
+  names <- if (is.null(rows$names)) row_index(rows) else rows$names
+  structure(
+    columns,
+    class = "data.frame", row.names = if (anyDuplicated(names)) make.unique(as.character(names)) else names,
+    terms = stats::terms(formula), na.action = rows$omitted
+  )
+}
+
+#' The hyperparameters of a fit
+#'
+#' The 95% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)}, with
+#' the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits of 0
+#' and `Inf` mean that the data do not pin the value down, as for the length scale of an input that
+#' does not matter. They are `NA` for a value that is held, and for latent variable models.
+#'
+#' @param fit A fit.
+#' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"` or
+#'   `"noise_sd"`), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's units.
+#' @inherit gpr references
+#' @examples
+#' hyperparameters(gpr(Volume ~ Girth + Height, trees))
+#' @export
+hyperparameters <- function(fit) {
+  check_fit(fit, "fit")
+  noise <- list(
+    term = "noise", parameter = "noise_sd", input = NA_character_, estimate = fit$noise$sd,
+    error = fit$noise$error %||% NA, fixed = !noise_is_estimated(fit$noise)
+  )
+  own <- hyperparameter_table(fit)
+  table <- if (is.null(own)) noise else Map(function(first, last) c(rep_len(first, length(own$estimate)), last), own[names(noise)], noise)
+  factor <- exp(stats::qnorm(0.975) * table$error)
+  factor[table$fixed] <- NA
+  factor[factor > 1e6] <- Inf
+  list2DF(c(
+    table[c("term", "parameter", "input", "estimate")],
+    list(lwr = table$estimate / factor, upr = table$estimate * factor, fixed = table$fixed)
+  ))
+}

@@ -1,0 +1,82 @@
+# Reading a gpr() formula. terms() would expand `a * b`, so kernel terms are split off first.
+
+kernel_names <- function() paste0("k_", kernel_types)
+
+has_kernel <- function(expression) {
+  is.call(expression) && any(setdiff(all.names(expression), all.vars(expression)) %in% kernel_names())
+}
+
+# Evaluates kernel terms, whether or not the package is attached.
+evaluate_kernel <- function(expression, env) {
+  check_kernel_size(sum(all.names(expression) %in% kernel_names()))
+  own <- list2env(mget(c(kernel_names(), "estimated"), topenv()), parent = env)
+  walk <- function(node) {
+    name <- call_name(node)
+    if (name %in% kernel_names()) {
+      return(evaluate_call(node, NULL, own))
+    }
+    if (!name %in% c("+", "*", "(") || !all(vapply(as.list(node)[-1], has_kernel, NA))) {
+      abort(
+        "A kernel term may only add and multiply kernels, not `", deparse1(node),
+        "`. Use `by =` for a curve in each group, and `k_linear()` for a varying slope."
+      )
+    }
+    do.call(name, lapply(as.list(node)[-1], walk))
+  }
+  walk(expression)
+}
+
+# The request for a design, with the `kernel` whose columns are all named.
+gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
+  env <- environment(formula) %||% globalenv()
+  sum <- split_sum(right_side(formula))
+  is_kernel_term <- vapply(sum$parts, has_kernel, NA)
+  if (any(is_kernel_term)) {
+    if (kernel_given) abort("`kernel` must not be given when the formula has kernel terms.")
+    if (any(sum$signs[is_kernel_term] == "-")) abort("A kernel term must be added, not subtracted.")
+    kernel <- evaluate_kernel(join_sum(sum$parts[is_kernel_term]), env)
+    terms <- expand_terms(with_right_side(formula, join_sum(sum$parts[!is_kernel_term], sum$signs[!is_kernel_term])), data)
+    removed <- sum$parts[sum$signs == "-"]
+    everything <- with_right_side(formula, join_sum(c(quote(.), removed), c("+", rep("-", length(removed)))))
+    is_open <- function(leaf) leaf$type != "constant" && "." %in% c(vapply(leaf$inputs, label_of, ""), if (length(leaf$inputs) == 0) ".")
+    if (any(vapply(kernel_leaves(kernel), is_open, NA))) kernel <- fill_inputs(kernel, formula_inputs(expand_terms(everything, data)))
+  } else {
+    check_kernel(kernel)
+    if (length(data) > 2000 && "." %in% all.names(formula)) check_input_count(length(data))
+    whole <- expand_terms(formula, data)
+    inputs <- formula_inputs(whole)
+    kernel <- fill_inputs(kernel, inputs)
+    unused <- setdiff(vapply(inputs, label_of, ""), kernel_mentions(kernel))
+    if (length(unused) > 0) warn("The kernel does not use the input ", ticked(unused), ", so the model ignores it.")
+    mean_parts <- c(attr(whole, "intercept"), term_calls(whole)[attr(whole, "offset")])
+    terms <- expand_terms(with_right_side(formula, join_sum(mean_parts)), data)
+  }
+  used <- kernel_expressions(kernel)
+  if (label_of(formula[[2]]) %in% vapply(do.call(c, used), label_of, "")) {
+    abort("The response `", label_of(formula[[2]]), "` must not be an input of the kernel.")
+  }
+  noise <- noise_expressions(noise_sd, unique(c(formula_inputs(terms), used$inputs)))
+  list(terms = terms, env = env, inputs = c(used$inputs, noise), groups = used$groups, kernel = kernel, noise = noise)
+}
+
+kernel_mentions <- function(kernel) {
+  expressions <- do.call(c, kernel_expressions(kernel))
+  c(vapply(expressions, label_of, ""), unlist(lapply(expressions, symbols_in)))
+}
+
+check_input_count <- function(count) {
+  if (count > 2000) {
+    abort("`gpr()` takes at most 2,000 columns, not ", counted(count, "column"), ". Use `blr()`, or reduce them with `ppca()`.")
+  }
+}
+
+# The formula with `.` expanded and the kernel written out.
+full_formula <- function(design, kernel = NULL) {
+  terms <- design$terms
+  parts <- c(
+    if (attr(terms, "intercept") == 0) 0, lapply(attr(terms, "term.labels"), str2lang),
+    if (!is.null(kernel)) lapply(kernel_terms(kernel), kernel_call), term_calls(terms)[attr(terms, "offset")]
+  )
+  formula <- as.call(c(quote(`~`), if (!is.null(design$response)) terms[[2]], join_sum(parts)))
+  stats::as.formula(formula, design$env)
+}

@@ -1,0 +1,138 @@
+#' Place, reconstruct, impute and simulate with a latent variable model
+#'
+#' Rows may be incomplete. In [ppca()] a row's position is \eqn{N(M^{-1} W^\top y, s^2
+#' M^{-1})}{N(M^-1 W'y, s^2 M^-1)}, with \eqn{M = W^\top W + s^2 I}{M = W'W + s^2 I} over its observed
+#' cells. In [dual_ppca()] and [gplvm()] a new row is placed where its predictive density is highest,
+#' with standard errors from the Fisher information there. The GP-LVM searches from five training
+#' rows that match the new one, and its standard errors describe the best mode only.
+#'
+#' @param object A fit from [ppca()], [dual_ppca()] or [gplvm()].
+#' @param newdata A matrix or a data frame, matched by column name. `NULL` means the training rows.
+#' @param type A string: `"positions"`; `"reconstruction"` for the rows without their noise; or
+#'   `"imputed"` for the rows with each `NA` filled and every observed cell unchanged.
+#' @param se.fit Logical: give standard errors too? Those of imputed cells include the noise, and
+#'   those of observed cells are 0.
+#' @param latent A numeric matrix of positions, to map to data space.
+#' @param nsim An integer: the number of data sets.
+#' @param seed `NULL`, or an integer seed for these draws alone.
+#' @param noise Logical: add the noise?
+#' @param ... Must be empty.
+#' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. `simulate()` gives a
+#'   data frame with a matrix column for each data set. Its rows are drawn independently: for
+#'   `ppca()` at new positions from the prior, for the others at the fitted positions, or at `latent`.
+#' @inherit ppca references
+#' @examples
+#' fit <- ppca(iris[1:4], ndim = 2)
+#' row <- data.frame(Sepal.Length = 6, Sepal.Width = 3, Petal.Length = NA, Petal.Width = 1.5)
+#' predict(fit, row, se.fit = TRUE)
+#' predict(fit, row, type = "imputed", se.fit = TRUE)
+#' head(simulate(fit, seed = 1)$sim_1)
+#' @export
+predict.woodbury_ppca <- function(object, newdata = NULL, type = c("positions", "reconstruction", "imputed"),
+                                  se.fit = FALSE, latent = NULL, ...) {
+  check_dots_empty("predict", ...)
+  check_fit(object)
+  check_flag(se.fit, "se.fit")
+  if (!is.null(latent)) {
+    if (!is.null(newdata) || !missing(type) && !identical(type, "reconstruction")) {
+      abort("`latent` gives rows in data space, so it cannot be used with `newdata` or another `type`.")
+    }
+    return(shape_latent(at_latent(object, latent, se.fit), se.fit))
+  }
+  type <- check_choice(type, c("positions", "reconstruction", "imputed"), "type")
+  design <- object$design
+  rows <- if (is.null(newdata)) training_rows(object, "Predicting without `newdata`") else replay_design(design, newdata)
+  known <- is.null(newdata) && !se.fit && !is.null(object$model$positions)
+  placed <- if (known) object$model["positions"] else place_rows(object, rows, is.null(newdata))
+  result <- if (type == "positions") {
+    ndim <- latent_ndim(object)
+    list(mean = placed$positions, variance = placed$covariances[, seq(1, ndim^2, ndim + 1), drop = FALSE], names = dimension_names(ndim))
+  } else {
+    in_data_space(object, placed$positions, if (se.fit) placed$covariances)
+  }
+  if (type == "imputed") result <- keep_observed(object, result, latent_values(design, rows))
+  shape_latent(c(result, list(rows = rows$names)), se.fit, if (is.null(newdata)) rows$omitted)
+}
+
+#' @rdname predict.woodbury_ppca
+#' @export
+predict.woodbury_dual_ppca <- predict.woodbury_ppca
+
+#' @rdname predict.woodbury_ppca
+#' @export
+predict.woodbury_gplvm <- predict.woodbury_ppca
+
+place_rows <- function(fit, rows, training) {
+  values <- latent_values(fit$design, rows, fit$model$standard)
+  if (!training) {
+    check_no_infinite_cells(values, fit$design)
+    if (anyNA(values)) warn_of_empty_rows(rowSums(!is.na(values)) == 0, rows)
+  }
+  place(fit, values, training)
+}
+
+in_data_space <- function(fit, positions, covariances) {
+  standard <- fit$model$standard
+  at <- map_to_data(fit, positions, covariances)
+  list(
+    mean = scale_columns(at$mean, standard$scale) + rep(standard$centre, each = nrow(positions)),
+    variance = if (!is.null(covariances)) scale_columns(at$variance, standard$scale^2), names = latent_names(fit$design)
+  )
+}
+
+at_latent <- function(fit, latent, with_variance) {
+  ndim <- latent_ndim(fit)
+  if (is.data.frame(latent)) latent <- as.matrix(latent)
+  if (is.numeric(latent) && !is.matrix(latent)) latent <- if (ndim == 1) matrix(latent) else matrix(latent, 1)
+  holds <- is.numeric(latent) && ncol(latent) == ndim && all(is.finite(latent))
+  check_rule(holds, latent, "latent", paste("finite positions with", counted(ndim, "column")))
+  if (setequal(colnames(latent), dimension_names(ndim))) latent <- latent[, dimension_names(ndim), drop = FALSE]
+  c(in_data_space(fit, as_numbers(latent), if (with_variance) numeric()), list(rows = rownames(latent)))
+}
+
+cell_noise <- function(fit, rows) rep((fit$noise$sd * fit$model$standard$scale)^2, each = rows)
+
+keep_observed <- function(fit, result, given) {
+  observed <- !is.na(given)
+  result$mean[observed] <- given[observed]
+  if (!is.null(result$variance)) result$variance <- (result$variance + cell_noise(fit, nrow(given))) * !observed
+  result
+}
+
+shape_latent <- function(result, se_fit, omitted = NULL) {
+  finish <- function(values) {
+    dimnames(values) <- list(result$rows, result$names)
+    stats::napredict(omitted, values)
+  }
+  if (se_fit) list(fit = finish(result$mean), se.fit = finish(sqrt(pmax(result$variance, 0)))) else finish(result$mean)
+}
+
+#' @rdname predict.woodbury_ppca
+#' @export
+simulate.woodbury_ppca <- function(object, nsim = 1, seed = NULL, latent = NULL, noise = TRUE, ...) {
+  check_dots_empty("simulate", ...)
+  check_fit(object)
+  nsim <- check_count(nsim, "nsim")
+  check_flag(noise, "noise")
+  latent <- latent %||% object$model$positions
+  fixed <- if (!is.null(latent)) at_latent(object, latent, TRUE)
+  count <- nrow(fixed$mean) %||% object$model$count
+  check_memory((nsim + 4) * as.double(count) * length(object$model$standard$scale), paste("Drawing", counted(nsim, "data set")), "Lower `nsim`")
+  draw <- function(number) {
+    at <- fixed %||% at_latent(object, normal_matrix(count, latent_ndim(object)), TRUE)
+    values <- at$mean + sqrt(at$variance + noise * cell_noise(object, count)) * normal_matrix(count, ncol(at$mean))
+    structure(values, dimnames = list(NULL, at$names))
+  }
+  with_seed(seed, structure(
+    lapply(seq_len(nsim), draw),
+    names = paste0("sim_", seq_len(nsim)), class = "data.frame", row.names = .set_row_names(count)
+  ))
+}
+
+#' @rdname predict.woodbury_ppca
+#' @export
+simulate.woodbury_dual_ppca <- simulate.woodbury_ppca
+
+#' @rdname predict.woodbury_ppca
+#' @export
+simulate.woodbury_gplvm <- simulate.woodbury_ppca

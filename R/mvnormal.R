@@ -1,0 +1,158 @@
+#' Multivariate normal distributions
+#'
+#' `mvnormal()` makes \eqn{N(m, S)}, `x[i]` is the marginal of some coordinates, and `simulate()`
+#' draws. `condition_on()` gives the other coordinates \eqn{a} when \eqn{b} is known,
+#' \deqn{N(m_a + S_{ab} S_{bb}^{-1} (b - m_b),\; S_{aa} - S_{ab} S_{bb}^{-1} S_{ba}),}{N(m_a + S_ab
+#' S_bb^-1 (b - m_b), S_aa - S_ab S_bb^-1 S_ba),} and `log_density()` gives
+#' \eqn{-(k \log 2\pi + \log|S| + (x - m)^\top S^{-1} (x - m)) / 2}{-(k log(2 pi) + log|S| + (x -
+#' m)' S^-1 (x - m)) / 2}.
+#'
+#' @param mean A numeric vector.
+#' @param cov A symmetric, positive semidefinite numeric matrix.
+#' @param x,object An `mvnormal`.
+#' @param index,i Coordinates, as a numeric, logical or character vector.
+#' @param value A numeric vector: the values of the coordinates in `index`.
+#' @param at A numeric vector, or a matrix with a point in each row.
+#' @param nsim An integer: the number of draws.
+#' @param seed `NULL`, or an integer seed for these draws alone.
+#' @param ... Must be empty.
+#' @return An object of class `mvnormal`, a list of `mean` and `cov`. `log_density()` returns a
+#'   number for each point, and `simulate()` a data frame with a column for each draw.
+#' @inherit blr references
+#' @examples
+#' x <- mvnormal(c(a = 1, b = 2), matrix(c(2, 1, 1, 4), 2))
+#' condition_on(x, "b", 6)
+#' log_density(x["a"], 0)
+#' simulate(x, nsim = 3, seed = 1)
+#' @export
+mvnormal <- function(mean, cov) {
+  check_rule(is_numbers(mean) && NCOL(mean) == 1, mean, "mean", "a vector of finite numbers")
+  names <- names(drop(mean)) %||% rownames(cov)
+  cov <- check_covariance(cov, length(mean))
+  new_mvnormal(stats::setNames(as.double(mean), names), (cov$matrix + t(cov$matrix)) / 2)
+}
+
+new_mvnormal <- function(mean, cov) {
+  dimnames(cov) <- if (!is.null(names(mean))) list(names(mean), names(mean))
+  structure(list(mean = mean, cov = cov), class = "mvnormal")
+}
+
+# Returns the matrix and a root of it.
+check_covariance <- function(cov, size) {
+  if (is.numeric(cov) && length(cov) == 1) cov <- matrix(cov)
+  holds <- is.matrix(cov) && is_numbers(cov) && all(dim(cov) == size)
+  check_rule(holds, cov, "cov", paste("a finite", size, "by", size, "matrix"))
+  cov <- as_numbers(cov)
+  scale <- sqrt(tcrossprod(abs(diag(cov))))
+  if (any(abs(cov - t(cov)) > 1e-8 * scale)) abort("`cov` must be symmetric, but it is not.")
+  root <- core(core_semidefinite_root, cov)
+  if (ncol(root) < size && any(abs(outer_square(root) - cov) > 1e-5 * scale)) {
+    abort("`cov` must be positive semidefinite, but it has a negative eigenvalue.")
+  }
+  list(matrix = cov, root = root)
+}
+
+check_mvnormal <- function(x) {
+  holds <- inherits(x, "mvnormal") && is.double(x$cov) && identical(dim(x$cov), rep(length(x$mean), 2))
+  check_rule(holds, x, "x", "an mvnormal()")
+}
+
+coordinates_of <- function(x, index, name) {
+  all <- stats::setNames(seq_along(x$mean), names(x$mean))
+  picked <- if (is.atomic(index) && (!is.numeric(index) || is_counts(abs(index)))) quietly(all[index])
+  check_rule(!is.null(picked) && !anyNA(picked), index, name, paste("among the", counted(length(all), "coordinate")))
+  unname(picked)
+}
+
+#' @rdname mvnormal
+#' @export
+`[.mvnormal` <- function(x, i) {
+  picked <- if (missing(i)) seq_along(x$mean) else coordinates_of(x, i, "i")
+  new_mvnormal(x$mean[picked], x$cov[picked, picked, drop = FALSE])
+}
+
+#' @rdname mvnormal
+#' @export
+condition_on <- function(x, index, value) {
+  check_mvnormal(x)
+  known <- coordinates_of(x, index, "index")
+  check_rule(!anyDuplicated(known), index, "index", "free of repeats")
+  check_rule(is_numbers(value) && length(value) == length(known), value, "value", counted(length(known), "finite number"))
+  rest <- setdiff(seq_along(x$mean), known)
+  lower <- core(core_cholesky, x$cov[known, known, drop = FALSE], NULL)
+  if (is.null(lower)) abort("The coordinates in `index` must not determine each other, but their covariance is singular.")
+  solved <- core(core_solve_rows, rbind(x$cov[rest, known, drop = FALSE], c(value) - x$mean[known]), lower)
+  cross <- solved[seq_along(rest), , drop = FALSE]
+  cov <- x$cov[rest, rest, drop = FALSE] - outer_square(cross)
+  diag(cov) <- pmax(diag(cov), 0)
+  new_mvnormal(x$mean[rest] + c(multiply(cross, solved[nrow(solved), ])), cov)
+}
+
+#' @rdname mvnormal
+#' @export
+log_density <- function(x, at) {
+  check_mvnormal(x)
+  size <- length(x$mean)
+  if (is.data.frame(at)) at <- as.matrix(at)
+  if (is.numeric(at) && !is.matrix(at)) at <- if (size == 1) cbind(unname(at)) else rbind(unname(at))
+  check_rule(is.numeric(at) && ncol(at) == size && !any(is.infinite(at)), at, "at", paste("finite points with", counted(size, "coordinate")))
+  lower <- core(core_cholesky, x$cov, NULL)
+  if (is.null(lower)) abort("`x` must have a density, but its covariance is singular or missing.")
+  solved <- core(core_solve_rows, at - rep(x$mean, each = nrow(at)), lower)
+  -(size * log(2 * pi) + rowSums(solved^2)) / 2 - sum(log(diag(lower)))
+}
+
+#' @rdname mvnormal
+#' @export
+simulate.mvnormal <- function(object, nsim = 1, seed = NULL, ...) {
+  check_dots_empty("simulate", ...)
+  check_mvnormal(object)
+  nsim <- check_count(nsim, "nsim")
+  known <- !is.na(object$mean)
+  root <- core(core_semidefinite_root, object$cov[known, known, drop = FALSE])
+  with_seed(seed, {
+    draws <- object$mean[known] + multiply(root, normal_matrix(ncol(root), nsim))
+    draws_frame(fill_rows(draws, known), names(object$mean))
+  })
+}
+
+#' @export
+print.mvnormal <- function(x, ...) {
+  size <- length(x$mean)
+  cat("Normal distribution in ", counted(size, "dimension"), "\n", sep = "")
+  shown <- seq_len(min(size, 6))
+  cov <- x$cov[shown, shown, drop = FALSE]
+  colnames(cov) <- sprintf("cov[, %s]", colnames(cov) %||% shown)
+  print(cbind(mean = x$mean[shown], cov), digits = 4)
+  if (size > 6) cat("... and ", size - 6, " more\n", sep = "")
+  invisible(x)
+}
+
+normal_matrix <- function(rows, columns) {
+  check_memory(4 * rows * columns, paste("Making", counted(columns, "draw")), "Lower `nsim`")
+  matrix(stats::rnorm(as.double(rows) * columns), rows, columns)
+}
+
+draws_frame <- function(draws, names) {
+  colnames(draws) <- paste0("sim_", seq_len(ncol(draws)))
+  rownames(draws) <- if (!is.null(names)) make.unique(names)
+  as.data.frame(draws)
+}
+
+# Follows stats::simulate(): a seed holds for these draws alone, and is recorded with them.
+with_seed <- function(seed, code) {
+  check_rule(is.null(seed) || length(seed) == 1 && is.numeric(seed) && is_counts(abs(seed), 0), seed, "seed", "NULL or a whole number")
+  if (!exists(".Random.seed", globalenv(), inherits = FALSE)) stats::runif(1)
+  state <- get(".Random.seed", globalenv())
+  if (is.null(seed)) {
+    return(structure(code, seed = state))
+  }
+  on.exit(assign(".Random.seed", state, globalenv()))
+  set.seed(seed)
+  structure(code, seed = structure(seed, kind = as.list(RNGkind())))
+}
+
+# Spreads values out to all rows, with NA in those that are not `known`.
+fill_rows <- function(values, known) {
+  if (all(known)) values else take_rows(values, ifelse(known, cumsum(known), NA_integer_))
+}

@@ -1,0 +1,139 @@
+# A target is what is predicted. For each term, linear ones first, it has the weight of its value
+# (`included`) and of its average over the training rows (`averaged`); then the weight of the
+# `constant`, whether the `offset` is added, and for a derivative the rows `moved` either way.
+
+term_labels <- function(fit) c(fit$design$linear$labels, fit$model$covariance$terms)
+
+variables_by_term <- function(fit) c(fit$design$linear$variables, fit$model$term_variables)
+
+whole_target <- function(fit) {
+  count <- length(fit$design$linear$labels) + length(fit$model$covariance$terms)
+  list(included = rep(1, count), averaged = numeric(count), constant = 1, offset = TRUE)
+}
+
+# Some terms, each less its average.
+centred_target <- function(chosen) list(included = chosen + 0, averaged = -chosen + 0, constant = 0, offset = FALSE)
+
+# The prediction's average over the training rows.
+average_target <- function(count) list(included = numeric(count), averaged = rep(1, count), constant = 1, offset = FALSE)
+
+match_terms <- function(fit, terms, name, extra = NULL) {
+  labels <- term_labels(fit)
+  if (is.numeric(terms) && all(terms %in% seq_along(labels))) terms <- labels[terms]
+  unknown <- if (is.character(terms)) setdiff(terms, c(labels, extra)) else terms
+  check_rule(length(unknown) == 0, unknown, name, paste0("among the terms (", quoted(labels), ")"))
+  labels %in% terms
+}
+
+# `terms` are centred and stand alone. A term that is left out stays at its average, unless it
+# belongs to groups: those have mean zero in the population, which is what leaving them out asks for.
+choose_target <- function(fit, terms, exclude) {
+  if (is.null(terms) && is.null(exclude)) {
+    return(whole_target(fit))
+  }
+  chosen <- !match_terms(fit, exclude, "exclude")
+  if (!is.null(terms)) chosen <- chosen & match_terms(fit, terms, "terms", "(Intercept)")
+  if (!is.null(terms) && !"(Intercept)" %in% terms) {
+    return(centred_target(chosen))
+  }
+  grouped <- c(logical(length(fit$design$linear$labels)), fit$model$term_is_grouped)
+  list(included = chosen + 0, averaged = (!chosen & !grouped) + 0, constant = 1, offset = is.null(terms))
+}
+
+target_labels <- function(fit, target) {
+  unique(c(unlist(variables_by_term(fit)[target$included != 0]), if (target$offset) fit$design$offsets))
+}
+
+# Applies `encode(rows)` to the rows or, for a derivative, takes its central difference.
+encode_target <- function(rows, target, encode) {
+  if (is.null(target$moved)) {
+    return(encode(rows))
+  }
+  slope <- function(above, below) (above - below) / target$moved$step
+  above <- encode(target$moved$above)
+  below <- encode(target$moved$below)
+  if (is.list(above)) Map(slope, above, below) else slope(above, below)
+}
+
+target_columns <- function(fit, rows, target) {
+  included <- target$included[seq_along(fit$design$linear$labels)] != 0
+  list(blocks = encode_target(rows, target, function(rows) linear_columns(fit$design, rows, included)$blocks), rows = rows$count)
+}
+
+# What to take from the linear columns, for a model whose level is the value at `origin`.
+target_origin <- function(fit, target, origin) {
+  averaged <- target$averaged[fit$design$linear$assign]
+  if (all(averaged == 0)) {
+    return(target$constant * origin)
+  }
+  means <- fit$design$means %||% core(core_column_moments, linear_columns(fit$design, active_rows(fit$rows)), NULL)$means
+  target$constant * origin - averaged * means
+}
+
+target_offset <- function(fit, rows, target) {
+  if (target$offset) encode_target(rows, target, function(rows) offset_of(fit$design, rows)) else 0
+}
+
+# The training columns as the user gave them.
+training_sources <- function(fit, purpose) {
+  rows <- training_rows(fit, purpose)
+  source_columns(rows, sources_of(fit$design, input_labels(fit$design)))
+}
+
+# Turns a target into its derivative by the column `deriv`. The kernel's part is analytic; only the
+# encoding of the inputs, such as log() or poly(), is differenced.
+differentiate_target <- function(fit, target, rows, deriv, labels) {
+  check_string(deriv, "deriv")
+  design <- fit$design
+  place <- locate_source(design, deriv)
+  moving <- Filter(function(label) {
+    variable <- design$variables[[label]]
+    place$source %in% variable$sources && is.null(variable$levels)
+  }, labels)
+  shifted <- list(above = rows, below = rows, step = 1)
+  if (length(moving) > 0 && rows$count > 0) {
+    columns <- source_columns(rows, sources_of(design, moving))
+    at <- as_numbers(columns[[place$source]])
+    if (is.matrix(at)) at <- at[, place$column]
+    half <- difference_step(at, source_spread(fit, place))
+    for (side in c("above", "below")) {
+      moved <- shift_source(columns, place, if (side == "above") half else -half)
+      for (label in moving) {
+        shifted[[side]]$values[[label]] <- replay_variable(design$variables[[label]], label, moved, design$env, rows$count)
+      }
+    }
+    shifted$step <- (at + half) - (at - half)
+  }
+  list(included = target$included, averaged = 0 * target$averaged, constant = 0, offset = target$offset, moved = shifted, deriv = deriv)
+}
+
+locate_source <- function(design, deriv) {
+  numeric <- Filter(function(label) is.null(design$variables[[label]]$levels), input_labels(design))
+  sources <- setdiff(sources_of(design, numeric), c(gathered_label, names(Filter(is.factor, design$prototypes))))
+  gathered <- design$variables[[gathered_label]]
+  columns <- if (!is.null(gathered)) column_names(gathered)
+  sources <- Filter(function(source) (design$variables[[source]]$width %||% 1) == 1, sources)
+  check_rule(deriv %in% c(sources, columns), deriv, "deriv", paste0("a numeric input (", listing(c(sources, columns)), ")"))
+  if (deriv %in% sources) list(source = deriv, column = 1) else list(source = gathered_label, column = match(deriv, columns))
+}
+
+source_spread <- function(fit, place) {
+  values <- as_numbers(source_columns(fit$rows %||% fit$design$sample, place$source)[[1]])
+  if (is.matrix(values)) values <- values[, place$column]
+  spread <- diff(range(values, na.rm = TRUE)) / 4
+  if (spread > 0) spread else max(abs(values), 1)
+}
+
+# Small beside both the column's spread and, for log() and the like, the value itself.
+difference_step <- function(at, spread) {
+  pmax(1e-5 * pmax(pmin(spread, abs(at)), 1e-4 * spread), 1e-15 * abs(at))
+}
+
+shift_source <- function(columns, place, by) {
+  column <- columns[[place$source]]
+  shifted <- as_numbers(column)
+  if (is.matrix(shifted)) shifted[, place$column] <- shifted[, place$column] + by else shifted <- shifted + by
+  mostattributes(shifted) <- attributes(column)
+  columns[[place$source]] <- shifted
+  columns
+}

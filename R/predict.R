@@ -1,0 +1,163 @@
+#' Predict and simulate from a regression
+#'
+#' The predictive variance is the **epistemic** variance of the function, which more data would
+#' shrink, plus the **aleatoric** variance of the noise, `noise_sd^2 / weight`, which they would
+#' not. New data are matched by name and give one result for each row, `NA` for a row with a missing
+#' input.
+#'
+#' Intervals are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If
+#' the noise was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the
+#' number of columns with a flat prior; otherwise it is normal. Other hyperparameters are plugged in,
+#' so intervals are somewhat narrow when there are few rows for each of them.
+#'
+#' @section Terms:
+#' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the
+#' sum of those named, without the constant or offsets; add `"(Intercept)"` for the constant.
+#' `exclude` gives the prediction with those terms held at their training average, or at zero for
+#' terms with `by` or [k_group()], which gives the population's curve. A term that is left out needs
+#' no columns in `newdata`. Under [vecchia()], terms are told apart only by each point's neighbours,
+#' so their bands are wider than an exact fit's.
+#'
+#' @param object A fit from [blr()] or [gpr()].
+#' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training rows.
+#' @param type A string: `"response"`, `"moments"`, `"joint"` or `"terms"`.
+#' @param se.fit Logical: give the epistemic standard deviation too?
+#' @param interval A string: `"none"`, `"credible"` (or `"confidence"`) for the function, or
+#'   `"prediction"` for a new observation.
+#' @param level A number: the interval's probability.
+#' @param terms,exclude Character vectors of term names.
+#' @param deriv A string: the numeric column by which to differentiate. A derivative has no noise.
+#' @param noise Logical: are joint predictions and draws of new observations, or of the function?
+#' @param weights A numeric vector, or a one-sided formula: the new rows' precisions.
+#' @param neighbours An integer: under [vecchia()], the training rows that each prediction uses.
+#' @param nsim An integer: the number of draws.
+#' @param seed `NULL`, or an integer seed for these draws alone.
+#' @param ... Must be empty.
+#' @return By `type`:
+#' * `"response"`: a numeric vector, or with an `interval` a matrix of `fit`, `lwr` and `upr`. With
+#'   `se.fit`, a list of that as `fit`, and `se.fit`, `df` and `residual.scale`.
+#' * `"moments"`: a data frame of `mean`, `variance`, `epistemic` and `aleatoric`.
+#' * `"joint"`: an [mvnormal()].
+#' * `"terms"`: a matrix with a column for each term and the attribute `constant`. With `se.fit` or
+#'   an `interval`, a list as from [predict.lm()].
+#'
+#' `simulate()` gives a data frame with a column for each joint draw. Beyond 2000 rows, a Gaussian
+#' process is drawn a point at a time given 30 earlier ones, without forming its covariance.
+#' @inherit gpr references
+#' @examples
+#' fit <- gpr(dist ~ speed, cars)
+#' new <- data.frame(speed = c(10, 30))
+#' predict(fit, new, type = "moments")
+#' predict(fit, new, interval = "prediction")
+#' predict(fit, new, deriv = "speed", interval = "credible")
+#' simulate(fit, nsim = 3, seed = 1, newdata = new)
+#'
+#' # Components
+#' air <- gpr(Ozone ~ k_rbf(Wind, name = "wind") + k_rbf(Temp, name = "heat"), na.omit(airquality))
+#' head(predict(air, type = "terms"))
+#' predict(air, data.frame(Temp = 90), terms = "heat", interval = "credible")
+#' @export
+predict.woodbury_gpr <- function(object, newdata = NULL, type = c("response", "moments", "joint", "terms"),
+                                 se.fit = FALSE, interval = c("none", "credible", "confidence", "prediction"),
+                                 level = 0.95, terms = NULL, exclude = NULL, deriv = NULL, noise = FALSE,
+                                 weights = NULL, neighbours = NULL, ...) {
+  check_dots_empty("predict", ...)
+  check_fit(object)
+  type <- check_choice(type, c("response", "moments", "joint", "terms"), "type")
+  interval <- check_choice(interval, c("none", "credible", "confidence", "prediction"), "interval")
+  shape <- list(se.fit = check_flag(se.fit, "se.fit"), interval = interval, level = check_level(level))
+  check_shape(type, shape, check_flag(noise, "noise"))
+  query <- new_query(object, newdata, list(
+    terms = terms, exclude = exclude, deriv = deriv, weights = weights, neighbours = neighbours,
+    noisy = type == "moments" || interval == "prediction" || noise
+  ))
+  switch(type,
+    response = shape_response(object, query, shape),
+    moments = shape_moments(object, query),
+    joint = shape_joint(object, query),
+    terms = shape_terms(object, query, shape)
+  )
+}
+
+#' @rdname predict.woodbury_gpr
+#' @export
+predict.woodbury_blr <- predict.woodbury_gpr
+
+check_shape <- function(type, shape, noise) {
+  if (type %in% c("moments", "joint") && (shape$se.fit || shape$interval != "none")) {
+    abort("`se.fit` and `interval` do not apply to `type = \"", type, "\"`, which has the variances already.")
+  }
+  if (noise && type != "joint") {
+    abort("`noise` applies only to `type = \"joint\"`. Use `interval = \"prediction\"` or `type = \"moments\"`.")
+  }
+}
+
+#' @rdname predict.woodbury_gpr
+#' @export
+simulate.woodbury_gpr <- function(object, nsim = 1, seed = NULL, newdata = NULL, noise = TRUE,
+                                  terms = NULL, exclude = NULL, deriv = NULL, weights = NULL,
+                                  neighbours = NULL, ...) {
+  check_dots_empty("simulate", ...)
+  check_fit(object)
+  nsim <- check_count(nsim, "nsim")
+  query <- new_query(object, newdata, list(
+    terms = terms, exclude = exclude, deriv = deriv, weights = weights, neighbours = neighbours,
+    noisy = check_flag(noise, "noise")
+  ))
+  query$target$draws <- nsim
+  with_seed(seed, {
+    at <- answer_query(object, query, "deviations")
+    draws <- at$mean + at$deviations
+    if (noise) draws <- draws + sqrt(query$aleatoric) * normal_matrix(query$rows$count, nsim)
+    draws_frame(fill_rows(draws, query$known), query$names)
+  })
+}
+
+#' @rdname predict.woodbury_gpr
+#' @export
+simulate.woodbury_blr <- simulate.woodbury_gpr
+
+# A query has the complete `rows`, which of all the rows they are (`known`), the `names` of all, the
+# `target` and, if asked for, the `aleatoric` variances.
+new_query <- function(fit, newdata, asked) {
+  target <- choose_target(fit, asked$terms, asked$exclude)
+  noisy <- asked$noisy && is.null(asked$deriv)
+  labels <- target_labels(fit, target)
+  query <- query_rows(fit, newdata, unique(c(labels, if (noisy) noise_labels(fit$noise))), asked$weights)
+  if (!is.null(asked$deriv)) target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
+  if (!is.null(asked$neighbours)) {
+    if (!identical(fit$model$method$name, "vecchia")) abort("`neighbours` applies only to a fit by `vecchia()`.")
+    target$neighbours <- check_neighbours(asked$neighbours)
+  }
+  target$available <- labels
+  query$target <- target
+  if (asked$noisy) query$aleatoric <- if (noisy) noise_variances(fit$noise, query$rows) else numeric(query$rows$count)
+  query
+}
+
+query_rows <- function(fit, newdata, labels, weights) {
+  rows <- if (is.null(newdata)) training_rows(fit, "Predicting without `newdata`") else replay_design(fit$design, newdata, labels)
+  if (is_formula(weights)) weights <- evaluate_call(right_side(weights), if (is.list(newdata)) newdata, environment(weights), "weights")
+  if (length(weights) == 1) weights <- rep(weights, rows$count)
+  if (!is.null(weights)) rows$weights <- check_weights(weights, rows$count)
+  if (is.null(newdata)) {
+    # na.exclude() asks for the rows that were left out to be put back.
+    places <- stats::napredict(rows$omitted, stats::setNames(seq_len(rows$count), row_names(rows)))
+    return(list(rows = rows, known = unname(!is.na(places)), names = names(places), automatic = FALSE))
+  }
+  missing <- incomplete_rows(rows$values[labels], rows)
+  list(
+    rows = if (is.null(missing)) rows else subset_rows(rows, !missing), known = if (is.null(missing)) TRUE else !missing,
+    names = row_names(rows), automatic = is.null(rows$names)
+  )
+}
+
+answer_query <- function(fit, query, wanted, target = query$target) {
+  rows <- query$rows
+  if (rows$count == 0) {
+    return(list(mean = numeric(), variance = numeric(), covariance = matrix(0, 0, 0), deviations = matrix(0, 0, target$draws %||% 0)))
+  }
+  at <- posterior_of(fit, rows, target, wanted)
+  at$mean <- at$mean + target_offset(fit, rows, target)
+  at
+}

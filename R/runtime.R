@@ -1,0 +1,73 @@
+# The way into the C++ core, and the options that steer it.
+
+thread_count <- function() {
+  threads <- getOption("woodbury.threads") %||% getOption("Ncpus")
+  if (is.null(threads)) 2L else min(check_count(threads, "options(woodbury.threads)"), 256L)
+}
+
+core <- function(routine, ...) {
+  settings <- c(thread_count(), !isFALSE(getOption("woodbury.vectorise")))
+  withCallingHandlers(routine(settings, ...), `C++Error` = function(error) {
+    if (inherits(error, "std::bad_alloc")) abort("There is not enough free memory for this job.")
+    abort("The computation stopped, because ", conditionMessage(error), ".")
+  })
+}
+
+multiply <- function(left, right, transpose_left = FALSE, transpose_right = FALSE) {
+  core(core_product, left, right, transpose_left, transpose_right)
+}
+
+outer_square <- function(root) multiply(root, root, transpose_right = TRUE)
+
+# The solution of L' x = b, and the inverse of L', which may have no rows.
+back_substitute <- function(lower, values) {
+  if (length(values) == 0) values else backsolve(lower, values, upper.tri = FALSE, transpose = TRUE)
+}
+
+inverse_root <- function(lower) core(core_solve_rows, diag(1, nrow(lower)), lower)
+
+# Numbers that look uniform but are a function of their arguments, so R's random stream stays put.
+scrambled <- function(...) core(core_scramble_rows, cbind(...) + 0)
+
+evenly_spaced <- function(count, most) {
+  if (count <= most) seq_len(count) else as.integer(ceiling((seq_len(most) - 0.5) * count / most))
+}
+
+#' Threads, vector instructions and linear algebra in use
+#'
+#' @section Options:
+#' * `woodbury.threads`: the number of threads. The default is `getOption("Ncpus")`, or else 2.
+#'   Results do not depend on it.
+#' * `woodbury.vectorise`: `FALSE` forces the portable code in place of AVX2.
+#' * `woodbury.memory_limit`: in GB. A job whose estimated need is larger is refused before it
+#'   starts. The default is 80% of the machine's memory on Linux, and 16 elsewhere.
+#' * `woodbury.progress`: `FALSE` hides the progress bar that long fits show in interactive
+#'   sessions.
+#'
+#' @return A list of `threads`, `vector_instructions` (`"AVX2"` or `"portable"`), `linear_algebra`
+#'   and `memory_limit` (GB).
+#' @references Goto, K. and van de Geijn, R. (2008). Anatomy of high-performance matrix
+#'   multiplication. *ACM Transactions on Mathematical Software*, 34(3).
+#' @examples
+#' woodbury_config()
+#' @export
+woodbury_config <- function() {
+  structure(
+    list(
+      threads = thread_count(),
+      vector_instructions = if (core(core_uses_avx2)) "AVX2" else "portable",
+      linear_algebra = "built in (blocked and threaded)",
+      memory_limit = memory_limit()
+    ),
+    class = "woodbury_config"
+  )
+}
+
+#' @export
+print.woodbury_config <- function(x, ...) {
+  print_fields(c(
+    Threads = x$threads, `Vector instructions` = x$vector_instructions,
+    `Linear algebra` = x$linear_algebra, `Memory limit` = paste(signif(x$memory_limit, 3), "GB")
+  ))
+  invisible(x)
+}

@@ -1,0 +1,37 @@
+#' woodbury: Bayesian linear regression, Gaussian processes and latent variable models
+#'
+#' The Gaussian family of Bayesian models, fitted like [lm()]. A number that you give is held,
+#' `NULL` is learnt from the evidence, and every number is in the data's own units.
+#'
+#' @section Regression:
+#' * [blr()] with a [prior][prior_normal], and [gpr()] with [kernels] and [lonlat()].
+#' * [predict()][predict.woodbury_gpr] and `simulate()`: intervals, moments, terms and derivatives.
+#' * [hyperparameters()], [estimated()], [summary()][summary.woodbury_fit],
+#'   [plot()][plot.woodbury_gpr] and the [extractors][woodbury-extractors].
+#' * After the fit: [cross_validate()], [add_observations()], [variance_shares()] and
+#'   [suggest_points()].
+#'
+#' @section Large data:
+#' [vecchia()], [inducing()], [data_chunks()] and [woodbury_config()].
+#'
+#' @section Latent variable models:
+#' [ppca()], [dual_ppca()] and [gplvm()], with [predict()][predict.woodbury_ppca],
+#' [plots][plot.woodbury_ppca] and [choose_ndim()].
+#'
+#' @section Building blocks:
+#' [mvnormal()], [condition_on()], [log_density()], [kernel_matrix()], [gp_prior()] and
+#' [woodbury_solve()].
+#'
+#' @section Other packages:
+#' Fits work with [broom, ggplot2, emmeans, posterior, loo and parsnip][woodbury-ecosystem].
+#'
+#' @section Conditions and saved fits:
+#' Errors have the class `woodbury_error` and warnings `woodbury_warning`. A fit is a plain list that
+#' survives [saveRDS()] and opens in later versions; its fields are not part of the interface.
+#'
+#' @useDynLib woodbury, .registration = TRUE
+#' @importFrom Rcpp evalCpp
+#' @importFrom stats AIC BIC biplot coef confint fitted formula logLik model.frame nobs predict
+#'   residuals screeplot sigma simulate terms update vcov weights
+#' @keywords internal
+"_PACKAGE"
