@@ -1,13 +1,14 @@
 # Rows: the variables' values for a set of observations. A list of `count`, `values` (by label),
 # `sources` (the raw columns that are not values themselves), `weights`, `index` (places in the
-# data as given), `names` and `omitted`. NULL weights are all 1, and a NULL index counts from 1.
+# data as given, which had `given` rows), `names` and `omitted`. NULL weights are all 1, and a NULL
+# index counts from 1.
 
 new_rows <- function(values, columns, count, data) {
   names <- if (is.data.frame(data) && .row_names_info(data) > 0) attr(data, "row.names")
   is_value <- vapply(names(columns), function(name) {
     is.numeric(columns[[name]]) && is.double(values[[name]])
   }, NA)
-  list(count = count, values = values, sources = columns[!is_value], names = names)
+  list(count = count, given = count, values = values, sources = columns[!is_value], names = names)
 }
 
 row_index <- function(rows) rows$index %||% seq_len(rows$count)
@@ -19,7 +20,7 @@ row_weights <- function(rows) rows$weights %||% rep(1, rows$count)
 subset_rows <- function(rows, index) {
   if (is.logical(index)) index <- which(index)
   list(
-    count = length(index), values = lapply(rows$values, take_rows, index),
+    count = length(index), given = rows$given, values = lapply(rows$values, take_rows, index),
     sources = lapply(rows$sources, take_rows, index), weights = rows$weights[index],
     index = row_index(rows)[index], names = rows$names[index]
   )
@@ -31,11 +32,10 @@ active_rows <- function(rows) {
 }
 
 append_rows <- function(rows, added) {
-  last <- max(row_index(rows), rows$omitted)
-  index <- c(row_index(rows), last + row_index(added))
+  index <- c(row_index(rows), rows$given + row_index(added))
   weighted <- !is.null(rows$weights) || !is.null(added$weights)
   list(
-    count = rows$count + added$count,
+    count = rows$count + added$count, given = as.double(rows$given) + added$given,
     values = Map(stack_rows, rows$values, added$values[names(rows$values)]),
     sources = Map(stack_rows, rows$sources, source_columns(added, names(rows$sources))),
     weights = if (weighted) c(row_weights(rows), row_weights(added)), index = index,

@@ -61,7 +61,6 @@ cell_densities <- function(fit, values, rows) {
 #' @rdname choose_ndim
 #' @export
 plot.woodbury_ndim <- function(x, ...) {
-  local_panels(1)
   open_panel(x$ndim, c(x$score - x$se, x$score + x$se), list(xlab = "Latent dimensions", ylab = "Held-out log density a cell", xaxt = "n"), ...)
   graphics::axis(1, x$ndim, col = NA, col.ticks = ink$frame)
   graphics::segments(x$ndim, x$score - x$se, y1 = x$score + x$se, col = ink$inner, lwd = 3)

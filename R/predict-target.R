@@ -74,12 +74,6 @@ target_offset <- function(fit, rows, target) {
   if (target$offset) encode_target(rows, target, function(rows) offset_of(fit$design, rows)) else 0
 }
 
-# The training columns as the user gave them.
-training_sources <- function(fit, purpose) {
-  rows <- training_rows(fit, purpose)
-  source_columns(rows, sources_of(fit$design, input_labels(fit$design)))
-}
-
 # Turns a target into its derivative by the column `deriv`. The kernel's part is analytic; only the
 # encoding of the inputs, such as log() or poly(), is differenced.
 differentiate_target <- function(fit, target, rows, deriv, labels) {

@@ -1,0 +1,62 @@
+#' Suggest where to observe next
+#'
+#' Picks a batch one point at a time. Each pick is then treated as known, at its predicted value and
+#' without noise, which removes the variance near it and so keeps the batch from crowding together.
+#'
+#' `"variance"` picks the largest epistemic variance \eqn{\sigma^2}{sigma^2}. `"min"` and `"max"` pick
+#' the largest expected improvement \eqn{\sigma (z \Phi(z) + \phi(z))}{sigma (z pnorm(z) +
+#' dnorm(z))}, where \eqn{z \sigma}{z sigma} is how far the mean beats the best fitted value so far.
+#'
+#' @param fit A fit from [blr()] or [gpr()].
+#' @param candidates A data frame, or a matrix for a fit to one. Incomplete rows are never picked.
+#' @param n An integer: the number of points.
+#' @param goal A string: `"variance"`, `"min"` or `"max"`.
+#' @return `n` rows of `candidates`, in the order picked.
+#' @references Jones, D. R., Schonlau, M. and Welch, W. J. (1998). Efficient global optimization of
+#'   expensive black-box functions. *Journal of Global Optimization*, 13, 455--492.
+#' @examples
+#' fit <- gpr(dist ~ speed, cars)
+#' suggest_points(fit, data.frame(speed = 4:30), n = 3)
+#' @export
+suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "max")) {
+  check_regression(fit)
+  n <- check_count(n, "n")
+  goal <- check_choice(goal, c("variance", "min", "max"), "goal")
+  check_rule(!is.null(candidates), candidates, "candidates", "a data frame")
+  query <- new_query(fit, candidates, list(noisy = FALSE))
+  check_rule(n <= query$rows$count, n, "n", paste("at most the number of complete candidates,", query$rows$count))
+  at <- answer_query(fit, query, "variance")
+  sign <- if (goal == "min") -1 else 1
+  best <- if (goal != "variance") max(sign * stats::fitted(fit), na.rm = TRUE)
+  # Once a model of finite rank is pinned down, this leaves something to tell candidates apart by.
+  nugget <- 1e-8 * max(at$variance) + 1e-300
+  explained <- matrix(0, query$rows$count, 0)
+  picked <- integer()
+  repeat {
+    variance <- pmax(at$variance - rowSums(explained^2), 1e-6 * nugget)
+    merit <- if (goal == "variance") variance else log_improvement(sign * at$mean - best, sqrt(variance))
+    pick <- which.max(replace(merit, picked, NA))
+    picked <- c(picked, pick)
+    if (length(picked) == n) break
+    best <- max(best, sign * at$mean[pick])
+    covariances <- covariances_with(fit, query, pick) - c(explained %*% explained[pick, ])
+    explained <- cbind(explained, covariances / sqrt(variance[pick] + nugget))
+  }
+  chosen <- row_index(query$rows)[picked]
+  if (is.list(candidates) && !is.data.frame(candidates)) lapply(candidates, take_rows, chosen) else take_rows(candidates, chosen)
+}
+
+# In logs, as the improvement underflows far from the best value.
+log_improvement <- function(gain, sd) {
+  z <- gain / sd
+  near <- pmax(z, -8)
+  log(sd) + ifelse(z < -8, stats::dnorm(z, log = TRUE) - log(z^2 + 3), log(near * stats::pnorm(near) + stats::dnorm(near)))
+}
+
+# One column of the joint covariance, from blocks that each include its row.
+covariances_with <- function(fit, query, pick) {
+  all <- seq_len(query$rows$count)
+  unlist(lapply(split(all, (all - 1) %/% 383), function(block) {
+    posterior_of(fit, subset_rows(query$rows, c(pick, block)), query$target, "covariance")$covariance[-1, 1]
+  }), use.names = FALSE)
+}
