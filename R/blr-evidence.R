@@ -57,8 +57,8 @@ profile_evidence <- function(curve, ratios, ranges, freedom) {
 # `unit` is the ratio at which signal and noise have the same variance. The evidence's maximum is
 # plugged in when it rules out both "no signal" and "no noise" by 2 log units. Otherwise intervals
 # could collapse, so the signal's share of the variance moves smoothly to its posterior mean under
-# a uniform prior.
-best_ratio <- function(evidence, lowest, highest, unit) {
+# a uniform prior. Only a `saturated` model, which can fit every row, can do without noise.
+best_ratio <- function(evidence, lowest, highest, unit, saturated) {
   if (highest <= lowest * (1 + 1e-12)) {
     return(lowest)
   }
@@ -69,7 +69,8 @@ best_ratio <- function(evidence, lowest, highest, unit) {
   around <- grid[pmin(pmax(top + c(-1, 1), 1), length(grid))] - middle
   peak <- stats::optimize(function(step) evidence(exp(middle + step)), around, maximum = TRUE, tol = 1e-8)
   mode <- exp(middle + if (peak$objective > values[top]) peak$maximum else 0) / unit
-  ends <- values[c(1, length(grid))][c(lowest < 1e-8 * unit, highest > 1e8 * unit)]
+  extremes <- unit * c(1e-10, if (saturated) 1e8)
+  ends <- vapply(extremes[extremes > lowest & extremes < highest], evidence, 0)
   trust <- min(1, (max(peak$objective, values[top]) - max(ends, -Inf)) / 2)
   if (trust == 1) {
     return(mode * unit)
@@ -90,7 +91,7 @@ learn_scales <- function(curve, prior_sd, noise_sd, size, freedom, saturated) {
   )
   ratio <- best_ratio(
     function(ratios) profile_evidence(curve, ratios, ranges, freedom)$value,
-    (ranges$prior$lower / ranges$noise$upper)^2, (ranges$prior$upper / ranges$noise$lower)^2, unit
+    (ranges$prior$lower / ranges$noise$upper)^2, (ranges$prior$upper / ranges$noise$lower)^2, unit, saturated
   )
   # With r the share of each direction that the data determine, the log determinant's first two
   # derivatives by log(ratio) are the sums of r and of r (1 - r).

@@ -54,18 +54,18 @@ blr.formula <- function(formula, data = NULL, prior = prior_normal(), noise_sd =
 #' @export
 blr.default <- function(x, y, intercept = TRUE, ...) {
   if (missing(y)) abort("`y` must be given, unless the first argument is a formula.")
-  frame <- formula_arguments(blr.formula, "blr", ...)
+  frame <- formula_arguments(blr.formula, "blr")(...)
   fit_blr(matrix_form(x, y, intercept, gather = TRUE), frame, parent.frame(), match.call())
 }
 
-# The frame that a formula method would have, given the other arguments of a matrix form.
-formula_arguments <- function(method, name, ...) {
+# A function from the other arguments of a matrix form to the frame that the formula method has.
+formula_arguments <- function(method, name) {
   formals(method)[c("formula", "data")] <- NULL
   body(method) <- bquote({
     check_dots_empty(.(name), ...)
     environment()
   })
-  method(...)
+  method
 }
 
 # How rows are picked, from the arguments in a fitter's `frame`.
@@ -193,7 +193,7 @@ learn_linear <- function(design, data, settings, noise, standard = NULL) {
     } else {
       curve <- primal_curve(basis, data)
     }
-    learn_scales(curve, basis$sd, noise$given, size, freedom, saturated = basis_size(basis) >= freedom)
+    learn_scales(curve, basis$sd, noise$given, size, freedom, saturated = !is.null(products) || basis_size(basis) >= freedom)
   }
   basis <- learnt$basis %||% basis
   noise[c("sd", "error", "freedom")] <- list(learnt$noise_sd, learnt$noise_error, freedom)

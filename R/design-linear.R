@@ -165,7 +165,8 @@ identified_columns <- function(summary, names, intercept) {
   shares <- abs(inverse_root(lower)) * lengths
   first <- which(!(colSums(shares) < 1e14))[1]
   if (!is.na(first)) {
-    involved <- setdiff(which(shares[, first] > 1e-6 * max(shares[, first])), first)
+    parts <- shares[, first] / lengths * sqrt(rowSums(lower^2))
+    involved <- setdiff(which(parts > 1e-4 * max(parts)), first)
     abort(
       "Columns with a flat prior must not be collinear, but `", names[kept[first]],
       "` is a combination of ", if (length(involved) > 0) ticked(names[kept[involved]]) else "the intercept",

@@ -116,12 +116,13 @@ formula.woodbury_fit <- function(x, ...) full_formula(check_fit(x)$design, if (i
 #' @export
 terms.woodbury_fit <- function(x, ...) {
   design <- check_fit(x)$design
-  if (!inherits(x, "woodbury_gpr")) {
-    return(design$terms)
+  terms <- design$terms
+  if (inherits(x, "woodbury_gpr")) {
+    parts <- c(right_side(full_formula(design)), unname(do.call(c, kernel_expressions(x$model$settings$kernel))))
+    terms <- stats::terms(with_right_side(full_formula(design), join_sum(parts)))
   }
-  inputs <- unique(c(term_calls(design$terms)[-1], do.call(c, kernel_expressions(x$model$settings$kernel))))
-  labels <- c(design$linear$labels, vapply(inputs, function(input) deparse1(input, backtick = TRUE), ""))
-  stats::terms(stats::reformulate(c(labels, if (length(labels) == 0) "1"), design$terms[[2]], design$linear$intercept, design$env))
+  frozen <- lapply(term_calls(terms), function(call) design$variables[[label_of(call)]]$call %||% call)
+  structure(terms, predvars = as.call(c(quote(list), frozen)))
 }
 
 #' @rdname woodbury-extractors
@@ -155,15 +156,16 @@ model.frame.woodbury_fit <- function(formula, ...) {
 #' @examples
 #' hyperparameters(gpr(Volume ~ Girth + Height, trees))
 #' @export
-hyperparameters <- function(fit) {
-  check_fit(fit, "fit")
+hyperparameters <- function(fit) hyperparameter_limits(check_fit(fit, "fit"), 0.95)
+
+hyperparameter_limits <- function(fit, level) {
   noise <- list(
     term = "noise", parameter = "noise_sd", input = NA_character_, estimate = fit$noise$sd,
     error = fit$noise$error %||% NA, fixed = !noise_is_estimated(fit$noise)
   )
   own <- hyperparameter_table(fit)
   table <- if (is.null(own)) noise else Map(function(first, last) c(rep_len(first, length(own$estimate)), last), own[names(noise)], noise)
-  factor <- exp(stats::qnorm(0.975) * table$error)
+  factor <- exp(stats::qnorm((1 + level) / 2) * table$error)
   factor[table$fixed] <- NA
   factor[factor > 1e6] <- Inf
   list2DF(c(

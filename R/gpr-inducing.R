@@ -14,7 +14,7 @@ sample_rows <- function(rows, size) {
 }
 
 greedy_points <- function(covariance, data, most, enough = 0) {
-  inputs <- spread_subset(data[c("inputs", "response", "mean_columns")], max(5000, 4 * most))$inputs
+  inputs <- data$inputs[spread_rows(data, max(5000, 4 * most)), , drop = FALSE]
   choice <- core(core_choose_points, covariance, inputs, most, enough)
   list(points = inputs[choice$rows, , drop = FALSE], left = choice$left[length(choice$left)])
 }
@@ -93,7 +93,7 @@ learn_points <- function(space, data, start, points) {
   wall <- rep(Inf, length(points))
   found <- maximise_lbfgs(
     objective, c(start, numeric(length(points))), c(space$lower, -wall), c(space$upper, wall),
-    scale = c(rep(0.3, length(own)), rep(1, length(points))),
+    precondition = function(gradient) replace(gradient, own, gradient[own] / 10),
     tolerance = 1e-6 * length(data$response), most_steps = if (length(data$response) * nrow(points)^2 < 1e8) 1000 else 200
   )
   list(at = found$at[own], points = moved(found$at))

@@ -38,10 +38,6 @@ gp_data <- function(design, model, rows) {
   )
 }
 
-subset_data <- function(data, index) {
-  if (length(index) == length(data$response)) data else with_mean_identified(lapply(data, take_rows, index))
-}
-
 # A subset may lack a rare level, so it keeps only the mean's columns that its `rows` identify.
 with_mean_identified <- function(data, rows = TRUE) {
   if (ncol(data$mean_columns) > 1) {

@@ -2,13 +2,13 @@
 # pass is nearly free, and then the best few on growing ones.
 
 # Rows spread evenly over the response's ranks, so that the choice does not depend on row order.
-spread_subset <- function(data, size) {
-  count <- length(data$response)
-  if (size >= count) {
-    return(data)
-  }
+spread_rows <- function(data, size) {
   keys <- c(list(data$response), lapply(seq_len(min(ncol(data$inputs), 5)), function(j) data$inputs[, j]))
-  subset_data(data, do.call(order, keys)[evenly_spaced(count, size)])
+  do.call(order, keys)[evenly_spaced(length(data$response), size)]
+}
+
+spread_subset <- function(data, size) {
+  if (size >= length(data$response)) data else with_mean_identified(lapply(data, take_rows, spread_rows(data, size)))
 }
 
 pilot_size <- function(space, count) {
@@ -83,12 +83,16 @@ finer_start <- function(space, data, best) {
   several <- length(start_recipes(space$covariance, space$scales, count)) > 4
   terms <- length(space$covariance$products)
   short <- start_from(space, if (several) c(1, spacing^(1 / max(terms - 1, 1)), 0.5, 0.1) else c(spacing, 1, 1, 0.1))
-  is_period <- c(space$covariance$parameters$parameter[space$covariance$free] == "period", FALSE[space$noise_free])
-  short[is_period] <- best[is_period]
+  short <- with_periods_of(space, short, best)
   sets <- conditioning_sets(space, data, short, 15, 1500, scrambled_order(data))
   objective <- vecchia_objective(space, data, sets)
   found <- lapply(list(best, short), function(start) maximise_newton(objective, start, space$lower, space$upper, 0.5, 20))
   if (found[[2]]$value > found[[1]]$value + 5) found[[2]]$at
+}
+
+with_periods_of <- function(space, start, known) {
+  periods <- which(space$covariance$parameters$parameter[space$covariance$free] == "period")
+  replace(start, periods, known[periods])
 }
 
 # Nearly as good as the maximin order, and free. Counts from 0.
@@ -101,16 +105,51 @@ conditioning_sets <- function(space, data, at, neighbours, terms, order = intege
   core(core_condition_in_order, decode(space, at)$covariance, data$inputs, neighbours, terms, order)
 }
 
+# Up to this many rows, passes are cheap enough to follow several maxima.
+cheap_size <- 1200
+
+# An input that a subset found useless has a length scale so long that the gradient is flat there.
+# A fresh start gives such inputs a second hearing on more rows. NULL if there are none.
+second_hearing <- function(space, at) {
+  free <- space$covariance$free
+  spatial <- which(space$scales$spatial[free])
+  if (any(at[spatial] > log(20 * space$scales$typical[free][spatial]))) {
+    with_periods_of(space, start_from(space, start_recipes(space$covariance, space$scales, Inf)[[1]]), at)
+  }
+}
+
+# Maxima that disagree on which inputs matter are different models, and the evidence can favour the
+# one that predicts worse when neither is true (Bachoc 2013). So leave-one-out decides between them.
+best_predicting <- function(space, data, found) {
+  found <- Filter(function(maximum) maximum$value > found[[1]]$value - 20, found)
+  if (length(found) == 1) {
+    return(found)
+  }
+  density_at <- objective_for(space, data, function(covariance, data) {
+    lower <- core(core_exact_factor, covariance, data, NULL)
+    posterior <- c(core(core_solve_gls, lower, data$mean_columns, data$response), list(lower = lower))
+    precisions <- pmax(core(core_leave_one_out_precisions, posterior), 1e-10 / diag(lower)^2)
+    list(value = sum(log(precisions) - posterior$weights^2 / precisions) / 2)
+  })
+  densities <- vapply(found, function(maximum) density_at(maximum$at)$value, 0)
+  found[if (max(densities) > densities[1] + 2) which.max(densities) else 1]
+}
+
 search_exact <- function(space, data, shape) {
   count <- length(data$response)
   found <- pilot_search(space, data)
   finer <- finer_start(space, data, found[[1]]$at)
   pilot <- pilot_size(space, count)
   sizes <- round(count / 2^(8:0))
-  for (size in sizes[sizes > 1.3 * pilot & (sizes < count | count <= 1200)]) {
-    starts <- contenders(found, if (size <= 1200) 3 else 1)
+  sizes <- sizes[sizes > 1.3 * pilot & (sizes < count | count <= cheap_size)]
+  for (size in sizes) {
+    starts <- contenders(found, if (size <= cheap_size) 3 else 1)
+    rival <- if (size == max(0, sizes[sizes <= cheap_size])) second_hearing(space, starts[[1]])
+    if (!is.null(rival)) starts <- c(starts, list(rival))
     if (size == count && length(starts) == 1) break
-    found <- climb_from(exact_objective(space, spread_subset(data, size)), space, starts, 0.2)
+    subset <- spread_subset(data, size)
+    found <- climb_from(exact_objective(space, subset), space, starts, 0.2)
+    if (!is.null(rival)) found <- best_predicting(space, subset, found)
   }
   start <- found[[1]]$at
   if (!is.null(finer)) {

@@ -6,7 +6,8 @@
 #' \eqn{m(x) + k_x^\top C^{-1} r}{m(x) + k_x' C^-1 r} and the epistemic variance is
 #' \eqn{k(x, x) - k_x^\top C^{-1} k_x}{k(x, x) - k_x' C^-1 k_x}, plus the uncertainty in \eqn{m}.
 #' Hyperparameters maximise the restricted likelihood, from several starts that come from the data,
-#' so nothing needs scaling.
+#' so nothing needs scaling. If an exact fit finds rival maxima that disagree on which inputs
+#' matter, it takes the one with the clearly better leave-one-out score.
 #'
 #' @section The formula:
 #' Without kernel terms, all the inputs go into `kernel` and the mean is constant. With them, `+`
@@ -57,7 +58,7 @@ gpr.formula <- function(formula, data = NULL, kernel = k_matern(), noise_sd = NU
 gpr.default <- function(x, y, intercept = TRUE, ...) {
   if (missing(y)) abort("`y` must be given, unless the first argument is a formula.")
   check_input_count(NCOL(x))
-  frame <- formula_arguments(gpr.formula, "gpr", ...)
+  frame <- formula_arguments(gpr.formula, "gpr")(...)
   fit_gpr(matrix_form(x, y, intercept, gather = FALSE), frame, parent.frame(), match.call())
 }
 
@@ -162,8 +163,9 @@ with_hyperparameters <- function(fit, space, found) {
   fit$noise$determined <- found$determined
   periods <- which(covariance$free & covariance$parameters$parameter == "period")
   trouble <- c(
-    if (fit$model$trend$nothing_left) "The mean fits the response exactly, so the noise SD is on its lower bound.",
-    if (space$noise_free && on_floor) {
+    if (space$noise_free && fit$model$trend$nothing_left) {
+      "The mean fits the response exactly, so the noise SD is on its lower bound."
+    } else if (space$noise_free && on_floor) {
       paste0("The noise SD ended on its lower bound, ", signif(fit$noise$sd, 3), ": the data look free of noise.")
     } else {
       bound_note("The noise SD", sqrt(state$own), space$noise_range)

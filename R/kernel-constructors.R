@@ -19,7 +19,7 @@
 #' * `k_constant()`: 1.
 #'
 #' Two different levels of a factor differ by 1, and the factor has one length scale. In a product
-#' only one `sd` can be learnt, so the others that are left `NULL` are 1.
+#' only one `sd` can be learnt: the first that is not given. Any others left `NULL` are 1.
 #'
 #' @param ... Columns, as names or expressions such as `log(x)` or [lonlat()]. None means all
 #'   inputs.

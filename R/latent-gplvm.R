@@ -3,14 +3,15 @@
 #' A nonlinear map of data in a few dimensions. Each column of the centred data is a Gaussian
 #' process of the unknown positions \eqn{X}, \eqn{N(0, K(X) + s^2 I)}. The fit maximises that
 #' likelihood, times a \eqn{N(0, I)} prior on each position, over the positions and the
-#' hyperparameters, starting from [dual_ppca()]. Cells may be missing.
+#' hyperparameters, starting from [dual_ppca()]. Early on, the rows that fit worst are placed afresh,
+#' so that they can jump to another cluster. Cells may be missing.
 #'
 #' Shrinking the positions and a length scale together would raise the objective without limit, so a
 #' length scale is 1 (and a period \eqn{2\pi}{2 pi}) unless it is given; the positions are the ones
 #' that the kernel measures distance in. A kernel may name them as `dim1`, `dim2` and so on.
 #'
 #' The positions creep for thousands of steps after the map has settled, so the search ends when ten
-#' steps gain less than 0.001 in log likelihood for each cell. If it finds less structure than a
+#' steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows). If it finds less structure than a
 #' linear model does, it starts again with the noise held low at first.
 #'
 #' @inheritParams ppca
@@ -111,14 +112,15 @@ gplvm_problem <- function(data, ndim, settings) {
   covariance <- compile_kernel(kernel, layout, positions)
   table <- covariance$parameters
   scales <- table$held[table$parameter == "lengthscale" & !is.na(table$held)]
-  if (length(scales) > 0) positions <- positions * stats::median(scales)
+  unit <- if (length(scales) > 0) stats::median(scales) else 1
+  smoother <- compile_kernel(k_rbf(inputs = names, sd = 1, lengthscale = 0.7 * unit), layout, positions)
   typical <- sds_for(covariance, rep(size, length(covariance$products)))
-  range <- search_range(table, typical, 1e-3 * typical, 1e3 * typical)
+  range <- search_range(table, typical * ifelse(table$parameter == "sd", 2.2, 1), 1e-3 * typical, 1e3 * typical)
   covariance$values <- range$start
-  noise <- search_range(settings$noise, 0.3 * size, 1e-4 * size, 2 * size)
+  noise <- search_range(settings$noise, 0.1 * size, 1e-4 * size, 2 * size)
   free <- c(covariance$free, is.na(settings$noise$held))
   list(
-    values = data$values, cells = sum(data$cells), positions = positions, covariance = covariance, kernel = kernel, noise = noise,
+    values = data$values, cells = sum(data$cells), positions = unit * positions, unit = unit, smoother = smoother, covariance = covariance, kernel = kernel, noise = noise,
     free = free, start = log(c(range$start, noise$start))[free], lower = log(c(range$lower, noise$lower))[free],
     upper = log(c(range$upper, noise$upper))[free], prior_precision = settings$prior_precision,
     linear_noise = sqrt(found$leftover / length(filled)), size = size
@@ -137,21 +139,18 @@ learn_gplvm <- function(data, ndim, settings) {
     is.na(settings$noise$held) && sqrt(found$state$noise_variance) > max(1.3 * problem$linear_noise, 0.3 * problem$size)
   }
   if (collapsed(found)) {
-    again <- search_gplvm(problem, held_noise = 0.03 * problem$size)
+    again <- search_gplvm(problem, spread = 1.5, held_noise = 0.03 * problem$size)
     if (again$value > found$value) found <- again
   }
   state <- found$state
-  score <- core(core_gplvm_score, state$covariance, state, TRUE)
   noise_sd <- sqrt(state$noise_variance)
   if (method$name == "inducing") method$points <- nrow(state$points)
-  model <- list(
-    kernel = problem$kernel, covariance = state$covariance, method = method, positions = state$positions, log_evidence = score$value,
-    points = state$points %||% state$positions, weights = score$weights, reduction = score$reduction,
-    prior_precision = settings$prior_precision, other_parameters = length(state$positions) - ndim * (ndim - 1) / 2,
+  model <- c(map_of(problem, state), list(
+    kernel = problem$kernel, method = method, other_parameters = length(state$positions) - ndim * (ndim - 1) / 2,
     passes = found$passes, trouble = c(
       bound_note("The noise SD", noise_sd, problem$noise), if (!found$converged) "The search for the positions stopped before it converged.",
       if (is.na(settings$noise$held) && noise_sd > 0.95 * problem$size) "The fit takes nearly all of the data for noise."
     )
-  )
+  ))
   list(model = model, noise_sd = noise_sd, given = settings$noise)
 }

@@ -1,7 +1,7 @@
 # What the latent variable models answer to their shared methods, in standardised units.
 
 # The `positions` and flattened `covariances` of rows with gaps. If `training`, `values` are the
-# training rows, whose positions were fitted.
+# training rows, whose positions were fitted. A model whose posterior has several `modes` adds them.
 place <- function(fit, values, training) UseMethod("place")
 
 # The `mean` of the noise-free row at each position and, if `covariances` are given (empty for
@@ -23,14 +23,17 @@ place.woodbury_dual_ppca <- function(fit, values, training) {
 
 #' @export
 place.woodbury_gplvm <- function(fit, values, training) {
-  map <- c(fit$model, noise_variance = fit$noise$sd^2)
-  placed <- core(core_gplvm_place, map$covariance, map, values, if (!training) map_to_data(fit, map$positions)$mean)
+  map <- fit$model
+  modes <- core(core_gplvm_place, map$covariance, map, values, if (!training) map_to_data(fit, map$positions)$mean)
+  placed <- c(highest_modes(modes), list(modes = modes))
   # A row with nothing observed could be anywhere on the map.
   empty <- !training & rowSums(!is.na(values)) == 0
   placed$positions[empty, ] <- rep(colMeans(map$positions), each = sum(empty))
   placed$covariances[empty, ] <- rep(stats::cov(map$positions), each = sum(empty))
   placed
 }
+
+highest_modes <- function(modes) lapply(modes[c("positions", "covariances")], take_rows, !duplicated(modes$row))
 
 #' @export
 map_to_data.woodbury_fit <- function(fit, positions, covariances = NULL) {

@@ -4,7 +4,8 @@
 #' M^{-1})}{N(M^-1 W'y, s^2 M^-1)}, with \eqn{M = W^\top W + s^2 I}{M = W'W + s^2 I} over its observed
 #' cells. In [dual_ppca()] and [gplvm()] a new row is placed where its predictive density is highest,
 #' with standard errors from the Fisher information there. The GP-LVM searches from five training
-#' rows that match the new one, and its standard errors describe the best mode only.
+#' rows that match the new one. Its positions and reconstructions are at the best mode, while
+#' imputed cells average over all the modes found.
 #'
 #' @param object A fit from [ppca()], [dual_ppca()] or [gplvm()].
 #' @param newdata A matrix or a data frame, matched by column name. `NULL` means the training rows.
@@ -47,6 +48,8 @@ predict.woodbury_ppca <- function(object, newdata = NULL, type = c("positions", 
   result <- if (type == "positions") {
     ndim <- latent_ndim(object)
     list(mean = placed$positions, variance = placed$covariances[, seq(1, ndim^2, ndim + 1), drop = FALSE], names = dimension_names(ndim))
+  } else if (type == "imputed" && length(placed$modes$row) > rows$count) {
+    average_over_modes(object, placed$modes, se.fit)
   } else {
     in_data_space(object, placed$positions, if (se.fit) placed$covariances)
   }
@@ -78,6 +81,15 @@ in_data_space <- function(fit, positions, covariances) {
     mean = scale_columns(at$mean, standard$scale) + rep(standard$centre, each = nrow(positions)),
     variance = if (!is.null(covariances)) scale_columns(at$variance, standard$scale^2), names = latent_names(fit$design)
   )
+}
+
+# The moments of a mixture: an incomplete row often fits in several places.
+average_over_modes <- function(fit, modes, with_variance) {
+  at <- in_data_space(fit, modes$positions, if (with_variance) modes$covariances)
+  mean <- rowsum(modes$share * at$mean, modes$row)
+  if (with_variance) at$variance <- rowsum(modes$share * (at$variance + (at$mean - mean[modes$row, , drop = FALSE])^2), modes$row)
+  at$mean <- mean
+  at
 }
 
 at_latent <- function(fit, latent, with_variance) {

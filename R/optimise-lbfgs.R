@@ -1,10 +1,10 @@
 # Limited-memory BFGS, for objectives with thousands of parameters. Unlike optim(), it steps back
 # from a non-finite value, and judges convergence by gain in log likelihood, which has no units.
 
-# The two-loop recursion (Nocedal 1980), from a diagonal first guess at the inverse curvature.
-lbfgs_direction <- function(gradient, pairs, diagonal) {
+# The two-loop recursion (Nocedal 1980), from `precondition`, a first guess at the inverse curvature.
+lbfgs_direction <- function(gradient, pairs, precondition) {
   if (length(pairs) == 0) {
-    direction <- diagonal * gradient
+    direction <- precondition(gradient)
     return(direction / max(sqrt(sum(direction * gradient)), 1e-300) * 0.5)
   }
   shares <- numeric(length(pairs))
@@ -13,7 +13,7 @@ lbfgs_direction <- function(gradient, pairs, diagonal) {
     gradient <- gradient - shares[k] * pairs[[k]]$change
   }
   last <- pairs[[length(pairs)]]
-  direction <- diagonal * gradient * (last$product / sum(diagonal * last$change^2))
+  direction <- precondition(gradient) * (last$product / sum(precondition(last$change) * last$change))
   for (k in seq_along(pairs)) {
     back <- sum(pairs[[k]]$change * direction) / pairs[[k]]$product
     direction <- direction + (shares[k] - back) * pairs[[k]]$step
@@ -37,8 +37,8 @@ line_search <- function(objective, at, score, direction, lower, upper) {
   NULL
 }
 
-# Stops when ten steps together gain less than `tolerance`. `scale` is each parameter's step size.
-maximise_lbfgs <- function(objective, start, lower = -Inf, upper = Inf, scale = 1, tolerance, most_steps) {
+# Stops when ten steps together gain less than `tolerance`.
+maximise_lbfgs <- function(objective, start, lower, upper, precondition, tolerance, most_steps) {
   score <- c(objective(start), list(at = start))
   pairs <- list()
   values <- score$value
@@ -47,7 +47,7 @@ maximise_lbfgs <- function(objective, start, lower = -Inf, upper = Inf, scale = 
     progress_step(0.01)
     at <- score$at
     free <- !(at <= lower & score$gradient < 0 | at >= upper & score$gradient > 0)
-    direction <- free * lbfgs_direction(free * score$gradient, pairs, scale^2)
+    direction <- free * lbfgs_direction(free * score$gradient, pairs, precondition)
     trial <- line_search(objective, at, score, direction, lower, upper)
     if (is.null(trial)) {
       converged <- length(pairs) == 0

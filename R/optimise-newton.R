@@ -70,7 +70,9 @@ maximise_newton <- function(objective, start, lower, upper, tolerance, most_pass
   promised <- Inf
   while (is_usable(score)) {
     progress_step()
-    curvature <- secant_curvature(score$information, pairs)
+    # Where a parameter barely matters its information vanishes faster than its gradient, and a bare
+    # Newton step would be spent on that parameter alone.
+    curvature <- secant_curvature(score$information + diag(0.2 * abs(score$gradient), length(at)), pairs)
     step_within <- function(radius) bounded_step(score$gradient, curvature, radius, lower - at, upper - at)
     step <- step_within(radius)
     gain <- model_gain(step, score$gradient, curvature)
@@ -83,7 +85,12 @@ maximise_newton <- function(objective, start, lower, upper, tolerance, most_pass
     ratio <- if (is_usable(trial)) (trial$value - score$value) / gain else -Inf
     size <- sqrt(sum(step^2))
     radius <- if (ratio < 0.25) size / 3 else if (ratio > 0.7) min(max(radius, 2 * size), 6) else radius
-    if (ratio > -2) pairs <- c(utils::tail(pairs, 2), list(list(step = step, change = score$gradient - trial$gradient)))
+    # Over a long step the curvature changes too much for a secant to help.
+    if (size > 0.7) {
+      pairs <- list()
+    } else if (ratio > -2) {
+      pairs <- c(pairs[length(pairs)], list(list(step = step, change = score$gradient - trial$gradient)))
+    }
     if (ratio > 0) {
       at <- at + step
       score <- trial

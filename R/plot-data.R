@@ -55,6 +55,21 @@ curve_length <- function(space) min(max(200, 2 * NROW(space$inputs[[1]])), 1500)
 
 training_response <- function(fit) active_rows(fit$rows %||% fit$design$sample)$values[[fit$design$response]]
 
+# Some training `rows` and their `residuals`.
+partial_sample <- function(fit, space) {
+  shown <- evenly_spaced(NROW(space$inputs[[1]]), 2000)
+  rows <- lapply(space$inputs, take_rows, shown)
+  list(rows = rows, residuals = training_response(fit)[shown] - stats::predict(fit, rows))
+}
+
+# The `bands` along one input, and the sample's partial residuals as `points`.
+input_panel <- function(name, fit, space, level, sample) {
+  list(
+    bands = bands_over(fit, space, stats::setNames(list(axis_values(space, name, 200)), name), level),
+    points = list(x = sample$rows[[name]], y = stats::predict(fit, grid_over(space, sample$rows[name])$data) + sample$residuals)
+  )
+}
+
 # Which grid points are further from every training point than a tenth of the plot's side, or than
 # the data's own spacing if that is more.
 far_from_data <- function(grid, points) {

@@ -105,16 +105,8 @@ plot_curve <- function(fit, space, level, ...) {
 
 plot_each_input <- function(fit, space, level, ...) {
   names <- intersect(names(space$inputs), c(space$numeric, space$discrete))
-  shown <- evenly_spaced(NROW(space$inputs[[1]]), 2000)
-  rows <- lapply(space$inputs, take_rows, shown)
-  residuals <- training_response(fit)[shown] - stats::predict(fit, rows)
-  panels <- lapply(stats::setNames(nm = names), function(name) {
-    own <- stats::setNames(list(rows[[name]]), name)
-    list(
-      bands = bands_over(fit, space, stats::setNames(list(axis_values(space, name, 150)), name), level),
-      points = list(x = own[[1]], y = stats::predict(fit, grid_over(space, own)$data) + residuals)
-    )
-  })
+  if (length(names) == 0) abort("This fit has no single column to plot against.")
+  panels <- lapply(stats::setNames(nm = names), input_panel, fit = fit, space = space, level = level, sample = partial_sample(fit, space))
   # One scale for all, so that the panels show which inputs matter.
   heights <- range(unlist(lapply(panels, function(panel) c(panel$points$y, panel$bands$lwr, panel$bands$upr))), finite = TRUE)
   local_panels(length(names))

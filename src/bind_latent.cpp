@@ -28,6 +28,22 @@ List placement_to_r(const Placement& placement) {
                       Named("covariances") = to_r(placement.covariances));
 }
 
+List modes_to_r(const std::vector<Mode>& modes, Index size) {
+  Placement placement{Matrix(length(modes), size), Matrix(length(modes), size * size)};
+  Vector rows(length(modes));
+  Vector shares(length(modes));
+  for (Index k = 0; k < length(modes); ++k) {
+    placement.positions.row(k) = modes[k].position;
+    placement.covariances.row(k) = ConstVectorMap(modes[k].covariance.data(), size * size);
+    rows[k] = static_cast<double>(modes[k].row + 1);
+    shares[k] = modes[k].share;
+  }
+  List result = placement_to_r(placement);
+  result["row"] = to_r(rows);
+  result["share"] = to_r(shares);
+  return result;
+}
+
 }  // namespace
 
 // [[Rcpp::export(rng = false)]]
@@ -106,5 +122,5 @@ Rcpp::List core_gplvm_place(const Rcpp::IntegerVector& settings, SEXP kernel, SE
   if (search) starts = choose_starts(rows, as_matrix(fitted), positions);
   const PlacementRule rule{as_number(field(map, "noise_variance")),
                            as_number(field(map, "prior_precision")), search ? 60 : 0};
-  return placement_to_r(place_rows(as_map(covariance, map), rule, rows, positions, starts));
+  return modes_to_r(place_rows(as_map(covariance, map), rule, rows, positions, starts), positions.cols());
 }

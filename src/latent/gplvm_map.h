@@ -2,7 +2,6 @@
 #pragma once
 
 #include "kernel/kernel.h"
-#include "latent/ppca.h"
 
 namespace woodbury {
 
@@ -44,9 +43,19 @@ struct PlacementRule {
   int most_steps;
 };
 
-// Climbs each row's posterior density from its starts and keeps the best. Column i of `starts`
-// lists rows of `positions`, padded with -1. `data` are centred, with NaN for a missing cell.
-Placement place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
+// A local maximum of a row's posterior density.
+struct Mode {
+  Index row;
+  Vector position;
+  Matrix covariance;
+  // Its share of the row's posterior mass, by Laplace's approximation.
+  double share;
+};
+
+// Climbs each row's posterior density from its starts, and returns the distinct modes, by row and
+// highest first. Column i of `starts` lists rows of `positions`, padded with -1. `data` are centred,
+// with NaN for a missing cell.
+std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
                      const ConstView& positions, const RowMatrix& starts);
 
 // For each row of `data`, a few training rows whose `fitted` values match its observed cells best

@@ -83,35 +83,55 @@ void climb(const LatentMap& map, const PlacementRule& rule, const ConstView& dat
   }
 }
 
+// Adds the modes that one row's searches found. Two within a standard error are one.
+void add_modes(std::vector<Search> searches, std::vector<Mode>& modes) {
+  // Searches that end at one mode must not be told apart by rounding.
+  const auto level = [](const Search& search) { return std::round(search.cost * 1e4); };
+  std::stable_sort(searches.begin(), searches.end(), [&](const Search& a, const Search& b) { return level(a) < level(b); });
+  require(!searches.empty() && std::isfinite(searches[0].cost), "each row must have a finite density on the map");
+  const Index first = length(modes);
+  double total = 0;
+  for (const Search& search : searches) {
+    Matrix root = search.covariance;
+    if (!std::isfinite(search.cost) || (!cholesky(root) && total > 0)) continue;
+    const auto is_same = [&](const Mode& mode) {
+      Vector gap = mode.position - search.position;
+      solve_forward(root, gap);
+      return gap.squaredNorm() < 1;
+    };
+    if (std::any_of(modes.begin() + first, modes.end(), is_same)) continue;
+    modes.push_back({search.row, search.position, search.covariance,
+                     std::exp(searches[0].cost - search.cost + log_determinant(root) / 2)});
+    total += modes.back().share;
+  }
+  for (Index k = first; k < length(modes); ++k) modes[k].share /= total;
+}
+
 }  // namespace
 
-Placement place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
+std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
                      const ConstView& positions, const RowMatrix& starts) {
   require(data.cols() == map.columns() && starts.cols() == data.rows() &&
               (starts.size() == 0 || starts.maxCoeff() < positions.rows()),
           "the data and the starts must match the map");
-  const Index size = positions.cols();
-  constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
-  Placement placement{Matrix::Constant(data.rows(), size, kMissing),
-                      Matrix::Constant(data.rows(), size * size, kMissing)};
+  std::vector<std::vector<Mode>> by_block(block_count(data.rows(), kRowsInTask));
   parallel_blocks(data.rows(), kRowsInTask, [&](Index top, Index count) {
     std::vector<Search> searches;
+    std::vector<Index> ends{0};
     for (Index row = top; row < top + count; ++row) {
       for (Index k = 0; k < starts.rows() && starts(k, row) >= 0; ++k) {
-        searches.push_back({row, positions.row(starts(k, row)), Vector::Zero(size), {}});
+        searches.push_back({row, positions.row(starts(k, row)), Vector::Zero(positions.cols()), {}});
       }
+      ends.push_back(length(searches));
     }
     climb(map, rule, data, searches);
-    Vector best = Vector::Constant(count, std::numeric_limits<double>::infinity());
-    for (const Search& search : searches) {
-      // Searches that end at one mode must not be told apart by rounding.
-      if (!(search.cost < best[search.row - top] - 1e-5)) continue;
-      best[search.row - top] = search.cost;
-      placement.positions.row(search.row) = search.position;
-      placement.covariances.row(search.row) = ConstVectorMap(search.covariance.data(), size * size);
+    for (Index i = 0; i < count; ++i) {
+      add_modes({searches.begin() + ends[i], searches.begin() + ends[i + 1]}, by_block[top / kRowsInTask]);
     }
   });
-  return placement;
+  std::vector<Mode> modes;
+  for (const std::vector<Mode>& block : by_block) modes.insert(modes.end(), block.begin(), block.end());
+  return modes;
 }
 
 RowMatrix choose_starts(const ConstView& data, const ConstView& fitted,

@@ -1,0 +1,114 @@
+#' Use fits with other packages
+#'
+#' None of these packages is needed to install woodbury; each method appears when its package is
+#' loaded.
+#'
+#' * **broom** or **generics**: `tidy()` gives the coefficients of a [blr()] fit, the
+#'   hyperparameters of a [gpr()] fit, or the loadings of a latent variable model. `glance()` gives
+#'   one row for the fit. `augment()` adds `.fitted` and `.resid`, or the positions as `.dim1` and so
+#'   on.
+#' * **ggplot2**: `autoplot()`, and `geom_smooth(method = gpr)` or `method = blr`, whose band is the
+#'   function's.
+#' * **emmeans**: `emmeans()` for [blr()].
+#' * **posterior**: `as_draws()` and its variants give independent draws of the coefficients or,
+#'   for [gpr()] or with `newdata`, of the function's values `f[1]`, `f[2]` and so on.
+#' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in closed
+#'   form, for `loo_compare()`.
+#' * **parsnip**: `linear_reg(engine = "woodbury")` fits [blr()], with numeric, `"conf_int"` and
+#'   `"pred_int"` predictions. Give `prior` and `noise_sd` to `set_engine()`.
+#'
+#' @param x,object A fit.
+#' @param conf.int,se_fit Logical: add limits, or standard errors?
+#' @param conf.level A number: the intervals' probability.
+#' @param effects A string, `"coefficients"` or `"hyperparameters"`, or `NULL` for the default.
+#' @param data A data frame: the training data, to keep all its columns.
+#' @param newdata A data frame of new rows.
+#' @param interval A string: `"none"`, `"confidence"` or `"prediction"`.
+#' @param colour A vector with a value for each row, for a latent variable model's map.
+#' @param ndraws An integer: the number of draws.
+#' @param seed `NULL`, or an integer seed for these draws alone.
+#' @param ... Passed on by the other packages' generics, and not used.
+#' @return A tibble (a data frame if tibble is not installed), a ggplot, a `draws_matrix` or a `loo`
+#'   object.
+#' @references Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation using
+#'   leave-one-out cross-validation and WAIC. *Statistics and Computing*, 27, 1413--1432.
+#' @examplesIf requireNamespace("generics", quietly = TRUE)
+#' fit <- blr(mpg ~ wt + hp, mtcars)
+#' generics::tidy(fit, conf.int = TRUE)
+#' generics::glance(fit)
+#' generics::augment(fit, interval = "prediction")
+#' @name woodbury-ecosystem
+NULL
+
+as_tidy <- function(frame) {
+  rownames(frame) <- NULL
+  if (requireNamespace("tibble", quietly = TRUE)) tibble::as_tibble(frame) else frame
+}
+
+#' @rdname woodbury-ecosystem
+#' @exportS3Method generics::tidy
+tidy.woodbury_fit <- function(x, conf.int = FALSE, conf.level = 0.95, effects = NULL, ...) {
+  check_fit(x, "x")
+  default <- if (inherits(x, "woodbury_gpr")) "hyperparameters" else "coefficients"
+  if (check_choice(effects %||% default, c("coefficients", "hyperparameters"), "effects") == "hyperparameters") {
+    table <- hyperparameter_limits(x, check_level(conf.level, "conf.level"))
+  } else if (is_regression(x)) {
+    table <- coefficient_table(x, check_level(conf.level, "conf.level"))
+    table <- data.frame(term = as.character(rownames(table)), table)
+  } else {
+    loadings <- stats::coef(x)
+    return(as_tidy(data.frame(column = rownames(loadings), dimension = c(col(loadings)), value = c(loadings))))
+  }
+  if (!check_flag(conf.int, "conf.int")) table[c("lwr", "upr")] <- NULL
+  renamed <- c(sd = "std.error", lwr = "conf.low", upr = "conf.high")[names(table)]
+  as_tidy(stats::setNames(table, ifelse(is.na(renamed), names(table), renamed)))
+}
+
+#' @rdname woodbury-ecosystem
+#' @exportS3Method generics::glance
+glance.woodbury_fit <- function(x, ...) {
+  evidence <- stats::logLik(x)
+  as_tidy(data.frame(
+    sigma = stats::sigma(x), df = attr(evidence, "df"), logLik = c(evidence), AIC = stats::AIC(evidence),
+    BIC = stats::BIC(evidence), nobs = stats::nobs(x)
+  ))
+}
+
+#' @rdname woodbury-ecosystem
+#' @exportS3Method generics::augment
+augment.woodbury_fit <- function(x, data = NULL, newdata = NULL, se_fit = FALSE,
+                                 interval = c("none", "confidence", "prediction"), conf.level = 0.95, ...) {
+  check_fit(x, "x")
+  frame <- as.data.frame(newdata %||% data %||% if (is_regression(x)) stats::model.frame(x) else latent_matrix(x$design, training_rows(x, "`augment()`")))
+  added <- if (is_regression(x)) {
+    augment_regression(x, newdata, se_fit, interval, conf.level)
+  } else {
+    positions <- stats::predict(x, newdata)
+    stats::setNames(as.data.frame(positions), paste0(".", colnames(positions)))
+  }
+  if (is.null(newdata)) {
+    # Line both up with the rows that were fitted, unless na.exclude() asked for all of them.
+    padded <- inherits(x$rows$omitted, "exclude")
+    if (padded && nrow(frame) != nrow(added)) added <- added[-x$rows$omitted, , drop = FALSE]
+    if (nrow(frame) != nrow(added) && nrow(frame) == x$rows$given) frame <- frame[row_index(x$rows), , drop = FALSE]
+    check_rule(nrow(frame) == nrow(added), data, "data", "the data that were fitted")
+  }
+  if (is.character(attr(frame, "row.names"))) frame <- cbind(.rownames = rownames(frame), frame)
+  frame[names(added)] <- added
+  attr(frame, "terms") <- NULL
+  as_tidy(frame)
+}
+
+augment_regression <- function(fit, newdata, se_fit, interval, level) {
+  interval <- check_choice(interval, c("none", "confidence", "prediction"), "interval")
+  at <- stats::predict(fit, newdata, se.fit = TRUE, interval = interval, level = level)
+  added <- stats::setNames(as.data.frame(unname(cbind(at$fit))), c(".fitted", ".lower", ".upper")[seq_len(NCOL(at$fit))])
+  if (check_flag(se_fit, "se_fit")) added$.se.fit <- unname(at$se.fit)
+  response <- fit$design$response
+  if (is.null(newdata)) {
+    added$.resid <- unname(stats::residuals(fit))
+  } else if (all(sources_of(fit$design, response) %in% names(newdata))) {
+    added$.resid <- c(replay_design(fit$design, newdata, response)$values[[response]]) - added$.fitted
+  }
+  added
+}

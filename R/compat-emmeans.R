@@ -1,0 +1,26 @@
+# emmeans for blr(). It calls these with its own argument names.
+
+#' @exportS3Method emmeans::recover_data
+recover_data.woodbury_blr <- function(object, data = NULL, ...) {
+  inputs <- training_inputs(check_fit(object))
+  if (is.null(data)) {
+    training_rows(object, "`emmeans()` without `data`")
+    data <- structure(inputs, class = "data.frame", row.names = .set_row_names(object$model$count))
+    data$`(weights)` <- active_rows(object$rows)$weights
+  }
+  call <- object$call
+  call$formula <- stats::formula(object)
+  structure(data, call = call, terms = stats::delete.response(stats::terms(object)), predictors = names(inputs), responses = character())
+}
+
+#' @exportS3Method emmeans::emm_basis
+emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
+  design <- object$design
+  columns <- core(core_to_matrix, linear_columns(design, replay_design(design, grid)))
+  estimates <- stats::coef(object)
+  known <- !is.na(estimates)
+  list(
+    X = cbind(if (design$linear$intercept) 1, columns)[, known, drop = FALSE], bhat = unname(estimates[known]), nbasis = matrix(NA),
+    V = stats::vcov(object)[known, known, drop = FALSE], dffun = function(k, dfargs) dfargs$df, dfargs = list(df = interval_freedom(object)), misc = list()
+  )
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(woodbury)
+
+test_check("woodbury")

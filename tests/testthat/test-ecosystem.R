@@ -1,0 +1,79 @@
+data <- example_data()
+flat <- blr(y ~ a + g, data, prior = prior_flat())
+classical <- lm(y ~ a + g, data)
+curved <- gpr(y ~ a + b, data)
+
+test_that("tidy(), glance() and augment() agree with broom on lm()", {
+  skip_if_not_installed("broom")
+  ours <- broom::tidy(flat, conf.int = TRUE)
+  expect_equal(ours, broom::tidy(classical, conf.int = TRUE)[names(ours)])
+  expect_equal(broom::glance(flat)[c("sigma", "nobs")], broom::glance(classical)[c("sigma", "nobs")])
+  ours <- broom::augment(flat, newdata = data, se_fit = TRUE, interval = "prediction")
+  expect_equal(ours, broom::augment(classical, newdata = data, se_fit = TRUE, interval = "prediction")[names(ours)], ignore_attr = TRUE)
+  expect_close(broom::tidy(curved)$estimate, hyperparameters(curved)$estimate)
+  expect_close(broom::augment(ppca(iris[1:4]), iris)[c(".dim1", ".dim2")], predict(ppca(iris[1:4])))
+  expect_close(broom::tidy(ppca(iris[1:4]))$value, coef(ppca(iris[1:4])))
+  for (action in c(na.omit, na.exclude)) {
+    fit <- blr(Ozone ~ Wind, airquality, na.action = action)
+    for (frame in list(broom::augment(fit), broom::augment(fit, airquality))) expect_close(frame$.fitted + frame$.resid, frame$Ozone)
+  }
+})
+
+test_that("ggplot2 draws the package's own bands", {
+  skip_if_not_installed("ggplot2")
+  plot <- ggplot2::ggplot(data, ggplot2::aes(a, y)) + ggplot2::geom_smooth(method = gpr, formula = y ~ x)
+  band <- ggplot2::layer_data(plot)
+  fit <- gpr(y ~ a, data)
+  expect_close(band[c("y", "ymin", "ymax")], predict(fit, list(a = band$x), interval = "credible"), 1e-6)
+  band <- ggplot2::layer_data(ggplot2::autoplot(fit), 2)
+  expect_close(band$ymax, predict(fit, list(a = band$x), interval = "credible")[, "upr"])
+  expect_equal(nlevels(ggplot2::layer_data(ggplot2::autoplot(curved))$PANEL), 2)
+  expect_close(ggplot2::layer_data(ggplot2::autoplot(flat), 2)$x, coef(flat)[-1])
+  expect_close(ggplot2::layer_data(ggplot2::autoplot(ppca(iris[1:4]), colour = iris$Species))[c("x", "y")], predict(ppca(iris[1:4])))
+})
+
+test_that("emmeans agrees with lm()", {
+  skip_if_not_installed("emmeans")
+  formula <- log(mpg) ~ poly(wt, 2) + factor(cyl) * am + offset(log(gear))
+  means <- lapply(list(blr(formula, mtcars, prior_flat()), lm(formula, mtcars)), function(fit) {
+    as.data.frame(suppressMessages(emmeans::emmeans(fit, ~cyl, type = "response")))
+  })
+  expect_close(means[[1]], means[[2]])
+  expect_close(as.data.frame(pairs(emmeans::emmeans(flat, "g")))[-1], as.data.frame(pairs(emmeans::emmeans(classical, "g")))[-1])
+})
+
+test_that("posterior gets draws of coefficients and of function values", {
+  skip_if_not_installed("posterior")
+  for (fit in list(flat, blr(y ~ a + g, data, solver = "dual"))) {
+    draws <- posterior::as_draws(fit, ndraws = 4000, seed = 1)
+    expect_equal(posterior::variables(draws), names(coef(fit)))
+    expect_close(t(apply(draws, 2, quantile, c(0.025, 0.975))), confint(fit), 0.05)
+  }
+  values <- posterior::as_draws(curved, newdata = data[1:2, ], seed = 1)
+  expect_close(posterior::summarise_draws(values, "mean")$mean, predict(curved, data[1:2, ]), 0.02)
+  expect_equal(posterior::ndraws(posterior::as_draws_df(flat)), 1000)
+})
+
+test_that("loo compares fits by their closed-form leave-one-out", {
+  skip_if_not_installed("loo")
+  table <- loo::loo_compare(list(curved = loo::loo(curved), flat = loo::loo(flat)))
+  gaps <- cross_validate(flat)$log_density - cross_validate(curved)$log_density
+  expect_close(table[2, c("elpd_diff", "se_diff")], c(sum(gaps), sqrt(60) * sd(gaps)))
+  expect_output(print(loo::loo(flat)), "elpd_loo")
+})
+
+test_that("parsnip fits and predicts with the engine", {
+  skip_if_not_installed("parsnip")
+  fit <- parsnip::fit(parsnip::set_engine(parsnip::linear_reg(), "woodbury", prior = prior_flat()), y ~ a + g, data)
+  expect_close(predict(fit, data)$.pred, fitted(classical))
+  expect_close(predict(fit, data, type = "pred_int", level = 0.8), predict(classical, data, interval = "prediction", level = 0.8)[, -1])
+  expect_close(predict(fit, data, type = "conf_int"), predict(classical, data, interval = "confidence")[, -1])
+  from_columns <- parsnip::fit_xy(parsnip::linear_reg(engine = "woodbury"), data[c("a", "g")], data$y)
+  expect_close(predict(from_columns, data)$.pred, fitted(blr(y ~ a + g, data)))
+})
+
+test_that("attaching the package masks nothing in R's own packages", {
+  for (package in c("base", "stats", "graphics", "grDevices", "utils", "methods", "MASS", "ggplot2", "tibble")) {
+    if (requireNamespace(package, quietly = TRUE)) expect_length(intersect(getNamespaceExports("woodbury"), getNamespaceExports(package)), 0)
+  }
+})
