@@ -2,22 +2,46 @@
 
 make_folds <- function(rows, folds, groups) {
   if (is.list(folds)) {
-    if (!is.null(groups)) abort("`group` must not be given with a list of `folds`.")
+    if (!is.null(groups)) {
+      abort("`group` must not be given with a list of `folds`.")
+    }
     return(lapply(folds, given_fold, rows))
   }
   units <- if (is.null(groups)) seq_len(rows$count) else match(groups, unique(groups))
-  if (max(units) < 2) abort("Cross-validation needs at least two ", if (is.null(groups)) "rows" else "levels of `group`", ".")
+  if (max(units) < 2) {
+    abort(
+      "Cross-validation needs at least two ",
+      if (is.null(groups)) "rows" else "levels of `group`",
+      "."
+    )
+  }
   count <- if (is.null(folds)) max(units) else check_count(folds, "folds", 2)
-  check_rule(count <= max(units), folds, "folds", paste("at most the number of rows or groups,", max(units)))
-  lapply(unname(split(seq_len(rows$count), (units - 1) %% count)), function(test) list(train = -test, test = test))
+  check_rule(
+    count <= max(units),
+    folds,
+    "folds",
+    paste("at most the number of rows or groups,", max(units))
+  )
+  lapply(unname(split(seq_len(rows$count), (units - 1) %% count)), function(test) {
+    list(train = -test, test = test)
+  })
 }
 
 # Users count rows in the data as they gave them, including any that the fit left out.
 given_fold <- function(fold, rows) {
-  check_rule(is.list(fold) && length(fold) == 2, fold, "folds", "a count, or a list of `list(train, test)` rows")
-  if (!setequal(names(fold), c("train", "test"))) names(fold) <- c("train", "test")
+  check_rule(
+    is.list(fold) && length(fold) == 2,
+    fold,
+    "folds",
+    "a count, or a list of `list(train, test)` rows"
+  )
+  if (!setequal(names(fold), c("train", "test"))) {
+    names(fold) <- c("train", "test")
+  }
   fold <- lapply(fold, function(index) {
-    if (is.logical(index)) index <- which(index)
+    if (is.logical(index)) {
+      index <- which(index)
+    }
     holds <- is_counts(index) && all(index <= rows$given)
     check_rule(holds, index, "folds", "made of row numbers of the data")
     places <- match(index, row_index(rows))
@@ -25,9 +49,15 @@ given_fold <- function(fold, rows) {
   })
   shared <- intersect(fold$train, fold$test)
   if (length(shared) > 0) {
-    abort("A fold must not test on rows that it trains on, but one does on row ", listing(row_index(rows)[shared]), ".")
+    abort(
+      "A fold must not test on rows that it trains on, but one does on row ",
+      listing(row_index(rows)[shared]),
+      "."
+    )
   }
-  if (any(lengths(fold) == 0)) abort("Each fold must have `train` and `test` rows that the fit uses.")
+  if (any(lengths(fold) == 0)) {
+    abort("Each fold must have `train` and `test` rows that the fit uses.")
+  }
   fold
 }
 
@@ -35,18 +65,35 @@ given_fold <- function(fold, rows) {
 find_groups <- function(fit, rows, expression, promise, caller) {
   columns <- source_columns(rows, sources_of(fit$design, names(fit$design$variables)))
   data <- quietly(eval(fit$call$data, caller))
-  if (!is.list(data)) data <- NULL
+  if (!is.list(data)) {
+    data <- NULL
+  }
   is_column <- function(expression) any(symbols_in(expression) %in% c(names(columns), names(data)))
-  groups <- if (is_column(expression) && call_name(expression) != "~") expression else explain_errors(promise, "`group` could not be evaluated")
-  if (is_formula(groups)) groups <- right_side(groups)
-  if (is.character(groups) && length(groups) == 1) groups <- as.name(groups)
+  groups <- if (is_column(expression) && call_name(expression) != "~") {
+    expression
+  } else {
+    explain_errors(promise, "`group` could not be evaluated")
+  }
+  if (is_formula(groups)) {
+    groups <- right_side(groups)
+  }
+  if (is.character(groups) && length(groups) == 1) {
+    groups <- as.name(groups)
+  }
   if (is.language(groups)) {
-    groups <- evaluate_call(groups, if (all(symbols_in(groups) %in% names(columns))) columns else data, caller, "group")
+    groups <- evaluate_call(
+      groups,
+      if (all(symbols_in(groups) %in% names(columns))) columns else data,
+      caller,
+      "group"
+    )
   }
   if (is.null(groups)) {
     return(NULL)
   }
-  if (length(groups) != rows$count && length(groups) == rows$given) groups <- groups[row_index(rows)]
+  if (length(groups) != rows$count && length(groups) == rows$given) {
+    groups <- groups[row_index(rows)]
+  }
   holds <- is.atomic(groups) && length(groups) == rows$count && !anyNA(groups)
   check_rule(holds, groups, "group", "a column, or a vector with a value for each row")
 }

@@ -23,7 +23,13 @@ variance_shares <- function(fit, draws = 4096) {
   columns <- training_inputs(fit)
   slots <- input_slots(columns)
   count <- length(slots$source)
-  if (count > 500) abort("`variance_shares()` takes at most 500 inputs, not ", count, ". Look at `confint()` instead.")
+  if (count > 500) {
+    abort(
+      "`variance_shares()` takes at most 500 inputs, not ",
+      count,
+      ". Look at `confint()` instead."
+    )
+  }
   check_memory(6 * as.double(draws) * count, "This sample", "Lower `draws`")
   # Multiples of the roots of primes fill the cube evenly.
   roots <- sqrt(Filter(function(k) all(k %% seq_len(floor(sqrt(k)))[-1] != 0), 2:(20 * count + 20)))
@@ -33,7 +39,11 @@ variance_shares <- function(fit, draws = 4096) {
   }
   set_slot <- function(data, j, shift) {
     name <- slots$source[j]
-    if (is.matrix(data[[name]])) data[[name]][, slots$column[j]] <- sample_of(j, shift) else data[[name]] <- sample_of(j, shift)
+    if (is.matrix(data[[name]])) {
+      data[[name]][, slots$column[j]] <- sample_of(j, shift)
+    } else {
+      data[[name]] <- sample_of(j, shift)
+    }
     data
   }
   base <- lapply(columns, take_rows, rep(1, draws))
@@ -45,10 +55,14 @@ variance_shares <- function(fit, draws = 4096) {
     at_first <- mean_at(first)
     at_second <- mean_at(second)
     variance <- max(stats::var(c(at_first, at_second)), 1e-300)
-    shares <- vapply(seq_len(count), function(j) {
-      change <- mean_at(set_slot(first, j, count)) - at_first
-      c(stats::cov(at_second, change), mean(change^2) / 2) / variance
-    }, numeric(2))
+    shares <- vapply(
+      seq_len(count),
+      function(j) {
+        change <- mean_at(set_slot(first, j, count)) - at_first
+        c(stats::cov(at_second, change), mean(change^2) / 2) / variance
+      },
+      numeric(2)
+    )
   }
   total <- pmin(shares[2, ], 1)
   data.frame(input = slots$name, first_order = pmin(pmax(shares[1, ], 0), total), total = total)
@@ -59,14 +73,29 @@ training_inputs <- function(fit) {
   rows <- active_rows(fit$rows %||% fit$design$sample)
   columns <- source_columns(rows, sources_of(fit$design, input_labels(fit$design)))
   gathered <- fit$design$variables[[gathered_label]]
-  if (is.null(gathered)) columns else c(as_input_frame(columns[[gathered_label]], make.unique(column_names(gathered))), columns[names(columns) != gathered_label])
+  if (is.null(gathered)) {
+    columns
+  } else {
+    c(
+      as_input_frame(columns[[gathered_label]], make.unique(column_names(gathered))),
+      columns[names(columns) != gathered_label]
+    )
+  }
 }
 
 # The single inputs among some columns, of which a matrix has several.
 input_slots <- function(columns) {
   widths <- vapply(columns, NCOL, 0L)
-  names <- Map(function(column, name) column_names(list(width = NCOL(column), names = colnames(column)), name), columns, names(columns))
-  list(source = rep(names(columns), widths), column = sequence(widths), name = as.character(unlist(names)))
+  names <- Map(
+    function(column, name) column_names(list(width = NCOL(column), names = colnames(column)), name),
+    columns,
+    names(columns)
+  )
+  list(
+    source = rep(names(columns), widths),
+    column = sequence(widths),
+    name = as.character(unlist(names))
+  )
 }
 
 slot_values <- function(columns, slots, j) {

@@ -24,7 +24,12 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
   goal <- check_choice(goal, c("variance", "min", "max"), "goal")
   check_rule(!is.null(candidates), candidates, "candidates", "a data frame")
   query <- new_query(fit, candidates, list(noisy = FALSE))
-  check_rule(n <= query$rows$count, n, "n", paste("at most the number of complete candidates,", query$rows$count))
+  check_rule(
+    n <= query$rows$count,
+    n,
+    "n",
+    paste("at most the number of complete candidates,", query$rows$count)
+  )
   at <- answer_query(fit, query, "variance")
   sign <- if (goal == "min") -1 else 1
   best <- if (goal != "variance") max(sign * stats::fitted(fit), na.rm = TRUE)
@@ -34,29 +39,52 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
   picked <- integer()
   repeat {
     variance <- pmax(at$variance - rowSums(explained^2), 1e-6 * nugget)
-    merit <- if (goal == "variance") variance else log_improvement(sign * at$mean - best, sqrt(variance))
+    merit <- if (goal == "variance") {
+      variance
+    } else {
+      log_improvement(sign * at$mean - best, sqrt(variance))
+    }
     pick <- which.max(replace(merit, picked, NA))
     picked <- c(picked, pick)
-    if (length(picked) == n) break
+    if (length(picked) == n) {
+      break
+    }
     best <- max(best, sign * at$mean[pick])
     covariances <- covariances_with(fit, query, pick) - c(explained %*% explained[pick, ])
     explained <- cbind(explained, covariances / sqrt(variance[pick] + nugget))
   }
   chosen <- row_index(query$rows)[picked]
-  if (is.list(candidates) && !is.data.frame(candidates)) lapply(candidates, take_rows, chosen) else take_rows(candidates, chosen)
+  if (is.list(candidates) && !is.data.frame(candidates)) {
+    lapply(candidates, take_rows, chosen)
+  } else {
+    take_rows(candidates, chosen)
+  }
 }
 
 # In logs, as the improvement underflows far from the best value.
 log_improvement <- function(gain, sd) {
   z <- gain / sd
   near <- pmax(z, -8)
-  log(sd) + ifelse(z < -8, stats::dnorm(z, log = TRUE) - log(z^2 + 3), log(near * stats::pnorm(near) + stats::dnorm(near)))
+  log(sd) +
+    ifelse(
+      z < -8,
+      stats::dnorm(z, log = TRUE) - log(z^2 + 3),
+      log(near * stats::pnorm(near) + stats::dnorm(near))
+    )
 }
 
 # One column of the joint covariance, from blocks that each include its row.
 covariances_with <- function(fit, query, pick) {
   all <- seq_len(query$rows$count)
-  unlist(lapply(split(all, (all - 1) %/% 383), function(block) {
-    posterior_of(fit, subset_rows(query$rows, c(pick, block)), query$target, "covariance")$covariance[-1, 1]
-  }), use.names = FALSE)
+  unlist(
+    lapply(split(all, (all - 1) %/% 383), function(block) {
+      posterior_of(
+        fit,
+        subset_rows(query$rows, c(pick, block)),
+        query$target,
+        "covariance"
+      )$covariance[-1, 1]
+    }),
+    use.names = FALSE
+  )
 }

@@ -24,16 +24,24 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   check_rule(!is.null(newdata), newdata, "newdata", "a data frame or a list")
   design <- fit$design
   weights <- data_argument(substitute(weights), weights, newdata, list(parent.frame()), "weights")
-  if (is.null(weights) && !is.null(fit$rows$weights)) weights <- weights_as_in_fit(fit, newdata)
+  if (is.null(weights) && !is.null(fit$rows$weights)) {
+    weights <- weights_as_in_fit(fit, newdata)
+  }
   added <- replay_design(design, newdata, names(design$variables))
   if (added$count == 0) {
     return(fit)
   }
-  if (length(weights) == 1) weights <- rep(weights, added$count)
+  if (length(weights) == 1) {
+    weights <- rep(weights, added$count)
+  }
   added <- select_rows(added, list(weights = weights, na.action = na.action))
-  if (!is.null(fit$rows)) fit$rows <- append_rows(fit$rows, added)
+  if (!is.null(fit$rows)) {
+    fit$rows <- append_rows(fit$rows, added)
+  }
   # Groups that were new are known from now on.
-  for (label in names(Filter(is.factor, added$values))) fit$design$variables[[label]]$levels <- levels(added$values[[label]])
+  for (label in names(Filter(is.factor, added$values))) {
+    fit$design$variables[[label]]$levels <- levels(added$values[[label]])
+  }
   added <- active_rows(added)
   seal_fit(if (added$count > 0) extend_fit(fit, added) else fit)
 }
@@ -41,5 +49,7 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
 # Weights that came from columns come from the same columns again. Others are 1.
 weights_as_in_fit <- function(fit, newdata) {
   symbols <- symbols_in(fit$call$weights)
-  if (length(symbols) > 0 && all(symbols %in% names(newdata))) evaluate_call(fit$call$weights, newdata, fit$design$env, "weights")
+  if (length(symbols) > 0 && all(symbols %in% names(newdata))) {
+    evaluate_call(fit$call$weights, newdata, fit$design$env, "weights")
+  }
 }

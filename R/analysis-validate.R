@@ -45,21 +45,41 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) 
   splits <- if (refit || !is.null(folds) || !is.null(groups)) make_folds(rows, folds, groups)
   validate <- function(fit) held_out_table(fit, splits, refit, in_row_order = !is.list(folds))
   tables <- with_progress(lapply(fits, validate))
-  table <- do.call(rbind, unname(Map(function(table, name) cbind(table[1:4], fit = name, table[5:6]), tables, names(fits))))
+  table <- do.call(
+    rbind,
+    unname(Map(
+      function(table, name) cbind(table[1:4], fit = name, table[5:6]),
+      tables,
+      names(fits)
+    ))
+  )
   if (anyNA(table$mean)) {
-    warn("Row ", listing(unique(table$row[is.na(table$mean)])), " alone determines a coefficient, so it cannot be predicted when left out.")
+    warn(
+      "Row ",
+      listing(unique(table$row[is.na(table$mean)])),
+      " alone determines a coefficient, so it cannot be predicted when left out."
+    )
   }
   # Tiny folds can leave a linear model nothing to learn its noise from.
   baseline <- tryCatch(validate(linear_baseline(fit)), woodbury_error = function(error) NULL)
-  structure(table, baseline = baseline, by_fold = !is.null(groups), class = c("woodbury_cv", "data.frame"))
+  structure(
+    table,
+    baseline = baseline,
+    by_fold = !is.null(groups),
+    class = c("woodbury_cv", "data.frame")
+  )
 }
 
 name_fits <- function(fits, expressions) {
   names <- names(fits) %||% character(length(fits))
   for (k in seq_along(fits)) {
-    if (!is_regression(fits[[k]]) && nzchar(names[k])) abort("`cross_validate()` has no argument `", names[k], "`.")
+    if (!is_regression(fits[[k]]) && nzchar(names[k])) {
+      abort("`cross_validate()` has no argument `", names[k], "`.")
+    }
     check_regression(fits[[k]], if (k == 1) "fit" else "...")
-    if (!nzchar(names[k])) names[k] <- if (is.name(expressions[[k]])) label_of(expressions[[k]]) else paste0("fit", k)
+    if (!nzchar(names[k])) {
+      names[k] <- if (is.name(expressions[[k]])) label_of(expressions[[k]]) else paste0("fit", k)
+    }
   }
   stats::setNames(fits, make.unique(names))
 }
@@ -69,7 +89,11 @@ common_rows <- function(fits) {
   responses <- Map(function(fit, rows) rows$values[[fit$design$response]], fits, rows)
   differs <- !vapply(responses, identical, NA, responses[[1]])
   if (any(differs)) {
-    abort("Fits to compare must have the same response and rows, but ", ticked(names(fits)[differs]), " differs from the first.")
+    abort(
+      "Fits to compare must have the same response and rows, but ",
+      ticked(names(fits)[differs]),
+      " differs from the first."
+    )
   }
   rows[[1]]
 }
@@ -80,24 +104,47 @@ held_out_table <- function(fit, splits, refit, in_row_order) {
   if (is.null(splits)) {
     left_out <- leave_one_out(fit, rows)
     own <- seq_len(rows$count)
-    held <- cbind(place = own, fold = own, mean = observed - left_out$residual, variance = left_out$variance)
+    held <- cbind(
+      place = own,
+      fold = own,
+      mean = observed - left_out$residual,
+      variance = left_out$variance
+    )
   } else {
-    held <- do.call(rbind, Map(function(split, fold) {
-      trained <- withCallingHandlers(refit_to(fit, subset_rows(rows, seq_len(rows$count)[split$train]), refit), woodbury_error = function(error) {
-        abort("Fold ", fold, " could not be fitted: ", conditionMessage(error))
-      })
-      test <- subset_rows(rows, split$test)
-      at <- posterior_of(trained, test, whole_target(fit), "variance")
-      progress_step(1 / length(splits))
-      cbind(place = split$test, fold = fold, mean = at$mean + offset_of(fit$design, test), variance = at$variance + noise_variances(trained$noise, test))
-    }, splits, seq_along(splits)))
+    held <- do.call(
+      rbind,
+      Map(
+        function(split, fold) {
+          trained <- withCallingHandlers(
+            refit_to(fit, subset_rows(rows, seq_len(rows$count)[split$train]), refit),
+            woodbury_error = function(error) {
+              abort("Fold ", fold, " could not be fitted: ", conditionMessage(error))
+            }
+          )
+          test <- subset_rows(rows, split$test)
+          at <- posterior_of(trained, test, whole_target(fit), "variance")
+          progress_step(1 / length(splits))
+          cbind(
+            place = split$test,
+            fold = fold,
+            mean = at$mean + offset_of(fit$design, test),
+            variance = at$variance + noise_variances(trained$noise, test)
+          )
+        },
+        splits,
+        seq_along(splits)
+      )
+    )
     if (in_row_order) held <- held[order(held[, "place"]), , drop = FALSE]
   }
   held <- as.data.frame(held)
   data.frame(
-    observed = observed[held$place], mean = held$mean, variance = held$variance,
+    observed = observed[held$place],
+    mean = held$mean,
+    variance = held$variance,
     log_density = stats::dnorm(observed[held$place], held$mean, sqrt(held$variance), log = TRUE),
-    row = row_index(rows)[held$place], fold = as.integer(held$fold)
+    row = row_index(rows)[held$place],
+    fold = as.integer(held$fold)
   )
 }
 
@@ -109,7 +156,10 @@ linear_baseline <- function(fit) {
   design$linear <- describe_linear(terms, design$variables, fit$rows)
   settings <- list(prior = prior_normal(), solver = "auto")
   fields <- learn_blr(design, fit$rows, settings, new_noise(NULL, list(), NULL))
-  structure(c(fields, list(design = design, rows = fit$rows)), class = c("woodbury_blr", "woodbury_fit"))
+  structure(
+    c(fields, list(design = design, rows = fit$rows)),
+    class = c("woodbury_blr", "woodbury_fit")
+  )
 }
 
 held_out_scores <- function(table) {
@@ -117,7 +167,8 @@ held_out_scores <- function(table) {
   z <- (table$observed - table$mean) / sd
   average <- function(values) mean(values, na.rm = TRUE)
   c(
-    rmse = sqrt(average((z * sd)^2)), log_density = average(table$log_density),
+    rmse = sqrt(average((z * sd)^2)),
+    log_density = average(table$log_density),
     crps = average(sd * (z * (2 * stats::pnorm(z) - 1) + 2 * stats::dnorm(z) - 1 / sqrt(pi))),
     coverage = average(abs(z) < stats::qnorm(0.975))
   )
@@ -131,16 +182,25 @@ summary.woodbury_cv <- function(object, ...) {
   tables <- tables_by_fit(object)
   key <- function(table) paste(table$fold, table$row)
   baseline <- attr(object, "baseline")
-  if (!is.null(baseline)) tables$`linear baseline` <- baseline[key(baseline) %in% key(object), ]
+  if (!is.null(baseline)) {
+    tables$`linear baseline` <- baseline[key(baseline) %in% key(object), ]
+  }
   scores <- t(vapply(tables, held_out_scores, numeric(4)))
   best <- tables[[which.max(scores[, "log_density"])]]
-  differences <- vapply(tables, function(table) {
-    gaps <- table$log_density - best$log_density[match(key(table), key(best))]
-    units <- (if (isTRUE(attr(object, "by_fold"))) table$fold else table$row)[!is.na(gaps)]
-    gaps <- gaps[!is.na(gaps)]
-    totals <- rowsum(gaps - mean(gaps), units)
-    c(difference = mean(gaps), se = sqrt(sum(totals^2) * length(totals) / (length(totals) - 1)) / length(gaps))
-  }, numeric(2))
+  differences <- vapply(
+    tables,
+    function(table) {
+      gaps <- table$log_density - best$log_density[match(key(table), key(best))]
+      units <- (if (isTRUE(attr(object, "by_fold"))) table$fold else table$row)[!is.na(gaps)]
+      gaps <- gaps[!is.na(gaps)]
+      totals <- rowsum(gaps - mean(gaps), units)
+      c(
+        difference = mean(gaps),
+        se = sqrt(sum(totals^2) * length(totals) / (length(totals) - 1)) / length(gaps)
+      )
+    },
+    numeric(2)
+  )
   data.frame(fit = names(tables), scores, t(differences), row.names = NULL)
 }
 
@@ -153,8 +213,12 @@ plot.woodbury_cv <- function(x, ...) {
   range <- range(x$observed, x$mean, na.rm = TRUE)
   open_panel(range, range, list(xlab = "Predicted", ylab = "Observed", main = "Held-out rows"), ...)
   graphics::abline(0, 1, col = ink$frame)
-  for (k in seq_along(tables)) draw_points(tables[[k]]$mean, tables[[k]]$observed, colours[k])
+  for (k in seq_along(tables)) {
+    draw_points(tables[[k]]$mean, tables[[k]]$observed, colours[k])
+  }
   calibration <- draw_calibration(tables, colours, ...)
-  if (length(tables) > 1) graphics::legend("topleft", names(tables), col = colours, lwd = 2, bty = "n", cex = 0.85)
+  if (length(tables) > 1) {
+    graphics::legend("topleft", names(tables), col = colours, lwd = 2, bty = "n", cex = 0.85)
+  }
   invisible(calibration)
 }

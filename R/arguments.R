@@ -1,7 +1,9 @@
 # Validators. Each states the rule and then the offending value.
 
 check_rule <- function(holds, value, name, rule) {
-  if (!isTRUE(holds)) abort("`", name, "` must be ", rule, ", not ", describe(value), ".")
+  if (!isTRUE(holds)) {
+    abort("`", name, "` must be ", rule, ", not ", describe(value), ".")
+  }
   invisible(value)
 }
 
@@ -17,7 +19,9 @@ is_counts <- function(value, least = 1) {
 
 check_count <- function(value, name, least = 1) {
   check_rule(
-    length(value) == 1 && is_counts(value, least), value, name,
+    length(value) == 1 && is_counts(value, least),
+    value,
+    name,
     paste("a whole number of at least", least)
   )
   as.integer(value)
@@ -35,7 +39,9 @@ check_level <- function(level, name = "level") {
 
 # As match.arg(), with a classed error.
 check_choice <- function(value, choices, name) {
-  if (is.character(value) && length(value) > 1 && value[1] == choices[1] && all(value %in% choices)) {
+  if (
+    is.character(value) && length(value) > 1 && value[1] == choices[1] && all(value %in% choices)
+  ) {
     return(choices[1])
   }
   found <- if (is.character(value) && length(value) == 1) pmatch(value, choices) else NA
@@ -70,6 +76,8 @@ call_name <- function(expression) {
     return("")
   }
   head <- expression[[1]]
-  if (is.call(head) && identical(head[[1]], quote(`::`))) head <- head[[3]]
+  if (is.call(head) && identical(head[[1]], quote(`::`))) {
+    head <- head[[3]]
+  }
   if (is.name(head)) as.character(head) else ""
 }

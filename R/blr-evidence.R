@@ -4,7 +4,10 @@
 # squares that they leave out.
 shortened_problem <- function(basis, data) {
   if (is.null(data$summary)) {
-    rows <- cbind(core(core_to_matrix, in_basis(basis, data$columns)), unexplained_response(basis, data))
+    rows <- cbind(
+      core(core_to_matrix, in_basis(basis, data$columns)),
+      unexplained_response(basis, data)
+    )
     return(list(rows = sqrt(data$weights %||% 1) * rows, leftover = 0))
   }
   rows <- reduced_rows(basis, t(model_triangle(data$summary, basis$intercept)))
@@ -31,11 +34,17 @@ primal_curve <- function(basis, data) {
     return(spectral_curve(outer_square(columns), problem$rows[, size + 1], problem$leftover))
   }
   parts <- function(ratios) {
-    diagonals <- vapply(ratios, function(ratio) {
-      diag(core(core_absorb_rows, diag(c(rep(1 / sqrt(ratio), size), 0)), problem$rows))
-    }, numeric(size + 1))
+    diagonals <- vapply(
+      ratios,
+      function(ratio) {
+        diag(core(core_absorb_rows, diag(c(rep(1 / sqrt(ratio), size), 0)), problem$rows))
+      },
+      numeric(size + 1)
+    )
     list(
-      log_determinant = 2 * colSums(log(diagonals[-(size + 1), , drop = FALSE])) + size * log(ratios),
+      log_determinant = 2 *
+        colSums(log(diagonals[-(size + 1), , drop = FALSE])) +
+        size * log(ratios),
       quadratic = diagonals[size + 1, ]^2 + problem$leftover
     )
   }
@@ -51,7 +60,10 @@ profile_evidence <- function(curve, ratios, ranges, freedom) {
   lowest <- pmax(ranges$noise$lower^2, ranges$prior$lower^2 / ratios)
   highest <- pmin(ranges$noise$upper^2, ranges$prior$upper^2 / ratios)
   variance <- pmin(pmax(parts$quadratic / max(freedom, 1), lowest), highest)
-  list(variance = variance, value = linear_evidence(parts$log_determinant, parts$quadratic, freedom, variance))
+  list(
+    variance = variance,
+    value = linear_evidence(parts$log_determinant, parts$quadratic, freedom, variance)
+  )
 }
 
 # `unit` is the ratio at which signal and noise have the same variance. The evidence's maximum is
@@ -67,7 +79,12 @@ best_ratio <- function(evidence, lowest, highest, unit, saturated) {
   top <- which.max(values)
   middle <- grid[top]
   around <- grid[pmin(pmax(top + c(-1, 1), 1), length(grid))] - middle
-  peak <- stats::optimize(function(step) evidence(exp(middle + step)), around, maximum = TRUE, tol = 1e-8)
+  peak <- stats::optimize(
+    function(step) evidence(exp(middle + step)),
+    around,
+    maximum = TRUE,
+    tol = 1e-8
+  )
   mode <- exp(middle + if (peak$objective > values[top]) peak$maximum else 0) / unit
   extremes <- unit * c(1e-10, if (saturated) 1e8)
   ends <- vapply(extremes[extremes > lowest & extremes < highest], evidence, 0)
@@ -87,23 +104,39 @@ learn_scales <- function(curve, prior_sd, noise_sd, size, freedom, saturated) {
   unit <- if (curve$trace > 0) max(freedom, 1) / curve$trace else 1
   ranges <- list(
     noise = search_range(noise_sd, size, size * if (saturated) 1e-5 else 1e-13, 1e13 * size),
-    prior = search_range(prior_sd, size * sqrt(unit), 1e-6 * size * sqrt(unit), 1e9 * size * sqrt(unit))
+    prior = search_range(
+      prior_sd,
+      size * sqrt(unit),
+      1e-6 * size * sqrt(unit),
+      1e9 * size * sqrt(unit)
+    )
   )
   ratio <- best_ratio(
     function(ratios) profile_evidence(curve, ratios, ranges, freedom)$value,
-    (ranges$prior$lower / ranges$noise$upper)^2, (ranges$prior$upper / ranges$noise$lower)^2, unit, saturated
+    (ranges$prior$lower / ranges$noise$upper)^2,
+    (ranges$prior$upper / ranges$noise$lower)^2,
+    unit,
+    saturated
   )
   # With r the share of each direction that the data determine, the log determinant's first two
   # derivatives by log(ratio) are the sums of r and of r (1 - r).
   nearby <- curve$parts(ratio * exp(c(-0.01, 0, 0.01)))$log_determinant
   determined <- (nearby[3] - nearby[1]) / 0.02
   mixed <- min(max((nearby[3] - 2 * nearby[2] + nearby[1]) / 1e-4, 0), determined)
-  information <- 2 * matrix(c(determined - mixed, mixed, mixed, max(freedom - determined - mixed, 0)), 2)
+  information <- 2 *
+    matrix(c(determined - mixed, mixed, mixed, max(freedom - determined - mixed, 0)), 2)
   free <- is.na(c(prior_sd$held, noise_sd$held))
   errors <- replace(c(NA, NA), free, standard_errors(information[free, free, drop = FALSE]))
-  noise <- if (free[2]) sqrt(profile_evidence(curve, ratio, ranges, freedom)$variance) else noise_sd$held
+  noise <- if (free[2]) {
+    sqrt(profile_evidence(curve, ratio, ranges, freedom)$variance)
+  } else {
+    noise_sd$held
+  }
   list(
-    ratio = ratio, noise_sd = noise, prior_errors = errors[1], noise_error = errors[2],
+    ratio = ratio,
+    noise_sd = noise,
+    prior_errors = errors[1],
+    noise_error = errors[2],
     trouble = bound_note("The noise SD", noise, ranges$noise)
   )
 }
@@ -112,7 +145,12 @@ learn_flat_noise <- function(basis, data, noise_sd, size, freedom) {
   range <- search_range(noise_sd, size, 1e-15 * size, 1e13 * size)
   squares <- primal_posterior(basis, Inf, data)$quadratic
   noise <- min(max(sqrt(squares / max(freedom, 1)), range$lower), range$upper)
-  list(ratio = Inf, noise_sd = noise, noise_error = 1 / sqrt(2 * freedom), trouble = bound_note("The noise SD", noise, range))
+  list(
+    ratio = Inf,
+    noise_sd = noise,
+    noise_error = 1 / sqrt(2 * freedom),
+    trouble = bound_note("The noise SD", noise, range)
+  )
 }
 
 # Returns what learn_scales() does, with a `basis` of the relevant columns and their `sds`.
@@ -121,9 +159,13 @@ learn_relevance <- function(basis, data, noise_sd, size, freedom) {
   count <- length(basis$kept)
   range <- search_range(noise_sd, size / 2, 1e-7 * size, 1e13 * size)
   problem <- list(
-    columns = problem$rows[, seq_len(count), drop = FALSE], response = problem$rows[, count + 1],
-    leftover = problem$leftover, freedom = freedom, noise_variance = range$start^2,
-    learn_noise = is.na(noise_sd$held), threshold = if (count > freedom / 2) max(1, 2 * log(count)) else 1
+    columns = problem$rows[, seq_len(count), drop = FALSE],
+    response = problem$rows[, count + 1],
+    leftover = problem$leftover,
+    freedom = freedom,
+    noise_variance = range$start^2,
+    learn_noise = is.na(noise_sd$held),
+    threshold = if (count > freedom / 2) max(1, 2 * log(count)) else 1
   )
   found <- core(core_learn_relevance, problem)
   noise <- min(max(sqrt(found$noise_variance), range$lower), range$upper)
@@ -134,7 +176,10 @@ learn_relevance <- function(basis, data, noise_sd, size, freedom) {
   basis$kept <- which(found$variances > 0)
   basis$scale <- (basis$scale * sqrt(found$variances))[basis$kept]
   list(
-    basis = basis, sds = sqrt(found$variances), ratio = 1 / noise^2, noise_sd = noise,
+    basis = basis,
+    sds = sqrt(found$variances),
+    ratio = 1 / noise^2,
+    noise_sd = noise,
     noise_error = 1 / sqrt(2 * max(freedom - length(basis$kept), 1)),
     trouble = c(bound_note("The noise SD", noise, range), if (!found$converged) unconverged_note)
   )
@@ -143,11 +188,17 @@ learn_relevance <- function(basis, data, noise_sd, size, freedom) {
 unconverged_note <- "The search for the hyperparameters stopped before it converged."
 
 bound_note <- function(what, value, range) {
-  side <- if (value <= range$lower * 1.001) "lower" else if (value >= range$upper / 1.001) "upper"
+  side <- if (value <= range$lower * 1.001) {
+    "lower"
+  } else if (value >= range$upper / 1.001) {
+    "upper"
+  }
   if (range$lower < range$upper && !is.null(side)) {
     paste0(what, " ended on its ", side, " bound, ", signif(value, 3), ".")
   }
 }
 
 # The size of a response: its spread or, if it is constant, a sliver of its value.
-response_size <- function(spread, mean) if (spread > 0) spread else 1e-8 * if (mean != 0) abs(mean) else 1
+response_size <- function(spread, mean) {
+  if (spread > 0) spread else 1e-8 * if (mean != 0) abs(mean) else 1
+}

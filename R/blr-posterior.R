@@ -17,7 +17,11 @@ reduced_rows <- function(basis, rows) {
   columns <- rows[, seq_along(basis$kept), drop = FALSE]
   left <- rows[, ncol(rows)] - c(columns %*% basis$prior_mean[basis$kept])
   columns <- columns * rep(basis$scale, each = nrow(rows))
-  cbind(if (is.null(basis$root)) columns else multiply(columns, basis$root), left, deparse.level = 0)
+  cbind(
+    if (is.null(basis$root)) columns else multiply(columns, basis$root),
+    left,
+    deparse.level = 0
+  )
 }
 
 kept_summary <- function(basis, data) {
@@ -31,11 +35,20 @@ kept_summary <- function(basis, data) {
 # response] plus the prior precision.
 primal_posterior <- function(basis, ratio, data) {
   summary <- kept_summary(basis, data)
-  centre <- sqrt(summary$weight) * (summary$means - c(basis$origin[basis$kept], basis$response_origin))
+  centre <- sqrt(summary$weight) *
+    (summary$means - c(basis$origin[basis$kept], basis$response_origin))
   rows <- reduced_rows(basis, rbind(centre, t(summary$lower)))
-  if (basis$intercept) rows <- cbind(c(sqrt(summary$weight), numeric(nrow(rows) - 1)), rows)
+  if (basis$intercept) {
+    rows <- cbind(c(sqrt(summary$weight), numeric(nrow(rows) - 1)), rows)
+  }
   prior <- c(if (basis$intercept) 0, rep(1 / sqrt(ratio), basis_size(basis)), 0)
-  solve_primal(core(core_absorb_rows, diag(prior, length(prior)), rows), basis, ratio, summary$count, summary$log_weights)
+  solve_primal(
+    core(core_absorb_rows, diag(prior, length(prior)), rows),
+    basis,
+    ratio,
+    summary$count,
+    summary$log_weights
+  )
 }
 
 solve_primal <- function(triangle, basis, ratio, count, log_weights) {
@@ -44,8 +57,13 @@ solve_primal <- function(triangle, basis, ratio, count, log_weights) {
   mean <- back_substitute(lower, triangle[nrow(triangle), own])
   prior_part <- if (is.finite(ratio)) basis_size(basis) * log(ratio) else 0
   list(
-    form = "primal", lower = lower, last_row = triangle[nrow(triangle), ], count = count, log_weights = log_weights,
-    level = if (basis$intercept) mean[1] else 0, coordinates = if (basis$intercept) mean[-1] else mean,
+    form = "primal",
+    lower = lower,
+    last_row = triangle[nrow(triangle), ],
+    count = count,
+    log_weights = log_weights,
+    level = if (basis$intercept) mean[1] else 0,
+    coordinates = if (basis$intercept) mean[-1] else mean,
     log_determinant = 2 * sum(log(diag(lower))) + prior_part - log_weights,
     quadratic = triangle[length(triangle)]^2
   )
@@ -54,11 +72,18 @@ solve_primal <- function(triangle, basis, ratio, count, log_weights) {
 # Adds rows to the triangle, in O(p^2) each.
 extend_primal <- function(posterior, basis, ratio, data) {
   weights <- data$weights %||% rep(1, data$columns$rows)
-  rows <- cbind(if (basis$intercept) 1, core(core_to_matrix, in_basis(basis, data$columns)), unexplained_response(basis, data))
+  rows <- cbind(
+    if (basis$intercept) 1,
+    core(core_to_matrix, in_basis(basis, data$columns)),
+    unexplained_response(basis, data)
+  )
   triangle <- rbind(cbind(posterior$lower, numeric(nrow(posterior$lower))), posterior$last_row)
   solve_primal(
-    core(core_absorb_rows, triangle, sqrt(weights) * rows), basis, ratio,
-    posterior$count + length(weights), posterior$log_weights + sum(log(weights))
+    core(core_absorb_rows, triangle, sqrt(weights) * rows),
+    basis,
+    ratio,
+    posterior$count + length(weights),
+    posterior$log_weights + sum(log(weights))
   )
 }
 
@@ -73,27 +98,44 @@ dual_posterior <- function(basis, ratio, data, products = NULL, known = NULL) {
   covariance[diagonal] <- covariance[diagonal] + 1 / (data$weights[added] %||% 1)
   lower <- core(core_cholesky, covariance, known)
   if (is.null(lower)) {
-    abort("The noise is too small beside the prior for the dual form. Use `solver = \"primal\"`, or a larger `noise_sd`.")
+    abort(
+      "The noise is too small beside the prior for the dual form. Use `solver = \"primal\"`, or a larger `noise_sd`."
+    )
   }
   flat <- as.integer(basis$intercept)
   solved <- core(core_solve_gls, lower, matrix(1, count, flat), unexplained_response(basis, data))
   list(
-    form = "dual", lower = lower, weights = solved$weights, spread = solved$spread, count = count,
-    level = sum(solved$coefficients), coordinates = ratio * core(core_correlate, columns, solved$weights),
-    log_determinant = 2 * sum(log(diag(lower))) - 2 * sum(log(solved$spread[count + seq_len(flat), ])),
+    form = "dual",
+    lower = lower,
+    weights = solved$weights,
+    spread = solved$spread,
+    count = count,
+    level = sum(solved$coefficients),
+    coordinates = ratio * core(core_correlate, columns, solved$weights),
+    log_determinant = 2 *
+      sum(log(diag(lower))) -
+      2 * sum(log(solved$spread[count + seq_len(flat), ])),
     quadratic = solved$quadratic
   )
 }
 
 linear_data <- function(design, rows, noise) {
   rows <- active_rows(rows)
-  list(columns = linear_columns(design, rows), response = response_of(design, rows), weights = relative_precisions(noise, rows))
+  list(
+    columns = linear_columns(design, rows),
+    response = response_of(design, rows),
+    weights = relative_precisions(noise, rows)
+  )
 }
 
 # The training rows' coordinates, which the dual form needs again.
-known_coordinates <- function(fit) in_basis(fit$model$basis, linear_columns(fit$design, active_rows(fit$rows)))
+known_coordinates <- function(fit) {
+  in_basis(fit$model$basis, linear_columns(fit$design, active_rows(fit$rows)))
+}
 
-flat_count <- function(model) model$basis$intercept + if (is.finite(model$ratio)) 0 else basis_size(model$basis)
+flat_count <- function(model) {
+  model$basis$intercept + if (is.finite(model$ratio)) 0 else basis_size(model$basis)
+}
 
 linear_evidence <- function(log_determinant, quadratic, freedom, noise_variance) {
   -(freedom * log(2 * pi * noise_variance) + log_determinant + quadratic / noise_variance) / 2
@@ -104,6 +146,11 @@ with_posterior <- function(model, posterior, noise) {
   model$posterior <- posterior
   model$slopes <- model$basis$prior_mean + c(from_basis(model$basis, posterior$coordinates))
   model$count <- posterior$count
-  model$log_evidence <- linear_evidence(posterior$log_determinant, posterior$quadratic, posterior$count - flat_count(model), noise$sd^2)
+  model$log_evidence <- linear_evidence(
+    posterior$log_determinant,
+    posterior$quadratic,
+    posterior$count - flat_count(model),
+    noise$sd^2
+  )
   model
 }

@@ -15,7 +15,11 @@ linear_posterior <- function(fit, rows, target, wanted) {
   if (wanted == "deviations") {
     draws <- coordinate_draws(fit, target$draws)
     coordinates <- core(core_to_matrix, in_basis(basis, columns, origin))
-    return(list(mean = mean, deviations = multiply(coordinates, draws$coordinates) + rep(constant * draws$level, each = rows$count)))
+    return(list(
+      mean = mean,
+      deviations = multiply(coordinates, draws$coordinates) +
+        rep(constant * draws$level, each = rows$count)
+    ))
   }
   spread <- coordinate_spread(fit, in_basis(basis, columns, origin), constant, wanted)
   stats::setNames(list(mean, fit$noise$sd^2 * spread), c("mean", wanted))
@@ -30,15 +34,27 @@ coordinate_spread <- function(fit, coordinates, constant, wanted) {
   }
   constants <- matrix(constant, coordinates$rows, 1)[, intercept, drop = FALSE]
   if (posterior$form == "primal") {
-    return(outer_square(core(core_solve_rows, cbind(constants, core(core_to_matrix, coordinates)), posterior$lower)))
+    return(outer_square(core(
+      core_solve_rows,
+      cbind(constants, core(core_to_matrix, coordinates)),
+      posterior$lower
+    )))
   }
   ratio <- fit$model$ratio
   cross <- ratio * core(core_row_products, coordinates, known_coordinates(fit))
   if (wanted == "variance") {
-    return(dual_variances(posterior, ratio * core(core_solved_row_squares, coordinates, 0, NULL), cross, constants))
+    return(dual_variances(
+      posterior,
+      ratio * core(core_solved_row_squares, coordinates, 0, NULL),
+      cross,
+      constants
+    ))
   }
   parts <- core(core_whiten_cross, posterior, cross, constants)
-  ratio * core(core_row_products, coordinates, NULL) - outer_square(parts$whitened) + outer_square(parts$restored)
+  ratio *
+    core(core_row_products, coordinates, NULL) -
+    outer_square(parts$whitened) +
+    outer_square(parts$restored)
 }
 
 dual_variances <- function(posterior, prior, cross, constants) {
@@ -55,12 +71,18 @@ coordinate_draws <- function(fit, count) {
   flat <- as.integer(model$basis$intercept)
   if (posterior$form == "primal") {
     draws <- fit$noise$sd * back_substitute(posterior$lower, normal_matrix(flat + size, count))
-    return(list(level = if (flat) draws[1, ] else numeric(count), coordinates = draws[flat + seq_len(size), , drop = FALSE]))
+    return(list(
+      level = if (flat) draws[1, ] else numeric(count),
+      coordinates = draws[flat + seq_len(size), , drop = FALSE]
+    ))
   }
   known <- core(core_to_matrix, known_coordinates(fit))
   prior <- fit$noise$sd * sqrt(model$ratio) * normal_matrix(size, count)
-  seen <- multiply(known, prior) + sqrt(noise_variances(fit$noise, active_rows(fit$rows))) * normal_matrix(nrow(known), count)
-  solved <- lapply(seq_len(count), function(k) core(core_solve_gls, posterior$lower, matrix(1, nrow(known), flat), seen[, k]))
+  seen <- multiply(known, prior) +
+    sqrt(noise_variances(fit$noise, active_rows(fit$rows))) * normal_matrix(nrow(known), count)
+  solved <- lapply(seq_len(count), function(k) {
+    core(core_solve_gls, posterior$lower, matrix(1, nrow(known), flat), seen[, k])
+  })
   weights <- matrix(unlist(lapply(solved, `[[`, "weights")), nrow(known))
   list(
     level = -vapply(solved, function(one) sum(one$coefficients), 0),
@@ -69,7 +91,9 @@ coordinate_draws <- function(fit, count) {
 }
 
 #' @export
-posterior_of.woodbury_blr <- function(fit, rows, target, wanted) linear_posterior(fit, rows, target, wanted)
+posterior_of.woodbury_blr <- function(fit, rows, target, wanted) {
+  linear_posterior(fit, rows, target, wanted)
+}
 
 #' @export
 coefficient_posterior.woodbury_blr <- function(fit, wanted) {
@@ -78,7 +102,9 @@ coefficient_posterior.woodbury_blr <- function(fit, wanted) {
   width <- length(model$slopes)
   level <- basis$response_origin + model$posterior$level - sum(basis$origin * model$slopes)
   mean <- c(if (basis$intercept) level, model$slopes)
-  if (!is.finite(model$ratio)) mean[basis$intercept + setdiff(seq_len(width), basis$kept)] <- NA
+  if (!is.finite(model$ratio)) {
+    mean[basis$intercept + setdiff(seq_len(width), basis$kept)] <- NA
+  }
   if (wanted == "mean") {
     return(list(mean = mean))
   }
@@ -87,8 +113,19 @@ coefficient_posterior.woodbury_blr <- function(fit, wanted) {
   spread <- if (wanted == "variance" && is.null(basis$root)) {
     c(if (basis$intercept) coordinate_spread(fit, at_zero, 1, "variance"), slope_variances(fit))
   } else {
-    check_memory(4 * width^2, paste("The covariance of", counted(width, "coefficient")), "Use `confint()` or `summary()`")
-    steps <- in_basis(basis, list(blocks = list(rbind(if (basis$intercept) -basis$origin, diag(1, width))), rows = length(mean)), numeric(width))
+    check_memory(
+      4 * width^2,
+      paste("The covariance of", counted(width, "coefficient")),
+      "Use `confint()` or `summary()`"
+    )
+    steps <- in_basis(
+      basis,
+      list(
+        blocks = list(rbind(if (basis$intercept) -basis$origin, diag(1, width))),
+        rows = length(mean)
+      ),
+      numeric(width)
+    )
     whole <- coordinate_spread(fit, steps, c(if (basis$intercept) 1, numeric(width)), "covariance")
     if (wanted == "variance") diag(whole) else whole
   }
@@ -104,11 +141,17 @@ slope_variances <- function(fit) {
     variances <- rowSums(inverse_root(posterior$lower)^2)[basis$intercept + own]
   } else {
     known <- known_coordinates(fit)
-    variances <- unlist(lapply(split(own, (own - 1) %/% 2048), function(block) {
-      part <- c(known[c("blocks", "rows")], lapply(known[c("kept", "origin", "scale")], `[`, block))
-      cross <- fit$model$ratio * t(core(core_to_matrix, part))
-      dual_variances(posterior, fit$model$ratio, cross, matrix(0, length(block), basis$intercept))
-    }), use.names = FALSE)
+    variances <- unlist(
+      lapply(split(own, (own - 1) %/% 2048), function(block) {
+        part <- c(
+          known[c("blocks", "rows")],
+          lapply(known[c("kept", "origin", "scale")], `[`, block)
+        )
+        cross <- fit$model$ratio * t(core(core_to_matrix, part))
+        dual_variances(posterior, fit$model$ratio, cross, matrix(0, length(block), basis$intercept))
+      }),
+      use.names = FALSE
+    )
   }
   replace(numeric(length(basis$origin)), basis$kept, basis$scale^2 * variances)
 }
@@ -134,7 +177,11 @@ refit_to.woodbury_blr <- function(fit, rows, relearn) {
 check_still_identified <- function(summary, design, kept) {
   lost <- setdiff(kept, identified_columns(summary, design$linear$names, design$linear$intercept))
   if (length(lost) > 0) {
-    abort("A column with a flat prior must vary in the rows that are fitted, but ", ticked(design$linear$names[lost]), " does not.")
+    abort(
+      "A column with a flat prior must vary in the rows that are fitted, but ",
+      ticked(design$linear$names[lost]),
+      " does not."
+    )
   }
 }
 
@@ -150,7 +197,11 @@ extend_fit.woodbury_blr <- function(fit, added) {
       # From here on the primal form is the cheaper one to update.
       primal_posterior(model$basis, model$ratio, whole)
     } else {
-      products <- core(core_row_products, in_basis(model$basis, data$columns), in_basis(model$basis, whole$columns))
+      products <- core(
+        core_row_products,
+        in_basis(model$basis, data$columns),
+        in_basis(model$basis, whole$columns)
+      )
       dual_posterior(model$basis, model$ratio, whole, products, model$posterior$lower)
     }
   }
@@ -166,7 +217,11 @@ leave_one_out.woodbury_blr <- function(fit, rows) {
     return(list(residual = posterior$weights / precisions, variance = fit$noise$sd^2 / precisions))
   }
   at <- linear_posterior(fit, rows, whole_target(fit), "variance")
-  by_leverage(response_of(fit$design, rows) - at$mean, at$variance, noise_variances(fit$noise, rows))
+  by_leverage(
+    response_of(fit$design, rows) - at$mean,
+    at$variance,
+    noise_variances(fit$noise, rows)
+  )
 }
 
 #' @export
@@ -175,15 +230,25 @@ hyperparameter_table.woodbury_blr <- function(fit) {
   prior <- model$settings$prior
   names <- fit$design$linear$names
   if (prior$type == "ard") {
-    return(list(term = "prior", parameter = "sd", input = names, estimate = model$sds, error = NA, fixed = FALSE))
+    return(list(
+      term = "prior",
+      parameter = "sd",
+      input = names,
+      estimate = model$sds,
+      error = NA,
+      fixed = FALSE
+    ))
   }
   if (prior$type == "flat" || !is.null(prior$root) || length(names) == 0) {
     return(NULL)
   }
   several <- is.numeric(prior$sd) && length(prior$sd) > 1
   list(
-    term = "prior", parameter = "sd", input = if (several) names else NA_character_,
+    term = "prior",
+    parameter = "sd",
+    input = if (several) names else NA_character_,
     estimate = if (several) per_label(prior$sd, names, "sd") else sqrt(model$ratio) * fit$noise$sd,
-    error = model$prior_error, fixed = is.numeric(prior$sd)
+    error = model$prior_error,
+    fixed = is.numeric(prior$sd)
   )
 }

@@ -28,11 +28,17 @@
 prior_normal <- function(sd = NULL, mean = 0, cov = NULL, standardize = NULL) {
   check_hyperparameter(sd, "sd", single = is_estimated(sd))
   check_rule(is_numbers(mean), mean, "mean", "finite numbers")
-  if (!is.null(sd) && !is.null(cov)) abort("Only one of `sd` and `cov` may be given, not both.")
-  if (!is.null(cov)) cov <- check_covariance(cov, NROW(cov))
+  if (!is.null(sd) && !is.null(cov)) {
+    abort("Only one of `sd` and `cov` may be given, not both.")
+  }
+  if (!is.null(cov)) {
+    cov <- check_covariance(cov, NROW(cov))
+  }
   standardize <- check_flag(standardize %||% (!is.numeric(sd) && is.null(cov)), "standardize")
   root <- cov$root
-  if (!is.null(root)) rownames(root) <- rownames(cov$matrix) %||% colnames(cov$matrix)
+  if (!is.null(root)) {
+    rownames(root) <- rownames(cov$matrix) %||% colnames(cov$matrix)
+  }
   new_prior("normal", sd = sd, mean = mean, root = root, standardize = standardize)
 }
 
@@ -54,7 +60,13 @@ format.woodbury_prior <- function(x, ...) {
   paste0(
     "normal",
     if (any(x$mean != 0)) paste0(", mean ", listing(signif(x$mean, 4), 3)),
-    if (is.numeric(x$sd)) paste0(", SD ", listing(signif(x$sd, 4), 3)) else if (is.null(x$root)) ", SD learnt" else ", given covariance",
+    if (is.numeric(x$sd)) {
+      paste0(", SD ", listing(signif(x$sd, 4), 3))
+    } else if (is.null(x$root)) {
+      ", SD learnt"
+    } else {
+      ", given covariance"
+    },
     if (x$standardize) ", on standardised columns"
   )
 }
@@ -70,11 +82,16 @@ print.woodbury_prior <- function(x, ...) {
 prior_basis <- function(prior, names, means, spreads, intercept) {
   count <- length(names)
   basis <- list(
-    intercept = intercept, kept = seq_len(count), origin = means[seq_len(count)] * intercept,
-    response_origin = means[count + 1] * intercept, scale = rep(1, count),
+    intercept = intercept,
+    kept = seq_len(count),
+    origin = means[seq_len(count)] * intercept,
+    response_origin = means[count + 1] * intercept,
+    scale = rep(1, count),
     prior_mean = per_label(prior$mean %||% 0, names, "mean")
   )
-  if (prior$standardize) basis$scale <- ifelse(spreads[basis$kept] > 0, 1 / spreads[basis$kept], 0)
+  if (prior$standardize) {
+    basis$scale <- ifelse(spreads[basis$kept] > 0, 1 / spreads[basis$kept], 0)
+  }
   sd <- prior$sd
   if (is.numeric(sd) && length(sd) > 1) {
     basis$scale <- basis$scale * per_label(sd, names, "sd")
@@ -82,7 +99,13 @@ prior_basis <- function(prior, names, means, spreads, intercept) {
   }
   if (!is.null(prior$root)) {
     if (nrow(prior$root) != count) {
-      abort("`cov` must have a row for each of ", ticked(names), ", not ", counted(nrow(prior$root), "row"), ".")
+      abort(
+        "`cov` must have a row for each of ",
+        ticked(names),
+        ", not ",
+        counted(nrow(prior$root), "row"),
+        "."
+      )
     }
     order <- per_label(stats::setNames(seq_len(count), rownames(prior$root)), names, "cov")
     basis$root <- unname(prior$root[order, , drop = FALSE])
@@ -104,7 +127,9 @@ in_basis <- function(basis, columns, origin = basis$origin) {
 
 # From coordinates (a column for each set) to coefficients, less the prior mean.
 from_basis <- function(basis, coordinates) {
-  if (!is.null(basis$root)) coordinates <- multiply(basis$root, coordinates)
+  if (!is.null(basis$root)) {
+    coordinates <- multiply(basis$root, coordinates)
+  }
   slopes <- matrix(0, length(basis$origin), NCOL(coordinates))
   slopes[basis$kept, ] <- basis$scale * coordinates
   slopes

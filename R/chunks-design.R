@@ -2,11 +2,15 @@
 
 chunk_selection <- function(frame, envs) {
   names <- intersect(c("weights", "subset"), ls(frame))
-  expressions <- lapply(stats::setNames(nm = names), function(name) do.call(substitute, list(as.name(name), frame)))
+  expressions <- lapply(stats::setNames(nm = names), function(name) {
+    do.call(substitute, list(as.name(name), frame))
+  })
   list(expressions = Filter(Negate(is.null), expressions), envs = envs, na.action = frame$na.action)
 }
 
-first_rows <- function(data, task) if (nrow(data) > 0) data[seq_len(min(nrow(data), 2000)), , drop = FALSE]
+first_rows <- function(data, task) {
+  if (nrow(data) > 0) data[seq_len(min(nrow(data), 2000)), , drop = FALSE]
+}
 
 # A task with the `design`, the `request` it came from, and what a worker needs to select rows.
 chunk_task <- function(chunks, request_for, selection) {
@@ -14,30 +18,47 @@ chunk_task <- function(chunks, request_for, selection) {
     head <- fold_chunks(chunks, list(reduce = first_rows), number)
     if (!is.null(head)) break
   }
-  if (is.null(head)) abort("`data` must have at least one row, but every piece is empty.")
+  if (is.null(head)) {
+    abort("`data` must have at least one row, but every piece is empty.")
+  }
   request <- request_for(head)
   read <- withCallingHandlers(read_design(request, head), woodbury_error = function(error) {
     abort(piece_label(chunks$pieces, number), " could not be used: ", conditionMessage(error))
   })
   check_text_columns(read$design, read$rows)
-  for (label in names(read$design$variables)) check_piecewise(read$design$variables[[label]], label)
+  for (label in names(read$design$variables)) {
+    check_piecewise(read$design$variables[[label]], label)
+  }
   sources <- sources_of(read$design, names(read$design$variables))
   outside <- setdiff(sources, c(names(head), gathered_label))
-  if (length(outside) > 0) abort("With `data_chunks()`, ", ticked(outside), " must be a column of the pieces.")
+  if (length(outside) > 0) {
+    abort("With `data_chunks()`, ", ticked(outside), " must be a column of the pieces.")
+  }
   task <- list(
-    design = read$design, types = column_types(head, intersect(sources, names(head))), na.action = selection$na.action,
-    expressions = selection$expressions, env = capture_environment(selection$expressions, selection$envs[[1]] %||% globalenv(), names(head))
+    design = read$design,
+    types = column_types(head, intersect(sources, names(head))),
+    na.action = selection$na.action,
+    expressions = selection$expressions,
+    env = capture_environment(
+      selection$expressions,
+      selection$envs[[1]] %||% globalenv(),
+      names(head)
+    )
   )
   if (any(vapply(read$rows$values, is.factor, NA))) {
     examples <- fold_chunks(chunks, c(task, reduce = level_examples, combine = merge_examples))
-    if (is.null(examples)) abort_no_rows()
+    if (is.null(examples)) {
+      abort_no_rows()
+    }
     read <- read_design(request_for(examples$data), examples$data)
   }
   task$design <- settle_design(read$design, read$rows)$design
   c(task, list(request = request[intersect(c("kernel", "noise"), names(request))]))
 }
 
-abort_no_rows <- function() abort("There must be at least one complete row to fit, but no piece has one.")
+abort_no_rows <- function() {
+  abort("There must be at least one complete row to fit, but no piece has one.")
+}
 
 # A term is computed a piece at a time only if nothing about it is learnt from the rows.
 check_piecewise <- function(variable, label) {
@@ -47,10 +68,14 @@ check_piecewise <- function(variable, label) {
   typed <- str2lang(label)
   given <- names(typed)
   written_out <- all(c("knots", "Boundary.knots") %in% given) ||
-    call_name(typed) == "scale" && length(typed) == 4 && all(vapply(as.list(typed)[3:4], function(value) is.numeric(value) || isFALSE(value), NA))
+    call_name(typed) == "scale" &&
+      length(typed) == 4 &&
+      all(vapply(as.list(typed)[3:4], function(value) is.numeric(value) || isFALSE(value), NA))
   if (variable$unstable || label_of(variable$call) != label && !written_out) {
     abort(
-      "`", label, "` depends on all the rows at once, which `data_chunks()` never has. Write its ",
+      "`",
+      label,
+      "` depends on all the rows at once, which `data_chunks()` never has. Write its ",
       "constants out, as in `poly(x, 2, raw = TRUE)` or `I((x - 10) / 2)`."
     )
   }
@@ -58,10 +83,20 @@ check_piecewise <- function(variable, label) {
 
 # NA for a column with no values, which a reader cannot type.
 column_types <- function(data, names) {
-  vapply(names, function(name) {
-    column <- clean_column(data[[name]], name)
-    if (is_all_missing(column)) NA_character_ else if (is.logical(column)) "logical values" else column_type(column)
-  }, "")
+  vapply(
+    names,
+    function(name) {
+      column <- clean_column(data[[name]], name)
+      if (is_all_missing(column)) {
+        NA_character_
+      } else if (is.logical(column)) {
+        "logical values"
+      } else {
+        column_type(column)
+      }
+    },
+    ""
+  )
 }
 
 # The piece's rows that count, with how many were `dropped` for missing values.
@@ -70,9 +105,23 @@ piece_rows <- function(data, task, strict = TRUE) {
   types <- column_types(data, names(task$types))
   changed <- which(types != task$types)[1]
   if (!is.na(changed)) {
-    abort("`", names(types)[changed], "` must hold ", task$types[changed], " as in the first piece, not ", types[changed], ".")
+    abort(
+      "`",
+      names(types)[changed],
+      "` must hold ",
+      task$types[changed],
+      " as in the first piece, not ",
+      types[changed],
+      "."
+    )
   }
-  rows <- replay_design(task$design, data, names(task$design$variables), "read(piece)", strict = FALSE)
+  rows <- replay_design(
+    task$design,
+    data,
+    names(task$design$variables),
+    "read(piece)",
+    strict = FALSE
+  )
   selection <- lapply(task$expressions, evaluate_call, data, task$env)
   selected <- select_rows(rows, c(selection, list(na.action = task$na.action)), in_piece = TRUE)
   rows <- active_rows(selected)
@@ -103,7 +152,10 @@ merge_examples <- function(total, part, task) {
     own <- list(levels(total$data[[name]]), levels(part$data[[name]]))
     numbers <- quietly(as.numeric(levels(data[[name]])))
     key <- if (anyNA(numbers)) identity else as.numeric
-    if (!identical(own[[1]], own[[2]]) && !any(vapply(own, function(levels) is.unsorted(key(levels)), NA))) {
+    if (
+      !identical(own[[1]], own[[2]]) &&
+        !any(vapply(own, function(levels) is.unsorted(key(levels)), NA))
+    ) {
       data[[name]] <- factor(data[[name]], levels(data[[name]])[order(key(levels(data[[name]])))])
     }
   }

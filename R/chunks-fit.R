@@ -7,8 +7,13 @@ summarise_piece <- function(data, task) {
   part <- list(dropped = rows$dropped)
   if (rows$count > 0) {
     part$summary <- mean_summary(task$design, rows)
-    part$totals <- rows$count * core(core_column_moments, linear_columns(task$design, rows), NULL)$means
-    part$sample <- if (task$sampled) sample_rows(rows, learning_rows) else subset_rows(rows, evenly_spaced(rows$count, 20))
+    part$totals <- rows$count *
+      core(core_column_moments, linear_columns(task$design, rows), NULL)$means
+    part$sample <- if (task$sampled) {
+      sample_rows(rows, learning_rows)
+    } else {
+      subset_rows(rows, evenly_spaced(rows$count, 20))
+    }
   }
   part
 }
@@ -20,7 +25,10 @@ merge_pieces <- function(total, part, task) {
   } else if (!is.null(part$summary)) {
     total$summary <- merge_summaries(total$summary, part$summary)
     total$totals <- total$totals + part$totals
-    total$sample <- sample_rows(append_rows(total$sample, part$sample), if (task$sampled) learning_rows else 200)
+    total$sample <- sample_rows(
+      append_rows(total$sample, part$sample),
+      if (task$sampled) learning_rows else 200
+    )
     total$sample[c("index", "names")] <- NULL
   }
   total$dropped <- dropped
@@ -29,37 +37,78 @@ merge_pieces <- function(total, part, task) {
 
 # The `summary` of all the rows, and the `design` with what stands in for them.
 summarise_chunks <- function(chunks, task, sampled) {
-  total <- fold_chunks(chunks, c(task, reduce = summarise_piece, combine = merge_pieces, sampled = sampled))
-  if (is.null(total$summary)) abort_no_rows()
-  if (total$dropped > 0 && is.null(task$na.action)) {
-    warn("Left out ", counted(total$dropped, "row"), " with missing values. Give `na.action` to do so quietly.")
+  total <- fold_chunks(
+    chunks,
+    c(task, reduce = summarise_piece, combine = merge_pieces, sampled = sampled)
+  )
+  if (is.null(total$summary)) {
+    abort_no_rows()
   }
-  stand_ins <- list(means = total$totals / total$summary$count, sample = total$sample, dropped = total$dropped)
+  if (total$dropped > 0 && is.null(task$na.action)) {
+    warn(
+      "Left out ",
+      counted(total$dropped, "row"),
+      " with missing values. Give `na.action` to do so quietly."
+    )
+  }
+  stand_ins <- list(
+    means = total$totals / total$summary$count,
+    sample = total$sample,
+    dropped = total$dropped
+  )
   list(summary = total$summary, design = c(task$design, stand_ins))
 }
 
 fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
-  if (is_formula(noise_sd)) abort("A formula for `noise_sd` needs the rows, so `blr()` cannot use one with `data_chunks()`.")
-  if (settings$solver == "dual") abort("`solver = \"dual\"` needs the rows, so it cannot be used with `data_chunks()`.")
+  if (is_formula(noise_sd)) {
+    abort(
+      "A formula for `noise_sd` needs the rows, so `blr()` cannot use one with `data_chunks()`."
+    )
+  }
+  if (settings$solver == "dual") {
+    abort("`solver = \"dual\"` needs the rows, so it cannot be used with `data_chunks()`.")
+  }
   task <- chunk_task(chunks, request_for, selection)
   width <- length(task$design$linear$names)
-  check_memory(8 * width^2, paste("The primal form on", counted(width, "column")), "Fit wide data in memory")
+  check_memory(
+    8 * width^2,
+    paste("The primal form on", counted(width, "column")),
+    "Fit wide data in memory"
+  )
   total <- summarise_chunks(chunks, task, sampled = FALSE)
-  c(total["design"], learn_linear(total$design, total["summary"], settings, new_noise(noise_sd, list(), NULL)))
+  c(
+    total["design"],
+    learn_linear(total$design, total["summary"], settings, new_noise(noise_sd, list(), NULL))
+  )
 }
 
 fit_gpr_to_chunks <- function(chunks, request_for, selection, method, noise_sd) {
-  if (method$name == "auto") method <- inducing()
-  if (method$name != "inducing") abort("With `data_chunks()`, `method` must be `inducing()`, not ", method$name, ".")
+  if (method$name == "auto") {
+    method <- inducing()
+  }
+  if (method$name != "inducing") {
+    abort("With `data_chunks()`, `method` must be `inducing()`, not ", method$name, ".")
+  }
   task <- chunk_task(chunks, request_for, selection)
   total <- summarise_chunks(chunks, task, sampled = TRUE)
   sample <- total$design$sample
   total$design$sample <- sample_rows(sample, 5000)
   settings <- list(kernel = task$request$kernel, method = method)
-  fit <- learn_gpr(total$design, sample, settings, new_noise(noise_sd, task$request$noise, sample), total$summary)
-  sums <- fold_chunks(chunks, c(task, list(reduce = inducing_sums_of_piece, combine = add_sums, fit = fit)))
+  fit <- learn_gpr(
+    total$design,
+    sample,
+    settings,
+    new_noise(noise_sd, task$request$noise, sample),
+    total$summary
+  )
+  sums <- fold_chunks(
+    chunks,
+    c(task, list(reduce = inducing_sums_of_piece, combine = add_sums, fit = fit))
+  )
   if (!identical(sums$count, as.double(total$summary$count))) {
-    abort("`read` must give the same rows each time, but the number of rows changed between passes.")
+    abort(
+      "`read` must give the same rows each time, but the number of rows changed between passes."
+    )
   }
   condition_inducing(fit, sums)
 }
@@ -74,8 +123,13 @@ summarise_latent_chunks <- function(chunks, request_for, selection) {
   task <- chunk_task(chunks, request_for, selection)
   task$design <- check_latent_design(task$design)
   task$na.action <- task$na.action %||% refuse_gaps
-  summary <- fold_chunks(chunks, c(task, reduce = summarise_latent_piece, combine = merge_latent_pieces))
-  if (is.null(summary)) abort_no_rows()
+  summary <- fold_chunks(
+    chunks,
+    c(task, reduce = summarise_latent_piece, combine = merge_latent_pieces)
+  )
+  if (is.null(summary)) {
+    abort_no_rows()
+  }
   list(design = task$design, summary = summary)
 }
 

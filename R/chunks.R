@@ -40,7 +40,10 @@ print.woodbury_chunks <- function(x, ...) {
 
 piece_label <- function(pieces, number) {
   piece <- pieces[[number]]
-  name <- unique(c(names(pieces)[number], if (is.atomic(piece) && length(piece) == 1) as.character(piece)))
+  name <- unique(c(
+    names(pieces)[number],
+    if (is.atomic(piece) && length(piece) == 1) as.character(piece)
+  ))
   name <- name[nzchar(name)]
   paste0("Piece ", number, if (length(name) > 0) paste0(" (", toString(name), ")"))
 }
@@ -52,9 +55,12 @@ fold_pieces <- function(pieces, labels, read, task) {
   on.exit(options(saved))
   total <- NULL
   for (number in seq_along(pieces)) {
-    part <- withCallingHandlers(reduce_piece(pieces[[number]], read, task), error = function(error) {
-      abort(labels[number], " could not be used: ", conditionMessage(error))
-    })
+    part <- withCallingHandlers(
+      reduce_piece(pieces[[number]], read, task),
+      error = function(error) {
+        abort(labels[number], " could not be used: ", conditionMessage(error))
+      }
+    )
     total <- combine_parts(total, part, task)
     progress_step(1 / length(pieces))
   }
@@ -72,7 +78,9 @@ combine_parts <- function(total, part, task) {
 }
 
 has_plan <- function() {
-  asked <- isNamespaceLoaded("future") || !is.null(getOption("future.plan")) || nzchar(Sys.getenv("R_FUTURE_PLAN"))
+  asked <- isNamespaceLoaded("future") ||
+    !is.null(getOption("future.plan")) ||
+    nzchar(Sys.getenv("R_FUTURE_PLAN"))
   asked && requireNamespace("future", quietly = TRUE) && !inherits(future::plan(), "sequential")
 }
 
@@ -84,8 +92,13 @@ fold_chunks <- function(chunks, task, numbers = seq_along(chunks$pieces)) {
     return(fold_pieces(chunks$pieces[numbers], labels_of(numbers), chunks$read, task))
   }
   workers <- min(future::nbrOfWorkers(), 100)
-  if (workers > 1) task$threads <- 1L
-  runs <- split(numbers, ceiling(seq_along(numbers) * min(4 * workers, length(numbers)) / length(numbers)))
+  if (workers > 1) {
+    task$threads <- 1L
+  }
+  runs <- split(
+    numbers,
+    ceiling(seq_along(numbers) * min(4 * workers, length(numbers)) / length(numbers))
+  )
   total <- NULL
   waiting <- list()
   for (k in seq_len(length(runs) + workers)) {
@@ -95,7 +108,10 @@ fold_chunks <- function(chunks, task, numbers = seq_along(chunks$pieces)) {
       progress_step(1 / length(runs))
     }
     if (k <= length(runs)) {
-      waiting <- c(waiting, list(launch(chunks$pieces[runs[[k]]], labels_of(runs[[k]]), chunks$read, task)))
+      waiting <- c(
+        waiting,
+        list(launch(chunks$pieces[runs[[k]]], labels_of(runs[[k]]), chunks$read, task))
+      )
     }
   }
   total

@@ -50,16 +50,25 @@ as_tidy <- function(frame) {
 tidy.woodbury_fit <- function(x, conf.int = FALSE, conf.level = 0.95, effects = NULL, ...) {
   check_fit(x, "x")
   default <- if (inherits(x, "woodbury_gpr")) "hyperparameters" else "coefficients"
-  if (check_choice(effects %||% default, c("coefficients", "hyperparameters"), "effects") == "hyperparameters") {
+  if (
+    check_choice(effects %||% default, c("coefficients", "hyperparameters"), "effects") ==
+      "hyperparameters"
+  ) {
     table <- hyperparameter_limits(x, check_level(conf.level, "conf.level"))
   } else if (is_regression(x)) {
     table <- coefficient_table(x, check_level(conf.level, "conf.level"))
     table <- data.frame(term = as.character(rownames(table)), table)
   } else {
     loadings <- stats::coef(x)
-    return(as_tidy(data.frame(column = rownames(loadings), dimension = c(col(loadings)), value = c(loadings))))
+    return(as_tidy(data.frame(
+      column = rownames(loadings),
+      dimension = c(col(loadings)),
+      value = c(loadings)
+    )))
   }
-  if (!check_flag(conf.int, "conf.int")) table[c("lwr", "upr")] <- NULL
+  if (!check_flag(conf.int, "conf.int")) {
+    table[c("lwr", "upr")] <- NULL
+  }
   renamed <- c(sd = "std.error", lwr = "conf.low", upr = "conf.high")[names(table)]
   as_tidy(stats::setNames(table, ifelse(is.na(renamed), names(table), renamed)))
 }
@@ -69,17 +78,36 @@ tidy.woodbury_fit <- function(x, conf.int = FALSE, conf.level = 0.95, effects = 
 glance.woodbury_fit <- function(x, ...) {
   evidence <- stats::logLik(x)
   as_tidy(data.frame(
-    sigma = stats::sigma(x), df = attr(evidence, "df"), logLik = c(evidence), AIC = stats::AIC(evidence),
-    BIC = stats::BIC(evidence), nobs = stats::nobs(x)
+    sigma = stats::sigma(x),
+    df = attr(evidence, "df"),
+    logLik = c(evidence),
+    AIC = stats::AIC(evidence),
+    BIC = stats::BIC(evidence),
+    nobs = stats::nobs(x)
   ))
 }
 
 #' @rdname woodbury-ecosystem
 #' @exportS3Method generics::augment
-augment.woodbury_fit <- function(x, data = NULL, newdata = NULL, se_fit = FALSE,
-                                 interval = c("none", "confidence", "prediction"), conf.level = 0.95, ...) {
+augment.woodbury_fit <- function(
+  x,
+  data = NULL,
+  newdata = NULL,
+  se_fit = FALSE,
+  interval = c("none", "confidence", "prediction"),
+  conf.level = 0.95,
+  ...
+) {
   check_fit(x, "x")
-  frame <- as.data.frame(newdata %||% data %||% if (is_regression(x)) stats::model.frame(x) else latent_matrix(x$design, training_rows(x, "`augment()`")))
+  frame <- as.data.frame(
+    newdata %||%
+      data %||%
+      if (is_regression(x)) {
+        stats::model.frame(x)
+      } else {
+        latent_matrix(x$design, training_rows(x, "`augment()`"))
+      }
+  )
   added <- if (is_regression(x)) {
     augment_regression(x, newdata, se_fit, interval, conf.level)
   } else {
@@ -89,11 +117,17 @@ augment.woodbury_fit <- function(x, data = NULL, newdata = NULL, se_fit = FALSE,
   if (is.null(newdata)) {
     # Line both up with the rows that were fitted, unless na.exclude() asked for all of them.
     padded <- inherits(x$rows$omitted, "exclude")
-    if (padded && nrow(frame) != nrow(added)) added <- added[-x$rows$omitted, , drop = FALSE]
-    if (nrow(frame) != nrow(added) && nrow(frame) == x$rows$given) frame <- frame[row_index(x$rows), , drop = FALSE]
+    if (padded && nrow(frame) != nrow(added)) {
+      added <- added[-x$rows$omitted, , drop = FALSE]
+    }
+    if (nrow(frame) != nrow(added) && nrow(frame) == x$rows$given) {
+      frame <- frame[row_index(x$rows), , drop = FALSE]
+    }
     check_rule(nrow(frame) == nrow(added), data, "data", "the data that were fitted")
   }
-  if (is.character(attr(frame, "row.names"))) frame <- cbind(.rownames = rownames(frame), frame)
+  if (is.character(attr(frame, "row.names"))) {
+    frame <- cbind(.rownames = rownames(frame), frame)
+  }
   frame[names(added)] <- added
   attr(frame, "terms") <- NULL
   as_tidy(frame)
@@ -102,13 +136,19 @@ augment.woodbury_fit <- function(x, data = NULL, newdata = NULL, se_fit = FALSE,
 augment_regression <- function(fit, newdata, se_fit, interval, level) {
   interval <- check_choice(interval, c("none", "confidence", "prediction"), "interval")
   at <- stats::predict(fit, newdata, se.fit = TRUE, interval = interval, level = level)
-  added <- stats::setNames(as.data.frame(unname(cbind(at$fit))), c(".fitted", ".lower", ".upper")[seq_len(NCOL(at$fit))])
-  if (check_flag(se_fit, "se_fit")) added$.se.fit <- unname(at$se.fit)
+  added <- stats::setNames(
+    as.data.frame(unname(cbind(at$fit))),
+    c(".fitted", ".lower", ".upper")[seq_len(NCOL(at$fit))]
+  )
+  if (check_flag(se_fit, "se_fit")) {
+    added$.se.fit <- unname(at$se.fit)
+  }
   response <- fit$design$response
   if (is.null(newdata)) {
     added$.resid <- unname(stats::residuals(fit))
   } else if (all(sources_of(fit$design, response) %in% names(newdata))) {
-    added$.resid <- c(replay_design(fit$design, newdata, response)$values[[response]]) - added$.fitted
+    added$.resid <- c(replay_design(fit$design, newdata, response)$values[[response]]) -
+      added$.fitted
   }
   added
 }

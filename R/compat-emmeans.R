@@ -10,7 +10,13 @@ recover_data.woodbury_blr <- function(object, data = NULL, ...) {
   }
   call <- object$call
   call$formula <- stats::formula(object)
-  structure(data, call = call, terms = stats::delete.response(stats::terms(object)), predictors = names(inputs), responses = character())
+  structure(
+    data,
+    call = call,
+    terms = stats::delete.response(stats::terms(object)),
+    predictors = names(inputs),
+    responses = character()
+  )
 }
 
 #' @exportS3Method emmeans::emm_basis
@@ -20,7 +26,12 @@ emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
   estimates <- stats::coef(object)
   known <- !is.na(estimates)
   list(
-    X = cbind(if (design$linear$intercept) 1, columns)[, known, drop = FALSE], bhat = unname(estimates[known]), nbasis = matrix(NA),
-    V = stats::vcov(object)[known, known, drop = FALSE], dffun = function(k, dfargs) dfargs$df, dfargs = list(df = interval_freedom(object)), misc = list()
+    X = cbind(if (design$linear$intercept) 1, columns)[, known, drop = FALSE],
+    bhat = unname(estimates[known]),
+    nbasis = matrix(NA),
+    V = stats::vcov(object)[known, known, drop = FALSE],
+    dffun = function(k, dfargs) dfargs$df,
+    dfargs = list(df = interval_freedom(object)),
+    misc = list()
   )
 }

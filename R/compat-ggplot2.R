@@ -15,26 +15,57 @@ autoplot.woodbury_fit <- function(object, colour = NULL, ...) {
   space <- if (length(object$design$linear$names) <= 200) plot_inputs(object)
   if (length(space$numeric) == 0 || default_view(object, space) == "coefficients") {
     intervals <- mapping(x = "estimate", y = "term", xmin = "lwr", xmax = "upr")
-    return(ggplot2::ggplot(coefficients_to_show(object, 0.95), intervals) +
-      ggplot2::geom_vline(xintercept = 0, linetype = 2, colour = ink$frame) +
-      ggplot2::geom_pointrange(colour = ink$line) + ggplot2::labs(x = "Coefficient, with its 95% interval", y = NULL))
+    return(
+      ggplot2::ggplot(coefficients_to_show(object, 0.95), intervals) +
+        ggplot2::geom_vline(xintercept = 0, linetype = 2, colour = ink$frame) +
+        ggplot2::geom_pointrange(colour = ink$line) +
+        ggplot2::labs(x = "Coefficient, with its 95% interval", y = NULL)
+    )
   }
   autoplot_curves(object, space)
 }
 
 autoplot_curves <- function(fit, space) {
   several <- length(space$numeric) > 1
-  panels <- lapply(space$numeric, input_panel, fit = fit, space = space, level = 0.95, sample = partial_sample(fit, space))
+  panels <- lapply(
+    space$numeric,
+    input_panel,
+    fit = fit,
+    space = space,
+    level = 0.95,
+    sample = partial_sample(fit, space)
+  )
   stack <- function(part) {
-    do.call(rbind, Map(function(panel, name) {
-      frame <- as.data.frame(panel[[part]])
-      cbind(x = if (several) as_numbers(frame[[1]]) else frame[[1]], frame[-1], input = factor(name, space$numeric))
-    }, panels, space$numeric))
+    do.call(
+      rbind,
+      Map(
+        function(panel, name) {
+          frame <- as.data.frame(panel[[part]])
+          cbind(
+            x = if (several) as_numbers(frame[[1]]) else frame[[1]],
+            frame[-1],
+            input = factor(name, space$numeric)
+          )
+        },
+        panels,
+        space$numeric
+      )
+    )
   }
   ggplot2::ggplot(stack("bands"), mapping(x = "x")) +
-    ggplot2::geom_ribbon(mapping(ymin = "prediction_lwr", ymax = "prediction_upr"), fill = ink$inner, alpha = 0.35) +
+    ggplot2::geom_ribbon(
+      mapping(ymin = "prediction_lwr", ymax = "prediction_upr"),
+      fill = ink$inner,
+      alpha = 0.35
+    ) +
     ggplot2::geom_ribbon(mapping(ymin = "lwr", ymax = "upr"), fill = ink$inner) +
-    ggplot2::geom_point(mapping(y = "y"), stack("points"), colour = ink$point, alpha = 0.6, size = 1) +
+    ggplot2::geom_point(
+      mapping(y = "y"),
+      stack("points"),
+      colour = ink$point,
+      alpha = 0.6,
+      size = 1
+    ) +
     ggplot2::geom_line(mapping(y = "mean"), colour = ink$line) +
     ggplot2::labs(x = if (!several) space$numeric, y = fit$design$response) +
     if (several) ggplot2::facet_wrap("input", scales = "free_x", strip.position = "bottom")

@@ -5,13 +5,16 @@
 as_draws.woodbury_fit <- function(x, newdata = NULL, ndraws = 1000, seed = NULL, ...) {
   check_regression(x, "x")
   ndraws <- check_count(ndraws, "ndraws")
-  draws <- with_seed(seed, if (is.null(newdata) && inherits(x, "woodbury_blr")) {
-    coefficient_draws(x, ndraws)
-  } else {
-    values <- as.matrix(stats::simulate(x, ndraws, newdata = newdata, noise = FALSE))
-    structure(values, dimnames = list(sprintf("f[%d]", seq_len(nrow(values))), NULL))
-  })
-  posterior::as_draws_matrix(t(draws[, , drop = FALSE]))
+  draws <- with_seed(
+    seed,
+    if (is.null(newdata) && inherits(x, "woodbury_blr")) {
+      coefficient_draws(x, ndraws)
+    } else {
+      values <- as.matrix(stats::simulate(x, ndraws, newdata = newdata, noise = FALSE))
+      structure(values, dimnames = list(sprintf("f[%d]", seq_len(nrow(values))), NULL))
+    }
+  )
+  posterior::as_draws_matrix(t(draws[,, drop = FALSE]))
 }
 
 # A learnt noise is drawn too, so that the draws have the t distribution of confint().
@@ -21,7 +24,9 @@ coefficient_draws <- function(fit, count) {
   slopes <- from_basis(basis, draws$coordinates)
   deviations <- rbind(if (basis$intercept) draws$level - c(basis$origin %*% slopes), slopes)
   freedom <- interval_freedom(fit)
-  if (is.finite(freedom)) deviations <- scale_columns(deviations, sqrt(freedom / stats::rchisq(count, freedom)))
+  if (is.finite(freedom)) {
+    deviations <- scale_columns(deviations, sqrt(freedom / stats::rchisq(count, freedom)))
+  }
   structure(stats::coef(fit) + deviations, dimnames = list(coefficient_names(fit), NULL))
 }
 
@@ -30,11 +35,25 @@ coefficient_draws <- function(fit, count) {
 loo.woodbury_fit <- function(x, ...) {
   rows <- active_rows(training_rows(check_regression(x, "x"), "`loo()`"))
   elpd <- held_out_table(x, NULL, FALSE, TRUE)$log_density
-  if (anyNA(elpd)) abort("`loo()` needs every row to be predictable from the others, but row ", listing(row_names(rows)[is.na(elpd)]), " is not.")
+  if (anyNA(elpd)) {
+    abort(
+      "`loo()` needs every row to be predictable from the others, but row ",
+      listing(row_names(rows)[is.na(elpd)]),
+      " is not."
+    )
+  }
   at <- posterior_of(x, rows, whole_target(x), "variance")
-  within <- stats::dnorm(response_of(x$design, rows), at$mean, sqrt(at$variance + noise_variances(x$noise, rows)), log = TRUE)
+  within <- stats::dnorm(
+    response_of(x$design, rows),
+    at$mean,
+    sqrt(at$variance + noise_variances(x$noise, rows)),
+    log = TRUE
+  )
   pointwise <- cbind(elpd_loo = elpd, p_loo = within - elpd, looic = -2 * elpd)
-  estimates <- cbind(Estimate = colSums(pointwise), SE = sqrt(rows$count * apply(pointwise, 2, stats::var)))
+  estimates <- cbind(
+    Estimate = colSums(pointwise),
+    SE = sqrt(rows$count * apply(pointwise, 2, stats::var))
+  )
   structure(list(estimates = estimates, pointwise = pointwise), class = c("woodbury_loo", "loo"))
 }
 

@@ -17,13 +17,17 @@ clean_column <- function(column, name) {
     values <- as.vector(unclass(column))
     range <- attr(column, "na_range")
     values[values %in% attr(column, "na_values")] <- NA
-    if (!is.null(range)) values[which(values >= range[1] & values <= range[2])] <- NA
+    if (!is.null(range)) {
+      values[which(values >= range[1] & values <= range[2])] <- NA
+    }
     return(values)
   }
   if (inherits(column, c("ts", "table"))) {
     return(if (is.matrix(column)) array(column, dim(column), dimnames(column)) else c(column))
   }
-  if (inherits(column, "AsIs")) oldClass(column) <- setdiff(oldClass(column), "AsIs")
+  if (inherits(column, "AsIs")) {
+    oldClass(column) <- setdiff(oldClass(column), "AsIs")
+  }
   column
 }
 
@@ -34,7 +38,9 @@ column_type <- function(column) {
   } else if (is.factor(column) || is.character(column) || is.logical(column)) {
     if (is.matrix(column)) "a matrix of text" else "levels"
   } else if (inherits(column, c("Date", "POSIXct", "difftime"))) {
-    c("dates", "date-times", "durations")[inherits(column, c("Date", "POSIXct", "difftime"), TRUE) > 0]
+    c("dates", "date-times", "durations")[
+      inherits(column, c("Date", "POSIXct", "difftime"), TRUE) > 0
+    ]
   } else if (is.numeric(column) && length(dim(column)) <= 2) {
     "numbers"
   } else {
@@ -107,7 +113,9 @@ match_columns <- function(value, names, width, label) {
 
 check_columns_present <- function(needed, given, label) {
   absent <- setdiff(needed, given)
-  if (length(absent) > 0) abort("`", label, "` must have the column ", ticked(absent), ".")
+  if (length(absent) > 0) {
+    abort("`", label, "` must have the column ", ticked(absent), ".")
+  }
   repeated <- if (anyDuplicated(given)) intersect(needed, given[duplicated(given)])
   if (length(repeated) > 0) {
     abort("`", label, "` must have only one column named ", ticked(repeated), ".")
@@ -123,47 +131,27 @@ check_not_misread <- function(column, label) {
   crowded <- length(text) > max(5, length(column) / 2)
   fractions <- any(grepl("[0-9][.,][0-9]", text[numeric]))
   stray <- tolower(text) %in% c("", "-", "?", ".", "na", "n/a", "#n/a", "null", "nan", "missing")
-  suspect <- crowded || is.character(column) && (fractions || any(stray) || length(text) > 10 && !all(numeric))
+  suspect <- crowded ||
+    is.character(column) && (fractions || any(stray) || length(text) > 10 && !all(numeric))
   if (suspect && sum(numeric) >= max(2, 0.75 * sum(!stray))) {
     unread <- text[is.na(suppressWarnings(as.numeric(text)))]
     abort(
-      "`", label, "` holds numbers stored as text, such as ", quoted(c(unread, text)[1]),
+      "`",
+      label,
+      "` holds numbers stored as text, such as ",
+      quoted(c(unread, text)[1]),
       ". Convert it to numbers (see `dec` and `na.strings` in `read.csv()`), or write `factor(",
-      label, ")` if its values are categories."
+      label,
+      ")` if its values are categories."
     )
   }
   if (crowded && length(text) > 0.9 * length(column)) {
     warn(
-      "`", label, "` has a different level in nearly every row, such as ", quoted(text[1]),
+      "`",
+      label,
+      "` has a different level in nearly every row, such as ",
+      quoted(text[1]),
       ". If it holds dates or numbers, convert it; if it is an identifier, leave it out."
     )
   }
-}
-
-#' Longitude and latitude as a kernel's input
-#'
-#' Gives points on a sphere of radius \eqn{R} = 6371 km, as \eqn{R(\cos\phi\cos\lambda,
-#' \cos\phi\sin\lambda, \sin\phi)}{R (cos(lat) cos(lon), cos(lat) sin(lon), sin(lat))}. Inside a
-#' kernel the three coordinates share one length scale, in km, so distance is the chord through
-#' the sphere. Unlike the great-circle distance, that keeps every kernel valid; the two differ by
-#' 0.1% at 1000 km.
-#'
-#' @param lon,lat Numeric vectors, in degrees. Longitudes wrap.
-#' @return A matrix with three columns.
-#' @references Gneiting, T. (2013). Strictly and non-strictly positive definite functions on
-#'   spheres. *Bernoulli*, 19(4), 1327--1349.
-#' @examples
-#' fit <- gpr(depth ~ k_matern(lonlat(long, lat)), quakes[1:200, ])
-#' hyperparameters(fit)
-#' @export
-lonlat <- function(lon, lat) {
-  check_rule(is.numeric(lon) || is_all_missing(lon), lon, "lon", "numeric")
-  check_rule(is.numeric(lat) || is_all_missing(lat), lat, "lat", "numeric")
-  check_rule(length(lon) == length(lat), lat, "lat", "as long as `lon`")
-  check_rule(!any(is.infinite(lon)), Inf, "lon", "finite")
-  # The slack lets a derivative be taken at a pole.
-  outside <- lat[which(abs(lat) > 90.001)]
-  check_rule(length(outside) == 0, outside, "lat", "between -90 and 90 degrees")
-  ring <- cospi(lat / 180)
-  6371 * cbind(x = ring * cospi(lon / 180), y = ring * sinpi(lon / 180), z = sinpi(lat / 180))
 }

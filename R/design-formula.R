@@ -8,13 +8,19 @@ dispatch_object <- function(x, ...) {
   if (!is.na(named)) {
     return(...elt(named))
   }
-  if (missing(x)) abort("A formula or a matrix `x` must be given.")
+  if (missing(x)) {
+    abort("A formula or a matrix `x` must be given.")
+  }
   x
 }
 
 check_formula <- function(formula, sides) {
   if (length(formula) != sides + 1) {
-    rule <- if (sides == 2) "have a response, as in `y ~ x`" else "have no response, as in `~ a + b`"
+    rule <- if (sides == 2) {
+      "have a response, as in `y ~ x`"
+    } else {
+      "have no response, as in `~ a + b`"
+    }
     abort("`formula` must ", rule, ", not `", deparse1(formula), "`.")
   }
 }
@@ -46,22 +52,30 @@ join_sum <- function(parts, signs = rep("+", length(parts))) {
     return(1)
   }
   total <- if (signs[1] == "-") call("-", parts[[1]]) else parts[[1]]
-  for (k in seq_along(parts)[-1]) total <- call(signs[k], total, parts[[k]])
+  for (k in seq_along(parts)[-1]) {
+    total <- call(signs[k], total, parts[[k]])
+  }
   total
 }
 
 expand_terms <- function(formula, data) {
   if ("." %in% all.names(formula)) {
-    if (is.null(names(data))) abort("`data` must be given, with names, for a formula with `.`.")
+    if (is.null(names(data))) {
+      abort("`data` must be given, with names, for a formula with `.`.")
+    }
     check_columns_present(names(data), names(data), "data")
-    if (!all(nzchar(names(data)))) abort("Every column of `data` must have a name for `.` to be used.")
+    if (!all(nzchar(names(data)))) {
+      abort("Every column of `data` must have a name for `.` to be used.")
+    }
   }
   # terms() needs only the names, and would copy a list to get them.
   blank <- structure(rep(list(logical()), length(data)), names = names(data), class = "data.frame")
   removed <- with(split_sum(right_side(formula)), parts[signs == "-"])
   unknown <- setdiff(vapply(Filter(is.name, removed), label_of, ""), c(names(data), "."))
   unknown <- unknown[!vapply(unknown, exists, NA, envir = environment(formula))]
-  if (length(unknown) > 0) abort("`data` must have the column ", ticked(unknown), " to remove it.")
+  if (length(unknown) > 0) {
+    abort("`data` must have the column ", ticked(unknown), " to remove it.")
+  }
   explain_errors(
     stats::terms(formula, data = if (length(data) > 0) blank, simplify = TRUE),
     "`formula` could not be read"
@@ -86,22 +100,41 @@ formula_request <- function(formula, data) {
 
 as_input_frame <- function(x, labels) {
   frame <- lapply(seq_len(NCOL(x)), function(j) if (is.matrix(x)) unname(x[, j]) else unname(x))
-  structure(frame, names = labels, class = "data.frame", row.names = usable_names(rownames(x)) %||% c(NA, -NROW(x)))
+  structure(
+    frame,
+    names = labels,
+    class = "data.frame",
+    row.names = usable_names(rownames(x)) %||% c(NA, -NROW(x))
+  )
 }
 
 # The formula and data that stand for a call with `x` and `y`. Unless `gather`, each column of a
 # matrix becomes a variable.
 matrix_form <- function(x, y, intercept, gather) {
   check_flag(intercept, "intercept")
-  check_rule(is.data.frame(x) || is.numeric(x) || is.logical(x), x, "x", "a formula, a numeric matrix or a data frame")
-  check_rule(NROW(y) == NROW(x), y, "y", paste("a vector with a value for each of the", counted(NROW(x), "row")))
+  check_rule(
+    is.data.frame(x) || is.numeric(x) || is.logical(x),
+    x,
+    "x",
+    "a formula, a numeric matrix or a data frame"
+  )
+  check_rule(
+    NROW(y) == NROW(x),
+    y,
+    "y",
+    paste("a vector with a value for each of the", counted(NROW(x), "row"))
+  )
   form <- list(data = x)
   if (!is.data.frame(x)) {
     x <- as_numbers(clean_column(x, "x"))
     names <- usable_names(colnames(x))
     if (gather) {
       form$gathered <- if (is.matrix(x)) x else cbind(x)
-      form$data <- structure(list(), class = "data.frame", row.names = usable_names(rownames(x)) %||% c(NA, -NROW(x)))
+      form$data <- structure(
+        list(),
+        class = "data.frame",
+        row.names = usable_names(rownames(x)) %||% c(NA, -NROW(x))
+      )
     } else {
       labels <- names %||% if (is.matrix(x)) paste0("x", seq_len(ncol(x))) else "x"
       form$matrix_columns <- list(names = names, width = NCOL(x), labels = labels)
@@ -112,7 +145,9 @@ matrix_form <- function(x, y, intercept, gather) {
   form$data <- as.data.frame(form$data)
   form$data[[response]] <- y
   right <- if (is.null(form$gathered)) quote(.) else as.name(gathered_label)
-  if (!intercept) right <- call("+", 0, right)
+  if (!intercept) {
+    right <- call("+", 0, right)
+  }
   c(form, list(formula = stats::as.formula(call("~", as.name(response), right), baseenv())))
 }
 

@@ -12,7 +12,9 @@ symbols_in <- function(expression) {
     return(character())
   }
   parts <- as.list(expression)[-1]
-  if (call_name(expression) %in% c("$", "@")) parts <- parts[1]
+  if (call_name(expression) %in% c("$", "@")) {
+    parts <- parts[1]
+  }
   unique(as.character(unlist(lapply(parts, symbols_in))))
 }
 
@@ -66,7 +68,9 @@ depends_on_other_rows <- function(call, columns, env, value) {
   count <- NROW(value)
   for (index in list(evenly_spaced(count, 5), c(count, count), rev(evenly_spaced(count, 3)))) {
     alone <- quietly(eval(call, lapply(columns, take_rows, index), env))
-    if (is.null(alone)) next
+    if (is.null(alone)) {
+      next
+    }
     together <- take_rows(clean_column(value, ""), index)
     if (!isTRUE(all.equal(comparable(clean_column(alone, "")), comparable(together)))) {
       return(TRUE)

@@ -5,9 +5,13 @@
 
 new_rows <- function(values, columns, count, data) {
   names <- if (is.data.frame(data) && .row_names_info(data) > 0) attr(data, "row.names")
-  is_value <- vapply(names(columns), function(name) {
-    is.numeric(columns[[name]]) && is.double(values[[name]])
-  }, NA)
+  is_value <- vapply(
+    names(columns),
+    function(name) {
+      is.numeric(columns[[name]]) && is.double(values[[name]])
+    },
+    NA
+  )
   list(count = count, given = count, values = values, sources = columns[!is_value], names = names)
 }
 
@@ -18,11 +22,17 @@ row_names <- function(rows) as.character(rows$names %||% row_index(rows))
 row_weights <- function(rows) rows$weights %||% rep(1, rows$count)
 
 subset_rows <- function(rows, index) {
-  if (is.logical(index)) index <- which(index)
+  if (is.logical(index)) {
+    index <- which(index)
+  }
   list(
-    count = length(index), given = rows$given, values = lapply(rows$values, take_rows, index),
-    sources = lapply(rows$sources, take_rows, index), weights = rows$weights[index],
-    index = row_index(rows)[index], names = rows$names[index]
+    count = length(index),
+    given = rows$given,
+    values = lapply(rows$values, take_rows, index),
+    sources = lapply(rows$sources, take_rows, index),
+    weights = rows$weights[index],
+    index = row_index(rows)[index],
+    names = rows$names[index]
   )
 }
 
@@ -35,10 +45,12 @@ append_rows <- function(rows, added) {
   index <- c(row_index(rows), rows$given + row_index(added))
   weighted <- !is.null(rows$weights) || !is.null(added$weights)
   list(
-    count = rows$count + added$count, given = as.double(rows$given) + added$given,
+    count = rows$count + added$count,
+    given = as.double(rows$given) + added$given,
     values = Map(stack_rows, rows$values, added$values[names(rows$values)]),
     sources = Map(stack_rows, rows$sources, source_columns(added, names(rows$sources))),
-    weights = if (weighted) c(row_weights(rows), row_weights(added)), index = index,
+    weights = if (weighted) c(row_weights(rows), row_weights(added)),
+    index = index,
     names = if (!is.null(rows$names) || !is.null(added$names)) {
       make.unique(c(row_names(rows), as.character(added$names %||% index[-seq_len(rows$count)])))
     },
@@ -62,7 +74,13 @@ incomplete_rows <- function(values, rows) {
   for (label in names(values)) {
     infinite <- which(in_any_column(is.infinite(values[[label]])))
     if (length(infinite) > 0) {
-      abort("`", label, "` must be finite, but is infinite in row ", listing(row_names(rows)[infinite]), ".")
+      abort(
+        "`",
+        label,
+        "` must be finite, but is infinite in row ",
+        listing(row_names(rows)[infinite]),
+        "."
+      )
     }
     missing <- missing | in_any_column(is.na(values[[label]]))
   }
@@ -75,7 +93,9 @@ check_weights <- function(weights, count) {
   }
   weights <- clean_column(weights, "weights")
   check_rule(
-    is.numeric(weights) && length(weights) == count, weights, "weights",
+    is.numeric(weights) && length(weights) == count,
+    weights,
+    "weights",
     paste("numeric, with one value for each of the", counted(count, "row"))
   )
   bad <- weights[which(weights < 0 | is.infinite(weights))]
@@ -93,7 +113,9 @@ subset_index <- function(subset, rows) {
     quietly(seq_len(rows$count)[subset])
   }
   check_rule(
-    !is.null(index) && !anyNA(index), subset, "subset",
+    !is.null(index) && !anyNA(index),
+    subset,
+    "subset",
     paste("a logical vector, row numbers or row names for the", counted(rows$count, "row"))
   )
   index
@@ -102,20 +124,28 @@ subset_index <- function(subset, rows) {
 # Applies `weights`, `subset` and `na.action`, which `selection` holds.
 select_rows <- function(rows, selection, in_piece = FALSE) {
   rows$weights <- check_weights(selection$weights, rows$count)
-  if (!is.null(selection$subset)) rows <- subset_rows(rows, subset_index(selection$subset, rows))
+  if (!is.null(selection$subset)) {
+    rows <- subset_rows(rows, subset_index(selection$subset, rows))
+  }
   values <- c(rows$values, if (!is.null(rows$weights)) list(weights = rows$weights))
   missing <- incomplete_rows(values, rows)
   if (is.null(missing)) {
     return(rows)
   }
   where <- paste0(
-    counted(sum(missing), "row"), " with missing values in ", ticked(names(Filter(anyNA, values)))
+    counted(sum(missing), "row"),
+    " with missing values in ",
+    ticked(names(Filter(anyNA, values)))
   )
   action <- selection$na.action %||% getOption("na.action", "na.omit")
   flags <- data.frame(present = ifelse(missing, NA, TRUE), row.names = make.unique(row_names(rows)))
   kept <- explain_errors(match.fun(action)(flags), "`na.action` refused ", where)
-  if (NROW(kept) != sum(!missing)) abort("`na.action` must remove the ", where, ".")
-  if (all(missing) && !in_piece) abort("There must be a complete row, but there are only ", where, ".")
+  if (NROW(kept) != sum(!missing)) {
+    abort("`na.action` must remove the ", where, ".")
+  }
+  if (all(missing) && !in_piece) {
+    abort("There must be a complete row, but there are only ", where, ".")
+  }
   if (is.null(selection$na.action) && !in_piece) {
     warn("Left out ", where, ". Give `na.action` to do so quietly.")
   }

@@ -20,7 +20,9 @@ find_sources <- function(expressions, data, env) {
   outside <- Filter(function(value) !is.null(value) && !is.function(value), outside)
   count <- if (length(inside) > 0) NROW(columns[[1]]) else max(0, vapply(outside, NROW, 0))
   columns <- c(columns, Filter(function(value) NROW(value) == count, outside))
-  if (copy) columns <- lapply(columns, take_rows, seq_len(count))
+  if (copy) {
+    columns <- lapply(columns, take_rows, seq_len(count))
+  }
   Map(clean_column, columns, names(columns))
 }
 
@@ -30,7 +32,9 @@ describe_variable <- function(call, columns, env, count) {
   variable <- list(call = call, sources = label)
   if (is.name(call)) {
     value <- columns[[label]]
-    if (is.null(value)) abort("`data` must have the column `", label, "`, with a value in each row.")
+    if (is.null(value)) {
+      abort("`data` must have the column `", label, "`, with a value in each row.")
+    }
   } else {
     variable$sources <- intersect(symbols_in(call), names(columns))
     own <- columns[variable$sources]
@@ -38,15 +42,27 @@ describe_variable <- function(call, columns, env, count) {
     variable$call <- freeze_call(call, own, env, count, value)
     value <- clean_column(value, label)
   }
-  if (is.data.frame(value)) value <- as.matrix(value)
+  if (is.data.frame(value)) {
+    value <- as.matrix(value)
+  }
   type <- column_type(value)
   if (!type %in% c("levels", numeric_types)) {
     abort("`", label, "` must hold numbers, dates or levels, not ", type, ".")
   }
   if (NROW(value) != count) {
-    abort("`", label, "` must have ", counted(count, "row"), " like the rest, not ", NROW(value), ".")
+    abort(
+      "`",
+      label,
+      "` must have ",
+      counted(count, "row"),
+      " like the rest, not ",
+      NROW(value),
+      "."
+    )
   }
-  if (!is.name(call)) variable$unstable <- depends_on_other_rows(variable$call, own, env, value)
+  if (!is.name(call)) {
+    variable$unstable <- depends_on_other_rows(variable$call, own, env, value)
+  }
   c(variable, describe_value(value, type))
 }
 
@@ -56,8 +72,12 @@ describe_value <- function(value, type) {
   }
   levels <- if (is.logical(value)) c("FALSE", "TRUE") else levels(as.factor(value))
   list(
-    width = 1L, levels = levels, logical = is.logical(value), ordered = is.ordered(value),
-    contrasts = attr(value, "contrasts"), value = as_levels(value, levels)
+    width = 1L,
+    levels = levels,
+    logical = is.logical(value),
+    ordered = is.ordered(value),
+    contrasts = attr(value, "contrasts"),
+    value = as_levels(value, levels)
   )
 }
 
@@ -82,8 +102,12 @@ conform_source <- function(column, prototype, name) {
   if (given != wanted && any(c(given, wanted) %in% numeric_types[-1])) {
     abort("`", name, "` must hold ", wanted, ", as it did in training, not ", given, ".")
   }
-  if (wanted == "durations") units(column) <- units(prototype)
-  if (wanted == "date-times") attr(column, "tzone") <- attr(prototype, "tzone")
+  if (wanted == "durations") {
+    units(column) <- units(prototype)
+  }
+  if (wanted == "date-times") {
+    attr(column, "tzone") <- attr(prototype, "tzone")
+  }
   column
 }
 
@@ -91,18 +115,36 @@ conform_source <- function(column, prototype, name) {
 replay_variable <- function(variable, label, columns, env, count) {
   if (isTRUE(variable$unstable)) {
     abort(
-      "`", label, "` depends on all the rows at once, so it cannot be computed for new ones. ",
+      "`",
+      label,
+      "` depends on all the rows at once, so it cannot be computed for new ones. ",
       "Make it a column of the data before fitting."
     )
   }
-  value <- if (is.name(variable$call)) columns[[label]] else replay_call(variable, label, columns, env)
+  value <- if (is.name(variable$call)) {
+    columns[[label]]
+  } else {
+    replay_call(variable, label, columns, env)
+  }
   if (is.null(value)) {
     return(placeholder(variable, count, NA))
   }
-  if (is.data.frame(value)) value <- as.matrix(value)
-  if (is.null(variable$levels)) value <- conform_numbers(value, variable, label)
+  if (is.data.frame(value)) {
+    value <- as.matrix(value)
+  }
+  if (is.null(variable$levels)) {
+    value <- conform_numbers(value, variable, label)
+  }
   if (NROW(value) != count || NCOL(value) != variable$width) {
-    abort("`", label, "` must have ", counted(count, "row"), " like the rest, not ", NROW(value), ".")
+    abort(
+      "`",
+      label,
+      "` must have ",
+      counted(count, "row"),
+      " like the rest, not ",
+      NROW(value),
+      "."
+    )
   }
   if (is.null(variable$levels)) value else as_levels(value, variable$levels)
 }
@@ -110,7 +152,15 @@ replay_variable <- function(variable, label, columns, env, count) {
 conform_numbers <- function(value, variable, label) {
   if (!column_type(value) %in% numeric_types && !is_all_missing(value)) {
     example <- if (is.atomic(value)) paste0(" such as ", quoted(value[!is.na(value)][1]))
-    abort("`", label, "` must hold numbers, as it did in training, not ", class(value)[1], " values", example, ".")
+    abort(
+      "`",
+      label,
+      "` must hold numbers, as it did in training, not ",
+      class(value)[1],
+      " values",
+      example,
+      "."
+    )
   }
   as_numbers(match_columns(value, usable_names(variable$names), variable$width, label))
 }
@@ -123,9 +173,15 @@ replay_call <- function(variable, label, columns, env) {
     return(NULL)
   }
   # poly(a, b) would read a single b as its degree.
-  if (count == 1) own <- lapply(own, take_rows, c(1, 1))
+  if (count == 1) {
+    own <- lapply(own, take_rows, c(1, 1))
+  }
   blank <- any(vapply(own, function(column) all(is.na(column)), NA))
-  value <- if (blank) quietly(eval(variable$call, own, env)) else evaluate_call(variable$call, own, env, label)
+  value <- if (blank) {
+    quietly(eval(variable$call, own, env))
+  } else {
+    evaluate_call(variable$call, own, env, label)
+  }
   value <- clean_column(value, label)
   if (count == 1 && !is.null(value)) take_rows(value, 1) else value
 }

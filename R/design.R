@@ -19,13 +19,19 @@ read_design <- function(request, data) {
   names(calls) <- vapply(calls, label_of, "")
   calls <- calls[!duplicated(names(calls))]
 
-  if (!is.null(request$gathered)) data[[gathered_label]] <- request$gathered
+  if (!is.null(request$gathered)) {
+    data[[gathered_label]] <- request$gathered
+  }
   columns <- find_sources(calls, data, request$env)
   count <- if (length(columns) > 0) NROW(columns[[1]]) else NROW(data)
-  if (count == 0 && length(columns) > 0) abort("`data` must have at least one row.")
+  if (count == 0 && length(columns) > 0) {
+    abort("`data` must have at least one row.")
+  }
   env <- capture_environment(Filter(is.call, calls), request$env, c(names(columns), names(data)))
   variables <- lapply(calls, describe_variable, columns, env, count)
-  if (!is.null(request$gathered)) variables[[gathered_label]]$gathered <- TRUE
+  if (!is.null(request$gathered)) {
+    variables[[gathered_label]]$gathered <- TRUE
+  }
   values <- lapply(variables, `[[`, "value")
   for (label in c(response, offsets)) {
     values[[label]] <- single_numbers(values[[label]], variables[[label]], label)
@@ -33,9 +39,16 @@ read_design <- function(request, data) {
   }
   environment(terms) <- env
   design <- list(
-    terms = terms, env = env, variables = lapply(variables, function(variable) variable[names(variable) != "value"]),
-    response = response, offsets = offsets, closed = closed, prototypes = source_prototypes(columns)
+    terms = terms,
+    env = env,
+    variables = lapply(variables, function(variable) variable[names(variable) != "value"]),
+    response = response,
+    offsets = offsets,
+    closed = closed,
+    prototypes = source_prototypes(columns)
   )
+  is_plain <- function(column) is.numeric(column) && is.null(attributes(column))
+  design$plain <- intersect(names(Filter(is_plain, columns)), names(variables))
   list(design = design, rows = new_rows(values, columns, count, data))
 }
 
@@ -45,8 +58,14 @@ single_numbers <- function(value, variable, label) {
   }
   if (is.factor(value)) {
     abort(
-      "The response or offset `", label, "` must be numeric, not a factor or text such as ",
-      quoted(utils::head(c(Filter(function(x) is.na(quietly(as.numeric(x))), levels(value)), levels(value)), 1)), "."
+      "The response or offset `",
+      label,
+      "` must be numeric, not a factor or text such as ",
+      quoted(utils::head(
+        c(Filter(function(x) is.na(quietly(as.numeric(x))), levels(value)), levels(value)),
+        1
+      )),
+      "."
     )
   }
   if (NCOL(value) != 1) {
@@ -58,7 +77,9 @@ single_numbers <- function(value, variable, label) {
 check_text_columns <- function(design, rows) {
   for (label in design$closed) {
     variable <- design$variables[[label]]
-    if (is.name(variable$call) && isFALSE(variable$logical)) check_not_misread(rows$sources[[label]], label)
+    if (is.name(variable$call) && isFALSE(variable$logical)) {
+      check_not_misread(rows$sources[[label]], label)
+    }
   }
 }
 
@@ -71,7 +92,9 @@ settle_design <- function(design, rows) {
   for (label in names(Filter(function(variable) isFALSE(variable$logical), design$variables))) {
     value <- rows$values[[label]]
     used <- tabulate(value, nlevels(value)) > 0
-    if (all(used)) next
+    if (all(used)) {
+      next
+    }
     design$variables[[label]]$levels <- levels(value)[used]
     design$variables[[label]]$contrasts <- NULL
     rows$values[[label]] <- as_levels(value, levels(value)[used])
@@ -91,80 +114,4 @@ input_labels <- function(design) setdiff(names(design$variables), design$respons
 
 sources_of <- function(design, labels) {
   unique(as.character(unlist(lapply(design$variables[labels], `[[`, "sources"), use.names = FALSE)))
-}
-
-# The matrix that a gathered variable takes from new data.
-gather_columns <- function(variable, data, name) {
-  names <- usable_names(variable$names)
-  if (is.list(data)) {
-    if (!is.null(data[[gathered_label]])) {
-      return(data[[gathered_label]])
-    }
-    if (!is.null(names)) check_columns_present(names, names(data), name)
-    return(numeric_matrix(.subset(data, names %||% TRUE)))
-  }
-  check_rule(is.atomic(data) && !is.factor(data), data, name, "a matrix or a data frame")
-  if (is.null(dim(data)) && variable$width > 1) data <- matrix(data, 1, dimnames = list(NULL, names(data)))
-  match_columns(data, names, variable$width, name)
-}
-
-# Binds a list of numeric columns.
-numeric_matrix <- function(columns) {
-  columns <- Map(clean_column, columns, names(columns))
-  usable <- vapply(columns, function(column) column_type(column) %in% numeric_types || is_all_missing(column), NA)
-  if (!all(usable)) {
-    abort("Every column must be numeric, but ", ticked(names(columns)[!usable]), " is not.")
-  }
-  do.call(cbind, lapply(columns, as_numbers))
-}
-
-# New data as a list of columns.
-as_new_data <- function(design, data, name) {
-  gathered <- design$variables[[gathered_label]]
-  if (!is.null(gathered)) {
-    values <- gather_columns(gathered, data, name)
-    if (!is.list(data)) {
-      names <- usable_names(rownames(values))
-      data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(values)))
-    }
-    return(structure(c(.subset(data, names(data) != gathered_label), list(.columns = values)),
-      class = if (is.data.frame(data)) "data.frame", row.names = .row_names_info(data, 0L)
-    ))
-  }
-  if (is.list(data) || is.null(design$matrix_columns)) {
-    return(check_data(data, name))
-  }
-  as_input_frame(gather_columns(design$matrix_columns, data, name), design$matrix_columns$labels)
-}
-
-# The rows for new data. Variables that are not `needed` get stand-ins. Unless `strict` is FALSE,
-# an unseen level is an error.
-replay_design <- function(design, data, needed = input_labels(design), name = "newdata", strict = TRUE) {
-  data <- as_new_data(design, data, name)
-  sources <- sources_of(design, needed)
-  check_columns_present(sources, names(data), name)
-  columns <- Map(conform_source, .subset(data, sources), design$prototypes[sources], sources)
-  count <- if (is.data.frame(data)) .row_names_info(data, 2L) else if (length(data) > 0) NROW(c(columns, data)[[1]]) else 0L
-  values <- Map(function(variable, label) {
-    if (!label %in% needed) {
-      return(placeholder(variable, count))
-    }
-    if (identical(label, design$response) && is.logical(columns[[label]])) {
-      return(as.double(columns[[label]]))
-    }
-    value <- replay_variable(variable, label, columns, design$env, count)
-    if (strict && is.factor(value) && label %in% design$closed) check_levels_seen(value, variable, label)
-    value
-  }, design$variables, names(design$variables))
-  new_rows(values, columns, count, data)
-}
-
-check_levels_seen <- function(value, variable, label) {
-  unseen <- setdiff(levels(value), variable$levels)
-  if (length(unseen) > 0) {
-    abort(
-      "`", label, "` must have only the levels seen in training (", listing(variable$levels),
-      "), not ", quoted(unseen), "."
-    )
-  }
 }

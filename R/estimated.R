@@ -18,7 +18,10 @@ estimated <- function(start = NULL, lower = NULL, upper = NULL) {
   is_bound <- function(value) is.numeric(value) && length(value) > 0 && !anyNA(value)
   check_rule(is.null(start) || is_magnitudes(start), start, "start", "positive and finite")
   check_rule(
-    is.null(lower) || is_numbers(lower) && all(lower >= 0), lower, "lower", "zero or positive"
+    is.null(lower) || is_numbers(lower) && all(lower >= 0),
+    lower,
+    "lower",
+    "zero or positive"
   )
   check_rule(is.null(upper) || is_bound(upper) && all(upper > 0), upper, "upper", "positive")
   given <- Filter(Negate(is.null), list(lower = lower, start = start, upper = upper))
@@ -28,8 +31,15 @@ estimated <- function(start = NULL, lower = NULL, upper = NULL) {
   for (k in seq_along(given)[-1]) {
     if (any(given[[k - 1]] > given[[k]])) {
       abort(
-        "`", names(given)[k - 1], "` must not exceed `", names(given)[k], "`, but ",
-        describe(given[[k - 1]]), " exceeds ", describe(given[[k]]), "."
+        "`",
+        names(given)[k - 1],
+        "` must not exceed `",
+        names(given)[k],
+        "`, but ",
+        describe(given[[k - 1]]),
+        " exceeds ",
+        describe(given[[k]]),
+        "."
       )
     }
   }
@@ -53,12 +63,17 @@ is_magnitudes <- function(value) is_numbers(value) && all(value > 1e-100 & value
 
 check_hyperparameter <- function(value, name, single = TRUE, zero = FALSE) {
   numbers <- if (is_estimated(value)) unclass(value) else list(value)
-  holds <- is.null(value) || is_estimated(value) || is_magnitudes(value) ||
+  holds <- is.null(value) ||
+    is_estimated(value) ||
+    is_magnitudes(value) ||
     zero && is_numbers(value) && all(value == 0)
   check_rule(
-    holds && (!single || all(lengths(numbers) <= 1)), value, name,
+    holds && (!single || all(lengths(numbers) <= 1)),
+    value,
+    name,
     paste0(
-      if (single) "one number" else "numbers", if (zero) " from 0" else " above 0",
+      if (single) "one number" else "numbers",
+      if (zero) " from 0" else " above 0",
       " and below 1e100, NULL or estimated()"
     )
   )
@@ -72,9 +87,12 @@ expand_hyperparameter <- function(value, name, labels = NA_character_) {
     }
     per_label(numbers, labels, name)
   }
-  if (is.numeric(value)) value <- list(held = value)
+  if (is.numeric(value)) {
+    value <- list(held = value)
+  }
   lapply(
-    list(held = value$held, start = value$start, lower = value$lower, upper = value$upper), spread
+    list(held = value$held, start = value$start, lower = value$lower, upper = value$upper),
+    spread
   )
 }
 
@@ -84,7 +102,9 @@ per_label <- function(numbers, labels, name) {
     return(rep(as.double(numbers), length(labels)))
   }
   check_rule(
-    length(numbers) == length(labels), numbers, name,
+    length(numbers) == length(labels),
+    numbers,
+    name,
     if (length(labels) == 1) "one number" else paste("one number, or one each for", ticked(labels))
   )
   if (is.null(names(numbers))) {
@@ -103,6 +123,7 @@ search_range <- function(given, start, lower, upper) {
   upper <- choose(own_upper, pmax(upper, given$start * 100, own_lower * 100, na.rm = TRUE))
   list(
     start = choose(given$held, pmin(pmax(choose(given$start, start), lower), upper)),
-    lower = choose(given$held, lower), upper = choose(given$held, upper)
+    lower = choose(given$held, lower),
+    upper = choose(given$held, upper)
   )
 }

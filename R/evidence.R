@@ -1,7 +1,12 @@
 # The log likelihood of a fit, and comparisons by it.
 
 likelihood_kind <- function(fit) {
-  switch(fit$model$method$name %||% "exact", exact = "exact", vecchia = "approximation", inducing = "lower bound")
+  switch(
+    fit$model$method$name %||% "exact",
+    exact = "exact",
+    vecchia = "approximation",
+    inducing = "lower bound"
+  )
 }
 
 flat_terms <- function(fit) {
@@ -9,7 +14,11 @@ flat_terms <- function(fit) {
     return(class(fit)[1] == "woodbury_ppca")
   }
   all_flat <- inherits(fit, "woodbury_gpr") || !is.finite(fit$model$ratio)
-  sort(c(character(), if (fit$design$linear$intercept) "(Intercept)", if (all_flat) fit$design$linear$names))
+  sort(c(
+    character(),
+    if (fit$design$linear$intercept) "(Intercept)",
+    if (all_flat) fit$design$linear$names
+  ))
 }
 
 #' @rdname woodbury-extractors
@@ -19,15 +28,25 @@ logLik.woodbury_fit <- function(object, ...) {
   learnt <- sum(!table$fixed & table$estimate > 0 & is.finite(table$estimate))
   structure(
     object$model$log_evidence,
-    df = learnt + (object$noise$determined %||% 0) + (object$model$other_parameters %||% 0), nobs = object$model$count,
-    kind = likelihood_kind(object), class = c("woodbury_logLik", "logLik")
+    df = learnt + (object$noise$determined %||% 0) + (object$model$other_parameters %||% 0),
+    nobs = object$model$count,
+    kind = likelihood_kind(object),
+    class = c("woodbury_logLik", "logLik")
   )
 }
 
 #' @export
 print.woodbury_logLik <- function(x, ...) {
   NextMethod()
-  if (attr(x, "kind") != "exact") cat("This is ", if (attr(x, "kind") == "lower bound") "a " else "an ", attr(x, "kind"), ".\n", sep = "")
+  if (attr(x, "kind") != "exact") {
+    cat(
+      "This is ",
+      if (attr(x, "kind") == "lower bound") "a " else "an ",
+      attr(x, "kind"),
+      ".\n",
+      sep = ""
+    )
+  }
   invisible(x)
 }
 
@@ -56,5 +75,7 @@ warn_if_unlike <- function(fits) {
   } else if (differ(flat_terms)) {
     "they differ in their flat-prior terms, or in what else is integrated out"
   }
-  if (!is.null(reason)) warn("These fits' likelihoods cannot be compared: ", reason, ". Use `cross_validate()`.")
+  if (!is.null(reason)) {
+    warn("These fits' likelihoods cannot be compared: ", reason, ". Use `cross_validate()`.")
+  }
 }

@@ -28,7 +28,9 @@
 #' @name woodbury-extractors
 NULL
 
-coefficient_names <- function(fit) c(if (fit$design$linear$intercept) "(Intercept)", fit$design$linear$names)
+coefficient_names <- function(fit) {
+  c(if (fit$design$linear$intercept) "(Intercept)", fit$design$linear$names)
+}
 
 #' @rdname woodbury-extractors
 #' @export
@@ -53,7 +55,12 @@ coefficient_table <- function(fit, level) {
   at <- coefficient_posterior(fit, "variance")
   variance <- replace(at$variance, is.na(at$mean), NA)
   half <- half_width(fit, variance, level)
-  table <- cbind(estimate = at$mean, sd = sqrt(variance), lwr = at$mean - half, upr = at$mean + half)
+  table <- cbind(
+    estimate = at$mean,
+    sd = sqrt(variance),
+    lwr = at$mean - half,
+    upr = at$mean + half
+  )
   rownames(table) <- coefficient_names(fit)
   table
 }
@@ -64,12 +71,20 @@ confint.woodbury_fit <- function(object, parm, level = 0.95, ...) {
   check_dots_empty("confint", ...)
   check_regression(object, "object")
   limits <- coefficient_table(object, check_level(level))[, c("lwr", "upr"), drop = FALSE]
-  colnames(limits) <- paste(format(50 + c(-50, 50) * level, trim = TRUE, digits = 3, scientific = FALSE), "%")
+  colnames(limits) <- paste(
+    format(50 + c(-50, 50) * level, trim = TRUE, digits = 3, scientific = FALSE),
+    "%"
+  )
   if (missing(parm)) {
     return(limits)
   }
   picked <- quietly(limits[parm, , drop = FALSE])
-  check_rule(!is.null(picked), parm, "parm", paste("among the coefficients", ticked(rownames(limits))))
+  check_rule(
+    !is.null(picked),
+    parm,
+    "parm",
+    paste("among the coefficients", ticked(rownames(limits)))
+  )
   picked
 }
 
@@ -85,7 +100,11 @@ nobs.woodbury_fit <- function(object, ...) check_fit(object)$model$count
 #' @export
 fitted.woodbury_fit <- function(object, ...) {
   training_rows(check_fit(object), "`fitted()`")
-  if (is_regression(object)) stats::predict(object) else stats::predict(object, type = "reconstruction")
+  if (is_regression(object)) {
+    stats::predict(object)
+  } else {
+    stats::predict(object, type = "reconstruction")
+  }
 }
 
 #' @rdname woodbury-extractors
@@ -110,7 +129,9 @@ weights.woodbury_fit <- function(object, ...) {
 
 #' @rdname woodbury-extractors
 #' @export
-formula.woodbury_fit <- function(x, ...) full_formula(check_fit(x)$design, if (is_regression(x)) x$model$settings$kernel)
+formula.woodbury_fit <- function(x, ...) {
+  full_formula(check_fit(x)$design, if (is_regression(x)) x$model$settings$kernel)
+}
 
 #' @rdname woodbury-extractors
 #' @export
@@ -118,10 +139,15 @@ terms.woodbury_fit <- function(x, ...) {
   design <- check_fit(x)$design
   terms <- design$terms
   if (inherits(x, "woodbury_gpr")) {
-    parts <- c(right_side(full_formula(design)), unname(do.call(c, kernel_expressions(x$model$settings$kernel))))
+    parts <- c(
+      right_side(full_formula(design)),
+      unname(do.call(c, kernel_expressions(x$model$settings$kernel)))
+    )
     terms <- stats::terms(with_right_side(full_formula(design), join_sum(parts)))
   }
-  frozen <- lapply(term_calls(terms), function(call) design$variables[[label_of(call)]]$call %||% call)
+  frozen <- lapply(term_calls(terms), function(call) {
+    design$variables[[label_of(call)]]$call %||% call
+  })
   structure(terms, predvars = as.call(c(quote(list), frozen)))
 }
 
@@ -131,45 +157,21 @@ model.frame.woodbury_fit <- function(formula, ...) {
   check_dots_empty("model.frame", ...)
   rows <- training_rows(check_fit(formula), "`model.frame()`")
   columns <- rows$values
-  as_given <- intersect(names(columns), names(Filter(function(source) column_type(source) != "levels" || is.logical(source), rows$sources)))
+  as_given <- intersect(
+    names(columns),
+    names(Filter(
+      function(source) column_type(source) != "levels" || is.logical(source),
+      rows$sources
+    ))
+  )
   columns[as_given] <- rows$sources[as_given]
   columns$`(weights)` <- rows$weights
   names <- if (is.null(rows$names)) row_index(rows) else rows$names
   structure(
     columns,
-    class = "data.frame", row.names = if (anyDuplicated(names)) make.unique(as.character(names)) else names,
-    terms = stats::terms(formula), na.action = rows$omitted
+    class = "data.frame",
+    row.names = if (anyDuplicated(names)) make.unique(as.character(names)) else names,
+    terms = stats::terms(formula),
+    na.action = rows$omitted
   )
-}
-
-#' The hyperparameters of a fit
-#'
-#' The 95% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)}, with
-#' the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits of 0
-#' and `Inf` mean that the data do not pin the value down, as for the length scale of an input that
-#' does not matter. They are `NA` for a value that is held, and for latent variable models.
-#'
-#' @param fit A fit.
-#' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"` or
-#'   `"noise_sd"`), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's units.
-#' @inherit gpr references
-#' @examples
-#' hyperparameters(gpr(Volume ~ Girth + Height, trees))
-#' @export
-hyperparameters <- function(fit) hyperparameter_limits(check_fit(fit, "fit"), 0.95)
-
-hyperparameter_limits <- function(fit, level) {
-  noise <- list(
-    term = "noise", parameter = "noise_sd", input = NA_character_, estimate = fit$noise$sd,
-    error = fit$noise$error %||% NA, fixed = !noise_is_estimated(fit$noise)
-  )
-  own <- hyperparameter_table(fit)
-  table <- if (is.null(own)) noise else Map(function(first, last) c(rep_len(first, length(own$estimate)), last), own[names(noise)], noise)
-  factor <- exp(stats::qnorm((1 + level) / 2) * table$error)
-  factor[table$fixed] <- NA
-  factor[factor > 1e6] <- Inf
-  list2DF(c(
-    table[c("term", "parameter", "input", "estimate")],
-    list(lwr = table$estimate / factor, upr = table$estimate * factor, fixed = table$fixed)
-  ))
 }

@@ -21,12 +21,18 @@ check_fit <- function(fit, name = "object") {
   version <- fit[["format_version"]]
   if (is_counts(version) && length(version) == 1 && version > format_version) {
     abort(
-      "This fit has format version ", version, ", and this version of woodbury reads up to ",
-      format_version, ". Update the package."
+      "This fit has format version ",
+      version,
+      ", and this version of woodbury reads up to ",
+      format_version,
+      ". Update the package."
     )
   }
-  intact <- is_counts(version) && identical(fit[["seal"]], core_shape_of(.subset(fit, sealed_fields)))
-  if (!intact) abort("This fit is damaged: parts of it were changed or removed. Fit it again.")
+  intact <- is_counts(version) &&
+    identical(fit[["seal"]], core_shape_of(.subset(fit, sealed_fields)))
+  if (!intact) {
+    abort("This fit is damaged: parts of it were changed or removed. Fit it again.")
+  }
   invisible(fit)
 }
 
@@ -60,6 +66,37 @@ training_rows <- function(fit, purpose) {
 
 # Trouble in fitting is raised once, and kept for print() and summary().
 report_trouble <- function(fit) {
-  for (note in fit$model$trouble) warn(note)
+  for (note in fit$model$trouble) {
+    warn(note)
+  }
   fit
+}
+
+# A function from the other arguments of a matrix form to the frame that the formula method has.
+formula_arguments <- function(method, name) {
+  formals(method)[c("formula", "data")] <- NULL
+  body(method) <- bquote({
+    check_dots_empty(.(name), ...)
+    environment()
+  })
+  method
+}
+
+# How rows are picked, from the arguments in a fitter's `frame`.
+selection_in <- function(frame, data, envs) {
+  pick <- function(name) {
+    data_argument(do.call(substitute, list(as.name(name), frame)), frame[[name]], data, envs, name)
+  }
+  action <- frame$na.action
+  check_rule(
+    is.null(action) || is.function(action) || is.character(action),
+    action,
+    "na.action",
+    "a function"
+  )
+  list(
+    weights = if (exists("weights", frame, inherits = FALSE)) pick("weights"),
+    subset = pick("subset"),
+    na.action = action
+  )
 }

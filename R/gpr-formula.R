@@ -3,7 +3,8 @@
 kernel_names <- function() paste0("k_", kernel_types)
 
 has_kernel <- function(expression) {
-  is.call(expression) && any(setdiff(all.names(expression), all.vars(expression)) %in% kernel_names())
+  is.call(expression) &&
+    any(setdiff(all.names(expression), all.vars(expression)) %in% kernel_names())
 }
 
 # Evaluates kernel terms, whether or not the package is attached.
@@ -17,7 +18,8 @@ evaluate_kernel <- function(expression, env) {
     }
     if (!name %in% c("+", "*", "(") || !all(vapply(as.list(node)[-1], has_kernel, NA))) {
       abort(
-        "A kernel term may only add and multiply kernels, not `", deparse1(node),
+        "A kernel term may only add and multiply kernels, not `",
+        deparse1(node),
         "`. Use `by =` for a curve in each group, and `k_linear()` for a varying slope."
       )
     }
@@ -32,22 +34,41 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   sum <- split_sum(right_side(formula))
   is_kernel_term <- vapply(sum$parts, has_kernel, NA)
   if (any(is_kernel_term)) {
-    if (kernel_given) abort("`kernel` must not be given when the formula has kernel terms.")
-    if (any(sum$signs[is_kernel_term] == "-")) abort("A kernel term must be added, not subtracted.")
+    if (kernel_given) {
+      abort("`kernel` must not be given when the formula has kernel terms.")
+    }
+    if (any(sum$signs[is_kernel_term] == "-")) {
+      abort("A kernel term must be added, not subtracted.")
+    }
     kernel <- evaluate_kernel(join_sum(sum$parts[is_kernel_term]), env)
-    terms <- expand_terms(with_right_side(formula, join_sum(sum$parts[!is_kernel_term], sum$signs[!is_kernel_term])), data)
+    terms <- expand_terms(
+      with_right_side(formula, join_sum(sum$parts[!is_kernel_term], sum$signs[!is_kernel_term])),
+      data
+    )
     removed <- sum$parts[sum$signs == "-"]
-    everything <- with_right_side(formula, join_sum(c(quote(.), removed), c("+", rep("-", length(removed)))))
-    is_open <- function(leaf) leaf$type != "constant" && "." %in% c(vapply(leaf$inputs, label_of, ""), if (length(leaf$inputs) == 0) ".")
-    if (any(vapply(kernel_leaves(kernel), is_open, NA))) kernel <- fill_inputs(kernel, formula_inputs(expand_terms(everything, data)))
+    everything <- with_right_side(
+      formula,
+      join_sum(c(quote(.), removed), c("+", rep("-", length(removed))))
+    )
+    is_open <- function(leaf) {
+      leaf$type != "constant" &&
+        "." %in% c(vapply(leaf$inputs, label_of, ""), if (length(leaf$inputs) == 0) ".")
+    }
+    if (any(vapply(kernel_leaves(kernel), is_open, NA))) {
+      kernel <- fill_inputs(kernel, formula_inputs(expand_terms(everything, data)))
+    }
   } else {
     check_kernel(kernel)
-    if (length(data) > 2000 && "." %in% all.names(formula)) check_input_count(length(data))
+    if (length(data) > 2000 && "." %in% all.names(formula)) {
+      check_input_count(length(data))
+    }
     whole <- expand_terms(formula, data)
     inputs <- formula_inputs(whole)
     kernel <- fill_inputs(kernel, inputs)
     unused <- setdiff(vapply(inputs, label_of, ""), kernel_mentions(kernel))
-    if (length(unused) > 0) warn("The kernel does not use the input ", ticked(unused), ", so the model ignores it.")
+    if (length(unused) > 0) {
+      warn("The kernel does not use the input ", ticked(unused), ", so the model ignores it.")
+    }
     mean_parts <- c(attr(whole, "intercept"), term_calls(whole)[attr(whole, "offset")])
     terms <- expand_terms(with_right_side(formula, join_sum(mean_parts)), data)
   }
@@ -56,7 +77,14 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
     abort("The response `", label_of(formula[[2]]), "` must not be an input of the kernel.")
   }
   noise <- noise_expressions(noise_sd, unique(c(formula_inputs(terms), used$inputs)))
-  list(terms = terms, env = env, inputs = c(used$inputs, noise), groups = used$groups, kernel = kernel, noise = noise)
+  list(
+    terms = terms,
+    env = env,
+    inputs = c(used$inputs, noise),
+    groups = used$groups,
+    kernel = kernel,
+    noise = noise
+  )
 }
 
 kernel_mentions <- function(kernel) {
@@ -66,7 +94,11 @@ kernel_mentions <- function(kernel) {
 
 check_input_count <- function(count) {
   if (count > 2000) {
-    abort("`gpr()` takes at most 2,000 columns, not ", counted(count, "column"), ". Use `blr()`, or reduce them with `ppca()`.")
+    abort(
+      "`gpr()` takes at most 2,000 columns, not ",
+      counted(count, "column"),
+      ". Use `blr()`, or reduce them with `ppca()`."
+    )
   }
 }
 
@@ -74,8 +106,10 @@ check_input_count <- function(count) {
 full_formula <- function(design, kernel = NULL) {
   terms <- design$terms
   parts <- c(
-    if (attr(terms, "intercept") == 0) 0, lapply(attr(terms, "term.labels"), str2lang),
-    if (!is.null(kernel)) lapply(kernel_terms(kernel), kernel_call), term_calls(terms)[attr(terms, "offset")]
+    if (attr(terms, "intercept") == 0) 0,
+    lapply(attr(terms, "term.labels"), str2lang),
+    if (!is.null(kernel)) lapply(kernel_terms(kernel), kernel_call),
+    term_calls(terms)[attr(terms, "offset")]
   )
   formula <- as.call(c(quote(`~`), if (!is.null(design$response)) terms[[2]], join_sum(parts)))
   stats::as.formula(formula, design$env)

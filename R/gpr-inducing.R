@@ -54,21 +54,35 @@ check_points_cover_groups <- function(method, covariance, data) {
   groups <- group_count(covariance, data)
   if (groups > point_count(method$points)) {
     abort(
-      "Each of the kernel's ", groups, " groups needs inducing points of its own, but there are only ",
-      point_count(method$points), ". Use `method = vecchia()`."
+      "Each of the kernel's ",
+      groups,
+      " groups needs inducing points of its own, but there are only ",
+      point_count(method$points),
+      ". Use `method = vecchia()`."
     )
   }
 }
 
 search_inducing <- function(space, data, shape, start, method, given) {
-  points_at <- function(at) given %||% greedy_points(decode(space, at)$covariance, data, method$points)$points
+  points_at <- function(at) {
+    given %||% greedy_points(decode(space, at)$covariance, data, method$points)$points
+  }
   points <- points_at(start)
   early <- spread_subset(data, max(4000, 4 * nrow(points)))
-  settled <- maximise_newton(inducing_objective(space, early, points), start, space$lower, space$upper, 0.5, 30)
+  settled <- maximise_newton(
+    inducing_objective(space, early, points),
+    start,
+    space$lower,
+    space$upper,
+    0.5,
+    30
+  )
   if (is.null(given)) {
     # Points for the settled length scales are usually better, but a greedy choice need not be.
     again <- points_at(settled$at)
-    if (isTRUE(inducing_objective(space, early, again)(settled$at)$value > settled$value)) points <- again
+    if (isTRUE(inducing_objective(space, early, again)(settled$at)$value > settled$value)) {
+      points <- again
+    }
   }
   at <- settled$at
   if (method$learn) {
@@ -76,7 +90,9 @@ search_inducing <- function(space, data, shape, start, method, given) {
     at <- learnt$at
     points <- learnt$points
   }
-  found <- final_search(space, data, shape, at, function(data) inducing_objective(space, data, points))
+  found <- final_search(space, data, shape, at, function(data) {
+    inducing_objective(space, data, points)
+  })
   c(found, list(points = points))
 }
 
@@ -88,13 +104,20 @@ learn_points <- function(space, data, start, points) {
   moved <- function(at) points + at[rest] * spreads
   objective <- function(at) {
     score <- inducing_objective(space, data, moved(at), by_points = TRUE)(at[own])
-    list(value = score$value, gradient = if (is.finite(score$value)) c(score$gradient, score$by_points * spreads))
+    list(
+      value = score$value,
+      gradient = if (is.finite(score$value)) c(score$gradient, score$by_points * spreads)
+    )
   }
   wall <- rep(Inf, length(points))
   found <- maximise_lbfgs(
-    objective, c(start, numeric(length(points))), c(space$lower, -wall), c(space$upper, wall),
+    objective,
+    c(start, numeric(length(points))),
+    c(space$lower, -wall),
+    c(space$upper, wall),
     precondition = function(gradient) replace(gradient, own, gradient[own] / 10),
-    tolerance = 1e-6 * length(data$response), most_steps = if (length(data$response) * nrow(points)^2 < 1e8) 1000 else 200
+    tolerance = 1e-6 * length(data$response),
+    most_steps = if (length(data$response) * nrow(points)^2 < 1e8) 1000 else 200
   )
   list(at = found$at[own], points = moved(found$at))
 }

@@ -14,10 +14,14 @@ describe_mean <- function(design, summary) {
   left <- triangle[last, last]
   total <- sqrt(sum(triangle[last, ]^2) + intercept * summary$means[last]^2)
   list(
-    intercept = intercept, kept = kept, origin = origin, lower = lower,
+    intercept = intercept,
+    kept = kept,
+    origin = origin,
+    lower = lower,
     baseline = c(if (intercept) summary$means[last], triangle[last, -last]),
     # What is left for the kernel and the noise to explain.
-    size = response_size(left * (left > 1e-15 * total), total), nothing_left = left <= 1e-15 * total
+    size = response_size(left * (left > 1e-15 * total), total),
+    nothing_left = left <= 1e-15 * total
   )
 }
 
@@ -33,7 +37,9 @@ mean_columns <- function(trend, columns, origin = trend$origin, constant = 1) {
 gp_data <- function(design, model, rows) {
   columns <- mean_columns(model$trend, linear_columns(design, rows))
   list(
-    inputs = kernel_inputs(model$covariance, rows), mean_columns = columns, weights = row_weights(rows),
+    inputs = kernel_inputs(model$covariance, rows),
+    mean_columns = columns,
+    weights = row_weights(rows),
     response = response_of(design, rows) - c(columns %*% model$trend$baseline)
   )
 }
@@ -54,10 +60,15 @@ coefficient_posterior.woodbury_gpr <- function(fit, wanted) {
   posterior <- fit$model$posterior
   width <- length(trend$origin)
   flat <- length(trend$baseline)
-  steps <- list(blocks = list(rbind(if (trend$intercept) -trend$origin, diag(1, width))), rows = trend$intercept + width)
+  steps <- list(
+    blocks = list(rbind(if (trend$intercept) -trend$origin, diag(1, width))),
+    rows = trend$intercept + width
+  )
   map <- mean_columns(trend, steps, numeric(width), c(if (trend$intercept) 1, numeric(width)))
   mean <- c(map %*% (trend$baseline + posterior$coefficients))
   mean[trend$intercept + setdiff(seq_len(width), trend$kept)] <- NA
-  covariance <- outer_square(map %*% posterior$spread[nrow(posterior$spread) - flat + seq_len(flat), , drop = FALSE])
+  covariance <- outer_square(
+    map %*% posterior$spread[nrow(posterior$spread) - flat + seq_len(flat), , drop = FALSE]
+  )
   list(mean = mean, variance = diag(covariance), covariance = covariance)
 }

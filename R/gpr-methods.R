@@ -33,12 +33,16 @@
 #' gpr(depth ~ long + lat, quakes, method = vecchia(20))
 #' gpr(dist ~ speed, cars, method = inducing(8))
 #' @export
-vecchia <- function(neighbours = 30) new_method("vecchia", neighbours = check_neighbours(neighbours))
+vecchia <- function(neighbours = 30) {
+  new_method("vecchia", neighbours = check_neighbours(neighbours))
+}
 
 #' @rdname vecchia
 #' @export
 inducing <- function(points = 500, learn = FALSE) {
-  if (!is.list(points) && !is.matrix(points)) points <- check_count(points, "points")
+  if (!is.list(points) && !is.matrix(points)) {
+    points <- check_count(points, "points")
+  }
   new_method("inducing", points = points, learn = check_flag(learn, "learn"))
 }
 
@@ -57,11 +61,18 @@ as_method <- function(method) {
   switch(name, vecchia = vecchia(), inducing = inducing(), new_method(name))
 }
 
-point_count <- function(points) if (is.null(dim(points)) && !is.list(points)) points else NROW(if (is.list(points)) points[[1]] else points)
+point_count <- function(points) {
+  if (is.null(dim(points)) && !is.list(points)) {
+    points
+  } else {
+    NROW(if (is.list(points)) points[[1]] else points)
+  }
+}
 
 #' @export
 format.woodbury_method <- function(x, ...) {
-  switch(x$name,
+  switch(
+    x$name,
     vecchia = paste0("Vecchia, ", counted(x$neighbours, "neighbour")),
     inducing = paste0(counted(point_count(x$points), "inducing point"), if (x$learn) ", learnt"),
     x$name
@@ -79,12 +90,29 @@ largest_exact <- 4000
 
 check_method_size <- function(method, count, columns) {
   job <- paste0(" on ", counted(count, "row"))
-  switch(method$name,
-    exact = check_memory(2.2 * count^2, paste0("An exact fit", job), "Use `method = vecchia()` or `inducing()`"),
-    vecchia = check_memory(count * (min(method$neighbours, count) + 8 * columns + 10), paste0("A Vecchia fit", job), "Use fewer `neighbours`, or `inducing()`"),
+  switch(
+    method$name,
+    exact = check_memory(
+      2.2 * count^2,
+      paste0("An exact fit", job),
+      "Use `method = vecchia()` or `inducing()`"
+    ),
+    vecchia = check_memory(
+      count * (min(method$neighbours, count) + 8 * columns + 10),
+      paste0("A Vecchia fit", job),
+      "Use fewer `neighbours`, or `inducing()`"
+    ),
     inducing = {
-      size <- if (is.integer(method$points)) min(method$points, count) else point_count(method$points)
-      check_memory(size * (20 * size + 6000), paste("A fit with", counted(size, "inducing point")), "Use fewer `points`, or `vecchia()`")
+      size <- if (is.integer(method$points)) {
+        min(method$points, count)
+      } else {
+        point_count(method$points)
+      }
+      check_memory(
+        size * (20 * size + 6000),
+        paste("A fit with", counted(size, "inducing point")),
+        "Use fewer `points`, or `vecchia()`"
+      )
     }
   )
 }

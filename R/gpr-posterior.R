@@ -10,7 +10,9 @@ observations <- function(fit, rows) {
 }
 
 set_posterior <- function(fit, posterior, count) {
-  if (!is.finite(posterior$log_evidence)) abort_unfactorised()
+  if (!is.finite(posterior$log_evidence)) {
+    abort_unfactorised()
+  }
   fit$model$posterior <- posterior
   fit$model$count <- count
   # The evidence refers to the mean's columns as typed, not as made orthonormal.
@@ -19,7 +21,8 @@ set_posterior <- function(fit, posterior, count) {
 }
 
 condition_gp <- function(fit, rows, sets = NULL) {
-  switch(fit$model$method$name,
+  switch(
+    fit$model$method$name,
     exact = condition_exact(fit, rows),
     vecchia = condition_vecchia(fit, rows, sets),
     inducing = condition_inducing(fit, inducing_sums(fit, rows))
@@ -32,13 +35,17 @@ condition_exact <- function(fit, rows, known = NULL) {
   covariance <- fit$model$covariance
   jitters <- sum(product_variances(covariance)) * 10^(-12:-5)
   for (jitter in c(fit$model$jitter, jitters[jitters > fit$model$jitter])) {
-    if (jitter > fit$model$jitter) known <- NULL
+    if (jitter > fit$model$jitter) {
+      known <- NULL
+    }
     fit$model$jitter <- jitter
     data <- observations(fit, rows)
     lower <- core(core_exact_factor, covariance, data, known)
     if (!is.null(lower)) break
   }
-  if (is.null(lower)) abort_unfactorised()
+  if (is.null(lower)) {
+    abort_unfactorised()
+  }
   solved <- core(core_solve_gls, lower, data$mean_columns, data$response)
   set_posterior(fit, c(solved, list(inputs = data$inputs, lower = lower)), rows$count)
 }
@@ -46,15 +53,32 @@ condition_exact <- function(fit, rows, known = NULL) {
 condition_vecchia <- function(fit, rows, sets = NULL) {
   covariance <- fit$model$covariance
   data <- observations(fit, rows)
-  sets <- sets %||% core(core_condition_in_order, covariance, data$inputs, fit$model$method$neighbours, rows$count, integer())
+  sets <- sets %||%
+    core(
+      core_condition_in_order,
+      covariance,
+      data$inputs,
+      fit$model$method$neighbours,
+      rows$count,
+      integer()
+    )
   score <- core(core_vecchia_score, covariance, data, sets, FALSE)
   anchors <- utils::head(sets$order, if (length(covariance$products) > 1) 30 else 0)
-  posterior <- list(data = data, coefficients = score$coefficients, spread = score$spread, anchors = anchors, log_evidence = score$value)
+  posterior <- list(
+    data = data,
+    coefficients = score$coefficients,
+    spread = score$spread,
+    anchors = anchors,
+    log_evidence = score$value
+  )
   set_posterior(fit, posterior, rows$count)
 }
 
 inducing_sums <- function(fit, rows) {
-  c(core(core_inducing_sums, fit$model$covariance, observations(fit, rows), fit$model$points), count = as.double(rows$count))
+  c(
+    core(core_inducing_sums, fit$model$covariance, observations(fit, rows), fit$model$points),
+    count = as.double(rows$count)
+  )
 }
 
 add_sums <- function(first, second, ...) Map(`+`, first, second)
@@ -66,7 +90,11 @@ condition_inducing <- function(fit, sums) {
 
 jitter_note <- function(jitter) {
   if (jitter > 0) {
-    paste0("The covariance was singular to working precision, so jitter with an SD of ", signif(sqrt(jitter), 2), " was added to it.")
+    paste0(
+      "The covariance was singular to working precision, so jitter with an SD of ",
+      signif(sqrt(jitter), 2),
+      " was added to it."
+    )
   }
 }
 
@@ -81,7 +109,8 @@ check_no_conflicts <- function(fit, rows) {
   if (!is.na(conflict)) {
     abort(
       "`noise_sd = 0` needs repeated inputs to have the same response, but rows ",
-      listing(row_names(rows)[c(first[conflict], conflict)]), " differ. Let `noise_sd` be learnt."
+      listing(row_names(rows)[c(first[conflict], conflict)]),
+      " differ. Let `noise_sd` be learnt."
     )
   }
 }
@@ -91,10 +120,15 @@ refit_to.woodbury_gpr <- function(fit, rows, relearn) {
   fit$rows <- rows
   rows <- active_rows(rows)
   if (relearn) {
-    fit[c("model", "noise")] <- learn_gpr(fit$design, rows, fit$model$settings, fit$noise)[c("model", "noise")]
+    fit[c("model", "noise")] <- learn_gpr(fit$design, rows, fit$model$settings, fit$noise)[c(
+      "model",
+      "noise"
+    )]
     return(fit)
   }
-  if (length(fit$model$trend$kept) > 0) check_still_identified(mean_summary(fit$design, rows), fit$design, fit$model$trend$kept)
+  if (length(fit$model$trend$kept) > 0) {
+    check_still_identified(mean_summary(fit$design, rows), fit$design, fit$model$trend$kept)
+  }
   condition_gp(fit, rows)
 }
 
@@ -106,7 +140,13 @@ extend_fit.woodbury_gpr <- function(fit, added) {
   }
   rows <- active_rows(fit$rows)
   check_no_conflicts(fit, rows)
-  fit <- if (model$method$name == "exact") condition_exact(fit, rows, model$posterior$lower) else condition_vecchia(fit, rows)
-  if (fit$model$jitter > model$jitter) warn(jitter_note(fit$model$jitter))
+  fit <- if (model$method$name == "exact") {
+    condition_exact(fit, rows, model$posterior$lower)
+  } else {
+    condition_vecchia(fit, rows)
+  }
+  if (fit$model$jitter > model$jitter) {
+    warn(jitter_note(fit$model$jitter))
+  }
   fit
 }

@@ -9,7 +9,11 @@ posterior_of.woodbury_gpr <- function(fit, rows, target, wanted) {
   request <- target_request(fit, rows, target)
   if (wanted %in% c("covariance", "deviations")) {
     at <- posterior_of(fit, rows, target, "mean")
-    at[[wanted]] <- if (wanted == "covariance") ask_core(model, request, wanted) else gp_deviations(model, request, target$draws)
+    at[[wanted]] <- if (wanted == "covariance") {
+      ask_core(model, request, wanted)
+    } else {
+      gp_deviations(model, request, target$draws)
+    }
     return(at)
   }
   # An approximation averages over only some rows, which will do for a variance but not for a mean
@@ -35,15 +39,28 @@ target_request <- function(fit, rows, target) {
   covariance <- model$covariance
   own <- length(fit$design$linear$labels) + covariance$product_term
   request <- list(
-    inputs = kernel_inputs(covariance, rows), included = target$included[own], averaged = target$averaged[own],
-    mean_columns = mean_columns(model$trend, target_columns(fit, rows, target), target_origin(fit, target, model$trend$origin), target$constant)
+    inputs = kernel_inputs(covariance, rows),
+    included = target$included[own],
+    averaged = target$averaged[own],
+    mean_columns = mean_columns(
+      model$trend,
+      target_columns(fit, rows, target),
+      target_origin(fit, target, model$trend$origin),
+      target$constant
+    )
   )
-  if (any(request$averaged != 0)) request$reference <- reference_inputs(fit, if (model$method$name == "exact") Inf else 1000)
+  if (any(request$averaged != 0)) {
+    request$reference <- reference_inputs(fit, if (model$method$name == "exact") Inf else 1000)
+  }
   if (!is.null(target$moved)) {
-    request$directions <- encode_target(rows, target, function(rows) kernel_inputs(covariance, rows))
+    request$directions <- encode_target(rows, target, function(rows) {
+      kernel_inputs(covariance, rows)
+    })
     check_differentiable(covariance, request, target$deriv)
   }
-  if (model$method$name == "vecchia") request <- c(request, search_request(model, target))
+  if (model$method$name == "vecchia") {
+    request <- c(request, search_request(model, target))
+  }
   request
 }
 
@@ -56,7 +73,9 @@ reference_inputs <- function(fit, most) {
 kernel_average <- function(fit, request) {
   request$inputs <- reference_inputs(fit, 50000)
   request$mean_columns <- matrix(0, nrow(request$inputs), ncol(request$mean_columns))
-  if (!is.null(request$searched)) request$searched <- pmax(request$searched, abs(request$averaged))
+  if (!is.null(request$searched)) {
+    request$searched <- pmax(request$searched, abs(request$averaged))
+  }
   request$included <- request$averaged
   request$averaged[] <- 0
   mean(ask_core(fit$model, request, "mean")$mean)
@@ -65,10 +84,13 @@ kernel_average <- function(fit, request) {
 # Neighbours are found by the terms whose columns the target has.
 search_request <- function(model, target) {
   covariance <- model$covariance
-  searched <- vapply(model$term_variables, function(labels) all(labels %in% target$available), NA)[covariance$product_term]
+  searched <- vapply(model$term_variables, function(labels) all(labels %in% target$available), NA)[
+    covariance$product_term
+  ]
   inputs <- length(unique(covariance$layout$name))
   list(
-    searched = (searched | !any(searched)) + 0, leave_out = isTRUE(target$leave_out),
+    searched = (searched | !any(searched)) + 0,
+    leave_out = isTRUE(target$leave_out),
     neighbours = target$neighbours %||% max(model$method$neighbours, if (inputs > 3) 240L else 100L)
   )
 }
@@ -79,7 +101,10 @@ check_differentiable <- function(covariance, request, deriv) {
     for (leaf in covariance$leaves[covariance$products[[product]]]) {
       if (leaf$profile == "matern12" && any(leaf$columns %in% moving)) {
         abort(
-          "The term \"", covariance$terms[covariance$product_term[product]], "\" has no derivative by `", deriv,
+          "The term \"",
+          covariance$terms[covariance$product_term[product]],
+          "\" has no derivative by `",
+          deriv,
           "`, since `k_matern()` with `nu = 1/2` is rough everywhere. Use `nu = 3/2`, or `exclude` the term."
         )
       }
@@ -94,7 +119,11 @@ gp_deviations <- function(model, request, draws) {
     return(multiply(root, normal_matrix(ncol(root), draws)))
   }
   spread <- model$posterior$spread
-  check_memory(as.double(count) * (sum(dim(spread)) + 50), paste("Drawing at", counted(count, "row")), "Draw at fewer rows, or fit with `vecchia()`")
+  check_memory(
+    as.double(count) * (sum(dim(spread)) + 50),
+    paste("Drawing at", counted(count, "row")),
+    "Draw at fewer rows, or fit with `vecchia()`"
+  )
   ask_core(model, request, "deviations", normal_matrix(count + ncol(spread), draws))
 }
 
@@ -103,7 +132,10 @@ leave_one_out.woodbury_gpr <- function(fit, rows) {
   model <- fit$model
   if (model$method$name == "exact") {
     precisions <- core(core_leave_one_out_precisions, model$posterior)
-    precisions[precisions * (noise_variances(fit$noise, rows) + sum(product_variances(model$covariance))) < 1e-10] <- NA
+    precisions[
+      precisions * (noise_variances(fit$noise, rows) + sum(product_variances(model$covariance))) <
+        1e-10
+    ] <- NA
     return(list(residual = model$posterior$weights / precisions, variance = 1 / precisions))
   }
   target <- c(whole_target(fit), leave_out = TRUE)
@@ -126,8 +158,11 @@ hyperparameter_table.woodbury_gpr <- function(fit) {
   covariance <- fit$model$covariance
   table <- covariance$parameters
   list(
-    term = table$term, parameter = table$parameter, input = table$input,
+    term = table$term,
+    parameter = table$parameter,
+    input = table$input,
     estimate = replace(covariance$values, covariance$values == ignored_lengthscale, Inf),
-    error = fit$model$errors, fixed = !is.na(table$held)
+    error = fit$model$errors,
+    fixed = !is.na(table$held)
   )
 }

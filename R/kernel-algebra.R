@@ -6,7 +6,9 @@ most_products <- 200
 
 is_kernel <- function(value) inherits(value, "woodbury_kernel")
 
-check_kernel <- function(kernel) check_rule(is_kernel(kernel), kernel, "kernel", "a kernel such as k_matern()")
+check_kernel <- function(kernel) {
+  check_rule(is_kernel(kernel), kernel, "kernel", "a kernel such as k_matern()")
+}
 
 is_leaf <- function(kernel) is.null(kernel$parts)
 
@@ -36,7 +38,11 @@ Ops.woodbury_kernel <- function(e1, e2) {
   }
   parts <- lapply(list(e1, e2), function(operand) {
     if (!is_kernel(operand)) {
-      abort("A kernel can be combined only with a kernel, not with ", describe(operand), ". Scale it with `sd`.")
+      abort(
+        "A kernel can be combined only with a kernel, not with ",
+        describe(operand),
+        ". Scale it with `sd`."
+      )
     }
     if (operand$type == operator) operand$parts else list(operand)
   })
@@ -48,8 +54,13 @@ Ops.woodbury_kernel <- function(e1, e2) {
 check_kernel_size <- function(leaves, products = 1) {
   if (leaves > most_leaves || products > most_products) {
     abort(
-      "A kernel may have at most ", most_leaves, " parts, and ", most_products,
-      " products when multiplied out, but this one has ", max(leaves, products), " or more."
+      "A kernel may have at most ",
+      most_leaves,
+      " parts, and ",
+      most_products,
+      " products when multiplied out, but this one has ",
+      max(leaves, products),
+      " or more."
     )
   }
 }
@@ -62,20 +73,40 @@ kernel_call <- function(kernel, brief = FALSE) {
     })
     return(Reduce(function(left, right) call(kernel$type, left, right), parts))
   }
-  order <- if (brief) "by" else c("nu", "alpha", "period", "sd", "lengthscale", "ard", "standardize", "by", "name")
+  order <- if (brief) {
+    "by"
+  } else {
+    c("nu", "alpha", "period", "sd", "lengthscale", "ard", "standardize", "by", "name")
+  }
   settings <- unclass(kernel)[intersect(order, names(kernel))]
-  if (isTRUE(settings$ard)) settings$ard <- NULL
-  if (identical(settings$nu, 2.5)) settings$nu <- NULL
-  settings <- lapply(settings, function(value) if (is_estimated(value)) estimated_call(value) else value)
+  if (isTRUE(settings$ard)) {
+    settings$ard <- NULL
+  }
+  if (identical(settings$nu, 2.5)) {
+    settings$nu <- NULL
+  }
+  settings <- lapply(settings, function(value) {
+    if (is_estimated(value)) estimated_call(value) else value
+  })
   as.call(c(as.name(paste0("k_", kernel$type)), kernel$inputs, settings))
 }
 
 term_names <- function(kernel) {
   terms <- kernel_terms(kernel)
-  given <- vapply(terms, function(term) c(unlist(lapply(kernel_leaves(term), `[[`, "name")), NA_character_)[1], "")
+  given <- vapply(
+    terms,
+    function(term) c(unlist(lapply(kernel_leaves(term), `[[`, "name")), NA_character_)[1],
+    ""
+  )
   repeated <- given[duplicated(given) & !is.na(given)]
-  if (length(repeated) > 0) abort("Each term must have its own `name`, but ", quoted(repeated), " is repeated.")
-  given[is.na(given)] <- vapply(terms[is.na(given)], function(term) deparse1(kernel_call(term, TRUE)), "")
+  if (length(repeated) > 0) {
+    abort("Each term must have its own `name`, but ", quoted(repeated), " is repeated.")
+  }
+  given[is.na(given)] <- vapply(
+    terms[is.na(given)],
+    function(term) deparse1(kernel_call(term, TRUE)),
+    ""
+  )
   make.unique(given)
 }
 
@@ -86,8 +117,13 @@ fill_inputs <- function(kernel, inputs) {
     if (leaf$type == "constant" || length(dots) > 0 && !any(dots)) {
       return(leaf)
     }
-    leaf$inputs <- unique(c(leaf$inputs[!dots], Filter(function(input) !identical(input, leaf$by), inputs)))
-    if (length(leaf$inputs) == 0) abort("`k_", leaf$type, "()` must have at least one input, but there is none.")
+    leaf$inputs <- unique(c(
+      leaf$inputs[!dots],
+      Filter(function(input) !identical(input, leaf$by), inputs)
+    ))
+    if (length(leaf$inputs) == 0) {
+      abort("`k_", leaf$type, "()` must have at least one input, but there is none.")
+    }
     leaf
   })
 }
@@ -99,7 +135,10 @@ kernel_expressions <- function(kernel) {
   inputs <- lapply(leaves, `[[`, "inputs")
   list(
     inputs = unique(do.call(c, inputs[!grouping])),
-    groups = unique(c(do.call(c, inputs[grouping]), Filter(Negate(is.null), lapply(leaves, `[[`, "by"))))
+    groups = unique(c(
+      do.call(c, inputs[grouping]),
+      Filter(Negate(is.null), lapply(leaves, `[[`, "by"))
+    ))
   )
 }
 

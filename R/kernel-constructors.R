@@ -50,37 +50,75 @@ NULL
 
 #' @rdname kernels
 #' @export
-k_rbf <- function(..., sd = NULL, lengthscale = NULL, ard = TRUE, by = NULL, name = NULL,
-                  inputs = NULL) {
+k_rbf <- function(
+  ...,
+  sd = NULL,
+  lengthscale = NULL,
+  ard = TRUE,
+  by = NULL,
+  name = NULL,
+  inputs = NULL
+) {
   new_leaf("rbf", environment())
 }
 
 #' @rdname kernels
 #' @export
-k_matern <- function(..., nu = 5 / 2, sd = NULL, lengthscale = NULL, ard = TRUE, by = NULL,
-                     name = NULL, inputs = NULL) {
-  check_rule(is_numbers(nu) && nu[1] %in% c(0.5, 1.5, 2.5) && length(nu) == 1, nu, "nu", "1/2, 3/2 or 5/2")
+k_matern <- function(
+  ...,
+  nu = 5 / 2,
+  sd = NULL,
+  lengthscale = NULL,
+  ard = TRUE,
+  by = NULL,
+  name = NULL,
+  inputs = NULL
+) {
+  check_rule(
+    is_numbers(nu) && nu[1] %in% c(0.5, 1.5, 2.5) && length(nu) == 1,
+    nu,
+    "nu",
+    "1/2, 3/2 or 5/2"
+  )
   new_leaf("matern", environment())
 }
 
 #' @rdname kernels
 #' @export
-k_rq <- function(..., alpha = NULL, sd = NULL, lengthscale = NULL, ard = TRUE, by = NULL,
-                 name = NULL, inputs = NULL) {
+k_rq <- function(
+  ...,
+  alpha = NULL,
+  sd = NULL,
+  lengthscale = NULL,
+  ard = TRUE,
+  by = NULL,
+  name = NULL,
+  inputs = NULL
+) {
   new_leaf("rq", environment())
 }
 
 #' @rdname kernels
 #' @export
-k_periodic <- function(..., period = NULL, sd = NULL, lengthscale = NULL, ard = TRUE, by = NULL,
-                       name = NULL, inputs = NULL) {
+k_periodic <- function(
+  ...,
+  period = NULL,
+  sd = NULL,
+  lengthscale = NULL,
+  ard = TRUE,
+  by = NULL,
+  name = NULL,
+  inputs = NULL
+) {
   new_leaf("periodic", environment())
 }
 
 #' @rdname kernels
 #' @export
 k_linear <- function(..., sd = NULL, standardize = NULL, by = NULL, name = NULL, inputs = NULL) {
-  if (!is.null(standardize)) check_flag(standardize, "standardize")
+  if (!is.null(standardize)) {
+    check_flag(standardize, "standardize")
+  }
   new_leaf("linear", environment())
 }
 
@@ -103,16 +141,31 @@ kernel_types <- c("rbf", "matern", "rq", "periodic", "linear", "group", "constan
 new_leaf <- function(type, frame) {
   columns <- as.list(eval(quote(substitute(list(...))), frame))[-1]
   unknown <- setdiff(names(columns), "")
-  if (length(unknown) > 0) abort("`k_", type, "()` has no argument ", ticked(unknown), ".")
+  if (length(unknown) > 0) {
+    abort("`k_", type, "()` has no argument ", ticked(unknown), ".")
+  }
   settings <- mget(setdiff(ls(frame), "by"), frame)
   inputs <- settings$inputs
-  check_rule(is.null(inputs) || is.character(inputs) && !anyNA(inputs) && all(nzchar(inputs)), inputs, "inputs", "column names")
+  check_rule(
+    is.null(inputs) || is.character(inputs) && !anyNA(inputs) && all(nzchar(inputs)),
+    inputs,
+    "inputs",
+    "column names"
+  )
   settings$inputs <- unique(lapply(c(columns, as.list(inputs)), column_expression, type))
   by <- eval(quote(substitute(by)), frame)
-  if (!is.null(by)) settings$by <- column_expression(by, type)
-  if (!is.null(settings$name)) check_string(settings$name, "name")
-  if ("ard" %in% names(settings)) check_flag(settings$ard, "ard")
-  for (parameter in c("sd", "alpha")) check_hyperparameter(settings[[parameter]], parameter)
+  if (!is.null(by)) {
+    settings$by <- column_expression(by, type)
+  }
+  if (!is.null(settings$name)) {
+    check_string(settings$name, "name")
+  }
+  if ("ard" %in% names(settings)) {
+    check_flag(settings$ard, "ard")
+  }
+  for (parameter in c("sd", "alpha")) {
+    check_hyperparameter(settings[[parameter]], parameter)
+  }
   for (parameter in c("lengthscale", "period")) {
     check_hyperparameter(settings[[parameter]], parameter, single = isFALSE(settings$ard))
   }
@@ -125,7 +178,10 @@ column_expression <- function(column, type) {
   }
   if (!is.language(column)) {
     abort(
-      "The unnamed arguments of `k_", type, "()`, and `by`, must be columns, not ", describe(column),
+      "The unnamed arguments of `k_",
+      type,
+      "()`, and `by`, must be columns, not ",
+      describe(column),
       ". Name hyperparameters, as in `sd = 1`."
     )
   }

@@ -26,13 +26,21 @@ kernel_matrix <- function(kernel, x, x2 = x) {
   design <- c(read$design, list(matrix_columns = form$matrix_columns))
   others <- read$rows
   if (!missing(x2)) {
-    if (is.factor(x2)) x2 <- as.character(x2)
+    if (is.factor(x2)) {
+      x2 <- as.character(x2)
+    }
     others <- replay_design(design, x2, name = "x2", strict = FALSE)
   }
   for (rows in list(read$rows, others)) {
-    if (!is.null(incomplete_rows(rows$values, rows))) abort("`x` and `x2` must not have missing values.")
+    if (!is.null(incomplete_rows(rows$values, rows))) {
+      abort("`x` and `x2` must not have missing values.")
+    }
   }
-  check_memory(as.double(read$rows$count) * others$count, "This covariance matrix", "Use fewer points")
+  check_memory(
+    as.double(read$rows$count) * others$count,
+    "This covariance matrix",
+    "Use fewer points"
+  )
   layout <- input_layout(kernel, design$variables)
   inputs <- kernel_inputs(list(layout = layout), read$rows)
   as_typed <- map_leaves(kernel, function(leaf) {
@@ -54,16 +62,23 @@ point_frame <- function(x, named) {
   check_rule(is.atomic(x) && length(x) > 0, x, "x", "a vector, a matrix or a data frame of points")
   names <- usable_names(colnames(x))
   labels <- names %||% if (length(named) == NCOL(x)) named else paste0("x", seq_len(NCOL(x)))
-  list(data = as_input_frame(x, labels), matrix_columns = list(names = names, width = NCOL(x), labels = labels))
+  list(
+    data = as_input_frame(x, labels),
+    matrix_columns = list(names = names, width = NCOL(x), labels = labels)
+  )
 }
 
 #' @rdname kernel_matrix
 #' @export
 gp_prior <- function(kernel, x, mean = 0) {
   covariance <- kernel_matrix(kernel, x)
-  if (is.function(mean)) mean <- explain_errors(mean(x), "`mean` could not be evaluated")
+  if (is.function(mean)) {
+    mean <- explain_errors(mean(x), "`mean` could not be evaluated")
+  }
   check_rule(
-    is_numbers(mean) && length(mean) %in% c(1, nrow(covariance)), mean, "mean",
+    is_numbers(mean) && length(mean) %in% c(1, nrow(covariance)),
+    mean,
+    "mean",
     paste("one number, or one for each of the", counted(nrow(covariance), "point"))
   )
   new_mvnormal(rep_len(as.double(mean), nrow(covariance)), covariance)
@@ -78,14 +93,20 @@ plot.woodbury_kernel <- function(x, xlim = NULL, ...) {
   line <- map_leaves(x, function(leaf) {
     leaf[c("by", "name")] <- NULL
     leaf$inputs <- list()
-    if (leaf$type == "group") leaf$type <- "constant"
+    if (leaf$type == "group") {
+      leaf$type <- "constant"
+    }
     for (parameter in c("lengthscale", "period")) {
       value <- leaf[[parameter]]
       leaf[[parameter]] <- if (is_estimated(value)) value$start[1] else value[1]
     }
     leaf
   })
-  reach <- vapply(kernel_leaves(line), function(leaf) leaf[[if (leaf$type == "periodic") "period" else "lengthscale"]] %||% 1, 0)
+  reach <- vapply(
+    kernel_leaves(line),
+    function(leaf) leaf[[if (leaf$type == "periodic") "period" else "lengthscale"]] %||% 1,
+    0
+  )
   xlim <- xlim %||% (c(-3, 3) * max(reach))
   check_rule(is_numbers(xlim) && length(xlim) == 2, xlim, "xlim", "two numbers")
   grid <- seq(xlim[1], xlim[2], length.out = 401)
@@ -94,7 +115,12 @@ plot.woodbury_kernel <- function(x, xlim = NULL, ...) {
   draws <- multiply(root, matrix(stats::qnorm(scrambled(seq_len(3 * ncol(root)))), ncol(root)))
   anchor <- if ("linear" %in% vapply(kernel_leaves(line), `[[`, "", "type")) 301 else 201
   local_panels(2)
-  open_panel(grid, c(0, covariance[, anchor]), list(xlab = "x", ylab = paste0("k(x, ", signif(grid[anchor], 3), ")"), main = "Covariance"), ...)
+  open_panel(
+    grid,
+    c(0, covariance[, anchor]),
+    list(xlab = "x", ylab = paste0("k(x, ", signif(grid[anchor], 3), ")"), main = "Covariance"),
+    ...
+  )
   graphics::lines(grid, covariance[, anchor], col = ink$line, lwd = 2)
   open_panel(grid, draws, list(xlab = "x", ylab = "f(x)", main = "Draws from the prior"), ...)
   graphics::matlines(grid, draws, col = level_colours(3), lty = 1, lwd = 1.5)

@@ -28,21 +28,36 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
   folds <- min(check_count(folds, "folds", 2), nrow(values))
   fold <- (seq_len(nrow(values)) - 1) %% folds
   most <- min(ncol(values), sum(fold > 0) - 1) - 1
-  if (all(ndim > most)) abort_rank(min(ndim), 1, paste("at most", most + 1))
-  if (any(ndim > most) && !missing(ndim)) warn("`ndim` must be below the rank of the data, so ", listing(ndim[ndim > most]), " was left out.")
+  if (all(ndim > most)) {
+    abort_rank(min(ndim), 1, paste("at most", most + 1))
+  }
+  if (any(ndim > most) && !missing(ndim)) {
+    warn(
+      "`ndim` must be below the rank of the data, so ",
+      listing(ndim[ndim > most]),
+      " was left out."
+    )
+  }
   ndim <- as.integer(unique(ndim[ndim <= most]))
-  scores <- with_progress(vapply(ndim, function(size) {
-    densities <- values
-    for (held in split(seq_len(nrow(values)), fold)) {
-      fit <- model(values[-held, , drop = FALSE], ndim = size, ...)
-      densities[held, ] <- cell_densities(fit, values[held, , drop = FALSE], held)
-      progress_step(1 / (folds * length(ndim)))
-    }
-    # Cells of one row are not independent, so the standard error goes by rows.
-    score <- mean(densities, na.rm = TRUE)
-    c(score, sqrt(sum(rowSums(densities - score, na.rm = TRUE)^2)) / sum(!is.na(densities)))
-  }, numeric(2)))
-  structure(data.frame(ndim = ndim, score = scores[1, ], se = scores[2, ]), class = c("woodbury_ndim", "data.frame"))
+  scores <- with_progress(vapply(
+    ndim,
+    function(size) {
+      densities <- values
+      for (held in split(seq_len(nrow(values)), fold)) {
+        fit <- model(values[-held, , drop = FALSE], ndim = size, ...)
+        densities[held, ] <- cell_densities(fit, values[held, , drop = FALSE], held)
+        progress_step(1 / (folds * length(ndim)))
+      }
+      # Cells of one row are not independent, so the standard error goes by rows.
+      score <- mean(densities, na.rm = TRUE)
+      c(score, sqrt(sum(rowSums(densities - score, na.rm = TRUE)^2)) / sum(!is.na(densities)))
+    },
+    numeric(2)
+  ))
+  structure(
+    data.frame(ndim = ndim, score = scores[1, ], se = scores[2, ]),
+    class = c("woodbury_ndim", "data.frame")
+  )
 }
 
 # The log density of each cell, given the cells of its row that are not hidden with it.
@@ -52,8 +67,16 @@ cell_densities <- function(fit, values, rows) {
   turn <- t(apply(keys, 1, rank, ties.method = "first")) %% 5
   densities <- values
   for (hidden in split(seq_along(turn), turn)) {
-    filled <- suppressWarnings(stats::predict(fit, replace(values, hidden, NA), type = "imputed", se.fit = TRUE), "woodbury_warning")
-    densities[hidden] <- stats::dnorm(values[hidden], filled$fit[hidden], filled$se.fit[hidden], log = TRUE)
+    filled <- suppressWarnings(
+      stats::predict(fit, replace(values, hidden, NA), type = "imputed", se.fit = TRUE),
+      "woodbury_warning"
+    )
+    densities[hidden] <- stats::dnorm(
+      values[hidden],
+      filled$fit[hidden],
+      filled$se.fit[hidden],
+      log = TRUE
+    )
   }
   densities
 }
@@ -61,10 +84,22 @@ cell_densities <- function(fit, values, rows) {
 #' @rdname choose_ndim
 #' @export
 plot.woodbury_ndim <- function(x, ...) {
-  open_panel(x$ndim, c(x$score - x$se, x$score + x$se), list(xlab = "Latent dimensions", ylab = "Held-out log density a cell", xaxt = "n"), ...)
+  open_panel(
+    x$ndim,
+    c(x$score - x$se, x$score + x$se),
+    list(xlab = "Latent dimensions", ylab = "Held-out log density a cell", xaxt = "n"),
+    ...
+  )
   graphics::axis(1, x$ndim, col = NA, col.ticks = ink$frame)
   graphics::segments(x$ndim, x$score - x$se, y1 = x$score + x$se, col = ink$inner, lwd = 3)
   graphics::lines(x$ndim, x$score, col = ink$line)
-  graphics::points(x$ndim, x$score, pch = 21, col = ink$line, bg = ifelse(x$score == max(x$score), ink$line, "white"), cex = 1.3)
+  graphics::points(
+    x$ndim,
+    x$score,
+    pch = 21,
+    col = ink$line,
+    bg = ifelse(x$score == max(x$score), ink$line, "white"),
+    cex = 1.3
+  )
   invisible(x)
 }

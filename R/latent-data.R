@@ -9,10 +9,18 @@ latent_request <- function(formula, data) {
 check_latent_design <- function(design) {
   for (label in names(design$variables)) {
     if (!is.null(design$variables[[label]]$levels)) {
-      abort("Every column must be numeric, but `", label, "` is not. Leave it out, as in `~ . - ", label, "`.")
+      abort(
+        "Every column must be numeric, but `",
+        label,
+        "` is not. Leave it out, as in `~ . - ",
+        label,
+        "`."
+      )
     }
   }
-  if (length(design$linear$names) == 0 || length(design$offsets) > 0) abort("`formula` must name some columns, and no offset.")
+  if (length(design$linear$names) == 0 || length(design$offsets) > 0) {
+    abort("`formula` must name some columns, and no offset.")
+  }
   design
 }
 
@@ -22,10 +30,19 @@ read_latent <- function(x, data, selection) {
   if (is_formula(x)) {
     request <- latent_request(x, data)
     # A column with no values at all is read as logical.
-    for (name in names(Filter(is_all_missing, data))) data[[name]] <- as.double(data[[name]])
+    for (name in names(Filter(is_all_missing, data))) {
+      data[[name]] <- as.double(data[[name]])
+    }
   } else {
-    check_rule(is.data.frame(x) || is.matrix(x) && is.numeric(x), x, "x", "a numeric matrix, a data frame or a formula")
-    if (NCOL(x) == 0) abort("`x` must have at least one column.")
+    check_rule(
+      is.data.frame(x) || is.matrix(x) && is.numeric(x),
+      x,
+      "x",
+      "a numeric matrix, a data frame or a formula"
+    )
+    if (NCOL(x) == 0) {
+      abort("`x` must have at least one column.")
+    }
     values <- if (is.data.frame(x)) numeric_matrix(x) else as_numbers(clean_column(x, "x"))
     names <- if (is.data.frame(x)) .row_names_info(x, 0L) else usable_names(rownames(x))
     data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(x)))
@@ -48,7 +65,9 @@ latent_names <- function(design) gsub("^`|`$", "", design$linear$names)
 # The columns as given or, with a `standard`, centred and scaled. NaN marks a gap.
 latent_values <- function(design, rows, standard = NULL) {
   columns <- linear_columns(design, rows)
-  if (!is.null(standard)) columns <- c(columns, list(origin = standard$centre, scale = 1 / standard$scale))
+  if (!is.null(standard)) {
+    columns <- c(columns, list(origin = standard$centre, scale = 1 / standard$scale))
+  }
   core(core_to_matrix, columns)
 }
 
@@ -62,7 +81,11 @@ check_no_infinite_cells <- function(values, design) {
   if (is.finite(sum(values, na.rm = TRUE))) {
     return(invisible())
   }
-  abort("Every cell must be finite or missing, but ", ticked(latent_names(design)[!is.finite(colSums(values, TRUE))]), " has an infinite one.")
+  abort(
+    "Every cell must be finite or missing, but ",
+    ticked(latent_names(design)[!is.finite(colSums(values, TRUE))]),
+    " has an infinite one."
+  )
 }
 
 # The `standard`, the standardised `values`, and the number of `cells` observed in each column.
@@ -76,27 +99,51 @@ standardise_latent <- function(design, rows, center, scale) {
     check_no_infinite_cells(values, design)
     observed <- !is.na(values)
     cells <- colSums(observed)
-    if (any(cells == 0)) abort("Every column must have an observed cell, but ", ticked(latent_names(design)[cells == 0]), " has none.")
+    if (any(cells == 0)) {
+      abort(
+        "Every column must have an observed cell, but ",
+        ticked(latent_names(design)[cells == 0]),
+        " has none."
+      )
+    }
     warn_of_empty_rows(rowSums(observed) == 0, rows)
     moments <- list(means = colMeans(values, na.rm = TRUE))
-    moments$squares <- if (scale) colSums((values - rep(moments$means, each = rows$count))^2, na.rm = TRUE)
+    moments$squares <- if (scale) {
+      colSums((values - rep(moments$means, each = rows$count))^2, na.rm = TRUE)
+    }
   }
   standard <- new_standard(design, moments, cells, center, scale)
-  list(standard = standard, values = latent_values(design, rows, standard), cells = cells, count = rows$count, center = center)
+  list(
+    standard = standard,
+    values = latent_values(design, rows, standard),
+    cells = cells,
+    count = rows$count,
+    center = center
+  )
 }
 
 new_standard <- function(design, moments, cells, center, scale) {
   spreads <- rep(1, length(cells))
-  if (scale) spreads <- column_spreads(moments$means, moments$squares, cells, cells, center)
+  if (scale) {
+    spreads <- column_spreads(moments$means, moments$squares, cells, cells, center)
+  }
   if (any(spreads == 0)) {
-    abort("With `scale. = TRUE` every column must vary, but ", ticked(latent_names(design)[spreads == 0]), " is constant.")
+    abort(
+      "With `scale. = TRUE` every column must vary, but ",
+      ticked(latent_names(design)[spreads == 0]),
+      " is constant."
+    )
   }
   list(centre = moments$means * center, scale = spreads, scaled = scale)
 }
 
 warn_of_empty_rows <- function(empty, rows) {
   if (any(empty)) {
-    warn("Nothing is observed in row ", listing(row_names(rows)[empty]), ", which is placed at the centre of the map.")
+    warn(
+      "Nothing is observed in row ",
+      listing(row_names(rows)[empty]),
+      ", which is placed at the centre of the map."
+    )
   }
 }
 
@@ -106,8 +153,14 @@ fit_latent <- function(x, frame, caller, learn) {
   center <- check_flag(frame$center, "center")
   scale <- check_flag(frame$scale., "scale.")
   data <- if (is_formula(x)) check_data(frame$data, "data")
-  if (is_chunks(x) || is_chunks(data)) abort("Of the latent variable models, only `ppca()` takes `data_chunks()`.")
-  made <- read_latent(x, data, selection_in(frame, data %||% if (is.data.frame(x)) x, list(environment(x) %||% caller, caller)))
+  if (is_chunks(x) || is_chunks(data)) {
+    abort("Of the latent variable models, only `ppca()` takes `data_chunks()`.")
+  }
+  made <- read_latent(
+    x,
+    data,
+    selection_in(frame, data %||% if (is.data.frame(x)) x, list(environment(x) %||% caller, caller))
+  )
   standardised <- standardise_latent(made$design, made$rows, center, scale)
   standardised$names <- latent_names(made$design)
   c(made, finish_latent(with_progress(learn(standardised, ndim)), standardised))
@@ -121,5 +174,11 @@ finish_latent <- function(learnt, data) {
   # The density of the data as given, not as scaled.
   model$log_evidence <- model$log_evidence - sum(data$cells * log(data$standard$scale))
   model$other_parameters <- model$other_parameters + length(data$cells) * data$center
-  list(model = model, noise = list(sd = learnt$noise_sd, given = learnt$given %||% expand_hyperparameter(NULL, "noise_sd")))
+  list(
+    model = model,
+    noise = list(
+      sd = learnt$noise_sd,
+      given = learnt$given %||% expand_hyperparameter(NULL, "noise_sd")
+    )
+  )
 }

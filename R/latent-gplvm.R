@@ -35,29 +35,57 @@ gplvm <- function(x, ...) UseMethod("gplvm", dispatch_object(x, ...))
 
 #' @rdname gplvm
 #' @export
-gplvm.default <- function(x, ndim = 2, kernel = k_rbf(ard = FALSE), method = "auto", positions = c("map", "ml"),
-                          noise_sd = NULL, center = TRUE, scale. = FALSE, subset = NULL, na.action = NULL, ...) {
+gplvm.default <- function(
+  x,
+  ndim = 2,
+  kernel = k_rbf(ard = FALSE),
+  method = "auto",
+  positions = c("map", "ml"),
+  noise_sd = NULL,
+  center = TRUE,
+  scale. = FALSE,
+  subset = NULL,
+  na.action = NULL,
+  ...
+) {
   check_dots_empty("gplvm", ...)
   fit_gplvm(x, environment(), parent.frame(), match.call())
 }
 
 #' @rdname gplvm
 #' @export
-gplvm.formula <- function(formula, data = NULL, ndim = 2, kernel = k_rbf(ard = FALSE), method = "auto", positions = c("map", "ml"),
-                          noise_sd = NULL, center = TRUE, scale. = FALSE, subset = NULL, na.action = NULL, ...) {
+gplvm.formula <- function(
+  formula,
+  data = NULL,
+  ndim = 2,
+  kernel = k_rbf(ard = FALSE),
+  method = "auto",
+  positions = c("map", "ml"),
+  noise_sd = NULL,
+  center = TRUE,
+  scale. = FALSE,
+  subset = NULL,
+  na.action = NULL,
+  ...
+) {
   check_dots_empty("gplvm", ...)
   fit_gplvm(formula, environment(), parent.frame(), match.call())
 }
 
 fit_gplvm <- function(x, frame, caller, call) {
   settings <- list(
-    kernel = check_kernel(frame$kernel), method = as_method(frame$method),
-    prior_precision = as.double(check_choice(frame$positions, c("map", "ml"), "positions") == "map"),
+    kernel = check_kernel(frame$kernel),
+    method = as_method(frame$method),
+    prior_precision = as.double(
+      check_choice(frame$positions, c("map", "ml"), "positions") == "map"
+    ),
     noise = expand_hyperparameter(check_hyperparameter(frame$noise_sd, "noise_sd"), "noise_sd")
   )
   method <- settings$method
   if (method$name == "vecchia" || !is.null(dim(method$points)) || is.list(method$points)) {
-    abort("`method` must be \"auto\", \"exact\" or `inducing()` with a number of points, since the positions are not known yet.")
+    abort(
+      "`method` must be \"auto\", \"exact\" or `inducing()` with a number of points, since the positions are not known yet."
+    )
   }
   fields <- fit_latent(x, frame, caller, function(data, ndim) learn_gplvm(data, ndim, settings))
   report_trouble(new_fit("gplvm", fields, call))
@@ -71,14 +99,32 @@ latent_kernel <- function(kernel, ndim, size) {
   used <- kernel_expressions(kernel)
   unknown <- setdiff(vapply(used$inputs, label_of, ""), dimension_names(ndim))
   if (length(used$groups) > 0 || length(unknown) > 0 || length(used$inputs) == 0) {
-    abort("`kernel` must be a function of the positions (", listing(dimension_names(ndim)), ") alone, not ", format(kernel), ".")
+    abort(
+      "`kernel` must be a function of the positions (",
+      listing(dimension_names(ndim)),
+      ") alone, not ",
+      format(kernel),
+      "."
+    )
   }
-  is_linear <- all(vapply(kernel_leaves(kernel), function(leaf) leaf$type %in% c("linear", "constant"), NA))
+  is_linear <- all(vapply(
+    kernel_leaves(kernel),
+    function(leaf) leaf$type %in% c("linear", "constant"),
+    NA
+  ))
   map_leaves(kernel, function(leaf) {
-    if (leaf$type == "periodic") leaf$period <- leaf$period %||% (2 * pi)
-    if (leaf$type %in% c("rbf", "matern", "rq")) leaf$lengthscale <- leaf$lengthscale %||% 1
-    if (leaf$type == "linear") leaf$standardize <- FALSE
-    if (leaf$type == "linear" && is_linear) leaf$sd <- leaf$sd %||% size
+    if (leaf$type == "periodic") {
+      leaf$period <- leaf$period %||% (2 * pi)
+    }
+    if (leaf$type %in% c("rbf", "matern", "rq")) {
+      leaf$lengthscale <- leaf$lengthscale %||% 1
+    }
+    if (leaf$type == "linear") {
+      leaf$standardize <- FALSE
+    }
+    if (leaf$type == "linear" && is_linear) {
+      leaf$sd <- leaf$sd %||% size
+    }
     leaf
   })
 }
@@ -90,11 +136,21 @@ filled_for_start <- function(data, ndim) {
   if (!any(gaps)) {
     return(values)
   }
-  linear <- if (ndim < ncol(values)) tryCatch(learn_ppca(data, ndim), woodbury_error = function(error) NULL)
+  linear <- if (ndim < ncol(values)) {
+    tryCatch(learn_ppca(data, ndim), woodbury_error = function(error) NULL)
+  }
   values[gaps] <- 0
   if (!is.null(linear)) {
-    model <- list(mean = numeric(ncol(values)), loadings = linear$model$loadings, noise_variance = linear$noise_sd^2)
-    values[gaps] <- multiply(core(core_ppca_place, model, data$values)$positions, model$loadings, transpose_right = TRUE)[gaps]
+    model <- list(
+      mean = numeric(ncol(values)),
+      loadings = linear$model$loadings,
+      noise_variance = linear$noise_sd^2
+    )
+    values[gaps] <- multiply(
+      core(core_ppca_place, model, data$values)$positions,
+      model$loadings,
+      transpose_right = TRUE
+    )[gaps]
   }
   values
 }
@@ -106,37 +162,71 @@ gplvm_problem <- function(data, ndim, settings) {
   size <- sqrt((sum(found$squares) + found$leftover) / length(filled))
   kernel <- latent_kernel(settings$kernel, ndim, size)
   names <- dimension_names(ndim)
-  layout <- list(labels = names, owner = names, name = names, spherical = logical(ndim), is_level = logical(ndim))
+  layout <- list(
+    labels = names,
+    owner = names,
+    name = names,
+    spherical = logical(ndim),
+    is_level = logical(ndim)
+  )
   # Unwhitened, so that the first dimension is the widest, with an SD of one length scale.
   positions <- found$scores / sqrt(found$squares[1] / data$count)
   covariance <- compile_kernel(kernel, layout, positions)
   table <- covariance$parameters
   scales <- table$held[table$parameter == "lengthscale" & !is.na(table$held)]
   unit <- if (length(scales) > 0) stats::median(scales) else 1
-  smoother <- compile_kernel(k_rbf(inputs = names, sd = 1, lengthscale = 0.7 * unit), layout, positions)
+  smoother <- compile_kernel(
+    k_rbf(inputs = names, sd = 1, lengthscale = 0.7 * unit),
+    layout,
+    positions
+  )
   typical <- sds_for(covariance, rep(size, length(covariance$products)))
-  range <- search_range(table, typical * ifelse(table$parameter == "sd", 2.2, 1), 1e-3 * typical, 1e3 * typical)
+  range <- search_range(
+    table,
+    typical * ifelse(table$parameter == "sd", 2.2, 1),
+    1e-3 * typical,
+    1e3 * typical
+  )
   covariance$values <- range$start
   noise <- search_range(settings$noise, 0.1 * size, 1e-4 * size, 2 * size)
   free <- c(covariance$free, is.na(settings$noise$held))
   list(
-    values = data$values, cells = sum(data$cells), positions = unit * positions, unit = unit, smoother = smoother, covariance = covariance, kernel = kernel, noise = noise,
-    free = free, start = log(c(range$start, noise$start))[free], lower = log(c(range$lower, noise$lower))[free],
-    upper = log(c(range$upper, noise$upper))[free], prior_precision = settings$prior_precision,
-    linear_noise = sqrt(found$leftover / length(filled)), size = size
+    values = data$values,
+    cells = sum(data$cells),
+    positions = unit * positions,
+    unit = unit,
+    smoother = smoother,
+    covariance = covariance,
+    kernel = kernel,
+    noise = noise,
+    free = free,
+    start = log(c(range$start, noise$start))[free],
+    lower = log(c(range$lower, noise$lower))[free],
+    upper = log(c(range$upper, noise$upper))[free],
+    prior_precision = settings$prior_precision,
+    linear_noise = sqrt(found$leftover / length(filled)),
+    size = size
   )
 }
 
 learn_gplvm <- function(data, ndim, settings) {
   method <- settings$method
-  if (method$name == "auto") method <- if (data$count <= 1500) new_method("exact") else inducing(100, learn = TRUE)
-  cells <- data$count * if (method$name == "exact") 4 * data$count else 4 * min(method$points, data$count) + 100 * ndim
-  check_memory(cells, paste("A GP-LVM on", counted(data$count, "row")), "Use `method = inducing()` with fewer points")
+  if (method$name == "auto") {
+    method <- if (data$count <= 1500) new_method("exact") else inducing(100, learn = TRUE)
+  }
+  cells <- data$count *
+    if (method$name == "exact") 4 * data$count else 4 * min(method$points, data$count) + 100 * ndim
+  check_memory(
+    cells,
+    paste("A GP-LVM on", counted(data$count, "row")),
+    "Use `method = inducing()` with fewer points"
+  )
   problem <- gplvm_problem(data, ndim, settings)
   problem$method <- method
   found <- search_gplvm(problem)
   collapsed <- function(found) {
-    is.na(settings$noise$held) && sqrt(found$state$noise_variance) > max(1.3 * problem$linear_noise, 0.3 * problem$size)
+    is.na(settings$noise$held) &&
+      sqrt(found$state$noise_variance) > max(1.3 * problem$linear_noise, 0.3 * problem$size)
   }
   if (collapsed(found)) {
     again <- search_gplvm(problem, spread = 1.5, held_noise = 0.03 * problem$size)
@@ -144,13 +234,24 @@ learn_gplvm <- function(data, ndim, settings) {
   }
   state <- found$state
   noise_sd <- sqrt(state$noise_variance)
-  if (method$name == "inducing") method$points <- nrow(state$points)
-  model <- c(map_of(problem, state), list(
-    kernel = problem$kernel, method = method, other_parameters = length(state$positions) - ndim * (ndim - 1) / 2,
-    passes = found$passes, trouble = c(
-      bound_note("The noise SD", noise_sd, problem$noise), if (!found$converged) "The search for the positions stopped before it converged.",
-      if (is.na(settings$noise$held) && noise_sd > 0.95 * problem$size) "The fit takes nearly all of the data for noise."
+  if (method$name == "inducing") {
+    method$points <- nrow(state$points)
+  }
+  model <- c(
+    map_of(problem, state),
+    list(
+      kernel = problem$kernel,
+      method = method,
+      other_parameters = length(state$positions) - ndim * (ndim - 1) / 2,
+      passes = found$passes,
+      trouble = c(
+        bound_note("The noise SD", noise_sd, problem$noise),
+        if (!found$converged) "The search for the positions stopped before it converged.",
+        if (is.na(settings$noise$held) && noise_sd > 0.95 * problem$size) {
+          "The fit takes nearly all of the data for noise."
+        }
+      )
     )
-  ))
+  )
   list(model = model, noise_sd = noise_sd, given = settings$noise)
 }

@@ -44,14 +44,31 @@ ppca <- function(x, ...) UseMethod("ppca", dispatch_object(x, ...))
 
 #' @rdname ppca
 #' @export
-ppca.default <- function(x, ndim = 2, center = TRUE, scale. = FALSE, subset = NULL, na.action = NULL, ...) {
+ppca.default <- function(
+  x,
+  ndim = 2,
+  center = TRUE,
+  scale. = FALSE,
+  subset = NULL,
+  na.action = NULL,
+  ...
+) {
   check_dots_empty("ppca", ...)
   fit_ppca(x, environment(), parent.frame(), match.call())
 }
 
 #' @rdname ppca
 #' @export
-ppca.formula <- function(formula, data = NULL, ndim = 2, center = TRUE, scale. = FALSE, subset = NULL, na.action = NULL, ...) {
+ppca.formula <- function(
+  formula,
+  data = NULL,
+  ndim = 2,
+  center = TRUE,
+  scale. = FALSE,
+  subset = NULL,
+  na.action = NULL,
+  ...
+) {
   check_dots_empty("ppca", ...)
   fit_ppca(formula, environment(), parent.frame(), match.call())
 }
@@ -62,22 +79,48 @@ dual_ppca <- function(x, ...) UseMethod("dual_ppca", dispatch_object(x, ...))
 
 #' @rdname ppca
 #' @export
-dual_ppca.default <- function(x, ndim = 2, center = TRUE, scale. = FALSE, subset = NULL, na.action = NULL, ...) {
+dual_ppca.default <- function(
+  x,
+  ndim = 2,
+  center = TRUE,
+  scale. = FALSE,
+  subset = NULL,
+  na.action = NULL,
+  ...
+) {
   check_dots_empty("dual_ppca", ...)
   new_fit("dual_ppca", fit_latent(x, environment(), parent.frame(), learn_dual_ppca), match.call())
 }
 
 #' @rdname ppca
 #' @export
-dual_ppca.formula <- function(formula, data = NULL, ndim = 2, center = TRUE, scale. = FALSE, subset = NULL, na.action = NULL, ...) {
+dual_ppca.formula <- function(
+  formula,
+  data = NULL,
+  ndim = 2,
+  center = TRUE,
+  scale. = FALSE,
+  subset = NULL,
+  na.action = NULL,
+  ...
+) {
   check_dots_empty("dual_ppca", ...)
-  new_fit("dual_ppca", fit_latent(formula, environment(), parent.frame(), learn_dual_ppca), match.call())
+  new_fit(
+    "dual_ppca",
+    fit_latent(formula, environment(), parent.frame(), learn_dual_ppca),
+    match.call()
+  )
 }
 
 fit_ppca <- function(x, frame, caller, call) {
   chunks <- if (is_formula(x)) frame$data else x
   fields <- if (is_chunks(chunks)) {
-    with_progress(fit_ppca_to_chunks(if (is_formula(x)) x else stats::as.formula("~ .", caller), chunks, frame, caller))
+    with_progress(fit_ppca_to_chunks(
+      if (is_formula(x)) x else stats::as.formula("~ .", caller),
+      chunks,
+      frame,
+      caller
+    ))
   } else {
     fit_latent(x, frame, caller, learn_ppca)
   }
@@ -88,28 +131,57 @@ fit_ppca_to_chunks <- function(formula, chunks, frame, caller) {
   ndim <- check_count(frame$ndim, "ndim")
   center <- check_flag(frame$center, "center")
   scale <- check_flag(frame$scale., "scale.")
-  total <- summarise_latent_chunks(chunks, function(data) latent_request(formula, data), chunk_selection(frame, list(environment(formula), caller)))
+  total <- summarise_latent_chunks(
+    chunks,
+    function(data) latent_request(formula, data),
+    chunk_selection(frame, list(environment(formula), caller))
+  )
   summary <- total$summary
   cells <- rep(summary$count, length(summary$means))
-  standard <- new_standard(total$design, list(means = summary$means, squares = rowSums(summary$lower^2)), cells, center, scale)
+  standard <- new_standard(
+    total$design,
+    list(means = summary$means, squares = rowSums(summary$lower^2)),
+    cells,
+    center,
+    scale
+  )
   values <- t(model_triangle(summary, center) / standard$scale)
-  data <- list(standard = standard, values = values, cells = cells, count = summary$count, center = center)
+  data <- list(
+    standard = standard,
+    values = values,
+    cells = cells,
+    count = summary$count,
+    center = center
+  )
   c(total["design"], finish_latent(learn_ppca(data, ndim), data))
 }
 
 # The leading singular triplets, signed. `spare` is how many more the data's rank must allow.
 principal_axes <- function(data, ndim, spare = 1, values = data$values) {
   most <- min(ncol(values), data$count - data$center)
-  if (ndim + spare > most) abort_rank(ndim, spare, paste("at most", most))
+  if (ndim + spare > most) {
+    abort_rank(ndim, spare, paste("at most", most))
+  }
   found <- core(core_principal_axes, values, ndim)
-  if (!is.finite(found$leftover)) abort("The data must be small enough for their squares to be finite. Rescale them.")
+  if (!is.finite(found$leftover)) {
+    abort("The data must be small enough for their squares to be finite. Rescale them.")
+  }
   if (!(min(found$squares, if (spare > 0) found$leftover) > 1e-8 * found$squares[1])) {
     # Cross-products cannot resolve such small directions.
     exact <- svd(values, nu = 0, nv = ndim)
-    rounding <- 1e-14 * exact$d[1] + 1e-15 * sqrt(data$count * sum((data$standard$centre / data$standard$scale)^2))
-    if (sum(exact$d > rounding) < ndim + spare) abort_rank(ndim, spare, sum(exact$d > rounding))
+    rounding <- 1e-14 *
+      exact$d[1] +
+      1e-15 * sqrt(data$count * sum((data$standard$centre / data$standard$scale)^2))
+    if (sum(exact$d > rounding) < ndim + spare) {
+      abort_rank(ndim, spare, sum(exact$d > rounding))
+    }
     own <- seq_len(ndim)
-    found <- list(squares = exact$d[own]^2, axes = exact$v, scores = multiply(values, exact$v), leftover = sum(exact$d[-own]^2))
+    found <- list(
+      squares = exact$d[own]^2,
+      axes = exact$v,
+      scores = multiply(values, exact$v),
+      leftover = sum(exact$d[-own]^2)
+    )
   }
   signs <- leading_signs(found$axes)
   found$axes <- scale_columns(found$axes, signs)
@@ -118,12 +190,18 @@ principal_axes <- function(data, ndim, spare = 1, values = data$values) {
 }
 
 abort_rank <- function(ndim, spare, rank) {
-  rule <- if (spare > 0) "be below the rank of the data, so that some noise is left" else "not exceed the rank of the data"
+  rule <- if (spare > 0) {
+    "be below the rank of the data, so that some noise is left"
+  } else {
+    "not exceed the rank of the data"
+  }
   abort("`ndim` must ", rule, ", but it is ", ndim, " and the rank is ", rank, ".")
 }
 
 leading_signs <- function(axes) {
-  apply(axes, 2, function(axis) if (axis[which.max(abs(axis) >= (1 - 1e-8) * max(abs(axis)))] < 0) -1 else 1)
+  apply(axes, 2, function(axis) {
+    if (axis[which.max(abs(axis) >= (1 - 1e-8) * max(abs(axis)))] < 0) -1 else 1
+  })
 }
 
 scale_columns <- function(values, factors) values * rep(factors, each = nrow(values))
@@ -134,9 +212,14 @@ spectral_maximum <- function(found, draws, size) {
   values <- found$squares / draws
   noise <- found$leftover / draws / (size - ndim)
   list(
-    noise = noise, lengths = sqrt(pmax(values - noise, 0)), variances = values,
-    log_evidence = -draws * (size * (log(2 * pi) + 1) + sum(log(values)) + (size - ndim) * log(noise)) / 2,
-    other_parameters = size * ndim - ndim * (ndim - 1) / 2, shares = found$squares / (sum(found$squares) + found$leftover)
+    noise = noise,
+    lengths = sqrt(pmax(values - noise, 0)),
+    variances = values,
+    log_evidence = -draws *
+      (size * (log(2 * pi) + 1) + sum(log(values)) + (size - ndim) * log(noise)) /
+      2,
+    other_parameters = size * ndim - ndim * (ndim - 1) / 2,
+    shares = found$squares / (sum(found$squares) + found$leftover)
   )
 }
 
@@ -146,22 +229,33 @@ learn_ppca <- function(data, ndim) {
   }
   found <- principal_axes(data, ndim)
   best <- spectral_maximum(found, data$count, length(data$cells))
-  model <- c(best[c("log_evidence", "other_parameters", "shares")], list(loadings = scale_columns(found$axes, best$lengths)))
+  model <- c(
+    best[c("log_evidence", "other_parameters", "shares")],
+    list(loadings = scale_columns(found$axes, best$lengths))
+  )
   list(model = model, noise_sd = sqrt(best$noise))
 }
 
 learn_dual_ppca <- function(data, ndim) {
   gappy <- data$cells < data$count
   if (any(gappy)) {
-    abort("`dual_ppca()` needs complete data, but ", ticked(data$names[gappy]), " has missing cells. Use `ppca()` or `gplvm()`.")
+    abort(
+      "`dual_ppca()` needs complete data, but ",
+      ticked(data$names[gappy]),
+      " has missing cells. Use `ppca()` or `gplvm()`."
+    )
   }
   found <- principal_axes(data, ndim)
   best <- spectral_maximum(found, length(data$cells), data$count)
   roots <- sqrt(found$squares)
   # X'X + s^2 I is diagonal, and holds the eigenvalues.
-  model <- c(best[c("log_evidence", "other_parameters", "shares")], list(
-    positions = scale_columns(found$scores, best$lengths / roots), precisions = best$variances,
-    loadings = scale_columns(found$axes, roots * best$lengths / best$variances)
-  ))
+  model <- c(
+    best[c("log_evidence", "other_parameters", "shares")],
+    list(
+      positions = scale_columns(found$scores, best$lengths / roots),
+      precisions = best$variances,
+      loadings = scale_columns(found$axes, roots * best$lengths / best$variances)
+    )
+  )
   list(model = model, noise_sd = sqrt(best$noise))
 }

@@ -10,21 +10,37 @@ map_to_data <- function(fit, positions, covariances = NULL) UseMethod("map_to_da
 
 #' @export
 place.woodbury_ppca <- function(fit, values, training) {
-  model <- list(mean = numeric(ncol(values)), loadings = fit$model$loadings, noise_variance = fit$noise$sd^2)
+  model <- list(
+    mean = numeric(ncol(values)),
+    loadings = fit$model$loadings,
+    noise_variance = fit$noise$sd^2
+  )
   core(core_ppca_place, model, values)
 }
 
 #' @export
 place.woodbury_dual_ppca <- function(fit, values, training) {
-  placed <- core(core_dual_place, c(fit$model[c("loadings", "precisions")], noise_variance = fit$noise$sd^2), values)
-  if (training) placed$positions <- fit$model$positions
+  placed <- core(
+    core_dual_place,
+    c(fit$model[c("loadings", "precisions")], noise_variance = fit$noise$sd^2),
+    values
+  )
+  if (training) {
+    placed$positions <- fit$model$positions
+  }
   placed
 }
 
 #' @export
 place.woodbury_gplvm <- function(fit, values, training) {
   map <- fit$model
-  modes <- core(core_gplvm_place, map$covariance, map, values, if (!training) map_to_data(fit, map$positions)$mean)
+  modes <- core(
+    core_gplvm_place,
+    map$covariance,
+    map,
+    values,
+    if (!training) map_to_data(fit, map$positions)$mean
+  )
   placed <- c(highest_modes(modes), list(modes = modes))
   # A row with nothing observed could be anywhere on the map.
   empty <- !training & rowSums(!is.na(values)) == 0
@@ -33,7 +49,9 @@ place.woodbury_gplvm <- function(fit, values, training) {
   placed
 }
 
-highest_modes <- function(modes) lapply(modes[c("positions", "covariances")], take_rows, !duplicated(modes$row))
+highest_modes <- function(modes) {
+  lapply(modes[c("positions", "covariances")], take_rows, !duplicated(modes$row))
+}
 
 #' @export
 map_to_data.woodbury_fit <- function(fit, positions, covariances = NULL) {
@@ -45,11 +63,14 @@ map_to_data.woodbury_fit <- function(fit, positions, covariances = NULL) {
   variance <- 0 * mean
   if (length(covariances) > 0) {
     own <- seq_len(ncol(loadings))
-    pairs <- loadings[, rep(own, length(own)), drop = FALSE] * loadings[, rep(own, each = length(own)), drop = FALSE]
+    pairs <- loadings[, rep(own, length(own)), drop = FALSE] *
+      loadings[, rep(own, each = length(own)), drop = FALSE]
     variance <- multiply(covariances, pairs, transpose_right = TRUE)
   }
   # In dual PPCA the loadings are uncertain too.
-  if (!is.null(fit$model$precisions)) variance <- variance + fit$noise$sd^2 * c(positions^2 %*% (1 / fit$model$precisions))
+  if (!is.null(fit$model$precisions)) {
+    variance <- variance + fit$noise$sd^2 * c(positions^2 %*% (1 / fit$model$precisions))
+  }
   list(mean = mean, variance = variance)
 }
 
@@ -60,11 +81,20 @@ map_to_data.woodbury_gplvm <- function(fit, positions, covariances = NULL) {
     # The mean alone is a plain kernel sum, at a fraction of the cost.
     blocks <- split(seq_len(nrow(positions)), (seq_len(nrow(positions)) - 1) %/% 4096)
     means <- lapply(blocks, function(rows) {
-      multiply(core(core_kernel_matrix, model$covariance, positions[rows, , drop = FALSE], model$points), model$weights)
+      multiply(
+        core(core_kernel_matrix, model$covariance, positions[rows, , drop = FALSE], model$points),
+        model$weights
+      )
     })
     return(list(mean = do.call(rbind, c(list(model$weights[0, , drop = FALSE]), unname(means)))))
   }
-  core(core_gplvm_moments, model$covariance, model, positions, if (length(covariances) > 0) covariances)
+  core(
+    core_gplvm_moments,
+    model$covariance,
+    model,
+    positions,
+    if (length(covariances) > 0) covariances
+  )
 }
 
 latent_ndim <- function(fit) ncol(fit$model$loadings %||% fit$model$positions)
@@ -73,7 +103,11 @@ latent_loadings <- function(fit) {
   loadings <- fit$model$loadings
   if (is.null(loadings)) {
     positions <- fit$model$positions
-    loadings <- t(qr.coef(qr(cbind(1, positions)), map_to_data(fit, positions)$mean)[-1, , drop = FALSE])
+    loadings <- t(qr.coef(qr(cbind(1, positions)), map_to_data(fit, positions)$mean)[
+      -1,
+      ,
+      drop = FALSE
+    ])
   }
   structure(loadings, dimnames = list(latent_names(fit$design), dimension_names(ncol(loadings))))
 }

@@ -5,7 +5,9 @@
 #' cells. In [dual_ppca()] and [gplvm()] a new row is placed where its predictive density is highest,
 #' with standard errors from the Fisher information there. The GP-LVM searches from five training
 #' rows that match the new one. Its positions and reconstructions are at the best mode, while
-#' imputed cells average over all the modes found.
+#' imputed cells average over all the modes found. Both models fit \eqn{q} numbers to each row of
+#' \eqn{d} cells, which biases `sigma()` down, so the variances for rows are multiplied by
+#' \eqn{d / (d - q)}.
 #'
 #' @param object A fit from [ppca()], [dual_ppca()] or [gplvm()].
 #' @param newdata A matrix or a data frame, matched by column name. `NULL` means the training rows.
@@ -29,31 +31,50 @@
 #' predict(fit, row, type = "imputed", se.fit = TRUE)
 #' head(simulate(fit, seed = 1)$sim_1)
 #' @export
-predict.woodbury_ppca <- function(object, newdata = NULL, type = c("positions", "reconstruction", "imputed"),
-                                  se.fit = FALSE, latent = NULL, ...) {
+predict.woodbury_ppca <- function(
+  object,
+  newdata = NULL,
+  type = c("positions", "reconstruction", "imputed"),
+  se.fit = FALSE,
+  latent = NULL,
+  ...
+) {
   check_dots_empty("predict", ...)
   check_fit(object)
   check_flag(se.fit, "se.fit")
   if (!is.null(latent)) {
     if (!is.null(newdata) || !missing(type) && !identical(type, "reconstruction")) {
-      abort("`latent` gives rows in data space, so it cannot be used with `newdata` or another `type`.")
+      abort(
+        "`latent` gives rows in data space, so it cannot be used with `newdata` or another `type`."
+      )
     }
     return(shape_latent(at_latent(object, latent, se.fit), se.fit))
   }
   type <- check_choice(type, c("positions", "reconstruction", "imputed"), "type")
   design <- object$design
-  rows <- if (is.null(newdata)) training_rows(object, "Predicting without `newdata`") else replay_design(design, newdata)
+  rows <- if (is.null(newdata)) {
+    training_rows(object, "Predicting without `newdata`")
+  } else {
+    replay_design(design, newdata)
+  }
   known <- is.null(newdata) && !se.fit && !is.null(object$model$positions)
   placed <- if (known) object$model["positions"] else place_rows(object, rows, is.null(newdata))
   result <- if (type == "positions") {
     ndim <- latent_ndim(object)
-    list(mean = placed$positions, variance = placed$covariances[, seq(1, ndim^2, ndim + 1), drop = FALSE], names = dimension_names(ndim))
+    list(
+      mean = placed$positions,
+      variance = placed$covariances[, seq(1, ndim^2, ndim + 1), drop = FALSE],
+      names = dimension_names(ndim)
+    )
   } else if (type == "imputed" && length(placed$modes$row) > rows$count) {
     average_over_modes(object, placed$modes, se.fit)
   } else {
     in_data_space(object, placed$positions, if (se.fit) placed$covariances)
   }
-  if (type == "imputed") result <- keep_observed(object, result, latent_values(design, rows))
+  if (type == "imputed") {
+    result <- keep_observed(object, result, latent_values(design, rows))
+  }
+  result$variance <- result$variance * noise_inflation(object)
   shape_latent(c(result, list(rows = rows$names)), se.fit, if (is.null(newdata)) rows$omitted)
 }
 
@@ -74,12 +95,23 @@ place_rows <- function(fit, rows, training) {
   place(fit, values, training)
 }
 
+# Fitted positions soak up part of each row's noise, so the noise variance that maximises the
+# likelihood is too small for new cells. This restores the degrees of freedom.
+noise_inflation <- function(fit) {
+  if (is.null(fit$model$positions) || !noise_is_estimated(fit$noise)) {
+    return(1)
+  }
+  cells <- fit$model$count * length(fit$model$standard$scale) - fit$model$missing_cells
+  1 / max(1 - length(fit$model$positions) / cells, 0.1)
+}
+
 in_data_space <- function(fit, positions, covariances) {
   standard <- fit$model$standard
   at <- map_to_data(fit, positions, covariances)
   list(
     mean = scale_columns(at$mean, standard$scale) + rep(standard$centre, each = nrow(positions)),
-    variance = if (!is.null(covariances)) scale_columns(at$variance, standard$scale^2), names = latent_names(fit$design)
+    variance = if (!is.null(covariances)) scale_columns(at$variance, standard$scale^2),
+    names = latent_names(fit$design)
   )
 }
 
@@ -87,19 +119,33 @@ in_data_space <- function(fit, positions, covariances) {
 average_over_modes <- function(fit, modes, with_variance) {
   at <- in_data_space(fit, modes$positions, if (with_variance) modes$covariances)
   mean <- rowsum(modes$share * at$mean, modes$row)
-  if (with_variance) at$variance <- rowsum(modes$share * (at$variance + (at$mean - mean[modes$row, , drop = FALSE])^2), modes$row)
+  if (with_variance) {
+    at$variance <- rowsum(
+      modes$share * (at$variance + (at$mean - mean[modes$row, , drop = FALSE])^2),
+      modes$row
+    )
+  }
   at$mean <- mean
   at
 }
 
 at_latent <- function(fit, latent, with_variance) {
   ndim <- latent_ndim(fit)
-  if (is.data.frame(latent)) latent <- as.matrix(latent)
-  if (is.numeric(latent) && !is.matrix(latent)) latent <- if (ndim == 1) matrix(latent) else matrix(latent, 1)
+  if (is.data.frame(latent)) {
+    latent <- as.matrix(latent)
+  }
+  if (is.numeric(latent) && !is.matrix(latent)) {
+    latent <- if (ndim == 1) matrix(latent) else matrix(latent, 1)
+  }
   holds <- is.numeric(latent) && ncol(latent) == ndim && all(is.finite(latent))
   check_rule(holds, latent, "latent", paste("finite positions with", counted(ndim, "column")))
-  if (setequal(colnames(latent), dimension_names(ndim))) latent <- latent[, dimension_names(ndim), drop = FALSE]
-  c(in_data_space(fit, as_numbers(latent), if (with_variance) numeric()), list(rows = rownames(latent)))
+  if (setequal(colnames(latent), dimension_names(ndim))) {
+    latent <- latent[, dimension_names(ndim), drop = FALSE]
+  }
+  c(
+    in_data_space(fit, as_numbers(latent), if (with_variance) numeric()),
+    list(rows = rownames(latent))
+  )
 }
 
 cell_noise <- function(fit, rows) rep((fit$noise$sd * fit$model$standard$scale)^2, each = rows)
@@ -107,7 +153,9 @@ cell_noise <- function(fit, rows) rep((fit$noise$sd * fit$model$standard$scale)^
 keep_observed <- function(fit, result, given) {
   observed <- !is.na(given)
   result$mean[observed] <- given[observed]
-  if (!is.null(result$variance)) result$variance <- (result$variance + cell_noise(fit, nrow(given))) * !observed
+  if (!is.null(result$variance)) {
+    result$variance <- (result$variance + cell_noise(fit, nrow(given))) * !observed
+  }
   result
 }
 
@@ -116,12 +164,23 @@ shape_latent <- function(result, se_fit, omitted = NULL) {
     dimnames(values) <- list(result$rows, result$names)
     stats::napredict(omitted, values)
   }
-  if (se_fit) list(fit = finish(result$mean), se.fit = finish(sqrt(pmax(result$variance, 0)))) else finish(result$mean)
+  if (se_fit) {
+    list(fit = finish(result$mean), se.fit = finish(sqrt(pmax(result$variance, 0))))
+  } else {
+    finish(result$mean)
+  }
 }
 
 #' @rdname predict.woodbury_ppca
 #' @export
-simulate.woodbury_ppca <- function(object, nsim = 1, seed = NULL, latent = NULL, noise = TRUE, ...) {
+simulate.woodbury_ppca <- function(
+  object,
+  nsim = 1,
+  seed = NULL,
+  latent = NULL,
+  noise = TRUE,
+  ...
+) {
   check_dots_empty("simulate", ...)
   check_fit(object)
   nsim <- check_count(nsim, "nsim")
@@ -129,16 +188,26 @@ simulate.woodbury_ppca <- function(object, nsim = 1, seed = NULL, latent = NULL,
   latent <- latent %||% object$model$positions
   fixed <- if (!is.null(latent)) at_latent(object, latent, TRUE)
   count <- nrow(fixed$mean) %||% object$model$count
-  check_memory((nsim + 4) * as.double(count) * length(object$model$standard$scale), paste("Drawing", counted(nsim, "data set")), "Lower `nsim`")
+  check_memory(
+    (nsim + 4) * as.double(count) * length(object$model$standard$scale),
+    paste("Drawing", counted(nsim, "data set")),
+    "Lower `nsim`"
+  )
   draw <- function(number) {
     at <- fixed %||% at_latent(object, normal_matrix(count, latent_ndim(object)), TRUE)
-    values <- at$mean + sqrt(at$variance + noise * cell_noise(object, count)) * normal_matrix(count, ncol(at$mean))
+    values <- at$mean +
+      sqrt(at$variance + noise * cell_noise(object, count)) * normal_matrix(count, ncol(at$mean))
     structure(values, dimnames = list(NULL, at$names))
   }
-  with_seed(seed, structure(
-    lapply(seq_len(nsim), draw),
-    names = paste0("sim_", seq_len(nsim)), class = "data.frame", row.names = .set_row_names(count)
-  ))
+  with_seed(
+    seed,
+    structure(
+      lapply(seq_len(nsim), draw),
+      names = paste0("sim_", seq_len(nsim)),
+      class = "data.frame",
+      row.names = .set_row_names(count)
+    )
+  )
 }
 
 #' @rdname predict.woodbury_ppca

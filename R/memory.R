@@ -30,8 +30,14 @@ check_memory <- function(cells, job, way_out) {
   limit <- memory_limit()
   if (needed > limit) {
     abort(
-      job, " needs about ", signif(needed, 2), " GB of memory, and the limit is ", signif(limit, 2),
-      " GB. ", way_out, ", or raise `options(woodbury.memory_limit = )`."
+      job,
+      " needs about ",
+      signif(needed, 2),
+      " GB of memory, and the limit is ",
+      signif(limit, 2),
+      " GB. ",
+      way_out,
+      ", or raise `options(woodbury.memory_limit = )`."
     )
   }
 }

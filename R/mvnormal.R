@@ -39,12 +39,16 @@ new_mvnormal <- function(mean, cov) {
 
 # Returns the matrix and a root of it.
 check_covariance <- function(cov, size) {
-  if (is.numeric(cov) && length(cov) == 1) cov <- matrix(cov)
+  if (is.numeric(cov) && length(cov) == 1) {
+    cov <- matrix(cov)
+  }
   holds <- is.matrix(cov) && is_numbers(cov) && all(dim(cov) == size)
   check_rule(holds, cov, "cov", paste("a finite", size, "by", size, "matrix"))
   cov <- as_numbers(cov)
   scale <- sqrt(tcrossprod(abs(diag(cov))))
-  if (any(abs(cov - t(cov)) > 1e-8 * scale)) abort("`cov` must be symmetric, but it is not.")
+  if (any(abs(cov - t(cov)) > 1e-8 * scale)) {
+    abort("`cov` must be symmetric, but it is not.")
+  }
   root <- core(core_semidefinite_root, cov)
   if (ncol(root) < size && any(abs(outer_square(root) - cov) > 1e-5 * scale)) {
     abort("`cov` must be positive semidefinite, but it has a negative eigenvalue.")
@@ -53,14 +57,23 @@ check_covariance <- function(cov, size) {
 }
 
 check_mvnormal <- function(x) {
-  holds <- inherits(x, "mvnormal") && is.double(x$cov) && identical(dim(x$cov), rep(length(x$mean), 2))
+  holds <- inherits(x, "mvnormal") &&
+    is.double(x$cov) &&
+    identical(dim(x$cov), rep(length(x$mean), 2))
   check_rule(holds, x, "x", "an mvnormal()")
 }
 
 coordinates_of <- function(x, index, name) {
   all <- stats::setNames(seq_along(x$mean), names(x$mean))
-  picked <- if (is.atomic(index) && (!is.numeric(index) || is_counts(abs(index)))) quietly(all[index])
-  check_rule(!is.null(picked) && !anyNA(picked), index, name, paste("among the", counted(length(all), "coordinate")))
+  picked <- if (is.atomic(index) && (!is.numeric(index) || is_counts(abs(index)))) {
+    quietly(all[index])
+  }
+  check_rule(
+    !is.null(picked) && !anyNA(picked),
+    index,
+    name,
+    paste("among the", counted(length(all), "coordinate"))
+  )
   unname(picked)
 }
 
@@ -77,11 +90,24 @@ condition_on <- function(x, index, value) {
   check_mvnormal(x)
   known <- coordinates_of(x, index, "index")
   check_rule(!anyDuplicated(known), index, "index", "free of repeats")
-  check_rule(is_numbers(value) && length(value) == length(known), value, "value", counted(length(known), "finite number"))
+  check_rule(
+    is_numbers(value) && length(value) == length(known),
+    value,
+    "value",
+    counted(length(known), "finite number")
+  )
   rest <- setdiff(seq_along(x$mean), known)
   lower <- core(core_cholesky, x$cov[known, known, drop = FALSE], NULL)
-  if (is.null(lower)) abort("The coordinates in `index` must not determine each other, but their covariance is singular.")
-  solved <- core(core_solve_rows, rbind(x$cov[rest, known, drop = FALSE], c(value) - x$mean[known]), lower)
+  if (is.null(lower)) {
+    abort(
+      "The coordinates in `index` must not determine each other, but their covariance is singular."
+    )
+  }
+  solved <- core(
+    core_solve_rows,
+    rbind(x$cov[rest, known, drop = FALSE], c(value) - x$mean[known]),
+    lower
+  )
   cross <- solved[seq_along(rest), , drop = FALSE]
   cov <- x$cov[rest, rest, drop = FALSE] - outer_square(cross)
   diag(cov) <- pmax(diag(cov), 0)
@@ -93,11 +119,22 @@ condition_on <- function(x, index, value) {
 log_density <- function(x, at) {
   check_mvnormal(x)
   size <- length(x$mean)
-  if (is.data.frame(at)) at <- as.matrix(at)
-  if (is.numeric(at) && !is.matrix(at)) at <- if (size == 1) cbind(unname(at)) else rbind(unname(at))
-  check_rule(is.numeric(at) && ncol(at) == size && !any(is.infinite(at)), at, "at", paste("finite points with", counted(size, "coordinate")))
+  if (is.data.frame(at)) {
+    at <- as.matrix(at)
+  }
+  if (is.numeric(at) && !is.matrix(at)) {
+    at <- if (size == 1) cbind(unname(at)) else rbind(unname(at))
+  }
+  check_rule(
+    is.numeric(at) && ncol(at) == size && !any(is.infinite(at)),
+    at,
+    "at",
+    paste("finite points with", counted(size, "coordinate"))
+  )
   lower <- core(core_cholesky, x$cov, NULL)
-  if (is.null(lower)) abort("`x` must have a density, but its covariance is singular or missing.")
+  if (is.null(lower)) {
+    abort("`x` must have a density, but its covariance is singular or missing.")
+  }
   solved <- core(core_solve_rows, at - rep(x$mean, each = nrow(at)), lower)
   -(size * log(2 * pi) + rowSums(solved^2)) / 2 - sum(log(diag(lower)))
 }
@@ -124,7 +161,9 @@ print.mvnormal <- function(x, ...) {
   cov <- x$cov[shown, shown, drop = FALSE]
   colnames(cov) <- sprintf("cov[, %s]", colnames(cov) %||% shown)
   print(cbind(mean = x$mean[shown], cov), digits = 4)
-  if (size > 6) cat("... and ", size - 6, " more\n", sep = "")
+  if (size > 6) {
+    cat("... and ", size - 6, " more\n", sep = "")
+  }
   invisible(x)
 }
 
@@ -141,8 +180,15 @@ draws_frame <- function(draws, names) {
 
 # Follows stats::simulate(): a seed holds for these draws alone, and is recorded with them.
 with_seed <- function(seed, code) {
-  check_rule(is.null(seed) || length(seed) == 1 && is.numeric(seed) && is_counts(abs(seed), 0), seed, "seed", "NULL or a whole number")
-  if (!exists(".Random.seed", globalenv(), inherits = FALSE)) stats::runif(1)
+  check_rule(
+    is.null(seed) || length(seed) == 1 && is.numeric(seed) && is_counts(abs(seed), 0),
+    seed,
+    "seed",
+    "NULL or a whole number"
+  )
+  if (!exists(".Random.seed", globalenv(), inherits = FALSE)) {
+    stats::runif(1)
+  }
   state <- get(".Random.seed", globalenv())
   if (is.null(seed)) {
     return(structure(code, seed = state))

@@ -6,7 +6,11 @@ check_noise_sd <- function(noise_sd, zero) {
     return(check_hyperparameter(noise_sd, "noise_sd", zero = zero))
   }
   if (length(noise_sd) != 2) {
-    abort("A formula for `noise_sd` must be one-sided, as in `~ x`, not `", deparse1(noise_sd), "`.")
+    abort(
+      "A formula for `noise_sd` must be one-sided, as in `~ x`, not `",
+      deparse1(noise_sd),
+      "`."
+    )
   }
 }
 
@@ -23,7 +27,11 @@ noise_expressions <- function(noise_sd, inputs) {
   labels <- vapply(calls, label_of, "")
   used <- labels %in% unlist(term_variables(terms))
   dot <- labels == "."
-  if (any(dot)) inputs <- inputs[!vapply(inputs, label_of, "") %in% labels] else inputs <- list()
+  if (any(dot)) {
+    inputs <- inputs[!vapply(inputs, label_of, "") %in% labels]
+  } else {
+    inputs <- list()
+  }
   c(calls[used & !dot], inputs)
 }
 
@@ -33,16 +41,23 @@ new_noise <- function(noise_sd, expressions, rows) {
   for (label in vapply(expressions, label_of, "")) {
     value <- rows$values[[label]]
     for (column in seq_len(NCOL(value))) {
-      basis <- c(list(label = label, column = column), describe_basis(if (is.matrix(value)) value[, column] else value))
-      if (length(basis$knots) == 1) next
+      basis <- c(
+        list(label = label, column = column),
+        describe_basis(if (is.matrix(value)) value[, column] else value)
+      )
+      if (length(basis$knots) == 1) {
+        next
+      }
       basis$centre <- colMeans(basis_columns(basis, rows))
       bases <- c(bases, list(basis))
     }
   }
   widths <- vapply(bases, function(basis) length(basis$centre), 0L)
   list(
-    given = expand_hyperparameter(if (!is_formula(noise_sd)) noise_sd, "noise_sd"), bases = bases,
-    owner = rep(seq_along(bases), widths), coefficients = numeric(sum(widths))
+    given = expand_hyperparameter(if (!is_formula(noise_sd)) noise_sd, "noise_sd"),
+    bases = bases,
+    owner = rep(seq_along(bases), widths),
+    coefficients = numeric(sum(widths))
   )
 }
 
@@ -64,13 +79,20 @@ basis_columns <- function(basis, rows) {
     return(outer(as.integer(value), seq_len(basis$levels), `==`) + 0)
   }
   count <- length(basis$knots)
-  place <- stats::approx(basis$knots, seq_len(count), if (is.matrix(value)) value[, basis$column] else value, rule = 2)$y
+  place <- stats::approx(
+    basis$knots,
+    seq_len(count),
+    if (is.matrix(value)) value[, basis$column] else value,
+    rule = 2
+  )$y
   splines <- splines::splineDesign(seq(-2, count + 3), place, ord = 4)
   multiply(splines, lower.tri(diag(count + 2))[, -(count + 2)] + 0)
 }
 
 noise_basis <- function(noise, rows) {
-  columns <- lapply(noise$bases, function(basis) basis_columns(basis, rows) - rep(basis$centre, each = rows$count))
+  columns <- lapply(noise$bases, function(basis) {
+    basis_columns(basis, rows) - rep(basis$centre, each = rows$count)
+  })
   do.call(cbind, c(list(matrix(0, rows$count, 0)), columns))
 }
 
@@ -106,17 +128,22 @@ maximise_with_smooth_noise <- function(objective, start, lower, upper, tolerance
         return(score)
       }
       list(
-        value = score$value - sum(precisions * at^2) / 2, gradient = score$gradient - precisions * at,
+        value = score$value - sum(precisions * at^2) / 2,
+        gradient = score$gradient - precisions * at,
         information = score$information + diag(precisions, length(at))
       )
     }
     found <- maximise_newton(penalised, start, lower, upper, max(tolerance, 1e-3))
-    if (!is_usable(found)) break
+    if (!is_usable(found)) {
+      break
+    }
     start <- found$at
     determined <- c(rowsum(1 - standard_errors(found$information)[own]^2 * precisions[own], owner))
     updated <- pmin(pmax(c(rowsum(found$at[own]^2, owner)) / pmax(determined, 1e-8), 1e-6), 4)
     found$determined <- sum(determined)
-    if (all(abs(log(updated / variances)) * pmin(determined, 1) < 0.1)) break
+    if (all(abs(log(updated / variances)) * pmin(determined, 1) < 0.1)) {
+      break
+    }
     variances <- updated
   }
   found

@@ -13,7 +13,8 @@ lbfgs_direction <- function(gradient, pairs, precondition) {
     gradient <- gradient - shares[k] * pairs[[k]]$change
   }
   last <- pairs[[length(pairs)]]
-  direction <- precondition(gradient) * (last$product / sum(precondition(last$change) * last$change))
+  direction <- precondition(gradient) *
+    (last$product / sum(precondition(last$change) * last$change))
   for (k in seq_along(pairs)) {
     back <- sum(pairs[[k]]$change * direction) / pairs[[k]]$product
     direction <- direction + (shares[k] - back) * pairs[[k]]$step
@@ -56,7 +57,9 @@ maximise_lbfgs <- function(objective, start, lower, upper, precondition, toleran
     }
     pair <- list(step = trial$at - at, change = free * (score$gradient - trial$gradient))
     pair$product <- sum(pair$step * pair$change)
-    if (pair$product > 0) pairs <- c(utils::tail(pairs, 19), list(pair))
+    if (pair$product > 0) {
+      pairs <- c(utils::tail(pairs, 19), list(pair))
+    }
     score <- trial
     values <- c(score$value, values)
     converged <- length(values) > 10 && values[1] - values[11] < tolerance

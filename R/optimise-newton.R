@@ -12,7 +12,9 @@ trust_step <- function(gradient, curvature, radius) {
   for (iteration in 1:20) {
     step <- rotated / (values + damping)
     size <- sqrt(sum(step^2))
-    if (size <= 1.05 * radius) break
+    if (size <= 1.05 * radius) {
+      break
+    }
     damping <- damping + (size / radius - 1) * size^2 / sum(step^2 / (values + damping))
   }
   c(spectrum$vectors %*% step)
@@ -27,7 +29,9 @@ bounded_step <- function(gradient, curvature, radius, low, high) {
     step[free] <- trust_step(pull, curvature[free, free, drop = FALSE], radius)
     # Only the first wall on the way is certain to be met.
     share <- ifelse(step < low, low / step, ifelse(step > high, high / step, 1))
-    if (all(share >= 1)) break
+    if (all(share >= 1)) {
+      break
+    }
     first <- which.min(share)
     step[first] <- if (step[first] < low[first]) low[first] else high[first]
     free[first] <- FALSE
@@ -61,7 +65,15 @@ secant_curvature <- function(information, pairs) {
 
 # Returns the last score, with `at`, `converged` and `passes`. It stops when the model promises
 # less than `tolerance` within a unit step, or when `give_up(at, score)` says so.
-maximise_newton <- function(objective, start, lower, upper, tolerance, most_passes = 100, give_up = NULL) {
+maximise_newton <- function(
+  objective,
+  start,
+  lower,
+  upper,
+  tolerance,
+  most_passes = 100,
+  give_up = NULL
+) {
   at <- pmin(pmax(start, lower), upper)
   score <- objective(at)
   passes <- 1
@@ -72,31 +84,55 @@ maximise_newton <- function(objective, start, lower, upper, tolerance, most_pass
     progress_step()
     # Where a parameter barely matters its information vanishes faster than its gradient, and a bare
     # Newton step would be spent on that parameter alone.
-    curvature <- secant_curvature(score$information + diag(0.2 * abs(score$gradient), length(at)), pairs)
-    step_within <- function(radius) bounded_step(score$gradient, curvature, radius, lower - at, upper - at)
+    curvature <- secant_curvature(
+      score$information + diag(0.2 * abs(score$gradient), length(at)),
+      pairs
+    )
+    step_within <- function(radius) {
+      bounded_step(score$gradient, curvature, radius, lower - at, upper - at)
+    }
     step <- step_within(radius)
     gain <- model_gain(step, score$gradient, curvature)
-    promised <- if (radius >= 1 || gain > tolerance) gain else model_gain(step_within(1), score$gradient, curvature)
+    promised <- if (radius >= 1 || gain > tolerance) {
+      gain
+    } else {
+      model_gain(step_within(1), score$gradient, curvature)
+    }
     # A radius this small means that rounding in the objective has taken over.
-    if (promised < tolerance || radius < 1e-7 || gain < tolerance / 100 || passes >= most_passes) break
-    if (!is.null(give_up) && give_up(at, score)) break
+    if (promised < tolerance || radius < 1e-7 || gain < tolerance / 100 || passes >= most_passes) {
+      break
+    }
+    if (!is.null(give_up) && give_up(at, score)) {
+      break
+    }
     trial <- objective(at + step)
     passes <- passes + 1
     ratio <- if (is_usable(trial)) (trial$value - score$value) / gain else -Inf
     size <- sqrt(sum(step^2))
-    radius <- if (ratio < 0.25) size / 3 else if (ratio > 0.7) min(max(radius, 2 * size), 6) else radius
+    radius <- if (ratio < 0.25) {
+      size / 3
+    } else if (ratio > 0.7) {
+      min(max(radius, 2 * size), 6)
+    } else {
+      radius
+    }
     # Over a long step the curvature changes too much for a secant to help.
     if (size > 0.7) {
       pairs <- list()
     } else if (ratio > -2) {
-      pairs <- c(pairs[length(pairs)], list(list(step = step, change = score$gradient - trial$gradient)))
+      pairs <- c(
+        pairs[length(pairs)],
+        list(list(step = step, change = score$gradient - trial$gradient))
+      )
     }
     if (ratio > 0) {
       at <- at + step
       score <- trial
     }
   }
-  if (!is_usable(score)) score$value <- -Inf
+  if (!is_usable(score)) {
+    score$value <- -Inf
+  }
   c(score, list(at = at, converged = promised < max(0.1, tolerance), passes = passes))
 }
 

@@ -5,18 +5,41 @@ plot_inputs <- function(fit) {
   inputs <- training_inputs(fit)
   design <- fit$design
   of_levels <- vapply(design$variables, function(variable) !is.null(variable$levels), NA)
-  by_level <- setdiff(sources_of(design, names(which(of_levels))), sources_of(design, names(which(!of_levels))))
+  by_level <- setdiff(
+    sources_of(design, names(which(of_levels))),
+    sources_of(design, names(which(!of_levels)))
+  )
   single <- names(Filter(function(column) NCOL(column) == 1, inputs))
-  is_discrete <- vapply(single, function(name) name %in% by_level || column_type(inputs[[name]]) == "levels", NA)
+  is_discrete <- vapply(
+    single,
+    function(name) name %in% by_level || column_type(inputs[[name]]) == "levels",
+    NA
+  )
   varies <- vapply(inputs[single], function(column) any(column != column[1]), NA)
-  typical <- Map(function(column, name) {
-    if (NCOL(column) > 1) {
-      return(rbind(apply(column, 2, stats::median)))
-    }
-    first <- match(column, column)
-    take_rows(column, if (isTRUE(is_discrete[name])) which.max(tabulate(first)) else order(column)[ceiling(length(column) / 2)])
-  }, inputs, names(inputs))
-  list(inputs = inputs, numeric = single[!is_discrete & varies], discrete = single[is_discrete & varies], typical = typical)
+  typical <- Map(
+    function(column, name) {
+      if (NCOL(column) > 1) {
+        return(rbind(apply(column, 2, stats::median)))
+      }
+      first <- match(column, column)
+      take_rows(
+        column,
+        if (isTRUE(is_discrete[name])) {
+          which.max(tabulate(first))
+        } else {
+          order(column)[ceiling(length(column) / 2)]
+        }
+      )
+    },
+    inputs,
+    names(inputs)
+  )
+  list(
+    inputs = inputs,
+    numeric = single[!is_discrete & varies],
+    discrete = single[is_discrete & varies],
+    typical = typical
+  )
 }
 
 axis_values <- function(space, name, count) {
@@ -26,7 +49,9 @@ axis_values <- function(space, name, count) {
   }
   ends <- range(as_numbers(column))
   values <- seq(ends[1], ends[2], length.out = count)
-  if (is.object(column)) mostattributes(values) <- attributes(column[0])
+  if (is.object(column)) {
+    mostattributes(values) <- attributes(column[0])
+  }
   values
 }
 
@@ -44,8 +69,15 @@ bands_over <- function(fit, space, axes, level, terms = NULL) {
   moments <- stats::predict(fit, at$data, type = "moments", terms = terms)
   inner <- half_width(fit, moments$epistemic, level)
   outer <- half_width(fit, moments$variance, level)
-  bands <- data.frame(mean = moments$mean, sd = sqrt(moments$epistemic), lwr = moments$mean - inner, upr = moments$mean + inner)
-  if (is.null(terms)) bands[c("prediction_lwr", "prediction_upr")] <- list(moments$mean - outer, moments$mean + outer)
+  bands <- data.frame(
+    mean = moments$mean,
+    sd = sqrt(moments$epistemic),
+    lwr = moments$mean - inner,
+    upr = moments$mean + inner
+  )
+  if (is.null(terms)) {
+    bands[c("prediction_lwr", "prediction_upr")] <- list(moments$mean - outer, moments$mean + outer)
+  }
   # An input may be called "mean" too.
   names(at$grid) <- utils::tail(make.unique(c(names(bands), names(at$grid))), length(axes))
   cbind(at$grid, bands)
@@ -53,7 +85,9 @@ bands_over <- function(fit, space, axes, level, terms = NULL) {
 
 curve_length <- function(space) min(max(200, 2 * NROW(space$inputs[[1]])), 1500)
 
-training_response <- function(fit) active_rows(fit$rows %||% fit$design$sample)$values[[fit$design$response]]
+training_response <- function(fit) {
+  active_rows(fit$rows %||% fit$design$sample)$values[[fit$design$response]]
+}
 
 # Some training `rows` and their `residuals`.
 partial_sample <- function(fit, space) {
@@ -65,8 +99,16 @@ partial_sample <- function(fit, space) {
 # The `bands` along one input, and the sample's partial residuals as `points`.
 input_panel <- function(name, fit, space, level, sample) {
   list(
-    bands = bands_over(fit, space, stats::setNames(list(axis_values(space, name, 200)), name), level),
-    points = list(x = sample$rows[[name]], y = stats::predict(fit, grid_over(space, sample$rows[name])$data) + sample$residuals)
+    bands = bands_over(
+      fit,
+      space,
+      stats::setNames(list(axis_values(space, name, 200)), name),
+      level
+    ),
+    points = list(
+      x = sample$rows[[name]],
+      y = stats::predict(fit, grid_over(space, sample$rows[name])$data) + sample$residuals
+    )
   )
 }
 
@@ -78,7 +120,9 @@ far_from_data <- function(grid, points) {
   grid <- scaled(grid)
   points <- unique(round(scaled(points), 2))
   nearest <- rep(Inf, nrow(grid))
-  for (i in seq_len(nrow(points))) nearest <- pmin(nearest, (grid[, 1] - points[i, 1])^2 + (grid[, 2] - points[i, 2])^2)
+  for (i in seq_len(nrow(points))) {
+    nearest <- pmin(nearest, (grid[, 1] - points[i, 1])^2 + (grid[, 2] - points[i, 2])^2)
+  }
   nearest > max(0.1, 0.8 / sqrt(nrow(points)))^2
 }
 
@@ -90,7 +134,12 @@ map_over <- function(fit, space, names, level, terms = NULL) {
 }
 
 default_view <- function(fit, space) {
-  if (length(space$inputs) <= 2 && length(space$numeric) == 1 && length(term_labels(fit)) == 1 || identical(names(space$inputs), space$numeric[1])) {
+  if (
+    length(space$inputs) <= 2 &&
+      length(space$numeric) == 1 &&
+      length(term_labels(fit)) == 1 ||
+      identical(names(space$inputs), space$numeric[1])
+  ) {
     "fit"
   } else if (inherits(fit, "woodbury_blr")) {
     "coefficients"
@@ -108,8 +157,17 @@ default_view <- function(fit, space) {
 # At most `most` coefficients: if there are more, those furthest from zero for their SD.
 coefficients_to_show <- function(fit, level, most = 30) {
   table <- coefficient_table(fit, level)
-  table <- table[!is.na(table[, "estimate"]) & (rownames(table) != "(Intercept)" | nrow(table) == 1), , drop = FALSE]
-  if (nrow(table) == 0) abort("This fit has no coefficients to plot.")
+  table <- table[
+    !is.na(table[, "estimate"]) & (rownames(table) != "(Intercept)" | nrow(table) == 1),
+    ,
+    drop = FALSE
+  ]
+  if (nrow(table) == 0) {
+    abort("This fit has no coefficients to plot.")
+  }
   shown <- sort(utils::head(order(-abs(table[, "estimate"]) / table[, "sd"]), most))
-  structure(data.frame(term = rownames(table)[shown], table[shown, , drop = FALSE], row.names = NULL), total = nrow(table))
+  structure(
+    data.frame(term = rownames(table)[shown], table[shown, , drop = FALSE], row.names = NULL),
+    total = nrow(table)
+  )
 }

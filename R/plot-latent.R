@@ -38,16 +38,34 @@ latent_map <- function(fit, colour, newdata, dims) {
   check_fit(fit, "x")
   ndim <- latent_ndim(fit)
   dims <- dims %||% seq_len(min(ndim, 2))
-  check_rule(is_counts(dims) && length(dims) <= 2 && all(dims <= ndim) && !anyDuplicated(dims), dims, "dims", paste("one or two of the", counted(ndim, "dimension")))
+  check_rule(
+    is_counts(dims) && length(dims) <= 2 && all(dims <= ndim) && !anyDuplicated(dims),
+    dims,
+    "dims",
+    paste("one or two of the", counted(ndim, "dimension"))
+  )
   known <- stats::predict(fit)
   positions <- rbind(known, if (!is.null(newdata)) stats::predict(fit, newdata))
   map <- data.frame(positions[, dims, drop = FALSE], row.names = NULL)
-  if (length(dims) == 1) map$row <- seq_len(nrow(map))
+  if (length(dims) == 1) {
+    map$row <- seq_len(nrow(map))
+  }
   map$new <- seq_len(nrow(map)) > nrow(known)
   if (!is.null(colour)) {
-    if (length(colour) != nrow(known) && length(colour) == fit$rows$given) colour <- colour[row_index(fit$rows)]
-    check_rule(is.atomic(colour) && length(colour) == nrow(known), colour, "colour", paste("a vector with a value for each of the", counted(nrow(known), "row")))
-    map$colour <- (if (is.numeric(colour) && length(unique(colour)) > 10) colour else factor(colour))[seq_len(nrow(map))]
+    if (length(colour) != nrow(known) && length(colour) == fit$rows$given) {
+      colour <- colour[row_index(fit$rows)]
+    }
+    check_rule(
+      is.atomic(colour) && length(colour) == nrow(known),
+      colour,
+      "colour",
+      paste("a vector with a value for each of the", counted(nrow(known), "row"))
+    )
+    map$colour <- (if (is.numeric(colour) && length(unique(colour)) > 10) {
+      colour
+    } else {
+      factor(colour)
+    })[seq_len(nrow(map))]
   }
   map
 }
@@ -62,7 +80,9 @@ colour_key <- function(values) {
     return(list(colours = colours[values], legend = levels(values), swatches = colours))
   }
   ends <- range(values, finite = TRUE)
-  shade <- function(values) grDevices::hcl.colors(110)[1 + round(99 * (values - ends[1]) / diff(ends))]
+  shade <- function(values) {
+    grDevices::hcl.colors(110)[1 + round(99 * (values - ends[1]) / diff(ends))]
+  }
   marks <- Filter(function(mark) mark >= ends[1] && mark <= ends[2], pretty(ends))
   list(colours = shade(values), legend = format(marks), swatches = shade(marks))
 }
@@ -70,29 +90,58 @@ colour_key <- function(values) {
 draw_latent_map <- function(fit, map, extent = NULL, ...) {
   flat <- names(map)[2] == "row"
   labels <- sub("dim", "Dimension ", sub("row", "Row", names(map)))
-  open_panel(c(map[[1]], extent[, 1]), c(map[[2]], extent[, 2]), list(xlab = labels[1], ylab = labels[2], asp = if (!flat) 1), ...)
-  if (inherits(fit, "woodbury_gplvm")) shade_uncertainty(fit, names(map)[1:2])
+  open_panel(
+    c(map[[1]], extent[, 1]),
+    c(map[[2]], extent[, 2]),
+    list(xlab = labels[1], ylab = labels[2], asp = if (!flat) 1),
+    ...
+  )
+  if (inherits(fit, "woodbury_gplvm")) {
+    shade_uncertainty(fit, names(map)[1:2])
+  }
   key <- colour_key(map$colour)
   colours <- rep_len(key$colours, nrow(map))
   colours[is.na(colours)] <- ink$frame
-  graphics::points(map[!map$new, 1:2], pch = 16, col = grDevices::adjustcolor(colours[!map$new], 0.8), cex = min(1, (100 / nrow(map))^0.2))
+  graphics::points(
+    map[!map$new, 1:2],
+    pch = 16,
+    col = grDevices::adjustcolor(colours[!map$new], 0.8),
+    cex = min(1, (100 / nrow(map))^0.2)
+  )
   graphics::points(map[map$new, 1:2], pch = 4, lwd = 1.5, cex = min(1.1, (100 / sum(map$new))^0.3))
   entries <- c(key$legend, if (any(map$new)) "New rows")
   if (length(entries) > 0) {
-    draw_legend(map[[1]], map[[2]], legend = entries, col = c(key$swatches, "black"), pch = c(rep(16, length(key$legend)), 4), ncol = ceiling(length(entries) / 12))
+    draw_legend(
+      map[[1]],
+      map[[2]],
+      legend = entries,
+      col = c(key$swatches, "black"),
+      pch = c(rep(16, length(key$legend)), 4),
+      ncol = ceiling(length(entries) / 12)
+    )
   }
 }
 
 # Dimensions that are not drawn are at their mean.
 shade_uncertainty <- function(fit, names) {
   limits <- graphics::par("usr")
-  axes <- list(seq(limits[1], limits[2], length.out = 100), seq(limits[3], limits[4], length.out = 100))
+  axes <- list(
+    seq(limits[1], limits[2], length.out = 100),
+    seq(limits[3], limits[4], length.out = 100)
+  )
   positions <- matrix(colMeans(fit$model$positions), 1e4, latent_ndim(fit), byrow = TRUE)
   dims <- match(names, dimension_names(latent_ndim(fit)))
   positions[, dims[!is.na(dims)]] <- as.matrix(expand.grid(axes))[, !is.na(dims)]
   variance <- map_to_data(fit, positions, numeric())$variance[, 1] + fit$noise$sd^2
   raster <- !identical(grDevices::dev.capabilities()$rasterImage, "no")
-  graphics::image(axes[[1]], axes[[2]], matrix(log(variance), 100), col = grDevices::grey(seq(1, 0.68, length.out = 64)), add = TRUE, useRaster = raster)
+  graphics::image(
+    axes[[1]],
+    axes[[2]],
+    matrix(log(variance), 100),
+    col = grDevices::grey(seq(1, 0.68, length.out = 64)),
+    add = TRUE,
+    useRaster = raster
+  )
 }
 
 #' @rdname plot.woodbury_ppca
@@ -121,11 +170,23 @@ screeplot.woodbury_ppca <- function(x, ...) {
   shares <- check_fit(x, "x")$model$shares
   dims <- seq_along(shares)
   noise <- (1 - sum(shares)) / (min(length(x$model$standard$scale), x$model$count) - length(shares))
-  open_panel(c(0.5, length(dims) + 0.5), c(0, shares), list(xlab = "Dimension", ylab = "Share of variance", xaxt = "n"), ...)
+  open_panel(
+    c(0.5, length(dims) + 0.5),
+    c(0, shares),
+    list(xlab = "Dimension", ylab = "Share of variance", xaxt = "n"),
+    ...
+  )
   graphics::axis(1, dims, col = NA, col.ticks = ink$frame, cex.axis = 0.85)
   graphics::rect(dims - 0.35, 0, dims + 0.35, shares, col = ink$inner, border = NA)
   graphics::abline(h = noise, lty = 2, col = ink$point)
-  graphics::legend("topright", "Mean of the other dimensions", lty = 2, col = ink$point, bty = "n", cex = 0.8)
+  graphics::legend(
+    "topright",
+    "Mean of the other dimensions",
+    lty = 2,
+    col = ink$point,
+    bty = "n",
+    cex = 0.8
+  )
   invisible(data.frame(dimension = dims, share = shares))
 }
 

@@ -1,27 +1,50 @@
 # The pieces that all plots are drawn from, in base graphics.
 
-ink <- list(line = "#14507A", inner = "#8FB8D6", outer = "#DCE9F3", point = "#333333", frame = "#999999")
+ink <- list(
+  line = "#14507A",
+  inner = "#8FB8D6",
+  outer = "#DCE9F3",
+  point = "#333333",
+  frame = "#999999"
+)
 
 # Colours that stay apart under colour blindness, as far as that goes.
 level_colours <- function(count) {
   distinct <- c("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-  if (count <= length(distinct)) distinct[seq_len(count)] else grDevices::hcl.colors(count, "Dark 3")
+  if (count <= length(distinct)) {
+    distinct[seq_len(count)]
+  } else {
+    grDevices::hcl.colors(count, "Dark 3")
+  }
 }
 
 # Lays out panels until the calling function returns. One panel leaves the user's layout alone, so
 # that it can be part of a larger figure, or be drawn on.
-local_panels <- function(count, caller = parent.frame()) {
+local_panels <- function(count, stacked = FALSE, caller = parent.frame()) {
   if (count > 1) {
     saved <- graphics::par(c("mfrow", "cex", "mex", "mar", "mgp"))
     do.call(on.exit, list(bquote(graphics::par(.(saved))), add = TRUE), envir = caller)
-    columns <- if (count <= 3) count else min(4, ceiling(sqrt(count)))
-    graphics::par(mfrow = c(min(3, ceiling(count / columns)), columns), mar = c(4, 4.4, 2.2, 1), mgp = c(2.7, 0.7, 0))
+    columns <- if (count <= 3) c(count, 1)[1 + stacked] else min(4, ceiling(sqrt(count)))
+    graphics::par(
+      mfrow = c(min(3, ceiling(count / columns)), columns),
+      mar = c(3.8, 4.4, 2, 1),
+      mgp = c(2.6, 0.7, 0)
+    )
+    graphics::par(cex = if (count <= 4) 0.83 else 0.7)
   }
 }
 
 # An empty panel around `x` and `y`. The user's graphical parameters override the `defaults`.
 open_panel <- function(x, y, defaults, ...) {
-  settings <- list(type = "n", bty = "l", las = 1, fg = ink$frame, font.main = 1, cex.main = 1, cex.axis = 0.85)
+  settings <- list(
+    type = "n",
+    bty = "l",
+    las = 1,
+    fg = ink$frame,
+    font.main = 1,
+    cex.main = 1,
+    cex.axis = 0.85
+  )
   settings <- utils::modifyList(utils::modifyList(settings, defaults), list(...))
   do.call(plot, c(list(range(x, na.rm = TRUE), range(y, finite = TRUE)), settings))
 }
@@ -34,16 +57,22 @@ draw_points <- function(x, y, colour = ink$point, pch = 16) {
   graphics::points(x[shown], y[shown], pch = pch, cex = 0.8 * crowding, col = colour)
 }
 
-draw_band <- function(x, lower, upper, colour) graphics::polygon(c(x, rev(x)), c(lower, rev(upper)), col = colour, border = NA)
+draw_band <- function(x, lower, upper, colour) {
+  graphics::polygon(c(x, rev(x)), c(lower, rev(upper)), col = colour, border = NA)
+}
 
 # A legend in the corner that hides fewest of the points `x`, `y`.
 draw_legend <- function(x, y, ...) {
   corners <- c("topleft", "topright", "bottomright", "bottomleft")
   settings <- list(..., cex = 0.8, bg = "#FFFFFFCC", box.col = NA, inset = 0.01)
-  hidden <- vapply(corners, function(corner) {
-    box <- do.call(graphics::legend, c(corner, settings, plot = FALSE))$rect
-    sum(x > box$left & x < box$left + box$w & y < box$top & y > box$top - box$h, na.rm = TRUE)
-  }, 0)
+  hidden <- vapply(
+    corners,
+    function(corner) {
+      box <- do.call(graphics::legend, c(corner, settings, plot = FALSE))$rect
+      sum(x > box$left & x < box$left + box$w & y < box$top & y > box$top - box$h, na.rm = TRUE)
+    },
+    0
+  )
   do.call(graphics::legend, c(corners[which.min(hidden)], settings))
 }
 
@@ -54,9 +83,26 @@ draw_surface <- function(x, y, values, palette, defaults, ...) {
   if (!isTRUE(diff(range(values, na.rm = TRUE)) > 0)) {
     return(invisible())
   }
-  raster <- !identical(grDevices::dev.capabilities()$rasterImage, "no") && all(abs(diff(diff(as.double(x)))) < 1e-8 * diff(range(as.double(x))))
-  graphics::image(as.double(x), as.double(y), values, col = palette, add = TRUE, useRaster = raster && !anyNA(values))
-  graphics::contour(as.double(x), as.double(y), values, nlevels = 7, add = TRUE, col = "#222222", lwd = 0.6, labcex = 0.65)
+  raster <- !identical(grDevices::dev.capabilities()$rasterImage, "no") &&
+    all(abs(diff(diff(as.double(x)))) < 1e-8 * diff(range(as.double(x))))
+  graphics::image(
+    as.double(x),
+    as.double(y),
+    values,
+    col = palette,
+    add = TRUE,
+    useRaster = raster && !anyNA(values)
+  )
+  graphics::contour(
+    as.double(x),
+    as.double(y),
+    values,
+    nlevels = 7,
+    add = TRUE,
+    col = "#222222",
+    lwd = 0.6,
+    labcex = 0.65
+  )
 }
 
 mean_palette <- function() grDevices::hcl.colors(80, "YlGnBu", rev = TRUE)[1:64]
@@ -67,12 +113,32 @@ spread_palette <- function() grDevices::hcl.colors(80, "Oranges", rev = TRUE)[1:
 draw_calibration <- function(tables, colours, ...) {
   nominal <- seq(0, 1, 0.01)
   count <- nrow(tables[[1]])
-  open_panel(0:1, 0:1, list(xlab = "Interval's probability", ylab = "Share of rows covered", main = "Calibration"), ...)
-  draw_band(nominal, stats::qbinom(0.025, count, nominal) / count, stats::qbinom(0.975, count, nominal) / count, "#E8E8E8")
+  open_panel(
+    0:1,
+    0:1,
+    list(xlab = "Interval's probability", ylab = "Share of rows covered", main = "Calibration"),
+    ...
+  )
+  draw_band(
+    nominal,
+    stats::qbinom(0.025, count, nominal) / count,
+    stats::qbinom(0.975, count, nominal) / count,
+    "#E8E8E8"
+  )
   graphics::abline(0, 1, col = ink$frame)
-  do.call(rbind, unname(Map(function(table, name, colour) {
-    covered <- stats::ecdf(abs(table$observed - table$mean) / sqrt(table$variance))(stats::qnorm((1 + nominal) / 2))
-    graphics::lines(nominal, covered, col = colour, lwd = 2)
-    data.frame(fit = name, nominal = nominal, covered = covered)
-  }, tables, names(tables), colours)))
+  do.call(
+    rbind,
+    unname(Map(
+      function(table, name, colour) {
+        covered <- stats::ecdf(
+          abs(table$observed - table$mean) / sqrt(table$variance)
+        )(stats::qnorm((1 + nominal) / 2))
+        graphics::lines(nominal, covered, col = colour, lwd = 2)
+        data.frame(fit = name, nominal = nominal, covered = covered)
+      },
+      tables,
+      names(tables),
+      colours
+    ))
+  )
 }

@@ -23,20 +23,46 @@
 #' plot(blr(mpg ~ wt + qsec + am, mtcars))
 #' plot(blr(mpg ~ wt + qsec + am, mtcars), which = "diagnostics")
 #' @export
-plot.woodbury_gpr <- function(x, which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"), level = 0.95, ...) {
+plot.woodbury_gpr <- function(
+  x,
+  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"),
+  level = 0.95,
+  ...
+) {
   check_fit(x, "x")
   check_level(level)
-  which <- check_choice(which, c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"), "which")
-  if (which == "auto" && length(x$design$linear$names) > 200) which <- "coefficients"
+  which <- check_choice(
+    which,
+    c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"),
+    "which"
+  )
+  if (which == "auto" && length(x$design$linear$names) > 200) {
+    which <- "coefficients"
+  }
   space <- if (!which %in% c("coefficients", "diagnostics")) plot_inputs(x)
-  if (which == "auto") which <- default_view(x, space)
+  if (which == "auto") {
+    which <- default_view(x, space)
+  }
   needed <- c(fit = 1, map = 2)[which]
   if (isTRUE(length(space$numeric) < needed)) {
-    abort("`which = \"", which, "\"` needs ", counted(needed, "numeric input"), ", but the fit has ", length(space$numeric), ".")
+    abort(
+      "`which = \"",
+      which,
+      "\"` needs ",
+      counted(needed, "numeric input"),
+      ", but the fit has ",
+      length(space$numeric),
+      "."
+    )
   }
-  draw <- switch(which,
-    fit = plot_curve, terms = plot_terms, inputs = plot_each_input, map = plot_maps,
-    coefficients = plot_coefficients, diagnostics = plot_diagnostics
+  draw <- switch(
+    which,
+    fit = plot_curve,
+    terms = plot_terms,
+    inputs = plot_each_input,
+    map = plot_maps,
+    coefficients = plot_coefficients,
+    diagnostics = plot_diagnostics
   )
   invisible(draw(x, space, level, ...))
 }
@@ -54,15 +80,25 @@ draw_bands <- function(bands, space, name, points, defaults, ...) {
     places <- seq_along(along)
     open_panel(c(0.5, length(along) + 0.5), heights, c(defaults, xaxt = "n"), ...)
     graphics::axis(1, places, as.character(along), col = NA, col.ticks = ink$frame, cex.axis = 0.85)
-    if (!is.null(points)) draw_points(match(points$x, along) + 0.4 * (scrambled(seq_along(points$x)) - 0.5), points$y, ink$frame)
+    if (!is.null(points)) {
+      draw_points(
+        match(points$x, along) + 0.4 * (scrambled(seq_along(points$x)) - 0.5),
+        points$y,
+        ink$frame
+      )
+    }
     graphics::segments(places, bands$lwr, y1 = bands$upr, col = ink$inner, lwd = 4, lend = 1)
     graphics::points(places, bands$mean, pch = 16, col = ink$line, cex = 1.2)
     return(bands)
   }
   open_panel(along, heights, defaults, ...)
-  if (!is.null(bands$prediction_lwr)) draw_band(along, bands$prediction_lwr, bands$prediction_upr, ink$outer)
+  if (!is.null(bands$prediction_lwr)) {
+    draw_band(along, bands$prediction_lwr, bands$prediction_upr, ink$outer)
+  }
   draw_band(along, bands$lwr, bands$upr, ink$inner)
-  if (!is.null(points)) draw_points(points$x, points$y)
+  if (!is.null(points)) {
+    draw_points(points$x, points$y)
+  }
   graphics::lines(along, bands$mean, col = ink$line, lwd = if (nrow(bands) > 600) 1 else 2)
   bands
 }
@@ -72,16 +108,44 @@ draw_level_curves <- function(bands, names, points, defaults, ...) {
   curves <- split(bands, bands[[2]], drop = TRUE)
   colours <- level_colours(length(curves))
   few <- length(curves) <= 7
-  open_panel(bands[[1]], c(bands$mean, points$y, if (few) c(bands$lwr, bands$upr)), c(defaults, xlab = names[1]), ...)
-  for (k in seq_along(curves)[few]) draw_band(curves[[k]][[1]], curves[[k]]$lwr, curves[[k]]$upr, grDevices::adjustcolor(colours[k], 0.18))
-  if (!is.null(points)) draw_points(points$x, points$y, colours[match(as.character(points$level), names(curves))])
-  for (k in seq_along(curves)) graphics::lines(curves[[k]][[1]], curves[[k]]$mean, col = colours[k], lwd = if (few) 2 else 1)
-  if (few) draw_legend(c(bands[[1]], points$x), c(bands$mean, points$y), legend = names(curves), title = names[2], col = colours, lwd = 2)
+  open_panel(
+    bands[[1]],
+    c(bands$mean, points$y, if (few) c(bands$lwr, bands$upr)),
+    c(defaults, xlab = names[1]),
+    ...
+  )
+  for (k in seq_along(curves)[few]) {
+    draw_band(
+      curves[[k]][[1]],
+      curves[[k]]$lwr,
+      curves[[k]]$upr,
+      grDevices::adjustcolor(colours[k], 0.18)
+    )
+  }
+  if (!is.null(points)) {
+    draw_points(points$x, points$y, colours[match(as.character(points$level), names(curves))])
+  }
+  for (k in seq_along(curves)) {
+    graphics::lines(curves[[k]][[1]], curves[[k]]$mean, col = colours[k], lwd = if (few) 2 else 1)
+  }
+  if (few) {
+    draw_legend(
+      c(bands[[1]], points$x),
+      c(bands$mean, points$y),
+      legend = names(curves),
+      title = names[2],
+      col = colours,
+      lwd = 2
+    )
+  }
   bands
 }
 
 level_axes <- function(space, along, by) {
-  stats::setNames(list(axis_values(space, along, 100), utils::head(axis_values(space, by), 100)), c(along, by))
+  stats::setNames(
+    list(axis_values(space, along, 100), utils::head(axis_values(space, by), 100)),
+    c(along, by)
+  )
 }
 
 plot_curve <- function(fit, space, level, ...) {
@@ -93,54 +157,121 @@ plot_curve <- function(fit, space, level, ...) {
     bands <- bands_over(fit, space, level_axes(space, name, space$discrete), level)
     return(draw_level_curves(bands, c(name, space$discrete), points, labels, ...))
   }
-  bands <- bands_over(fit, space, stats::setNames(list(axis_values(space, name, curve_length(space))), name), level)
+  bands <- bands_over(
+    fit,
+    space,
+    stats::setNames(list(axis_values(space, name, curve_length(space))), name),
+    level
+  )
   draw_bands(bands, space, name, points, labels, ...)
   draw_legend(
-    c(points$x, rep(bands[[1]], 3)), c(points$y, bands$mean, bands$prediction_lwr, bands$prediction_upr),
+    c(points$x, rep(bands[[1]], 3)),
+    c(points$y, bands$mean, bands$prediction_lwr, bands$prediction_upr),
     legend = c("Mean", paste0(100 * level, "% for ", c("the function", "a new observation"))),
-    col = c(ink$line, ink$inner, ink$outer), lty = c(1, NA, NA), lwd = 2, pch = c(NA, 15, 15), pt.cex = 2
+    col = c(ink$line, ink$inner, ink$outer),
+    lty = c(1, NA, NA),
+    lwd = 2,
+    pch = c(NA, 15, 15),
+    pt.cex = 2
   )
   bands
 }
 
 plot_each_input <- function(fit, space, level, ...) {
   names <- intersect(names(space$inputs), c(space$numeric, space$discrete))
-  if (length(names) == 0) abort("This fit has no single column to plot against.")
-  panels <- lapply(stats::setNames(nm = names), input_panel, fit = fit, space = space, level = level, sample = partial_sample(fit, space))
+  if (length(names) == 0) {
+    abort("This fit has no single column to plot against.")
+  }
+  panels <- lapply(
+    stats::setNames(nm = names),
+    input_panel,
+    fit = fit,
+    space = space,
+    level = level,
+    sample = partial_sample(fit, space)
+  )
   # One scale for all, so that the panels show which inputs matter.
-  heights <- range(unlist(lapply(panels, function(panel) c(panel$points$y, panel$bands$lwr, panel$bands$upr))), finite = TRUE)
+  heights <- range(
+    unlist(lapply(panels, function(panel) c(panel$points$y, panel$bands$lwr, panel$bands$upr))),
+    finite = TRUE
+  )
   local_panels(length(names))
-  Map(function(panel, name) draw_bands(panel$bands, space, name, panel$points, list(ylab = fit$design$response, ylim = heights), ...), panels, names)
+  Map(
+    function(panel, name) {
+      draw_bands(
+        panel$bands,
+        space,
+        name,
+        panel$points,
+        list(ylab = fit$design$response, ylim = heights),
+        ...
+      )
+    },
+    panels,
+    names
+  )
 }
 
 plot_terms <- function(fit, space, level, ...) {
   labels <- term_labels(fit)
   sources <- lapply(variables_by_term(fit), sources_of, design = fit$design)
   drawable <- vapply(sources, function(own) any(own %in% c(space$numeric, space$discrete)), NA)
-  if (!any(drawable)) abort("No term of this fit has a single column to plot it against.")
-  local_panels(sum(drawable))
-  Map(function(term, own) {
-    numeric <- intersect(own, space$numeric)
-    discrete <- intersect(own, space$discrete)
-    defaults <- list(ylab = "Centred effect", main = term)
-    if (length(numeric) > 1) {
-      return(draw_map(map_over(fit, space, numeric[1:2], level, term), "mean", space, numeric[1:2], term, ...))
-    }
-    if (length(numeric) == 1 && length(discrete) > 0) {
-      bands <- bands_over(fit, space, level_axes(space, numeric, discrete[1]), level, term)
-      return(draw_level_curves(bands, c(numeric, discrete[1]), NULL, defaults, ...))
-    }
-    name <- c(numeric, discrete)[1]
-    bands <- bands_over(fit, space, stats::setNames(list(axis_values(space, name, curve_length(space))), name), level, term)
-    draw_bands(bands, space, name, NULL, defaults, ...)
-  }, labels[drawable], sources[drawable])
+  if (!any(drawable)) {
+    abort("No term of this fit has a single column to plot it against.")
+  }
+  local_panels(sum(drawable), stacked = length(space$inputs) == 1)
+  Map(
+    function(term, own) {
+      numeric <- intersect(own, space$numeric)
+      discrete <- intersect(own, space$discrete)
+      defaults <- list(ylab = "Centred effect", main = term)
+      if (length(numeric) > 1) {
+        return(draw_map(
+          map_over(fit, space, numeric[1:2], level, term),
+          "mean",
+          space,
+          numeric[1:2],
+          term,
+          ...
+        ))
+      }
+      if (length(numeric) == 1 && length(discrete) > 0) {
+        bands <- bands_over(fit, space, level_axes(space, numeric, discrete[1]), level, term)
+        return(draw_level_curves(bands, c(numeric, discrete[1]), NULL, defaults, ...))
+      }
+      name <- c(numeric, discrete)[1]
+      bands <- bands_over(
+        fit,
+        space,
+        stats::setNames(list(axis_values(space, name, curve_length(space))), name),
+        level,
+        term
+      )
+      draw_bands(bands, space, name, NULL, defaults, ...)
+    },
+    labels[drawable],
+    sources[drawable]
+  )
 }
 
 draw_map <- function(map, field, space, names, title, ...) {
   palette <- if (field == "mean") mean_palette() else spread_palette()
-  draw_surface(unique(map[[1]]), unique(map[[2]]), map[[field]], palette, list(xlab = names[1], ylab = names[2], main = title), ...)
+  draw_surface(
+    unique(map[[1]]),
+    unique(map[[2]]),
+    map[[field]],
+    palette,
+    list(xlab = names[1], ylab = names[2], main = title),
+    ...
+  )
   shown <- evenly_spaced(length(space$inputs[[names[1]]]), 1500)
-  graphics::points(space$inputs[[names[1]]][shown], space$inputs[[names[2]]][shown], pch = 16, cex = if (length(shown) > 200) 0.2 else 0.5, col = "#00000066")
+  graphics::points(
+    space$inputs[[names[1]]][shown],
+    space$inputs[[names[2]]][shown],
+    pch = 16,
+    cex = if (length(shown) > 200) 0.2 else 0.5,
+    col = "#00000066"
+  )
   map
 }
 
@@ -158,10 +289,24 @@ plot_coefficients <- function(fit, space, level, ...) {
   labels <- strtrim(table$term, 30)
   saved <- graphics::par(mar = replace(graphics::par("mar"), 2, 1.5 + 0.45 * max(nchar(labels))))
   on.exit(graphics::par(saved))
-  title <- if (attr(table, "total") > nrow(table)) paste("The", nrow(table), "clearest of", counted(attr(table, "total"), "coefficient"))
-  defaults <- list(xlab = paste0("Coefficient, with its ", 100 * level, "% interval"), ylab = "", yaxt = "n", main = title)
+  title <- if (attr(table, "total") > nrow(table)) {
+    paste("The", nrow(table), "clearest of", counted(attr(table, "total"), "coefficient"))
+  }
+  defaults <- list(
+    xlab = paste0("Coefficient, with its ", 100 * level, "% interval"),
+    ylab = "",
+    yaxt = "n",
+    main = title
+  )
   open_panel(c(0, table$lwr, table$upr), c(0.5, nrow(table) + 0.5), defaults, ...)
-  graphics::mtext(labels, 2, 0.5, at = places, las = 1, cex = graphics::par("cex") * if (nrow(table) > 15) 0.7 else 0.85)
+  graphics::mtext(
+    labels,
+    2,
+    0.5,
+    at = places,
+    las = 1,
+    cex = graphics::par("cex") * if (nrow(table) > 15) 0.7 else 0.85
+  )
   graphics::abline(v = 0, col = ink$frame, lty = 2)
   graphics::segments(table$lwr, places, table$upr, col = ink$inner, lwd = 4, lend = 1)
   graphics::points(table$estimate, places, pch = 16, col = ink$line)
@@ -174,14 +319,33 @@ plot_diagnostics <- function(fit, space, level, ...) {
   table$z <- (table$observed - table$mean) / sqrt(table$variance)
   local_panels(4)
   range <- range(table$observed, table$mean, na.rm = TRUE)
-  open_panel(range, range, list(xlab = "Predicted", ylab = "Observed", main = "Leave-one-out predictions"), ...)
+  open_panel(
+    range,
+    range,
+    list(xlab = "Predicted", ylab = "Observed", main = "Leave-one-out predictions"),
+    ...
+  )
   graphics::abline(0, 1, col = ink$frame)
   draw_points(table$mean, table$observed, ink$line)
-  open_panel(table$mean, c(-2.5, 2.5, table$z), list(xlab = "Predicted", ylab = "Standardised residual", main = "Residuals"), ...)
-  graphics::abline(h = c(-1, 0, 1) * stats::qnorm((1 + level) / 2), col = ink$frame, lty = c(2, 1, 2))
+  open_panel(
+    table$mean,
+    c(-2.5, 2.5, table$z),
+    list(xlab = "Predicted", ylab = "Standardised residual", main = "Residuals"),
+    ...
+  )
+  graphics::abline(
+    h = c(-1, 0, 1) * stats::qnorm((1 + level) / 2),
+    col = ink$frame,
+    lty = c(2, 1, 2)
+  )
   draw_points(table$mean, table$z, ink$line)
   normal <- stats::qqnorm(table$z, plot.it = FALSE)
-  open_panel(normal$x, normal$y, list(xlab = "Normal quantile", ylab = "Standardised residual", main = "Normality"), ...)
+  open_panel(
+    normal$x,
+    normal$y,
+    list(xlab = "Normal quantile", ylab = "Standardised residual", main = "Normality"),
+    ...
+  )
   graphics::abline(0, 1, col = ink$frame)
   draw_points(normal$x, normal$y, ink$line)
   draw_calibration(list(fit = table), ink$line, ...)

@@ -12,14 +12,20 @@ whole_target <- function(fit) {
 }
 
 # Some terms, each less its average.
-centred_target <- function(chosen) list(included = chosen + 0, averaged = -chosen + 0, constant = 0, offset = FALSE)
+centred_target <- function(chosen) {
+  list(included = chosen + 0, averaged = -chosen + 0, constant = 0, offset = FALSE)
+}
 
 # The prediction's average over the training rows.
-average_target <- function(count) list(included = numeric(count), averaged = rep(1, count), constant = 1, offset = FALSE)
+average_target <- function(count) {
+  list(included = numeric(count), averaged = rep(1, count), constant = 1, offset = FALSE)
+}
 
 match_terms <- function(fit, terms, name, extra = NULL) {
   labels <- term_labels(fit)
-  if (is.numeric(terms) && all(terms %in% seq_along(labels))) terms <- labels[terms]
+  if (is.numeric(terms) && all(terms %in% seq_along(labels))) {
+    terms <- labels[terms]
+  }
   unknown <- if (is.character(terms)) setdiff(terms, c(labels, extra)) else terms
   check_rule(length(unknown) == 0, unknown, name, paste0("among the terms (", quoted(labels), ")"))
   labels %in% terms
@@ -32,16 +38,26 @@ choose_target <- function(fit, terms, exclude) {
     return(whole_target(fit))
   }
   chosen <- !match_terms(fit, exclude, "exclude")
-  if (!is.null(terms)) chosen <- chosen & match_terms(fit, terms, "terms", "(Intercept)")
+  if (!is.null(terms)) {
+    chosen <- chosen & match_terms(fit, terms, "terms", "(Intercept)")
+  }
   if (!is.null(terms) && !"(Intercept)" %in% terms) {
     return(centred_target(chosen))
   }
   grouped <- c(logical(length(fit$design$linear$labels)), fit$model$term_is_grouped)
-  list(included = chosen + 0, averaged = (!chosen & !grouped) + 0, constant = 1, offset = is.null(terms))
+  list(
+    included = chosen + 0,
+    averaged = (!chosen & !grouped) + 0,
+    constant = 1,
+    offset = is.null(terms)
+  )
 }
 
 target_labels <- function(fit, target) {
-  unique(c(unlist(variables_by_term(fit)[target$included != 0]), if (target$offset) fit$design$offsets))
+  unique(c(
+    unlist(variables_by_term(fit)[target$included != 0]),
+    if (target$offset) fit$design$offsets
+  ))
 }
 
 # Applies `encode(rows)` to the rows or, for a derivative, takes its central difference.
@@ -57,7 +73,12 @@ encode_target <- function(rows, target, encode) {
 
 target_columns <- function(fit, rows, target) {
   included <- target$included[seq_along(fit$design$linear$labels)] != 0
-  list(blocks = encode_target(rows, target, function(rows) linear_columns(fit$design, rows, included)$blocks), rows = rows$count)
+  list(
+    blocks = encode_target(rows, target, function(rows) {
+      linear_columns(fit$design, rows, included)$blocks
+    }),
+    rows = rows$count
+  )
 }
 
 # What to take from the linear columns, for a model whose level is the value at `origin`.
@@ -66,7 +87,8 @@ target_origin <- function(fit, target, origin) {
   if (all(averaged == 0)) {
     return(target$constant * origin)
   }
-  means <- fit$design$means %||% core(core_column_moments, linear_columns(fit$design, active_rows(fit$rows)), NULL)$means
+  means <- fit$design$means %||%
+    core(core_column_moments, linear_columns(fit$design, active_rows(fit$rows)), NULL)$means
   target$constant * origin - averaged * means
 }
 
@@ -80,40 +102,72 @@ differentiate_target <- function(fit, target, rows, deriv, labels) {
   check_string(deriv, "deriv")
   design <- fit$design
   place <- locate_source(design, deriv)
-  moving <- Filter(function(label) {
-    variable <- design$variables[[label]]
-    place$source %in% variable$sources && is.null(variable$levels)
-  }, labels)
+  moving <- Filter(
+    function(label) {
+      variable <- design$variables[[label]]
+      place$source %in% variable$sources && is.null(variable$levels)
+    },
+    labels
+  )
   shifted <- list(above = rows, below = rows, step = 1)
   if (length(moving) > 0 && rows$count > 0) {
     columns <- source_columns(rows, sources_of(design, moving))
     at <- as_numbers(columns[[place$source]])
-    if (is.matrix(at)) at <- at[, place$column]
+    if (is.matrix(at)) {
+      at <- at[, place$column]
+    }
     half <- difference_step(at, source_spread(fit, place))
     for (side in c("above", "below")) {
       moved <- shift_source(columns, place, if (side == "above") half else -half)
       for (label in moving) {
-        shifted[[side]]$values[[label]] <- replay_variable(design$variables[[label]], label, moved, design$env, rows$count)
+        shifted[[side]]$values[[label]] <- replay_variable(
+          design$variables[[label]],
+          label,
+          moved,
+          design$env,
+          rows$count
+        )
       }
     }
     shifted$step <- (at + half) - (at - half)
   }
-  list(included = target$included, averaged = 0 * target$averaged, constant = 0, offset = target$offset, moved = shifted, deriv = deriv)
+  list(
+    included = target$included,
+    averaged = 0 * target$averaged,
+    constant = 0,
+    offset = target$offset,
+    moved = shifted,
+    deriv = deriv
+  )
 }
 
 locate_source <- function(design, deriv) {
   numeric <- Filter(function(label) is.null(design$variables[[label]]$levels), input_labels(design))
-  sources <- setdiff(sources_of(design, numeric), c(gathered_label, names(Filter(is.factor, design$prototypes))))
+  sources <- setdiff(
+    sources_of(design, numeric),
+    c(gathered_label, names(Filter(is.factor, design$prototypes)))
+  )
   gathered <- design$variables[[gathered_label]]
   columns <- if (!is.null(gathered)) column_names(gathered)
   sources <- Filter(function(source) (design$variables[[source]]$width %||% 1) == 1, sources)
-  check_rule(deriv %in% c(sources, columns), deriv, "deriv", paste0("a numeric input (", listing(c(sources, columns)), ")"))
-  if (deriv %in% sources) list(source = deriv, column = 1) else list(source = gathered_label, column = match(deriv, columns))
+  check_rule(
+    deriv %in% c(sources, columns),
+    deriv,
+    "deriv",
+    paste0("a numeric input (", listing(c(sources, columns)), ")")
+  )
+  if (deriv %in% sources) {
+    list(source = deriv, column = 1)
+  } else {
+    list(source = gathered_label, column = match(deriv, columns))
+  }
 }
 
 source_spread <- function(fit, place) {
   values <- as_numbers(source_columns(fit$rows %||% fit$design$sample, place$source)[[1]])
-  if (is.matrix(values)) values <- values[, place$column]
+  if (is.matrix(values)) {
+    values <- values[, place$column]
+  }
   spread <- diff(range(values, na.rm = TRUE)) / 4
   if (spread > 0) spread else max(abs(values), 1)
 }
@@ -126,7 +180,11 @@ difference_step <- function(at, spread) {
 shift_source <- function(columns, place, by) {
   column <- columns[[place$source]]
   shifted <- as_numbers(column)
-  if (is.matrix(shifted)) shifted[, place$column] <- shifted[, place$column] + by else shifted <- shifted + by
+  if (is.matrix(shifted)) {
+    shifted[, place$column] <- shifted[, place$column] + by
+  } else {
+    shifted <- shifted + by
+  }
   mostattributes(shifted) <- attributes(column)
   columns[[place$source]] <- shifted
   columns

@@ -57,21 +57,45 @@
 #' head(predict(air, type = "terms"))
 #' predict(air, data.frame(Temp = 90), terms = "heat", interval = "credible")
 #' @export
-predict.woodbury_gpr <- function(object, newdata = NULL, type = c("response", "moments", "joint", "terms"),
-                                 se.fit = FALSE, interval = c("none", "credible", "confidence", "prediction"),
-                                 level = 0.95, terms = NULL, exclude = NULL, deriv = NULL, noise = FALSE,
-                                 weights = NULL, neighbours = NULL, ...) {
+predict.woodbury_gpr <- function(
+  object,
+  newdata = NULL,
+  type = c("response", "moments", "joint", "terms"),
+  se.fit = FALSE,
+  interval = c("none", "credible", "confidence", "prediction"),
+  level = 0.95,
+  terms = NULL,
+  exclude = NULL,
+  deriv = NULL,
+  noise = FALSE,
+  weights = NULL,
+  neighbours = NULL,
+  ...
+) {
   check_dots_empty("predict", ...)
   check_fit(object)
   type <- check_choice(type, c("response", "moments", "joint", "terms"), "type")
   interval <- check_choice(interval, c("none", "credible", "confidence", "prediction"), "interval")
-  shape <- list(se.fit = check_flag(se.fit, "se.fit"), interval = interval, level = check_level(level))
+  shape <- list(
+    se.fit = check_flag(se.fit, "se.fit"),
+    interval = interval,
+    level = check_level(level)
+  )
   check_shape(type, shape, check_flag(noise, "noise"))
-  query <- new_query(object, newdata, list(
-    terms = terms, exclude = exclude, deriv = deriv, weights = weights, neighbours = neighbours,
-    noisy = type == "moments" || interval == "prediction" || noise
-  ))
-  switch(type,
+  query <- new_query(
+    object,
+    newdata,
+    list(
+      terms = terms,
+      exclude = exclude,
+      deriv = deriv,
+      weights = weights,
+      neighbours = neighbours,
+      noisy = type == "moments" || interval == "prediction" || noise
+    )
+  )
+  switch(
+    type,
     response = shape_response(object, query, shape),
     moments = shape_moments(object, query),
     joint = shape_joint(object, query),
@@ -85,30 +109,56 @@ predict.woodbury_blr <- predict.woodbury_gpr
 
 check_shape <- function(type, shape, noise) {
   if (type %in% c("moments", "joint") && (shape$se.fit || shape$interval != "none")) {
-    abort("`se.fit` and `interval` do not apply to `type = \"", type, "\"`, which has the variances already.")
+    abort(
+      "`se.fit` and `interval` do not apply to `type = \"",
+      type,
+      "\"`, which has the variances already."
+    )
   }
   if (noise && type != "joint") {
-    abort("`noise` applies only to `type = \"joint\"`. Use `interval = \"prediction\"` or `type = \"moments\"`.")
+    abort(
+      "`noise` applies only to `type = \"joint\"`. Use `interval = \"prediction\"` or `type = \"moments\"`."
+    )
   }
 }
 
 #' @rdname predict.woodbury_gpr
 #' @export
-simulate.woodbury_gpr <- function(object, nsim = 1, seed = NULL, newdata = NULL, noise = TRUE,
-                                  terms = NULL, exclude = NULL, deriv = NULL, weights = NULL,
-                                  neighbours = NULL, ...) {
+simulate.woodbury_gpr <- function(
+  object,
+  nsim = 1,
+  seed = NULL,
+  newdata = NULL,
+  noise = TRUE,
+  terms = NULL,
+  exclude = NULL,
+  deriv = NULL,
+  weights = NULL,
+  neighbours = NULL,
+  ...
+) {
   check_dots_empty("simulate", ...)
   check_fit(object)
   nsim <- check_count(nsim, "nsim")
-  query <- new_query(object, newdata, list(
-    terms = terms, exclude = exclude, deriv = deriv, weights = weights, neighbours = neighbours,
-    noisy = check_flag(noise, "noise")
-  ))
+  query <- new_query(
+    object,
+    newdata,
+    list(
+      terms = terms,
+      exclude = exclude,
+      deriv = deriv,
+      weights = weights,
+      neighbours = neighbours,
+      noisy = check_flag(noise, "noise")
+    )
+  )
   query$target$draws <- nsim
   with_seed(seed, {
     at <- answer_query(object, query, "deviations")
     draws <- at$mean + at$deviations
-    if (noise) draws <- draws + sqrt(query$aleatoric) * normal_matrix(query$rows$count, nsim)
+    if (noise) {
+      draws <- draws + sqrt(query$aleatoric) * normal_matrix(query$rows$count, nsim)
+    }
     draws_frame(fill_rows(draws, query$known), query$names)
   })
 }
@@ -123,39 +173,81 @@ new_query <- function(fit, newdata, asked) {
   target <- choose_target(fit, asked$terms, asked$exclude)
   noisy <- asked$noisy && is.null(asked$deriv)
   labels <- target_labels(fit, target)
-  query <- query_rows(fit, newdata, unique(c(labels, if (noisy) noise_labels(fit$noise))), asked$weights)
-  if (!is.null(asked$deriv)) target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
+  query <- query_rows(
+    fit,
+    newdata,
+    unique(c(labels, if (noisy) noise_labels(fit$noise))),
+    asked$weights
+  )
+  if (!is.null(asked$deriv)) {
+    target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
+  }
   if (!is.null(asked$neighbours)) {
-    if (!identical(fit$model$method$name, "vecchia")) abort("`neighbours` applies only to a fit by `vecchia()`.")
+    if (!identical(fit$model$method$name, "vecchia")) {
+      abort("`neighbours` applies only to a fit by `vecchia()`.")
+    }
     target$neighbours <- check_neighbours(asked$neighbours)
   }
   target$available <- labels
   query$target <- target
-  if (asked$noisy) query$aleatoric <- if (noisy) noise_variances(fit$noise, query$rows) else numeric(query$rows$count)
+  if (asked$noisy) {
+    query$aleatoric <- if (noisy) {
+      noise_variances(fit$noise, query$rows)
+    } else {
+      numeric(query$rows$count)
+    }
+  }
   query
 }
 
 query_rows <- function(fit, newdata, labels, weights) {
-  rows <- if (is.null(newdata)) training_rows(fit, "Predicting without `newdata`") else replay_design(fit$design, newdata, labels)
-  if (is_formula(weights)) weights <- evaluate_call(right_side(weights), if (is.list(newdata)) newdata, environment(weights), "weights")
-  if (length(weights) == 1) weights <- rep(weights, rows$count)
-  if (!is.null(weights)) rows$weights <- check_weights(weights, rows$count)
+  rows <- if (is.null(newdata)) {
+    training_rows(fit, "Predicting without `newdata`")
+  } else {
+    replay_design(fit$design, newdata, labels)
+  }
+  if (is_formula(weights)) {
+    weights <- evaluate_call(
+      right_side(weights),
+      if (is.list(newdata)) newdata,
+      environment(weights),
+      "weights"
+    )
+  }
+  if (length(weights) == 1) {
+    weights <- rep(weights, rows$count)
+  }
+  if (!is.null(weights)) {
+    rows$weights <- check_weights(weights, rows$count)
+  }
   if (is.null(newdata)) {
     # na.exclude() asks for the rows that were left out to be put back.
     places <- stats::napredict(rows$omitted, stats::setNames(seq_len(rows$count), row_names(rows)))
-    return(list(rows = rows, known = unname(!is.na(places)), names = names(places), automatic = FALSE))
+    return(list(
+      rows = rows,
+      known = unname(!is.na(places)),
+      names = names(places),
+      automatic = FALSE
+    ))
   }
   missing <- incomplete_rows(rows$values[labels], rows)
   list(
-    rows = if (is.null(missing)) rows else subset_rows(rows, !missing), known = if (is.null(missing)) TRUE else !missing,
-    names = row_names(rows), automatic = is.null(rows$names)
+    rows = if (is.null(missing)) rows else subset_rows(rows, !missing),
+    known = if (is.null(missing)) TRUE else !missing,
+    names = row_names(rows),
+    automatic = is.null(rows$names)
   )
 }
 
 answer_query <- function(fit, query, wanted, target = query$target) {
   rows <- query$rows
   if (rows$count == 0) {
-    return(list(mean = numeric(), variance = numeric(), covariance = matrix(0, 0, 0), deviations = matrix(0, 0, target$draws %||% 0)))
+    return(list(
+      mean = numeric(),
+      variance = numeric(),
+      covariance = matrix(0, 0, 0),
+      deviations = matrix(0, 0, target$draws %||% 0)
+    ))
   }
   at <- posterior_of(fit, rows, target, wanted)
   at$mean <- at$mean + target_offset(fit, rows, target)

@@ -5,7 +5,9 @@ print_fields <- function(fields, most_lines = 4) {
   labels <- format(paste0(names(fields), ":"))
   for (k in seq_along(fields)) {
     lines <- strwrap(fields[[k]], max(30, getOption("width") - nchar(labels[k]) - 1))
-    if (length(lines) > most_lines) lines <- c(lines[seq_len(most_lines - 1)], "...")
+    if (length(lines) > most_lines) {
+      lines <- c(lines[seq_len(most_lines - 1)], "...")
+    }
     writeLines(paste(c(labels[k], rep(strrep(" ", nchar(labels[k])), length(lines) - 1)), lines))
   }
 }
@@ -18,19 +20,23 @@ print_table <- function(title, table, most) {
   }
   cat("\n", title, ":\n", sep = "")
   shown <- as.data.frame(utils::head(table, most))
-  for (name in names(shown)) {
-    column <- shown[[name]]
-    shown[[name]] <- if (is.numeric(column)) format(ifelse(is.na(column) & name != "estimate", "", number(column)), justify = "right") else column
-    if (is.numeric(column)) shown[[name]] <- formatC(shown[[name]], width = nchar(name))
+  for (k in which(vapply(shown, is.numeric, NA))) {
+    blank <- is.na(shown[[k]]) & names(shown)[k] != "estimate"
+    cells <- format(c(names(shown)[k], ifelse(blank, "", number(shown[[k]]))), justify = "right")
+    shown[[k]] <- cells[-1]
+    names(shown)[k] <- cells[1]
   }
   print(shown, row.names = is.matrix(table), right = FALSE)
   if (nrow(table) > most) cat("... and ", counted(nrow(table) - most, "more row"), "\n", sep = "")
 }
 
 model_title <- function(fit) {
-  switch(class(fit)[1],
-    woodbury_blr = "Bayesian linear regression", woodbury_gpr = "Gaussian process regression",
-    woodbury_ppca = "Probabilistic PCA", woodbury_dual_ppca = "Dual probabilistic PCA",
+  switch(
+    class(fit)[1],
+    woodbury_blr = "Bayesian linear regression",
+    woodbury_gpr = "Gaussian process regression",
+    woodbury_ppca = "Probabilistic PCA",
+    woodbury_dual_ppca = "Dual probabilistic PCA",
     "Gaussian process latent variable model"
   )
 }
@@ -40,32 +46,55 @@ describe_rows <- function(fit) {
     `left out for missing values` = fit$design$dropped %||% length(fit$rows$omitted),
     `of weight 0` = sum(fit$rows$weights == 0)
   )
-  notes <- c(paste(left_out, names(left_out))[left_out > 0], if (is.null(fit$rows)) "read in pieces")
-  paste0(format(fit$model$count, big.mark = ",", scientific = FALSE), if (length(notes) > 0) paste0(" (", toString(notes), ")"))
+  notes <- c(
+    paste(left_out, names(left_out))[left_out > 0],
+    if (is.null(fit$rows)) "read in pieces"
+  )
+  paste0(
+    format(fit$model$count, big.mark = ",", scientific = FALSE),
+    if (length(notes) > 0) paste0(" (", toString(notes), ")")
+  )
 }
 
 describe_noise <- function(fit) {
   labels <- unique(noise_labels(fit$noise))
-  paste0(number(fit$noise$sd), if (length(labels) > 0) paste(" typically, changing with", listing(labels)), if (!noise_is_estimated(fit$noise)) " (held)")
+  paste0(
+    number(fit$noise$sd),
+    if (length(labels) > 0) paste(" typically, changing with", listing(labels)),
+    if (!noise_is_estimated(fit$noise)) " (held)"
+  )
 }
 
 header_fields <- function(fit) {
   model <- fit$model
   kind <- likelihood_kind(fit)
-  evidence <- paste0(format(round(model$log_evidence, 2), nsmall = 2), if (kind != "exact") paste0(" (", kind, ")"))
+  evidence <- paste0(
+    format(round(model$log_evidence, 2), nsmall = 2),
+    if (kind != "exact") paste0(" (", kind, ")")
+  )
   if (!is_regression(fit)) {
     return(c(
-      Rows = describe_rows(fit), Columns = paste0(length(model$standard$scale), if (model$standard$scaled) " (scaled)"),
-      `Missing cells` = if (model$missing_cells > 0) model$missing_cells, Dimensions = latent_ndim(fit),
-      Kernel = if (!is.null(model$kernel)) format(model$kernel), Method = if (!is.null(model$method)) format(model$method),
-      `Noise SD` = describe_noise(fit), `Log likelihood` = evidence
+      Rows = describe_rows(fit),
+      Columns = paste0(length(model$standard$scale), if (model$standard$scaled) " (scaled)"),
+      `Missing cells` = if (model$missing_cells > 0) model$missing_cells,
+      Dimensions = latent_ndim(fit),
+      Kernel = if (!is.null(model$kernel)) format(model$kernel),
+      Method = if (!is.null(model$method)) format(model$method),
+      `Noise SD` = describe_noise(fit),
+      `Log likelihood` = evidence
     ))
   }
   c(
-    Formula = gsub(gathered_label, "<matrix>", deparse1(stats::formula(fit)), fixed = TRUE), Rows = describe_rows(fit),
+    Formula = gsub(gathered_label, "<matrix>", deparse1(stats::formula(fit)), fixed = TRUE),
+    Rows = describe_rows(fit),
     Prior = if (!is.null(model$settings$prior)) format(model$settings$prior),
-    Method = if (is.null(model$method)) paste(model$posterior$form, "form") else format(model$method),
-    `Noise SD` = describe_noise(fit), `Log evidence` = evidence
+    Method = if (is.null(model$method)) {
+      paste(model$posterior$form, "form")
+    } else {
+      format(model$method)
+    },
+    `Noise SD` = describe_noise(fit),
+    `Log evidence` = evidence
   )
 }
 
@@ -95,7 +124,14 @@ print.woodbury_fit <- function(x, ...) {
   if (is_regression(x)) {
     coefficients <- stats::coef(x)
     if (length(coefficients) > 0) {
-      cat("\nCoefficients", if (length(coefficients) > 12) paste(" (the first 12 of ", format(length(coefficients), big.mark = ","), ")", sep = ""), ":\n", sep = "")
+      cat(
+        "\nCoefficients",
+        if (length(coefficients) > 12) {
+          paste(" (the first 12 of ", format(length(coefficients), big.mark = ","), ")", sep = "")
+        },
+        ":\n",
+        sep = ""
+      )
       print(number(utils::head(coefficients, 12)), quote = FALSE)
     }
   } else if (!is.null(x$model$shares)) {
@@ -127,14 +163,17 @@ summary.woodbury_fit <- function(object, ...) {
   check_dots_empty("summary", ...)
   check_fit(object)
   result <- list(
-    title = model_title(object), header = header_fields(object), hyperparameters = hyperparameters(object),
+    title = model_title(object),
+    header = header_fields(object),
+    hyperparameters = hyperparameters(object),
     trouble = as.character(object$model$trouble)
   )
   if (is_regression(object)) {
     result$coefficients <- coefficient_table(object, 0.95)
     if (!is.null(object$rows) && object$model$count > 1) {
       table <- held_out_table(object, NULL, FALSE, TRUE)
-      noise <- noise_variances(object$noise, active_rows(object$rows)) + (object$model$jitter %||% 0)
+      noise <- noise_variances(object$noise, active_rows(object$rows)) +
+        (object$model$jitter %||% 0)
       result$edf <- nrow(table) - sum(noise / table$variance, na.rm = TRUE)
       result$leave_one_out <- held_out_scores(table)
     }
@@ -152,12 +191,35 @@ print.woodbury_summary <- function(x, ...) {
   print_table("Coefficients, with 95% limits", x$coefficients, 30)
   print_table("Loadings", x$loadings, 20)
   if (!is.null(x$shares)) {
-    print_table("Share of variance", matrix(round(c(x$shares, cumsum(x$shares)), 3), ncol = 2, dimnames = list(colnames(x$loadings), c("share", "cumulative"))), 20)
+    print_table(
+      "Share of variance",
+      matrix(
+        round(c(x$shares, cumsum(x$shares)), 3),
+        ncol = 2,
+        dimnames = list(colnames(x$loadings), c("share", "cumulative"))
+      ),
+      20
+    )
   }
-  print_table(paste0("Hyperparameters", if (!is.null(x$coefficients)) ", with 95% limits"), readable_hyperparameters(x$hyperparameters), 30)
+  print_table(
+    paste0("Hyperparameters", if (!is.null(x$coefficients)) ", with 95% limits"),
+    readable_hyperparameters(x$hyperparameters),
+    30
+  )
   if (!is.null(x$leave_one_out)) {
     scores <- number(x$leave_one_out, 3)
-    cat("\nLeave-one-out: RMSE ", scores[1], ", log density ", scores[2], ", CRPS ", scores[3], ", 95% coverage ", scores[4], "\n", sep = "")
+    cat(
+      "\nLeave-one-out: RMSE ",
+      scores[1],
+      ", log density ",
+      scores[2],
+      ", CRPS ",
+      scores[3],
+      ", 95% coverage ",
+      scores[4],
+      "\n",
+      sep = ""
+    )
   }
   print_trouble(x$trouble)
   invisible(x)

@@ -4,14 +4,19 @@ progress <- new.env(parent = emptyenv())
 
 seconds_now <- function() proc.time()[["elapsed"]]
 
-with_progress <- function(code, shown = interactive() && !isFALSE(getOption("woodbury.progress")),
-                          delay = 2) {
+with_progress <- function(
+  code,
+  shown = interactive() && !isFALSE(getOption("woodbury.progress")),
+  delay = 2
+) {
   if (!shown || isTRUE(progress$active)) {
     return(code)
   }
   list2env(list(active = TRUE, from = seconds_now() + delay, done = 0, drawn = FALSE), progress)
   on.exit({
-    if (progress$drawn) cat("\r", strrep(" ", 50), "\r", sep = "", file = stderr())
+    if (progress$drawn) {
+      cat("\r", strrep(" ", 50), "\r", sep = "", file = stderr())
+    }
     progress$active <- FALSE
   })
   code
@@ -26,7 +31,11 @@ progress_step <- function(share = 0.1) {
   progress$drawn <- TRUE
   filled <- round(30 * progress$done)
   cat(
-    "\rFitting [", strrep("=", filled), strrep(" ", 30 - filled), "]",
-    sep = "", file = stderr()
+    "\rFitting [",
+    strrep("=", filled),
+    strrep(" ", 30 - filled),
+    "]",
+    sep = "",
+    file = stderr()
   )
 }

@@ -8,7 +8,9 @@ thread_count <- function() {
 core <- function(routine, ...) {
   settings <- c(thread_count(), !isFALSE(getOption("woodbury.vectorise")))
   withCallingHandlers(routine(settings, ...), `C++Error` = function(error) {
-    if (inherits(error, "std::bad_alloc")) abort("There is not enough free memory for this job.")
+    if (inherits(error, "std::bad_alloc")) {
+      abort("There is not enough free memory for this job.")
+    }
     abort("The computation stopped, because ", conditionMessage(error), ".")
   })
 }
@@ -66,8 +68,10 @@ woodbury_config <- function() {
 #' @export
 print.woodbury_config <- function(x, ...) {
   print_fields(c(
-    Threads = x$threads, `Vector instructions` = x$vector_instructions,
-    `Linear algebra` = x$linear_algebra, `Memory limit` = paste(signif(x$memory_limit, 3), "GB")
+    Threads = x$threads,
+    `Vector instructions` = x$vector_instructions,
+    `Linear algebra` = x$linear_algebra,
+    `Memory limit` = paste(signif(x$memory_limit, 3), "GB")
   ))
   invisible(x)
 }

@@ -6,7 +6,9 @@ update.woodbury_fit <- function(object, formula., ..., evaluate = TRUE) {
   check_fit(object)
   call <- object$call
   changes <- match.call(expand.dots = FALSE)$...
-  if (!all(nzchar(names(changes) %||% character(length(changes))))) abort("Each change to the call must be named.")
+  if (!all(nzchar(names(changes) %||% character(length(changes))))) {
+    abort("Each change to the call must be named.")
+  }
   caller <- parent.frame()
   if (!is.null(call$formula)) {
     # A new `kernel` replaces the old one, so it goes with the formula as it was typed.
@@ -19,15 +21,21 @@ update.woodbury_fit <- function(object, formula., ..., evaluate = TRUE) {
     }
     environment(formula) <- list2env(as.list(object$design$env, all.names = TRUE), parent = env)
     if (gathered_label %in% all.names(formula)) {
-      if (!missing(formula.)) abort("A formula whose `.` stands for over 1000 columns must be written in full.")
+      if (!missing(formula.)) {
+        abort("A formula whose `.` stands for over 1000 columns must be written in full.")
+      }
       formula <- call$formula
     }
-    if (has_kernel(formula)) call$kernel <- NULL
+    if (has_kernel(formula)) {
+      call$kernel <- NULL
+    }
     call$formula <- formula
   } else if (!missing(formula.)) {
     abort("This fit was made from a matrix, so it has no formula to change.")
   }
-  for (name in names(changes)) call[[name]] <- changes[[name]]
+  for (name in names(changes)) {
+    call[[name]] <- changes[[name]]
+  }
   if (!evaluate) {
     return(call)
   }
@@ -51,9 +59,16 @@ update_formula <- function(old, new) {
   old <- hide(old)
   new <- hide(new)
   removed <- with(split_sum(right_side(new)), parts[signs == "-"])
-  absent <- setdiff(vapply(Filter(is.name, removed), label_of, ""), c(all.vars(right_side(old)), "."))
+  absent <- setdiff(
+    vapply(Filter(is.name, removed), label_of, ""),
+    c(all.vars(right_side(old)), ".")
+  )
   if (length(absent) > 0) {
-    abort("A term to remove must be in the formula, but ", ticked(absent), " is not a term of its own. Write the new formula in full.")
+    abort(
+      "A term to remove must be in the formula, but ",
+      ticked(absent),
+      " is not a term of its own. Write the new formula in full."
+    )
   }
   updated <- stats::update.formula(old, new)
   with_right_side(updated, do.call(substitute, list(right_side(updated), hidden)))

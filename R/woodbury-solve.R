@@ -18,7 +18,8 @@
 #' woodbury_solve(1:4, U, diag(2), b = 4:1)
 #' solve(diag(1:4) + U %*% t(U), 4:1)
 #' @export
-woodbury_solve <- function(A, U, C, b, V = t(U)) { # nolint: object_name_linter.
+woodbury_solve <- function(A, U, C, b, V = t(U)) {
+  # nolint: object_name_linter.
   size <- NROW(b)
   rank <- NCOL(U)
   right <- sized_matrix(b, size, NCOL(b), "b")
@@ -30,11 +31,16 @@ woodbury_solve <- function(A, U, C, b, V = t(U)) { # nolint: object_name_linter.
   middle <- diag(1, rank) + multiply(across, solved_left)
   solve_once <- function(values) {
     first <- base$solve(values)
-    first - multiply(solved_left, explain_errors(solve(middle, multiply(across, first)), "`A + U C V` must be invertible"))
+    first -
+      multiply(
+        solved_left,
+        explain_errors(solve(middle, multiply(across, first)), "`A + U C V` must be invertible")
+      )
   }
   solution <- solve_once(right)
   for (round in 1:2) {
-    solution <- solution + solve_once(right - base$times(solution) - multiply(left, multiply(across, solution)))
+    solution <- solution +
+      solve_once(right - base$times(solution) - multiply(left, multiply(across, solution)))
   }
   if (is.matrix(b)) solution else c(solution)
 }
@@ -54,7 +60,12 @@ square_operator <- function(value, size, name) {
       solve = function(other) explain_errors(solve(value, other), "`", name, "` must be invertible")
     ))
   }
-  check_rule(is_numbers(value) && length(value) %in% c(1, size), value, name, paste("a matrix or a diagonal of size", size))
+  check_rule(
+    is_numbers(value) && length(value) %in% c(1, size),
+    value,
+    name,
+    paste("a matrix or a diagonal of size", size)
+  )
   list(times = function(other) value * other, solve = function(other) {
     check_rule(all(value != 0), 0, name, "free of zeros on its diagonal")
     other / value

@@ -11,7 +11,8 @@ std::uint64_t add_shape(std::uint64_t key, SEXP value, int depth) {
   add(Rf_xlength(value));
   add(Rf_isMatrix(value) ? Rf_nrows(value) : 0);
   if (TYPEOF(value) != VECSXP || depth == 0) return key;
-  for (R_xlen_t i = 0; i < Rf_xlength(value); ++i) key = add_shape(key, VECTOR_ELT(value, i), depth - 1);
+  for (R_xlen_t i = 0; i < Rf_xlength(value); ++i)
+    key = add_shape(key, VECTOR_ELT(value, i), depth - 1);
   return key;
 }
 

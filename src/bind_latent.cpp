@@ -122,5 +122,6 @@ Rcpp::List core_gplvm_place(const Rcpp::IntegerVector& settings, SEXP kernel, SE
   if (search) starts = choose_starts(rows, as_matrix(fitted), positions);
   const PlacementRule rule{as_number(field(map, "noise_variance")),
                            as_number(field(map, "prior_precision")), search ? 60 : 0};
-  return modes_to_r(place_rows(as_map(covariance, map), rule, rows, positions, starts), positions.cols());
+  return modes_to_r(place_rows(as_map(covariance, map), rule, rows, positions, starts),
+                    positions.cols());
 }

@@ -27,7 +27,9 @@ Index first_alike(const Kernel& kernel, const Leaf& leaf, Index input) {
     if (leaf.kind != LeafKind::kStationary || other.kind != LeafKind::kStationary) continue;
     for (Index k = 0; k < length(other.inputs); ++k) {
       const LeafInput& own = leaf.inputs[input];
- if (other.inputs[k].column == own.column && other.inputs[k].is_level == own.is_level) { return other.feature(k); }
+      if (other.inputs[k].column == own.column && other.inputs[k].is_level == own.is_level) {
+        return other.feature(k);
+      }
     }
   }
   return leaf.feature(input);

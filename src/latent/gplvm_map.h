@@ -53,10 +53,10 @@ struct Mode {
 };
 
 // Climbs each row's posterior density from its starts, and returns the distinct modes, by row and
-// highest first. Column i of `starts` lists rows of `positions`, padded with -1. `data` are centred,
-// with NaN for a missing cell.
+// highest first. Column i of `starts` lists rows of `positions`, padded with -1. `data` are
+// centred, with NaN for a missing cell.
 std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
-                     const ConstView& positions, const RowMatrix& starts);
+                             const ConstView& positions, const RowMatrix& starts);
 
 // For each row of `data`, a few training rows whose `fitted` values match its observed cells best
 // and whose positions are apart, so that they lead to different modes.

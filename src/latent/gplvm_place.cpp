@@ -87,8 +87,10 @@ void climb(const LatentMap& map, const PlacementRule& rule, const ConstView& dat
 void add_modes(std::vector<Search> searches, std::vector<Mode>& modes) {
   // Searches that end at one mode must not be told apart by rounding.
   const auto level = [](const Search& search) { return std::round(search.cost * 1e4); };
-  std::stable_sort(searches.begin(), searches.end(), [&](const Search& a, const Search& b) { return level(a) < level(b); });
-  require(!searches.empty() && std::isfinite(searches[0].cost), "each row must have a finite density on the map");
+  std::stable_sort(searches.begin(), searches.end(),
+                   [&](const Search& a, const Search& b) { return level(a) < level(b); });
+  require(!searches.empty() && std::isfinite(searches[0].cost),
+          "each row must have a finite density on the map");
   const Index first = length(modes);
   double total = 0;
   for (const Search& search : searches) {
@@ -110,7 +112,7 @@ void add_modes(std::vector<Search> searches, std::vector<Mode>& modes) {
 }  // namespace
 
 std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
-                     const ConstView& positions, const RowMatrix& starts) {
+                             const ConstView& positions, const RowMatrix& starts) {
   require(data.cols() == map.columns() && starts.cols() == data.rows() &&
               (starts.size() == 0 || starts.maxCoeff() < positions.rows()),
           "the data and the starts must match the map");
@@ -120,17 +122,20 @@ std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, co
     std::vector<Index> ends{0};
     for (Index row = top; row < top + count; ++row) {
       for (Index k = 0; k < starts.rows() && starts(k, row) >= 0; ++k) {
-        searches.push_back({row, positions.row(starts(k, row)), Vector::Zero(positions.cols()), {}});
+        searches.push_back(
+            {row, positions.row(starts(k, row)), Vector::Zero(positions.cols()), {}});
       }
       ends.push_back(length(searches));
     }
     climb(map, rule, data, searches);
     for (Index i = 0; i < count; ++i) {
-      add_modes({searches.begin() + ends[i], searches.begin() + ends[i + 1]}, by_block[top / kRowsInTask]);
+      add_modes({searches.begin() + ends[i], searches.begin() + ends[i + 1]},
+                by_block[top / kRowsInTask]);
     }
   });
   std::vector<Mode> modes;
-  for (const std::vector<Mode>& block : by_block) modes.insert(modes.end(), block.begin(), block.end());
+  for (const std::vector<Mode>& block : by_block)
+    modes.insert(modes.end(), block.begin(), block.end());
   return modes;
 }
 

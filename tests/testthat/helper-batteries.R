@@ -4,16 +4,23 @@ expect_close <- function(got, want, tolerance = 1e-8) {
   testthat::expect_equal(as.numeric(unlist(got)), as.numeric(unlist(want)), tolerance = tolerance)
 }
 
-expect_refusal <- function(code, pattern) testthat::expect_error(code, pattern, class = "woodbury_error")
+expect_refusal <- function(code, pattern) {
+  testthat::expect_error(code, pattern, class = "woodbury_error")
+}
 
-expect_report <- function(code, pattern) testthat::expect_warning(code, pattern, class = "woodbury_warning")
+expect_report <- function(code, pattern) {
+  testthat::expect_warning(code, pattern, class = "woodbury_warning")
+}
 
 # Runs a test on the vector path and on its portable twin.
 test_both_paths <- function(description, code) {
   code <- substitute(code)
   for (vectorise in c(TRUE, FALSE)) {
     label <- paste0(description, if (!vectorise) " (portable)")
-    withr::with_options(list(woodbury.vectorise = vectorise), eval(call("test_that", label, code), parent.frame()))
+    withr::with_options(
+      list(woodbury.vectorise = vectorise),
+      eval(call("test_that", label, code), parent.frame())
+    )
   }
 }
 
@@ -21,14 +28,21 @@ moments <- function(fit, newdata, ...) predict(fit, newdata, type = "moments", .
 
 example_data <- function(count = 60, seed = 1) {
   withr::local_seed(seed)
-  data <- data.frame(a = runif(count, 0, 4), b = rnorm(count), g = factor(rep_len(c("p", "q", "r"), count)), w = runif(count, 0.5, 2))
+  data <- data.frame(
+    a = runif(count, 0, 4),
+    b = rnorm(count),
+    g = factor(rep_len(c("p", "q", "r"), count)),
+    w = runif(count, 0.5, 2)
+  )
   data$y <- sin(2 * data$a) + 0.5 * data$b + 0.4 * (data$g == "q") + rnorm(count, sd = 0.2)
   data
 }
 
 latent_data <- function(count = 40, width = 6, seed = 1, missing = 0) {
   withr::local_seed(seed)
-  values <- matrix(rnorm(2 * count), count) %*% matrix(rnorm(2 * width), 2) + rnorm(count * width, 3, 0.3)
+  values <- matrix(rnorm(2 * count), count) %*%
+    matrix(rnorm(2 * width), 2) +
+    rnorm(count * width, 3, 0.3)
   colnames(values) <- paste0("v", seq_len(width))
   replace(values, sample(length(values), missing * length(values)), NA)
 }
@@ -36,24 +50,45 @@ latent_data <- function(count = 40, width = 6, seed = 1, missing = 0) {
 # A fitter with some arguments filled in, whose call is still one that update() can read.
 preset <- function(fitter, ...) {
   arguments <- list(...)
-  function(...) eval(as.call(c(as.name(fitter), as.list(match.call())[-1], arguments)), parent.frame())
+  function(...) {
+    eval(as.call(c(as.name(fitter), as.list(match.call())[-1], arguments)), parent.frame())
+  }
 }
 
 regressions <- list(
-  `blr, primal` = preset("blr"), `blr, dual` = preset("blr", solver = "dual"),
-  `blr, flat` = preset("blr", prior = prior_flat()), `blr, ARD` = preset("blr", prior = prior_ard()),
-  `gpr, exact` = preset("gpr"), `gpr, Vecchia` = preset("gpr", method = vecchia(15)), `gpr, inducing` = preset("gpr", method = inducing(40))
+  `blr, primal` = preset("blr"),
+  `blr, dual` = preset("blr", solver = "dual"),
+  `blr, flat` = preset("blr", prior = prior_flat()),
+  `blr, ARD` = preset("blr", prior = prior_ard()),
+  `gpr, exact` = preset("gpr"),
+  `gpr, Vecchia` = preset("gpr", method = vecchia(15)),
+  `gpr, inducing` = preset("gpr", method = inducing(40))
 )
 
-latent_models <- list(ppca = preset("ppca"), dual_ppca = preset("dual_ppca"), gplvm = preset("gplvm"), `gplvm, inducing` = preset("gplvm", method = inducing(15)))
+latent_models <- list(
+  ppca = preset("ppca"),
+  dual_ppca = preset("dual_ppca"),
+  gplvm = preset("gplvm"),
+  `gplvm, inducing` = preset("gplvm", method = inducing(15))
+)
 
 # Each method where it equals the exact model.
-limits <- function(data) list(exact = "exact", vecchia = vecchia(nrow(data)), inducing = inducing(data))
+limits <- function(data) {
+  list(exact = "exact", vecchia = vecchia(nrow(data)), inducing = inducing(data))
+}
 
 kernels <- list(
-  k_rbf = k_rbf(a, b), k_matern = k_matern(a, b, g), k_matern = k_matern(a, b, nu = 3 / 2, ard = FALSE), k_matern = k_matern(a, nu = 1 / 2),
-  k_rq = k_rq(a, b), k_periodic = k_periodic(a, b), k_linear = k_linear(a, b, g), k_group = k_group(g), k_constant = k_constant(),
-  sum = k_rbf(a, by = g) + k_linear(b), product = (k_rq(a) + k_linear(b)) * k_periodic(a)
+  k_rbf = k_rbf(a, b),
+  k_matern = k_matern(a, b, g),
+  k_matern = k_matern(a, b, nu = 3 / 2, ard = FALSE),
+  k_matern = k_matern(a, nu = 1 / 2),
+  k_rq = k_rq(a, b),
+  k_periodic = k_periodic(a, b),
+  k_linear = k_linear(a, b, g),
+  k_group = k_group(g),
+  k_constant = k_constant(),
+  sum = k_rbf(a, by = g) + k_linear(b),
+  product = (k_rq(a) + k_linear(b)) * k_periodic(a)
 )
 
 random_kernel <- function(depth) {
@@ -68,24 +103,46 @@ objectives_for <- function(kernel, data) {
   request <- gpr_request(y ~ b, data, kernel + k_rbf(b, sd = 0.1, lengthscale = 1), TRUE, NULL)
   made <- make_design(request, data, list(weights = data$w))
   layout <- input_layout(request$kernel, made$design$variables)
-  covariance <- compile_kernel(request$kernel, layout, kernel_inputs(list(layout = layout), made$rows))
-  rows <- gp_data(made$design, list(covariance = covariance, trend = describe_mean(made$design, mean_summary(made$design, made$rows))), made$rows)
+  covariance <- compile_kernel(
+    request$kernel,
+    layout,
+    kernel_inputs(list(layout = layout), made$rows)
+  )
+  rows <- gp_data(
+    made$design,
+    list(
+      covariance = covariance,
+      trend = describe_mean(made$design, mean_summary(made$design, made$rows))
+    ),
+    made$rows
+  )
   rows$mean_columns <- cbind(1, data$w)
   space <- search_space(covariance, new_noise(NULL, list(), NULL), rows, 1)
   rows$noise_shape <- cbind(data$b)
   at <- c(start_from(space, c(1, 1, 1, 0.5)) + rnorm(length(space$lower), sd = 0.2), 0.2)
   points <- rows$inputs[seq_len(min(7, nrow(data))), , drop = FALSE]
-  list(at = at, space = space, rows = rows, points = points, by_method = list(
-    exact = exact_objective(space, rows), vecchia = vecchia_objective(space, rows, conditioning_sets(space, rows, at, 6, nrow(data))),
-    inducing = inducing_objective(space, rows, points)
-  ))
+  list(
+    at = at,
+    space = space,
+    rows = rows,
+    points = points,
+    by_method = list(
+      exact = exact_objective(space, rows),
+      vecchia = vecchia_objective(space, rows, conditioning_sets(space, rows, at, 6, nrow(data))),
+      inducing = inducing_objective(space, rows, points)
+    )
+  )
 }
 
 expect_right_gradients <- function(kernel, data) {
   found <- objectives_for(kernel, data)
   for (objective in found$by_method) {
     score <- objective(found$at)
-    expect_close(score$gradient, finite_differences(function(at) objective(at)$value, found$at), 1e-4)
+    expect_close(
+      score$gradient,
+      finite_differences(function(at) objective(at)$value, found$at),
+      1e-4
+    )
     testthat::expect_gt(min(eigen(score$information, TRUE)$values), -1e-6 * max(score$information))
   }
 }

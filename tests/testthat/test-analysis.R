@@ -2,8 +2,10 @@ data <- example_data(36)
 new <- example_data(5, seed = 2)
 kernel <- k_matern(sd = 1, lengthscale = 1.5)
 held <- list(
-  primal = preset("blr", prior = prior_normal(2), noise_sd = 0.3), dual = preset("blr", prior = prior_normal(2), noise_sd = 0.3, solver = "dual"),
-  flat = preset("blr", prior = prior_flat(), noise_sd = 0.3), exact = preset("gpr", kernel = kernel, noise_sd = 0.3),
+  primal = preset("blr", prior = prior_normal(2), noise_sd = 0.3),
+  dual = preset("blr", prior = prior_normal(2), noise_sd = 0.3, solver = "dual"),
+  flat = preset("blr", prior = prior_flat(), noise_sd = 0.3),
+  exact = preset("gpr", kernel = kernel, noise_sd = 0.3),
   vecchia = preset("gpr", kernel = kernel, noise_sd = 0.3, method = vecchia(40)),
   inducing = preset("gpr", kernel = kernel, noise_sd = 0.3, method = inducing(data[1:8, ]))
 )
@@ -16,18 +18,29 @@ for (name in names(held)) {
   test_that(paste(name, "cross-validates as refitting does"), {
     want <- do.call(rbind, lapply(1:36, function(row) by_refitting(-row, row)))
     # Vecchia's leave-one-out holds the constant mean.
-    expect_close(cross_validate(fit)[c("mean", "variance")], want, if (name == "vecchia") 0.01 else 1e-6)
+    expect_close(
+      cross_validate(fit)[c("mean", "variance")],
+      want,
+      if (name == "vecchia") 0.01 else 1e-6
+    )
     third <- seq(2, 36, 3)
     expect_close(cross_validate(fit, folds = 3)[third, 2:3], by_refitting(-third, third), 1e-6)
     expect_close(cross_validate(fit, group = data$g)[third, 2:3], by_refitting(-third, third), 1e-6)
     given <- cross_validate(fit, folds = list(list(train = 1:20, test = 21:25)))
     expect_close(given[2:3], by_refitting(1:20, 21:25), 1e-6)
-    expect_close(given$log_density, dnorm(data$y[21:25], given$mean, sqrt(given$variance), log = TRUE))
+    expect_close(
+      given$log_density,
+      dnorm(data$y[21:25], given$mean, sqrt(given$variance), log = TRUE)
+    )
   })
 
   test_that(paste(name, "adds observations as fitting once does"), {
     grown <- add_observations(add_observations(fit_to(1:3), data[4, ]), data[5:36, ])
-    expect_close(list(moments(grown, new), logLik(grown), fitted(grown), nobs(grown)), list(moments(fit, new), logLik(fit), fitted(fit), 36), 1e-6)
+    expect_close(
+      list(moments(grown, new), logLik(grown), fitted(grown), nobs(grown)),
+      list(moments(fit, new), logLik(fit), fitted(fit), 36),
+      1e-6
+    )
     expect_refusal(add_observations(fit, new[c("a", "b", "w")]), "`y`")
   })
 }
@@ -37,7 +50,11 @@ test_that("added rows keep the hyperparameters, and can bring a new group", {
   grown <- add_observations(fit, data[data$g == "r", ])
   values <- hyperparameters(fit)$estimate
   expect_identical(hyperparameters(grown)$estimate, values)
-  once <- gpr(y ~ k_rbf(a, sd = values[1], lengthscale = values[2]) + k_group(g, sd = values[3]), data, noise_sd = values[4])
+  once <- gpr(
+    y ~ k_rbf(a, sd = values[1], lengthscale = values[2]) + k_group(g, sd = values[3]),
+    data,
+    noise_sd = values[4]
+  )
   expect_close(moments(grown, new), moments(once, new))
 })
 
@@ -64,19 +81,40 @@ test_that("the summary scores fits beside a linear baseline", {
   expect_close(scores[2, -1], scores[3, -1])
   own <- table[1:36, ]
   gaps <- table$log_density[37:72] - own$log_density
-  crps <- function(y, mean, sd) integrate(function(x) pnorm(x, mean, sd)^2, -Inf, y)$value + integrate(function(x) pnorm(-x, -mean, sd)^2, y, Inf)$value
-  expect_close(scores[1, c("rmse", "crps")], c(sqrt(mean((own$observed - own$mean)^2)), mean(mapply(crps, own$observed, own$mean, sqrt(own$variance)))), 1e-5)
+  crps <- function(y, mean, sd) {
+    integrate(function(x) pnorm(x, mean, sd)^2, -Inf, y)$value +
+      integrate(function(x) pnorm(-x, -mean, sd)^2, y, Inf)$value
+  }
+  expect_close(
+    scores[1, c("rmse", "crps")],
+    c(
+      sqrt(mean((own$observed - own$mean)^2)),
+      mean(mapply(crps, own$observed, own$mean, sqrt(own$variance)))
+    ),
+    1e-5
+  )
   expect_close(scores[2, c("difference", "se")], c(mean(gaps), sd(gaps) / 6))
   expect_close(summary(blr(y ~ a + b + g, data, prior_flat()))$edf, 5)
 })
 
 test_that("variance shares equal those over the full grid of training values", {
   fit <- blr(y ~ a * b + g, transform(data, y = y + a * b), prior_flat())
-  values <- array(predict(fit, expand.grid(a = data$a, b = data$b, g = levels(data$g))), c(36, 36, 3))
-  share <- function(kept) mean((apply(values, kept, mean) - mean(values))^2) / mean((values - mean(values))^2)
+  values <- array(
+    predict(fit, expand.grid(a = data$a, b = data$b, g = levels(data$g))),
+    c(36, 36, 3)
+  )
+  share <- function(kept) {
+    mean((apply(values, kept, mean) - mean(values))^2) / mean((values - mean(values))^2)
+  }
   shares <- variance_shares(fit)
   expect_equal(shares$input, c("a", "b", "g"))
-  expect_lt(max(abs(unlist(shares[-1]) - c(share(1), share(2), share(3), 1 - share(2:3), 1 - share(c(1, 3)), 1 - share(1:2)))), 0.015)
+  expect_lt(
+    max(abs(
+      unlist(shares[-1]) -
+        c(share(1), share(2), share(3), 1 - share(2:3), 1 - share(c(1, 3)), 1 - share(1:2))
+    )),
+    0.015
+  )
   expect_equal(variance_shares(blr(as.matrix(data[1:2]), data$y))$input, c("a", "b"))
 })
 
@@ -90,7 +128,10 @@ test_that("suggestions follow the dense joint posterior", {
     expect_equal(suggest_points(fit, candidates, 2), candidates[1 + c(first, second), ])
     z <- (min(fitted(fit)) - joint$mean) / sqrt(diag(joint$cov))
     batch <- suggest_points(fit, candidates, 3, "min")
-    expect_equal(batch[1, ], candidates[1 + which.max(sqrt(diag(joint$cov)) * (z * pnorm(z) + dnorm(z))), ])
+    expect_equal(
+      batch[1, ],
+      candidates[1 + which.max(sqrt(diag(joint$cov)) * (z * pnorm(z) + dnorm(z))), ]
+    )
     expect_gt(min(dist(batch$a)), 0.1)
   }
   expect_refusal(suggest_points(fit, candidates, 501), "`n`")

@@ -1,20 +1,40 @@
-data <- transform(example_data(150), b = b + 1e7, g = as.character(g), n = rep(c(10, 2, 1), each = 50))
+data <- transform(
+  example_data(150),
+  b = b + 1e7,
+  g = as.character(g),
+  n = rep(c(10, 2, 1), each = 50)
+)
 new <- data[c(1, 2, 75, 150), ]
 cuts <- list(split(data, data$g)[3:1], c(list(data[0, ]), split(data, rep(1:30, each = 5))))
 
 test_that("pieces give the fit in memory, however they are cut", {
   for (pieces in cuts) {
     for (model in regressions[c(1, 3, 4, 7)]) {
-      streamed <- model(y ~ log(a) + b + g + factor(n), data_chunks(pieces), weights = w, subset = a > 0.2)
+      streamed <- model(
+        y ~ log(a) + b + g + factor(n),
+        data_chunks(pieces),
+        weights = w,
+        subset = a > 0.2
+      )
       whole <- model(y ~ log(a) + b + g + factor(n), data, weights = w, subset = a > 0.2)
       expect_equal(names(coef(streamed)), names(coef(whole)))
-      for (type in c("moments", "terms")) expect_close(predict(streamed, new, type = type), predict(whole, new, type = type), 1e-4)
+      for (type in c("moments", "terms")) {
+        expect_close(predict(streamed, new, type = type), predict(whole, new, type = type), 1e-4)
+      }
       expect_close(c(logLik(streamed), nobs(streamed)), c(logLik(whole), nobs(whole)), 1e-5)
-      expect_close(moments(add_observations(streamed, new, weights = w), new), moments(add_observations(whole, new), new), 1e-4)
+      expect_close(
+        moments(add_observations(streamed, new, weights = w), new),
+        moments(add_observations(whole, new), new),
+        1e-4
+      )
     }
     streamed <- ppca(~ . - g, data_chunks(pieces), scale. = TRUE)
     whole <- ppca(~ . - g, data, scale. = TRUE)
-    expect_close(list(logLik(streamed), predict(streamed, new)), list(logLik(whole), predict(whole, new)), 1e-7)
+    expect_close(
+      list(logLik(streamed), predict(streamed, new)),
+      list(logLik(whole), predict(whole, new)),
+      1e-7
+    )
   }
 })
 
@@ -24,7 +44,10 @@ test_that("a bad piece stops the fit with its name", {
   expect_refusal(fit_with(transform(data, a = format(a))), "second.*`a`")
   expect_refusal(fit_with(transform(data, g = 1)), "second.*`g`")
   expect_refusal(fit_with(NULL), "second")
-  expect_refusal(blr(y ~ a, data_chunks("lost.rds", function(path) stop("no such file"))), "lost.rds.*no such file")
+  expect_refusal(
+    blr(y ~ a, data_chunks("lost.rds", function(path) stop("no such file"))),
+    "lost.rds.*no such file"
+  )
   expect_report(fit <- fit_with(transform(data, a = NA)), "150 rows")
   expect_equal(nobs(fit), 150)
 })
@@ -35,7 +58,9 @@ test_that("what needs all the rows is refused by name", {
     expect_error(blr(reformulate(term, "y"), chunks), term, fixed = TRUE, class = "woodbury_error")
   }
   fit <- blr(y ~ poly(a, 2, raw = TRUE), chunks)
-  for (method in c(fitted, residuals, predict, cross_validate, model.frame)) expect_refusal(method(fit), "data_chunks")
+  for (method in c(fitted, residuals, predict, cross_validate, model.frame)) {
+    expect_refusal(method(fit), "data_chunks")
+  }
   expect_output(print(summary(fit)), "read in pieces")
   expect_refusal(gpr(y ~ a, chunks, method = "exact"), "inducing")
   expect_refusal(gplvm(~ a + b, chunks), "ppca")
@@ -52,7 +77,11 @@ test_that("pieces are read on worker processes", {
   caller <- Sys.getpid()
   read <- function(file) if (Sys.getpid() == caller) stop("read by the caller") else readRDS(file)
   for (model in regressions[c(1, 7)]) {
-    expect_close(moments(model(y ~ a + g, data_chunks(files, read)), new), moments(model(y ~ a + g, data), new), 1e-4)
+    expect_close(
+      moments(model(y ~ a + g, data_chunks(files, read)), new),
+      moments(model(y ~ a + g, data), new),
+      1e-4
+    )
   }
   expect_close(logLik(ppca(~ a + b + y, data_chunks(files, read))), logLik(ppca(~ a + b + y, data)))
   expect_refusal(suppressWarnings(blr(y ~ a, data_chunks(c(files, "lost.rds"), read))), "lost.rds")

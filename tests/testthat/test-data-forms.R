@@ -9,19 +9,39 @@ for (name in names(regressions)) {
 
   test_that(paste(name, "takes columns of any storage"), {
     forms <- list(
-      as.list(clean), with_a(as.integer(clean$a)), with_a(ts(clean$a)), with_a(I(clean$a)), with_a(cbind(clean$a)), with_a(array(clean$a)),
-      with_a(as.Date("2020-01-01") + clean$a), with_a(as.POSIXct("2020-01-01", tz = "UTC") + clean$a), with_a(as.difftime(clean$a, units = "days")),
-      with_a(structure(clean$a, label = "Age", labels = c(none = 0), class = c("haven_labelled", "double"))),
-      transform(clean, g = as.character(g), flag = flag == 1, y = ts(y)), transform(clean, g = factor(g, c("p", "unused", "q", "r")))
+      as.list(clean),
+      with_a(as.integer(clean$a)),
+      with_a(ts(clean$a)),
+      with_a(I(clean$a)),
+      with_a(cbind(clean$a)),
+      with_a(array(clean$a)),
+      with_a(as.Date("2020-01-01") + clean$a),
+      with_a(as.POSIXct("2020-01-01", tz = "UTC") + clean$a),
+      with_a(as.difftime(clean$a, units = "days")),
+      with_a(structure(
+        clean$a,
+        label = "Age",
+        labels = c(none = 0),
+        class = c("haven_labelled", "double")
+      )),
+      transform(clean, g = as.character(g), flag = flag == 1, y = ts(y)),
+      transform(clean, g = factor(g, c("p", "unused", "q", "r")))
     )
-    for (data in forms) expect_close(fitted_to(data), want, 1e-4)
-    named <- stats::setNames(clean[c("y", "a", "g", "flag")], c("my y", "\u00e2ge (years)", "g", "if"))
+    for (data in forms) {
+      expect_close(fitted_to(data), want, 1e-4)
+    }
+    named <- stats::setNames(
+      clean[c("y", "a", "g", "flag")],
+      c("my y", "\u00e2ge (years)", "g", "if")
+    )
     skip_if_not(l10n_info()$`UTF-8`)
     expect_close(predict(model(`my y` ~ ., named), named), want)
   })
 
   test_that(paste(name, "takes tibbles, data.tables and 64-bit integers"), {
-    for (package in c("tibble", "data.table", "bit64")) skip_if_not_installed(package)
+    for (package in c("tibble", "data.table", "bit64")) {
+      skip_if_not_installed(package)
+    }
     expect_close(fitted_to(tibble::as_tibble(clean)), want)
     expect_close(fitted_to(with_a(bit64::as.integer64(clean$a))), want)
     table <- data.table::as.data.table(clean)
@@ -31,7 +51,12 @@ for (name in names(regressions)) {
   })
 
   test_that(paste(name, "does not turn misread numbers into a factor"), {
-    for (text in list(sub(".", ",", clean$b, fixed = TRUE), replace(clean$a %% 4, 3, "n/a"), factor(replace(clean$b, 3, "?")), paste0(clean$b, "%"))) {
+    for (text in list(
+      sub(".", ",", clean$b, fixed = TRUE),
+      replace(clean$a %% 4, 3, "n/a"),
+      factor(replace(clean$b, 3, "?")),
+      paste0(clean$b, "%")
+    )) {
       expect_refusal(fitted_to(with_a(text)), "`a` holds numbers stored as text")
     }
     expect_refusal(fitted_to(transform(clean, y = replace(y, 9, "n/a"))), "`y`.*n/a")
@@ -48,16 +73,24 @@ for (name in names(regressions)) {
 
 test_that("new times are converted to the training units, or refused", {
   fit <- blr(y ~ a, transform(clean, a = as.difftime(a, units = "days")))
-  expect_close(predict(fit, list(a = as.difftime(48, units = "hours"))), predict(fit, list(a = as.difftime(2, units = "days"))))
+  expect_close(
+    predict(fit, list(a = as.difftime(48, units = "hours"))),
+    predict(fit, list(a = as.difftime(2, units = "days")))
+  )
   expect_close(predict(fit, list(a = as.difftime(48, units = "hours")), deriv = "a"), coef(fit)[2])
   dated <- blr(y ~ a, transform(clean, a = as.Date("2020-01-01") + a))
   expect_refusal(predict(dated, list(a = as.POSIXct("2020-01-05"))), "`a` must hold dates")
   expect_refusal(predict(dated, list(a = "2020-01-05")), "`a` must hold dates")
-  expect_report(blr(y ~ a, transform(clean, a = format(as.Date("2020-01-01") + 1:40))), "nearly every row")
+  expect_report(
+    blr(y ~ a, transform(clean, a = format(as.Date("2020-01-01") + 1:40))),
+    "nearly every row"
+  )
 })
 
 test_that("ordered factors and numbers work as groups", {
-  by_group <- function(g) fitted(gpr(y ~ k_rbf(a) + k_matern(a, by = g), replace(clean, "g", list(g))))
+  by_group <- function(g) {
+    fitted(gpr(y ~ k_rbf(a) + k_matern(a, by = g), replace(clean, "g", list(g))))
+  }
   expect_close(by_group(ordered(clean$g, c("r", "p", "q"))), by_group(clean$g), 1e-6)
   expect_close(by_group(as.integer(clean$g) / 10), by_group(clean$g), 1e-6)
 })

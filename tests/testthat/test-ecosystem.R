@@ -7,29 +7,46 @@ test_that("tidy(), glance() and augment() agree with broom on lm()", {
   skip_if_not_installed("broom")
   ours <- broom::tidy(flat, conf.int = TRUE)
   expect_equal(ours, broom::tidy(classical, conf.int = TRUE)[names(ours)])
-  expect_equal(broom::glance(flat)[c("sigma", "nobs")], broom::glance(classical)[c("sigma", "nobs")])
+  expect_equal(
+    broom::glance(flat)[c("sigma", "nobs")],
+    broom::glance(classical)[c("sigma", "nobs")]
+  )
   ours <- broom::augment(flat, newdata = data, se_fit = TRUE, interval = "prediction")
-  expect_equal(ours, broom::augment(classical, newdata = data, se_fit = TRUE, interval = "prediction")[names(ours)], ignore_attr = TRUE)
+  expect_equal(
+    ours,
+    broom::augment(classical, newdata = data, se_fit = TRUE, interval = "prediction")[names(ours)],
+    ignore_attr = TRUE
+  )
   expect_close(broom::tidy(curved)$estimate, hyperparameters(curved)$estimate)
   expect_close(broom::augment(ppca(iris[1:4]), iris)[c(".dim1", ".dim2")], predict(ppca(iris[1:4])))
   expect_close(broom::tidy(ppca(iris[1:4]))$value, coef(ppca(iris[1:4])))
   for (action in c(na.omit, na.exclude)) {
     fit <- blr(Ozone ~ Wind, airquality, na.action = action)
-    for (frame in list(broom::augment(fit), broom::augment(fit, airquality))) expect_close(frame$.fitted + frame$.resid, frame$Ozone)
+    for (frame in list(broom::augment(fit), broom::augment(fit, airquality))) {
+      expect_close(frame$.fitted + frame$.resid, frame$Ozone)
+    }
   }
 })
 
 test_that("ggplot2 draws the package's own bands", {
   skip_if_not_installed("ggplot2")
-  plot <- ggplot2::ggplot(data, ggplot2::aes(a, y)) + ggplot2::geom_smooth(method = gpr, formula = y ~ x)
+  plot <- ggplot2::ggplot(data, ggplot2::aes(a, y)) +
+    ggplot2::geom_smooth(method = gpr, formula = y ~ x)
   band <- ggplot2::layer_data(plot)
   fit <- gpr(y ~ a, data)
-  expect_close(band[c("y", "ymin", "ymax")], predict(fit, list(a = band$x), interval = "credible"), 1e-6)
+  expect_close(
+    band[c("y", "ymin", "ymax")],
+    predict(fit, list(a = band$x), interval = "credible"),
+    1e-6
+  )
   band <- ggplot2::layer_data(ggplot2::autoplot(fit), 2)
   expect_close(band$ymax, predict(fit, list(a = band$x), interval = "credible")[, "upr"])
   expect_equal(nlevels(ggplot2::layer_data(ggplot2::autoplot(curved))$PANEL), 2)
   expect_close(ggplot2::layer_data(ggplot2::autoplot(flat), 2)$x, coef(flat)[-1])
-  expect_close(ggplot2::layer_data(ggplot2::autoplot(ppca(iris[1:4]), colour = iris$Species))[c("x", "y")], predict(ppca(iris[1:4])))
+  expect_close(
+    ggplot2::layer_data(ggplot2::autoplot(ppca(iris[1:4]), colour = iris$Species))[c("x", "y")],
+    predict(ppca(iris[1:4]))
+  )
 })
 
 test_that("emmeans agrees with lm()", {
@@ -39,7 +56,10 @@ test_that("emmeans agrees with lm()", {
     as.data.frame(suppressMessages(emmeans::emmeans(fit, ~cyl, type = "response")))
   })
   expect_close(means[[1]], means[[2]])
-  expect_close(as.data.frame(pairs(emmeans::emmeans(flat, "g")))[-1], as.data.frame(pairs(emmeans::emmeans(classical, "g")))[-1])
+  expect_close(
+    as.data.frame(pairs(emmeans::emmeans(flat, "g")))[-1],
+    as.data.frame(pairs(emmeans::emmeans(classical, "g")))[-1]
+  )
 })
 
 test_that("posterior gets draws of coefficients and of function values", {
@@ -64,16 +84,42 @@ test_that("loo compares fits by their closed-form leave-one-out", {
 
 test_that("parsnip fits and predicts with the engine", {
   skip_if_not_installed("parsnip")
-  fit <- parsnip::fit(parsnip::set_engine(parsnip::linear_reg(), "woodbury", prior = prior_flat()), y ~ a + g, data)
+  fit <- parsnip::fit(
+    parsnip::set_engine(parsnip::linear_reg(), "woodbury", prior = prior_flat()),
+    y ~ a + g,
+    data
+  )
   expect_close(predict(fit, data)$.pred, fitted(classical))
-  expect_close(predict(fit, data, type = "pred_int", level = 0.8), predict(classical, data, interval = "prediction", level = 0.8)[, -1])
-  expect_close(predict(fit, data, type = "conf_int"), predict(classical, data, interval = "confidence")[, -1])
-  from_columns <- parsnip::fit_xy(parsnip::linear_reg(engine = "woodbury"), data[c("a", "g")], data$y)
+  expect_close(
+    predict(fit, data, type = "pred_int", level = 0.8),
+    predict(classical, data, interval = "prediction", level = 0.8)[, -1]
+  )
+  expect_close(
+    predict(fit, data, type = "conf_int"),
+    predict(classical, data, interval = "confidence")[, -1]
+  )
+  from_columns <- parsnip::fit_xy(
+    parsnip::linear_reg(engine = "woodbury"),
+    data[c("a", "g")],
+    data$y
+  )
   expect_close(predict(from_columns, data)$.pred, fitted(blr(y ~ a + g, data)))
 })
 
 test_that("attaching the package masks nothing in R's own packages", {
-  for (package in c("base", "stats", "graphics", "grDevices", "utils", "methods", "MASS", "ggplot2", "tibble")) {
-    if (requireNamespace(package, quietly = TRUE)) expect_length(intersect(getNamespaceExports("woodbury"), getNamespaceExports(package)), 0)
+  for (package in c(
+    "base",
+    "stats",
+    "graphics",
+    "grDevices",
+    "utils",
+    "methods",
+    "MASS",
+    "ggplot2",
+    "tibble"
+  )) {
+    if (requireNamespace(package, quietly = TRUE)) {
+      expect_length(intersect(getNamespaceExports("woodbury"), getNamespaceExports(package)), 0)
+    }
   }
 })

@@ -1,20 +1,34 @@
 data <- example_data(40)
 new <- example_data(5, seed = 2)
-formula <- y ~ b + k_rbf(a, sd = 1, lengthscale = 0.8, name = "smooth") +
-  k_periodic(a, sd = 0.5, lengthscale = 1, period = 2, name = "cycle") * k_matern(a, sd = 1, lengthscale = 3) +
+formula <- y ~ b +
+  k_rbf(a, sd = 1, lengthscale = 0.8, name = "smooth") +
+  k_periodic(a, sd = 0.5, lengthscale = 1, period = 2, name = "cycle") *
+    k_matern(a, sd = 1, lengthscale = 3) +
   k_matern(a, sd = 0.3, lengthscale = 1, by = g, name = "group")
 parts <- list(
   smooth = function(x, z) dense_rbf(x$a, z$a, 1, 0.8),
   cycle = function(x, z) dense_periodic(x$a, z$a, 0.5, 1, 2) * dense_matern(x$a, z$a, 1, 3),
-  group = function(x, z) dense_matern(x$a, z$a, 0.3, 1) * outer(as.character(x$g), as.character(z$g), `==`)
+  group = function(x, z) {
+    dense_matern(x$a, z$a, 0.3, 1) * outer(as.character(x$g), as.character(z$g), `==`)
+  }
 )
 whole <- function(x, z) Reduce(`+`, lapply(parts, function(part) part(x, z)))
 
 # The posterior of the sum over terms of maps[[term]] %*% term(at).
 oracle <- function(at, maps, new_flat) {
   cross <- Reduce(`+`, Map(function(map, part) map %*% part(at, data), maps, parts[names(maps)]))
-  prior <- Reduce(`+`, Map(function(map, part) map %*% part(at, at) %*% t(map), maps, parts[names(maps)]))
-  dense_posterior(whole(data, data) + diag(0.04 / data$w), data$y, cross, prior, cbind(1, data$b), new_flat)
+  prior <- Reduce(
+    `+`,
+    Map(function(map, part) map %*% part(at, at) %*% t(map), maps, parts[names(maps)])
+  )
+  dense_posterior(
+    whole(data, data) + diag(0.04 / data$w),
+    data$y,
+    cross,
+    prior,
+    cbind(1, data$b),
+    new_flat
+  )
 }
 each_term <- function(map) lapply(parts, function(part) map)
 
@@ -22,15 +36,27 @@ for (name in names(limits(data))) {
   tolerance <- if (name == "exact") 1e-8 else 1e-4
   fit <- gpr(formula, data, noise_sd = 0.2, weights = w, method = limits(data)[[name]])
   expect_posterior <- function(want, ...) {
-    expect_close(moments(fit, ...)[c("mean", "epistemic")], list(want$mean, diag(want$cov)), tolerance)
-    expect_close(predict(fit, ..., type = "joint")$cov, want$cov, if (name == "vecchia") 0.02 else tolerance)
+    expect_close(
+      moments(fit, ...)[c("mean", "epistemic")],
+      list(want$mean, diag(want$cov)),
+      tolerance
+    )
+    expect_close(
+      predict(fit, ..., type = "joint")$cov,
+      want$cov,
+      if (name == "vecchia") 0.02 else tolerance
+    )
   }
 
   test_both_paths(paste(name, "equals the dense posterior, and gives a new group the prior"), {
     at <- transform(new, g = c("p", "new", "new", "other", "q"))
     want <- oracle(at, each_term(diag(5)), cbind(1, new$b))
     expect_posterior(want, at)
-    expect_close(list(logLik(update(fit)), coef(fit), vcov(fit)), want[c("evidence", "coefficients", "vcov")], tolerance)
+    expect_close(
+      list(logLik(update(fit)), coef(fit), vcov(fit)),
+      want[c("evidence", "coefficients", "vcov")],
+      tolerance
+    )
   })
 
   test_that(paste(name, "centres terms in the mean and in the variance"), {
@@ -39,8 +65,16 @@ for (name in names(limits(data))) {
     average <- cbind(matrix(0, 5, 5), matrix(1 / 40, 5, 40))
     want <- oracle(both, list(cycle = value - average), matrix(0, 5, 2))
     expect_posterior(want, new["a"], terms = "cycle")
-    expect_close(predict(fit, new, type = "terms", se.fit = TRUE)$se.fit[, "cycle"]^2, diag(want$cov), tolerance)
-    expect_posterior(oracle(both, list(smooth = value, cycle = average), cbind(1, new$b)), new[c("a", "b")], exclude = c("cycle", "group"))
+    expect_close(
+      predict(fit, new, type = "terms", se.fit = TRUE)$se.fit[, "cycle"]^2,
+      diag(want$cov),
+      tolerance
+    )
+    expect_posterior(
+      oracle(both, list(smooth = value, cycle = average), cbind(1, new$b)),
+      new[c("a", "b")],
+      exclude = c("cycle", "group")
+    )
     expect_refusal(predict(fit, new, exclude = "cycel"), "cycel")
   })
 
@@ -49,17 +83,32 @@ for (name in names(limits(data))) {
     around <- rbind(transform(new, a = a + 1e-4), transform(new, a = a - 1e-4))
     slope <- cbind(diag(5), -diag(5)) / 2e-4
     expect_posterior(oracle(around, each_term(slope), matrix(0, 5, 2)), new, deriv = "a")
-    expect_posterior(oracle(around, list(cycle = slope), matrix(0, 5, 2)), new, deriv = "a", terms = "cycle")
+    expect_posterior(
+      oracle(around, list(cycle = slope), matrix(0, 5, 2)),
+      new,
+      deriv = "a",
+      terms = "cycle"
+    )
     expect_close(predict(fit, new, deriv = "b"), rep(coef(fit)[2], 5))
   })
 }
 
 test_that("derivatives pass through every kernel and through transformed inputs", {
-  fit <- gpr(y ~ poly(a, 2) + k_rq(log(a), b, sd = 1, lengthscale = 1, alpha = 2) * k_linear(a, sd = 1) +
-    k_matern(a, nu = 3 / 2, sd = 1, lengthscale = 2) + offset(a^2), data, noise_sd = 0.2)
+  fit <- gpr(
+    y ~ poly(a, 2) +
+      k_rq(log(a), b, sd = 1, lengthscale = 1, alpha = 2) * k_linear(a, sd = 1) +
+      k_matern(a, nu = 3 / 2, sd = 1, lengthscale = 2) +
+      offset(a^2),
+    data,
+    noise_sd = 0.2
+  )
   joint <- predict(fit, data.frame(a = 2 + c(-1e-4, 1e-4), b = 0), type = "joint")
   step <- c(-1, 1) / 2e-4
-  expect_close(moments(fit, data.frame(a = 2, b = 0), deriv = "a")[1:2], c(step %*% joint$mean, step %*% joint$cov %*% step), 1e-3)
+  expect_close(
+    moments(fit, data.frame(a = 2, b = 0), deriv = "a")[1:2],
+    c(step %*% joint$mean, step %*% joint$cov %*% step),
+    1e-3
+  )
   rough <- gpr(y ~ k_matern(a, nu = 1 / 2, name = "rough") + k_rbf(b), data)
   expect_refusal(predict(rough, new, deriv = "a"), "rough.*k_matern")
   expect_length(predict(rough, new, deriv = "b"), 5)
@@ -67,20 +116,42 @@ test_that("derivatives pass through every kernel and through transformed inputs"
 })
 
 test_that("a linear kernel gives blr(), given or learnt", {
-  expect_close(moments(gpr(y ~ 0 + a + b, data, kernel = k_linear(sd = 2), noise_sd = 3), new), moments(blr(y ~ 0 + a + b, data, prior_normal(2), 3), new))
-  expect_close(moments(gpr(mpg ~ wt + hp, mtcars, kernel = k_linear()), mtcars), moments(blr(mpg ~ wt + hp, mtcars), mtcars), 1e-4)
+  expect_close(
+    moments(gpr(y ~ 0 + a + b, data, kernel = k_linear(sd = 2), noise_sd = 3), new),
+    moments(blr(y ~ 0 + a + b, data, prior_normal(2), 3), new)
+  )
+  expect_close(
+    moments(gpr(mpg ~ wt + hp, mtcars, kernel = k_linear()), mtcars),
+    moments(blr(mpg ~ wt + hp, mtcars), mtcars),
+    1e-4
+  )
 })
 
 test_that("the search finds the dense evidence's maximum, whatever the order of the rows", {
   evidence <- function(at) {
-    dense_posterior(dense_matern(data[1:2], data[1:2], exp(at[1]), exp(at[2:3])) + diag(exp(2 * at[4]), 40), data$y, matrix(0, 1, 40), 0)$evidence
+    dense_posterior(
+      dense_matern(data[1:2], data[1:2], exp(at[1]), exp(at[2:3])) + diag(exp(2 * at[4]), 40),
+      data$y,
+      matrix(0, 1, 40),
+      0
+    )$evidence
   }
-  best <- optim(c(0, 0, 1, -1), function(at) -evidence(at), method = "BFGS", hessian = TRUE, control = list(reltol = 1e-12))
+  best <- optim(
+    c(0, 0, 1, -1),
+    function(at) -evidence(at),
+    method = "BFGS",
+    hessian = TRUE,
+    control = list(reltol = 1e-12)
+  )
   table <- hyperparameters(gpr(y ~ a + b, data))
   expect_close(table$estimate, exp(best$par), 0.01)
   expect_close(log(table$upr / table$estimate), 1.96 * sqrt(diag(solve(best$hessian))), 1 / 3)
   many <- example_data(500)
-  expect_close(moments(gpr(y ~ a + b, many), new), moments(gpr(y ~ a + b, many[500:1, ]), new), 1e-6)
+  expect_close(
+    moments(gpr(y ~ a + b, many), new),
+    moments(gpr(y ~ a + b, many[500:1, ]), new),
+    1e-6
+  )
 })
 
 test_that("signal is not taken for noise, even when a subset cannot see it", {
@@ -88,7 +159,9 @@ test_that("signal is not taken for noise, even when a subset cannot see it", {
   for (count in c(60, 1500)) {
     wave <- data.frame(x = runif(count))
     wave$y <- sin(count / 2 * wave$x) + rnorm(count, sd = 0.05)
-    for (method in c("exact", "vecchia")) expect_lt(abs(sigma(gpr(y ~ x, wave, kernel = k_rbf(), method = method)) - 0.05), 0.02)
+    for (method in c("exact", "vecchia")) {
+      expect_lt(abs(sigma(gpr(y ~ x, wave, kernel = k_rbf(), method = method)) - 0.05), 0.02)
+    }
   }
 })
 
@@ -98,18 +171,42 @@ test_that("a period is found with no start, and reported on its bound", {
   wave$y <- exp(sin(2 * pi * wave$t / 7.3)) + wave$t / 50 + rnorm(120, sd = 0.1)
   table <- hyperparameters(gpr(y ~ k_rbf(t) + k_periodic(t), wave))
   expect_close(table$estimate[table$parameter == "period"], 7.3, 0.005)
-  expect_report(gpr(y ~ t + k_periodic(t, period = estimated(7.2, 7, 7.25)), wave), "period.*upper bound")
+  expect_report(
+    gpr(y ~ t + k_periodic(t, period = estimated(7.2, 7, 7.25)), wave),
+    "period.*upper bound"
+  )
 })
 
 test_that("little or no noise is handled and reported", {
   curve <- data.frame(x = seq(2, 3, length.out = 25), y = log(seq(2, 3, length.out = 25)))
   for (method in limits(curve)) {
     expect_report(learnt <- gpr(y ~ x, curve, kernel = k_rbf(), method = method), "lower bound")
-    expect_report(given <- gpr(y ~ x, curve, kernel = k_rbf(sd = 1, lengthscale = 1), noise_sd = 0, method = method), "jitter")
-    expect_close(c(predict(learnt, list(x = 2.51)), predict(given, list(x = 2.51))), rep(log(2.51), 2), 1e-4)
-    expect_refusal(gpr(y ~ x, list(x = c(1, 2, 2), y = 1:3), noise_sd = 0, method = method), "noise_sd.*rows 2, 3")
+    expect_report(
+      given <- gpr(
+        y ~ x,
+        curve,
+        kernel = k_rbf(sd = 1, lengthscale = 1),
+        noise_sd = 0,
+        method = method
+      ),
+      "jitter"
+    )
+    expect_close(
+      c(predict(learnt, list(x = 2.51)), predict(given, list(x = 2.51))),
+      rep(log(2.51), 2),
+      1e-4
+    )
+    expect_refusal(
+      gpr(y ~ x, list(x = c(1, 2, 2), y = 1:3), noise_sd = 0, method = method),
+      "noise_sd.*rows 2, 3"
+    )
   }
-  rough <- expect_silent(gpr(y ~ x, curve, kernel = k_matern(nu = 1 / 2, sd = 1, lengthscale = 1), noise_sd = 0))
+  rough <- expect_silent(gpr(
+    y ~ x,
+    curve,
+    kernel = k_matern(nu = 1 / 2, sd = 1, lengthscale = 1),
+    noise_sd = 0
+  ))
   expect_close(fitted(rough), curve$y, 1e-12)
   # One point, seen with little noise, leaves s^2 / (1 + s^2).
   tiny <- gpr(y ~ 0 + k_rbf(x, sd = 1, lengthscale = 1), list(x = 0, y = 1), noise_sd = 1e-5)
@@ -120,8 +217,14 @@ test_that("the formula is written out in full, and update() keeps its meaning", 
   fit <- gpr(y ~ ., data[c("a", "b", "y")], kernel = k_rbf(sd = 1))
   expect_equal(deparse1(formula(fit)), "y ~ k_rbf(a, b, sd = 1)")
   grown <- update(fit, . ~ . + w + k_periodic(a, period = 2) * k_rbf(b), data = data)
-  expect_equal(deparse1(formula(grown)), "y ~ w + k_rbf(a, b, sd = 1) + k_periodic(a, period = 2) * k_rbf(b)")
-  expect_equal(deparse1(formula(update(grown, . ~ . - k_rbf(a, b, sd = 1) - w))), "y ~ k_periodic(a, period = 2) * k_rbf(b)")
+  expect_equal(
+    deparse1(formula(grown)),
+    "y ~ w + k_rbf(a, b, sd = 1) + k_periodic(a, period = 2) * k_rbf(b)"
+  )
+  expect_equal(
+    deparse1(formula(update(grown, . ~ . - k_rbf(a, b, sd = 1) - w))),
+    "y ~ k_periodic(a, period = 2) * k_rbf(b)"
+  )
   expect_equal(deparse1(formula(update(fit, kernel = k_matern()))), "y ~ k_matern(a, b)")
   expect_refusal(update(fit, . ~ . - a), "`a`")
   expect_refusal(gpr(y ~ k_rbf(a), data, kernel = k_rbf()), "kernel")
@@ -143,15 +246,28 @@ test_that("noise that changes with an input is learnt by every model", {
   }
   fit <- gpr(y ~ k_rbf(x, sd = 1, lengthscale = 1), fan, noise_sd = ~x)
   kernel <- function(x, z) dense_rbf(x, z, 1, 1)
-  want <- dense_posterior(kernel(fan$x, fan$x) + diag(moments(fit, fan)$aleatoric), fan$y, kernel(at$x, fan$x), kernel(at$x, at$x))
-  expect_close(c(predict(fit, at, type = "joint"), logLik(fit)), want[c("mean", "cov", "evidence")], 1e-6)
+  want <- dense_posterior(
+    kernel(fan$x, fan$x) + diag(moments(fit, fan)$aleatoric),
+    fan$y,
+    kernel(at$x, fan$x),
+    kernel(at$x, at$x)
+  )
+  expect_close(
+    c(predict(fit, at, type = "joint"), logLik(fit)),
+    want[c("mean", "cov", "evidence")],
+    1e-6
+  )
 })
 
 test_that("the automatic method suits the data", {
   set.seed(1)
   x <- sort(runif(4500))
   smooth <- gpr(x, sin(6 * x) + rnorm(4500, sd = 0.5))
-  rough <- gpr(x, cumsum(rnorm(4500, sd = sqrt(diff(c(0, x))))) + rnorm(4500, sd = 0.005), kernel = k_matern(nu = 1 / 2))
+  rough <- gpr(
+    x,
+    cumsum(rnorm(4500, sd = sqrt(diff(c(0, x))))) + rnorm(4500, sd = 0.005),
+    kernel = k_matern(nu = 1 / 2)
+  )
   expect_output(print(smooth), "inducing point.*lower bound")
   expect_output(print(rough), "Vecchia.*approximation")
   expect_lt(sd(fitted(smooth) - sin(6 * x)), 0.04)
@@ -166,7 +282,10 @@ test_that("large draws match the joint posterior without forming it", {
   grid <- data.frame(a = seq(-1, 5, length.out = 2500))
   picked <- c(1, 2, 60, 250, 900, 901, 1000, 2400, 2500)
   for (method in list("exact", vecchia(), inducing(12))) {
-    for (kernel in list(k_rbf(sd = 1, lengthscale = 0.7), k_matern(nu = 1 / 2, sd = 1, lengthscale = 2))) {
+    for (kernel in list(
+      k_rbf(sd = 1, lengthscale = 0.7),
+      k_matern(nu = 1 / 2, sd = 1, lengthscale = 2)
+    )) {
       fit <- gpr(y ~ a, many, kernel = kernel, noise_sd = 0.5, method = method)
       joint <- predict(fit, grid[picked, , drop = FALSE], type = "joint")
       draws <- t(simulate(fit, 1000, seed = 1, newdata = grid, noise = FALSE)[picked, ])
@@ -180,9 +299,17 @@ test_that("what cannot be done is refused, with the way out", {
   large <- data.frame(x = seq_len(2e5), y = sin(seq_len(2e5)))
   withr::local_options(woodbury.memory_limit = 4)
   expect_refusal(gpr(y ~ x, large, method = "exact"), "GB.*vecchia.*woodbury.memory_limit")
-  expect_refusal(predict(gpr(y ~ x, large[1:9, ], noise_sd = 1), large, type = "joint"), "GB.*simulate")
-  expect_refusal(gpr(weight ~ k_rbf(Time, by = Chick), ChickWeight, method = inducing(20)), "vecchia")
+  expect_refusal(
+    predict(gpr(y ~ x, large[1:9, ], noise_sd = 1), large, type = "joint"),
+    "GB.*simulate"
+  )
+  expect_refusal(
+    gpr(weight ~ k_rbf(Time, by = Chick), ChickWeight, method = inducing(20)),
+    "vecchia"
+  )
   expect_refusal(predict(gpr(y ~ a, data), new, neighbours = 5), "vecchia")
-  for (bad in list(-1, NaN, 1:2, "1", y ~ a)) expect_refusal(gpr(y ~ a, data, noise_sd = bad), "noise_sd")
+  for (bad in list(-1, NaN, 1:2, "1", y ~ a)) {
+    expect_refusal(gpr(y ~ a, data, noise_sd = bad), "noise_sd")
+  }
   expect_refusal(vecchia(0), "neighbours")
 })

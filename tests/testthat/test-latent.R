@@ -10,7 +10,10 @@ for (name in names(latent_models)) {
   test_that(paste(name, "is repeatable, in each form and on any number of threads"), {
     expect_identical(.Random.seed, before)
     withr::local_options(woodbury.threads = 1)
-    expect_identical(predict(model(~ . - label, data.frame(whole, label = "x"), ndim = 2)), predict(fit))
+    expect_identical(
+      predict(model(~ . - label, data.frame(whole, label = "x"), ndim = 2)),
+      predict(fit)
+    )
     expect_identical(predict(unserialize(serialize(fit, NULL)), gappy), predict(fit, gappy))
     expect_close(abs(cor(c(fitted(model(1000 * whole + 5, 2))), c(fitted(fit)))), 1, 1e-3)
   })
@@ -57,10 +60,17 @@ test_both_paths("both linear models equal their closed forms, tall and wide", {
       draws <- if (dual) t(centred) else centred
       spectrum <- eigen(crossprod(draws) / nrow(draws), TRUE)
       noise <- mean(spectrum$values[-(1:2)])
-      signal <- spectrum$vectors[, 1:2] %*% ((spectrum$values[1:2] - noise) * t(spectrum$vectors[, 1:2]))
+      signal <- spectrum$vectors[, 1:2] %*%
+        ((spectrum$values[1:2] - noise) * t(spectrum$vectors[, 1:2]))
       fit <- if (dual) dual_ppca(values) else ppca(values)
-      expect_close(list(sigma(fit)^2, tcrossprod(if (dual) predict(fit) else coef(fit))), list(noise, signal))
-      expect_close(logLik(fit), sum(apply(draws, 1, dense_log_density, signal + diag(noise, ncol(draws)))))
+      expect_close(
+        list(sigma(fit)^2, tcrossprod(if (dual) predict(fit) else coef(fit))),
+        list(noise, signal)
+      )
+      expect_close(
+        logLik(fit),
+        sum(apply(draws, 1, dense_log_density, signal + diag(noise, ncol(draws))))
+      )
       expect_true(all(apply(coef(fit), 2, function(loading) loading[which.max(abs(loading))] > 0)))
     }
   }
@@ -68,7 +78,11 @@ test_both_paths("both linear models equal their closed forms, tall and wide", {
 
 test_that("a column in huge units does not hide the others", {
   stretched <- whole * rep(c(1e9, rep(1, 5)), each = 40)
-  expect_close(sigma(ppca(stretched, 3))^2, mean(svd(scale(stretched, scale = FALSE))$d[4:6]^2) / 40, 1e-5)
+  expect_close(
+    sigma(ppca(stretched, 3))^2,
+    mean(svd(scale(stretched, scale = FALSE))$d[4:6]^2) / 40,
+    1e-5
+  )
   expect_close(predict(ppca(stretched, scale. = TRUE)), predict(ppca(scale(whole))))
 })
 
@@ -77,15 +91,31 @@ test_that("dual PPCA places a row where its predictive density is highest", {
   precision <- crossprod(predict(fit)) + diag(sigma(fit)^2, 2)
   expect_close(coef(fit), t(solve(precision, crossprod(predict(fit), scale(whole, scale = FALSE)))))
   row <- replace(whole[1, ] + c(1, 0, -1, 0, 2, 0), 2, NA)
-  cost <- function(x) -sum(dnorm(row, colMeans(whole) + coef(fit) %*% x, sigma(fit) * sqrt(1 + sum(x * solve(precision, x))), log = TRUE), na.rm = TRUE)
-  expect_close(predict(fit, row), optim(c(0, 0), cost, method = "BFGS", control = list(reltol = 1e-14))$par, 1e-5)
+  cost <- function(x) {
+    -sum(
+      dnorm(
+        row,
+        colMeans(whole) + coef(fit) %*% x,
+        sigma(fit) * sqrt(1 + sum(x * solve(precision, x))),
+        log = TRUE
+      ),
+      na.rm = TRUE
+    )
+  }
+  expect_close(
+    predict(fit, row),
+    optim(c(0, 0), cost, method = "BFGS", control = list(reltol = 1e-14))$par,
+    1e-5
+  )
   expect_refusal(dual_ppca(gappy), "ppca")
 })
 
 test_both_paths("PPCA with gaps maximises the likelihood of the observed cells", {
   likelihood <- function(at) {
     covariance <- tcrossprod(matrix(at[7:18], 6)) + diag(at[19]^2, 6)
-    sum(apply(gappy, 1, function(row) dense_log_density((row - at[1:6])[!is.na(row)], covariance[!is.na(row), !is.na(row)])))
+    sum(apply(gappy, 1, function(row) {
+      dense_log_density((row - at[1:6])[!is.na(row)], covariance[!is.na(row), !is.na(row)])
+    }))
   }
   for (center in c(TRUE, FALSE)) {
     fit <- ppca(gappy, 2, center = center)
@@ -95,7 +125,11 @@ test_both_paths("PPCA with gaps maximises the likelihood of the observed cells",
   }
   row <- which(rowSums(is.na(gappy)) == 2)[1]
   seen <- !is.na(gappy[row, ])
-  want <- condition_on(mvnormal(at[1:6], tcrossprod(coef(fit)) + diag(sigma(fit)^2, 6)), seen, gappy[row, seen])
+  want <- condition_on(
+    mvnormal(at[1:6], tcrossprod(coef(fit)) + diag(sigma(fit)^2, 6)),
+    seen,
+    gappy[row, seen]
+  )
   filled <- predict(fit, type = "imputed", se.fit = TRUE)
   expect_close(c(filled$fit[row, !seen], filled$se.fit[row, !seen]^2), c(want$mean, diag(want$cov)))
   expect_report(ppca(rbind(gappy, NA)), "row 41")
@@ -105,27 +139,54 @@ test_both_paths("the GP-LVM's likelihood and gradients are right, with and witho
   set.seed(1)
   positions <- matrix(rnorm(80), 40)
   kernel <- k_rbf(sd = estimated(1.2)) + k_linear() * k_matern(dim1)
-  covariance <- gplvm_problem(list(values = whole, count = 40, center = FALSE, standard = list(centre = 0, scale = 1)), 2, list(
-    kernel = kernel, noise = expand_hyperparameter(NULL, "noise_sd")
-  ))$covariance
+  covariance <- gplvm_problem(
+    list(values = whole, count = 40, center = FALSE, standard = list(centre = 0, scale = 1)),
+    2,
+    list(
+      kernel = kernel,
+      noise = expand_hyperparameter(NULL, "noise_sd")
+    )
+  )$covariance
   for (values in list(whole - 3, gappy - 3)) {
     score <- function(at, points = NULL) {
       covariance$values[covariance$free] <- exp(at[1:2])
-      core(core_gplvm_score, covariance, list(noise_variance = exp(2 * at[3]), positions = matrix(at[4:83], 40), values = values, points = points), FALSE)
+      core(
+        core_gplvm_score,
+        covariance,
+        list(
+          noise_variance = exp(2 * at[3]),
+          positions = matrix(at[4:83], 40),
+          values = values,
+          points = points
+        ),
+        FALSE
+      )
     }
     at <- c(0, 0, -1, positions)
-    dense <- dense_rbf(positions, positions, 1, 1) + tcrossprod(positions) * dense_matern(positions[, 1], positions[, 1], 1, 1) + diag(exp(-2), 40)
-    want <- sum(apply(values, 2, function(column) dense_log_density(column[!is.na(column)], dense[!is.na(column), !is.na(column)])))
+    dense <- dense_rbf(positions, positions, 1, 1) +
+      tcrossprod(positions) * dense_matern(positions[, 1], positions[, 1], 1, 1) +
+      diag(exp(-2), 40)
+    want <- sum(apply(values, 2, function(column) {
+      dense_log_density(column[!is.na(column)], dense[!is.na(column), !is.na(column)])
+    }))
     expect_close(c(score(at)$value, score(at, positions)$value), c(want, want), 1e-6)
     points <- positions[1:6, ] + 0.1
-    expect_close(score(at)[c("gradient", "by_positions")], finite_differences(function(at) score(at)$value, at), 1e-6)
+    expect_close(
+      score(at)[c("gradient", "by_positions")],
+      finite_differences(function(at) score(at)$value, at),
+      1e-6
+    )
     sparse <- finite_differences(function(at) score(at, matrix(at[84:95], 6))$value, c(at, points))
     expect_close(score(at, points)[c("gradient", "by_positions", "by_points")], sparse, 1e-6)
   }
 })
 
 test_that("with a linear kernel and no prior, the GP-LVM reaches dual PPCA", {
-  expect_close(logLik(gplvm(whole, kernel = k_linear(), positions = "ml")), logLik(dual_ppca(whole)), 1e-6)
+  expect_close(
+    logLik(gplvm(whole, kernel = k_linear(), positions = "ml")),
+    logLik(dual_ppca(whole)),
+    1e-6
+  )
 })
 
 test_that("the GP-LVM's positions are those that its kernel measures", {
@@ -136,11 +197,21 @@ test_that("the GP-LVM's positions are those that its kernel measures", {
   expect_close(logLik(fit), sum(apply(centred, 2, dense_log_density, covariance)), 1e-6)
   at <- function(x) {
     cross <- kernel(rbind(x), predict(fit))
-    list(mean = colMeans(whole) + c(cross %*% solve(covariance, centred)), variance = c(kernel(0, 0) - cross %*% solve(covariance, t(cross))))
+    list(
+      mean = colMeans(whole) + c(cross %*% solve(covariance, centred)),
+      variance = c(kernel(0, 0) - cross %*% solve(covariance, t(cross)))
+    )
   }
-  expect_close(predict(fit, latent = c(0.3, 1), se.fit = TRUE), c(at(c(0.3, 1))$mean, rep(sqrt(at(c(0.3, 1))$variance), 6)), 1e-6)
+  expect_close(
+    predict(fit, latent = c(0.3, 1), se.fit = TRUE),
+    c(at(c(0.3, 1))$mean, rep(sqrt(at(c(0.3, 1))$variance), 6)),
+    1e-6
+  )
   row <- replace(whole[1, ] + 0.2, 3, NA)
-  density <- function(x) with(at(x), sum(dnorm(row, mean, sqrt(variance + sigma(fit)^2), log = TRUE), na.rm = TRUE)) - sum(x^2) / 2
+  density <- function(x) {
+    with(at(x), sum(dnorm(row, mean, sqrt(variance + sigma(fit)^2), log = TRUE), na.rm = TRUE)) -
+      sum(x^2) / 2
+  }
   expect_lt(max(abs(finite_differences(density, c(predict(fit, row))))), 0.05)
 })
 

@@ -19,7 +19,10 @@ test_both_paths("factors, solves and QR equal R's at sizes around every tile edg
     expect_close(core(core_cholesky, covariance, NULL), lower, 1e-11)
     expect_close(triangle_of(rows), lower, 1e-11)
     expect_close(core(core_solve_rows, rows, lower), t(forwardsolve(lower, t(rows))), 1e-11)
-    precisions <- core(core_leave_one_out_precisions, list(lower = lower, spread = matrix(0, size, 0)))
+    precisions <- core(
+      core_leave_one_out_precisions,
+      list(lower = lower, spread = matrix(0, size, 0))
+    )
     expect_close(precisions, diag(solve(covariance)), 1e-11)
   }
 })
@@ -33,7 +36,12 @@ test_that("a matrix that is singular, indefinite or not finite has no factor", {
 test_that("the core checks sizes and types, also on a worker thread", {
   expect_refusal(multiply(diag(2), diag(3)), "sizes")
   expect_refusal(multiply(1:2, 1:2), "doubles")
-  fit <- gpr(y ~ k_rbf(a, sd = 1, lengthscale = 1), example_data(), noise_sd = 1, method = vecchia(5))
+  fit <- gpr(
+    y ~ k_rbf(a, sd = 1, lengthscale = 1),
+    example_data(),
+    noise_sd = 1,
+    method = vecchia(5)
+  )
   fit$model$posterior$data$noise_variances[] <- -5
   expect_refusal(predict(fit, example_data(500)), "positive definite")
   expect_close(multiply(diag(300), diag(300)), diag(300))
@@ -56,17 +64,26 @@ test_that("neighbours are the nearest earlier rows of a maximin order", {
   set.seed(1)
   for (dimensions in c(1, 2, 6)) {
     x <- matrix(runif(400 * dimensions), 400)
-    covariance <- gpr(x, x[, 1], kernel = k_rbf(sd = 1, lengthscale = 1), noise_sd = 1)$model$covariance
+    covariance <- gpr(
+      x,
+      x[, 1],
+      kernel = k_rbf(sd = 1, lengthscale = 1),
+      noise_sd = 1
+    )$model$covariance
     sets <- core(core_condition_in_order, covariance, x, 5L, 400L, integer())
     order <- sets$order + 1
     distances <- as.matrix(dist(x))
     expect_setequal(order, 1:400)
     gaps <- vapply(2:400, function(k) min(distances[order[k], order[seq_len(k - 1)]]), 0)
     expect_lt(max(diff(gaps)), 1e-6)
-    nearest <- vapply(order[6:400], function(row) {
-      earlier <- order[seq_len(match(row, order) - 1)]
-      earlier[order(distances[row, earlier])[1:5]]
-    }, numeric(5))
+    nearest <- vapply(
+      order[6:400],
+      function(row) {
+        earlier <- order[seq_len(match(row, order) - 1)]
+        earlier[order(distances[row, earlier])[1:5]]
+      },
+      numeric(5)
+    )
     expect_close(sets$neighbours[, match(order[6:400], sets$targets + 1)] + 1, nearest)
   }
 })
@@ -80,7 +97,12 @@ test_that("the configuration follows the options", {
 })
 
 test_that("the progress bar is drawn only when shown, and cleared", {
-  fit <- function(shown) capture.output(invisible(with_progress(gpr(dist ~ speed, cars), shown, delay = 0)), type = "message")
+  fit <- function(shown) {
+    capture.output(
+      invisible(with_progress(gpr(dist ~ speed, cars), shown, delay = 0)),
+      type = "message"
+    )
+  }
   expect_match(paste(fit(TRUE), collapse = ""), "Fitting \\[=+ +\\].*\r +\r?$")
   expect_length(fit(FALSE), 0)
 })

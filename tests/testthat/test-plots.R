@@ -16,7 +16,10 @@ for (name in names(regressions)) {
     single <- regressions[[name]](y ~ a, data)
     bands <- drawn(plot(single, main = "Title"))
     expect_close(bands[c("mean", "lwr", "upr")], predict(single, bands, interval = "credible"))
-    expect_close(bands[c("mean", "prediction_lwr", "prediction_upr")], predict(single, bands, interval = "prediction"))
+    expect_close(
+      bands[c("mean", "prediction_lwr", "prediction_upr")],
+      predict(single, bands, interval = "prediction")
+    )
     fit <- regressions[[name]](y ~ a + b + g, data)
     expect_named(drawn(plot(fit, "inputs")), c("a", "b", "g"))
     expect_named(drawn(plot(fit, "terms")), colnames(predict(fit, type = "terms")))
@@ -31,7 +34,10 @@ test_that("maps are blank far from the data, and dates stay dates", {
   map <- drawn(plot(gpr(y ~ a + b, transform(data, b = a + b / 5))))
   expect_true(is.na(map$mean[80]))
   expect_false(is.na(map$mean[40 * 80 + 40]))
-  expect_s3_class(drawn(plot(gpr(y ~ a, transform(data, a = as.Date("2020-01-01") + 100 * a))))$a, "Date")
+  expect_s3_class(
+    drawn(plot(gpr(y ~ a, transform(data, a = as.Date("2020-01-01") + 100 * a))))$a,
+    "Date"
+  )
 })
 
 test_that("latent models, kernels and scores draw their data", {
@@ -40,11 +46,18 @@ test_that("latent models, kernels and scores draw their data", {
     fit <- model(values)
     map <- drawn(plot(fit, colour = values[, 1], newdata = values[1:3, ]))
     expect_close(map[1:2], rbind(predict(fit), predict(fit, values[1:3, ])))
-    expect_named(drawn(plot(fit, dims = 2, colour = rep(c("x", "y"), 20))), c("dim2", "row", "new", "colour"))
+    expect_named(
+      drawn(plot(fit, dims = 2, colour = rep(c("x", "y"), 20))),
+      c("dim2", "row", "new", "colour")
+    )
     expect_refusal(plot(fit, colour = 1:3), "colour")
   }
   expect_close(drawn(biplot(ppca(values)))[-1], coef(ppca(values)))
-  expect_close(drawn(screeplot(dual_ppca(values)))$share, summary(prcomp(values))$importance[2, 1:2], 1e-4)
+  expect_close(
+    drawn(screeplot(dual_ppca(values)))$share,
+    summary(prcomp(values))$importance[2, 1:2],
+    1e-4
+  )
   expect_s3_class(drawn(plot(choose_ndim(values, 1:2))), "data.frame")
   line <- drawn(plot(k_rbf(a, lengthscale = 2)))
   expect_close(line$covariance, exp(-line$x^2 / 8))

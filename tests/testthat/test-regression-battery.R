@@ -45,7 +45,9 @@ for (name in names(regressions)) {
   })
 
   test_that(paste(name, "does not depend on units"), {
-    for (change in list(function(a) a * 1e7, function(a) a * 1e-7 + 1e-4, function(a) as.Date("2024-01-01") + 30 * a)) {
+    for (change in list(function(a) a * 1e7, function(a) a * 1e-7 + 1e-4, function(a) {
+      as.Date("2024-01-01") + 30 * a
+    })) {
       moved <- function(data) transform(data, a = change(a), y = y * 1e6 - 1e9)
       at <- moments(model(y ~ a + b + g, moved(data)), moved(new))
       expect_close(list((at$mean + 1e9) / 1e6, at$variance / 1e12), plain[1:2], 1e-4)
@@ -56,7 +58,9 @@ for (name in names(regressions)) {
     set.seed(1)
     before <- .Random.seed
     many <- example_data(700)
-    by_threads <- lapply(1:2, function(threads) withr::with_options(list(woodbury.threads = threads), moments(model(y ~ a + b, many), many)))
+    by_threads <- lapply(1:2, function(threads) {
+      withr::with_options(list(woodbury.threads = threads), moments(model(y ~ a + b, many), many))
+    })
     expect_identical(by_threads[[1]], by_threads[[2]])
     expect_identical(.Random.seed, before)
     expect_identical(moments(unserialize(serialize(fit, NULL)), new), plain)
@@ -70,7 +74,11 @@ for (name in names(regressions)) {
     zeroed <- model(y ~ a + b, data, weights = w * some)
     expect_close(moments(zeroed, new), want)
     expect_equal(c(nobs(zeroed), length(fitted(zeroed))), c(sum(some), 60))
-    expect_close(moments(model(y ~ a + b, data[some, ], weights = 1e4 * w), new, weights = 1e4), want, 1e-4)
+    expect_close(
+      moments(model(y ~ a + b, data[some, ], weights = 1e4 * w), new, weights = 1e4),
+      want,
+      1e-4
+    )
     gappy <- transform(data, a = replace(a, !some, NA))
     expect_report(model(y ~ a + b, gappy), "Left out.*`a`")
     padded <- model(y ~ a + b, gappy, weights = w, na.action = na.exclude)
@@ -94,9 +102,18 @@ for (name in names(regressions)) {
   })
 
   test_that(paste(name, "keeps bases made from the data"), {
-    for (formula in c(y ~ scale(poly(a, 2)) + b, y ~ splines::ns(a, 2), y ~ I((a - mean(a)) / sd(a)), y ~ poly(a, b, degree = 1))) {
+    for (formula in c(
+      y ~ scale(poly(a, 2)) + b,
+      y ~ splines::ns(a, 2),
+      y ~ I((a - mean(a)) / sd(a)),
+      y ~ poly(a, b, degree = 1)
+    )) {
       based <- suppressWarnings(model(formula, data))
-      expect_close(c(predict(based, data[2:4, ]), predict(based, data[5, ])), fitted(based)[2:5], 1e-7)
+      expect_close(
+        c(predict(based, data[2:4, ]), predict(based, data[5, ])),
+        fitted(based)[2:5],
+        1e-7
+      )
     }
     expect_refusal(predict(model(y ~ rank(a), data), new), "rank\\(a\\)")
   })
@@ -114,7 +131,10 @@ for (name in names(regressions)) {
   test_that(paste(name, "prints, summarises and updates"), {
     expect_output(print(fit), "Noise SD")
     expect_output(print(summary(fit)), "Leave-one-out")
-    expect_named(hyperparameters(fit), c("term", "parameter", "input", "estimate", "lwr", "upr", "fixed"))
+    expect_named(
+      hyperparameters(fit),
+      c("term", "parameter", "input", "estimate", "lwr", "upr", "fixed")
+    )
     expect_close(logLik(update(fit)), logLik(fit))
     expect_equal(nobs(update(fit, data = data[1:40, ])), 40)
     expect_named(model.frame(fit), c("y", "a", "b", "g"))

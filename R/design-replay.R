@@ -1,0 +1,133 @@
+# Replaying a design on new data.
+
+# The matrix that a gathered variable takes from new data.
+gather_columns <- function(variable, data, name) {
+  names <- usable_names(variable$names)
+  if (is.list(data)) {
+    if (!is.null(data[[gathered_label]])) {
+      return(data[[gathered_label]])
+    }
+    if (!is.null(names)) {
+      check_columns_present(names, names(data), name)
+    }
+    return(numeric_matrix(.subset(data, names %||% TRUE)))
+  }
+  check_rule(is.atomic(data) && !is.factor(data), data, name, "a matrix or a data frame")
+  if (is.null(dim(data)) && variable$width > 1) {
+    data <- matrix(data, 1, dimnames = list(NULL, names(data)))
+  }
+  match_columns(data, names, variable$width, name)
+}
+
+# Binds a list of numeric columns.
+numeric_matrix <- function(columns) {
+  columns <- Map(clean_column, columns, names(columns))
+  usable <- vapply(
+    columns,
+    function(column) column_type(column) %in% numeric_types || is_all_missing(column),
+    NA
+  )
+  if (!all(usable)) {
+    abort("Every column must be numeric, but ", ticked(names(columns)[!usable]), " is not.")
+  }
+  do.call(cbind, lapply(columns, as_numbers))
+}
+
+# New data as a list of columns.
+as_new_data <- function(design, data, name) {
+  gathered <- design$variables[[gathered_label]]
+  if (!is.null(gathered)) {
+    values <- gather_columns(gathered, data, name)
+    if (!is.list(data)) {
+      names <- usable_names(rownames(values))
+      data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(values)))
+    }
+    return(structure(
+      c(.subset(data, names(data) != gathered_label), list(.columns = values)),
+      class = if (is.data.frame(data)) "data.frame",
+      row.names = .row_names_info(data, 0L)
+    ))
+  }
+  if (is.list(data) || is.null(design$matrix_columns)) {
+    return(check_data(data, name))
+  }
+  as_input_frame(gather_columns(design$matrix_columns, data, name), design$matrix_columns$labels)
+}
+
+# The rows for new data. Variables that are not `needed` get stand-ins. Unless `strict` is FALSE,
+# an unseen level is an error.
+replay_design <- function(
+  design,
+  data,
+  needed = input_labels(design),
+  name = "newdata",
+  strict = TRUE
+) {
+  plain <- replay_plain(design, data, needed)
+  if (!is.null(plain)) {
+    return(plain)
+  }
+  data <- as_new_data(design, data, name)
+  sources <- sources_of(design, needed)
+  check_columns_present(sources, names(data), name)
+  columns <- Map(conform_source, .subset(data, sources), design$prototypes[sources], sources)
+  count <- if (is.data.frame(data)) {
+    .row_names_info(data, 2L)
+  } else if (length(data) > 0) {
+    NROW(c(columns, data)[[1]])
+  } else {
+    0L
+  }
+  values <- Map(
+    function(variable, label) {
+      if (!label %in% needed) {
+        return(placeholder(variable, count))
+      }
+      if (identical(label, design$response) && is.logical(columns[[label]])) {
+        return(as.double(columns[[label]]))
+      }
+      value <- replay_variable(variable, label, columns, design$env, count)
+      if (strict && is.factor(value) && label %in% design$closed) {
+        check_levels_seen(value, variable, label)
+      }
+      value
+    },
+    design$variables,
+    names(design$variables)
+  )
+  new_rows(values, columns, count, data)
+}
+
+# Optimisation loops predict single rows thousands of times, mostly from plain doubles, which need
+# no conversion. NULL for any other data.
+replay_plain <- function(design, data, needed) {
+  if (!is.data.frame(data) || !all(needed %in% design$plain) || anyDuplicated(names(data))) {
+    return(NULL)
+  }
+  count <- .row_names_info(data, 2L)
+  values <- .subset(data, needed)
+  for (value in values) {
+    if (!is.double(value) || !is.null(attributes(value)) || length(value) != count) {
+      return(NULL)
+    }
+  }
+  for (label in names(design$variables)[!names(design$variables) %in% needed]) {
+    values[[label]] <- placeholder(design$variables[[label]], count)
+  }
+  new_rows(values, list(), count, data)
+}
+
+check_levels_seen <- function(value, variable, label) {
+  unseen <- setdiff(levels(value), variable$levels)
+  if (length(unseen) > 0) {
+    abort(
+      "`",
+      label,
+      "` must have only the levels seen in training (",
+      listing(variable$levels),
+      "), not ",
+      quoted(unseen),
+      "."
+    )
+  }
+}

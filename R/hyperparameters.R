@@ -1,0 +1,43 @@
+#' The hyperparameters of a fit
+#'
+#' The 95% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)}, with
+#' the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits of 0
+#' and `Inf` mean that the data do not pin the value down, as for the length scale of an input that
+#' does not matter. They are `NA` for a value that is held, and for latent variable models.
+#'
+#' @param fit A fit.
+#' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"` or
+#'   `"noise_sd"`), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's units.
+#' @inherit gpr references
+#' @examples
+#' hyperparameters(gpr(Volume ~ Girth + Height, trees))
+#' @export
+hyperparameters <- function(fit) hyperparameter_limits(check_fit(fit, "fit"), 0.95)
+
+hyperparameter_limits <- function(fit, level) {
+  noise <- list(
+    term = "noise",
+    parameter = "noise_sd",
+    input = NA_character_,
+    estimate = fit$noise$sd,
+    error = fit$noise$error %||% NA,
+    fixed = !noise_is_estimated(fit$noise)
+  )
+  own <- hyperparameter_table(fit)
+  table <- if (is.null(own)) {
+    noise
+  } else {
+    Map(
+      function(first, last) c(rep_len(first, length(own$estimate)), last),
+      own[names(noise)],
+      noise
+    )
+  }
+  factor <- exp(stats::qnorm((1 + level) / 2) * table$error)
+  factor[table$fixed] <- NA
+  factor[factor > 1e6] <- Inf
+  list2DF(c(
+    table[c("term", "parameter", "input", "estimate")],
+    list(lwr = table$estimate / factor, upr = table$estimate * factor, fixed = table$fixed)
+  ))
+}

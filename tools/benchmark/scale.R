@@ -1,0 +1,75 @@
+# Time and peak memory on the largest jobs, each in a process of its own. Linux only.
+# Usage: Rscript tools/benchmark/scale.R [PATTERN]
+library(woodbury)
+
+peak_mb <- function() {
+  as.numeric(gsub("\\D", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1024
+}
+
+# A job makes its data, and returns the function to time.
+surface <- function(count, method) {
+  function() {
+    data <- data.frame(a = runif(count), b = runif(count))
+    data$y <- sin(20 * data$a) * cos(15 * data$b) + rnorm(count, sd = 0.2)
+    function() gpr(y ~ a + b, data, method = method)
+  }
+}
+
+streamed <- function(workers) {
+  function() {
+    read <- function(piece) {
+      set.seed(piece)
+      data <- data.frame(lapply(stats::setNames(nm = paste0("x", 1:20)), function(name) runif(2e5)))
+      cbind(data, y = data$x1 - data$x2 + rnorm(2e5))
+    }
+    if (workers > 1) {
+      future::plan(future::multisession, workers = workers)
+    }
+    function() {
+      fit <- blr(y ~ ., data_chunks(1:500, read))
+      stopifnot(nobs(fit) == 1e8, max(abs(coef(fit) - c(0, 1, -1, numeric(18)))) < 0.005)
+    }
+  }
+}
+
+jobs <- list(
+  `gpr, exact, 5000 by 8 (one matrix is 191 MB)` = function() {
+    x <- matrix(runif(4e4), 5000)
+    y <- sin(rowSums(x)) + rnorm(5000, sd = 0.1)
+    function() gpr(x, y, method = "exact")
+  },
+  `gpr, Vecchia, 1e5 rows` = surface(1e5, vecchia()),
+  `gpr, Vecchia, 1e6 rows` = surface(1e6, vecchia()),
+  `gpr, 500 inducing points, 1e5 rows` = surface(1e5, inducing()),
+  `gpr, 500 inducing points, 1e6 rows` = surface(1e6, inducing()),
+  `gplvm, 20,000 by 50` = function() {
+    values <- sin(matrix(rnorm(4e4), 2e4) %*% matrix(runif(100, -1, 1), 2)) + rnorm(1e6, sd = 0.1)
+    function() stopifnot(abs(sigma(gplvm(values)) - 0.1) < 0.01)
+  },
+  `blr, 200 by 100,000, with confint()` = function() {
+    x <- rnorm(2e7)
+    dim(x) <- c(200, 1e5)
+    function() confint(blr(x, rnorm(200)))
+  },
+  `blr, 1e8 by 20 in pieces, one worker` = streamed(1),
+  `blr, 1e8 by 20 in pieces, two workers` = streamed(2)
+)
+
+arguments <- commandArgs(TRUE)
+if (identical(arguments[1], "--job")) {
+  set.seed(1)
+  run <- jobs[[arguments[2]]]()
+  seconds <- system.time(run())[["elapsed"]]
+  on_workers <- if (isNamespaceLoaded("future")) {
+    unlist(future::value(lapply(1:2, function(k) future::future(peak_mb()))))
+  }
+  cat("|", arguments[2], "|", signif(seconds, 3), "|", round(max(peak_mb(), on_workers)), "|\n")
+} else {
+  cat("| Job | Seconds | Peak MB of any process |\n|---|---|---|\n")
+  for (name in grep(c(arguments, "")[1], names(jobs), value = TRUE)) {
+    system2(
+      file.path(R.home("bin"), "Rscript"),
+      shQuote(c("tools/benchmark/scale.R", "--job", name))
+    )
+  }
+}

@@ -1,0 +1,118 @@
+# Coverage of 50% and 95% intervals, on data drawn from each model with default settings.
+# Usage: Rscript tools/calibration.R [PATTERN]
+library(woodbury)
+
+draw_linear <- function(count, width, relevant = width) {
+  x <- matrix(rnorm(count * width), count)
+  list(
+    x = x,
+    f = c(x %*% c(rnorm(relevant, sd = 2 / sqrt(relevant)), numeric(width - relevant))),
+    sd = 1
+  )
+}
+
+draw_process <- function(count, width, changing = FALSE) {
+  x <- matrix(runif(count * width), count)
+  kernel <- k_matern(sd = 1, lengthscale = 0.3 * sqrt(width) * seq_len(width))
+  list(
+    x = x,
+    f = simulate(gp_prior(kernel, x))[[1]],
+    sd = if (changing) 0.3 * exp(2 * x[, 1] - 1) else 0.3
+  )
+}
+
+draw_latent <- function(count, curved) {
+  positions <- matrix(rnorm(2 * count), count)
+  kernel <- if (curved) k_rbf(sd = 1, lengthscale = 2) else k_linear(sd = 1)
+  as.matrix(simulate(gp_prior(kernel, positions), 12))
+}
+
+tested <- 200
+
+# A study maps a number of rows to the share of new values inside each interval.
+regression <- function(draw, fit) {
+  function(count) {
+    truth <- draw(count + tested)
+    y <- truth$f + rnorm(count + tested, sd = truth$sd)
+    train <- seq_len(count)
+    model <- fit(truth$x[train, , drop = FALSE], y[train])
+    covered <- function(values, interval, level) {
+      band <- predict(model, truth$x[-train, , drop = FALSE], interval = interval, level = level)
+      mean(values[-train] > band[, "lwr"] & values[-train] < band[, "upr"])
+    }
+    c(
+      covered(y, "prediction", 0.5),
+      covered(y, "prediction", 0.95),
+      covered(truth$f, "credible", 0.95)
+    )
+  }
+}
+
+# Two hidden cells in each new row.
+imputation <- function(curved, fit) {
+  function(count) {
+    values <- draw_latent(count + tested, curved)
+    values <- values + rnorm(length(values), sd = 0.3)
+    new <- values[-seq_len(count), ]
+    hidden <- (row(new) + col(new)) %% 6 == 0
+    filled <- predict(
+      fit(values[seq_len(count), ]),
+      replace(new, hidden, NA),
+      type = "imputed",
+      se.fit = TRUE
+    )
+    z <- abs((new - filled$fit) / filled$se.fit)[hidden]
+    c(mean(z < qnorm(0.75)), mean(z < qnorm(0.975)), NA)
+  }
+}
+
+linear <- function(...) function(count) draw_linear(count, ...)
+process <- function(...) function(count) draw_process(count, ...)
+with_settings <- function(fitter, ...) function(x, y) fitter(x, y, ...)
+
+studies <- list(
+  `blr, flat prior, 5 columns` = regression(linear(5), with_settings(blr, prior = prior_flat())),
+  `blr, normal prior, 10 columns` = regression(linear(10), blr),
+  `blr, normal prior, 1000 columns` = regression(linear(1000), blr),
+  `blr, ARD, 4 of 20 columns` = regression(linear(20, 4), with_settings(blr, prior = prior_ard())),
+  `blr, ARD, 4 of 1000 columns` = regression(
+    linear(1000, 4),
+    with_settings(blr, prior = prior_ard())
+  ),
+  `gpr, exact, 1 input` = regression(process(1), gpr),
+  `gpr, exact, 5 inputs` = regression(process(5), gpr),
+  `gpr, Vecchia, 2 inputs` = regression(process(2), with_settings(gpr, method = vecchia())),
+  `gpr, 100 inducing points, 2 inputs` = regression(
+    process(2),
+    with_settings(gpr, method = inducing(100))
+  ),
+  `gpr, changing noise` = regression(process(1, TRUE), with_settings(gpr, noise_sd = ~x1)),
+  ppca = imputation(FALSE, ppca),
+  `ppca, 20% missing` = imputation(FALSE, function(x) ppca(replace(x, runif(length(x)) < 0.2, NA))),
+  dual_ppca = imputation(FALSE, dual_ppca),
+  `gplvm, exact` = imputation(TRUE, gplvm),
+  `gplvm, 30 inducing points` = imputation(TRUE, function(x) {
+    gplvm(x, method = inducing(30, learn = TRUE))
+  })
+)
+
+repeats <- c(`20` = 60, `100` = 60, `600` = 12)
+cat(
+  "| Model | ",
+  paste(names(repeats), "rows", collapse = " | "),
+  " |\n|---|---|---|---|\n",
+  sep = ""
+)
+for (name in grep(c(commandArgs(TRUE), "")[1], names(studies), value = TRUE)) {
+  cells <- vapply(
+    names(repeats),
+    function(count) {
+      set.seed(1)
+      times <- repeats[[count]] / if (startsWith(name, "gplvm")) 3 else 1
+      coverage <- rowMeans(replicate(times, suppressWarnings(studies[[name]](as.integer(count)))))
+      paste(sprintf("%.1f", 100 * na.omit(coverage)), collapse = " / ")
+    },
+    ""
+  )
+  cat("| ", name, " | ", paste(cells, collapse = " | "), " |\n", sep = "")
+}
