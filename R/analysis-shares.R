@@ -1,9 +1,10 @@
 #' How much each input matters
 #'
 #' Sobol indices of the posterior mean \eqn{f}, with the inputs drawn independently from their
-#' training values. The first-order share \eqn{\mathrm{Var}(E[f \mid x_j]) / \mathrm{Var}(f)}{Var(E[f
-#' | x_j]) / Var(f)} is what an input explains alone, and the total share adds its interactions.
-#' Length scales are a poor guide to this, since a strong but nearly linear input has a long one.
+#' training values. The first-order share \eqn{\mathrm{Var}(E[f \mid x_j]) /
+#' \mathrm{Var}(f)}{Var(E[f | x_j]) / Var(f)} is what an input explains alone, and the total share
+#' adds its interactions. Length scales are a poor guide to this, since a strong but nearly linear
+#' input has a long one.
 #'
 #' Strongly correlated inputs are combined here in ways that the data never showed. The shares come
 #' from a fixed quasi-random sample, and are good to about 0.01.

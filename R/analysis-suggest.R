@@ -3,8 +3,8 @@
 #' Picks a batch one point at a time. Each pick is then treated as known, at its predicted value and
 #' without noise, which removes the variance near it and so keeps the batch from crowding together.
 #'
-#' `"variance"` picks the largest epistemic variance \eqn{\sigma^2}{sigma^2}. `"min"` and `"max"` pick
-#' the largest expected improvement \eqn{\sigma (z \Phi(z) + \phi(z))}{sigma (z pnorm(z) +
+#' `"variance"` picks the largest epistemic variance \eqn{\sigma^2}{sigma^2}. `"min"` and `"max"`
+#' pick the largest expected improvement \eqn{\sigma (z \Phi(z) + \phi(z))}{sigma (z pnorm(z) +
 #' dnorm(z))}, where \eqn{z \sigma}{z sigma} is how far the mean beats the best fitted value so far.
 #'
 #' @param fit A fit from [blr()] or [gpr()].

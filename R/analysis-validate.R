@@ -21,8 +21,8 @@
 #' @param refit Logical: learn the hyperparameters again in each fold?
 #' @param object,x The result of `cross_validate()`.
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
-#'   `log_density`, `fit`, `row` and `fold`. A row that alone determines a flat-prior coefficient has
-#'   no leave-one-out prediction, and gets `NA` with a warning.
+#'   `log_density`, `fit`, `row` and `fold`. A row that alone determines a flat-prior coefficient
+#'   has no leave-one-out prediction, and gets `NA` with a warning.
 #' @references Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 #'   and estimation. *Journal of the American Statistical Association*, 102, 359--378.
 #' @examples

@@ -99,7 +99,8 @@ dual_posterior <- function(basis, ratio, data, products = NULL, known = NULL) {
   lower <- core(core_cholesky, covariance, known)
   if (is.null(lower)) {
     abort(
-      "The noise is too small beside the prior for the dual form. Use `solver = \"primal\"`, or a larger `noise_sd`."
+      "The noise is too small beside the prior for the dual form. Use `solver = ",
+      "\"primal\"`, or a larger `noise_sd`."
     )
   }
   flat <- as.integer(basis$intercept)

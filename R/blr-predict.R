@@ -25,7 +25,8 @@ linear_posterior <- function(fit, rows, target, wanted) {
   stats::setNames(list(mean, fit$noise$sd^2 * spread), c("mean", wanted))
 }
 
-# The "variance" or "covariance", over the noise variance, of constant * level + coordinates * weights.
+# The "variance" or "covariance", over the noise variance, of constant * level + coordinates *
+# weights.
 coordinate_spread <- function(fit, coordinates, constant, wanted) {
   posterior <- fit$model$posterior
   intercept <- fit$model$basis$intercept

@@ -3,8 +3,9 @@
 #' The intercept always has a flat prior. For the other coefficients \eqn{w}:
 #'
 #' * `prior_normal()` is \eqn{w \sim N(\mathrm{mean}, \mathrm{sd}^2 I)}{w ~ N(mean, sd^2 I)}, or
-#'   \eqn{N(\mathrm{mean}, \mathrm{cov})}{N(mean, cov)}. The posterior mean is then ridge regression.
-#'   With neither `sd` nor `cov`, one `sd` for the standardised columns is learnt from the evidence.
+#'   \eqn{N(\mathrm{mean}, \mathrm{cov})}{N(mean, cov)}. The posterior mean is then ridge
+#'   regression. With neither `sd` nor `cov`, one `sd` for the standardised columns is learnt from
+#'   the evidence.
 #' * `prior_flat()` gives the estimates and intervals of [lm()]. Collinear columns are an error, and
 #'   a constant one gets an `NA` coefficient and a warning.
 #' * `prior_ard()` learns an `sd` for each coefficient from the evidence. Irrelevant columns drop
@@ -90,7 +91,7 @@ prior_basis <- function(prior, names, means, spreads, intercept) {
     prior_mean = per_label(prior$mean %||% 0, names, "mean")
   )
   if (prior$standardize) {
-    basis$scale <- ifelse(spreads[basis$kept] > 0, 1 / spreads[basis$kept], 0)
+    basis$scale <- 1 / replace(spreads, spreads == 0, Inf)[basis$kept]
   }
   sd <- prior$sd
   if (is.numeric(sd) && length(sd) > 1) {

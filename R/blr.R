@@ -6,8 +6,8 @@
 #' The primal form factorises \eqn{A = X^\top X / s^2 + P^{-1}}{A = X'X / s^2 + P^-1}, in
 #' \eqn{O(np^2)}{O(n p^2)}, and the epistemic variance at \eqn{x} is \eqn{x^\top A^{-1} x}{x' A^-1
 #' x}. By the Woodbury identity the dual form gets the same from \eqn{C = XPX^\top + s^2 I}{C = X P
-#' X' + s^2 I}, in \eqn{O(n^2 p)}, and never makes a p by p matrix. The primal form is as accurate as
-#' QR: it uses \eqn{X^\top X}{X'X} only where that proves to be well conditioned.
+#' X' + s^2 I}, in \eqn{O(n^2 p)}, and never makes a p by p matrix. The primal form is as accurate
+#' as QR: it uses \eqn{X^\top X}{X'X} only where that proves to be well conditioned.
 #'
 #' The noise and the prior's scale maximise the evidence. When the evidence cannot rule out "no
 #' noise" or "no signal" (by 2 log units), as is common with more columns than rows, its maximum

@@ -5,15 +5,15 @@
 #'
 #' * **broom** or **generics**: `tidy()` gives the coefficients of a [blr()] fit, the
 #'   hyperparameters of a [gpr()] fit, or the loadings of a latent variable model. `glance()` gives
-#'   one row for the fit. `augment()` adds `.fitted` and `.resid`, or the positions as `.dim1` and so
-#'   on.
+#'   one row for the fit. `augment()` adds `.fitted` and `.resid`, or the positions as `.dim1` and
+#'   so on.
 #' * **ggplot2**: `autoplot()`, and `geom_smooth(method = gpr)` or `method = blr`, whose band is the
 #'   function's.
 #' * **emmeans**: `emmeans()` for [blr()].
 #' * **posterior**: `as_draws()` and its variants give independent draws of the coefficients or,
 #'   for [gpr()] or with `newdata`, of the function's values `f[1]`, `f[2]` and so on.
-#' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in closed
-#'   form, for `loo_compare()`.
+#' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
+#'   closed form, for `loo_compare()`.
 #' * **parsnip**: `linear_reg(engine = "woodbury")` fits [blr()], with numeric, `"conf_int"` and
 #'   `"pred_int"` predictions. Give `prior` and `noise_sd` to `set_engine()`.
 #'
@@ -30,8 +30,8 @@
 #' @param ... Passed on by the other packages' generics, and not used.
 #' @return A tibble (a data frame if tibble is not installed), a ggplot, a `draws_matrix` or a `loo`
 #'   object.
-#' @references Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation using
-#'   leave-one-out cross-validation and WAIC. *Statistics and Computing*, 27, 1413--1432.
+#' @references Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation
+#'   using leave-one-out cross-validation and WAIC. *Statistics and Computing*, 27, 1413--1432.
 #' @examplesIf requireNamespace("generics", quietly = TRUE)
 #' fit <- blr(mpg ~ wt + hp, mtcars)
 #' generics::tidy(fit, conf.int = TRUE)

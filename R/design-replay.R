@@ -37,7 +37,13 @@ numeric_matrix <- function(columns) {
 as_new_data <- function(design, data, name) {
   gathered <- design$variables[[gathered_label]]
   if (!is.null(gathered)) {
-    values <- gather_columns(gathered, data, name)
+    # Columns without names go by position, among which the response does not count.
+    inputs <- if (is.list(data) && !is.null(names(data))) {
+      .subset(data, !names(data) %in% design$response)
+    } else {
+      data
+    }
+    values <- gather_columns(gathered, inputs, name)
     if (!is.list(data)) {
       names <- usable_names(rownames(values))
       data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(values)))

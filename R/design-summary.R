@@ -1,4 +1,5 @@
-# Summaries of linear columns: their means and triangle, their spreads, and whether they are collinear.
+# Summaries of linear columns: their means and triangle, their spreads, and whether they are
+# collinear.
 
 # The weighted means and centred triangle of the columns and then the response.
 summarise_columns <- function(columns, response, weights) {
@@ -47,6 +48,9 @@ model_triangle <- function(summary, intercept) {
 # Standard deviations, or root mean squares without an intercept, as scale() takes them. A column
 # that varies only by rounding gets 0.
 column_spreads <- function(means, squares, weight, count, intercept) {
+  if (any(means != 0 & abs(means) < 1e-140 & squares < 1e-280)) {
+    abort("The data must be large enough for their squares not to vanish. Rescale them.")
+  }
   squares[squares <= weight * (1e-15 * means)^2] <- 0
   if (!intercept) {
     squares <- squares + weight * means^2

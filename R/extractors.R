@@ -4,8 +4,8 @@
 #' linear coefficients, which for [gpr()] are those of the mean. `sigma()` is the noise SD at a
 #' weight of 1, or its geometric mean over the training rows if it changes.
 #'
-#' `logLik()` is the log evidence, \eqn{\log \int p(y \mid f)\, p(f)\, df}{log of the integral of p(y
-#' | f) p(f)}, with the number of learnt hyperparameters as its `df`. Its attribute `kind` is
+#' `logLik()` is the log evidence, \eqn{\log \int p(y \mid f)\, p(f)\, df}{log of the integral of
+#' p(y | f) p(f)}, with the number of learnt hyperparameters as its `df`. Its attribute `kind` is
 #' `"exact"`, `"lower bound"` or `"approximation"`. Under a flat prior it is a restricted
 #' likelihood, which depends on those columns' units, so `AIC()` and `BIC()` warn when fits differ
 #' in their flat-prior terms, their kind or their data.

@@ -28,9 +28,20 @@ evaluate_kernel <- function(expression, env) {
   walk(expression)
 }
 
+# A name that stands for a kernel, and not for a column, becomes that kernel's call.
+with_kernels_written_out <- function(formula, columns, env) {
+  names <- setdiff(all.vars(right_side(formula)), columns)
+  kernels <- Filter(is_kernel, lapply(stats::setNames(nm = names), get0, envir = env))
+  with_right_side(
+    formula,
+    do.call(substitute, list(right_side(formula), lapply(kernels, kernel_call)))
+  )
+}
+
 # The request for a design, with the `kernel` whose columns are all named.
 gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   env <- environment(formula) %||% globalenv()
+  formula <- with_kernels_written_out(formula, names(data), env)
   sum <- split_sum(right_side(formula))
   is_kernel_term <- vapply(sum$parts, has_kernel, NA)
   if (any(is_kernel_term)) {

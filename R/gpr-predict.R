@@ -105,7 +105,8 @@ check_differentiable <- function(covariance, request, deriv) {
           covariance$terms[covariance$product_term[product]],
           "\" has no derivative by `",
           deriv,
-          "`, since `k_matern()` with `nu = 1/2` is rough everywhere. Use `nu = 3/2`, or `exclude` the term."
+          "`, since `k_matern()` with `nu = 1/2` is rough everywhere. Use `nu = 3/2`, or ",
+          "`exclude` the term."
         )
       }
     }

@@ -82,7 +82,8 @@ climb_from <- function(objective, space, starts, tolerance) {
 
 abort_unfactorised <- function() {
   abort(
-    "The covariance matrix could not be factorised at any starting value. Check the hyperparameters that are given."
+    "The covariance matrix could not be factorised at any starting value. Check the ",
+    "hyperparameters that are given."
   )
 }
 

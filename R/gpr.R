@@ -20,9 +20,9 @@
 #' smooth data, they are used; otherwise [vecchia()] is.
 #'
 #' @section Little or no noise:
-#' A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and a warning says when it ends
-#' there. A given `noise_sd`, 0 included, is used as it is; jitter is added, with a warning, only if
-#' the exact factorisation fails, or if an approximation's noise is below that floor.
+#' A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and a warning says when it
+#' ends there. A given `noise_sd`, 0 included, is used as it is; jitter is added, with a warning,
+#' only if the exact factorisation fails, or if an approximation's noise is below that floor.
 #'
 #' @inheritParams blr
 #' @param formula A formula, with or without kernel terms.

@@ -1,9 +1,9 @@
 #' The hyperparameters of a fit
 #'
-#' The 95% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)}, with
-#' the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits of 0
-#' and `Inf` mean that the data do not pin the value down, as for the length scale of an input that
-#' does not matter. They are `NA` for a value that is held, and for latent variable models.
+#' The 95% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)},
+#' with the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits
+#' of 0 and `Inf` mean that the data do not pin the value down, as for the length scale of an input
+#' that does not matter. They are `NA` for a value that is held, and for latent variable models.
 #'
 #' @param fit A fit.
 #' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"` or

@@ -1,4 +1,5 @@
-# PPCA with missing cells: EM steps from the core, accelerated by SQUAREM (Varadhan and Roland 2008).
+# PPCA with missing cells: EM steps from the core, accelerated by SQUAREM (Varadhan and Roland
+# 2008).
 
 learn_ppca_with_gaps <- function(data, ndim) {
   values <- data$values
@@ -61,8 +62,8 @@ learn_ppca_with_gaps <- function(data, ndim) {
   )
 }
 
-# `step(at)` gives the `value` at a point and where EM goes `to` from it. Each cycle extrapolates two
-# steps, and falls back on them if that does worse.
+# `step(at)` gives the `value` at a point and where EM goes `to` from it. Each cycle extrapolates
+# two steps, and falls back on them if that does worse.
 squarem <- function(step, at, tolerance, most_cycles = 1000) {
   first <- step(at)
   longest <- 1

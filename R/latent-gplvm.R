@@ -3,16 +3,16 @@
 #' A nonlinear map of data in a few dimensions. Each column of the centred data is a Gaussian
 #' process of the unknown positions \eqn{X}, \eqn{N(0, K(X) + s^2 I)}. The fit maximises that
 #' likelihood, times a \eqn{N(0, I)} prior on each position, over the positions and the
-#' hyperparameters, starting from [dual_ppca()]. Early on, the rows that fit worst are placed afresh,
-#' so that they can jump to another cluster. Cells may be missing.
+#' hyperparameters, starting from [dual_ppca()]. Early on, the rows that fit worst are placed
+#' afresh, so that they can jump to another cluster. Cells may be missing.
 #'
 #' Shrinking the positions and a length scale together would raise the objective without limit, so a
 #' length scale is 1 (and a period \eqn{2\pi}{2 pi}) unless it is given; the positions are the ones
 #' that the kernel measures distance in. A kernel may name them as `dim1`, `dim2` and so on.
 #'
 #' The positions creep for thousands of steps after the map has settled, so the search ends when ten
-#' steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows). If it finds less structure than a
-#' linear model does, it starts again with the noise held low at first.
+#' steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows). If it finds
+#' less structure than a linear model does, it starts again with the noise held low at first.
 #'
 #' @inheritParams ppca
 #' @param data A data frame.
@@ -84,7 +84,8 @@ fit_gplvm <- function(x, frame, caller, call) {
   method <- settings$method
   if (method$name == "vecchia" || !is.null(dim(method$points)) || is.list(method$points)) {
     abort(
-      "`method` must be \"auto\", \"exact\" or `inducing()` with a number of points, since the positions are not known yet."
+      "`method` must be \"auto\", \"exact\" or `inducing()` with a number of points, ",
+      "since the positions are not known yet."
     )
   }
   fields <- fit_latent(x, frame, caller, function(data, ndim) learn_gplvm(data, ndim, settings))
@@ -116,7 +117,7 @@ latent_kernel <- function(kernel, ndim, size) {
     if (leaf$type == "periodic") {
       leaf$period <- leaf$period %||% (2 * pi)
     }
-    if (leaf$type %in% c("rbf", "matern", "rq")) {
+    if (!is.null(leaf$ard) && leaf$type != "periodic") {
       leaf$lengthscale <- leaf$lengthscale %||% 1
     }
     if (leaf$type == "linear") {

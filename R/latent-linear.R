@@ -2,8 +2,8 @@
 #'
 #' Both model centred data as \eqn{Y = XW^\top + E}{Y = X W' + E}, with noise of variance \eqn{s^2}.
 #' `ppca()` integrates out the positions, so each row is \eqn{N(0, WW^\top + s^2 I)}{N(0, W W' + s^2
-#' I)}. `dual_ppca()` integrates out the loadings, so each column is \eqn{N(0, XX^\top + s^2 I)}{N(0,
-#' X X' + s^2 I)}; it is the linear case of [gplvm()].
+#' I)}. `dual_ppca()` integrates out the loadings, so each column is \eqn{N(0, XX^\top + s^2
+#' I)}{N(0, X X' + s^2 I)}; it is the linear case of [gplvm()].
 #'
 #' On complete data both have a closed form, from the leading singular vectors. With missing cells
 #' `ppca()` maximises the likelihood of the observed ones, by parameter-expanded EM with SQUAREM

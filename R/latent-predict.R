@@ -1,12 +1,12 @@
 #' Place, reconstruct, impute and simulate with a latent variable model
 #'
 #' Rows may be incomplete. In [ppca()] a row's position is \eqn{N(M^{-1} W^\top y, s^2
-#' M^{-1})}{N(M^-1 W'y, s^2 M^-1)}, with \eqn{M = W^\top W + s^2 I}{M = W'W + s^2 I} over its observed
-#' cells. In [dual_ppca()] and [gplvm()] a new row is placed where its predictive density is highest,
-#' with standard errors from the Fisher information there. The GP-LVM searches from five training
-#' rows that match the new one. Its positions and reconstructions are at the best mode, while
-#' imputed cells average over all the modes found. Both models fit \eqn{q} numbers to each row of
-#' \eqn{d} cells, which biases `sigma()` down, so the variances for rows are multiplied by
+#' M^{-1})}{N(M^-1 W'y, s^2 M^-1)}, with \eqn{M = W^\top W + s^2 I}{M = W'W + s^2 I} over its
+#' observed cells. In [dual_ppca()] and [gplvm()] a new row is placed where its predictive density
+#' is highest, with standard errors from the Fisher information there. The GP-LVM searches from five
+#' training rows that match the new one. Its positions and reconstructions are at the best mode,
+#' while imputed cells average over all the modes found. Both models fit \eqn{q} numbers to each row
+#' of \eqn{d} cells, which biases `sigma()` down, so the variances for rows are multiplied by
 #' \eqn{d / (d - q)}.
 #'
 #' @param object A fit from [ppca()], [dual_ppca()] or [gplvm()].
@@ -20,9 +20,10 @@
 #' @param seed `NULL`, or an integer seed for these draws alone.
 #' @param noise Logical: add the noise?
 #' @param ... Must be empty.
-#' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. `simulate()` gives a
-#'   data frame with a matrix column for each data set. Its rows are drawn independently: for
-#'   `ppca()` at new positions from the prior, for the others at the fitted positions, or at `latent`.
+#' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. `simulate()` gives
+#'   a data frame with a matrix column for each data set. Its rows are drawn independently: for
+#'   `ppca()` at new positions from the prior, for the others at the fitted positions, or at
+#'   `latent`.
 #' @inherit ppca references
 #' @examples
 #' fit <- ppca(iris[1:4], ndim = 2)

@@ -1,5 +1,5 @@
-# The GP-LVM's search. Its state has the `covariance`, `noise_variance`, `values`, `positions` and any
-# inducing `points`.
+# The GP-LVM's search. Its state has the `covariance`, `noise_variance`, `values`, `positions` and
+# any inducing `points`.
 
 hyperparameters_of <- function(problem, state) {
   log(c(state$covariance$values, sqrt(state$noise_variance)))[problem$free]
@@ -138,8 +138,8 @@ relocate_misfits <- function(problem, state) {
   state
 }
 
-# The map starts small, where the kernel is nearly linear, and unfolds from there with fewer tangles.
-# With `held_noise`, the noise stays below that while the map unfolds.
+# The map starts small, where the kernel is nearly linear, and unfolds from there with fewer
+# tangles. With `held_noise`, the noise stays below that while the map unfolds.
 search_gplvm <- function(problem, spread = 0.3, held_noise = NULL) {
   state <- list(
     covariance = problem$covariance,

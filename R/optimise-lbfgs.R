@@ -1,7 +1,8 @@
 # Limited-memory BFGS, for objectives with thousands of parameters. Unlike optim(), it steps back
 # from a non-finite value, and judges convergence by gain in log likelihood, which has no units.
 
-# The two-loop recursion (Nocedal 1980), from `precondition`, a first guess at the inverse curvature.
+# The two-loop recursion (Nocedal 1980), from `precondition`, a first guess at the inverse
+# curvature.
 lbfgs_direction <- function(gradient, pairs, precondition) {
   if (length(pairs) == 0) {
     direction <- precondition(gradient)

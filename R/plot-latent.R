@@ -1,8 +1,8 @@
 #' Plot a latent variable model
 #'
 #' `plot()` draws the map of the rows' positions. For the GP-LVM the background darkens with the
-#' predictive SD \eqn{\sqrt{k(x, x) - k_x^\top C^{-1} k_x}}{sqrt(k(x, x) - k_x' C^-1 k_x)}, so a dark
-#' gap between clusters is a region that the data say nothing about. For the linear models,
+#' predictive SD \eqn{\sqrt{k(x, x) - k_x^\top C^{-1} k_x}}{sqrt(k(x, x) - k_x' C^-1 k_x)}, so a
+#' dark gap between clusters is a region that the data say nothing about. For the linear models,
 #' `biplot()` adds the loadings as arrows, and `screeplot()` shows each dimension's share of the
 #' variance beside the noise level.
 #'

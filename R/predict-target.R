@@ -32,7 +32,8 @@ match_terms <- function(fit, terms, name, extra = NULL) {
 }
 
 # `terms` are centred and stand alone. A term that is left out stays at its average, unless it
-# belongs to groups: those have mean zero in the population, which is what leaving them out asks for.
+# belongs to groups: those have mean zero in the population, which is what leaving them out asks
+# for.
 choose_target <- function(fit, terms, exclude) {
   if (is.null(terms) && is.null(exclude)) {
     return(whole_target(fit))

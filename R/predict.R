@@ -7,8 +7,8 @@
 #'
 #' Intervals are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If
 #' the noise was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the
-#' number of columns with a flat prior; otherwise it is normal. Other hyperparameters are plugged in,
-#' so intervals are somewhat narrow when there are few rows for each of them.
+#' number of columns with a flat prior; otherwise it is normal. Other hyperparameters are plugged
+#' in, so intervals are somewhat narrow when there are few rows for each of them.
 #'
 #' @section Terms:
 #' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the
@@ -19,7 +19,8 @@
 #' so their bands are wider than an exact fit's.
 #'
 #' @param object A fit from [blr()] or [gpr()].
-#' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training rows.
+#' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training
+#'   rows.
 #' @param type A string: `"response"`, `"moments"`, `"joint"` or `"terms"`.
 #' @param se.fit Logical: give the epistemic standard deviation too?
 #' @param interval A string: `"none"`, `"credible"` (or `"confidence"`) for the function, or
@@ -117,7 +118,8 @@ check_shape <- function(type, shape, noise) {
   }
   if (noise && type != "joint") {
     abort(
-      "`noise` applies only to `type = \"joint\"`. Use `interval = \"prediction\"` or `type = \"moments\"`."
+      "`noise` applies only to `type = \"joint\"`. Use `interval = \"prediction\"` or ",
+      "`type = \"moments\"`."
     )
   }
 }
@@ -251,5 +253,11 @@ answer_query <- function(fit, query, wanted, target = query$target) {
   }
   at <- posterior_of(fit, rows, target, wanted)
   at$mean <- at$mean + target_offset(fit, rows, target)
+  if (anyNA(at$mean) || anyNA(at$variance)) {
+    abort(
+      "The prediction is not a number: the fit is damaged, or the new rows are too large ",
+      "or outside a term's domain."
+    )
+  }
   at
 }

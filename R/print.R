@@ -145,15 +145,15 @@ print.woodbury_fit <- function(x, ...) {
 #' Summarise a fit
 #'
 #' For a regression: the coefficients and hyperparameters with their 95% limits, the leave-one-out
-#' scores, and the effective degrees of freedom \eqn{\sum_i \partial \hat y_i / \partial y_i}{sum of d
-#' fitted[i] / d y[i]}. For a latent variable model: the loadings and each dimension's share of the
-#' variance. Both list any trouble in fitting.
+#' scores, and the effective degrees of freedom \eqn{\sum_i \partial \hat y_i / \partial y_i}{sum of
+#' d fitted[i] / d y[i]}. For a latent variable model: the loadings and each dimension's share of
+#' the variance. Both list any trouble in fitting.
 #'
 #' @param object A fit.
 #' @param ... Must be empty.
 #' @return A list that prints as a report, with `hyperparameters` and `trouble`; for a regression,
-#'   `coefficients`, `edf` and `leave_one_out` (see [cross_validate()]; `NULL` without the rows); and
-#'   for a latent variable model, `loadings` and, if it is linear, `shares`.
+#'   `coefficients`, `edf` and `leave_one_out` (see [cross_validate()]; `NULL` without the rows);
+#'   and for a latent variable model, `loadings` and, if it is linear, `shares`.
 #' @inherit gpr references
 #' @examples
 #' summary(gpr(Volume ~ Girth + Height, trees))

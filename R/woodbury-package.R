@@ -26,8 +26,8 @@
 #' Fits work with [broom, ggplot2, emmeans, posterior, loo and parsnip][woodbury-ecosystem].
 #'
 #' @section Conditions and saved fits:
-#' Errors have the class `woodbury_error` and warnings `woodbury_warning`. A fit is a plain list that
-#' survives [saveRDS()] and opens in later versions; its fields are not part of the interface.
+#' Errors have the class `woodbury_error` and warnings `woodbury_warning`. A fit is a plain list
+#' that survives [saveRDS()] and opens in later versions; its fields are not part of the interface.
 #'
 #' @useDynLib woodbury, .registration = TRUE
 #' @importFrom Rcpp evalCpp

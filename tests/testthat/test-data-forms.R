@@ -1,4 +1,5 @@
-# Data as people have them give the same result as the clean form, or a message that names the cause.
+# Data as people have them give the same result as the clean form, or a message that names the
+# cause.
 clean <- transform(example_data(40), a = round(10 * a), flag = as.double(b > 0))
 
 for (name in names(regressions)) {

@@ -313,3 +313,13 @@ test_that("what cannot be done is refused, with the way out", {
   }
   expect_refusal(vecchia(0), "neighbours")
 })
+
+test_that("a kernel held in a variable is a term, and the mean alone is a model", {
+  bend <- k_rbf(a) + k_group(g)
+  expect_close(
+    fitted(gpr(y ~ bend * k_rbf(b), data)),
+    fitted(gpr(y ~ (k_rbf(a) + k_group(g)) * k_rbf(b), data))
+  )
+  expect_close(confint(blr(y ~ 1, data)), confint(lm(y ~ 1, data)))
+  expect_refusal(blr(y ~ I(a * 1e-170), data), "Rescale")
+})

@@ -1,10 +1,10 @@
 # Runs woodbury beside its peers, under R's reference BLAS and under OpenBLAS, on Debian or Ubuntu.
 # Prints Markdown tables and draws docs/benchmark.png. Run it from the top of the checkout.
 #
-# Usage: Rscript tools/benchmark/run.R [--data=FOLDER] [--jobs=PATTERN] [--patience=SECONDS] [--gpboost]
+# Usage: Rscript tools/benchmark/run.R [--data=FOLDER] [--jobs=PATTERN] [--patience=S] [--gpboost]
 #   --data      a folder with any of uci_kin8nm, uci_concrete, heaton_satellite, kin40k and
 #               oil_train as CSV files; other jobs use generated data
-#   --patience  when to give up on a peer (default 600)
+#   --patience  seconds after which to give up on a peer (default 600)
 #   --gpboost   install and run that peer too, which is a long compile
 source("tools/benchmark/jobs.R")
 source("tools/install.R")

@@ -1,0 +1,31 @@
+destination: site
+
+template:
+  bootstrap: 3
+
+reference:
+  - title: Regression
+    contents: [blr, prior_normal, gpr, kernels, lonlat, estimated]
+  - title: After the fit
+    contents:
+      - predict.woodbury_gpr
+      - plot.woodbury_gpr
+      - summary.woodbury_fit
+      - hyperparameters
+      - woodbury-extractors
+      - cross_validate
+      - add_observations
+      - variance_shares
+      - suggest_points
+      - woodbury-ecosystem
+  - title: Large data
+    contents: [vecchia, data_chunks, woodbury_config]
+  - title: Latent variable models
+    contents: [ppca, gplvm, predict.woodbury_ppca, plot.woodbury_ppca, choose_ndim]
+  - title: Building blocks
+    contents: [mvnormal, kernel_matrix, woodbury_solve]
+
+articles:
+  - title: Guides
+    navbar: ~
+    contents: [woodbury, linear, kernels, large-data, latent]

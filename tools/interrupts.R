@@ -1,0 +1,27 @@
+# Interrupts each kind of long job, and makes a worker thread fail. R must stay usable, and
+# tools/sanitize checks that nothing leaks.
+library(woodbury)
+set.seed(1)
+x <- matrix(runif(4e5), ncol = 4)
+y <- rnorm(1e5)
+held <- k_rbf(sd = 1, lengthscale = 0.3)
+small <- gpr(x[1:1000, ], y[1:1000], kernel = held, noise_sd = 1, method = vecchia())
+jobs <- list(
+  exact = function() gpr(x[1:6000, ], y[1:6000], kernel = held, noise_sd = 1, method = "exact"),
+  vecchia = function() gpr(x, y, kernel = held, noise_sd = 1, method = vecchia(200)),
+  inducing = function() gpr(x, y, kernel = held, noise_sd = 1, method = inducing(x[1:1500, ])),
+  prediction = function() predict(small, x, neighbours = 500),
+  linear = function() blr(matrix(x, 2500, 2500), y[1:2500]),
+  gplvm = function() gplvm(x[1:2000, ], method = "exact")
+)
+for (name in names(jobs)) {
+  system(sprintf("(sleep 1; kill -INT %d)", Sys.getpid()), wait = FALSE)
+  seconds <- system.time(
+    stopped <- tryCatch(is.null(jobs[[name]]()), interrupt = function(condition) TRUE)
+  )[["elapsed"]]
+  stopifnot(stopped, is.finite(logLik(gpr(dist ~ speed, cars))))
+  cat(name, "stopped", round(seconds - 1, 2), "s after the interrupt\n")
+}
+
+small$model$posterior$data$noise_variances[] <- -5
+stopifnot(tryCatch(is.null(predict(small, x[1:500, ])), woodbury_error = function(error) TRUE))
