@@ -14,7 +14,7 @@ as_draws.woodbury_fit <- function(x, newdata = NULL, ndraws = 1000, seed = NULL,
       structure(values, dimnames = list(sprintf("f[%d]", seq_len(nrow(values))), NULL))
     }
   )
-  posterior::as_draws_matrix(t(draws[,, drop = FALSE]))
+  posterior::as_draws_matrix(t(structure(draws, seed = NULL)))
 }
 
 # A learnt noise is drawn too, so that the draws have the t distribution of confint().

@@ -124,13 +124,22 @@ check_columns_present <- function(needed, given, label) {
 
 # Refuses numbers that a file reader turned into text, which would get a coefficient each.
 check_not_misread <- function(column, label) {
-  text <- trimws(if (is.factor(column)) levels(column) else unique(column))
+  text <- if (is.factor(column)) levels(column) else unique(column)
+  if (!all(validEnc(text))) {
+    abort(
+      "`",
+      label,
+      "` has text that is not valid in this encoding. See `fileEncoding` in `read.csv()`."
+    )
+  }
+  text <- trimws(text)
   text <- text[!is.na(text)]
   pattern <- "^[-+\u2212(<>~']? ?[$\u20ac\u00a3]? ?[0-9.,][0-9.,' \u00a0\u202f]*([eE][-+]?[0-9]+)?"
   numeric <- grepl(paste0(pattern, " ?[-%)*$\u20ac\u00a3]?$"), text)
   crowded <- length(text) > max(5, length(column) / 2)
   fractions <- any(grepl("[0-9][.,][0-9]", text[numeric]))
-  stray <- tolower(text) %in% c("", "-", "?", ".", "na", "n/a", "#n/a", "null", "nan", "missing")
+  stray <- startsWith(text, "#") |
+    tolower(text) %in% c("", "-", "?", ".", "na", "n/a", "null", "nan", "missing")
   suspect <- crowded ||
     is.character(column) && (fractions || any(stray) || length(text) > 10 && !all(numeric))
   if (suspect && sum(numeric) >= max(2, 0.75 * sum(!stray))) {
@@ -143,6 +152,22 @@ check_not_misread <- function(column, label) {
       ". Convert it to numbers (see `dec` and `na.strings` in `read.csv()`), or write `factor(",
       label,
       ")` if its values are categories."
+    )
+  }
+  warn_of_odd_levels(column, label, crowded)
+}
+
+warn_of_odd_levels <- function(column, label, crowded) {
+  text <- as.character(unique(column))
+  plain <- sub("[.]$", "", tolower(trimws(text, whitespace = "[\\h\\v]")))
+  twins <- text[plain %in% plain[duplicated(plain) & nchar(plain) > 2]]
+  if (length(twins) > 0) {
+    warn(
+      "`",
+      label,
+      "` has levels that differ only in case or spacing: ",
+      quoted(twins),
+      ". They are fitted as different levels."
     )
   }
   if (crowded && length(text) > 0.9 * length(column)) {

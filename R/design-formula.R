@@ -47,6 +47,11 @@ split_sum <- function(expression) {
   list(parts = c(expression, parts), signs = c("+", signs))
 }
 
+removed_terms <- function(formula) {
+  sum <- split_sum(right_side(formula))
+  sum$parts[sum$signs == "-"]
+}
+
 join_sum <- function(parts, signs = rep("+", length(parts))) {
   if (length(parts) == 0) {
     return(1)
@@ -70,7 +75,7 @@ expand_terms <- function(formula, data) {
   }
   # terms() needs only the names, and would copy a list to get them.
   blank <- structure(rep(list(logical()), length(data)), names = names(data), class = "data.frame")
-  removed <- with(split_sum(right_side(formula)), parts[signs == "-"])
+  removed <- removed_terms(formula)
   unknown <- setdiff(vapply(Filter(is.name, removed), label_of, ""), c(names(data), "."))
   unknown <- unknown[!vapply(unknown, exists, NA, envir = environment(formula))]
   if (length(unknown) > 0) {

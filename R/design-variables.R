@@ -32,9 +32,6 @@ describe_variable <- function(call, columns, env, count) {
   variable <- list(call = call, sources = label)
   if (is.name(call)) {
     value <- columns[[label]]
-    if (is.null(value)) {
-      abort("`data` must have the column `", label, "`, with a value in each row.")
-    }
   } else {
     variable$sources <- intersect(symbols_in(call), names(columns))
     own <- columns[variable$sources]
@@ -49,6 +46,14 @@ describe_variable <- function(call, columns, env, count) {
   if (!type %in% c("levels", numeric_types)) {
     abort("`", label, "` must hold numbers, dates or levels, not ", type, ".")
   }
+  check_row_count(value, label, count)
+  if (!is.name(call)) {
+    variable$unstable <- depends_on_other_rows(variable$call, own, env, value)
+  }
+  c(variable, describe_value(value, type))
+}
+
+check_row_count <- function(value, label, count) {
   if (NROW(value) != count) {
     abort(
       "`",
@@ -60,10 +65,6 @@ describe_variable <- function(call, columns, env, count) {
       "."
     )
   }
-  if (!is.name(call)) {
-    variable$unstable <- depends_on_other_rows(variable$call, own, env, value)
-  }
-  c(variable, describe_value(value, type))
 }
 
 describe_value <- function(value, type) {
@@ -135,17 +136,13 @@ replay_variable <- function(variable, label, columns, env, count) {
   if (is.null(variable$levels)) {
     value <- conform_numbers(value, variable, label)
   }
-  if (NROW(value) != count || NCOL(value) != variable$width) {
-    abort(
-      "`",
-      label,
-      "` must have ",
-      counted(count, "row"),
-      " like the rest, not ",
-      NROW(value),
-      "."
-    )
-  }
+  check_row_count(value, label, count)
+  check_rule(
+    is.null(variable$levels) || is.atomic(value) && NCOL(value) == 1,
+    value,
+    label,
+    "one column of levels"
+  )
   if (is.null(variable$levels)) value else as_levels(value, variable$levels)
 }
 

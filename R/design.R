@@ -23,6 +23,16 @@ read_design <- function(request, data) {
     data[[gathered_label]] <- request$gathered
   }
   columns <- find_sources(calls, data, request$env)
+  absent <- setdiff(names(Filter(is.name, calls)), names(columns))
+  if (length(absent) > 0) {
+    abort(
+      "`data` must have the column ",
+      ticked(absent),
+      ", but has ",
+      if (length(data) > 0) ticked(names(data)) else "none",
+      "."
+    )
+  }
   count <- if (length(columns) > 0) NROW(columns[[1]]) else NROW(data)
   if (count == 0 && length(columns) > 0) {
     abort("`data` must have at least one row.")

@@ -56,7 +56,7 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
       with_right_side(formula, join_sum(sum$parts[!is_kernel_term], sum$signs[!is_kernel_term])),
       data
     )
-    removed <- sum$parts[sum$signs == "-"]
+    removed <- removed_terms(formula)
     everything <- with_right_side(
       formula,
       join_sum(c(quote(.), removed), c("+", rep("-", length(removed))))

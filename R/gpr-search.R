@@ -116,7 +116,7 @@ finer_start <- function(space, data, best) {
     return(NULL)
   }
   spacing <- 10 * count^(-1 / dimensions)
-  several <- length(start_recipes(space$covariance, space$scales, count)) > 4
+  several <- has_several_scales(space$covariance, space$scales)
   terms <- length(space$covariance$products)
   short <- start_from(
     space,

@@ -87,12 +87,14 @@ sds_for <- function(covariance, sizes) {
   values
 }
 
+has_several_scales <- function(covariance, scales) {
+  length(unique(covariance$parameters$leaf[scales$spatial])) > 1
+}
+
 # How each start departs from the typical values: a factor on the length scales, the ratio between
 # successive terms of a sum, the ratio between their sds, and the share of the SD given to noise.
 start_recipes <- function(covariance, scales, count) {
-  if (
-    sum(vapply(covariance$leaves, function(leaf) any(scales$spatial[leaf$lengthscale]), NA)) > 1
-  ) {
+  if (has_several_scales(covariance, scales)) {
     return(list(
       c(1, 0.2, 0.3, 0.1),
       c(3, 0.15, 0.1, 0.02),

@@ -58,7 +58,7 @@ update_formula <- function(old, new) {
   }
   old <- hide(old)
   new <- hide(new)
-  removed <- with(split_sum(right_side(new)), parts[signs == "-"])
+  removed <- removed_terms(new)
   absent <- setdiff(
     vapply(Filter(is.name, removed), label_of, ""),
     c(all.vars(right_side(old)), ".")

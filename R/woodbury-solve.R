@@ -18,8 +18,8 @@
 #' woodbury_solve(1:4, U, diag(2), b = 4:1)
 #' solve(diag(1:4) + U %*% t(U), 4:1)
 #' @export
-woodbury_solve <- function(A, U, C, b, V = t(U)) {
-  # nolint: object_name_linter.
+# fmt: skip
+woodbury_solve <- function(A, U, C, b, V = t(U)) { # nolint: object_name_linter.
   size <- NROW(b)
   rank <- NCOL(U)
   right <- sized_matrix(b, size, NCOL(b), "b")

@@ -19,6 +19,7 @@ if (length(stale) > 0) {
 # lintr looks names up among what is attached, as the tests and tools do when they run.
 library(testthat)
 library(woodbury)
+invisible(source_test_helpers("tests/testthat", attach(NULL, name = "helpers")))
 lints <- lintr::lint_dir(".", pattern = "\\.(R|Rmd)$")
 print(lints)
 quit(status = as.integer(length(lints) + length(stale) > 0))

@@ -17,7 +17,7 @@ struct Panel {
 // Solve, substitutes forward through the panel's own triangle.
 template <typename Value, Index Count, Index Width, bool Solve>
 WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& panel) {
-  constexpr Index kStep = sizeof(Value) / sizeof(double);
+  constexpr Index kStep = std::is_same_v<Value, double> ? 1 : kLanes;
   const double* lower = panel.lower + panel.first;
   double* target = values + panel.first * stride;
   Value sums[Width][Count];

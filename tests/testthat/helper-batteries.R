@@ -100,7 +100,7 @@ random_kernel <- function(depth) {
 
 # The search's objectives by each method, at a random point.
 objectives_for <- function(kernel, data) {
-  request <- gpr_request(y ~ b, data, kernel + k_rbf(b, sd = 0.1, lengthscale = 1), TRUE, NULL)
+  request <- gpr_request(y ~ b, data, kernel + k_rbf("b", sd = 0.1, lengthscale = 1), TRUE, NULL)
   made <- make_design(request, data, list(weights = data$w))
   layout <- input_layout(request$kernel, made$design$variables)
   covariance <- compile_kernel(

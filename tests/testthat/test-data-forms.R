@@ -88,6 +88,12 @@ test_that("new times are converted to the training units, or refused", {
   )
 })
 
+test_that("levels that look mistyped, and columns that are not there, are named", {
+  typed <- replace(rep(c("clay", "loam"), 20), 3, "Clay ")
+  expect_report(blr(y ~ a + soil, cbind(clean, soil = typed)), "soil.*Clay")
+  expect_refusal(blr(y ~ a, read.csv(text = "y;a\n1;2")), "`y`, `a`, but has `y.a`")
+})
+
 test_that("ordered factors and numbers work as groups", {
   by_group <- function(g) {
     fitted(gpr(y ~ k_rbf(a) + k_matern(a, by = g), replace(clean, "g", list(g))))
