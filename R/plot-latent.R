@@ -172,7 +172,7 @@ screeplot.woodbury_ppca <- function(x, ...) {
   noise <- (1 - sum(shares)) / (min(length(x$model$standard$scale), x$model$count) - length(shares))
   open_panel(
     c(0.5, length(dims) + 0.5),
-    c(0, shares),
+    c(0, 1.2 * shares),
     list(xlab = "Dimension", ylab = "Share of variance", xaxt = "n"),
     ...
   )
@@ -181,7 +181,7 @@ screeplot.woodbury_ppca <- function(x, ...) {
   graphics::abline(h = noise, lty = 2, col = ink$point)
   graphics::legend(
     "topright",
-    "Mean of the other dimensions",
+    "Mean of the rest",
     lty = 2,
     col = ink$point,
     bty = "n",

@@ -53,7 +53,7 @@ open_panel <- function(x, y, defaults, ...) {
 draw_points <- function(x, y, colour = ink$point, pch = 16) {
   shown <- evenly_spaced(length(x), 20000)
   crowding <- min(1, (150 / length(shown))^0.2)
-  colour <- grDevices::adjustcolor(rep_len(colour, length(x))[shown], 0.8 * crowding)
+  colour <- grDevices::adjustcolor(rep_len(colour, length(x))[shown], 0.8 * crowding^2)
   graphics::points(x[shown], y[shown], pch = pch, cex = 0.8 * crowding, col = colour)
 }
 
@@ -64,7 +64,7 @@ draw_band <- function(x, lower, upper, colour) {
 # A legend in the corner that hides fewest of the points `x`, `y`.
 draw_legend <- function(x, y, ...) {
   corners <- c("topleft", "topright", "bottomright", "bottomleft")
-  settings <- list(..., cex = 0.8, bg = "#FFFFFFCC", box.col = NA, inset = 0.01)
+  settings <- list(..., cex = 0.8, bg = "#FFFFFF66", box.col = NA, inset = 0.01)
   hidden <- vapply(
     corners,
     function(corner) {

@@ -167,7 +167,7 @@ plot_curve <- function(fit, space, level, ...) {
   draw_legend(
     c(points$x, rep(bands[[1]], 3)),
     c(points$y, bands$mean, bands$prediction_lwr, bands$prediction_upr),
-    legend = c("Mean", paste0(100 * level, "% for ", c("the function", "a new observation"))),
+    legend = c("Mean", paste0(100 * level, "% ", c("credible", "prediction"))),
     col = c(ink$line, ink$inner, ink$outer),
     lty = c(1, NA, NA),
     lwd = 2,
