@@ -6,16 +6,15 @@ recover_data.woodbury_blr <- function(object, data = NULL, ...) {
   if (is.null(data)) {
     training_rows(object, "`emmeans()` without `data`")
     data <- structure(inputs, class = "data.frame", row.names = .set_row_names(object$model$count))
-    data$`(weights)` <- active_rows(object$rows)$weights
   }
-  call <- object$call
-  call$formula <- stats::formula(object)
-  structure(
-    data,
-    call = call,
-    terms = stats::delete.response(stats::terms(object)),
-    predictors = names(inputs),
-    responses = character()
+  terms <- stats::delete.response(stats::terms(object))
+  # The rows are already selected, so the call needs only its formula.
+  emmeans::recover_data(
+    call("blr", formula = stats::formula(object)),
+    terms,
+    NULL,
+    data = data,
+    params = setdiff(all.vars(terms), names(inputs))
   )
 }
 

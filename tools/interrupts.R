@@ -11,13 +11,14 @@ jobs <- list(
   vecchia = function() gpr(x, y, kernel = held, noise_sd = 1, method = vecchia(200)),
   inducing = function() gpr(x, y, kernel = held, noise_sd = 1, method = inducing(x[1:1500, ])),
   prediction = function() predict(small, x, neighbours = 500),
-  linear = function() blr(matrix(x, 2500, 2500), y[1:2500]),
+  linear = function() blr(matrix(runif(2500^2), 2500), y[1:2500]),
   gplvm = function() gplvm(x[1:2000, ], method = "exact")
 )
 for (name in names(jobs)) {
   system(sprintf("(sleep 1; kill -INT %d)", Sys.getpid()), wait = FALSE)
   seconds <- system.time(
-    stopped <- tryCatch(is.null(jobs[[name]]()), interrupt = function(condition) TRUE)
+    stopped <- tryCatch(is.null(jobs[[name]]()), interrupt = function(condition) TRUE),
+    gcFirst = FALSE
   )[["elapsed"]]
   stopifnot(stopped, is.finite(logLik(gpr(dist ~ speed, cars))))
   cat(name, "stopped", round(seconds - 1, 2), "s after the interrupt\n")

@@ -51,10 +51,13 @@ test_that("ggplot2 draws the package's own bands", {
 
 test_that("emmeans agrees with lm()", {
   skip_if_not_installed("emmeans")
-  formula <- log(mpg) ~ poly(wt, 2) + factor(cyl) * am + offset(log(gear))
-  means <- lapply(list(blr(formula, mtcars, prior_flat()), do.call(lm, list(formula, mtcars))), function(fit) {
-    as.data.frame(suppressMessages(emmeans::emmeans(fit, ~cyl, type = "response")))
-  })
+  formula <- log(mpg) ~ poly(wt, 2) + factor(cyl) * am + offset(gear / 10)
+  means <- lapply(
+    list(blr(formula, mtcars, prior_flat()), do.call(lm, list(formula, mtcars))),
+    function(fit) {
+      as.data.frame(suppressMessages(emmeans::emmeans(fit, ~cyl, type = "response")))
+    }
+  )
   expect_close(means[[1]], means[[2]])
   expect_close(
     as.data.frame(pairs(emmeans::emmeans(flat, "g")))[-1],
