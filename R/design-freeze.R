@@ -27,9 +27,22 @@ capture_environment <- function(expressions, env, skip) {
   }
   for (name in setdiff(unlist(lapply(expressions, all.names)), c(values, "::", ":::"))) {
     found <- get0(name, env, "function") %||% if (name == "lonlat") lonlat
-    if (!is.null(found) && !identical(found, get0(name, baseenv()))) assign(name, found, captured)
+    if (!is.null(found) && !identical(found, get0(name, baseenv()))) {
+      assign(name, by_reference(found, name), captured)
+    }
   }
   captured
+}
+
+# A package's function is kept by name, since a saved copy could outlive the internals that it
+# calls.
+by_reference <- function(fun, name) {
+  home <- environment(fun)
+  if (!isNamespace(home) || !name %in% getNamespaceExports(home) || !identical(fun, home[[name]])) {
+    return(fun)
+  }
+  target <- call("::", as.name(getNamespaceName(home)), as.name(name))
+  as.function(c(formals(function(...) NULL), as.call(c(target, quote(...)))), baseenv())
 }
 
 evaluate_call <- function(call, columns, env, label = label_of(call)) {
