@@ -125,7 +125,7 @@ piece_rows <- function(data, task, strict = TRUE) {
   selection <- lapply(task$expressions, evaluate_call, data, task$env)
   selected <- select_rows(rows, c(selection, list(na.action = task$na.action)), in_piece = TRUE)
   rows <- active_rows(selected)
-  for (label in names(Filter(is.factor, rows$values))[strict]) {
+  for (label in if (strict) names(Filter(is.factor, rows$values))) {
     variable <- task$design$variables[[label]]
     rows$values[[label]] <- as_levels(rows$values[[label]], variable$levels)
     check_levels_seen(rows$values[[label]], variable, label)

@@ -38,6 +38,14 @@ test_that("pieces give the fit in memory, however they are cut", {
   }
 })
 
+test_that("with more rows than are sampled, the fit is still quiet and the same", {
+  many <- example_data(52000)[c("a", "y")]
+  pieces <- data_chunks(split(many, rep(1:13, 4000)))
+  expect_close(coef(expect_silent(blr(y ~ a, pieces))), coef(blr(y ~ a, many)), 1e-6)
+  streamed <- expect_silent(gpr(y ~ a, pieces, method = inducing(10)))
+  expect_close(moments(streamed, new), moments(gpr(y ~ a, many, method = inducing(10)), new), 2e-3)
+})
+
 test_that("a bad piece stops the fit with its name", {
   fit_with <- function(second) blr(y ~ a + g, data_chunks(list(first = data, second = second)))
   expect_refusal(fit_with(data["y"]), "second.*`a`")
