@@ -31,7 +31,8 @@ preloads <- c(
 install_from_debian(c("libopenblas0-pthread", "r-bioc-pcamethods"))
 peer_library <- file.path(tools::R_user_dir("woodbury", "cache"), "peers")
 use_library(peer_library)
-install_missing(peers, peer_library)
+# GpGp only suggests fields, but needs it to fit.
+install_missing(c(peers, "fields"), peer_library)
 
 # The words that measure.R prints, or NULL if it ran out of patience.
 measure <- function(job, runner, blas, share = 1, threads = 2) {
