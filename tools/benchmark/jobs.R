@@ -161,7 +161,7 @@ jobs <- list(
     score = signal_error,
     runners = list(woodbury = ppca_runner, pcaMethods = function(data) {
       fit <- pcaMethods::pca(data$values, method = "ppca", nPcs = 10)
-      function() pcaMethods::fitted(fit)
+      function() fitted(fit)
     })
   ),
   `PPCA, 20,000 by 500` = list(
