@@ -121,7 +121,7 @@ if (nrow(peer_times) > 0) {
   height <- match(labels, rev(unique(labels)))
   colours <- c(reference = "#D55E00", OpenBLAS = "#0072B2")
   png("docs/benchmark.png", 1200, 620, res = 130)
-  par(mar = c(4, 17, 2, 1), cex = 0.85)
+  par(mar = c(4, 20, 2, 1), cex = 0.85)
   plot(
     c(1, 1.3 * max(peer_times$ratio)),
     range(height) + c(-0.5, 0.5),
