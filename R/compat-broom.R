@@ -9,7 +9,7 @@
 #'   so on.
 #' * **ggplot2**: `autoplot()`, and `geom_smooth(method = gpr)` or `method = blr`, whose band is the
 #'   function's.
-#' * **emmeans**: `emmeans()` for [blr()]. An offset is evaluated at the reference grid.
+#' * **emmeans**: `emmeans()` for [blr()].
 #' * **posterior**: `as_draws()` and its variants give independent draws of the coefficients or,
 #'   for [gpr()] or with `newdata`, of the function's values `f[1]`, `f[2]` and so on.
 #' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in

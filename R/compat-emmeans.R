@@ -3,18 +3,26 @@
 #' @exportS3Method emmeans::recover_data
 recover_data.woodbury_blr <- function(object, data = NULL, ...) {
   inputs <- training_inputs(check_fit(object))
-  if (is.null(data)) {
-    training_rows(object, "`emmeans()` without `data`")
-    data <- structure(inputs, class = "data.frame", row.names = .set_row_names(object$model$count))
-  }
   terms <- stats::delete.response(stats::terms(object))
   # The rows are already selected, so the call needs only its formula.
-  emmeans::recover_data(
-    call("blr", formula = stats::formula(object)),
-    terms,
-    NULL,
-    data = data,
-    params = setdiff(all.vars(terms), names(inputs))
+  recover <- function(data, ...) {
+    emmeans::recover_data(
+      call("blr", formula = stats::formula(object)),
+      terms,
+      NULL,
+      data = data,
+      params = setdiff(all.vars(terms), names(inputs)),
+      ...
+    )
+  }
+  if (!is.null(data)) {
+    return(recover(data))
+  }
+  rows <- active_rows(training_rows(object, "`emmeans()` without `data`"))
+  # Given the offset's values, emmeans averages them, as it does for lm().
+  recover(
+    structure(inputs, class = "data.frame", row.names = .set_row_names(rows$count)),
+    frame = list(`(offset)` = offset_of(object$design, rows))
   )
 }
 

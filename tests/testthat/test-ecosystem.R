@@ -51,7 +51,7 @@ test_that("ggplot2 draws the package's own bands", {
 
 test_that("emmeans agrees with lm()", {
   skip_if_not_installed("emmeans")
-  formula <- log(mpg) ~ poly(wt, 2) + factor(cyl) * am + offset(gear / 10)
+  formula <- log(mpg) ~ poly(wt, 2) + factor(cyl) * am + offset(log(gear))
   means <- lapply(
     list(blr(formula, mtcars, prior_flat()), do.call(lm, list(formula, mtcars))),
     function(fit) {
