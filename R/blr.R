@@ -93,20 +93,13 @@ fit_blr <- function(form, frame, caller, call) {
     c(request, list(inputs = noise_expressions(frame$noise_sd, formula_inputs(request$terms))))
   }
   settings <- list(prior = prior, solver = solver)
-  envs <- list(environment(form$formula), caller)
-  fields <- with_progress(
-    if (is_chunks(form$data)) {
-      fit_blr_to_chunks(
-        form$data,
-        request_for,
-        chunk_selection(frame, envs),
-        settings,
-        frame$noise_sd
-      )
-    } else {
-      data <- check_data(form$data, "data")
-      request <- request_for(data)
-      made <- make_design(request, data, selection_in(frame, data, envs))
+  fields <- learn_from_data(
+    form$data,
+    frame,
+    list(environment(form$formula), caller),
+    request_for,
+    from_chunks = function(...) fit_blr_to_chunks(..., settings, frame$noise_sd),
+    from_rows = function(made, request) {
       noise <- new_noise(frame$noise_sd, request$inputs, active_rows(made$rows))
       c(made, learn_blr(made$design, made$rows, settings, noise))
     }

@@ -82,6 +82,21 @@ formula_arguments <- function(method, name) {
   method
 }
 
+# A regression's fields, from data in pieces or in memory. `request_for(data)` says which variables
+# the model needs, and names outside the data are looked up in `envs`.
+learn_from_data <- function(data, frame, envs, request_for, from_chunks, from_rows) {
+  with_progress(
+    if (is_chunks(data)) {
+      from_chunks(data, request_for, chunk_selection(frame, envs))
+    } else {
+      data <- check_data(data, "data")
+      request <- request_for(data)
+      made <- make_design(request, data, selection_in(frame, data, envs))
+      from_rows(made, request)
+    }
+  )
+}
+
 # How rows are picked, from the arguments in a fitter's `frame`.
 selection_in <- function(frame, data, envs) {
   pick <- function(name) {

@@ -81,27 +81,18 @@ fit_gpr <- function(form, frame, caller, call) {
   request_for <- function(data) {
     gpr_request(form$formula, data, frame$kernel, kernel_given, frame$noise_sd)
   }
-  envs <- list(environment(form$formula), caller)
-  fields <- with_progress(
-    if (is_chunks(form$data)) {
-      fit_gpr_to_chunks(
-        form$data,
-        request_for,
-        chunk_selection(frame, envs),
-        method,
-        frame$noise_sd
-      )
-    } else {
-      data <- check_data(form$data, "data")
-      request <- request_for(data)
-      made <- make_design(request, data, selection_in(frame, data, envs))
+  fields <- learn_from_data(
+    form$data,
+    frame,
+    list(environment(form$formula), caller),
+    request_for,
+    from_chunks = function(...) fit_gpr_to_chunks(..., method, frame$noise_sd),
+    from_rows = function(made, request) {
       made$design$matrix_columns <- form$matrix_columns
       rows <- active_rows(made$rows)
       noise <- new_noise(frame$noise_sd, request$noise, rows)
-      c(
-        learn_gpr(made$design, rows, list(kernel = request$kernel, method = method), noise),
-        made["rows"]
-      )
+      settings <- list(kernel = request$kernel, method = method)
+      c(learn_gpr(made$design, rows, settings, noise), made["rows"])
     }
   )
   fields$typed <- as.call(as.list(form$formula))
