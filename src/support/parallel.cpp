@@ -75,13 +75,19 @@ class Team {
     task_ = &task;
     count_ = count;
     next_ = 0;
-    busy_ = length(workers_);
+    open_ = true;
     announce();
     work();
+    // On a busy machine a worker may not get a processor for milliseconds, so the round ends
+    // without those that have not joined it.
+    open_ = false;
     const Clock::time_point start = Clock::now();
     while (busy_ > 0) {
       guarded([this] { poll(); });
-      if (Clock::now() - start < 10 * kSpinTime) {
+      const Clock::duration waited = Clock::now() - start;
+      // Yielding at once would hand a whole time slice to another program.
+      if (waited < kSpinTime) continue;
+      if (waited < 10 * kSpinTime) {
         std::this_thread::yield();
       } else {
         std::this_thread::sleep_for(kSpinTime);
@@ -113,15 +119,17 @@ class Team {
   void serve(int number, Index seen) {
     [[maybe_unused]] const FlushSubnormals flush;
     worker_number = number;
-    for (;; ++seen) {
+    for (;;) {
       const Clock::time_point start = Clock::now();
       while (round_ == seen && Clock::now() - start < kSpinTime) std::this_thread::yield();
       if (round_ == seen) {
         std::unique_lock<std::mutex> lock(mutex_);
         wake_.wait(lock, [&] { return round_ != seen; });
       }
+      seen = round_;
       if (stopping_) return;
-      work();
+      ++busy_;
+      if (open_) work();
       --busy_;
     }
   }
@@ -157,6 +165,7 @@ class Team {
   std::atomic<Index> next_{0};
   std::atomic<Index> busy_{0};
   std::atomic<Index> round_{0};
+  std::atomic<bool> open_{false};
   std::atomic<bool> stopping_{false};
   std::atomic<bool> failed_{false};
   std::exception_ptr error_;
