@@ -128,3 +128,16 @@ test_that("the caller's data are not changed", {
   lapply(fits, predict, x, se.fit = TRUE)
   expect_identical(list(x, clean), copy)
 })
+
+test_that("plain rows, which skip most checks, predict as any others do", {
+  data <- data.frame(a = 1:30, b = sin(1:30))
+  y <- sqrt(data$a) + data$b + withr::with_seed(1, rnorm(30, sd = 0.3))
+  new <- data.frame(b = c(0.5, -1, 0), a = c(4L, NA, 40L))
+  for (fit in list(gpr(y ~ a + b, data), blr(y ~ a + b, data), gpr(as.matrix(data), y))) {
+    checked <- predict(fit, as.list(new), type = "moments")
+    expect_equal(is.na(checked$mean), c(FALSE, TRUE, FALSE))
+    expect_identical(predict(fit, new, type = "moments"), checked)
+    expect_identical(predict(fit, as.matrix(new), type = "moments"), checked)
+    expect_refusal(predict(fit, data.frame(a = 1L, b = Inf)), "finite")
+  }
+})
