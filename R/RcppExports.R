@@ -97,6 +97,10 @@ core_absorb_rows <- function(settings, lower, rows) {
     .Call(`_woodbury_core_absorb_rows`, settings, lower, rows)
 }
 
+core_trust_step <- function(settings, score, secants, radius, low, high) {
+    .Call(`_woodbury_core_trust_step`, settings, score, secants, radius, low, high)
+}
+
 core_scramble_rows <- function(settings, values) {
     .Call(`_woodbury_core_scramble_rows`, settings, values)
 }

@@ -57,9 +57,9 @@ is_graded <- function(sizes) any(sizes > 0 & sizes < 1e-4 * max(sizes, 0))
 # The noise variance and evidence at each ratio, with the noise at its best within `ranges`.
 profile_evidence <- function(curve, ratios, ranges, freedom) {
   parts <- curve$parts(ratios)
-  lowest <- pmax(ranges$noise$lower^2, ranges$prior$lower^2 / ratios)
-  highest <- pmin(ranges$noise$upper^2, ranges$prior$upper^2 / ratios)
-  variance <- pmin(pmax(parts$quadratic / max(freedom, 1), lowest), highest)
+  lowest <- pmax.int(ranges$noise$lower^2, ranges$prior$lower^2 / ratios)
+  highest <- pmin.int(ranges$noise$upper^2, ranges$prior$upper^2 / ratios)
+  variance <- pmin.int(pmax.int(parts$quadratic / max(freedom, 1), lowest), highest)
   list(
     variance = variance,
     value = linear_evidence(parts$log_determinant, parts$quadratic, freedom, variance)
@@ -78,7 +78,7 @@ best_ratio <- function(evidence, lowest, highest, unit, saturated) {
   values <- evidence(exp(grid))
   top <- which.max(values)
   middle <- grid[top]
-  around <- grid[pmin(pmax(top + c(-1, 1), 1), length(grid))] - middle
+  around <- grid[pmin.int(pmax.int(top + c(-1, 1), 1), length(grid))] - middle
   peak <- stats::optimize(
     function(step) evidence(exp(middle + step)),
     around,

@@ -319,6 +319,21 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_trust_step
+Rcpp::List core_trust_step(const Rcpp::IntegerVector& settings, SEXP score, SEXP secants, double radius, SEXP low, SEXP high);
+RcppExport SEXP _woodbury_core_trust_step(SEXP settingsSEXP, SEXP scoreSEXP, SEXP secantsSEXP, SEXP radiusSEXP, SEXP lowSEXP, SEXP highSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type score(scoreSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type secants(secantsSEXP);
+    Rcpp::traits::input_parameter< double >::type radius(radiusSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type low(lowSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type high(highSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_trust_step(settings, score, secants, radius, low, high));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_scramble_rows
 Rcpp::NumericVector core_scramble_rows(const Rcpp::IntegerVector& settings, SEXP values);
 RcppExport SEXP _woodbury_core_scramble_rows(SEXP settingsSEXP, SEXP valuesSEXP) {
@@ -565,6 +580,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_solve_rows", (DL_FUNC) &_woodbury_core_solve_rows, 3},
     {"_woodbury_core_semidefinite_root", (DL_FUNC) &_woodbury_core_semidefinite_root, 2},
     {"_woodbury_core_absorb_rows", (DL_FUNC) &_woodbury_core_absorb_rows, 3},
+    {"_woodbury_core_trust_step", (DL_FUNC) &_woodbury_core_trust_step, 6},
     {"_woodbury_core_scramble_rows", (DL_FUNC) &_woodbury_core_scramble_rows, 2},
     {"_woodbury_core_all_finite", (DL_FUNC) &_woodbury_core_all_finite, 2},
     {"_woodbury_core_to_matrix", (DL_FUNC) &_woodbury_core_to_matrix, 2},

@@ -4,6 +4,7 @@
 #include "linalg/product.h"
 #include "linalg/qr.h"
 #include "linalg/routines.h"
+#include "linalg/trust_step.h"
 #include "support/scramble.h"
 
 using namespace woodbury;
@@ -65,6 +66,30 @@ Rcpp::NumericMatrix core_absorb_rows(const Rcpp::IntegerVector& settings, SEXP l
   Matrix added = as_matrix(rows);
   absorb_rows(triangle, added);
   return to_r(triangle);
+}
+
+// The `step` from a score, and the `gain` that it promises. `secants` has a column for each recent
+// step, with the fall in the gradient over it below.
+// [[Rcpp::export(rng = false)]]
+Rcpp::List core_trust_step(const Rcpp::IntegerVector& settings, SEXP score, SEXP secants,
+                           double radius, SEXP low, SEXP high) {
+  const Runtime runtime(as_options(settings));
+  QuadraticModel model{as_vector(field(score, "gradient")), as_matrix(field(score, "information"))};
+  const ConstMap recent = as_matrix(secants);
+  const Index size = model.gradient.size();
+  require(model.curvature.rows() == size && model.curvature.cols() == size &&
+              as_vector(low).size() == size && as_vector(high).size() == size &&
+              (recent.size() == 0 || recent.rows() == 2 * size),
+          "the parts of a search must agree in size");
+  // Where a parameter barely matters its information vanishes faster than its gradient, and a bare
+  // Newton step would be spent on that parameter alone.
+  model.curvature.diagonal() += 0.2 * model.gradient.cwiseAbs();
+  for (Index j = 0; recent.size() > 0 && j < recent.cols(); ++j) {
+    model.correct(recent.col(j).head(size), recent.col(j).tail(size));
+  }
+  const Vector step = trust_step(model, radius, as_vector(low), as_vector(high));
+  return Rcpp::List::create(Rcpp::Named("step") = to_r(step),
+                            Rcpp::Named("gain") = model.gain(step));
 }
 
 // A repeatable uniform number for each row, which depends on that row's values alone.
