@@ -2,6 +2,7 @@
 # and after a change of rows.
 
 linear_posterior <- function(fit, rows, target, wanted) {
+  fit <- without_dispatch(fit)
   model <- fit$model
   basis <- model$basis
   columns <- target_columns(fit, rows, target)

@@ -95,7 +95,7 @@ stack_rows <- function(first, second) {
 }
 
 usable_names <- function(names) {
-  if (!anyNA(names) && all(nzchar(names)) && !anyDuplicated(names)) names
+  if (!anyNA(names) && all(nzchar(names)) && (length(names) < 2 || !anyDuplicated(names))) names
 }
 
 # Puts a new matrix's columns in the training order: by name if both have names.

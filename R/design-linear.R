@@ -135,7 +135,9 @@ linear_columns <- function(design, rows, included = TRUE) {
   list(blocks = blocks, rows = rows$count)
 }
 
-offset_of <- function(design, rows) c(Reduce(`+`, rows$values[design$offsets], 0))
+offset_of <- function(design, rows) {
+  if (length(design$offsets) == 0) 0 else c(Reduce(`+`, rows$values[design$offsets]))
+}
 
 # The response less the offsets.
 response_of <- function(design, rows) {

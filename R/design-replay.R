@@ -70,10 +70,6 @@ replay_design <- function(
   strict = TRUE
 ) {
   data <- as_new_data(design, data, name)
-  plain <- replay_plain(design, data, needed)
-  if (!is.null(plain)) {
-    return(plain)
-  }
   sources <- sources_of(design, needed)
   check_columns_present(sources, names(data), name)
   columns <- Map(conform_source, .subset(data, sources), design$prototypes[sources], sources)
@@ -102,27 +98,6 @@ replay_design <- function(
     names(design$variables)
   )
   new_rows(values, columns, count, data)
-}
-
-# Optimisation loops predict single rows thousands of times, mostly from plain numbers, which need
-# few checks. NULL for any other data.
-replay_plain <- function(design, data, needed) {
-  if (!is.data.frame(data) || !all(needed %in% design$plain) || anyDuplicated(names(data))) {
-    return(NULL)
-  }
-  count <- .row_names_info(data, 2L)
-  values <- .subset(data, needed)
-  for (k in seq_along(values)) {
-    value <- values[[k]]
-    if (!is.numeric(value) || !is.null(attributes(value)) || length(value) != count) {
-      return(NULL)
-    }
-    if (is.integer(value)) values[[k]] <- as.double(value)
-  }
-  for (label in names(design$variables)[!names(design$variables) %in% needed]) {
-    values[[label]] <- placeholder(design$variables[[label]], count)
-  }
-  new_rows(values, list(), count, data)
 }
 
 check_levels_seen <- function(value, variable, label) {

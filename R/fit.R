@@ -18,8 +18,9 @@ seal_fit <- function(fit) {
 
 check_fit <- function(fit, name = "object") {
   check_rule(inherits(fit, "woodbury_fit") && is.list(fit), fit, name, "a fit from this package")
-  version <- fit[["format_version"]]
-  if (is_counts(version) && length(version) == 1 && version > format_version) {
+  version <- .subset2(fit, "format_version")
+  is_version <- identical(version, format_version) || is_counts(version)
+  if (is_version && length(version) == 1 && version > format_version) {
     abort(
       "This fit has format version ",
       version,
@@ -28,13 +29,16 @@ check_fit <- function(fit, name = "object") {
       ". Update the package."
     )
   }
-  intact <- is_counts(version) &&
-    identical(fit[["seal"]], core_shape_of(.subset(fit, sealed_fields)))
+  intact <- is_version &&
+    identical(.subset2(fit, "seal"), core_shape_of(.subset(fit, sealed_fields)))
   if (!intact) {
     abort("This fit is damaged: parts of it were changed or removed. Fit it again.")
   }
   invisible(fit)
 }
+
+# Each `$` on a fit looks for a method first, which adds up in a prediction of one row.
+without_dispatch <- unclass
 
 is_regression <- function(fit) inherits(fit, c("woodbury_blr", "woodbury_gpr"))
 

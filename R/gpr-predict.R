@@ -35,6 +35,7 @@ ask_core <- function(model, request, wanted, normals = NULL) {
 }
 
 target_request <- function(fit, rows, target) {
+  fit <- without_dispatch(fit)
   model <- fit$model
   covariance <- model$covariance
   own <- length(fit$design$linear$labels) + covariance$product_term

@@ -55,8 +55,9 @@ choose_target <- function(fit, terms, exclude) {
 }
 
 target_labels <- function(fit, target) {
-  unique(c(
-    unlist(variables_by_term(fit)[target$included != 0]),
+  unique.default(c(
+    character(),
+    unlist(variables_by_term(fit)[target$included != 0], use.names = FALSE),
     if (target$offset) fit$design$offsets
   ))
 }

@@ -172,13 +172,14 @@ simulate.woodbury_blr <- simulate.woodbury_gpr
 # A query has the complete `rows`, which of all the rows they are (`known`), the `names` of all, the
 # `target` and, if asked for, the `aleatoric` variances.
 new_query <- function(fit, newdata, asked) {
+  fit <- without_dispatch(fit)
   target <- choose_target(fit, asked$terms, asked$exclude)
   noisy <- asked$noisy && is.null(asked$deriv)
   labels <- target_labels(fit, target)
   query <- query_rows(
     fit,
     newdata,
-    unique(c(labels, if (noisy) noise_labels(fit$noise))),
+    if (noisy) unique.default(c(labels, noise_labels(fit$noise))) else labels,
     asked$weights
   )
   if (!is.null(asked$deriv)) {
@@ -203,10 +204,11 @@ new_query <- function(fit, newdata, asked) {
 }
 
 query_rows <- function(fit, newdata, labels, weights) {
+  plain <- replay_plain(fit$design, newdata, labels)
   rows <- if (is.null(newdata)) {
     training_rows(fit, "Predicting without `newdata`")
   } else {
-    replay_design(fit$design, newdata, labels)
+    plain %||% replay_design(fit$design, newdata, labels)
   }
   if (is_formula(weights)) {
     weights <- evaluate_call(
@@ -232,7 +234,7 @@ query_rows <- function(fit, newdata, labels, weights) {
       automatic = FALSE
     ))
   }
-  missing <- incomplete_rows(rows$values[labels], rows)
+  missing <- if (is.null(plain)) incomplete_rows(rows$values[labels], rows)
   list(
     rows = if (is.null(missing)) rows else subset_rows(rows, !missing),
     known = if (is.null(missing)) TRUE else !missing,

@@ -132,12 +132,18 @@ test_that("the caller's data are not changed", {
 test_that("plain rows, which skip most checks, predict as any others do", {
   data <- data.frame(a = 1:30, b = sin(1:30))
   y <- sqrt(data$a) + data$b + withr::with_seed(1, rnorm(30, sd = 0.3))
-  new <- data.frame(b = c(0.5, -1, 0), a = c(4L, NA, 40L))
-  for (fit in list(gpr(y ~ a + b, data), blr(y ~ a + b, data), gpr(as.matrix(data), y))) {
-    checked <- predict(fit, as.list(new), type = "moments")
+  new <- data.frame(a = c(4L, NA, 40L), b = c(0.5, -1, 0), row.names = c("p", "q", "r"))
+  x <- as.matrix(data)
+  for (fit in list(gpr(y ~ a + b, data), blr(y ~ a + b, data), gpr(x, y), blr(x, y))) {
+    # The missing value sends these rows the long way.
+    checked <- predict(fit, new, type = "moments")
     expect_equal(is.na(checked$mean), c(FALSE, TRUE, FALSE))
-    expect_identical(predict(fit, new, type = "moments"), checked)
-    expect_identical(predict(fit, as.matrix(new), type = "moments"), checked)
+    for (plain in list(new[-2, ], new[-2, 2:1], as.matrix(new)[-2, ], as.matrix(new)[-2, 2:1])) {
+      expect_equal(predict(fit, plain, type = "moments"), checked[-2, ], tolerance = 1e-12)
+    }
     expect_refusal(predict(fit, data.frame(a = 1L, b = Inf)), "finite")
+    expect_refusal(predict(fit, cbind(a = 1, b = Inf)), "finite")
+    expect_refusal(predict(fit, cbind(a = 1, c = 2)), "column `b`")
   }
+  expect_refusal(predict(gpr(x, y), cbind(1, 2, 3)), "2 columns")
 })
