@@ -97,6 +97,10 @@ core_absorb_rows <- function(settings, lower, rows) {
     .Call(`_woodbury_core_absorb_rows`, settings, lower, rows)
 }
 
+core_spectrum <- function(settings, symmetric) {
+    .Call(`_woodbury_core_spectrum`, settings, symmetric)
+}
+
 core_trust_step <- function(settings, score, secants, radius, low, high) {
     .Call(`_woodbury_core_trust_step`, settings, score, secants, radius, low, high)
 }

@@ -89,17 +89,17 @@ print.woodbury_method <- function(x, ...) {
 largest_exact <- 4000
 
 check_method_size <- function(method, count, columns) {
-  job <- paste0(" on ", counted(count, "row"))
+  job <- function(fit) paste(fit, "on", counted(count, "row"))
   switch(
     method$name,
     exact = check_memory(
       2.2 * count^2,
-      paste0("An exact fit", job),
+      job("An exact fit"),
       "Use `method = vecchia()` or `inducing()`"
     ),
     vecchia = check_memory(
       count * (min(method$neighbours, count) + 8 * columns + 10),
-      paste0("A Vecchia fit", job),
+      job("A Vecchia fit"),
       "Use fewer `neighbours`, or `inducing()`"
     ),
     inducing = {

@@ -49,8 +49,8 @@ start_from <- function(space, recipe, periods = NULL) {
   } else {
     space$noise$given$start
   }
-  pmin(
-    pmax(log(c(values[space$covariance$free], noise[space$noise_free])), space$lower),
+  pmin.int(
+    pmax.int(log(c(values[space$covariance$free], noise[space$noise_free])), space$lower),
     space$upper
   )
 }

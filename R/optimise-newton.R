@@ -70,6 +70,7 @@ standard_errors <- function(information) {
     return(numeric())
   }
   scale <- 1 / sqrt(pmax(diag(information), 1e-12))
-  spectrum <- eigen(information * tcrossprod(scale), symmetric = TRUE)
+  # eigen() would wake OpenBLAS's threads, which then spin through the next fit.
+  spectrum <- core(core_spectrum, information * tcrossprod(scale))
   scale * sqrt(c(spectrum$vectors^2 %*% (1 / pmax(spectrum$values, 1e-12))))
 }

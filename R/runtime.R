@@ -2,7 +2,12 @@
 
 thread_count <- function() {
   threads <- getOption("woodbury.threads") %||% getOption("Ncpus")
-  if (is.null(threads)) 2L else min(check_count(threads, "options(woodbury.threads)"), 256L)
+  if (is.null(threads)) {
+    return(2L)
+  }
+  # This runs at every call to the core, so usual values skip the full check.
+  usual <- if (is.numeric(threads) && length(threads) == 1) match(threads, 1:16) else NA
+  if (is.na(usual)) min(check_count(threads, "options(woodbury.threads)"), 256L) else usual
 }
 
 core <- function(routine, ...) {

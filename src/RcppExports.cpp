@@ -319,6 +319,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_spectrum
+Rcpp::List core_spectrum(const Rcpp::IntegerVector& settings, SEXP symmetric);
+RcppExport SEXP _woodbury_core_spectrum(SEXP settingsSEXP, SEXP symmetricSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type symmetric(symmetricSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_spectrum(settings, symmetric));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_trust_step
 Rcpp::List core_trust_step(const Rcpp::IntegerVector& settings, SEXP score, SEXP secants, double radius, SEXP low, SEXP high);
 RcppExport SEXP _woodbury_core_trust_step(SEXP settingsSEXP, SEXP scoreSEXP, SEXP secantsSEXP, SEXP radiusSEXP, SEXP lowSEXP, SEXP highSEXP) {
@@ -580,6 +591,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_solve_rows", (DL_FUNC) &_woodbury_core_solve_rows, 3},
     {"_woodbury_core_semidefinite_root", (DL_FUNC) &_woodbury_core_semidefinite_root, 2},
     {"_woodbury_core_absorb_rows", (DL_FUNC) &_woodbury_core_absorb_rows, 3},
+    {"_woodbury_core_spectrum", (DL_FUNC) &_woodbury_core_spectrum, 2},
     {"_woodbury_core_trust_step", (DL_FUNC) &_woodbury_core_trust_step, 6},
     {"_woodbury_core_scramble_rows", (DL_FUNC) &_woodbury_core_scramble_rows, 2},
     {"_woodbury_core_all_finite", (DL_FUNC) &_woodbury_core_all_finite, 2},

@@ -35,8 +35,13 @@ Rcpp::NumericVector core_periodogram(const Rcpp::IntegerVector& settings, SEXP x
 // [[Rcpp::export(rng = false)]]
 Rcpp::List core_exact_score(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP data,
                             bool with_gradient) {
-  const Runtime runtime(as_options(settings));
-  return to_r(exact_score(as_kernel(kernel), as_observations(data), with_gradient));
+  const Observations rows = as_observations(data);
+  // Starting a thread costs more than it saves on so short a pass.
+  constexpr Index kRowsForThreads = 280;
+  RuntimeOptions options = as_options(settings);
+  if (rows.count() < kRowsForThreads) options.threads = 1;
+  const Runtime runtime(options);
+  return to_r(exact_score(as_kernel(kernel), rows, with_gradient));
 }
 
 // The Cholesky factor of K + noise, extending the factor `known` of the first rows. NULL on

@@ -4,6 +4,7 @@
 #include "linalg/product.h"
 #include "linalg/qr.h"
 #include "linalg/routines.h"
+#include "linalg/spectrum.h"
 #include "linalg/trust_step.h"
 #include "support/scramble.h"
 
@@ -66,6 +67,16 @@ Rcpp::NumericMatrix core_absorb_rows(const Rcpp::IntegerVector& settings, SEXP l
   Matrix added = as_matrix(rows);
   absorb_rows(triangle, added);
   return to_r(triangle);
+}
+
+// [[Rcpp::export(rng = false)]]
+Rcpp::List core_spectrum(const Rcpp::IntegerVector& settings, SEXP symmetric) {
+  const Runtime runtime(as_options(settings));
+  const ConstMap given = as_matrix(symmetric);
+  require(given.size() > 0 && given.rows() == given.cols(), "a symmetric matrix must be square");
+  const Spectrum spectrum = full_spectrum(given);
+  return Rcpp::List::create(Rcpp::Named("values") = to_r(spectrum.values),
+                            Rcpp::Named("vectors") = to_r(spectrum.vectors));
 }
 
 // The `step` from a score, and the `gain` that it promises. `secants` has a column for each recent

@@ -47,3 +47,12 @@ test_that("the search finds a bounded maximum, and backs off from unusable score
   expect_close(found$at, c(log(3), 2), 1e-5)
   expect_equal(maximise_newton(objective, c(2, 0), c(-5, -5), c(5, 2), 1e-12)$value, -Inf)
 })
+
+test_that("standard errors invert the information, and are huge where there is none", {
+  set.seed(1)
+  information <- crossprod(matrix(rnorm(40), 10) %*% diag(10^(-2:1)))
+  expect_close(standard_errors(information), sqrt(diag(solve(information))))
+  errors <- standard_errors(diag(c(4, 0)))
+  expect_close(errors[1], 0.5)
+  expect_gt(errors[2], 1e5)
+})
