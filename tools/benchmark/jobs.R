@@ -1,190 +1,189 @@
-# The benchmark's jobs. Each has `data(folder, share)`, a `score` of a result, and `runners` that
-# go from the data to a result. `folder` may hold the public data sets; otherwise data are
-# generated. `share` scales the number of rows.
+# The benchmark's jobs. Each has `data(folder, share)`, where `share` scales the number of rows, a
+# `score` of a result, and `runners`. A runner takes the data and returns the function to be timed.
+source("tools/benchmark/data.R")
 
-read_public <- function(folder, name) {
-  path <- Sys.glob(file.path(folder, paste0(name, ".csv*")))
-  if (nzchar(folder) && length(path) > 0) read.csv(path[1])
-}
-
-# The reach of a jointed arm: smooth, with eight inputs that interact.
-arm <- function(count, noise) {
-  angles <- matrix(runif(8 * count, -1, 1), count)
-  data.frame(angles, y = rowSums(cos(t(apply(angles, 1, cumsum)))) / 8 + rnorm(count, sd = noise))
-}
-
-# A rough surface: waves whose frequencies have heavy tails.
-terrain <- function(count) {
-  places <- data.frame(lon = runif(count), lat = runif(count))
-  frequencies <- 5 * matrix(rnorm(600), 300) / abs(rnorm(300))
-  places$y <- rnorm(count, sd = 0.05)
-  for (k in 1:300) {
-    places$y <- places$y +
-      cos(frequencies[k, 1] * places$lon + frequencies[k, 2] * places$lat + k^2) / sqrt(150)
-  }
-  places
-}
-
-held_out <- function(data, train, test, share) {
-  train <- train[seq(1, length(train), length.out = length(train) * share)]
-  test <- test[seq(1, length(test), length.out = length(test) * share)]
-  inputs <- names(data) != "y"
-  list(
-    train = data[train, ],
-    test = data[test, ],
-    x = as.matrix(data[train, inputs]),
-    y = data$y[train],
-    new = as.matrix(data[test, inputs])
+# All with a Matern 5/2 kernel, a length scale for each input, a constant mean and learnt noise.
+# Each `predict` computes variances too.
+exact_models <- list(
+  woodbury = list(
+    fit = function(x, y) woodbury::gpr(x, y, method = "exact"),
+    predict = function(fit, new) predict(fit, new, se.fit = TRUE)$fit
+  ),
+  hetGP = list(
+    fit = function(x, y) hetGP::mleHomGP(x, y, covtype = "Matern5_2"),
+    predict = function(fit, new) predict(fit, new)$mean
+  ),
+  DiceKriging = list(
+    fit = function(x, y) {
+      DiceKriging::km(design = x, response = y, nugget.estim = TRUE, control = list(trace = FALSE))
+    },
+    predict = function(fit, new) DiceKriging::predict(fit, new, "UK", checkNames = FALSE)$mean
+  ),
+  gpboost = list(
+    fit = function(x, y) {
+      gpboost::fitGPModel(
+        gp_coords = x,
+        y = y,
+        X = matrix(1, nrow(x)),
+        cov_function = "matern_ard",
+        cov_fct_shape = 2.5
+      )
+    },
+    predict = function(fit, new) {
+      predict(fit, gp_coords_pred = new, X_pred = matrix(1, nrow(new)), predict_var = TRUE)$mu
+    }
   )
-}
-
-rmse <- function(data, result) c(RMSE = sqrt(mean((data$test$y - result)^2)))
-
-our_moments <- function(data, ...) {
-  predict(woodbury::gpr(y ~ ., data$train, ...), data$test, type = "moments")$mean
-}
-
-exact_runners <- list(
-  woodbury = function(data) our_moments(data, method = "exact"),
-  hetGP = function(data) {
-    predict(hetGP::mleHomGP(data$x, data$y, covtype = "Matern5_2"), data$new)$mean
-  },
-  DiceKriging = function(data) {
-    fit <- DiceKriging::km(
-      design = data$x,
-      response = data$y,
-      nugget.estim = TRUE,
-      control = list(trace = FALSE)
-    )
-    DiceKriging::predict(fit, data$new, "UK")$mean
-  },
-  gpboost = function(data) {
-    fit <- gpboost::fitGPModel(
-      gp_coords = data$x,
-      y = data$y,
-      X = cbind(1 + 0 * data$y),
-      cov_function = "matern_ard",
-      cov_fct_shape = 2.5
-    )
-    predict(
-      fit,
-      gp_coords_pred = data$new,
-      X_pred = matrix(1, nrow(data$new)),
-      predict_var = TRUE
-    )$mu
-  }
 )
 
-gpgp_means <- function(data, covariance) {
-  fit <- GpGp::fit_model(data$y, data$x, covfun_name = covariance, silent = TRUE)
-  GpGp::predictions(fit, data$new, matrix(1, nrow(data$new)))
+repeated <- function(times, run) {
+  for (time in seq_len(times)) {
+    result <- run()
+  }
+  result
 }
 
-low_rank <- function(count, width, missing) {
-  signal <- matrix(rnorm(10 * count), count) %*% matrix(rnorm(10 * width), 10)
-  values <- signal + rnorm(count * width)
+exact_runners <- function(times) {
+  lapply(exact_models, function(model) {
+    function(data) {
+      function() repeated(times, function() model$predict(model$fit(data$x, data$y), data$new))
+    }
+  })
+}
+
+one_row_runners <- lapply(exact_models, function(model) {
+  function(data) {
+    fit <- model$fit(data$x, data$y)
+    predict_row <- function(row) model$predict(fit, data$new[row, , drop = FALSE])
+    function() repeated(10, function() vapply(seq_len(nrow(data$new)), predict_row, 0))
+  }
+})
+
+# GpGp gives means alone; its variances would take many conditional draws.
+large_runners <- function(kernel, covariance) {
   list(
-    signal = signal,
-    values = replace(values, sample(length(values), missing * length(values)), NA)
+    woodbury = function(data) {
+      function() {
+        predict(woodbury::gpr(data$x, data$y, kernel = kernel()), data$new, se.fit = TRUE)$fit
+      }
+    },
+    GpGp = function(data) {
+      function() {
+        fit <- GpGp::fit_model(data$y, data$x, covfun_name = covariance, silent = TRUE)
+        GpGp::predictions(fit, data$new, matrix(1, nrow(data$new)))
+      }
+    }
   )
 }
 
-signal_error <- function(data, result) c(RMSE = sqrt(mean((data$signal - result())^2)))
+linear_runners <- function(times) {
+  lapply(list(woodbury = function(...) woodbury::blr(...), lm = lm), function(fit) {
+    function(data) function() repeated(times, function() coef(fit(y ~ ., data)))
+  })
+}
 
-ppca_runner <- function(data) {
-  fit <- woodbury::ppca(data$values, 10)
-  function() fitted(fit)
+ppca_runner <- function(data) function() woodbury::ppca(data$values, 10)
+
+root_mean_square <- function(errors) c(RMSE = sqrt(mean(errors^2)))
+
+test_error <- function(data, result) root_mean_square(data$truth - result)
+
+coefficient_error <- function(data, result) {
+  root_mean_square(result - c(0, 1, -1, numeric(length(result) - 3)))
+}
+
+signal_error <- function(data, fit) {
+  estimate <- if (inherits(fit, "prcomp")) {
+    sweep(tcrossprod(fit$x, fit$rotation), 2, fit$center, `+`)
+  } else {
+    fitted(fit)
+  }
+  root_mean_square(data$signal - estimate)
+}
+
+small_data <- function(folder, share, ...) {
+  data <- public_or(folder, "uci_concrete", arm(1000, 0.05))
+  held_out(data, seq(5, 1000, 5), seq(2, 1000, 5), share, ...)
 }
 
 jobs <- list(
   `exact GP, 2000 by 8` = list(
     data = function(folder, share) {
-      held_out(read_public(folder, "uci_kin8nm") %||% arm(8192, 0.05), 1:2000, 7001:8192, share)
+      held_out(public_or(folder, "uci_kin8nm", arm(8192, 0.05)), 1:2000, 7001:8192, share)
     },
-    score = rmse,
-    runners = exact_runners
+    score = test_error,
+    runners = exact_runners(1)
   ),
   `10 exact GPs, 200 by 8` = list(
+    data = small_data,
+    score = test_error,
+    runners = exact_runners(10)
+  ),
+  `2000 one-row predictions` = list(
     data = function(folder, share) {
-      held_out(
-        read_public(folder, "uci_concrete") %||% arm(1000, 0.05),
-        seq(5, 1000, 5),
-        seq(2, 1000, 5),
-        share
-      )
+      small_data(folder, share, test_share = 1)
     },
-    score = rmse,
-    runners = lapply(exact_runners, function(run) function(data) replicate(10, run(data))[, 10])
+    score = test_error,
+    runners = one_row_runners
   ),
   `spatial GP, 105,569 by 2` = list(
     data = function(folder, share) {
-      data <- read_public(folder, "heaton_satellite") %||%
+      data <- public_or(
+        folder,
+        "heaton_satellite",
         cbind(terrain(148309), test = rep(0:1, c(105569, 42740)))
-      held_out(
-        stats::setNames(data[1:3], c("lon", "lat", "y")),
-        which(data$test == 0),
-        which(data$test == 1),
-        share
       )
+      places <- stats::setNames(data[1:3], c("lon", "lat", "y"))
+      held_out(places, which(data$test == 0), which(data$test == 1), share)
     },
-    score = rmse,
-    runners = list(
-      woodbury = function(data) {
-        our_moments(data, kernel = woodbury::k_matern(nu = 1 / 2, ard = FALSE))
-      },
-      GpGp = function(data) gpgp_means(data, "exponential_isotropic")
+    score = test_error,
+    runners = large_runners(
+      function() woodbury::k_matern(nu = 1 / 2, ard = FALSE),
+      "exponential_isotropic"
     )
   ),
   `large GP, 36,000 by 8` = list(
     data = function(folder, share) {
-      held_out(read_public(folder, "kin40k") %||% arm(40000, 0.01), 1:36000, 36001:40000, share)
+      held_out(public_or(folder, "kin40k", arm(40000, 0.01)), 1:36000, 36001:40000, share)
     },
-    score = rmse,
-    runners = list(woodbury = our_moments, GpGp = function(data) {
-      gpgp_means(data, "matern25_scaledim")
-    })
+    score = test_error,
+    runners = large_runners(function() woodbury::k_matern(), "matern25_scaledim")
   ),
   `linear, 1e6 by 50` = list(
-    data = function(folder, share) {
-      data <- data.frame(lapply(stats::setNames(nm = paste0("x", 1:50)), function(name) {
-        rnorm(1e6 * share)
-      }))
-      cbind(data, y = data$x1 - data$x2 + rnorm(nrow(data)))
-    },
-    score = function(data, result) c(RMSE = sqrt(mean((result - c(0, 1, -1, numeric(48)))^2))),
-    runners = list(woodbury = function(data) coef(woodbury::blr(y ~ ., data)), lm = function(data) {
-      coef(lm(y ~ ., data))
-    })
+    data = function(folder, share) plane(1e6 * share, 50),
+    score = coefficient_error,
+    runners = linear_runners(1)
+  ),
+  `500 linear fits, 100 by 5` = list(
+    data = function(folder, share) plane(100 * share, 5),
+    score = coefficient_error,
+    runners = linear_runners(500)
   ),
   `PPCA, 5000 by 200, 20% missing` = list(
     data = function(folder, share) low_rank(5000 * share, 200, 0.2),
     score = signal_error,
-    runners = list(woodbury = ppca_runner, pcaMethods = function(data) {
-      fit <- pcaMethods::pca(data$values, method = "ppca", nPcs = 10)
-      function() fitted(fit)
-    })
+    runners = list(
+      woodbury = ppca_runner,
+      pcaMethods = function(data) {
+        function() pcaMethods::pca(data$values, method = "ppca", nPcs = 10)
+      }
+    )
   ),
   `PPCA, 20,000 by 500` = list(
     data = function(folder, share) low_rank(20000 * share, 500, 0),
     score = signal_error,
-    runners = list(woodbury = ppca_runner, prcomp = function(data) {
-      fit <- prcomp(data$values, rank. = 10)
-      function() sweep(tcrossprod(fit$x, fit$rotation), 2, fit$center, `+`)
-    })
+    runners = list(
+      woodbury = ppca_runner,
+      prcomp = function(data) function() prcomp(data$values, rank. = 10)
+    )
   ),
   `GP-LVM, 1000 by 12` = list(
     data = function(folder, share) {
-      angle <- runif(1000, 0, 3 * pi)
-      generated <- data.frame(
-        sin(cbind(angle, rnorm(1000)) %*% matrix(runif(24, -1, 1), 2)) + rnorm(12000, sd = 0.05),
-        class = angle %/% pi
-      )
-      (read_public(folder, "oil_train") %||% generated)[seq_len(1000 * share), ]
+      public_or(folder, "oil_train", sheet(1000))[seq_len(1000 * share), ]
     },
-    score = function(data, result) {
-      distances <- as.matrix(dist(result)) + diag(Inf, nrow(result))
+    score = function(data, fit) {
+      distances <- as.matrix(dist(predict(fit))) + diag(Inf, nrow(data))
       c(`neighbour errors` = sum(data$class[apply(distances, 1, which.min)] != data$class))
     },
-    runners = list(woodbury = function(data) predict(woodbury::gplvm(data[1:12])))
+    runners = list(woodbury = function(data) function() woodbury::gplvm(data[1:12]))
   )
 )

@@ -1,0 +1,59 @@
+# The benchmark's data: public sets from a folder, or generated ones of the same shape.
+
+public_or <- function(folder, name, generated) {
+  path <- Sys.glob(file.path(folder, paste0(name, ".csv*")))
+  if (nzchar(folder) && length(path) > 0) read.csv(path[1]) else generated
+}
+
+# The reach of a jointed arm: smooth, with eight inputs that interact.
+arm <- function(count, noise) {
+  angles <- matrix(runif(8 * count, -1, 1), count)
+  data.frame(angles, y = rowSums(cos(t(apply(angles, 1, cumsum)))) / 8 + rnorm(count, sd = noise))
+}
+
+# A rough surface: waves whose frequencies have heavy tails.
+terrain <- function(count) {
+  places <- data.frame(lon = runif(count), lat = runif(count))
+  frequencies <- 5 * matrix(rnorm(600), 300) / abs(rnorm(300))
+  places$y <- rnorm(count, sd = 0.05)
+  for (k in 1:300) {
+    places$y <- places$y +
+      cos(frequencies[k, 1] * places$lon + frequencies[k, 2] * places$lat + k^2) / sqrt(150)
+  }
+  places
+}
+
+held_out <- function(data, train, test, share, test_share = share) {
+  train <- train[seq(1, length(train), length.out = length(train) * share)]
+  test <- test[seq(1, length(test), length.out = length(test) * test_share)]
+  inputs <- names(data) != "y"
+  list(
+    x = as.matrix(data[train, inputs]),
+    y = data$y[train],
+    new = as.matrix(data[test, inputs]),
+    truth = data$y[test]
+  )
+}
+
+low_rank <- function(count, width, missing) {
+  signal <- matrix(rnorm(10 * count), count) %*% matrix(rnorm(10 * width), 10)
+  values <- signal + rnorm(count * width)
+  list(
+    signal = signal,
+    values = replace(values, sample(length(values), missing * length(values)), NA)
+  )
+}
+
+# Three classes along a curved sheet in twelve dimensions.
+sheet <- function(count) {
+  angle <- runif(count, 0, 3 * pi)
+  values <- sin(cbind(angle, rnorm(count)) %*% matrix(runif(24, -1, 1), 2))
+  data.frame(values + rnorm(12 * count, sd = 0.05), class = angle %/% pi)
+}
+
+# Only the first two inputs matter, with slopes 1 and -1.
+plane <- function(count, width) {
+  names <- stats::setNames(nm = paste0("x", seq_len(width)))
+  data <- data.frame(lapply(names, function(name) rnorm(count)))
+  cbind(data, y = data$x1 - data$x2 + rnorm(count))
+}
