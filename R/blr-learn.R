@@ -142,9 +142,8 @@ learn_linear <- function(design, data, settings, noise, standard = NULL) {
 check_noise_can_be_learnt <- function(noise, freedom, count) {
   if (noise_is_estimated(noise) && freedom < 1) {
     abort(
-      "Learning the noise needs more rows than coefficients with a flat prior, but there ",
-      "are only as ",
-      "many: ",
+      "Learning the noise needs more rows than coefficients with a flat prior, but there are only ",
+      "as many: ",
       counted(count, "row"),
       ". Give `noise_sd`, or add rows."
     )
