@@ -7,6 +7,8 @@ names(arguments) <- c("file", "job", "runner", "folder", "share", "threads")
 options(woodbury.threads = as.integer(arguments$threads))
 set.seed(1)
 
+report <- function(found) saveRDS(found, arguments$file)
+
 best_of <- function(times, run) min(replicate(times, system.time(run())[["elapsed"]]))
 
 peak_megabytes <- function() {
@@ -38,19 +40,19 @@ measure_job <- function(job, runner) {
     loadNamespace(runner)
   }
   run <- job$runners[[runner]](data)
-  seconds <- system.time(result <- run())[["elapsed"]]
-  megabytes <- peak_megabytes()
-  if (seconds < 10) {
-    seconds <- min(seconds, best_of(2, run))
+  # Saved at each stage, so that a run that is stopped still shows how far it got.
+  report(list(started = Sys.time()))
+  found <- list(seconds = system.time(result <- run())[["elapsed"]], megabytes = peak_megabytes())
+  found$score <- job$score(data, result)
+  report(found)
+  if (found$seconds < 10) {
+    found$seconds <- min(found$seconds, best_of(2, run))
+    report(found)
   }
-  list(seconds = seconds, megabytes = megabytes, score = job$score(data, result))
 }
 
-saveRDS(
-  if (arguments$job == "algebra") {
-    measure_algebra(arguments$runner)
-  } else {
-    measure_job(jobs[[arguments$job]], arguments$runner)
-  },
-  arguments$file
-)
+if (arguments$job == "algebra") {
+  report(measure_algebra(arguments$runner))
+} else {
+  measure_job(jobs[[arguments$job]], arguments$runner)
+}

@@ -6,7 +6,7 @@ plot_ratios <- function(times, file) {
   colours <- c(reference = "#D55E00", OpenBLAS = "#0072B2")
   png(file, 1200, 200 + 36 * max(height), res = 130)
   on.exit(dev.off())
-  par(mar = c(4, 19, 2.5, 1), cex = 0.85)
+  par(mar = c(4, 20, 2.5, 1.5), cex = 0.85)
   plot.new()
   plot.window(range(1, 10, times$ratio, na.rm = TRUE), range(height) + c(-0.5, 0.5), log = "x")
   ticks <- axTicks(1)

@@ -48,20 +48,30 @@ preloads <- list(
 # The loader only warns of a missing one, and both columns would then show the same library.
 stopifnot("both BLAS libraries must be installed" = file.exists(unlist(preloads)))
 
-# What measure.R saved. A peer that is stopped has only `seconds`, and one that fails has NA there.
+# What measure.R saved. A peer that is stopped has only the `seconds` that its timed part had run
+# for, and one that fails has NA there.
 measure <- function(job, runner, blas, share = 1, threads = 2) {
   file <- tempfile()
+  is_peer <- runner != "woodbury" && job != "algebra"
+  deadline <- Sys.time() + patience
   status <- suppressWarnings(system2(
     file.path(R.home("bin"), "Rscript"),
     shQuote(c("tools/benchmark/measure.R", file, job, runner, option("data"), share, threads)),
     stdout = FALSE,
     env = paste0("LD_PRELOAD=", shQuote(paste(preloads[[blas]], collapse = " "))),
-    timeout = if (runner == "woodbury") 0 else patience
+    timeout = if (is_peer) ceiling(patience) else 0
   ))
-  if (status != 0 && runner == "woodbury") {
-    stop("woodbury failed on ", job, call. = FALSE)
+  if (status != 0 && !is_peer) {
+    stop(runner, " failed on ", job, call. = FALSE)
   }
-  if (status == 0) readRDS(file) else list(seconds = if (status == 124) patience else NA_real_)
+  if (!status %in% c(0, 124)) {
+    return(list(seconds = NA_real_))
+  }
+  found <- if (file.exists(file)) readRDS(file) else list(started = deadline)
+  if (is.null(found$started)) {
+    return(found)
+  }
+  list(seconds = max(0, floor(as.numeric(deadline - found$started, units = "secs"))))
 }
 
 table_row <- function(...) cat("|", paste(c(...), collapse = " | "), "|\n")
@@ -115,6 +125,7 @@ for (job in names(jobs)) {
   table_row(job, signif(ratios, 2))
 }
 
-if (option("plot") != "" && any(times$runner != "woodbury")) {
-  plot_ratios(times[times$runner != "woodbury", ], option("plot"))
+shown <- times[which(times$runner != "woodbury" & times$ratio > 0), ]
+if (option("plot") != "" && nrow(shown) > 0) {
+  plot_ratios(shown, option("plot"))
 }
