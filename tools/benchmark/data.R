@@ -35,6 +35,11 @@ held_out <- function(data, train, test, share, test_share = share) {
   )
 }
 
+small_data <- function(folder, share, ...) {
+  data <- public_or(folder, "uci_concrete", arm(1000, 0.05))
+  held_out(data, seq(5, 1000, 5), seq(2, 1000, 5), share, ...)
+}
+
 low_rank <- function(count, width, missing) {
   signal <- matrix(rnorm(10 * count), count) %*% matrix(rnorm(10 * width), 10)
   values <- signal + rnorm(count * width)

@@ -100,11 +100,6 @@ signal_error <- function(data, fit) {
   root_mean_square(data$signal - estimate)
 }
 
-small_data <- function(folder, share, ...) {
-  data <- public_or(folder, "uci_concrete", arm(1000, 0.05))
-  held_out(data, seq(5, 1000, 5), seq(2, 1000, 5), share, ...)
-}
-
 jobs <- list(
   `exact GP, 2000 by 8` = list(
     data = function(folder, share) {
