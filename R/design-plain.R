@@ -2,15 +2,20 @@
 # thousands of times, mostly from finite numbers that need no conversion. Each function here returns
 # NULL for any other data, and leaves the errors to the long way.
 
+# Beyond this, the long way's threaded check for finite values is the faster one.
+most_plain_rows <- 1000
+
 replay_plain <- function(design, data, needed) {
   if (inherits(data, "data.frame")) {
     count <- .row_names_info(data, 2L)
     names <- if (.row_names_info(data) > 0) attr(data, "row.names")
-    values <- plain_frame_values(design, data, needed, count)
-  } else if (is.matrix(data) && is.double(data) && !is.object(data) && is.finite(sum(data))) {
+    values <- if (count <= most_plain_rows) plain_frame_values(design, data, needed, count)
+  } else if (
+    is.matrix(data) && is.double(data) && !is.object(data) && dim(data)[1] <= most_plain_rows
+  ) {
     count <- dim(data)[1]
     names <- usable_names(dimnames(data)[[1]])
-    values <- plain_matrix_values(design, data)
+    values <- if (is.finite(sum(data))) plain_matrix_values(design, data)
   } else {
     return(NULL)
   }
