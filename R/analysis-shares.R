@@ -18,7 +18,7 @@
 #' variance_shares(gpr(Ozone ~ Solar.R + Wind + Temp, na.omit(airquality)))
 #' @export
 variance_shares <- function(fit, draws = 4096) {
-  check_regression(fit)
+  fit <- open_regression(fit)
   draws <- check_count(draws, "draws", 16)
   training_rows(fit, "`variance_shares()`")
   columns <- training_inputs(fit)

@@ -19,11 +19,11 @@
 #' suggest_points(fit, data.frame(speed = 4:30), n = 3)
 #' @export
 suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "max")) {
-  check_regression(fit)
+  fit <- open_regression(fit)
   n <- check_count(n, "n")
   goal <- check_choice(goal, c("variance", "min", "max"), "goal")
   check_rule(!is.null(candidates), candidates, "candidates", "a data frame")
-  query <- new_query(fit, candidates, list(noisy = FALSE))
+  query <- new_query(fit, candidates, list(noisy = FALSE, link = TRUE))
   check_rule(
     n <= query$rows$count,
     n,
@@ -32,7 +32,10 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
   )
   at <- answer_query(fit, query, "variance")
   sign <- if (goal == "min") -1 else 1
-  best <- if (goal != "variance") max(sign * stats::fitted(fit), na.rm = TRUE)
+  best <- if (goal != "variance") {
+    training_rows(fit, "`fitted()`")
+    max(sign * stats::predict(fit, type = "link"), na.rm = TRUE)
+  }
   # Once a model of finite rank is pinned down, this leaves something to tell candidates apart by.
   nugget <- 1e-8 * max(at$variance) + 1e-300
   explained <- matrix(0, query$rows$count, 0)

@@ -19,11 +19,16 @@
 #' predict(more, data.frame(speed = 20), type = "moments")
 #' @export
 add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
-  check_regression(fit)
+  fit <- open_regression(fit)
   newdata <- check_data(newdata, "newdata")
   check_rule(!is.null(newdata), newdata, "newdata", "a data frame or a list")
   design <- fit$design
-  weights <- data_argument(substitute(weights), weights, newdata, list(parent.frame()), "weights")
+  weights <- data_argument(
+    deferred(substitute(weights), weights),
+    newdata,
+    list(parent.frame()),
+    "weights"
+  )
   if (is.null(weights) && !is.null(fit$rows$weights)) {
     weights <- weights_as_in_fit(fit, newdata)
   }

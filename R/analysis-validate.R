@@ -21,7 +21,8 @@
 #' @param refit Logical: learn the hyperparameters again in each fold?
 #' @param object,x The result of `cross_validate()`.
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
-#'   `log_density`, `fit`, `row` and `fold`. A row that alone determines a flat-prior coefficient
+#'   `log_density`, `fit`, `row` and `fold`. Counts also get their `quantile`, the chance of a
+#'   smaller count plus half that of an equal one, and have no CRPS. A row that alone determines a flat-prior coefficient
 #'   has no leave-one-out prediction, and gets `NA` with a warning.
 #' @references Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 #'   and estimation. *Journal of the American Statistical Association*, 102, 359--378.
@@ -40,6 +41,7 @@
 cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) {
   check_flag(refit, "refit")
   fits <- name_fits(list(fit, ...), as.list(substitute(list(fit, ...)))[-1])
+  fit <- fits[[1]]
   rows <- common_rows(fits)
   groups <- find_groups(fit, rows, substitute(group), group, parent.frame())
   splits <- if (refit || !is.null(folds) || !is.null(groups)) make_folds(rows, folds, groups)
@@ -48,7 +50,7 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) 
   table <- do.call(
     rbind,
     unname(Map(
-      function(table, name) cbind(table[1:4], fit = name, table[5:6]),
+      function(table, name) cbind(table[1:4], fit = name, table[-(1:4)]),
       tables,
       names(fits)
     ))
@@ -76,7 +78,7 @@ name_fits <- function(fits, expressions) {
     if (!is_regression(fits[[k]]) && nzchar(names[k])) {
       abort("`cross_validate()` has no argument `", names[k], "`.")
     }
-    check_regression(fits[[k]], if (k == 1) "fit" else "...")
+    fits[[k]] <- open_regression(fits[[k]], if (k == 1) "fit" else "...")
     if (!nzchar(names[k])) {
       names[k] <- if (is.name(expressions[[k]])) label_of(expressions[[k]]) else paste0("fit", k)
     }
@@ -95,57 +97,68 @@ common_rows <- function(fits) {
       " differs from the first."
     )
   }
+  if (length(unique(lapply(fits, function(fit) family_of(fit)$is_discrete))) > 1) {
+    abort("Fits to compare must all give probabilities, as for counts, or all give densities.")
+  }
   rows[[1]]
+}
+
+# A count's `quantile` is the chance of a smaller one, plus half that of itself.
+score_rows <- function(predictive, observed) {
+  moments <- predictive_moments(predictive)
+  table <- data.frame(
+    observed = observed,
+    mean = moments$mean,
+    variance = moments$variance,
+    log_density = predictive_log_density(predictive, observed)
+  )
+  if (isTRUE(families[[predictive$family]]$is_discrete)) {
+    table$quantile <- predictive_cumulative(predictive, observed) - exp(table$log_density) / 2
+  }
+  table
+}
+
+# How far out each held-out row lies, as a standard normal would.
+normal_scores <- function(table) {
+  if (is.null(table$quantile)) {
+    return((table$observed - table$mean) / sqrt(table$variance))
+  }
+  stats::qnorm(pmin(pmax(table$quantile, .Machine$double.eps), 1 - .Machine$double.eps))
+}
+
+# The predictive distribution of some complete rows' responses.
+predictive_at <- function(fit, rows) {
+  query <- list(rows = rows, link = FALSE, noise = noise_variances(fit$noise, rows))
+  answer_query(fit, query, "variance", whole_target(fit))
 }
 
 held_out_table <- function(fit, splits, refit, in_row_order) {
   rows <- active_rows(fit$rows)
   observed <- rows$values[[fit$design$response]]
-  if (is.null(splits)) {
-    left_out <- leave_one_out(fit, rows)
-    own <- seq_len(rows$count)
-    held <- cbind(
-      place = own,
-      fold = own,
-      mean = observed - left_out$residual,
-      variance = left_out$variance
-    )
-  } else {
-    held <- do.call(
-      rbind,
-      Map(
-        function(split, fold) {
-          trained <- withCallingHandlers(
-            refit_to(fit, subset_rows(rows, seq_len(rows$count)[split$train]), refit),
-            woodbury_error = function(error) {
-              abort("Fold ", fold, " could not be fitted: ", conditionMessage(error))
-            }
-          )
-          test <- subset_rows(rows, split$test)
-          at <- posterior_of(trained, test, whole_target(fit), "variance")
-          progress_step(1 / length(splits))
-          cbind(
-            place = split$test,
-            fold = fold,
-            mean = at$mean + offset_of(fit$design, test),
-            variance = at$variance + noise_variances(trained$noise, test)
-          )
-        },
-        splits,
-        seq_along(splits)
-      )
-    )
-    if (in_row_order) held <- held[order(held[, "place"]), , drop = FALSE]
+  table_of <- function(predictive, places, fold) {
+    table <- score_rows(predictive, observed[places])
+    cbind(table[1:4], row = row_index(rows)[places], fold = fold, table[-(1:4)])
   }
-  held <- as.data.frame(held)
-  data.frame(
-    observed = observed[held$place],
-    mean = held$mean,
-    variance = held$variance,
-    log_density = stats::dnorm(observed[held$place], held$mean, sqrt(held$variance), log = TRUE),
-    row = row_index(rows)[held$place],
-    fold = as.integer(held$fold)
-  )
+  all <- seq_len(rows$count)
+  if (is.null(splits)) {
+    return(table_of(leave_one_out(fit, rows), all, all))
+  }
+  validate <- function(split, fold) {
+    trained <- withCallingHandlers(
+      refit_to(fit, subset_rows(rows, all[split$train]), refit),
+      woodbury_error = function(error) {
+        abort("Fold ", fold, " could not be fitted: ", conditionMessage(error))
+      }
+    )
+    progress_step(1 / length(splits))
+    table_of(predictive_at(trained, subset_rows(rows, split$test)), split$test, fold)
+  }
+  table <- do.call(rbind, unname(Map(validate, splits, seq_along(splits))))
+  if (in_row_order) {
+    table <- table[order(unlist(lapply(splits, `[[`, "test"))), ]
+  }
+  rownames(table) <- NULL
+  table
 }
 
 # A default linear model on the fit's inputs, leaving out factors with very many levels.
@@ -154,8 +167,10 @@ linear_baseline <- function(fit) {
   labels <- Filter(function(label) length(design$variables[[label]]$levels) <= 200, design$closed)
   terms <- stats::terms(stats::as.formula(call("~", join_sum(lapply(labels, as.name))), baseenv()))
   design$linear <- describe_linear(terms, design$variables, fit$rows)
-  settings <- list(prior = prior_normal(), solver = "auto")
-  fields <- learn_blr(design, fit$rows, settings, new_noise(NULL, list(), NULL))
+  family <- fit$model$family
+  settings <- list(prior = prior_normal(), solver = "auto", family = family)
+  noise <- new_noise(if (!has_noise(fit)) 1, list(), NULL)
+  fields <- learn_blr(design, active_rows(fit$rows), settings, noise)
   structure(
     c(fields, list(design = design, rows = fit$rows)),
     class = c("woodbury_blr", "woodbury_fit")
@@ -163,13 +178,13 @@ linear_baseline <- function(fit) {
 }
 
 held_out_scores <- function(table) {
-  sd <- sqrt(table$variance)
-  z <- (table$observed - table$mean) / sd
+  z <- normal_scores(table)
   average <- function(values) mean(values, na.rm = TRUE)
+  standard_crps <- z * (2 * stats::pnorm(z) - 1) + 2 * stats::dnorm(z) - 1 / sqrt(pi)
   c(
-    rmse = sqrt(average((z * sd)^2)),
+    rmse = sqrt(average((table$observed - table$mean)^2)),
     log_density = average(table$log_density),
-    crps = average(sd * (z * (2 * stats::pnorm(z) - 1) + 2 * stats::dnorm(z) - 1 / sqrt(pi))),
+    crps = if (is.null(table$quantile)) average(sqrt(table$variance) * standard_crps) else NA,
     coverage = average(abs(z) < stats::qnorm(0.975))
   )
 }

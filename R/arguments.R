@@ -1,7 +1,7 @@
 # Validators. Each states the rule and then the offending value.
 
 check_rule <- function(holds, value, name, rule) {
-  if (!isTRUE(holds)) {
+  if (length(holds) != 1 || is.na(holds) || !holds) {
     abort("`", name, "` must be ", rule, ", not ", describe(value), ".")
   }
   invisible(value)
@@ -10,7 +10,7 @@ check_rule <- function(holds, value, name, rule) {
 is_numbers <- function(value) is.numeric(value) && length(value) > 0 && all(is.finite(value))
 
 check_flag <- function(value, name) {
-  check_rule(isTRUE(value) || isFALSE(value), value, name, "TRUE or FALSE")
+  check_rule(is.logical(value) && length(value) == 1 && !is.na(value), value, name, "TRUE or FALSE")
 }
 
 is_counts <- function(value, least = 1) {
@@ -55,7 +55,7 @@ check_dots_empty <- function(caller, ...) {
   }
   given <- as.list(substitute(list(...)))[-1]
   labels <- names(given) %||% character(length(given))
-  labels[labels == ""] <- strtrim(vapply(given[labels == ""], label_of, ""), 40)
+  labels[labels == ""] <- strtrim(labels_of(given[labels == ""]), 40)
   abort("`", caller, "()` has no argument ", ticked(labels), ".")
 }
 
@@ -70,6 +70,20 @@ label_of <- function(expression) {
   if (is.name(expression)) as.character(expression) else deparse1(expression)
 }
 
+# as.character() gives the same for ordinary names, all at once.
+labels_of <- function(expressions) {
+  labels <- as.character(expressions)
+  for (k in seq_along(labels)[lengths(expressions) > 1 | startsWith(labels, "`")]) {
+    labels[k] <- label_of(expressions[[k]])
+  }
+  labels
+}
+
+# unique() and setdiff() for plain vectors, without the dispatch that would double a small fit.
+distinct <- function(values) values[match(values, values) == seq_along(values)]
+
+without <- function(values, others) distinct(values[is.na(match(values, others))])
+
 # The name of the function that a call makes, without its package.
 call_name <- function(expression) {
   if (!is.call(expression)) {
@@ -80,4 +94,9 @@ call_name <- function(expression) {
     head <- head[[3]]
   }
   if (is.name(head)) as.character(head) else ""
+}
+
+distinct_expressions <- function(expressions) {
+  names(expressions) <- NULL
+  if (length(expressions) < 2) expressions else expressions[!duplicated.default(expressions)]
 }

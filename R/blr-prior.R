@@ -51,7 +51,7 @@ prior_flat <- function() new_prior("flat", standardize = FALSE)
 #' @export
 prior_ard <- function() new_prior("ard", standardize = TRUE)
 
-new_prior <- function(type, ...) structure(list(type = type, ...), class = "woodbury_prior")
+new_prior <- function(type, ...) `class<-`(list(type = type, ...), "woodbury_prior")
 
 #' @export
 format.woodbury_prior <- function(x, ...) {
@@ -78,60 +78,39 @@ print.woodbury_prior <- function(x, ...) {
   invisible(x)
 }
 
-# A basis gives the coordinates in which the prior is spherical: the `kept` columns, less their
-# `origin`, times their `scale`, and times `root` if there is one. `sd` is the prior's radius.
-prior_basis <- function(prior, names, means, spreads, intercept) {
+# The prior as the core reads it: spherical with a radius `sd`, once the columns are multiplied by
+# their `scale`, and by `root` if there is one.
+core_prior <- function(prior, names) {
+  prior <- unclass(prior)
   count <- length(names)
-  basis <- list(
-    intercept = intercept,
-    kept = seq_len(count),
-    origin = means[seq_len(count)] * intercept,
-    response_origin = means[count + 1] * intercept,
-    scale = rep(1, count),
-    prior_mean = per_label(prior$mean %||% 0, names, "mean")
-  )
-  if (prior$standardize) {
-    basis$scale <- 1 / replace(spreads, spreads == 0, Inf)[basis$kept]
-  }
   sd <- prior$sd
+  scale <- rep(1, count)
+  mean <- per_label(prior$mean %||% 0, names, "mean")
   if (is.numeric(sd) && length(sd) > 1) {
-    basis$scale <- basis$scale * per_label(sd, names, "sd")
+    scale <- per_label(sd, names, "sd")
     sd <- 1
   }
-  if (!is.null(prior$root)) {
-    if (nrow(prior$root) != count) {
+  root <- prior$root
+  if (!is.null(root)) {
+    if (nrow(root) != count) {
       abort(
         "`cov` must have a row for each of ",
         ticked(names),
         ", not ",
-        counted(nrow(prior$root), "row"),
+        counted(nrow(root), "row"),
         "."
       )
     }
-    order <- per_label(stats::setNames(seq_len(count), rownames(prior$root)), names, "cov")
-    basis$root <- unname(prior$root[order, , drop = FALSE])
+    order <- per_label(stats::setNames(seq_len(count), rownames(root)), names, "cov")
+    root <- root[order, , drop = FALSE]
     sd <- 1
   }
-  c(basis, list(sd = expand_hyperparameter(sd, "sd")))
-}
-
-basis_size <- function(basis) ncol(basis$root) %||% length(basis$kept)
-
-# The basis's coordinates of some columns, in the form that the core reads.
-in_basis <- function(basis, columns, origin = basis$origin) {
-  columns <- c(columns, list(kept = basis$kept, origin = origin[basis$kept], scale = basis$scale))
-  if (is.null(basis$root)) {
-    return(columns)
-  }
-  list(blocks = list(multiply(core(core_to_matrix, columns), basis$root)), rows = columns$rows)
-}
-
-# From coordinates (a column for each set) to coefficients, less the prior mean.
-from_basis <- function(basis, coordinates) {
-  if (!is.null(basis$root)) {
-    coordinates <- multiply(basis$root, coordinates)
-  }
-  slopes <- matrix(0, length(basis$origin), NCOL(coordinates))
-  slopes[basis$kept, ] <- basis$scale * coordinates
-  slopes
+  list(
+    type = prior$type,
+    standardize = prior$standardize,
+    mean = mean,
+    scale = scale,
+    root = root,
+    sd = expand_hyperparameter(sd, "sd")
+  )
 }

@@ -14,6 +14,13 @@
 #' would give intervals of no width. The signal's share of the variance then moves towards its
 #' posterior mean under a uniform prior.
 #'
+#' @section Counts:
+#' Under `family = poisson()` the response is a count with mean \eqn{e^f}{exp(f)}, where \eqn{f} is
+#' the linear predictor or the process, plus any [offset()] such as the log of an exposure. A row's
+#' weight multiplies its log likelihood. The posterior and the evidence are approximated by
+#' expectation propagation; [prior_flat()] gives the estimates of [glm()]. It needs the rows in
+#' memory and, in [gpr()], the exact method.
+#'
 #' @param formula A formula, as for [lm()].
 #' @param data A data frame, a list or [data_chunks()].
 #' @param prior A prior: [prior_normal()], [prior_flat()] or [prior_ard()].
@@ -26,6 +33,8 @@
 #' @param subset A logical, numeric or character vector: the rows to use.
 #' @param na.action A function such as [na.omit()] or [na.exclude()]. If it is not given, rows with
 #'   missing values are left out with a warning.
+#' @param family [gaussian()] or [poisson()], or its name. See the section on counts.
+#' @param integrate `FALSE` or `"auto"`. Both plug in the hyperparameters at the evidence's maximum.
 #' @param x,y A numeric matrix (or a data frame) of inputs, and a numeric response.
 #' @param intercept Logical: fit an intercept?
 #' @param ... For the matrix form, the other arguments of the formula form.
@@ -37,6 +46,9 @@
 #' fit <- blr(mpg ~ wt + hp + factor(cyl), mtcars)
 #' fit
 #' predict(fit, data.frame(wt = 3, hp = 150, cyl = 6), type = "moments")
+#'
+#' counts <- blr(breaks ~ wool + tension, warpbreaks, family = poisson())
+#' predict(counts, warpbreaks[c(1, 54), ], interval = "prediction")
 #' @export
 blr <- function(x, ...) UseMethod("blr", dispatch_object(x, ...))
 
@@ -51,11 +63,30 @@ blr.formula <- function(
   weights = NULL,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  integrate = "auto"
 ) {
   check_dots_empty("blr", ...)
-  form <- list(formula = formula, data = data)
-  fit_blr(form, environment(), parent.frame(), match.call())
+  form <- fitter_form(formula, data, parent.frame(), match.call())
+  check_rule(
+    inherits(prior, "woodbury_prior"),
+    prior,
+    "prior",
+    "prior_normal(), prior_flat() or prior_ard()"
+  )
+  shared <- regression_settings(family, noise_sd, integrate, zero_noise = FALSE)
+  solver <- check_choice(solver, c("auto", "primal", "dual"), "solver")
+  if (solver == "dual" && prior$type == "flat") {
+    abort("`solver = \"dual\"` needs a normal prior, not a flat one.")
+  }
+  selection <- new_selection(
+    deferred(substitute(weights), weights),
+    deferred(substitute(subset), subset),
+    na.action
+  )
+  settings <- list(prior = prior, solver = solver, family = shared$family)
+  fit_blr(form, selection, settings, shared$noise_sd)
 }
 
 #' @rdname blr
@@ -64,25 +95,12 @@ blr.default <- function(x, y, intercept = TRUE, ...) {
   if (missing(y)) {
     abort("`y` must be given, unless the first argument is a formula.")
   }
-  frame <- formula_arguments(blr.formula, "blr")(...)
-  fit_blr(matrix_form(x, y, intercept, gather = TRUE), frame, parent.frame(), match.call())
+  form <- matrix_form(x, y, intercept, gather = TRUE)
+  blr.formula(NULL, as_form_data(form, "blr", ...names(), parent.frame(), match.call()), ...)
 }
 
-fit_blr <- function(form, frame, caller, call) {
-  check_formula(form$formula, 2)
-  prior <- frame$prior
-  check_rule(
-    inherits(prior, "woodbury_prior"),
-    prior,
-    "prior",
-    "prior_normal(), prior_flat() or prior_ard()"
-  )
-  check_noise_sd(frame$noise_sd, zero = FALSE)
-  solver <- check_choice(frame$solver, c("auto", "primal", "dual"), "solver")
-  if (solver == "dual" && prior$type == "flat") {
-    abort("`solver = \"dual\"` needs a normal prior, not a flat one.")
-  }
-  if (any(vapply(split_sum(right_side(form$formula))$parts, has_kernel, NA))) {
+fit_blr <- function(form, selection, settings, noise_sd) {
+  if (has_kernel(right_side(form$formula))) {
     abort("A `blr()` formula must not have kernel terms. Use `gpr()`.")
   }
   request_for <- function(data) {
@@ -90,19 +108,17 @@ fit_blr <- function(form, frame, caller, call) {
     if (!is.null(form$gathered)) {
       request$gathered <- form$gathered
     }
-    c(request, list(inputs = noise_expressions(frame$noise_sd, formula_inputs(request$terms))))
+    c(request, list(inputs = noise_expressions(noise_sd, formula_inputs(request$terms))))
   }
-  settings <- list(prior = prior, solver = solver)
   fields <- learn_from_data(
-    form$data,
-    frame,
-    list(environment(form$formula), caller),
+    form,
+    selection,
     request_for,
-    from_chunks = function(...) fit_blr_to_chunks(..., settings, frame$noise_sd),
+    from_chunks = function(...) fit_blr_to_chunks(..., settings, noise_sd),
     from_rows = function(made, request) {
-      noise <- new_noise(frame$noise_sd, request$inputs, active_rows(made$rows))
-      c(made, learn_blr(made$design, made$rows, settings, noise))
+      rows <- active_rows(made$rows)
+      c(made, learn_blr(made$design, rows, settings, new_noise(noise_sd, request$inputs, rows)))
     }
   )
-  report_trouble(new_fit("blr", fields, call))
+  report_trouble(new_fit("blr", fields, form$call))
 }

@@ -1,11 +1,12 @@
 # A design for data in pieces, and the rows of one piece under it.
 
-chunk_selection <- function(frame, envs) {
-  names <- intersect(c("weights", "subset"), ls(frame))
-  expressions <- lapply(stats::setNames(nm = names), function(name) {
-    do.call(substitute, list(as.name(name), frame))
-  })
-  list(expressions = Filter(Negate(is.null), expressions), envs = envs, na.action = frame$na.action)
+chunk_selection <- function(selection, envs) {
+  arguments <- Filter(Negate(is.null), selection[c("weights", "subset")])
+  list(
+    expressions = lapply(arguments, `[[`, "expression"),
+    envs = envs,
+    na.action = selection$na.action
+  )
 }
 
 first_rows <- function(data, task) {

@@ -1,16 +1,30 @@
 # Fitting each model to data in pieces.
 
+# The weighted means and centred triangle of the columns and then the response.
+summarise_columns <- function(columns, response, weights) {
+  columns$blocks <- c(columns$blocks, if (!is.null(response)) list(response))
+  core(core_columns, c(columns, list(weights = weights)), "summary")
+}
+
+merge_summaries <- function(first, second) {
+  core(core_columns, list(others = list(first, second)), "summary")
+}
+
+check_family_for_chunks <- function(family) {
+  check_gaussian(family, "`data_chunks()`", "Give the rows as one data frame")
+}
+
 # A piece's summary, with a sample of its rows: the hyperparameters of a Gaussian process are learnt
-# from those, and any model takes its inputs' spreads from them.
+# from those, and any model takes its inputs' ranges from them.
 summarise_piece <- function(data, task) {
   rows <- piece_rows(data, task)
   part <- list(dropped = rows$dropped)
   if (rows$count > 0) {
-    part$summary <- mean_summary(task$design, rows)
-    part$totals <- rows$count *
-      core(core_column_moments, linear_columns(task$design, rows), NULL)$means
+    columns <- linear_columns(task$design, rows)
+    part$summary <- summarise_columns(columns, response_of(task$design, rows), rows$weights)
+    part$totals <- rows$count * column_moments(columns)$means
     part$sample <- if (task$sampled) {
-      sample_rows(rows, learning_rows)
+      sample_rows(rows, most_learning_rows)
     } else {
       subset_rows(rows, evenly_spaced(rows$count, 20))
     }
@@ -27,7 +41,7 @@ merge_pieces <- function(total, part, task) {
     total$totals <- total$totals + part$totals
     total$sample <- sample_rows(
       append_rows(total$sample, part$sample),
-      if (task$sampled) learning_rows else 200
+      if (task$sampled) most_learning_rows else 200
     )
     total$sample[c("index", "names")] <- NULL
   }
@@ -60,6 +74,7 @@ summarise_chunks <- function(chunks, task, sampled) {
 }
 
 fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
+  check_family_for_chunks(settings$family)
   if (is_formula(noise_sd)) {
     abort(
       "A formula for `noise_sd` needs the rows, so `blr()` cannot use one with `data_chunks()`."
@@ -76,47 +91,45 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
     "Fit wide data in memory"
   )
   total <- summarise_chunks(chunks, task, sampled = FALSE)
-  c(
-    total["design"],
-    learn_linear(total$design, total["summary"], settings, new_noise(noise_sd, list(), NULL))
-  )
+  noise <- new_noise(noise_sd, list(), NULL)
+  c(total["design"], learn_blr(total$design, NULL, settings, noise, total$summary))
 }
 
-fit_gpr_to_chunks <- function(chunks, request_for, selection, method, noise_sd) {
-  if (method$name == "auto") {
-    method <- inducing()
-  }
-  if (method$name != "inducing") {
-    abort("With `data_chunks()`, `method` must be `inducing()`, not ", method$name, ".")
-  }
+fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
+  check_family_for_chunks(settings$family)
+  settings$method <- method_for_chunks(settings$method)
   task <- chunk_task(chunks, request_for, selection)
   total <- summarise_chunks(chunks, task, sampled = TRUE)
   sample <- total$design$sample
   total$design$sample <- sample_rows(sample, 5000)
-  settings <- list(kernel = task$request$kernel, method = method)
   fit <- learn_gpr(
     total$design,
     sample,
-    settings,
+    c(task$request["kernel"], settings),
     new_noise(noise_sd, task$request$noise, sample),
     total$summary
   )
   sums <- fold_chunks(
     chunks,
-    c(task, list(reduce = inducing_sums_of_piece, combine = add_sums, fit = fit))
+    c(task, list(reduce = sums_of_piece, combine = add_sums, fit = fit))
   )
   if (!identical(sums$count, as.double(total$summary$count))) {
     abort(
       "`read` must give the same rows each time, but the number of rows changed between passes."
     )
   }
-  condition_inducing(fit, sums)
+  condition_on_rows(fit, subset_rows(sample, integer()), list(sums = sums), sums$count)
 }
 
-inducing_sums_of_piece <- function(data, task) {
+sums_of_piece <- function(data, task) {
   rows <- piece_rows(data, task)
-  if (rows$count > 0) inducing_sums(task$fit, rows)
+  if (rows$count > 0) {
+    sums <- condition_in_core(task$fit, rows, "posterior")$posterior$sums
+    c(sums, count = as.double(rows$count))
+  }
 }
+
+add_sums <- function(first, second, task) Map(`+`, first, second)
 
 # The triangle of the columns' cross-products stands in for the data.
 summarise_latent_chunks <- function(chunks, request_for, selection) {

@@ -86,10 +86,10 @@ has_plan <- function() {
 
 # Folds the pieces `numbers`, with no more results waiting than there are workers.
 fold_chunks <- function(chunks, task, numbers = seq_along(chunks$pieces)) {
-  labels_of <- function(run) vapply(run, piece_label, "", pieces = chunks$pieces)
+  piece_labels <- function(run) vapply(run, piece_label, "", pieces = chunks$pieces)
   task$threads <- thread_count()
   if (!has_plan()) {
-    return(fold_pieces(chunks$pieces[numbers], labels_of(numbers), chunks$read, task))
+    return(fold_pieces(chunks$pieces[numbers], piece_labels(numbers), chunks$read, task))
   }
   workers <- min(future::nbrOfWorkers(), 100)
   if (workers > 1) {
@@ -110,7 +110,7 @@ fold_chunks <- function(chunks, task, numbers = seq_along(chunks$pieces)) {
     if (k <= length(runs)) {
       waiting <- c(
         waiting,
-        list(launch(chunks$pieces[runs[[k]]], labels_of(runs[[k]]), chunks$read, task))
+        list(launch(chunks$pieces[runs[[k]]], piece_labels(runs[[k]]), chunks$read, task))
       )
     }
   }

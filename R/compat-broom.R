@@ -48,7 +48,7 @@ as_tidy <- function(frame) {
 #' @rdname woodbury-ecosystem
 #' @exportS3Method generics::tidy
 tidy.woodbury_fit <- function(x, conf.int = FALSE, conf.level = 0.95, effects = NULL, ...) {
-  check_fit(x, "x")
+  x <- open_fit(x, "x")
   default <- if (inherits(x, "woodbury_gpr")) "hyperparameters" else "coefficients"
   if (
     check_choice(effects %||% default, c("coefficients", "hyperparameters"), "effects") ==
@@ -98,7 +98,7 @@ augment.woodbury_fit <- function(
   conf.level = 0.95,
   ...
 ) {
-  check_fit(x, "x")
+  x <- open_fit(x, "x")
   frame <- as.data.frame(
     newdata %||%
       data %||%

@@ -2,7 +2,8 @@
 
 #' @exportS3Method emmeans::recover_data
 recover_data.woodbury_blr <- function(object, data = NULL, ...) {
-  inputs <- training_inputs(check_fit(object))
+  object <- open_fit(object)
+  inputs <- training_inputs(object)
   terms <- stats::delete.response(stats::terms(object))
   # The rows are already selected, so the call needs only its formula.
   recover <- function(data, ...) {
@@ -28,8 +29,9 @@ recover_data.woodbury_blr <- function(object, data = NULL, ...) {
 
 #' @exportS3Method emmeans::emm_basis
 emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
+  object <- open_fit(object)
   design <- object$design
-  columns <- core(core_to_matrix, linear_columns(design, replay_design(design, grid)))
+  columns <- column_matrix(linear_columns(design, replay_design(design, grid)))
   estimates <- stats::coef(object)
   known <- !is.na(estimates)
   list(
@@ -39,6 +41,6 @@ emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
     V = stats::vcov(object)[known, known, drop = FALSE],
     dffun = function(k, dfargs) dfargs$df,
     dfargs = list(df = interval_freedom(object)),
-    misc = list()
+    misc = if (has_identity_link(object)) list() else list(tran = family_of(object)$link)
   )
 }

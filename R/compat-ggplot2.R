@@ -6,7 +6,7 @@ mapping <- function(...) do.call(ggplot2::aes, lapply(Filter(Negate(is.null), li
 #' @rdname woodbury-ecosystem
 #' @exportS3Method ggplot2::autoplot
 autoplot.woodbury_fit <- function(object, colour = NULL, ...) {
-  check_fit(object)
+  object <- open_fit(object)
   if (!is_regression(object)) {
     map <- latent_map(object, colour, NULL, NULL)
     points <- mapping(x = names(map)[1], y = names(map)[2], colour = if (!is.null(colour)) "colour")

@@ -3,7 +3,7 @@
 #' @rdname woodbury-ecosystem
 #' @exportS3Method posterior::as_draws
 as_draws.woodbury_fit <- function(x, newdata = NULL, ndraws = 1000, seed = NULL, ...) {
-  check_regression(x, "x")
+  x <- open_regression(x, "x")
   ndraws <- check_count(ndraws, "ndraws")
   draws <- with_seed(
     seed,
@@ -19,10 +19,9 @@ as_draws.woodbury_fit <- function(x, newdata = NULL, ndraws = 1000, seed = NULL,
 
 # A learnt noise is drawn too, so that the draws have the t distribution of confint().
 coefficient_draws <- function(fit, count) {
-  basis <- fit$model$basis
-  draws <- coordinate_draws(fit, count)
-  slopes <- from_basis(basis, draws$coordinates)
-  deviations <- rbind(if (basis$intercept) draws$level - c(basis$origin %*% slopes), slopes)
+  check_draws(length(fit$model$basis$origin), count)
+  draws <- predict_in_core(fit, list(), "draws", list(draws = count))$deviations
+  deviations <- from_basis(fit$model$basis, draws)
   freedom <- interval_freedom(fit)
   if (is.finite(freedom)) {
     deviations <- scale_columns(deviations, sqrt(freedom / stats::rchisq(count, freedom)))
@@ -33,7 +32,8 @@ coefficient_draws <- function(fit, count) {
 #' @rdname woodbury-ecosystem
 #' @exportS3Method loo::loo
 loo.woodbury_fit <- function(x, ...) {
-  rows <- active_rows(training_rows(check_regression(x, "x"), "`loo()`"))
+  x <- open_regression(x, "x")
+  rows <- active_rows(training_rows(x, "`loo()`"))
   elpd <- held_out_table(x, NULL, FALSE, TRUE)$log_density
   if (anyNA(elpd)) {
     abort(
@@ -42,13 +42,7 @@ loo.woodbury_fit <- function(x, ...) {
       " is not."
     )
   }
-  at <- posterior_of(x, rows, whole_target(x), "variance")
-  within <- stats::dnorm(
-    response_of(x$design, rows),
-    at$mean,
-    sqrt(at$variance + noise_variances(x$noise, rows)),
-    log = TRUE
-  )
+  within <- predictive_log_density(predictive_at(x, rows), rows$values[[x$design$response]])
   pointwise <- cbind(elpd_loo = elpd, p_loo = within - elpd, looic = -2 * elpd)
   estimates <- cbind(
     Estimate = colSums(pointwise),

@@ -71,10 +71,10 @@ as_levels <- function(column, levels) {
     labels <- levels(column)
     codes <- as.integer(column)
   } else {
-    distinct <- unique(column)
-    distinct <- distinct[!is.na(distinct)]
-    labels <- as.character(distinct)
-    codes <- match(column, distinct)
+    seen <- unique(column)
+    seen <- seen[!is.na(seen)]
+    labels <- as.character(seen)
+    codes <- match(column, seen)
   }
   levels <- union(levels, labels[tabulate(codes, length(labels)) > 0])
   structure(match(labels, levels)[codes], levels = levels, class = "factor")
@@ -100,7 +100,7 @@ usable_names <- function(names) {
 
 # Puts a new matrix's columns in the training order: by name if both have names.
 match_columns <- function(value, names, width, label) {
-  given <- colnames(value)
+  given <- dimnames(value)[2][[1]]
   if (!is.null(names) && !identical(given, names) && any(nzchar(given))) {
     check_columns_present(names, given, label)
     return(value[, match(names, given), drop = FALSE])
@@ -112,11 +112,13 @@ match_columns <- function(value, names, width, label) {
 }
 
 check_columns_present <- function(needed, given, label) {
-  absent <- setdiff(needed, given)
+  absent <- needed[is.na(match(needed, given))]
   if (length(absent) > 0) {
-    abort("`", label, "` must have the column ", ticked(absent), ".")
+    abort("`", label, "` must have the column ", ticked(unique(absent)), ".")
   }
-  repeated <- if (anyDuplicated(given)) intersect(needed, given[duplicated(given)])
+  repeated <- if (any(match(given, given) != seq_along(given))) {
+    intersect(needed, given[duplicated(given)])
+  }
   if (length(repeated) > 0) {
     abort("`", label, "` must have only one column named ", ticked(repeated), ".")
   }

@@ -25,10 +25,13 @@ check_formula <- function(formula, sides) {
   }
 }
 
-right_side <- function(formula) formula[[length(formula)]]
+right_side <- function(formula) .subset2(formula, length(formula))
 
 with_right_side <- function(formula, right) {
+  class <- oldClass(formula)
+  formula <- unclass(formula)
   formula[[length(formula)]] <- right
+  oldClass(formula) <- class
   formula
 }
 
@@ -36,9 +39,9 @@ with_right_side <- function(formula, right) {
 split_sum <- function(expression) {
   parts <- list()
   signs <- character()
-  while (call_name(expression) %in% c("+", "-")) {
+  while ((sign <- call_name(expression)) == "+" || sign == "-") {
     parts <- c(expression[[length(expression)]], parts)
-    signs <- c(call_name(expression), signs)
+    signs <- c(sign, signs)
     if (length(expression) == 2) {
       return(list(parts = parts, signs = signs))
     }
@@ -48,6 +51,9 @@ split_sum <- function(expression) {
 }
 
 removed_terms <- function(formula) {
+  if (!any(all.names(formula) == "-")) {
+    return(list())
+  }
   sum <- split_sum(right_side(formula))
   sum$parts[sum$signs == "-"]
 }
@@ -64,7 +70,8 @@ join_sum <- function(parts, signs = rep("+", length(parts))) {
 }
 
 expand_terms <- function(formula, data) {
-  if ("." %in% all.names(formula)) {
+  blank <- NULL
+  if (any(all.names(formula) == ".")) {
     if (is.null(names(data))) {
       abort("`data` must be given, with names, for a formula with `.`.")
     }
@@ -72,28 +79,28 @@ expand_terms <- function(formula, data) {
     if (!all(nzchar(names(data)))) {
       abort("Every column of `data` must have a name for `.` to be used.")
     }
+    # terms() needs only the names, and would copy a list to get them.
+    blank <- vector("list", length(data))
+    attributes(blank) <- list(names = names(data), class = "data.frame")
   }
-  # terms() needs only the names, and would copy a list to get them.
-  blank <- structure(rep(list(logical()), length(data)), names = names(data), class = "data.frame")
   removed <- removed_terms(formula)
-  unknown <- setdiff(vapply(Filter(is.name, removed), label_of, ""), c(names(data), "."))
-  unknown <- unknown[!vapply(unknown, exists, NA, envir = environment(formula))]
-  if (length(unknown) > 0) {
-    abort("`data` must have the column ", ticked(unknown), " to remove it.")
+  if (length(removed) > 0) {
+    unknown <- without(labels_of(Filter(is.name, removed)), c(names(data), "."))
+    unknown <- unknown[!vapply(unknown, exists, NA, envir = environment(formula))]
+    if (length(unknown) > 0) {
+      abort("`data` must have the column ", ticked(unknown), " to remove it.")
+    }
   }
-  explain_errors(
-    stats::terms(formula, data = if (length(data) > 0) blank, simplify = TRUE),
-    "`formula` could not be read"
-  )
+  explain_errors(stats::terms.formula(formula, data = blank), "`formula` could not be read")
 }
 
 # terms() takes time and memory quadratic in the columns, so when `.` stands for very many, the
 # plain numeric ones travel as one matrix.
 formula_request <- function(formula, data) {
   request <- list(env = environment(formula) %||% globalenv())
-  parts <- split_sum(right_side(formula))$parts
-  dots <- vapply(parts, identical, NA, quote(.))
-  if (length(data) > 1000 && any(dots) && !"." %in% unlist(lapply(parts[!dots], all.names))) {
+  parts <- if (length(data) > 1000) split_sum(right_side(formula))$parts
+  dots <- labels_of(parts) == "."
+  if (any(dots) && !"." %in% unlist(lapply(parts[!dots], all.names))) {
     plain <- vapply(data, function(column) is.numeric(column) && is.null(dim(column)), NA)
     plain <- plain & !names(data) %in% all.vars(formula)
     check_columns_present(names(data), names(data), "data")
@@ -103,14 +110,21 @@ formula_request <- function(formula, data) {
   c(request, list(terms = expand_terms(formula, data)))
 }
 
+# A data frame of `columns`, with the rows of the matrix or vector `x`.
+new_frame <- function(columns, x) {
+  rows <- usable_names(dimnames(x)[[1]]) %||% c(NA, -NROW(x))
+  attributes(columns) <- list(names = names(columns), class = "data.frame", row.names = rows)
+  columns
+}
+
 as_input_frame <- function(x, labels) {
-  frame <- lapply(seq_len(NCOL(x)), function(j) if (is.matrix(x)) unname(x[, j]) else unname(x))
-  structure(
-    frame,
-    names = labels,
-    class = "data.frame",
-    row.names = usable_names(rownames(x)) %||% c(NA, -NROW(x))
-  )
+  bare <- unname(x)
+  columns <- vector("list", length(labels))
+  for (j in seq_along(columns)) {
+    columns[[j]] <- if (is.matrix(x)) bare[, j] else bare
+  }
+  names(columns) <- labels
+  new_frame(columns, x)
 }
 
 # The formula and data that stand for a call with `x` and `y`. Unless `gather`, each column of a
@@ -135,11 +149,7 @@ matrix_form <- function(x, y, intercept, gather) {
     names <- usable_names(colnames(x))
     if (gather) {
       form$gathered <- if (is.matrix(x)) x else cbind(x)
-      form$data <- structure(
-        list(),
-        class = "data.frame",
-        row.names = usable_names(rownames(x)) %||% c(NA, -NROW(x))
-      )
+      form$data <- new_frame(list(), x)
     } else {
       labels <- names %||% if (is.matrix(x)) paste0("x", seq_len(ncol(x))) else "x"
       form$matrix_columns <- list(names = names, width = NCOL(x), labels = labels)
@@ -157,7 +167,7 @@ matrix_form <- function(x, y, intercept, gather) {
 }
 
 # The expressions that the terms of a formula use.
-formula_inputs <- function(terms) {
-  calls <- term_calls(terms)
-  calls[vapply(calls, label_of, "") %in% unlist(term_variables(terms))]
+formula_inputs <- function(terms, calls = term_calls(terms)) {
+  factors <- attr(terms, "factors")
+  calls[if (length(factors) > 0) .rowSums(factors, length(calls), ncol(factors)) > 0]
 }

@@ -6,7 +6,8 @@ opaque_calls <- c("function", "~", "quote", "::", ":::")
 # The names that an expression reads as values.
 symbols_in <- function(expression) {
   if (is.name(expression)) {
-    return(setdiff(as.character(expression), ""))
+    name <- as.character(expression)
+    return(name[nzchar(name)])
   }
   if (!is.call(expression) || call_name(expression) %in% c("::", ":::")) {
     return(character())
@@ -15,13 +16,25 @@ symbols_in <- function(expression) {
   if (call_name(expression) %in% c("$", "@")) {
     parts <- parts[1]
   }
-  unique(as.character(unlist(lapply(parts, symbols_in))))
+  symbols_of(parts)
+}
+
+symbols_of <- function(expressions) {
+  symbols <- labels_of(expressions)
+  nested <- !vapply(expressions, is.name, NA)
+  if (any(nested)) {
+    symbols <- unlist(replace(as.list(symbols), nested, lapply(expressions[nested], symbols_in)))
+  }
+  distinct(symbols[nzchar(symbols)])
 }
 
 # Copies the functions and constants that `expressions` use. `skip` names the data's columns.
 capture_environment <- function(expressions, env, skip) {
   captured <- new.env(parent = topenv(env))
-  values <- unlist(lapply(expressions, symbols_in))
+  if (length(expressions) == 0) {
+    return(captured)
+  }
+  values <- symbols_of(expressions)
   for (name in setdiff(values, skip)) {
     if (exists(name, env)) assign(name, get(name, env), captured)
   }

@@ -17,18 +17,27 @@ restrict_terms <- function(terms, wanted) {
   )
 }
 
-term_calls <- function(terms) as.list(attr(terms, "variables"))[-1]
+# The expressions in a formula, named by their labels.
+term_calls <- function(terms) {
+  calls <- as.vector(attr(terms, "variables"), "list")[-1]
+  names(calls) <- labels_of(calls)
+  calls
+}
 
 # For each term, the labels of its variables.
 term_variables <- function(terms) {
-  labels <- vapply(term_calls(terms), label_of, "")
-  factors <- attr(terms, "factors")
-  lapply(seq_along(attr(terms, "term.labels")), function(term) labels[factors[, term] > 0])
+  labels <- names(term_calls(terms))
+  factors <- attr(terms, "factors") > 0
+  members <- vector("list", length(attr(terms, "term.labels")))
+  for (term in seq_along(members)) {
+    members[[term]] <- labels[factors[, term]]
+  }
+  members
 }
 
 # The names that lm() gives to a numeric variable's coefficients.
 column_names <- function(variable, prefix) {
-  if (isTRUE(variable$gathered)) {
+  if (!is.null(variable$gathered)) {
     variable$names %||% paste0("x", seq_len(variable$width))
   } else if (variable$width == 1) {
     prefix
@@ -40,22 +49,23 @@ column_names <- function(variable, prefix) {
 describe_linear <- function(terms, variables, rows) {
   labels <- attr(terms, "term.labels")
   members <- term_variables(terms)
-  shared <- unlist(members)[duplicated(unlist(members))]
-  plain <- vapply(
-    members,
-    function(own) {
-      length(own) == 1 && !own %in% shared && is.null(variables[[own]]$levels)
-    },
-    NA
-  )
+  uses <- unlist(members)
+  shared <- uses[match(uses, uses) != seq_along(uses)]
+  plain <- logical(length(labels))
+  names <- vector("list", length(labels))
+  for (term in seq_along(labels)[lengths(members) == 1]) {
+    variable <- variables[[members[[term]]]]
+    if (is.null(variable$levels) && !any(shared == members[[term]])) {
+      plain[term] <- TRUE
+      names[[term]] <- column_names(variable, labels[term])
+    }
+  }
   linear <- list(
     labels = labels,
     variables = members,
     plain = plain,
     intercept = attr(terms, "intercept") == 1
   )
-  names <- vector("list", length(labels))
-  names[plain] <- Map(column_names, variables[unlist(members[plain])], labels[plain])
   if (!all(plain)) {
     linear$terms <- restrict_terms(terms, !plain)
     own <- lapply(variables[unique(unlist(members[!plain]))], `[[`, "contrasts")
@@ -89,7 +99,7 @@ describe_linear <- function(terms, variables, rows) {
 }
 
 coded_matrix <- function(linear, variables, rows) {
-  labels <- vapply(term_calls(linear$terms), label_of, "")
+  labels <- names(term_calls(linear$terms))
   frame <- Map(
     function(value, variable) {
       if (is.null(variable$levels)) {
@@ -143,4 +153,12 @@ offset_of <- function(design, rows) {
 response_of <- function(design, rows) {
   response <- rows$values[[design$response]]
   if (length(design$offsets) > 0) response - offset_of(design, rows) else response
+}
+
+column_matrix <- function(columns) core(core_columns, columns, "matrix")
+
+# The weighted `means` of columns, their sums of `squares` about those, and their `sds`, which are
+# root mean squares without an intercept.
+column_moments <- function(columns, weights = NULL, intercept = TRUE) {
+  core(core_columns, c(columns, list(weights = weights, intercept = intercept)), "moments")
 }

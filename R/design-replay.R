@@ -12,7 +12,7 @@ gather_columns <- function(variable, data, name) {
     }
     return(numeric_matrix(.subset(data, names %||% TRUE)))
   }
-  check_rule(is.atomic(data) && !is.factor(data), data, name, "a matrix or a data frame")
+  check_rule(is.atomic(data) && !inherits(data, "factor"), data, name, "a matrix or a data frame")
   if (is.null(dim(data)) && variable$width > 1) {
     data <- matrix(data, 1, dimnames = list(NULL, names(data)))
   }
@@ -44,12 +44,13 @@ as_new_data <- function(design, data, name) {
       data
     }
     values <- gather_columns(gathered, inputs, name)
+    columns <- if (is.list(data)) .subset(data, names(data) != gathered_label)
+    columns <- c(columns, list(.columns = values))
     if (!is.list(data)) {
-      names <- usable_names(rownames(values))
-      data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(values)))
+      return(new_frame(columns, values))
     }
     return(structure(
-      c(.subset(data, names(data) != gathered_label), list(.columns = values)),
+      columns,
       class = if (is.data.frame(data)) "data.frame",
       row.names = .row_names_info(data, 0L)
     ))
@@ -72,31 +73,33 @@ replay_design <- function(
   data <- as_new_data(design, data, name)
   sources <- sources_of(design, needed)
   check_columns_present(sources, names(data), name)
-  columns <- Map(conform_source, .subset(data, sources), design$prototypes[sources], sources)
-  count <- if (is.data.frame(data)) {
+  columns <- .subset(data, sources)
+  for (k in seq_along(columns)) {
+    columns[k] <- list(conform_source(columns[[k]], design$prototypes[[sources[k]]], sources[k]))
+  }
+  count <- if (inherits(data, "data.frame")) {
     .row_names_info(data, 2L)
   } else if (length(data) > 0) {
     NROW(c(columns, data)[[1]])
   } else {
     0L
   }
-  values <- Map(
-    function(variable, label) {
-      if (!label %in% needed) {
-        return(placeholder(variable, count))
-      }
-      if (identical(label, design$response) && is.logical(columns[[label]])) {
-        return(as.double(columns[[label]]))
-      }
-      value <- replay_variable(variable, label, columns, design$env, count)
-      if (strict && is.factor(value) && label %in% design$closed) {
-        check_levels_seen(value, variable, label)
-      }
-      value
-    },
-    design$variables,
-    names(design$variables)
-  )
+  values <- variables <- design$variables
+  labels <- names(variables)
+  is_needed <- labels %in% needed
+  for (k in seq_along(labels)) {
+    label <- labels[k]
+    values[[k]] <- value <- if (!is_needed[k]) {
+      placeholder(variables[[k]], count)
+    } else if (is.logical(columns[[label]]) && identical(label, design$response)) {
+      as.double(columns[[label]])
+    } else {
+      replay_variable(variables[[k]], label, columns, design$env, count)
+    }
+    if (strict && !is.double(value) && label %in% design$closed) {
+      check_levels_seen(value, variables[[k]], label)
+    }
+  }
   new_rows(values, columns, count, data)
 }
 

@@ -4,14 +4,8 @@
 # index counts from 1.
 
 new_rows <- function(values, columns, count, data) {
-  names <- if (is.data.frame(data) && .row_names_info(data) > 0) attr(data, "row.names")
-  is_value <- vapply(
-    names(columns),
-    function(name) {
-      is.numeric(columns[[name]]) && is.double(values[[name]])
-    },
-    NA
-  )
+  names <- if (inherits(data, "data.frame") && .row_names_info(data) > 0) attr(data, "row.names")
+  is_value <- vapply(columns, is.numeric, NA) & vapply(values[names(columns)], is.double, NA)
   list(count = count, given = count, values = values, sources = columns[!is_value], names = names)
 }
 
@@ -65,8 +59,8 @@ source_columns <- function(rows, names) {
 # Which rows lack a value, or NULL if none does. Infinite values are an error.
 incomplete_rows <- function(values, rows) {
   is_number <- vapply(values, is.double, NA)
-  finite <- core(core_all_finite, list(blocks = values[is_number], rows = rows$count))
-  if (finite && !any(vapply(values[!is_number], anyNA, NA))) {
+  finite <- core(core_columns, list(blocks = values[is_number], rows = rows$count), "finite")
+  if (finite && !anyNA(values[!is_number], recursive = TRUE)) {
     return(NULL)
   }
   in_any_column <- function(flags) if (is.matrix(flags)) rowSums(flags) > 0 else flags
@@ -154,15 +148,12 @@ select_rows <- function(rows, selection, in_piece = FALSE) {
   rows
 }
 
-# The value of an argument such as `weights`, which may name columns of the data. One that does not
-# is evaluated where it was written, so that it can be passed down through other functions.
-data_argument <- function(expression, promise, data, envs, name) {
-  symbols <- symbols_in(expression)
-  inside <- intersect(symbols, names(data))
-  if (length(inside) == 0) {
-    return(explain_errors(promise, "`", name, "` could not be evaluated"))
-  }
-  has_all <- function(env) all(vapply(setdiff(symbols, inside), exists, NA, envir = env))
-  env <- Find(has_all, envs) %||% envs[[1]]
-  evaluate_call(expression, Map(clean_column, .subset(data, inside), inside), env, name)
+# The `size` rows with the smallest keys. Keys come from the rows' values, so the sample is the
+# same however the rows are ordered or cut into pieces.
+sampled_places <- function(rows, size) {
+  order(scrambled(do.call(cbind, unname(lapply(rows$values, unclass)))))[seq_len(size)]
+}
+
+sample_rows <- function(rows, size) {
+  if (rows$count <= size) rows else subset_rows(rows, sampled_places(rows, size))
 }

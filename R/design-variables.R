@@ -10,25 +10,36 @@ check_data <- function(data, name) {
 
 # The columns that `expressions` read: from `data`, or else those in `env` that have a value a row.
 find_sources <- function(expressions, data, env) {
-  symbols <- unique(unlist(lapply(expressions, symbols_in)))
-  inside <- symbols[symbols %in% names(data)]
+  symbols <- symbols_of(expressions)
+  is_inside <- symbols %in% names(data)
+  inside <- symbols[is_inside]
   check_columns_present(inside, names(data), "data")
-  # data.table changes columns in place, which would change a fit that shared them.
-  copy <- inherits(data, "data.table")
   columns <- .subset(data, inside) %||% list()
-  outside <- lapply(stats::setNames(nm = setdiff(symbols, inside)), get0, envir = env)
-  outside <- Filter(function(value) !is.null(value) && !is.function(value), outside)
-  count <- if (length(inside) > 0) NROW(columns[[1]]) else max(0, vapply(outside, NROW, 0))
-  columns <- c(columns, Filter(function(value) NROW(value) == count, outside))
-  if (copy) {
-    columns <- lapply(columns, take_rows, seq_len(count))
+  if (!all(is_inside)) {
+    outside <- lapply(stats::setNames(nm = symbols[!is_inside]), get0, envir = env)
+    outside <- Filter(function(value) !is.null(value) && !is.function(value), outside)
+    count <- if (length(inside) > 0) NROW(columns[[1]]) else max(0, vapply(outside, NROW, 0))
+    columns <- c(columns, Filter(function(value) NROW(value) == count, outside))
   }
-  Map(clean_column, columns, names(columns))
+  # data.table changes columns in place, which would change a fit that shared them.
+  if (inherits(data, "data.table") && length(columns) > 0) {
+    columns <- lapply(columns, take_rows, seq_len(NROW(columns[[1]])))
+  }
+  for (k in seq_along(columns)[has_attributes(columns)]) {
+    columns[[k]] <- clean_column(columns[[k]], names(columns)[k])
+  }
+  columns
 }
 
-# The record of one variable, with its training `value`.
-describe_variable <- function(call, columns, env, count) {
-  label <- label_of(call)
+# A column without attributes needs no cleaning, and has no units or levels to keep.
+has_attributes <- function(columns) lengths(lapply(columns, attributes)) > 0
+
+is_bare_numbers <- function(value, count) {
+  is.numeric(value) && is.null(attributes(value)) && length(value) == count
+}
+
+# The record of one `variable`, and its training `value`.
+describe_variable <- function(call, label, columns, env, count) {
   variable <- list(call = call, sources = label)
   if (is.name(call)) {
     value <- columns[[label]]
@@ -39,18 +50,13 @@ describe_variable <- function(call, columns, env, count) {
     variable$call <- freeze_call(call, own, env, count, value)
     value <- clean_column(value, label)
   }
-  if (is.data.frame(value)) {
-    value <- as.matrix(value)
-  }
-  type <- column_type(value)
-  if (!type %in% c("levels", numeric_types)) {
-    abort("`", label, "` must hold numbers, dates or levels, not ", type, ".")
-  }
-  check_row_count(value, label, count)
+  described <- describe_value(value, label, count)
   if (!is.name(call)) {
+    value <- if (is.data.frame(value)) as.matrix(value) else value
     variable$unstable <- depends_on_other_rows(variable$call, own, env, value)
   }
-  c(variable, describe_value(value, type))
+  described$variable <- c(variable, described$variable)
+  described
 }
 
 check_row_count <- function(value, label, count) {
@@ -67,29 +73,44 @@ check_row_count <- function(value, label, count) {
   }
 }
 
-describe_value <- function(value, type) {
+describe_value <- function(value, label, count) {
+  if (is_bare_numbers(value, count)) {
+    return(list(variable = list(width = 1L), value = as.double(value)))
+  }
+  if (is.data.frame(value)) {
+    value <- as.matrix(value)
+  }
+  type <- column_type(value)
+  if (!type %in% c("levels", numeric_types)) {
+    abort("`", label, "` must hold numbers, dates or levels, not ", type, ".")
+  }
+  check_row_count(value, label, count)
   if (type != "levels") {
-    return(list(width = NCOL(value), names = colnames(value), value = as_numbers(value)))
+    variable <- list(width = NCOL(value), names = colnames(value))
+    return(list(variable = variable, value = as_numbers(value)))
   }
   levels <- if (is.logical(value)) c("FALSE", "TRUE") else levels(as.factor(value))
-  list(
+  variable <- list(
     width = 1L,
     levels = levels,
     logical = is.logical(value),
     ordered = is.ordered(value),
-    contrasts = attr(value, "contrasts"),
-    value = as_levels(value, levels)
+    contrasts = attr(value, "contrasts")
   )
+  list(variable = variable, value = as_levels(value, levels))
 }
 
 # What new data must look like, for the sources that are not plain numbers.
 source_prototypes <- function(columns) {
-  special <- vapply(columns, function(column) is.object(column) && is.null(dim(column)), NA)
-  lapply(columns[special], `[`, 0)
+  columns <- columns[vapply(columns, is.object, NA)]
+  lapply(columns[lengths(lapply(columns, dim)) == 0], `[`, 0)
 }
 
 # Gives a new source the training one's units or level codes.
 conform_source <- function(column, prototype, name) {
+  if (is.null(prototype) && is.null(attributes(column))) {
+    return(column)
+  }
   column <- clean_column(column, name)
   if (is.null(prototype) && !is.object(column) || is_all_missing(column)) {
     return(column)
@@ -114,7 +135,7 @@ conform_source <- function(column, prototype, name) {
 
 # The value of a variable on new sources.
 replay_variable <- function(variable, label, columns, env, count) {
-  if (isTRUE(variable$unstable)) {
+  if (any(variable$unstable)) {
     abort(
       "`",
       label,
@@ -126,6 +147,9 @@ replay_variable <- function(variable, label, columns, env, count) {
     columns[[label]]
   } else {
     replay_call(variable, label, columns, env)
+  }
+  if (is.null(variable$levels) && variable$width == 1 && is_bare_numbers(value, count)) {
+    return(as.double(value))
   }
   if (is.null(value)) {
     return(placeholder(variable, count, NA))

@@ -11,19 +11,20 @@ gathered_label <- ".columns"
 read_design <- function(request, data) {
   terms <- request$terms
   calls <- term_calls(terms)
-  labels <- vapply(calls, label_of, "")
-  response <- if (attr(terms, "response") == 1) labels[1]
-  offsets <- labels[attr(terms, "offset")]
-  closed <- unique(c(unlist(term_variables(terms)), vapply(request$inputs, label_of, "")))
-  calls <- c(calls[labels %in% c(response, offsets, closed)], request$inputs, request$groups)
-  names(calls) <- vapply(calls, label_of, "")
-  calls <- calls[!duplicated(names(calls))]
+  response <- if (attr(terms, "response") == 1) names(calls)[1]
+  offsets <- names(calls)[attr(terms, "offset")]
+  others <- c(request$inputs, request$groups)
+  labels <- labels_of(others)
+  closed <- distinct(c(names(formula_inputs(terms, calls)), labels[seq_along(request$inputs)]))
+  calls <- calls[names(calls) %in% c(response, offsets, closed)]
+  calls[labels] <- others
 
   if (!is.null(request$gathered)) {
     data[[gathered_label]] <- request$gathered
   }
+  computed <- vapply(calls, is.call, NA)
   columns <- find_sources(calls, data, request$env)
-  absent <- setdiff(names(Filter(is.name, calls)), names(columns))
+  absent <- without(names(calls)[!computed], names(columns))
   if (length(absent) > 0) {
     abort(
       "`data` must have the column ",
@@ -37,32 +38,37 @@ read_design <- function(request, data) {
   if (count == 0 && length(columns) > 0) {
     abort("`data` must have at least one row.")
   }
-  env <- capture_environment(Filter(is.call, calls), request$env, c(names(columns), names(data)))
-  variables <- lapply(calls, describe_variable, columns, env, count)
+  env <- capture_environment(calls[computed], request$env, c(names(columns), names(data)))
+  variables <- values <- calls
+  for (k in seq_along(calls)) {
+    described <- describe_variable(calls[[k]], names(calls)[k], columns, env, count)
+    variables[[k]] <- described$variable
+    values[[k]] <- described$value
+  }
   if (!is.null(request$gathered)) {
     variables[[gathered_label]]$gathered <- TRUE
   }
-  values <- lapply(variables, `[[`, "value")
   for (label in c(response, offsets)) {
     values[[label]] <- single_numbers(values[[label]], variables[[label]], label)
     variables[[label]][c("levels", "logical", "ordered")] <- NULL
   }
-  environment(terms) <- env
+  attr(terms, ".Environment") <- env
   design <- list(
     terms = terms,
     env = env,
-    variables = lapply(variables, function(variable) variable[names(variable) != "value"]),
+    variables = variables,
     response = response,
     offsets = offsets,
     closed = closed,
     prototypes = source_prototypes(columns)
   )
-  is_plain <- function(column) is.numeric(column) && is.null(attributes(column))
-  design$plain <- intersect(names(Filter(is_plain, columns)), names(variables))
   list(design = design, rows = new_rows(values, columns, count, data))
 }
 
 single_numbers <- function(value, variable, label) {
+  if (is.null(attributes(value))) {
+    return(value)
+  }
   if (isTRUE(variable$logical)) {
     return(as.double(value) - 1)
   }
@@ -81,13 +87,18 @@ single_numbers <- function(value, variable, label) {
   if (NCOL(value) != 1) {
     abort("The response or offset `", label, "` must have one column, not ", NCOL(value), ".")
   }
-  if (is.null(attributes(value))) value else as.vector(value)
+  as.vector(value)
+}
+
+# The labels of the variables that have levels, other than a logical's.
+factor_labels <- function(design, rows) {
+  labels <- names(rows$values)[!vapply(rows$values, is.double, NA)]
+  labels[!vapply(design$variables[labels], `[[`, NA, "logical")]
 }
 
 check_text_columns <- function(design, rows) {
-  for (label in design$closed) {
-    variable <- design$variables[[label]]
-    if (is.name(variable$call) && isFALSE(variable$logical)) {
+  for (label in factor_labels(design, rows)) {
+    if (is.name(design$variables[[label]]$call) && label %in% design$closed) {
       check_not_misread(rows$sources[[label]], label)
     }
   }
@@ -99,7 +110,7 @@ settle_design <- function(design, rows) {
   if (rows$count == 0 || !any(counted_rows)) {
     abort("There must be at least one row to fit, but `subset` and `weights` leave none.")
   }
-  for (label in names(Filter(function(variable) isFALSE(variable$logical), design$variables))) {
+  for (label in factor_labels(design, rows)) {
     value <- rows$values[[label]]
     used <- tabulate(value, nlevels(value)) > 0
     if (all(used)) {
@@ -120,8 +131,12 @@ make_design <- function(request, data, selection) {
   settle_design(read$design, rows)
 }
 
-input_labels <- function(design) setdiff(names(design$variables), design$response)
+input_labels <- function(design) without(names(design$variables), design$response)
 
 sources_of <- function(design, labels) {
-  unique(as.character(unlist(lapply(design$variables[labels], `[[`, "sources"), use.names = FALSE)))
+  sources <- character()
+  for (variable in design$variables[labels]) {
+    sources <- c(sources, variable$sources)
+  }
+  distinct(sources)
 }

@@ -62,9 +62,11 @@ print.woodbury_estimated <- function(x, ...) {
 is_magnitudes <- function(value) is_numbers(value) && all(value > 1e-100 & value < 1e100)
 
 check_hyperparameter <- function(value, name, single = TRUE, zero = FALSE) {
+  if (is.null(value)) {
+    return(invisible())
+  }
   numbers <- if (is_estimated(value)) unclass(value) else list(value)
-  holds <- is.null(value) ||
-    is_estimated(value) ||
+  holds <- is_estimated(value) ||
     is_magnitudes(value) ||
     zero && is_numbers(value) && all(value == 0)
   check_rule(
@@ -81,19 +83,15 @@ check_hyperparameter <- function(value, name, single = TRUE, zero = FALSE) {
 
 # A hyperparameter as four vectors with an entry for each label. NA is left to the data.
 expand_hyperparameter <- function(value, name, labels = NA_character_) {
-  spread <- function(numbers) {
-    if (is.null(numbers)) {
-      return(rep(NA_real_, length(labels)))
-    }
-    per_label(numbers, labels, name)
-  }
+  open <- rep(NA_real_, length(labels))
+  given <- list(held = open, start = open, lower = open, upper = open)
   if (is.numeric(value)) {
     value <- list(held = value)
   }
-  lapply(
-    list(held = value$held, start = value$start, lower = value$lower, upper = value$upper),
-    spread
-  )
+  for (part in names(value)[lengths(value) > 0]) {
+    given[[part]] <- per_label(value[[part]], labels, name)
+  }
+  given
 }
 
 # One number for each label: recycled from one, matched by name, or taken in order.
@@ -112,18 +110,4 @@ per_label <- function(numbers, labels, name) {
   }
   check_rule(setequal(names(numbers), labels), names(numbers), name, paste("named", ticked(labels)))
   as.double(numbers[labels])
-}
-
-# Fills in what the user left open. The user's start and bounds win over those from the data.
-search_range <- function(given, start, lower, upper) {
-  choose <- function(own, fallback) ifelse(is.na(own), fallback, own)
-  own_lower <- ifelse(given$lower > 0, given$lower, NA)
-  own_upper <- ifelse(is.finite(given$upper), given$upper, NA)
-  lower <- choose(own_lower, pmin(lower, given$start / 100, own_upper / 100, na.rm = TRUE))
-  upper <- choose(own_upper, pmax(upper, given$start * 100, own_lower * 100, na.rm = TRUE))
-  list(
-    start = choose(given$held, pmin(pmax(choose(given$start, start), lower), upper)),
-    lower = choose(given$held, lower),
-    upper = choose(given$held, upper)
-  )
 }

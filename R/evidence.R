@@ -1,30 +1,25 @@
 # The log likelihood of a fit, and comparisons by it.
 
 likelihood_kind <- function(fit) {
-  switch(
-    fit$model$method$name %||% "exact",
-    exact = "exact",
-    vecchia = "approximation",
-    inducing = "lower bound"
-  )
+  if (is.null(fit$model$sites)) evidence_kind(fit$model$method) else "approximation"
 }
 
 flat_terms <- function(fit) {
   if (!is_regression(fit)) {
     return(class(fit)[1] == "woodbury_ppca")
   }
-  all_flat <- inherits(fit, "woodbury_gpr") || !is.finite(fit$model$ratio)
   sort(c(
     character(),
     if (fit$design$linear$intercept) "(Intercept)",
-    if (all_flat) fit$design$linear$names
+    if (has_flat_slopes(fit)) fit$design$linear$names
   ))
 }
 
 #' @rdname woodbury-extractors
 #' @export
 logLik.woodbury_fit <- function(object, ...) {
-  table <- hyperparameters(check_fit(object))
+  object <- open_fit(object)
+  table <- hyperparameters(object)
   learnt <- sum(!table$fixed & table$estimate > 0 & is.finite(table$estimate))
   structure(
     object$model$log_evidence,
@@ -66,8 +61,12 @@ BIC.woodbury_fit <- function(object, ...) {
 
 warn_if_unlike <- function(fits) {
   differ <- function(property) length(unique(lapply(fits, property))) > 1
-  reason <- if (!all(vapply(fits, inherits, NA, "woodbury_fit"))) {
+  own <- vapply(fits, inherits, NA, "woodbury_fit")
+  fits[own] <- lapply(fits[own], open_fit)
+  reason <- if (!all(own)) {
     "only some are marginal likelihoods"
+  } else if (differ(function(fit) family_of(fit)$is_discrete)) {
+    "only some are probabilities, and the others densities"
   } else if (differ(likelihood_kind)) {
     paste("they are of different kinds:", listing(vapply(fits, likelihood_kind, "")))
   } else if (differ(function(fit) list(as.double(fit$model$count), unique(fit$design$response)))) {

@@ -2,7 +2,7 @@
 #'
 #' These do what they do for [lm()]. `coef()`, `vcov()` and `confint()` give the posterior of the
 #' linear coefficients, which for [gpr()] are those of the mean. `sigma()` is the noise SD at a
-#' weight of 1, or its geometric mean over the training rows if it changes.
+#' weight of 1, or its geometric mean over the training rows if it changes; it is 1 for counts.
 #'
 #' `logLik()` is the log evidence, \eqn{\log \int p(y \mid f)\, p(f)\, df}{log of the integral of
 #' p(y | f) p(f)}, with the number of learnt hyperparameters as its `df`. Its attribute `kind` is
@@ -13,7 +13,8 @@
 #' @param object,x,formula A fit from [blr()] or [gpr()].
 #' @param parm Character or numeric: which coefficients.
 #' @param level A number: the interval's probability.
-#' @param type A string: `"response"`, or `"pearson"` for residuals times the root of the weights.
+#' @param type A string: `"response"`, or `"pearson"` for residuals times the root of the weights,
+#'   and for counts over the root of the mean.
 #' @param k A number: the penalty for each hyperparameter.
 #' @param formula. A formula of changes. For [gpr()], `.` is the formula with its kernel written
 #'   out, so an added bare term is linear.
@@ -35,32 +36,31 @@ coefficient_names <- function(fit) {
 #' @rdname woodbury-extractors
 #' @export
 coef.woodbury_fit <- function(object, ...) {
-  check_fit(object)
+  object <- open_fit(object)
   if (!is_regression(object)) {
     return(latent_loadings(object))
   }
-  stats::setNames(coefficient_posterior(object, "mean")$mean, coefficient_names(object))
+  stats::setNames(coefficient_means(object), coefficient_names(object))
 }
 
 #' @rdname woodbury-extractors
 #' @export
 vcov.woodbury_fit <- function(object, ...) {
-  check_regression(object, "object")
-  at <- coefficient_posterior(object, "covariance")
-  at$covariance[is.na(at$mean), ] <- at$covariance[, is.na(at$mean)] <- NA
-  structure(at$covariance, dimnames = rep(list(coefficient_names(object)), 2))
+  object <- open_regression(object, "object")
+  covariance <- coefficient_uncertainty(object, "covariance")
+  unknown <- is.na(coefficient_means(object))
+  covariance[unknown, ] <- covariance[, unknown] <- NA
+  structure(covariance, dimnames = rep(list(coefficient_names(object)), 2))
 }
 
 coefficient_table <- function(fit, level) {
-  at <- coefficient_posterior(fit, "variance")
-  variance <- replace(at$variance, is.na(at$mean), NA)
-  half <- half_width(fit, variance, level)
-  table <- cbind(
-    estimate = at$mean,
-    sd = sqrt(variance),
-    lwr = at$mean - half,
-    upr = at$mean + half
+  mean <- coefficient_means(fit)
+  at <- list(
+    mean = mean,
+    variance = replace(coefficient_uncertainty(fit, "variance"), is.na(mean), NA)
   )
+  limits <- predictive_limits(on_link_scale(predictive_for(fit, at, 0)), level, FALSE)
+  table <- cbind(estimate = mean, sd = sqrt(at$variance), limits)
   rownames(table) <- coefficient_names(fit)
   table
 }
@@ -69,7 +69,7 @@ coefficient_table <- function(fit, level) {
 #' @export
 confint.woodbury_fit <- function(object, parm, level = 0.95, ...) {
   check_dots_empty("confint", ...)
-  check_regression(object, "object")
+  object <- open_regression(object, "object")
   limits <- coefficient_table(object, check_level(level))[, c("lwr", "upr"), drop = FALSE]
   colnames(limits) <- paste(
     format(50 + c(-50, 50) * level, trim = TRUE, digits = 3, scientific = FALSE),
@@ -90,16 +90,17 @@ confint.woodbury_fit <- function(object, parm, level = 0.95, ...) {
 
 #' @rdname woodbury-extractors
 #' @export
-sigma.woodbury_fit <- function(object, ...) check_fit(object)$noise$sd
+sigma.woodbury_fit <- function(object, ...) open_fit(object)$noise$sd
 
 #' @rdname woodbury-extractors
 #' @export
-nobs.woodbury_fit <- function(object, ...) check_fit(object)$model$count
+nobs.woodbury_fit <- function(object, ...) open_fit(object)$model$count
 
 #' @rdname woodbury-extractors
 #' @export
 fitted.woodbury_fit <- function(object, ...) {
-  training_rows(check_fit(object), "`fitted()`")
+  object <- open_fit(object)
+  training_rows(object, "`fitted()`")
   if (is_regression(object)) {
     stats::predict(object)
   } else {
@@ -110,42 +111,49 @@ fitted.woodbury_fit <- function(object, ...) {
 #' @rdname woodbury-extractors
 #' @export
 residuals.woodbury_fit <- function(object, type = c("response", "pearson"), ...) {
-  rows <- training_rows(check_fit(object), "`residuals()`")
+  object <- open_fit(object)
+  rows <- training_rows(object, "`residuals()`")
   type <- check_choice(type, c("response", "pearson"), "type")
   if (!is_regression(object)) {
     return(stats::naresid(rows$omitted, latent_matrix(object$design, rows)) - stats::fitted(object))
   }
-  scale <- sqrt(if (type == "pearson") relative_precisions(object$noise, rows) %||% 1 else 1)
   padded <- function(values) unname(stats::naresid(rows$omitted, rep_len(values, rows$count)))
-  (padded(rows$values[[object$design$response]]) - stats::fitted(object)) * padded(scale)
+  fitted <- stats::fitted(object)
+  residuals <- padded(rows$values[[object$design$response]]) - fitted
+  if (type == "response") {
+    return(residuals)
+  }
+  precisions <- padded(relative_precisions(object$noise, rows) %||% 1)
+  residuals * sqrt(precisions / family_of(object)$variance(fitted))
 }
 
 #' @rdname woodbury-extractors
 #' @export
 weights.woodbury_fit <- function(object, ...) {
-  rows <- training_rows(check_fit(object), "`weights()`")
+  rows <- training_rows(open_fit(object), "`weights()`")
   if (!is.null(rows$weights)) stats::napredict(rows$omitted, rows$weights)
 }
 
 #' @rdname woodbury-extractors
 #' @export
 formula.woodbury_fit <- function(x, ...) {
-  full_formula(check_fit(x)$design, if (is_regression(x)) x$model$settings$kernel)
+  full_formula(open_fit(x)$design, if (is_regression(x)) x$model$settings$kernel)
 }
 
 #' @rdname woodbury-extractors
 #' @export
 terms.woodbury_fit <- function(x, ...) {
-  design <- check_fit(x)$design
+  design <- open_fit(x)$design
   terms <- design$terms
-  if (inherits(x, "woodbury_gpr")) {
+  terms[[length(terms)]] <- right_side(full_formula(design))
+  if (!is.null(x$model$settings$kernel)) {
     parts <- c(
       right_side(full_formula(design)),
       unname(do.call(c, kernel_expressions(x$model$settings$kernel)))
     )
     terms <- stats::terms(with_right_side(full_formula(design), join_sum(parts)))
   }
-  frozen <- lapply(term_calls(terms), function(call) {
+  frozen <- lapply(unname(term_calls(terms)), function(call) {
     design$variables[[label_of(call)]]$call %||% call
   })
   structure(terms, predvars = as.call(c(quote(list), frozen)))
@@ -155,7 +163,7 @@ terms.woodbury_fit <- function(x, ...) {
 #' @export
 model.frame.woodbury_fit <- function(formula, ...) {
   check_dots_empty("model.frame", ...)
-  rows <- training_rows(check_fit(formula), "`model.frame()`")
+  rows <- training_rows(open_fit(formula), "`model.frame()`")
   columns <- rows$values
   as_given <- intersect(
     names(columns),

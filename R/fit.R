@@ -1,11 +1,13 @@
 # What every fit has: its classes, its format version and a check on its shape.
 
-format_version <- 1L
+format_version <- 2L
 
 new_fit <- function(model, fields, call) {
   fields$call <- portable_call(call, model)
   fields$format_version <- format_version
-  seal_fit(structure(fields, class = c(paste0("woodbury_", model), "woodbury_fit")))
+  fields <- seal_fit(fields)
+  class(fields) <- c(paste0("woodbury_", model), "woodbury_fit")
+  fields
 }
 
 # The fields whose types and sizes are recorded, so that damage is noticed before it matters.
@@ -16,7 +18,8 @@ seal_fit <- function(fit) {
   fit
 }
 
-check_fit <- function(fit, name = "object") {
+# Checks a fit on its way in, and returns it in today's format.
+open_fit <- function(fit, name = "object") {
   check_rule(inherits(fit, "woodbury_fit") && is.list(fit), fit, name, "a fit from this package")
   version <- .subset2(fit, "format_version")
   is_version <- identical(version, format_version) || is_counts(version)
@@ -34,7 +37,7 @@ check_fit <- function(fit, name = "object") {
   if (!intact) {
     abort("This fit is damaged: parts of it were changed or removed. Fit it again.")
   }
-  invisible(fit)
+  if (version < format_version) migrate_fit(fit) else fit
 }
 
 # Each `$` on a fit looks for a method first, which adds up in a prediction of one row.
@@ -42,9 +45,9 @@ without_dispatch <- unclass
 
 is_regression <- function(fit) inherits(fit, c("woodbury_blr", "woodbury_gpr"))
 
-check_regression <- function(fit, name = "fit") {
+open_regression <- function(fit, name = "fit") {
   check_rule(is_regression(fit), fit, name, "a fit from blr() or gpr()")
-  check_fit(fit, name)
+  open_fit(fit, name)
 }
 
 # do.call() puts whole data sets and environments into a call, which saveRDS() would write again.
@@ -52,6 +55,9 @@ portable_call <- function(call, model) {
   call[[1]] <- as.name(model)
   for (k in seq_along(call)[-1]) {
     value <- call[[k]]
+    if (is.name(value)) {
+      next
+    }
     if (is_formula(value)) {
       attributes(call[[k]]) <- NULL
     } else if (is.data.frame(value) || !is.language(value) && utils::object.size(value) > 2e4) {
@@ -70,52 +76,41 @@ training_rows <- function(fit, purpose) {
 
 # Trouble in fitting is raised once, and kept for print() and summary().
 report_trouble <- function(fit) {
-  for (note in fit$model$trouble) {
+  for (note in .subset2(fit, "model")$trouble) {
     warn(note)
   }
   fit
 }
 
-# A function from the other arguments of a matrix form to the frame that the formula method has.
-formula_arguments <- function(method, name) {
-  formals(method)[c("formula", "data")] <- NULL
-  body(method) <- bquote({
-    check_dots_empty(.(name), ...)
-    environment()
-  })
-  method
+# What a fitter was called on: a `formula` and `data`, from a `caller` with a `call`. A matrix form
+# passes its own to the formula method, as the data.
+fitter_form <- function(formula, data, caller, call) {
+  if (inherits(data, "woodbury_matrix_form")) {
+    return(unclass(data))
+  }
+  check_formula(formula, 2)
+  list(formula = formula, data = data, caller = caller, call = call)
+}
+
+# The `data` that carry a matrix form to the formula method. `others` name its further arguments.
+as_form_data <- function(form, name, others, caller, call) {
+  if ("data" %in% others) {
+    abort("`", name, "()` has no argument `data`.")
+  }
+  structure(c(form, list(caller = caller, call = call)), class = "woodbury_matrix_form")
 }
 
 # A regression's fields, from data in pieces or in memory. `request_for(data)` says which variables
-# the model needs, and names outside the data are looked up in `envs`.
-learn_from_data <- function(data, frame, envs, request_for, from_chunks, from_rows) {
+# the model needs.
+learn_from_data <- function(form, selection, request_for, from_chunks, from_rows) {
+  envs <- list(environment(form$formula), form$caller)
   with_progress(
-    if (is_chunks(data)) {
-      from_chunks(data, request_for, chunk_selection(frame, envs))
+    if (is_chunks(form$data)) {
+      from_chunks(form$data, request_for, chunk_selection(selection, envs))
     } else {
-      data <- check_data(data, "data")
+      data <- check_data(form$data, "data")
       request <- request_for(data)
-      made <- make_design(request, data, selection_in(frame, data, envs))
-      from_rows(made, request)
+      from_rows(make_design(request, data, selection_in(selection, data, envs)), request)
     }
-  )
-}
-
-# How rows are picked, from the arguments in a fitter's `frame`.
-selection_in <- function(frame, data, envs) {
-  pick <- function(name) {
-    data_argument(do.call(substitute, list(as.name(name), frame)), frame[[name]], data, envs, name)
-  }
-  action <- frame$na.action
-  check_rule(
-    is.null(action) || is.function(action) || is.character(action),
-    action,
-    "na.action",
-    "a function"
-  )
-  list(
-    weights = if (exists("weights", frame, inherits = FALSE)) pick("weights"),
-    subset = pick("subset"),
-    na.action = action
   )
 }

@@ -1,10 +1,11 @@
 # Reading a gpr() formula. terms() would expand `a * b`, so kernel terms are split off first.
 
-kernel_names <- function() paste0("k_", kernel_types)
+kernel_names <- function() names(kernel_arguments)
 
 has_kernel <- function(expression) {
-  is.call(expression) &&
-    any(setdiff(all.names(expression), all.vars(expression)) %in% kernel_names())
+  names <- all.names(expression)
+  names <- names[names %in% kernel_names()]
+  length(names) > 0 && !all(names %in% all.vars(expression))
 }
 
 # Evaluates kernel terms, whether or not the package is attached.
@@ -30,7 +31,10 @@ evaluate_kernel <- function(expression, env) {
 
 # A name that stands for a kernel, and not for a column, becomes that kernel's call.
 with_kernels_written_out <- function(formula, columns, env) {
-  names <- setdiff(all.vars(right_side(formula)), columns)
+  names <- without(all.vars(right_side(formula)), c(columns, "."))
+  if (length(names) == 0) {
+    return(formula)
+  }
   kernels <- Filter(is_kernel, lapply(stats::setNames(nm = names), get0, envir = env))
   with_right_side(
     formula,
@@ -42,9 +46,10 @@ with_kernels_written_out <- function(formula, columns, env) {
 gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   env <- environment(formula) %||% globalenv()
   formula <- with_kernels_written_out(formula, names(data), env)
-  sum <- split_sum(right_side(formula))
-  is_kernel_term <- vapply(sum$parts, has_kernel, NA)
-  if (any(is_kernel_term)) {
+  offered <- NULL
+  if (has_kernel(right_side(formula))) {
+    sum <- split_sum(right_side(formula))
+    is_kernel_term <- vapply(sum$parts, has_kernel, NA)
     if (kernel_given) {
       abort("`kernel` must not be given when the formula has kernel terms.")
     }
@@ -63,7 +68,7 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
     )
     is_open <- function(leaf) {
       leaf$type != "constant" &&
-        "." %in% c(vapply(leaf$inputs, label_of, ""), if (length(leaf$inputs) == 0) ".")
+        "." %in% c(labels_of(leaf$inputs), if (length(leaf$inputs) == 0) ".")
     }
     if (any(vapply(kernel_leaves(kernel), is_open, NA))) {
       kernel <- fill_inputs(kernel, formula_inputs(expand_terms(everything, data)))
@@ -74,17 +79,19 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
       check_input_count(length(data))
     }
     whole <- expand_terms(formula, data)
-    inputs <- formula_inputs(whole)
-    kernel <- fill_inputs(kernel, inputs)
-    unused <- setdiff(vapply(inputs, label_of, ""), kernel_mentions(kernel))
-    if (length(unused) > 0) {
-      warn("The kernel does not use the input ", ticked(unused), ", so the model ignores it.")
-    }
-    mean_parts <- c(attr(whole, "intercept"), term_calls(whole)[attr(whole, "offset")])
+    calls <- term_calls(whole)
+    offered <- formula_inputs(whole, calls)
+    kernel <- fill_inputs(kernel, offered)
+    mean_parts <- c(attr(whole, "intercept"), calls[attr(whole, "offset")])
     terms <- expand_terms(with_right_side(formula, join_sum(mean_parts)), data)
   }
   used <- kernel_expressions(kernel)
-  if (label_of(formula[[2]]) %in% vapply(do.call(c, used), label_of, "")) {
+  labels <- labels_of(c(used$inputs, used$groups))
+  unused <- without(names(offered), labels)
+  if (length(unused) > 0) {
+    warn_of_unused(without(unused, symbols_of(c(used$inputs, used$groups))))
+  }
+  if (any(labels == label_of(.subset2(formula, 2)))) {
     abort("The response `", label_of(formula[[2]]), "` must not be an input of the kernel.")
   }
   noise <- noise_expressions(noise_sd, unique(c(formula_inputs(terms), used$inputs)))
@@ -98,9 +105,10 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   )
 }
 
-kernel_mentions <- function(kernel) {
-  expressions <- do.call(c, kernel_expressions(kernel))
-  c(vapply(expressions, label_of, ""), unlist(lapply(expressions, symbols_in)))
+warn_of_unused <- function(unused) {
+  if (length(unused) > 0) {
+    warn("The kernel does not use the input ", ticked(unused), ", so the model ignores it.")
+  }
 }
 
 check_input_count <- function(count) {

@@ -1,57 +1,23 @@
 # What a Gaussian process answers to the shared layers about targets and hyperparameters.
 
-# Up to this many new rows, draws come from the dense covariance.
-largest_dense_draw <- 2000
+# An approximation centres a term on a sample of the training rows. Each costs a covariance with
+# every known point, and a thousand give a variance to a few percent. A mean has to sum to zero, so
+# it is centred apart, on as many rows as can be predicted in a second or so.
+rows_for_centring <- 1000
+rows_for_average <- 50000
 
 #' @export
-posterior_of.woodbury_gpr <- function(fit, rows, target, wanted) {
-  model <- fit$model
-  request <- target_request(fit, rows, target)
-  if (wanted %in% c("covariance", "deviations")) {
-    at <- posterior_of(fit, rows, target, "mean")
-    at[[wanted]] <- if (wanted == "covariance") {
-      ask_core(model, request, wanted)
-    } else {
-      gp_deviations(model, request, target$draws)
-    }
-    return(at)
-  }
-  # An approximation averages over only some rows, which will do for a variance but not for a mean
-  # that has to sum to zero.
-  apart <- model$method$name != "exact" && any(request$averaged != 0)
-  at <- if (!apart || wanted == "variance") ask_core(model, request, wanted)
-  if (apart) {
-    average <- kernel_average(fit, request)
-    request$averaged[] <- 0
-    at$mean <- ask_core(model, request, "mean")$mean + average
-  }
-  at$mean <- at$mean + c(request$mean_columns %*% model$trend$baseline)
-  at
-}
-
-ask_core <- function(model, request, wanted, normals = NULL) {
-  routine <- if (model$method$name == "vecchia") core_predict_local else core_predict_global
-  core(routine, model$covariance, model$posterior, request, wanted, normals)
-}
-
-target_request <- function(fit, rows, target) {
+target_request.woodbury_gpr <- function(fit, rows, target) {
   fit <- without_dispatch(fit)
-  model <- fit$model
-  covariance <- model$covariance
+  covariance <- fit$model$covariance
   own <- length(fit$design$linear$labels) + covariance$product_term
-  request <- list(
-    inputs = kernel_inputs(covariance, rows),
-    included = target$included[own],
-    averaged = target$averaged[own],
-    mean_columns = mean_columns(
-      model$trend,
-      target_columns(fit, rows, target),
-      target_origin(fit, target, model$trend$origin),
-      target$constant
-    )
-  )
+  request <- linear_request(fit, rows, target)
+  request$inputs <- kernel_inputs(covariance, rows)
+  request$included <- target$included[own]
+  request$averaged <- target$averaged[own]
   if (any(request$averaged != 0)) {
-    request$reference <- reference_inputs(fit, if (model$method$name == "exact") Inf else 1000)
+    most <- if (is_exact(fit$model$method)) Inf else rows_for_centring
+    request$reference <- reference_inputs(fit, most)
   }
   if (!is.null(target$moved)) {
     request$directions <- encode_target(rows, target, function(rows) {
@@ -59,8 +25,12 @@ target_request <- function(fit, rows, target) {
     })
     check_differentiable(covariance, request, target$deriv)
   }
-  if (model$method$name == "vecchia") {
-    request <- c(request, search_request(model, target))
+  if (!is.null(target$draws)) {
+    check_memory(
+      as.double(rows$count) * (sum(dim(fit$model$posterior$restoring)) + 50),
+      paste("Drawing at", counted(rows$count, "row")),
+      "Draw at fewer rows, or fit with `vecchia()`"
+    )
   }
   request
 }
@@ -70,30 +40,20 @@ reference_inputs <- function(fit, most) {
   kernel_inputs(fit$model$covariance, subset_rows(rows, evenly_spaced(rows$count, most)))
 }
 
-# The posterior mean of the averaged part of a request.
-kernel_average <- function(fit, request) {
-  request$inputs <- reference_inputs(fit, 50000)
-  request$mean_columns <- matrix(0, nrow(request$inputs), ncol(request$mean_columns))
-  if (!is.null(request$searched)) {
-    request$searched <- pmax(request$searched, abs(request$averaged))
-  }
-  request$included <- request$averaged
+exactly_centred_mean <- function(fit, request, target) {
+  averaged <- request$averaged
   request$averaged[] <- 0
-  mean(ask_core(fit$model, request, "mean")$mean)
-}
-
-# Neighbours are found by the terms whose columns the target has.
-search_request <- function(model, target) {
-  covariance <- model$covariance
-  searched <- vapply(model$term_variables, function(labels) all(labels %in% target$available), NA)[
-    covariance$product_term
-  ]
-  inputs <- length(unique(covariance$layout$name))
-  list(
-    searched = (searched | !any(searched)) + 0,
-    leave_out = isTRUE(target$leave_out),
-    neighbours = target$neighbours %||% max(model$method$neighbours, if (inputs > 3) 240L else 100L)
+  inputs <- reference_inputs(fit, rows_for_average)
+  zeros <- rep(list(numeric(nrow(inputs))), length(fit$model$basis$origin))
+  at_reference <- list(
+    columns = list(blocks = zeros, rows = nrow(inputs)),
+    constant = 0,
+    inputs = inputs,
+    included = averaged,
+    averaged = request$averaged
   )
+  predict_in_core(fit, request, "mean", target)$mean +
+    mean(predict_in_core(fit, at_reference, "mean", c(target, list(searched = abs(averaged))))$mean)
 }
 
 check_differentiable <- function(covariance, request, deriv) {
@@ -114,47 +74,18 @@ check_differentiable <- function(covariance, request, deriv) {
   }
 }
 
-gp_deviations <- function(model, request, draws) {
-  count <- nrow(request$inputs)
-  if (count <= largest_dense_draw) {
-    root <- core(core_semidefinite_root, ask_core(model, request, "covariance"))
-    return(multiply(root, normal_matrix(ncol(root), draws)))
-  }
-  spread <- model$posterior$spread
-  check_memory(
-    as.double(count) * (sum(dim(spread)) + 50),
-    paste("Drawing at", counted(count, "row")),
-    "Draw at fewer rows, or fit with `vecchia()`"
-  )
-  ask_core(model, request, "deviations", normal_matrix(count + ncol(spread), draws))
-}
-
 #' @export
-leave_one_out.woodbury_gpr <- function(fit, rows) {
-  model <- fit$model
-  if (model$method$name == "exact") {
-    precisions <- core(core_leave_one_out_precisions, model$posterior)
-    precisions[
-      precisions * (noise_variances(fit$noise, rows) + sum(product_variances(model$covariance))) <
-        1e-10
-    ] <- NA
-    return(list(residual = model$posterior$weights / precisions, variance = 1 / precisions))
-  }
-  target <- c(whole_target(fit), leave_out = TRUE)
-  at <- posterior_of(fit, rows, target, "variance")
-  residuals <- response_of(fit$design, rows) - at$mean
-  noise <- noise_variances(fit$noise, rows) + model$jitter
-  if (model$method$name == "vecchia") {
-    return(list(residual = residuals, variance = at$variance + noise))
-  }
-  # What the inducing points cannot explain does not change when a row is left out.
-  fit$model$posterior$spread <- model$posterior$spread[, 0, drop = FALSE]
-  beyond <- posterior_of(fit, rows, target, "variance")$variance
-  left_out <- by_leverage(residuals, at$variance - beyond, noise)
-  left_out$variance <- left_out$variance + beyond
-  left_out
+coefficient_uncertainty.woodbury_gpr <- function(fit, wanted) {
+  restoring <- fit$model$posterior$restoring
+  flat <- nrow(fit$model$posterior$coefficients)
+  root <- from_basis(
+    fit$model$basis,
+    restoring[nrow(restoring) - flat + seq_len(flat), , drop = FALSE]
+  )
+  if (wanted == "variance") rowSums(root^2) else outer_square(root)
 }
 
+# A length scale that is neither held nor searched for belongs to a constant column.
 #' @export
 hyperparameter_table.woodbury_gpr <- function(fit) {
   covariance <- fit$model$covariance
@@ -163,7 +94,7 @@ hyperparameter_table.woodbury_gpr <- function(fit) {
     term = table$term,
     parameter = table$parameter,
     input = table$input,
-    estimate = replace(covariance$values, covariance$values == ignored_lengthscale, Inf),
+    estimate = replace(covariance$values, is.na(table$held) & !covariance$free, Inf),
     error = fit$model$errors,
     fixed = !is.na(table$held)
   )

@@ -6,8 +6,7 @@
 #' \eqn{m(x) + k_x^\top C^{-1} r}{m(x) + k_x' C^-1 r} and the epistemic variance is
 #' \eqn{k(x, x) - k_x^\top C^{-1} k_x}{k(x, x) - k_x' C^-1 k_x}, plus the uncertainty in \eqn{m}.
 #' Hyperparameters maximise the restricted likelihood, from several starts that come from the data,
-#' so nothing needs scaling. If an exact fit finds rival maxima that disagree on which inputs
-#' matter, it takes the one with the clearly better leave-one-out score.
+#' so nothing needs scaling.
 #'
 #' @section The formula:
 #' Without kernel terms, all the inputs go into `kernel` and the mean is constant. With them, `+`
@@ -24,6 +23,7 @@
 #' ends there. A given `noise_sd`, 0 included, is used as it is; jitter is added, with a warning,
 #' only if the exact factorisation fails, or if an approximation's noise is below that floor.
 #'
+#' @inheritSection blr Counts
 #' @inheritParams blr
 #' @param formula A formula, with or without kernel terms.
 #' @param data A data frame, a list or, with `method = inducing()`, [data_chunks()].
@@ -56,10 +56,22 @@ gpr.formula <- function(
   weights = NULL,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  integrate = "auto"
 ) {
   check_dots_empty("gpr", ...)
-  fit_gpr(list(formula = formula, data = data), environment(), parent.frame(), match.call())
+  form <- fitter_form(formula, data, parent.frame(), match.call())
+  shared <- regression_settings(family, noise_sd, integrate, zero_noise = TRUE)
+  settings <- list(method = as_method(method), family = shared$family)
+  selection <- new_selection(
+    deferred(substitute(weights), weights),
+    deferred(substitute(subset), subset),
+    na.action
+  )
+  kernel_given <- !missing(kernel)
+  request_for <- function(data) gpr_request(form$formula, data, kernel, kernel_given, noise_sd)
+  fit_gpr(form, selection, request_for, settings, shared$noise_sd)
 }
 
 #' @rdname gpr
@@ -69,32 +81,23 @@ gpr.default <- function(x, y, intercept = TRUE, ...) {
     abort("`y` must be given, unless the first argument is a formula.")
   }
   check_input_count(NCOL(x))
-  frame <- formula_arguments(gpr.formula, "gpr")(...)
-  fit_gpr(matrix_form(x, y, intercept, gather = FALSE), frame, parent.frame(), match.call())
+  form <- matrix_form(x, y, intercept, gather = FALSE)
+  gpr.formula(NULL, as_form_data(form, "gpr", ...names(), parent.frame(), match.call()), ...)
 }
 
-fit_gpr <- function(form, frame, caller, call) {
-  check_formula(form$formula, 2)
-  check_noise_sd(frame$noise_sd, zero = TRUE)
-  method <- as_method(frame$method)
-  kernel_given <- !eval(quote(missing(kernel)), frame)
-  request_for <- function(data) {
-    gpr_request(form$formula, data, frame$kernel, kernel_given, frame$noise_sd)
-  }
+fit_gpr <- function(form, selection, request_for, settings, noise_sd) {
   fields <- learn_from_data(
-    form$data,
-    frame,
-    list(environment(form$formula), caller),
+    form,
+    selection,
     request_for,
-    from_chunks = function(...) fit_gpr_to_chunks(..., method, frame$noise_sd),
+    from_chunks = function(...) fit_gpr_to_chunks(..., settings, noise_sd),
     from_rows = function(made, request) {
       made$design$matrix_columns <- form$matrix_columns
       rows <- active_rows(made$rows)
-      noise <- new_noise(frame$noise_sd, request$noise, rows)
-      settings <- list(kernel = request$kernel, method = method)
-      c(learn_gpr(made$design, rows, settings, noise), made["rows"])
+      noise <- new_noise(noise_sd, request$noise, rows)
+      c(learn_gpr(made$design, rows, c(request["kernel"], settings), noise), made["rows"])
     }
   )
-  fields$typed <- as.call(as.list(form$formula))
-  report_trouble(new_fit("gpr", fields, call))
+  fields$typed <- `attributes<-`(form$formula, NULL)
+  report_trouble(new_fit("gpr", fields, form$call))
 }

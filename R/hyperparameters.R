@@ -12,7 +12,7 @@
 #' @examples
 #' hyperparameters(gpr(Volume ~ Girth + Height, trees))
 #' @export
-hyperparameters <- function(fit) hyperparameter_limits(check_fit(fit, "fit"), 0.95)
+hyperparameters <- function(fit) hyperparameter_limits(open_fit(fit, "fit"), 0.95)
 
 hyperparameter_limits <- function(fit, level) {
   noise <- list(
@@ -32,6 +32,9 @@ hyperparameter_limits <- function(fit, level) {
       own[names(noise)],
       noise
     )
+  }
+  if (!has_noise(fit)) {
+    table <- lapply(table, utils::head, -1)
   }
   factor <- exp(stats::qnorm((1 + level) / 2) * table$error)
   factor[table$fixed] <- NA

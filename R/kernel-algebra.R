@@ -10,15 +10,18 @@ check_kernel <- function(kernel) {
   check_rule(is_kernel(kernel), kernel, "kernel", "a kernel such as k_matern()")
 }
 
-is_leaf <- function(kernel) is.null(kernel$parts)
+is_leaf <- function(kernel) is.null(.subset2(kernel, "parts"))
 
+# Without their class, as each `$` on a kernel would look for a method.
 kernel_leaves <- function(kernel) {
-  if (is_leaf(kernel)) list(kernel) else do.call(c, lapply(kernel$parts, kernel_leaves))
+  if (is_leaf(kernel)) list(unclass(kernel)) else do.call(c, lapply(kernel$parts, kernel_leaves))
 }
 
 map_leaves <- function(kernel, change) {
   if (is_leaf(kernel)) {
-    return(change(kernel))
+    leaf <- change(unclass(kernel))
+    class(leaf) <- "woodbury_kernel"
+    return(leaf)
   }
   kernel$parts <- lapply(kernel$parts, map_leaves, change)
   kernel
@@ -73,54 +76,48 @@ kernel_call <- function(kernel, brief = FALSE) {
     })
     return(Reduce(function(left, right) call(kernel$type, left, right), parts))
   }
-  order <- if (brief) {
-    "by"
-  } else {
-    c("nu", "alpha", "period", "sd", "lengthscale", "ard", "standardize", "by", "name")
-  }
-  settings <- unclass(kernel)[intersect(order, names(kernel))]
-  if (isTRUE(settings$ard)) {
+  order <- if (brief) "by" else kernel_arguments[[paste0("k_", kernel$type)]]
+  kernel <- unclass(kernel)
+  settings <- kernel[order[order %in% names(kernel)]]
+  # Defaults are left out.
+  if (any(settings$ard)) {
     settings$ard <- NULL
   }
   if (identical(settings$nu, 2.5)) {
     settings$nu <- NULL
   }
-  settings <- lapply(settings, function(value) {
-    if (is_estimated(value)) estimated_call(value) else value
-  })
+  for (k in seq_along(settings)) {
+    if (is_estimated(settings[[k]])) settings[[k]] <- estimated_call(settings[[k]])
+  }
   as.call(c(as.name(paste0("k_", kernel$type)), kernel$inputs, settings))
 }
 
 term_names <- function(kernel) {
   terms <- kernel_terms(kernel)
-  given <- vapply(
-    terms,
-    function(term) c(unlist(lapply(kernel_leaves(term), `[[`, "name")), NA_character_)[1],
-    ""
-  )
-  repeated <- given[duplicated(given) & !is.na(given)]
-  if (length(repeated) > 0) {
-    abort("Each term must have its own `name`, but ", quoted(repeated), " is repeated.")
+  names <- given <- character()
+  for (term in terms) {
+    name <- NULL
+    for (leaf in kernel_leaves(term)) {
+      name <- name %||% leaf$name
+    }
+    if (any(given == name)) {
+      abort("Each term must have its own `name`, but ", quoted(name), " is repeated.")
+    }
+    given <- c(given, name)
+    names <- c(names, name %||% paste(deparse(kernel_call(term, TRUE), 500L, TRUE), collapse = " "))
   }
-  given[is.na(given)] <- vapply(
-    terms[is.na(given)],
-    function(term) deparse1(kernel_call(term, TRUE)),
-    ""
-  )
-  make.unique(given)
+  make.unique(names)
 }
 
 # Gives `inputs` to each leaf that names no columns, or names `.`.
 fill_inputs <- function(kernel, inputs) {
   map_leaves(kernel, function(leaf) {
-    dots <- vapply(leaf$inputs, identical, NA, quote(.))
+    dots <- as.character(leaf$inputs) == "."
     if (leaf$type == "constant" || length(dots) > 0 && !any(dots)) {
       return(leaf)
     }
-    leaf$inputs <- unique(c(
-      leaf$inputs[!dots],
-      Filter(function(input) !identical(input, leaf$by), inputs)
-    ))
+    others <- if (is.null(leaf$by)) inputs else inputs[labels_of(inputs) != label_of(leaf$by)]
+    leaf$inputs <- distinct_expressions(c(leaf$inputs[!dots], others))
     if (length(leaf$inputs) == 0) {
       abort("`k_", leaf$type, "()` must have at least one input, but there is none.")
     }
@@ -130,16 +127,16 @@ fill_inputs <- function(kernel, inputs) {
 
 # The expressions that a kernel measures, and those that only group rows.
 kernel_expressions <- function(kernel) {
-  leaves <- kernel_leaves(kernel)
-  grouping <- vapply(leaves, function(leaf) leaf$type == "group", NA)
-  inputs <- lapply(leaves, `[[`, "inputs")
-  list(
-    inputs = unique(do.call(c, inputs[!grouping])),
-    groups = unique(c(
-      do.call(c, inputs[grouping]),
-      Filter(Negate(is.null), lapply(leaves, `[[`, "by"))
-    ))
-  )
+  inputs <- groups <- by <- list()
+  for (leaf in kernel_leaves(kernel)) {
+    if (leaf$type == "group") {
+      groups <- c(groups, leaf$inputs)
+    } else {
+      inputs <- c(inputs, leaf$inputs)
+    }
+    by <- c(by, leaf$by)
+  }
+  list(inputs = distinct_expressions(inputs), groups = distinct_expressions(c(groups, by)))
 }
 
 #' @export

@@ -3,64 +3,73 @@
 
 # The columns of the input matrix: one for each column of each variable that the kernel uses.
 input_layout <- function(kernel, variables) {
-  labels <- unique(vapply(do.call(c, kernel_expressions(kernel)), label_of, "", USE.NAMES = FALSE))
-  variables <- variables[labels]
-  widths <- vapply(variables, `[[`, 0L, "width")
-  spherical <- rep(
-    vapply(variables, function(variable) call_name(variable$call) == "lonlat", NA),
-    widths
-  )
-  owner <- rep(labels, widths)
-  names <- as.character(unlist(Map(column_names, variables, labels), use.names = FALSE))
+  labels <- distinct(labels_of(unlist(kernel_expressions(kernel), FALSE)))
+  widths <- integer(length(labels))
+  spherical <- is_level <- logical(length(labels))
+  names <- vector("list", length(labels))
+  for (k in seq_along(labels)) {
+    variable <- variables[[labels[k]]]
+    widths[k] <- variable$width
+    spherical[k] <- call_name(variable$call) == "lonlat"
+    is_level[k] <- !is.null(variable$levels)
+    names[[k]] <- if (spherical[k]) rep(labels[k], widths[k]) else column_names(variable, labels[k])
+  }
   list(
     labels = labels,
-    owner = owner,
-    spherical = unname(spherical),
-    name = ifelse(spherical, owner, names),
-    is_level = unname(rep(
-      vapply(variables, function(variable) !is.null(variable$levels), NA),
-      widths
-    ))
+    owner = rep(labels, widths),
+    spherical = rep(spherical, widths),
+    name = as.character(unlist(names)),
+    is_level = rep(is_level, widths)
   )
 }
 
 kernel_inputs <- function(covariance, rows) {
-  values <- unlist(lapply(rows$values[covariance$layout$labels], unclass), use.names = FALSE)
-  matrix(as.double(values), rows$count, length(covariance$layout$owner))
+  inputs <- as.double(unlist(lapply(rows$values[covariance$layout$labels], unclass), FALSE, FALSE))
+  dim(inputs) <- c(rows$count, length(covariance$layout$owner))
+  inputs
 }
 
 # `inputs` and `weights` are the training rows', by which a linear kernel is standardised.
 compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = FALSE) {
   built <- new.env(parent = emptyenv())
-  built$leaves <- built$parameters <- list()
+  built$leaves <- list()
+  built$parameters <- no_parameters
   built$layout <- layout
-  moments <- core(core_column_moments, list(blocks = list(inputs), rows = nrow(inputs)), weights)
-  weight <- if (is.null(weights)) nrow(inputs) else sum(weights)
-  spreads <- column_spreads(moments$means, moments$squares, weight, nrow(inputs), intercept)
-  built$columns <- c(moments, list(weight = weight, spreads = spreads, intercept = intercept))
-  names <- term_names(kernel)
-  by_term <- Map(
-    function(term, name) compile_node(term, built, name, TRUE),
-    kernel_terms(kernel),
-    names
+  # Only linear and periodic leaves need these.
+  delayedAssign(
+    "columns",
+    c(
+      column_moments(list(blocks = list(inputs), rows = nrow(inputs)), weights, intercept),
+      list(weight = sum(weights %||% nrow(inputs)), intercept = intercept)
+    ),
+    assign.env = built
   )
-  products <- do.call(c, by_term)
-  parameters <- do.call(Map, c(c, built$parameters))
+  names <- term_names(kernel)
+  terms <- kernel_terms(kernel)
+  products <- list()
+  product_term <- integer()
+  for (k in seq_along(terms)) {
+    own <- compile_node(terms[[k]], built, names[k], TRUE)
+    products <- c(products, own)
+    product_term <- c(product_term, rep(k, length(own)))
+  }
+  parameters <- built$parameters
   list(
     leaves = built$leaves,
     products = products,
-    values = parameters$held,
+    values = replace(parameters$held, is.na(parameters$held), 1),
     free = is.na(parameters$held),
     parameters = parameters,
     layout = layout,
     terms = names,
-    product_term = rep(seq_along(names), lengths(by_term))
+    product_term = product_term
   )
 }
 
 # Returns the node's products. `scaled` is whether its overall size is still its own to learn: in a
 # product, only one factor's is.
 compile_node <- function(node, built, term, scaled) {
+  node <- unclass(node)
   if (is_leaf(node)) {
     return(list(c(
       add_leaf(node, built, term, scaled),
@@ -88,39 +97,42 @@ compile_node <- function(node, built, term, scaled) {
   )
 }
 
+no_parameters <- c(
+  list(term = character(), parameter = character(), input = character()),
+  list(held = numeric(), start = numeric(), lower = numeric(), upper = numeric())
+)
+
 # Adds parameters to the table, and returns their positions.
 add_parameters <- function(built, value, parameter, term, inputs = NA_character_) {
-  before <- sum(vapply(built$parameters, function(entry) length(entry$held), 0L))
+  table <- built$parameters
   count <- length(inputs)
-  built$parameters[[length(built$parameters) + 1]] <- c(
-    list(
-      term = rep(term, count),
-      parameter = rep(parameter, count),
-      input = inputs,
-      leaf = rep(length(built$leaves) + 1L, count)
-    ),
+  added <- c(
+    list(rep(term, count), rep(parameter, count), inputs),
     expand_hyperparameter(value, parameter, inputs)
   )
-  before + seq_len(count)
+  for (k in seq_along(table)) {
+    table[[k]] <- c(table[[k]], added[[k]])
+  }
+  built$parameters <- table
+  length(table$held) - count + seq_len(count)
 }
 
 # A length scale or period for each column; `lonlat()`'s three share theirs.
 add_per_column <- function(built, leaf, parameter, term, columns) {
   names <- built$layout$name[columns]
-  if (!leaf$ard && length(unique(names)) > 1) {
+  if (!leaf$ard && any(names != names[1])) {
     names[] <- NA
   }
-  add_parameters(built, leaf[[parameter]], parameter, term, unique(names))[match(
-    names,
-    unique(names)
-  )]
+  inputs <- distinct(names)
+  add_parameters(built, leaf[[parameter]], parameter, term, inputs)[match(names, inputs)]
 }
 
 add_leaf <- function(leaf, built, term, scaled) {
   layout <- built$layout
-  columns <- as.integer(unlist(lapply(leaf$inputs, function(input) {
-    which(layout$owner == label_of(input))
-  })))
+  columns <- integer()
+  for (label in labels_of(leaf$inputs)) {
+    columns <- c(columns, seq_along(layout$owner)[layout$owner == label])
+  }
   none <- integer(length(columns))
   compiled <- list(
     profile = switch(
@@ -134,28 +146,26 @@ add_leaf <- function(leaf, built, term, scaled) {
     columns = columns,
     is_level = layout$is_level[columns] | leaf$type == "group",
     centre = as.double(none),
-    spread = none + 1,
+    divisor = none + 1,
     mean_square = 1,
     sd = 0L,
-    alpha = 0L,
+    shape = 0L,
     lengthscale = none,
     period = none
   )
-  if (scaled || !is.null(leaf$sd)) {
-    compiled$sd <- add_parameters(built, leaf$sd, "sd", term)
-  }
-  if (!is.null(leaf$ard)) {
-    compiled$lengthscale <- add_per_column(built, leaf, "lengthscale", term, columns)
-  }
-  if (leaf$type == "rq") {
-    compiled$alpha <- add_parameters(built, leaf$alpha, "alpha", term)
+  slots <- parameters_of(leaf$type)
+  for (parameter in names(slots)[scaled | names(slots) != "sd" | !is.null(leaf$sd)]) {
+    compiled[[slots[[parameter]]]] <- if (slots[[parameter]] %in% per_column_slots) {
+      add_per_column(built, leaf, parameter, term, columns)
+    } else {
+      add_parameters(built, leaf[[parameter]], parameter, term)
+    }
   }
   if (leaf$type == "periodic") {
     unfit <- layout$owner[columns][compiled$is_level | layout$spherical[columns]]
     if (length(unfit) > 0) {
       abort("`k_periodic()` must have plain numeric inputs, not ", ticked(unique(unfit)), ".")
     }
-    compiled$period <- add_per_column(built, leaf, "period", term, columns)
     compiled$centre <- built$columns$means[columns]
   }
   if (leaf$type == "linear") {
@@ -176,44 +186,21 @@ standardise_linear <- function(leaf, columns, standardize) {
     if (columns$intercept) {
       leaf$centre[numeric] <- columns$means[own]
     }
-    leaf$spread[numeric] <- ifelse(columns$spreads[own] > 0, columns$spreads[own], Inf)
+    leaf$divisor[numeric] <- ifelse(columns$sds[own] > 0, columns$sds[own], Inf)
   }
   squares <- columns$squares[own] / columns$weight + (columns$means[own] - leaf$centre[numeric])^2
-  leaf$mean_square <- max(sum(squares / leaf$spread[numeric]^2) + sum(!numeric), 1e-100)
+  leaf$mean_square <- max(sum(squares / leaf$divisor[numeric]^2) + sum(!numeric), 1e-100)
   leaf
-}
-
-# For each product, the positions of its sds and the prior variance that it has when they are 1.
-product_scales <- function(covariance) {
-  sds <- vapply(covariance$leaves, `[[`, 0L, "sd")
-  mean_squares <- vapply(covariance$leaves, `[[`, 0, "mean_square")
-  incidence <- matrix(0, length(covariance$products), length(covariance$values))
-  for (k in seq_along(covariance$products)) {
-    incidence[k, sds[covariance$products[[k]]]] <- 1
-  }
-  list(
-    incidence = incidence,
-    base = vapply(covariance$products, function(own) prod(mean_squares[own]), 0)
-  )
-}
-
-# The typical prior variance of each product.
-product_variances <- function(covariance, scales = product_scales(covariance)) {
-  scales$base * exp(2 * c(scales$incidence %*% log(covariance$values)))
-}
-
-product_columns <- function(covariance, product) {
-  unlist(lapply(covariance$leaves[covariance$products[[product]]], `[[`, "columns"))
 }
 
 # For each term of the kernel, the labels of its variables.
 kernel_term_variables <- function(covariance) {
-  lapply(seq_along(covariance$terms), function(term) {
-    columns <- unlist(lapply(
-      which(covariance$product_term == term),
-      product_columns,
-      covariance = covariance
-    ))
-    unique(covariance$layout$owner[columns])
-  })
+  variables <- rep(list(character()), length(covariance$terms))
+  for (product in seq_along(covariance$products)) {
+    term <- covariance$product_term[product]
+    for (leaf in covariance$leaves[covariance$products[[product]]]) {
+      variables[[term]] <- distinct(c(variables[[term]], covariance$layout$owner[leaf$columns]))
+    }
+  }
+  variables
 }

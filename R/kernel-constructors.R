@@ -59,7 +59,8 @@ k_rbf <- function(
   name = NULL,
   inputs = NULL
 ) {
-  new_leaf("rbf", environment())
+  settings <- list(sd = sd, lengthscale = lengthscale, ard = ard, name = name)
+  new_leaf("rbf", substitute(list(...)), inputs, substitute(by), settings)
 }
 
 #' @rdname kernels
@@ -80,7 +81,8 @@ k_matern <- function(
     "nu",
     "1/2, 3/2 or 5/2"
   )
-  new_leaf("matern", environment())
+  settings <- list(nu = nu, sd = sd, lengthscale = lengthscale, ard = ard, name = name)
+  new_leaf("matern", substitute(list(...)), inputs, substitute(by), settings)
 }
 
 #' @rdname kernels
@@ -95,7 +97,8 @@ k_rq <- function(
   name = NULL,
   inputs = NULL
 ) {
-  new_leaf("rq", environment())
+  settings <- list(alpha = alpha, sd = sd, lengthscale = lengthscale, ard = ard, name = name)
+  new_leaf("rq", substitute(list(...)), inputs, substitute(by), settings)
 }
 
 #' @rdname kernels
@@ -110,7 +113,8 @@ k_periodic <- function(
   name = NULL,
   inputs = NULL
 ) {
-  new_leaf("periodic", environment())
+  settings <- list(period = period, sd = sd, lengthscale = lengthscale, ard = ard, name = name)
+  new_leaf("periodic", substitute(list(...)), inputs, substitute(by), settings)
 }
 
 #' @rdname kernels
@@ -119,57 +123,69 @@ k_linear <- function(..., sd = NULL, standardize = NULL, by = NULL, name = NULL,
   if (!is.null(standardize)) {
     check_flag(standardize, "standardize")
   }
-  new_leaf("linear", environment())
+  settings <- list(sd = sd, standardize = standardize, name = name)
+  new_leaf("linear", substitute(list(...)), inputs, substitute(by), settings)
 }
 
 #' @rdname kernels
 #' @export
 k_group <- function(..., sd = NULL, by = NULL, name = NULL, inputs = NULL) {
-  new_leaf("group", environment())
+  settings <- list(sd = sd, name = name)
+  new_leaf("group", substitute(list(...)), inputs, substitute(by), settings)
 }
 
 #' @rdname kernels
 #' @export
 k_constant <- function(..., sd = NULL, by = NULL, name = NULL) {
   check_dots_empty("k_constant", ...)
-  new_leaf("constant", environment())
+  settings <- list(sd = sd, name = name)
+  new_leaf("constant", substitute(list(...)), NULL, substitute(by), settings)
 }
 
-kernel_types <- c("rbf", "matern", "rq", "periodic", "linear", "group", "constant")
+# A constructor's arguments declare its kernel's parameters. This gives each parameter's slot in the
+# core's leaf, from which its starts and bounds follow, and in which order they are listed.
+parameter_slots <- c(sd = "sd", lengthscale = "lengthscale", alpha = "shape", period = "period")
+per_column_slots <- c("lengthscale", "period")
 
-# Makes a kernel from the arguments in a constructor's `frame`.
-new_leaf <- function(type, frame) {
-  columns <- as.list(eval(quote(substitute(list(...))), frame))[-1]
-  unknown <- setdiff(names(columns), "")
-  if (length(unknown) > 0) {
-    abort("`k_", type, "()` has no argument ", ticked(unknown), ".")
+kernel_arguments <- lapply(mget(ls(pattern = "^k_")), function(constructor) {
+  setdiff(names(formals(constructor)), c("...", "inputs"))
+})
+
+parameters_of <- function(type) {
+  parameter_slots[names(parameter_slots) %in% kernel_arguments[[paste0("k_", type)]]]
+}
+
+# `columns` is the call list(...), and `by` an expression.
+new_leaf <- function(type, columns, inputs, by, settings) {
+  columns <- as.vector(columns, "list")[-1]
+  if (any(nzchar(names(columns)))) {
+    abort("`k_", type, "()` has no argument ", ticked(setdiff(names(columns), "")), ".")
   }
-  settings <- mget(setdiff(ls(frame), "by"), frame)
-  inputs <- settings$inputs
   check_rule(
     is.null(inputs) || is.character(inputs) && !anyNA(inputs) && all(nzchar(inputs)),
     inputs,
     "inputs",
     "column names"
   )
-  settings$inputs <- unique(lapply(c(columns, as.list(inputs)), column_expression, type))
-  by <- eval(quote(substitute(by)), frame)
-  if (!is.null(by)) {
-    settings$by <- column_expression(by, type)
-  }
+  leaf <- list(
+    type = type,
+    inputs = distinct_expressions(lapply(c(columns, inputs), column_expression, type))
+  )
+  leaf$by <- if (!is.null(by)) column_expression(by, type)
   if (!is.null(settings$name)) {
     check_string(settings$name, "name")
   }
   if ("ard" %in% names(settings)) {
     check_flag(settings$ard, "ard")
   }
-  for (parameter in c("sd", "alpha")) {
-    check_hyperparameter(settings[[parameter]], parameter)
+  settings <- settings[!vapply(settings, is.null, NA)]
+  for (parameter in names(settings)[names(settings) %in% names(parameter_slots)]) {
+    single <- !parameter_slots[[parameter]] %in% per_column_slots || !settings$ard
+    check_hyperparameter(settings[[parameter]], parameter, single)
   }
-  for (parameter in c("lengthscale", "period")) {
-    check_hyperparameter(settings[[parameter]], parameter, single = isFALSE(settings$ard))
-  }
-  structure(c(list(type = type), Filter(Negate(is.null), settings)), class = "woodbury_kernel")
+  leaf <- c(leaf, settings)
+  class(leaf) <- "woodbury_kernel"
+  leaf
 }
 
 column_expression <- function(column, type) {

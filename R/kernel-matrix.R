@@ -52,7 +52,10 @@ kernel_matrix <- function(kernel, x, x2 = x) {
   core(core_kernel_matrix, covariance, inputs, kernel_inputs(covariance, others))
 }
 
-values_without_data <- function(parameters) search_range(parameters, 1, 0, Inf)$start
+values_without_data <- function(given) {
+  start <- pmin(pmax(1, given$lower, na.rm = TRUE), given$upper, na.rm = TRUE)
+  ifelse(is.na(given$held), ifelse(is.na(given$start), start, given$start), given$held)
+}
 
 # Points as a data frame. Columns without names take those that the kernel uses.
 point_frame <- function(x, named) {
@@ -96,7 +99,7 @@ plot.woodbury_kernel <- function(x, xlim = NULL, ...) {
     if (leaf$type == "group") {
       leaf$type <- "constant"
     }
-    for (parameter in c("lengthscale", "period")) {
+    for (parameter in names(parameter_slots)[parameter_slots %in% per_column_slots]) {
       value <- leaf[[parameter]]
       leaf[[parameter]] <- if (is_estimated(value)) value$start[1] else value[1]
     }
@@ -111,7 +114,7 @@ plot.woodbury_kernel <- function(x, xlim = NULL, ...) {
   check_rule(is_numbers(xlim) && length(xlim) == 2, xlim, "xlim", "two numbers")
   grid <- seq(xlim[1], xlim[2], length.out = 401)
   covariance <- kernel_matrix(line, grid)
-  root <- core(core_semidefinite_root, covariance)
+  root <- semidefinite_root(covariance)
   draws <- multiply(root, matrix(stats::qnorm(scrambled(seq_len(3 * ncol(root)))), ncol(root)))
   anchor <- if ("linear" %in% vapply(kernel_leaves(line), `[[`, "", "type")) 301 else 201
   local_panels(2)

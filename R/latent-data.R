@@ -68,7 +68,7 @@ latent_values <- function(design, rows, standard = NULL) {
   if (!is.null(standard)) {
     columns <- c(columns, list(origin = standard$centre, scale = 1 / standard$scale))
   }
-  core(core_to_matrix, columns)
+  column_matrix(columns)
 }
 
 latent_matrix <- function(design, rows) {
@@ -91,9 +91,9 @@ check_no_infinite_cells <- function(values, design) {
 # The `standard`, the standardised `values`, and the number of `cells` observed in each column.
 standardise_latent <- function(design, rows, center, scale) {
   columns <- linear_columns(design, rows)
-  if (core(core_all_finite, columns)) {
+  if (core(core_columns, columns, "finite")) {
     cells <- rep(rows$count, length(design$linear$names))
-    moments <- core(core_column_moments, columns, NULL)
+    moments <- column_moments(columns)
   } else {
     values <- latent_values(design, rows)
     check_no_infinite_cells(values, design)
@@ -123,18 +123,20 @@ standardise_latent <- function(design, rows, center, scale) {
 }
 
 new_standard <- function(design, moments, cells, center, scale) {
-  spreads <- rep(1, length(cells))
+  sds <- rep(1, length(cells))
   if (scale) {
-    spreads <- column_spreads(moments$means, moments$squares, cells, cells, center)
+    # A column that varies only by rounding is constant.
+    squares <- moments$squares * (moments$squares > cells * (1e-15 * moments$means)^2)
+    sds <- sqrt((squares + (!center) * cells * moments$means^2) / pmax(cells - 1, 1))
   }
-  if (any(spreads == 0)) {
+  if (any(sds == 0)) {
     abort(
       "With `scale. = TRUE` every column must vary, but ",
-      ticked(latent_names(design)[spreads == 0]),
+      ticked(latent_names(design)[sds == 0]),
       " is constant."
     )
   }
-  list(centre = moments$means * center, scale = spreads, scaled = scale)
+  list(centre = moments$means * center, scale = sds, scaled = scale)
 }
 
 warn_of_empty_rows <- function(empty, rows) {
@@ -147,23 +149,25 @@ warn_of_empty_rows <- function(empty, rows) {
   }
 }
 
+latent_settings <- function(ndim, center, scale) {
+  list(
+    ndim = check_count(ndim, "ndim"),
+    center = check_flag(center, "center"),
+    scale = check_flag(scale, "scale.")
+  )
+}
+
 # The fields that all latent fits share. `learn(data, ndim)` returns the `model` and the `noise`.
-fit_latent <- function(x, frame, caller, learn) {
-  ndim <- check_count(frame$ndim, "ndim")
-  center <- check_flag(frame$center, "center")
-  scale <- check_flag(frame$scale., "scale.")
-  data <- if (is_formula(x)) check_data(frame$data, "data")
+fit_latent <- function(x, data, settings, selection, caller, learn) {
+  data <- if (is_formula(x)) check_data(data, "data")
   if (is_chunks(x) || is_chunks(data)) {
     abort("Of the latent variable models, only `ppca()` takes `data_chunks()`.")
   }
-  made <- read_latent(
-    x,
-    data,
-    selection_in(frame, data %||% if (is.data.frame(x)) x, list(environment(x) %||% caller, caller))
-  )
-  standardised <- standardise_latent(made$design, made$rows, center, scale)
+  envs <- list(environment(x) %||% caller, caller)
+  made <- read_latent(x, data, selection_in(selection, data %||% if (is.data.frame(x)) x, envs))
+  standardised <- standardise_latent(made$design, made$rows, settings$center, settings$scale)
   standardised$names <- latent_names(made$design)
-  c(made, finish_latent(with_progress(learn(standardised, ndim)), standardised))
+  c(made, finish_latent(with_progress(learn(standardised, settings$ndim)), standardised))
 }
 
 finish_latent <- function(learnt, data) {

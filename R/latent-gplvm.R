@@ -11,8 +11,7 @@
 #' that the kernel measures distance in. A kernel may name them as `dim1`, `dim2` and so on.
 #'
 #' The positions creep for thousands of steps after the map has settled, so the search ends when ten
-#' steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows). If it finds
-#' less structure than a linear model does, it starts again with the noise held low at first.
+#' steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows).
 #'
 #' @inheritParams ppca
 #' @param data A data frame.
@@ -49,7 +48,11 @@ gplvm.default <- function(
   ...
 ) {
   check_dots_empty("gplvm", ...)
-  fit_gplvm(x, environment(), parent.frame(), match.call())
+  learn <- gplvm_learner(kernel, method, positions, noise_sd)
+  settings <- latent_settings(ndim, center, scale.)
+  selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
+  fields <- fit_latent(x, NULL, settings, selection, parent.frame(), learn)
+  report_trouble(new_fit("gplvm", fields, match.call()))
 }
 
 #' @rdname gplvm
@@ -69,27 +72,21 @@ gplvm.formula <- function(
   ...
 ) {
   check_dots_empty("gplvm", ...)
-  fit_gplvm(formula, environment(), parent.frame(), match.call())
+  learn <- gplvm_learner(kernel, method, positions, noise_sd)
+  settings <- latent_settings(ndim, center, scale.)
+  selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
+  fields <- fit_latent(formula, data, settings, selection, parent.frame(), learn)
+  report_trouble(new_fit("gplvm", fields, match.call()))
 }
 
-fit_gplvm <- function(x, frame, caller, call) {
+gplvm_learner <- function(kernel, method, positions, noise_sd) {
   settings <- list(
-    kernel = check_kernel(frame$kernel),
-    method = as_method(frame$method),
-    prior_precision = as.double(
-      check_choice(frame$positions, c("map", "ml"), "positions") == "map"
-    ),
-    noise = expand_hyperparameter(check_hyperparameter(frame$noise_sd, "noise_sd"), "noise_sd")
+    kernel = check_kernel(kernel),
+    method = as_method(method),
+    prior_precision = as.double(check_choice(positions, c("map", "ml"), "positions") == "map"),
+    noise = expand_hyperparameter(check_hyperparameter(noise_sd, "noise_sd"), "noise_sd")
   )
-  method <- settings$method
-  if (method$name == "vecchia" || !is.null(dim(method$points)) || is.list(method$points)) {
-    abort(
-      "`method` must be \"auto\", \"exact\" or `inducing()` with a number of points, ",
-      "since the positions are not known yet."
-    )
-  }
-  fields <- fit_latent(x, frame, caller, function(data, ndim) learn_gplvm(data, ndim, settings))
-  report_trouble(new_fit("gplvm", fields, call))
+  function(data, ndim) learn_gplvm(data, ndim, settings)
 }
 
 dimension_names <- function(ndim) paste0("dim", seq_len(ndim))
@@ -98,7 +95,7 @@ dimension_names <- function(ndim) paste0("dim", seq_len(ndim))
 latent_kernel <- function(kernel, ndim, size) {
   kernel <- fill_inputs(kernel, lapply(dimension_names(ndim), as.name))
   used <- kernel_expressions(kernel)
-  unknown <- setdiff(vapply(used$inputs, label_of, ""), dimension_names(ndim))
+  unknown <- setdiff(labels_of(used$inputs), dimension_names(ndim))
   if (length(used$groups) > 0 || length(unknown) > 0 || length(used$inputs) == 0) {
     abort(
       "`kernel` must be a function of the positions (",
@@ -142,117 +139,63 @@ filled_for_start <- function(data, ndim) {
   }
   values[gaps] <- 0
   if (!is.null(linear)) {
-    model <- list(
-      mean = numeric(ncol(values)),
-      loadings = linear$model$loadings,
-      noise_variance = linear$noise_sd^2
-    )
-    values[gaps] <- multiply(
-      core(core_ppca_place, model, data$values)$positions,
-      model$loadings,
-      transpose_right = TRUE
-    )[gaps]
+    model <- list(loadings = linear$model$loadings, noise_variance = linear$noise_sd^2)
+    positions <- core(core_predict_latent, "ppca", model, data["values"])$positions
+    values[gaps] <- multiply(positions, model$loadings, transpose_right = TRUE)[gaps]
   }
   values
 }
 
-# All that the search needs: the covariance, starts, bounds, and the noise of the linear model.
-gplvm_problem <- function(data, ndim, settings) {
-  filled <- filled_for_start(data, ndim)
-  found <- principal_axes(data, ndim, spare = 0, values = filled)
-  size <- sqrt((sum(found$squares) + found$leftover) / length(filled))
-  kernel <- latent_kernel(settings$kernel, ndim, size)
-  names <- dimension_names(ndim)
-  layout <- list(
-    labels = names,
-    owner = names,
-    name = names,
-    spherical = logical(ndim),
-    is_level = logical(ndim)
-  )
-  # Unwhitened, so that the first dimension is the widest, with an SD of one length scale.
-  positions <- found$scores / sqrt(found$squares[1] / data$count)
-  covariance <- compile_kernel(kernel, layout, positions)
-  table <- covariance$parameters
-  scales <- table$held[table$parameter == "lengthscale" & !is.na(table$held)]
-  unit <- if (length(scales) > 0) stats::median(scales) else 1
-  smoother <- compile_kernel(
-    k_rbf(inputs = names, sd = 1, lengthscale = 0.7 * unit),
-    layout,
-    positions
-  )
-  typical <- sds_for(covariance, rep(size, length(covariance$products)))
-  range <- search_range(
-    table,
-    typical * ifelse(table$parameter == "sd", 2.2, 1),
-    1e-3 * typical,
-    1e3 * typical
-  )
-  covariance$values <- range$start
-  noise <- search_range(settings$noise, 0.1 * size, 1e-4 * size, 2 * size)
-  free <- c(covariance$free, is.na(settings$noise$held))
-  list(
-    values = data$values,
-    cells = sum(data$cells),
-    positions = unit * positions,
-    unit = unit,
-    smoother = smoother,
-    covariance = covariance,
-    kernel = kernel,
-    noise = noise,
-    free = free,
-    start = log(c(range$start, noise$start))[free],
-    lower = log(c(range$lower, noise$lower))[free],
-    upper = log(c(range$upper, noise$upper))[free],
-    prior_precision = settings$prior_precision,
-    linear_noise = sqrt(found$leftover / length(filled)),
-    size = size
+check_latent_size <- function(count, cells_for_row) {
+  check_memory(
+    as.double(count) * cells_for_row,
+    paste("A GP-LVM on", counted(count, "row")),
+    "Use `method = inducing()` with fewer points"
   )
 }
 
 learn_gplvm <- function(data, ndim, settings) {
-  method <- settings$method
-  if (method$name == "auto") {
-    method <- if (data$count <= 1500) new_method("exact") else inducing(100, learn = TRUE)
-  }
-  cells <- data$count *
-    if (method$name == "exact") 4 * data$count else 4 * min(method$points, data$count) + 100 * ndim
-  check_memory(
-    cells,
-    paste("A GP-LVM on", counted(data$count, "row")),
-    "Use `method = inducing()` with fewer points"
+  method <- method_for_latent(settings$method, data$count, ndim)
+  filled <- filled_for_start(data, ndim)
+  linear <- principal_axes(data, ndim, spare = 0, values = filled)
+  size <- sqrt((sum(linear$squares) + linear$leftover) / length(filled))
+  kernel <- latent_kernel(settings$kernel, ndim, size)
+  names <- dimension_names(ndim)
+  none <- logical(ndim)
+  layout <- list(labels = names, owner = names, name = names, spherical = none, is_level = none)
+  # Unwhitened, so that the first dimension is the widest.
+  positions <- linear$scores / sqrt(linear$squares[1] / data$count)
+  covariance <- compile_kernel(kernel, layout, positions)
+  problem <- list(
+    values = data$values,
+    covariance = covariance,
+    method = method,
+    positions = positions,
+    size = size
   )
-  problem <- gplvm_problem(data, ndim, settings)
-  problem$method <- method
-  found <- search_gplvm(problem)
-  collapsed <- function(found) {
-    is.na(settings$noise$held) &&
-      sqrt(found$state$noise_variance) > max(1.3 * problem$linear_noise, 0.3 * problem$size)
-  }
-  if (collapsed(found)) {
-    again <- search_gplvm(problem, spread = 1.5, held_noise = 0.03 * problem$size)
-    if (again$value > found$value) found <- again
-  }
-  state <- found$state
-  noise_sd <- sqrt(state$noise_variance)
-  if (method$name == "inducing") {
-    method$points <- nrow(state$points)
+  found <- core(core_fit_latent, "gplvm", c(problem, settings[c("noise", "prior_precision")]))
+  covariance$values <- found$values
+  if (!is.null(method$points)) {
+    method$points <- nrow(found$points)
   }
   model <- c(
-    map_of(problem, state),
+    found[c("positions", "points", "weights", "reduction", "log_evidence")],
     list(
-      kernel = problem$kernel,
+      covariance = covariance,
+      noise_variance = found$noise_sd^2,
+      prior_precision = settings$prior_precision,
+      kernel = kernel,
       method = method,
-      other_parameters = length(state$positions) - ndim * (ndim - 1) / 2,
-      passes = found$passes,
+      other_parameters = length(positions) - ndim * (ndim - 1) / 2,
       trouble = c(
-        bound_note("The noise SD", noise_sd, problem$noise),
+        bound_note("The noise SD", found$noise_sd, found$noise_range),
         if (!found$converged) "The search for the positions stopped before it converged.",
-        if (is.na(settings$noise$held) && noise_sd > 0.95 * problem$size) {
+        # The map then explains under a tenth of the variance.
+        if (is.na(settings$noise$held) && found$noise_sd > 0.95 * size) {
           "The fit takes nearly all of the data for noise."
         }
       )
     )
   )
-  list(model = model, noise_sd = noise_sd, given = settings$noise)
+  list(model = model, noise_sd = found$noise_sd, given = settings$noise)
 }

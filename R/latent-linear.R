@@ -21,6 +21,7 @@
 #' @param center,scale. Logical: subtract each column's mean, and divide by its SD?
 #' @param subset A logical, numeric or character vector: the rows to use.
 #' @param na.action A function such as [na.omit()]. By default incomplete rows are kept.
+#' @param integrate `FALSE` or `"auto"`. Both plug in the likelihood's maximum.
 #' @param ... Must be empty.
 #' @return A fit of class `woodbury_ppca` or `woodbury_dual_ppca`, for
 #'   [predict()][predict.woodbury_ppca] and [plot()][plot.woodbury_ppca]. `coef()` gives the
@@ -51,10 +52,14 @@ ppca.default <- function(
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 ) {
   check_dots_empty("ppca", ...)
-  fit_ppca(x, environment(), parent.frame(), match.call())
+  check_integrate(integrate)
+  settings <- latent_settings(ndim, center, scale.)
+  selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
+  fit_ppca(x, NULL, settings, selection, parent.frame(), match.call())
 }
 
 #' @rdname ppca
@@ -67,10 +72,14 @@ ppca.formula <- function(
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 ) {
   check_dots_empty("ppca", ...)
-  fit_ppca(formula, environment(), parent.frame(), match.call())
+  check_integrate(integrate)
+  settings <- latent_settings(ndim, center, scale.)
+  selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
+  fit_ppca(formula, data, settings, selection, parent.frame(), match.call())
 }
 
 #' @rdname ppca
@@ -89,7 +98,10 @@ dual_ppca.default <- function(
   ...
 ) {
   check_dots_empty("dual_ppca", ...)
-  new_fit("dual_ppca", fit_latent(x, environment(), parent.frame(), learn_dual_ppca), match.call())
+  settings <- latent_settings(ndim, center, scale.)
+  selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
+  fields <- fit_latent(x, NULL, settings, selection, parent.frame(), learn_dual_ppca)
+  new_fit("dual_ppca", fields, match.call())
 }
 
 #' @rdname ppca
@@ -105,37 +117,27 @@ dual_ppca.formula <- function(
   ...
 ) {
   check_dots_empty("dual_ppca", ...)
-  new_fit(
-    "dual_ppca",
-    fit_latent(formula, environment(), parent.frame(), learn_dual_ppca),
-    match.call()
-  )
+  settings <- latent_settings(ndim, center, scale.)
+  selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
+  fields <- fit_latent(formula, data, settings, selection, parent.frame(), learn_dual_ppca)
+  new_fit("dual_ppca", fields, match.call())
 }
 
-fit_ppca <- function(x, frame, caller, call) {
-  chunks <- if (is_formula(x)) frame$data else x
+fit_ppca <- function(x, data, settings, selection, caller, call) {
+  chunks <- if (is_formula(x)) data else x
   fields <- if (is_chunks(chunks)) {
-    with_progress(fit_ppca_to_chunks(
-      if (is_formula(x)) x else stats::as.formula("~ .", caller),
-      chunks,
-      frame,
-      caller
-    ))
+    formula <- if (is_formula(x)) x else stats::as.formula("~ .", caller)
+    selection <- chunk_selection(selection, list(environment(formula), caller))
+    with_progress(fit_ppca_to_chunks(formula, chunks, settings, selection))
   } else {
-    fit_latent(x, frame, caller, learn_ppca)
+    fit_latent(x, data, settings, selection, caller, learn_ppca)
   }
   report_trouble(new_fit("ppca", fields, call))
 }
 
-fit_ppca_to_chunks <- function(formula, chunks, frame, caller) {
-  ndim <- check_count(frame$ndim, "ndim")
-  center <- check_flag(frame$center, "center")
-  scale <- check_flag(frame$scale., "scale.")
-  total <- summarise_latent_chunks(
-    chunks,
-    function(data) latent_request(formula, data),
-    chunk_selection(frame, list(environment(formula), caller))
-  )
+fit_ppca_to_chunks <- function(formula, chunks, settings, selection) {
+  center <- settings$center
+  total <- summarise_latent_chunks(chunks, function(data) latent_request(formula, data), selection)
   summary <- total$summary
   cells <- rep(summary$count, length(summary$means))
   standard <- new_standard(
@@ -143,9 +145,12 @@ fit_ppca_to_chunks <- function(formula, chunks, frame, caller) {
     list(means = summary$means, squares = rowSums(summary$lower^2)),
     cells,
     center,
-    scale
+    settings$scale
   )
-  values <- t(model_triangle(summary, center) / standard$scale)
+  # These rows have the same cross-products as the data.
+  values <- t(
+    cbind(summary$lower, if (!center) sqrt(summary$weight) * summary$means) / standard$scale
+  )
   data <- list(
     standard = standard,
     values = values,
@@ -153,7 +158,7 @@ fit_ppca_to_chunks <- function(formula, chunks, frame, caller) {
     count = summary$count,
     center = center
   )
-  c(total["design"], finish_latent(learn_ppca(data, ndim), data))
+  c(total["design"], finish_latent(learn_ppca(data, settings$ndim), data))
 }
 
 # The leading singular triplets, signed. `spare` is how many more the data's rank must allow.
@@ -162,9 +167,9 @@ principal_axes <- function(data, ndim, spare = 1, values = data$values) {
   if (ndim + spare > most) {
     abort_rank(ndim, spare, paste("at most", most))
   }
-  found <- core(core_principal_axes, values, ndim)
+  found <- core(core_fit_latent, "dual_ppca", list(values = values, ndim = ndim))
   if (!is.finite(found$leftover)) {
-    abort("The data must be small enough for their squares to be finite. Rescale them.")
+    abort_refusal(list(cause = "squares_overflow"))
   }
   if (!(min(found$squares, if (spare > 0) found$leftover) > 1e-8 * found$squares[1])) {
     # Cross-products cannot resolve such small directions.

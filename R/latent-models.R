@@ -10,21 +10,14 @@ map_to_data <- function(fit, positions, covariances = NULL) UseMethod("map_to_da
 
 #' @export
 place.woodbury_ppca <- function(fit, values, training) {
-  model <- list(
-    mean = numeric(ncol(values)),
-    loadings = fit$model$loadings,
-    noise_variance = fit$noise$sd^2
-  )
-  core(core_ppca_place, model, values)
+  model <- list(loadings = fit$model$loadings, noise_variance = fit$noise$sd^2)
+  core(core_predict_latent, "ppca", model, list(values = values))
 }
 
 #' @export
 place.woodbury_dual_ppca <- function(fit, values, training) {
-  placed <- core(
-    core_dual_place,
-    c(fit$model[c("loadings", "precisions")], noise_variance = fit$noise$sd^2),
-    values
-  )
+  model <- c(fit$model[c("loadings", "precisions")], noise_variance = fit$noise$sd^2)
+  placed <- core(core_predict_latent, "dual_ppca", model, list(values = values))
   if (training) {
     placed$positions <- fit$model$positions
   }
@@ -34,13 +27,8 @@ place.woodbury_dual_ppca <- function(fit, values, training) {
 #' @export
 place.woodbury_gplvm <- function(fit, values, training) {
   map <- fit$model
-  modes <- core(
-    core_gplvm_place,
-    map$covariance,
-    map,
-    values,
-    if (!training) map_to_data(fit, map$positions)$mean
-  )
+  fitted <- if (!training) map_to_data(fit, map$positions)$mean
+  modes <- core(core_predict_latent, "gplvm", map, list(values = values, fitted = fitted))
   placed <- c(highest_modes(modes), list(modes = modes))
   # A row with nothing observed could be anywhere on the map.
   empty <- !training & rowSums(!is.na(values)) == 0
@@ -88,13 +76,7 @@ map_to_data.woodbury_gplvm <- function(fit, positions, covariances = NULL) {
     })
     return(list(mean = do.call(rbind, c(list(model$weights[0, , drop = FALSE]), unname(means)))))
   }
-  core(
-    core_gplvm_moments,
-    model$covariance,
-    model,
-    positions,
-    if (length(covariances) > 0) covariances
-  )
+  core(core_predict_latent, "gplvm", model, list(positions = positions, covariances = covariances))
 }
 
 latent_ndim <- function(fit) ncol(fit$model$loadings %||% fit$model$positions)

@@ -41,7 +41,7 @@ predict.woodbury_ppca <- function(
   ...
 ) {
   check_dots_empty("predict", ...)
-  check_fit(object)
+  object <- open_fit(object)
   check_flag(se.fit, "se.fit")
   if (!is.null(latent)) {
     if (!is.null(newdata) || !missing(type) && !identical(type, "reconstruction")) {
@@ -183,7 +183,7 @@ simulate.woodbury_ppca <- function(
   ...
 ) {
   check_dots_empty("simulate", ...)
-  check_fit(object)
+  object <- open_fit(object)
   nsim <- check_count(nsim, "nsim")
   check_flag(noise, "noise")
   latent <- latent %||% object$model$positions

@@ -2,27 +2,24 @@
 #'
 #' `mvnormal()` makes \eqn{N(m, S)}, `x[i]` is the marginal of some coordinates, and `simulate()`
 #' draws. `condition_on()` gives the other coordinates \eqn{a} when \eqn{b} is known,
-#' \deqn{N(m_a + S_{ab} S_{bb}^{-1} (b - m_b),\; S_{aa} - S_{ab} S_{bb}^{-1} S_{ba}),}{N(m_a + S_ab
-#' S_bb^-1 (b - m_b), S_aa - S_ab S_bb^-1 S_ba),} and `log_density()` gives
-#' \eqn{-(k \log 2\pi + \log|S| + (x - m)^\top S^{-1} (x - m)) / 2}{-(k log(2 pi) + log|S| + (x -
-#' m)' S^-1 (x - m)) / 2}.
+#' \deqn{N(m_a + S_{ab} S_{bb}^{-1} (b - m_b),\; S_{aa} - S_{ab} S_{bb}^{-1} S_{ba}).}{N(m_a + S_ab
+#' S_bb^-1 (b - m_b), S_aa - S_ab S_bb^-1 S_ba).} See also [log_density()].
 #'
 #' @param mean A numeric vector.
 #' @param cov A symmetric, positive semidefinite numeric matrix.
 #' @param x,object An `mvnormal`.
 #' @param index,i Coordinates, as a numeric, logical or character vector.
 #' @param value A numeric vector: the values of the coordinates in `index`.
-#' @param at A numeric vector, or a matrix with a point in each row.
 #' @param nsim An integer: the number of draws.
 #' @param seed `NULL`, or an integer seed for these draws alone.
 #' @param ... Must be empty.
-#' @return An object of class `mvnormal`, a list of `mean` and `cov`. `log_density()` returns a
-#'   number for each point, and `simulate()` a data frame with a column for each draw.
+#' @return An object of class `mvnormal`, a list of `mean` and `cov`. `simulate()` returns a
+#'   data frame with a column for each draw.
 #' @inherit blr references
 #' @examples
 #' x <- mvnormal(c(a = 1, b = 2), matrix(c(2, 1, 1, 4), 2))
 #' condition_on(x, "b", 6)
-#' log_density(x["a"], 0)
+#' x["a"]
 #' simulate(x, nsim = 3, seed = 1)
 #' @export
 mvnormal <- function(mean, cov) {
@@ -49,7 +46,7 @@ check_covariance <- function(cov, size) {
   if (any(abs(cov - t(cov)) > 1e-8 * scale)) {
     abort("`cov` must be symmetric, but it is not.")
   }
-  root <- core(core_semidefinite_root, cov)
+  root <- semidefinite_root(cov)
   if (ncol(root) < size && any(abs(outer_square(root) - cov) > 1e-5 * scale)) {
     abort("`cov` must be positive semidefinite, but it has a negative eigenvalue.")
   }
@@ -97,26 +94,23 @@ condition_on <- function(x, index, value) {
     counted(length(known), "finite number")
   )
   rest <- setdiff(seq_along(x$mean), known)
-  lower <- core(core_cholesky, x$cov[known, known, drop = FALSE], NULL)
-  if (is.null(lower)) {
+  rows <- rbind(x$cov[rest, known, drop = FALSE], c(value) - x$mean[known])
+  solved <- core(core_factorise, x$cov[known, known, drop = FALSE], rows)$solved
+  if (is.null(solved)) {
     abort(
       "The coordinates in `index` must not determine each other, but their covariance is singular."
     )
   }
-  solved <- core(
-    core_solve_rows,
-    rbind(x$cov[rest, known, drop = FALSE], c(value) - x$mean[known]),
-    lower
-  )
   cross <- solved[seq_along(rest), , drop = FALSE]
   cov <- x$cov[rest, rest, drop = FALSE] - outer_square(cross)
   diag(cov) <- pmax(diag(cov), 0)
   new_mvnormal(x$mean[rest] + c(multiply(cross, solved[nrow(solved), ])), cov)
 }
 
-#' @rdname mvnormal
+#' @rdname log_density
 #' @export
-log_density <- function(x, at) {
+log_density.mvnormal <- function(x, at, ...) {
+  check_dots_empty("log_density", ...)
   check_mvnormal(x)
   size <- length(x$mean)
   if (is.data.frame(at)) {
@@ -131,12 +125,11 @@ log_density <- function(x, at) {
     "at",
     paste("finite points with", counted(size, "coordinate"))
   )
-  lower <- core(core_cholesky, x$cov, NULL)
-  if (is.null(lower)) {
+  found <- core(core_factorise, x$cov, at - rep(as.double(x$mean), each = nrow(at)))
+  if (is.null(found)) {
     abort("`x` must have a density, but its covariance is singular or missing.")
   }
-  solved <- core(core_solve_rows, at - rep(x$mean, each = nrow(at)), lower)
-  -(size * log(2 * pi) + rowSums(solved^2)) / 2 - sum(log(diag(lower)))
+  -(size * log(2 * pi) + rowSums(found$solved^2) + found$log_determinant) / 2
 }
 
 #' @rdname mvnormal
@@ -146,7 +139,7 @@ simulate.mvnormal <- function(object, nsim = 1, seed = NULL, ...) {
   check_mvnormal(object)
   nsim <- check_count(nsim, "nsim")
   known <- !is.na(object$mean)
-  root <- core(core_semidefinite_root, object$cov[known, known, drop = FALSE])
+  root <- semidefinite_root(object$cov[known, known, drop = FALSE])
   with_seed(seed, {
     draws <- object$mean[known] + multiply(root, normal_matrix(ncol(root), nsim))
     draws_frame(fill_rows(draws, known), names(object$mean))
@@ -167,8 +160,12 @@ print.mvnormal <- function(x, ...) {
   invisible(x)
 }
 
+check_draws <- function(rows, draws) {
+  check_memory(4 * rows * draws, paste("Making", counted(draws, "draw")), "Lower `nsim`")
+}
+
 normal_matrix <- function(rows, columns) {
-  check_memory(4 * rows * columns, paste("Making", counted(columns, "draw")), "Lower `nsim`")
+  check_draws(rows, columns)
   matrix(stats::rnorm(as.double(rows) * columns), rows, columns)
 }
 
@@ -198,7 +195,7 @@ with_seed <- function(seed, code) {
   structure(code, seed = structure(seed, kind = as.list(RNGkind())))
 }
 
-# Spreads values out to all rows, with NA in those that are not `known`.
+# Puts values in their places among all rows, with NA in those that are not `known`.
 fill_rows <- function(values, known) {
   if (all(known)) values else take_rows(values, ifelse(known, cumsum(known), NA_integer_))
 }

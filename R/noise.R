@@ -1,5 +1,6 @@
 # The noise of a regression: a list with its `sd` and, if it changes with the inputs, the `bases`
 # and `coefficients` of the log of its ratio to that. A row's variance is divided by its weight.
+# Under a family with no noise, the `sd` is held at 1.
 
 check_noise_sd <- function(noise_sd, zero) {
   if (!is_formula(noise_sd)) {
@@ -24,21 +25,22 @@ noise_expressions <- function(noise_sd, inputs) {
     abort("A formula for `noise_sd` must only add up inputs, not `", deparse1(noise_sd), "`.")
   }
   calls <- term_calls(terms)
-  labels <- vapply(calls, label_of, "")
-  used <- labels %in% unlist(term_variables(terms))
+  labels <- labels_of(calls)
+  used <- labels %in% names(formula_inputs(terms))
   dot <- labels == "."
   if (any(dot)) {
-    inputs <- inputs[!vapply(inputs, label_of, "") %in% labels]
+    inputs <- inputs[!labels_of(inputs) %in% labels]
   } else {
     inputs <- list()
   }
-  c(calls[used & !dot], inputs)
+  unname(c(calls[used & !dot], inputs))
 }
 
 # The noise before fitting, with a basis for each column that it depends on.
 new_noise <- function(noise_sd, expressions, rows) {
   bases <- list()
-  for (label in vapply(expressions, label_of, "")) {
+  widths <- integer()
+  for (label in labels_of(expressions)) {
     value <- rows$values[[label]]
     for (column in seq_len(NCOL(value))) {
       basis <- c(
@@ -50,9 +52,9 @@ new_noise <- function(noise_sd, expressions, rows) {
       }
       basis$centre <- colMeans(basis_columns(basis, rows))
       bases <- c(bases, list(basis))
+      widths <- c(widths, length(basis$centre))
     }
   }
-  widths <- vapply(bases, function(basis) length(basis$centre), 0L)
   list(
     given = expand_hyperparameter(if (!is_formula(noise_sd)) noise_sd, "noise_sd"),
     bases = bases,
@@ -65,9 +67,11 @@ describe_basis <- function(value) {
   if (is.factor(value)) {
     return(list(levels = nlevels(value)))
   }
-  distinct <- unique(value)
-  count <- min(length(distinct), 12 + floor(length(value)^0.25))
-  list(knots = stats::quantile(distinct, seq(0, 1, length.out = count), names = FALSE))
+  values <- unique(value)
+  # A dozen knots follow a few rises and falls. The prior does the smoothing, so more rows need only
+  # slowly more (Kim and Gu 2004).
+  count <- min(length(values), 12 + floor(length(value)^0.25))
+  list(knots = stats::quantile(values, seq(0, 1, length.out = count), names = FALSE))
 }
 
 # Columns whose coefficients are independent under the prior: an indicator for each level, or sums
@@ -89,14 +93,18 @@ basis_columns <- function(basis, rows) {
   multiply(splines, lower.tri(diag(count + 2))[, -(count + 2)] + 0)
 }
 
+# NULL if the noise does not change.
 noise_basis <- function(noise, rows) {
+  if (length(noise$bases) == 0) {
+    return(NULL)
+  }
   columns <- lapply(noise$bases, function(basis) {
     basis_columns(basis, rows) - rep(basis$centre, each = rows$count)
   })
-  do.call(cbind, c(list(matrix(0, rows$count, 0)), columns))
+  do.call(cbind, columns)
 }
 
-noise_labels <- function(noise) vapply(noise$bases, `[[`, "", "label")
+noise_labels <- function(noise) if (length(noise$bases) > 0) vapply(noise$bases, `[[`, "", "label")
 
 noise_is_estimated <- function(noise) is.na(noise$given$held)
 
@@ -110,41 +118,4 @@ relative_precisions <- function(noise, rows) {
 
 noise_variances <- function(noise, rows) {
   noise$sd^2 / (relative_precisions(noise, rows) %||% rep(1, rows$count))
-}
-
-# Maximises an objective whose last parameters are the noise's coefficients. Those of each basis
-# have a normal prior whose variance is learnt too, by the update of Fellner and Schall.
-maximise_with_smooth_noise <- function(objective, start, lower, upper, tolerance, owner) {
-  if (length(owner) == 0) {
-    return(maximise_newton(objective, start, lower, upper, tolerance))
-  }
-  own <- length(start) - length(owner) + seq_along(owner)
-  variances <- rep(0.1, max(owner))
-  for (round in 1:12) {
-    precisions <- replace(numeric(length(start)), own, 1 / variances[owner])
-    penalised <- function(at) {
-      score <- objective(at)
-      if (!is_usable(score)) {
-        return(score)
-      }
-      list(
-        value = score$value - sum(precisions * at^2) / 2,
-        gradient = score$gradient - precisions * at,
-        information = score$information + diag(precisions, length(at))
-      )
-    }
-    found <- maximise_newton(penalised, start, lower, upper, max(tolerance, 1e-3))
-    if (!is_usable(found)) {
-      break
-    }
-    start <- found$at
-    determined <- c(rowsum(1 - standard_errors(found$information)[own]^2 * precisions[own], owner))
-    updated <- pmin(pmax(c(rowsum(found$at[own]^2, owner)) / pmax(determined, 1e-8), 1e-6), 4)
-    found$determined <- sum(determined)
-    if (all(abs(log(updated / variances)) * pmin(determined, 1) < 0.1)) {
-      break
-    }
-    variances <- updated
-  }
-  found
 }

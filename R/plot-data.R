@@ -66,17 +66,19 @@ grid_over <- function(space, axes) {
 # The mean with its credible band and, for the whole function, its predictive one.
 bands_over <- function(fit, space, axes, level, terms = NULL) {
   at <- grid_over(space, axes)
-  moments <- stats::predict(fit, at$data, type = "moments", terms = terms)
-  inner <- half_width(fit, moments$epistemic, level)
-  outer <- half_width(fit, moments$variance, level)
-  bands <- data.frame(
+  whole <- is.null(terms)
+  query <- new_query(fit, at$data, list(terms = terms, noisy = whole, link = !whole))
+  predictive <- answer_query(fit, query, "variance")
+  moments <- predictive_moments(predictive)
+  bands <- cbind(
     mean = moments$mean,
     sd = sqrt(moments$epistemic),
-    lwr = moments$mean - inner,
-    upr = moments$mean + inner
+    predictive_limits(predictive, level, FALSE)
   )
-  if (is.null(terms)) {
-    bands[c("prediction_lwr", "prediction_upr")] <- list(moments$mean - outer, moments$mean + outer)
+  bands <- as.data.frame(fill_rows(bands, query$known))
+  if (whole) {
+    limits <- predictive_limits(predictive, level, TRUE)
+    bands[c("prediction_lwr", "prediction_upr")] <- as.data.frame(fill_rows(limits, query$known))
   }
   # An input may be called "mean" too.
   names(at$grid) <- utils::tail(make.unique(c(names(bands), names(at$grid))), length(axes))

@@ -20,6 +20,7 @@
 #' screeplot(fit)
 #' @export
 plot.woodbury_ppca <- function(x, colour = NULL, newdata = NULL, dims = NULL, ...) {
+  x <- open_fit(x, "x")
   map <- latent_map(x, colour, newdata, dims)
   draw_latent_map(x, map, ...)
   invisible(map)
@@ -35,7 +36,6 @@ plot.woodbury_gplvm <- plot.woodbury_ppca
 
 # Two columns to draw (with one dimension, the second is the row number), `new` and `colour`.
 latent_map <- function(fit, colour, newdata, dims) {
-  check_fit(fit, "x")
   ndim <- latent_ndim(fit)
   dims <- dims %||% seq_len(min(ndim, 2))
   check_rule(
@@ -147,6 +147,7 @@ shade_uncertainty <- function(fit, names) {
 #' @rdname plot.woodbury_ppca
 #' @export
 biplot.woodbury_ppca <- function(x, colour = NULL, dims = 1:2, ...) {
+  x <- open_fit(x, "x")
   check_rule(length(dims) == 2, dims, "dims", "two dimensions")
   map <- latent_map(x, colour, NULL, dims)
   loadings <- stats::coef(x)[, dims, drop = FALSE]
@@ -167,7 +168,8 @@ biplot.woodbury_dual_ppca <- biplot.woodbury_ppca
 #' @rdname plot.woodbury_ppca
 #' @export
 screeplot.woodbury_ppca <- function(x, ...) {
-  shares <- check_fit(x, "x")$model$shares
+  x <- open_fit(x, "x")
+  shares <- x$model$shares
   dims <- seq_along(shares)
   noise <- (1 - sum(shares)) / (min(length(x$model$standard$scale), x$model$count) - length(shares))
   open_panel(

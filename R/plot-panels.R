@@ -107,7 +107,7 @@ draw_surface <- function(x, y, values, palette, defaults, ...) {
 
 mean_palette <- function() grDevices::hcl.colors(80, "YlGnBu", rev = TRUE)[1:64]
 
-spread_palette <- function() grDevices::hcl.colors(80, "Oranges", rev = TRUE)[1:60]
+uncertainty_palette <- function() grDevices::hcl.colors(80, "Oranges", rev = TRUE)[1:60]
 
 # Observed against nominal coverage, over a band of what chance alone would give.
 draw_calibration <- function(tables, colours, ...) {
@@ -130,9 +130,7 @@ draw_calibration <- function(tables, colours, ...) {
     rbind,
     unname(Map(
       function(table, name, colour) {
-        covered <- stats::ecdf(
-          abs(table$observed - table$mean) / sqrt(table$variance)
-        )(stats::qnorm((1 + nominal) / 2))
+        covered <- stats::ecdf(abs(normal_scores(table)))(stats::qnorm((1 + nominal) / 2))
         graphics::lines(nominal, covered, col = colour, lwd = 2)
         data.frame(fit = name, nominal = nominal, covered = covered)
       },

@@ -1,6 +1,6 @@
 #' Plot a regression
 #'
-#' Bands are \eqn{\mathrm{mean} \pm t\, \mathrm{sd}}{mean +/- t sd}: the darker one for the function
+#' Bands are the intervals of [predict()][predict.woodbury_gpr]: the darker one for the function
 #' (epistemic), inside the lighter one for a new observation. Inputs that are not on an axis are at
 #' their median or commonest value.
 #'
@@ -29,7 +29,7 @@ plot.woodbury_gpr <- function(
   level = 0.95,
   ...
 ) {
-  check_fit(x, "x")
+  x <- open_fit(x, "x")
   check_level(level)
   which <- check_choice(
     which,
@@ -255,7 +255,7 @@ plot_terms <- function(fit, space, level, ...) {
 }
 
 draw_map <- function(map, field, space, names, title, ...) {
-  palette <- if (field == "mean") mean_palette() else spread_palette()
+  palette <- if (field == "mean") mean_palette() else uncertainty_palette()
   draw_surface(
     unique(map[[1]]),
     unique(map[[2]]),
@@ -316,7 +316,7 @@ plot_coefficients <- function(fit, space, level, ...) {
 plot_diagnostics <- function(fit, space, level, ...) {
   training_rows(fit, "Plotting diagnostics")
   table <- held_out_table(fit, NULL, FALSE, TRUE)
-  table$z <- (table$observed - table$mean) / sqrt(table$variance)
+  table$z <- normal_scores(table)
   local_panels(4)
   range <- range(table$observed, table$mean, na.rm = TRUE)
   open_panel(

@@ -1,12 +1,6 @@
-# From a mean and an epistemic variance to each shape that predict() returns.
+# From a predictive distribution to each shape that predict() returns.
 
-interval_freedom <- function(fit) if (noise_is_estimated(fit$noise)) fit$noise$freedom else Inf
-
-half_width <- function(fit, variance, level) {
-  stats::qt((1 + level) / 2, interval_freedom(fit)) * sqrt(variance)
-}
-
-# Values for the complete rows, spread over all rows and named.
+# Values for the complete rows, in their places among all rows and named.
 for_all_rows <- function(values, query) {
   values <- fill_rows(values, query$known)
   if (is.matrix(values)) {
@@ -19,12 +13,17 @@ for_all_rows <- function(values, query) {
 
 wanted_for <- function(shape) if (shape$se.fit || shape$interval != "none") "variance" else "mean"
 
+shape_limits <- function(predictive, shape) {
+  predictive_limits(predictive, shape$level, shape$interval == "prediction")
+}
+
 shape_response <- function(fit, query, shape) {
-  at <- answer_query(fit, query, wanted_for(shape))
-  result <- at$mean
+  # Through a link, even the mean depends on the function's variance.
+  linear <- query$link || has_identity_link(fit)
+  predictive <- answer_query(fit, query, if (linear) wanted_for(shape) else "variance")
+  result <- predictive_mean(predictive)
   if (shape$interval != "none") {
-    half <- half_width(fit, at$variance + (query$aleatoric %||% 0), shape$level)
-    result <- cbind(fit = result, lwr = result - half, upr = result + half)
+    result <- cbind(fit = result, shape_limits(predictive, shape))
   }
   result <- for_all_rows(result, query)
   if (!shape$se.fit) {
@@ -32,20 +31,14 @@ shape_response <- function(fit, query, shape) {
   }
   list(
     fit = result,
-    se.fit = for_all_rows(sqrt(at$variance), query),
+    se.fit = for_all_rows(sqrt(predictive_moments(predictive)$epistemic), query),
     df = interval_freedom(fit),
     residual.scale = fit$noise$sd
   )
 }
 
 shape_moments <- function(fit, query) {
-  at <- answer_query(fit, query, "variance")
-  columns <- list(
-    mean = at$mean,
-    variance = at$variance + query$aleatoric,
-    epistemic = at$variance,
-    aleatoric = query$aleatoric
-  )
+  columns <- predictive_moments(answer_query(fit, query, "variance"))
   names <- if (query$automatic) .set_row_names(length(query$names)) else make.unique(query$names)
   structure(lapply(columns, fill_rows, query$known), class = "data.frame", row.names = names)
 }
@@ -59,9 +52,7 @@ shape_joint <- function(fit, query) {
   )
   at <- answer_query(fit, query, "covariance")
   covariance <- at$covariance
-  if (!is.null(query$aleatoric)) {
-    diag(covariance) <- diag(covariance) + query$aleatoric
-  }
+  diag(covariance) <- diag(covariance) + at$noise
   if (!all(query$known)) {
     covariance <- fill_rows(t(fill_rows(covariance, query$known)), query$known)
   }
@@ -81,9 +72,9 @@ shape_terms <- function(fit, query, shape) {
     target[names(own)] <- own
     answer_query(fit, query, wanted, target)
   })
-  table_of <- function(field) {
+  table_of <- function(read) {
     matrix(
-      as.double(unlist(lapply(parts, `[[`, field))),
+      as.double(unlist(lapply(parts, read))),
       query$rows$count,
       length(chosen),
       dimnames = list(NULL, labels[chosen])
@@ -91,15 +82,14 @@ shape_terms <- function(fit, query, shape) {
   }
   constant <- if (is.null(target$moved)) average_prediction(fit) else 0
   finish <- function(values) structure(for_all_rows(values, query), constant = constant)
-  means <- table_of("mean")
+  means <- table_of(predictive_mean)
   if (wanted == "mean") {
     return(finish(means))
   }
-  variances <- table_of("variance")
-  result <- list(fit = finish(means), se.fit = for_all_rows(sqrt(variances), query))
-  if (shape$interval != "none") {
-    half <- half_width(fit, variances + (query$aleatoric %||% 0), shape$level)
-    result[c("lwr", "upr")] <- list(finish(means - half), finish(means + half))
+  errors <- table_of(function(part) sqrt(predictive_moments(part)$epistemic))
+  result <- list(fit = finish(means), se.fit = for_all_rows(errors, query))
+  for (side in if (shape$interval != "none") c("lwr", "upr")) {
+    result[[side]] <- finish(table_of(function(part) shape_limits(part, shape)[, side]))
   }
   c(result, list(df = interval_freedom(fit), residual.scale = fit$noise$sd))
 }

@@ -55,7 +55,7 @@ choose_target <- function(fit, terms, exclude) {
 }
 
 target_labels <- function(fit, target) {
-  unique.default(c(
+  distinct(c(
     character(),
     unlist(variables_by_term(fit)[target$included != 0], use.names = FALSE),
     if (target$offset) fit$design$offsets
@@ -90,7 +90,7 @@ target_origin <- function(fit, target, origin) {
     return(target$constant * origin)
   }
   means <- fit$design$means %||%
-    core(core_column_moments, linear_columns(fit$design, active_rows(fit$rows)), NULL)$means
+    column_moments(linear_columns(fit$design, active_rows(fit$rows)))$means
   target$constant * origin - averaged * means
 }
 
@@ -118,7 +118,7 @@ differentiate_target <- function(fit, target, rows, deriv, labels) {
     if (is.matrix(at)) {
       at <- at[, place$column]
     }
-    half <- difference_step(at, source_spread(fit, place))
+    half <- difference_step(at, source_width(fit, place))
     for (side in c("above", "below")) {
       moved <- shift_source(columns, place, if (side == "above") half else -half)
       for (label in moving) {
@@ -165,18 +165,18 @@ locate_source <- function(design, deriv) {
   }
 }
 
-source_spread <- function(fit, place) {
+source_width <- function(fit, place) {
   values <- as_numbers(source_columns(fit$rows %||% fit$design$sample, place$source)[[1]])
   if (is.matrix(values)) {
     values <- values[, place$column]
   }
-  spread <- diff(range(values, na.rm = TRUE)) / 4
-  if (spread > 0) spread else max(abs(values), 1)
+  width <- diff(range(values, na.rm = TRUE)) / 4
+  if (width > 0) width else max(abs(values), 1)
 }
 
-# Small beside both the column's spread and, for log() and the like, the value itself.
-difference_step <- function(at, spread) {
-  pmax(1e-5 * pmax(pmin(spread, abs(at)), 1e-4 * spread), 1e-15 * abs(at))
+# Small beside both the column's width and, for log() and the like, the value itself.
+difference_step <- function(at, width) {
+  pmax(1e-5 * pmax(pmin(width, abs(at)), 1e-4 * width), 1e-15 * abs(at))
 }
 
 shift_source <- function(columns, place, by) {

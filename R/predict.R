@@ -10,6 +10,12 @@
 #' number of columns with a flat prior; otherwise it is normal. Other hyperparameters are plugged
 #' in, so intervals are somewhat narrow when there are few rows for each of them.
 #'
+#' @section Counts:
+#' Under `poisson()` the mean is that of the count, \eqn{E[e^f]}{E[exp(f)]}. The epistemic variance
+#' is that of \eqn{e^f}{exp(f)}, and the aleatoric one equals the mean. Credible limits are
+#' quantiles of \eqn{e^f}{exp(f)}, and prediction limits are whole numbers that cover at least
+#' `level`. Joint distributions, terms and derivatives are of \eqn{f}.
+#'
 #' @section Terms:
 #' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the
 #' sum of those named, without the constant or offsets; add `"(Intercept)"` for the constant.
@@ -21,7 +27,7 @@
 #' @param object A fit from [blr()] or [gpr()].
 #' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training
 #'   rows.
-#' @param type A string: `"response"`, `"moments"`, `"joint"` or `"terms"`.
+#' @param type A string: `"response"`, `"link"`, `"moments"`, `"joint"` or `"terms"`.
 #' @param se.fit Logical: give the epistemic standard deviation too?
 #' @param interval A string: `"none"`, `"credible"` (or `"confidence"`) for the function, or
 #'   `"prediction"` for a new observation.
@@ -37,6 +43,7 @@
 #' @return By `type`:
 #' * `"response"`: a numeric vector, or with an `interval` a matrix of `fit`, `lwr` and `upr`. With
 #'   `se.fit`, a list of that as `fit`, and `se.fit`, `df` and `residual.scale`.
+#' * `"link"`: the same for the latent function, which under Gaussian noise is no different.
 #' * `"moments"`: a data frame of `mean`, `variance`, `epistemic` and `aleatoric`.
 #' * `"joint"`: an [mvnormal()].
 #' * `"terms"`: a matrix with a column for each term and the attribute `constant`. With `se.fit` or
@@ -61,7 +68,7 @@
 predict.woodbury_gpr <- function(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms"),
+  type = c("response", "moments", "joint", "terms", "link"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -74,8 +81,8 @@ predict.woodbury_gpr <- function(
   ...
 ) {
   check_dots_empty("predict", ...)
-  check_fit(object)
-  type <- check_choice(type, c("response", "moments", "joint", "terms"), "type")
+  object <- open_fit(object)
+  type <- check_choice(type, c("response", "moments", "joint", "terms", "link"), "type")
   interval <- check_choice(interval, c("none", "credible", "confidence", "prediction"), "interval")
   shape <- list(
     se.fit = check_flag(se.fit, "se.fit"),
@@ -92,11 +99,13 @@ predict.woodbury_gpr <- function(
       deriv = deriv,
       weights = weights,
       neighbours = neighbours,
-      noisy = type == "moments" || interval == "prediction" || noise
+      noisy = type == "moments" || interval == "prediction" || noise,
+      link = type %in% c("joint", "terms", "link")
     )
   )
   switch(
     type,
+    link = ,
     response = shape_response(object, query, shape),
     moments = shape_moments(object, query),
     joint = shape_joint(object, query),
@@ -140,7 +149,7 @@ simulate.woodbury_gpr <- function(
   ...
 ) {
   check_dots_empty("simulate", ...)
-  check_fit(object)
+  object <- open_fit(object)
   nsim <- check_count(nsim, "nsim")
   query <- new_query(
     object,
@@ -155,12 +164,9 @@ simulate.woodbury_gpr <- function(
     )
   )
   query$target$draws <- nsim
+  check_draws(query$rows$count, nsim)
   with_seed(seed, {
-    at <- answer_query(object, query, "deviations")
-    draws <- at$mean + at$deviations
-    if (noise) {
-      draws <- draws + sqrt(query$aleatoric) * normal_matrix(query$rows$count, nsim)
-    }
+    draws <- predictive_draws(answer_query(object, query, "draws"), noise)
     draws_frame(fill_rows(draws, query$known), query$names)
   })
 }
@@ -170,45 +176,49 @@ simulate.woodbury_gpr <- function(
 simulate.woodbury_blr <- simulate.woodbury_gpr
 
 # A query has the complete `rows`, which of all the rows they are (`known`), the `names` of all, the
-# `target` and, if asked for, the `aleatoric` variances.
+# `target`, whether it is on the scale of the `link` and, if it is `noisy`, the `noise` variances.
 new_query <- function(fit, newdata, asked) {
   fit <- without_dispatch(fit)
   target <- choose_target(fit, asked$terms, asked$exclude)
+  if (!has_identity_link(fit)) {
+    check_scale(fit$model$family, asked, target)
+  }
   noisy <- asked$noisy && is.null(asked$deriv)
   labels <- target_labels(fit, target)
-  query <- query_rows(
-    fit,
-    newdata,
-    if (noisy) unique.default(c(labels, noise_labels(fit$noise))) else labels,
-    asked$weights
-  )
+  needed <- if (noisy) distinct(c(labels, noise_labels(fit$noise), asked$also)) else labels
+  query <- query_rows(fit, newdata, needed, asked$weights)
   if (!is.null(asked$deriv)) {
     target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
   }
   if (!is.null(asked$neighbours)) {
-    if (!identical(fit$model$method$name, "vecchia")) {
-      abort("`neighbours` applies only to a fit by `vecchia()`.")
-    }
     target$neighbours <- check_neighbours(asked$neighbours)
   }
   target$available <- labels
   query$target <- target
-  if (asked$noisy) {
-    query$aleatoric <- if (noisy) {
-      noise_variances(fit$noise, query$rows)
-    } else {
-      numeric(query$rows$count)
-    }
-  }
+  query$link <- isTRUE(asked$link)
+  query$noise <- if (noisy) noise_variances(fit$noise, query$rows) else 0
   query
 }
 
+# Under a link, parts of the function have no response, and the function has no noise.
+check_scale <- function(family, asked, target) {
+  problem <- if (!is.null(asked$weights)) {
+    "`weights` apply only to the rows that are fitted"
+  } else if (isTRUE(asked$link)) {
+    if (asked$noisy) "the link's scale has no new observations: use `simulate()`, or another `type`"
+  } else if (!is.null(asked$deriv) || target$constant == 0) {
+    "a derivative or a centred term is on the link's scale: use `predict(type = \"link\")`"
+  }
+  if (!is.null(problem)) {
+    abort("Under `", family, "()`, ", problem, ".")
+  }
+}
+
 query_rows <- function(fit, newdata, labels, weights) {
-  plain <- replay_plain(fit$design, newdata, labels)
   rows <- if (is.null(newdata)) {
     training_rows(fit, "Predicting without `newdata`")
   } else {
-    plain %||% replay_design(fit$design, newdata, labels)
+    replay_design(fit$design, newdata, labels)
   }
   if (is_formula(weights)) {
     weights <- evaluate_call(
@@ -234,7 +244,7 @@ query_rows <- function(fit, newdata, labels, weights) {
       automatic = FALSE
     ))
   }
-  missing <- if (is.null(plain)) incomplete_rows(rows$values[labels], rows)
+  missing <- incomplete_rows(rows$values[labels], rows)
   list(
     rows = if (is.null(missing)) rows else subset_rows(rows, !missing),
     known = if (is.null(missing)) TRUE else !missing,
@@ -243,17 +253,20 @@ query_rows <- function(fit, newdata, labels, weights) {
   )
 }
 
+# The query's predictive distribution, with what is `wanted` of posterior_of().
 answer_query <- function(fit, query, wanted, target = query$target) {
   rows <- query$rows
   if (rows$count == 0) {
-    return(list(
+    at <- list(
       mean = numeric(),
       variance = numeric(),
       covariance = matrix(0, 0, 0),
       deviations = matrix(0, 0, target$draws %||% 0)
-    ))
+    )
+  } else {
+    at <- posterior_of(fit, rows, target, wanted)
   }
-  at <- posterior_of(fit, rows, target, wanted)
+  fit <- without_dispatch(fit)
   at$mean <- at$mean + target_offset(fit, rows, target)
   if (anyNA(at$mean) || anyNA(at$variance)) {
     abort(
@@ -261,5 +274,6 @@ answer_query <- function(fit, query, wanted, target = query$target) {
       "or outside a term's domain."
     )
   }
-  at
+  predictive <- predictive_for(fit, at, query$noise)
+  if (query$link) on_link_scale(predictive) else predictive
 }

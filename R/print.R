@@ -88,18 +88,18 @@ header_fields <- function(fit) {
     Formula = gsub(gathered_label, "<matrix>", deparse1(stats::formula(fit)), fixed = TRUE),
     Rows = describe_rows(fit),
     Prior = if (!is.null(model$settings$prior)) format(model$settings$prior),
-    Method = if (is.null(model$method)) {
-      paste(model$posterior$form, "form")
-    } else {
-      format(model$method)
-    },
-    `Noise SD` = describe_noise(fit),
+    Family = if (!has_noise(fit)) paste0(model$family, ", ", family_of(fit)$link, " link"),
+    Method = format(model$method),
+    `Noise SD` = if (has_noise(fit)) describe_noise(fit),
     `Log evidence` = evidence
   )
 }
 
 # Hyperparameters for reading: blanks for repeats and for what does not apply.
 readable_hyperparameters <- function(table) {
+  if (nrow(table) == 0) {
+    return(table)
+  }
   table$input[is.na(table$input)] <- ""
   table$term <- ifelse(c(FALSE, table$term[-1] == table$term[-nrow(table)]), "", table$term)
   long <- nchar(table$term) > 28
@@ -114,11 +114,11 @@ print_trouble <- function(trouble) {
 
 #' @export
 print.woodbury_fit <- function(x, ...) {
-  check_fit(x)
+  x <- open_fit(x)
   cat(model_title(x), "\n\n", sep = "")
   print_fields(header_fields(x), 3)
-  if (inherits(x, c("woodbury_gpr", "woodbury_gplvm"))) {
-    table <- utils::head(hyperparameters(x), -1)
+  if (!is.null(x$model$covariance)) {
+    table <- utils::head(hyperparameters(x), length(x$model$covariance$values))
     print_table("Kernel", readable_hyperparameters(table)[1:4], 12)
   }
   if (is_regression(x)) {
@@ -161,7 +161,7 @@ print.woodbury_fit <- function(x, ...) {
 #' @export
 summary.woodbury_fit <- function(object, ...) {
   check_dots_empty("summary", ...)
-  check_fit(object)
+  object <- open_fit(object)
   result <- list(
     title = model_title(object),
     header = header_fields(object),
@@ -171,11 +171,11 @@ summary.woodbury_fit <- function(object, ...) {
   if (is_regression(object)) {
     result$coefficients <- coefficient_table(object, 0.95)
     if (!is.null(object$rows) && object$model$count > 1) {
-      table <- held_out_table(object, NULL, FALSE, TRUE)
-      noise <- noise_variances(object$noise, active_rows(object$rows)) +
-        (object$model$jitter %||% 0)
-      result$edf <- nrow(table) - sum(noise / table$variance, na.rm = TRUE)
-      result$leave_one_out <- held_out_scores(table)
+      rows <- active_rows(object$rows)
+      left_out <- leave_one_out(object, rows)
+      result$edf <- rows$count - sum(left_out$noise_share, na.rm = TRUE)
+      observed <- rows$values[[object$design$response]]
+      result$leave_one_out <- held_out_scores(score_rows(left_out, observed))
     }
   } else {
     result$loadings <- stats::coef(object)
@@ -208,18 +208,8 @@ print.woodbury_summary <- function(x, ...) {
   )
   if (!is.null(x$leave_one_out)) {
     scores <- number(x$leave_one_out, 3)
-    cat(
-      "\nLeave-one-out: RMSE ",
-      scores[1],
-      ", log density ",
-      scores[2],
-      ", CRPS ",
-      scores[3],
-      ", 95% coverage ",
-      scores[4],
-      "\n",
-      sep = ""
-    )
+    shown <- paste(c("RMSE", "log density", "CRPS", "95% coverage"), scores)
+    cat("\nLeave-one-out: ", toString(shown[!is.na(x$leave_one_out)]), "\n", sep = "")
   }
   print_trouble(x$trouble)
   invisible(x)

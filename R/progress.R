@@ -1,6 +1,6 @@
 # A progress bar for long fits in interactive sessions.
 
-progress <- new.env(parent = emptyenv())
+progress <- list2env(list(active = FALSE), parent = emptyenv())
 
 seconds_now <- function() proc.time()[["elapsed"]]
 
@@ -9,7 +9,7 @@ with_progress <- function(
   shown = interactive() && !isFALSE(getOption("woodbury.progress")),
   delay = 2
 ) {
-  if (!shown || isTRUE(progress$active)) {
+  if (!shown || progress$active) {
     return(code)
   }
   list2env(list(active = TRUE, from = seconds_now() + delay, done = 0, drawn = FALSE), progress)
@@ -23,8 +23,8 @@ with_progress <- function(
 }
 
 # A search does not know how many steps it needs, so each step fills a share of what is left.
-progress_step <- function(share = 0.1) {
-  if (!isTRUE(progress$active) || seconds_now() < progress$from) {
+progress_step <- function(share) {
+  if (!progress$active || seconds_now() < progress$from) {
     return(invisible())
   }
   progress$done <- progress$done + share * (1 - progress$done)

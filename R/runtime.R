@@ -10,14 +10,22 @@ thread_count <- function() {
   if (is.na(usual)) min(check_count(threads, "options(woodbury.threads)"), 256L) else usual
 }
 
-core <- function(routine, ...) {
-  settings <- c(thread_count(), !isFALSE(getOption("woodbury.vectorise")))
-  withCallingHandlers(routine(settings, ...), `C++Error` = function(error) {
-    if (inherits(error, "std::bad_alloc")) {
-      abort("There is not enough free memory for this job.")
-    }
-    abort("The computation stopped, because ", conditionMessage(error), ".")
-  })
+# `names` are those of the linear columns, for a refusal's message.
+core <- function(routine, ..., names = NULL) {
+  settings <- list(
+    threads = thread_count(),
+    vectorise = !identical(getOption("woodbury.vectorise"), FALSE),
+    progress = if (progress$active) progress_step
+  )
+  result <- withCallingHandlers(routine(settings, ...), `C++Error` = abort_core_error)
+  if (inherits(result, "woodbury_refusal")) abort_refusal(result, names) else result
+}
+
+abort_core_error <- function(error) {
+  if (inherits(error, "std::bad_alloc")) {
+    abort("There is not enough free memory for this job.")
+  }
+  abort("The computation stopped, because ", conditionMessage(error), ".")
 }
 
 multiply <- function(left, right, transpose_left = FALSE, transpose_right = FALSE) {
@@ -26,12 +34,8 @@ multiply <- function(left, right, transpose_left = FALSE, transpose_right = FALS
 
 outer_square <- function(root) multiply(root, root, transpose_right = TRUE)
 
-# The solution of L' x = b, and the inverse of L', which may have no rows.
-back_substitute <- function(lower, values) {
-  if (length(values) == 0) values else backsolve(lower, values, upper.tri = FALSE, transpose = TRUE)
-}
-
-inverse_root <- function(lower) core(core_solve_rows, diag(1, nrow(lower)), lower)
+# A matrix R with R R' = covariance, and a column for each unit of its rank.
+semidefinite_root <- function(covariance) core(core_factorise, covariance, NULL)
 
 # Numbers that look uniform but are a function of their arguments, so R's random stream stays put.
 scrambled <- function(...) core(core_scramble_rows, cbind(...) + 0)

@@ -3,7 +3,7 @@
 #' @rdname woodbury-extractors
 #' @export
 update.woodbury_fit <- function(object, formula., ..., evaluate = TRUE) {
-  check_fit(object)
+  object <- open_fit(object)
   call <- object$call
   changes <- match.call(expand.dots = FALSE)$...
   if (!all(nzchar(names(changes) %||% character(length(changes))))) {
@@ -60,7 +60,7 @@ update_formula <- function(old, new) {
   new <- hide(new)
   removed <- removed_terms(new)
   absent <- setdiff(
-    vapply(Filter(is.name, removed), label_of, ""),
+    labels_of(Filter(is.name, removed)),
     c(all.vars(right_side(old)), ".")
   )
   if (length(absent) > 0) {

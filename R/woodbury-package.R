@@ -31,7 +31,7 @@
 #'
 #' @useDynLib woodbury, .registration = TRUE
 #' @importFrom Rcpp evalCpp
-#' @importFrom stats AIC BIC biplot coef confint fitted formula logLik model.frame nobs predict
-#'   residuals screeplot sigma simulate terms update vcov weights
+#' @importFrom stats AIC BIC biplot coef confint family fitted formula logLik model.frame
+#' @importFrom stats nobs predict residuals screeplot sigma simulate terms update vcov weights
 #' @keywords internal
 "_PACKAGE"

@@ -17,7 +17,9 @@ blr(x, ...)
   weights = NULL,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  integrate = "auto"
 )
 
 \method{blr}{default}(x, y, intercept = TRUE, ...)
@@ -47,6 +49,10 @@ Rows of weight 0 are not fitted.}
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}} or \code{\link[=na.exclude]{na.exclude()}}. If it is not given, rows with
 missing values are left out with a warning.}
 
+\item{family}{\code{\link[=gaussian]{gaussian()}} or \code{\link[=poisson]{poisson()}}, or its name. See the section on counts.}
+
+\item{integrate}{\code{FALSE} or \code{"auto"}. Both plug in the hyperparameters at the evidence's maximum.}
+
 \item{intercept}{Logical: fit an intercept?}
 }
 \value{
@@ -69,10 +75,22 @@ noise" or "no signal" (by 2 log units), as is common with more columns than rows
 would give intervals of no width. The signal's share of the variance then moves towards its
 posterior mean under a uniform prior.
 }
+\section{Counts}{
+
+Under \code{family = poisson()} the response is a count with mean \eqn{e^f}{exp(f)}, where \eqn{f} is
+the linear predictor or the process, plus any \code{\link[=offset]{offset()}} such as the log of an exposure. A row's
+weight multiplies its log likelihood. The posterior and the evidence are approximated by
+expectation propagation; \code{\link[=prior_flat]{prior_flat()}} gives the estimates of \code{\link[=glm]{glm()}}. It needs the rows in
+memory and, in \code{\link[=gpr]{gpr()}}, the exact method.
+}
+
 \examples{
 fit <- blr(mpg ~ wt + hp + factor(cyl), mtcars)
 fit
 predict(fit, data.frame(wt = 3, hp = 150, cyl = 6), type = "moments")
+
+counts <- blr(breaks ~ wool + tension, warpbreaks, family = poisson())
+predict(counts, warpbreaks[c(1, 54), ], interval = "prediction")
 }
 \references{
 Bishop, C. M. (2006). \emph{Pattern Recognition and Machine Learning}, chapters 2 and 3.

@@ -81,8 +81,7 @@ length scale is 1 (and a period \eqn{2\pi}{2 pi}) unless it is given; the positi
 that the kernel measures distance in. A kernel may name them as \code{dim1}, \code{dim2} and so on.
 
 The positions creep for thousands of steps after the map has settled, so the search ends when ten
-steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows). If it finds
-less structure than a linear model does, it starts again with the noise held low at first.
+steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows).
 }
 \examples{
 fit <- gplvm(~ . - Species, iris, ndim = 2)

@@ -17,7 +17,9 @@ gpr(x, ...)
   weights = NULL,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  integrate = "auto"
 )
 
 \method{gpr}{default}(x, y, intercept = TRUE, ...)
@@ -47,6 +49,10 @@ Rows of weight 0 are not fitted.}
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}} or \code{\link[=na.exclude]{na.exclude()}}. If it is not given, rows with
 missing values are left out with a warning.}
 
+\item{family}{\code{\link[=gaussian]{gaussian()}} or \code{\link[=poisson]{poisson()}}, or its name. See the section on counts.}
+
+\item{integrate}{\code{FALSE} or \code{"auto"}. Both plug in the hyperparameters at the evidence's maximum.}
+
 \item{intercept}{Logical: fit an intercept?}
 }
 \value{
@@ -61,8 +67,7 @@ process with a \link[=kernels]{kernel} \eqn{k}, and \eqn{e \sim N(0, s^2)}{e ~ N
 \eqn{m(x) + k_x^\top C^{-1} r}{m(x) + k_x' C^-1 r} and the epistemic variance is
 \eqn{k(x, x) - k_x^\top C^{-1} k_x}{k(x, x) - k_x' C^-1 k_x}, plus the uncertainty in \eqn{m}.
 Hyperparameters maximise the restricted likelihood, from several starts that come from the data,
-so nothing needs scaling. If an exact fit finds rival maxima that disagree on which inputs
-matter, it takes the one with the clearly better leave-one-out score.
+so nothing needs scaling.
 }
 \section{The formula}{
 
@@ -83,6 +88,15 @@ smooth data, they are used; otherwise \code{\link[=vecchia]{vecchia()}} is.
 A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and a warning says when it
 ends there. A given \code{noise_sd}, 0 included, is used as it is; jitter is added, with a warning,
 only if the exact factorisation fails, or if an approximation's noise is below that floor.
+}
+
+\section{Counts}{
+
+Under \code{family = poisson()} the response is a count with mean \eqn{e^f}{exp(f)}, where \eqn{f} is
+the linear predictor or the process, plus any \code{\link[=offset]{offset()}} such as the log of an exposure. A row's
+weight multiplies its log likelihood. The posterior and the evidence are approximated by
+expectation propagation; \code{\link[=prior_flat]{prior_flat()}} gives the estimates of \code{\link[=glm]{glm()}}. It needs the rows in
+memory and, in \code{\link[=gpr]{gpr()}}, the exact method.
 }
 
 \examples{

@@ -4,7 +4,6 @@
 \alias{mvnormal}
 \alias{[.mvnormal}
 \alias{condition_on}
-\alias{log_density}
 \alias{simulate.mvnormal}
 \title{Multivariate normal distributions}
 \usage{
@@ -13,8 +12,6 @@ mvnormal(mean, cov)
 \method{[}{mvnormal}(x, i)
 
 condition_on(x, index, value)
-
-log_density(x, at)
 
 \method{simulate}{mvnormal}(object, nsim = 1, seed = NULL, ...)
 }
@@ -29,8 +26,6 @@ log_density(x, at)
 
 \item{value}{A numeric vector: the values of the coordinates in \code{index}.}
 
-\item{at}{A numeric vector, or a matrix with a point in each row.}
-
 \item{nsim}{An integer: the number of draws.}
 
 \item{seed}{\code{NULL}, or an integer seed for these draws alone.}
@@ -38,21 +33,19 @@ log_density(x, at)
 \item{...}{Must be empty.}
 }
 \value{
-An object of class \code{mvnormal}, a list of \code{mean} and \code{cov}. \code{log_density()} returns a
-number for each point, and \code{simulate()} a data frame with a column for each draw.
+An object of class \code{mvnormal}, a list of \code{mean} and \code{cov}. \code{simulate()} returns a
+data frame with a column for each draw.
 }
 \description{
 \code{mvnormal()} makes \eqn{N(m, S)}, \code{x[i]} is the marginal of some coordinates, and \code{simulate()}
 draws. \code{condition_on()} gives the other coordinates \eqn{a} when \eqn{b} is known,
-\deqn{N(m_a + S_{ab} S_{bb}^{-1} (b - m_b),\; S_{aa} - S_{ab} S_{bb}^{-1} S_{ba}),}{N(m_a + S_ab
-S_bb^-1 (b - m_b), S_aa - S_ab S_bb^-1 S_ba),} and \code{log_density()} gives
-\eqn{-(k \log 2\pi + \log|S| + (x - m)^\top S^{-1} (x - m)) / 2}{-(k log(2 pi) + log|S| + (x -
-m)' S^-1 (x - m)) / 2}.
+\deqn{N(m_a + S_{ab} S_{bb}^{-1} (b - m_b),\; S_{aa} - S_{ab} S_{bb}^{-1} S_{ba}).}{N(m_a + S_ab
+S_bb^-1 (b - m_b), S_aa - S_ab S_bb^-1 S_ba).} See also \code{\link[=log_density]{log_density()}}.
 }
 \examples{
 x <- mvnormal(c(a = 1, b = 2), matrix(c(2, 1, 1, 4), 2))
 condition_on(x, "b", 6)
-log_density(x["a"], 0)
+x["a"]
 simulate(x, nsim = 3, seed = 1)
 }
 \references{

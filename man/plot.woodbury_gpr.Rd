@@ -41,7 +41,7 @@ level if there is one factor too.
 The data that were drawn, invisibly: a data frame, or a list with one for each panel.
 }
 \description{
-Bands are \eqn{\mathrm{mean} \pm t\, \mathrm{sd}}{mean +/- t sd}: the darker one for the function
+Bands are the intervals of \link[=predict.woodbury_gpr]{predict()}: the darker one for the function
 (epistemic), inside the lighter one for a new observation. Inputs that are not on an axis are at
 their median or commonest value.
 }

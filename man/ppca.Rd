@@ -18,7 +18,8 @@ ppca(x, ...)
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 )
 
 \method{ppca}{formula}(
@@ -29,7 +30,8 @@ ppca(x, ...)
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 )
 
 dual_ppca(x, ...)
@@ -67,6 +69,8 @@ dual_ppca(x, ...)
 \item{subset}{A logical, numeric or character vector: the rows to use.}
 
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}}. By default incomplete rows are kept.}
+
+\item{integrate}{\code{FALSE} or \code{"auto"}. Both plug in the likelihood's maximum.}
 
 \item{formula}{A one-sided formula, such as \code{~ . - class}.}
 

@@ -10,7 +10,7 @@
 \method{predict}{woodbury_gpr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms"),
+  type = c("response", "moments", "joint", "terms", "link"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -26,7 +26,7 @@
 \method{predict}{woodbury_blr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms"),
+  type = c("response", "moments", "joint", "terms", "link"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -73,7 +73,7 @@
 \item{newdata}{A data frame or list, or a matrix for a fit to one. \code{NULL} means the training
 rows.}
 
-\item{type}{A string: \code{"response"}, \code{"moments"}, \code{"joint"} or \code{"terms"}.}
+\item{type}{A string: \code{"response"}, \code{"link"}, \code{"moments"}, \code{"joint"} or \code{"terms"}.}
 
 \item{se.fit}{Logical: give the epistemic standard deviation too?}
 
@@ -103,6 +103,7 @@ By \code{type}:
 \itemize{
 \item \code{"response"}: a numeric vector, or with an \code{interval} a matrix of \code{fit}, \code{lwr} and \code{upr}. With
 \code{se.fit}, a list of that as \code{fit}, and \code{se.fit}, \code{df} and \code{residual.scale}.
+\item \code{"link"}: the same for the latent function, which under Gaussian noise is no different.
 \item \code{"moments"}: a data frame of \code{mean}, \code{variance}, \code{epistemic} and \code{aleatoric}.
 \item \code{"joint"}: an \code{\link[=mvnormal]{mvnormal()}}.
 \item \code{"terms"}: a matrix with a column for each term and the attribute \code{constant}. With \code{se.fit} or
@@ -124,6 +125,14 @@ the noise was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \e
 number of columns with a flat prior; otherwise it is normal. Other hyperparameters are plugged
 in, so intervals are somewhat narrow when there are few rows for each of them.
 }
+\section{Counts}{
+
+Under \code{poisson()} the mean is that of the count, \eqn{E[e^f]}{E[exp(f)]}. The epistemic variance
+is that of \eqn{e^f}{exp(f)}, and the aleatoric one equals the mean. Credible limits are
+quantiles of \eqn{e^f}{exp(f)}, and prediction limits are whole numbers that cover at least
+\code{level}. Joint distributions, terms and derivatives are of \eqn{f}.
+}
+
 \section{Terms}{
 
 Each term is centred on the training rows, in its mean and in its variance. \code{terms} gives the

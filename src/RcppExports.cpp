@@ -11,6 +11,154 @@ Rcpp::Rostream<true>&  Rcpp::Rcout = Rcpp::Rcpp_cout_get();
 Rcpp::Rostream<false>& Rcpp::Rcerr = Rcpp::Rcpp_cerr_get();
 #endif
 
+// core_uses_avx2
+SEXP core_uses_avx2(SEXP settings);
+RcppExport SEXP _woodbury_core_uses_avx2(SEXP settingsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_uses_avx2(settings));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_kernel_matrix
+SEXP core_kernel_matrix(SEXP settings, SEXP covariance, SEXP rows, SEXP columns);
+RcppExport SEXP _woodbury_core_kernel_matrix(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP rowsSEXP, SEXP columnsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_kernel_matrix(settings, covariance, rows, columns));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_columns
+SEXP core_columns(SEXP settings, SEXP columns, const std::string& wanted);
+RcppExport SEXP _woodbury_core_columns(SEXP settingsSEXP, SEXP columnsSEXP, SEXP wantedSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_columns(settings, columns, wanted));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_product
+SEXP core_product(SEXP settings, SEXP left, SEXP right, bool transpose_left, bool transpose_right);
+RcppExport SEXP _woodbury_core_product(SEXP settingsSEXP, SEXP leftSEXP, SEXP rightSEXP, SEXP transpose_leftSEXP, SEXP transpose_rightSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type left(leftSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type right(rightSEXP);
+    Rcpp::traits::input_parameter< bool >::type transpose_left(transpose_leftSEXP);
+    Rcpp::traits::input_parameter< bool >::type transpose_right(transpose_rightSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_product(settings, left, right, transpose_left, transpose_right));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_factorise
+SEXP core_factorise(SEXP settings, SEXP covariance, SEXP rows);
+RcppExport SEXP _woodbury_core_factorise(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP rowsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_factorise(settings, covariance, rows));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_scramble_rows
+SEXP core_scramble_rows(SEXP settings, SEXP values);
+RcppExport SEXP _woodbury_core_scramble_rows(SEXP settingsSEXP, SEXP valuesSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_scramble_rows(settings, values));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_fit_latent
+SEXP core_fit_latent(SEXP settings, const std::string& name, SEXP problem);
+RcppExport SEXP _woodbury_core_fit_latent(SEXP settingsSEXP, SEXP nameSEXP, SEXP problemSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type name(nameSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type problem(problemSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_fit_latent(settings, name, problem));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_predict_latent
+SEXP core_predict_latent(SEXP settings, const std::string& name, SEXP model, SEXP request);
+RcppExport SEXP _woodbury_core_predict_latent(SEXP settingsSEXP, SEXP nameSEXP, SEXP modelSEXP, SEXP requestSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type name(nameSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type request(requestSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_predict_latent(settings, name, model, request));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_fit
+SEXP core_fit(SEXP settings, SEXP model, SEXP rows);
+RcppExport SEXP _woodbury_core_fit(SEXP settingsSEXP, SEXP modelSEXP, SEXP rowsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_fit(settings, model, rows));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_condition
+SEXP core_condition(SEXP settings, SEXP model, SEXP rows, const std::string& wanted);
+RcppExport SEXP _woodbury_core_condition(SEXP settingsSEXP, SEXP modelSEXP, SEXP rowsSEXP, SEXP wantedSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_condition(settings, model, rows, wanted));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_predict
+SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wanted);
+RcppExport SEXP _woodbury_core_predict(SEXP settingsSEXP, SEXP modelSEXP, SEXP targetSEXP, SEXP wantedSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type target(targetSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_predict(settings, model, target, wanted));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_respond
+SEXP core_respond(SEXP settings, SEXP likelihood, SEXP rows, const std::string& wanted);
+RcppExport SEXP _woodbury_core_respond(SEXP settingsSEXP, SEXP likelihoodSEXP, SEXP rowsSEXP, SEXP wantedSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type likelihood(likelihoodSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_respond(settings, likelihood, rows, wanted));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_shape_of
 int core_shape_of(SEXP value);
 RcppExport SEXP _woodbury_core_shape_of(SEXP valueSEXP) {
@@ -21,596 +169,21 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// core_kernel_matrix
-Rcpp::NumericMatrix core_kernel_matrix(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP rows, SEXP columns);
-RcppExport SEXP _woodbury_core_kernel_matrix(SEXP settingsSEXP, SEXP kernelSEXP, SEXP rowsSEXP, SEXP columnsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_kernel_matrix(settings, kernel, rows, columns));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_periodogram
-Rcpp::NumericVector core_periodogram(const Rcpp::IntegerVector& settings, SEXP x, SEXP values, double step, int count);
-RcppExport SEXP _woodbury_core_periodogram(SEXP settingsSEXP, SEXP xSEXP, SEXP valuesSEXP, SEXP stepSEXP, SEXP countSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type x(xSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
-    Rcpp::traits::input_parameter< double >::type step(stepSEXP);
-    Rcpp::traits::input_parameter< int >::type count(countSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_periodogram(settings, x, values, step, count));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_exact_score
-Rcpp::List core_exact_score(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP data, bool with_gradient);
-RcppExport SEXP _woodbury_core_exact_score(SEXP settingsSEXP, SEXP kernelSEXP, SEXP dataSEXP, SEXP with_gradientSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< bool >::type with_gradient(with_gradientSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_exact_score(settings, kernel, data, with_gradient));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_exact_factor
-SEXP core_exact_factor(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP data, SEXP known);
-RcppExport SEXP _woodbury_core_exact_factor(SEXP settingsSEXP, SEXP kernelSEXP, SEXP dataSEXP, SEXP knownSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type known(knownSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_exact_factor(settings, kernel, data, known));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_choose_points
-Rcpp::List core_choose_points(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP candidates, int most, double enough);
-RcppExport SEXP _woodbury_core_choose_points(SEXP settingsSEXP, SEXP kernelSEXP, SEXP candidatesSEXP, SEXP mostSEXP, SEXP enoughSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type candidates(candidatesSEXP);
-    Rcpp::traits::input_parameter< int >::type most(mostSEXP);
-    Rcpp::traits::input_parameter< double >::type enough(enoughSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_choose_points(settings, kernel, candidates, most, enough));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_inducing_score
-Rcpp::List core_inducing_score(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP data, SEXP points, bool with_gradient, bool by_points);
-RcppExport SEXP _woodbury_core_inducing_score(SEXP settingsSEXP, SEXP kernelSEXP, SEXP dataSEXP, SEXP pointsSEXP, SEXP with_gradientSEXP, SEXP by_pointsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type points(pointsSEXP);
-    Rcpp::traits::input_parameter< bool >::type with_gradient(with_gradientSEXP);
-    Rcpp::traits::input_parameter< bool >::type by_points(by_pointsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_inducing_score(settings, kernel, data, points, with_gradient, by_points));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_inducing_sums
-Rcpp::List core_inducing_sums(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP data, SEXP points);
-RcppExport SEXP _woodbury_core_inducing_sums(SEXP settingsSEXP, SEXP kernelSEXP, SEXP dataSEXP, SEXP pointsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type points(pointsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_inducing_sums(settings, kernel, data, points));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_inducing_posterior
-Rcpp::List core_inducing_posterior(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP sums, SEXP points);
-RcppExport SEXP _woodbury_core_inducing_posterior(SEXP settingsSEXP, SEXP kernelSEXP, SEXP sumsSEXP, SEXP pointsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type sums(sumsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type points(pointsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_inducing_posterior(settings, kernel, sums, points));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_condition_in_order
-Rcpp::List core_condition_in_order(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP inputs, int neighbours, int terms, std::vector<int> order);
-RcppExport SEXP _woodbury_core_condition_in_order(SEXP settingsSEXP, SEXP kernelSEXP, SEXP inputsSEXP, SEXP neighboursSEXP, SEXP termsSEXP, SEXP orderSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type inputs(inputsSEXP);
-    Rcpp::traits::input_parameter< int >::type neighbours(neighboursSEXP);
-    Rcpp::traits::input_parameter< int >::type terms(termsSEXP);
-    Rcpp::traits::input_parameter< std::vector<int> >::type order(orderSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_condition_in_order(settings, kernel, inputs, neighbours, terms, order));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_vecchia_score
-Rcpp::List core_vecchia_score(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP data, SEXP sets, bool with_gradient);
-RcppExport SEXP _woodbury_core_vecchia_score(SEXP settingsSEXP, SEXP kernelSEXP, SEXP dataSEXP, SEXP setsSEXP, SEXP with_gradientSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type sets(setsSEXP);
-    Rcpp::traits::input_parameter< bool >::type with_gradient(with_gradientSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_vecchia_score(settings, kernel, data, sets, with_gradient));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_principal_axes
-Rcpp::List core_principal_axes(const Rcpp::IntegerVector& settings, SEXP data, int count);
-RcppExport SEXP _woodbury_core_principal_axes(SEXP settingsSEXP, SEXP dataSEXP, SEXP countSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< int >::type count(countSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_principal_axes(settings, data, count));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_ppca_step
-Rcpp::List core_ppca_step(const Rcpp::IntegerVector& settings, SEXP model, SEXP data, bool learn_mean);
-RcppExport SEXP _woodbury_core_ppca_step(SEXP settingsSEXP, SEXP modelSEXP, SEXP dataSEXP, SEXP learn_meanSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< bool >::type learn_mean(learn_meanSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_ppca_step(settings, model, data, learn_mean));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_ppca_place
-Rcpp::List core_ppca_place(const Rcpp::IntegerVector& settings, SEXP model, SEXP data);
-RcppExport SEXP _woodbury_core_ppca_place(SEXP settingsSEXP, SEXP modelSEXP, SEXP dataSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_ppca_place(settings, model, data));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_dual_place
-Rcpp::List core_dual_place(const Rcpp::IntegerVector& settings, SEXP model, SEXP data);
-RcppExport SEXP _woodbury_core_dual_place(SEXP settingsSEXP, SEXP modelSEXP, SEXP dataSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_dual_place(settings, model, data));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_gplvm_score
-Rcpp::List core_gplvm_score(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP state, bool with_map);
-RcppExport SEXP _woodbury_core_gplvm_score(SEXP settingsSEXP, SEXP kernelSEXP, SEXP stateSEXP, SEXP with_mapSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type state(stateSEXP);
-    Rcpp::traits::input_parameter< bool >::type with_map(with_mapSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_gplvm_score(settings, kernel, state, with_map));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_gplvm_moments
-Rcpp::List core_gplvm_moments(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP map, SEXP positions, SEXP covariances);
-RcppExport SEXP _woodbury_core_gplvm_moments(SEXP settingsSEXP, SEXP kernelSEXP, SEXP mapSEXP, SEXP positionsSEXP, SEXP covariancesSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type map(mapSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type positions(positionsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type covariances(covariancesSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_gplvm_moments(settings, kernel, map, positions, covariances));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_gplvm_place
-Rcpp::List core_gplvm_place(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP map, SEXP data, SEXP fitted);
-RcppExport SEXP _woodbury_core_gplvm_place(SEXP settingsSEXP, SEXP kernelSEXP, SEXP mapSEXP, SEXP dataSEXP, SEXP fittedSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type map(mapSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type data(dataSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type fitted(fittedSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_gplvm_place(settings, kernel, map, data, fitted));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_uses_avx2
-bool core_uses_avx2(const Rcpp::IntegerVector& settings);
-RcppExport SEXP _woodbury_core_uses_avx2(SEXP settingsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_uses_avx2(settings));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_product
-Rcpp::NumericMatrix core_product(const Rcpp::IntegerVector& settings, SEXP left, SEXP right, bool transpose_left, bool transpose_right);
-RcppExport SEXP _woodbury_core_product(SEXP settingsSEXP, SEXP leftSEXP, SEXP rightSEXP, SEXP transpose_leftSEXP, SEXP transpose_rightSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type left(leftSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type right(rightSEXP);
-    Rcpp::traits::input_parameter< bool >::type transpose_left(transpose_leftSEXP);
-    Rcpp::traits::input_parameter< bool >::type transpose_right(transpose_rightSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_product(settings, left, right, transpose_left, transpose_right));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_cholesky
-SEXP core_cholesky(const Rcpp::IntegerVector& settings, SEXP rows, SEXP known);
-RcppExport SEXP _woodbury_core_cholesky(SEXP settingsSEXP, SEXP rowsSEXP, SEXP knownSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type known(knownSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_cholesky(settings, rows, known));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_solve_rows
-Rcpp::NumericMatrix core_solve_rows(const Rcpp::IntegerVector& settings, SEXP values, SEXP lower);
-RcppExport SEXP _woodbury_core_solve_rows(SEXP settingsSEXP, SEXP valuesSEXP, SEXP lowerSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type lower(lowerSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_solve_rows(settings, values, lower));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_semidefinite_root
-Rcpp::NumericMatrix core_semidefinite_root(const Rcpp::IntegerVector& settings, SEXP covariance);
-RcppExport SEXP _woodbury_core_semidefinite_root(SEXP settingsSEXP, SEXP covarianceSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_semidefinite_root(settings, covariance));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_absorb_rows
-Rcpp::NumericMatrix core_absorb_rows(const Rcpp::IntegerVector& settings, SEXP lower, SEXP rows);
-RcppExport SEXP _woodbury_core_absorb_rows(SEXP settingsSEXP, SEXP lowerSEXP, SEXP rowsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type lower(lowerSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_absorb_rows(settings, lower, rows));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_spectrum
-Rcpp::List core_spectrum(const Rcpp::IntegerVector& settings, SEXP symmetric);
-RcppExport SEXP _woodbury_core_spectrum(SEXP settingsSEXP, SEXP symmetricSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type symmetric(symmetricSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_spectrum(settings, symmetric));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_trust_step
-Rcpp::List core_trust_step(const Rcpp::IntegerVector& settings, SEXP score, SEXP secants, double radius, SEXP low, SEXP high);
-RcppExport SEXP _woodbury_core_trust_step(SEXP settingsSEXP, SEXP scoreSEXP, SEXP secantsSEXP, SEXP radiusSEXP, SEXP lowSEXP, SEXP highSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type score(scoreSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type secants(secantsSEXP);
-    Rcpp::traits::input_parameter< double >::type radius(radiusSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type low(lowSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type high(highSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_trust_step(settings, score, secants, radius, low, high));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_scramble_rows
-Rcpp::NumericVector core_scramble_rows(const Rcpp::IntegerVector& settings, SEXP values);
-RcppExport SEXP _woodbury_core_scramble_rows(SEXP settingsSEXP, SEXP valuesSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_scramble_rows(settings, values));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_all_finite
-bool core_all_finite(const Rcpp::IntegerVector& settings, SEXP columns);
-RcppExport SEXP _woodbury_core_all_finite(SEXP settingsSEXP, SEXP columnsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_all_finite(settings, columns));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_to_matrix
-Rcpp::NumericMatrix core_to_matrix(const Rcpp::IntegerVector& settings, SEXP columns);
-RcppExport SEXP _woodbury_core_to_matrix(SEXP settingsSEXP, SEXP columnsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_to_matrix(settings, columns));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_column_moments
-Rcpp::List core_column_moments(const Rcpp::IntegerVector& settings, SEXP columns, SEXP weights);
-RcppExport SEXP _woodbury_core_column_moments(SEXP settingsSEXP, SEXP columnsSEXP, SEXP weightsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type weights(weightsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_column_moments(settings, columns, weights));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_combine
-Rcpp::NumericVector core_combine(const Rcpp::IntegerVector& settings, SEXP columns, SEXP coefficients);
-RcppExport SEXP _woodbury_core_combine(SEXP settingsSEXP, SEXP columnsSEXP, SEXP coefficientsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type coefficients(coefficientsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_combine(settings, columns, coefficients));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_correlate
-Rcpp::NumericVector core_correlate(const Rcpp::IntegerVector& settings, SEXP columns, SEXP vector);
-RcppExport SEXP _woodbury_core_correlate(SEXP settingsSEXP, SEXP columnsSEXP, SEXP vectorSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type vector(vectorSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_correlate(settings, columns, vector));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_row_products
-Rcpp::NumericMatrix core_row_products(const Rcpp::IntegerVector& settings, SEXP first, SEXP second);
-RcppExport SEXP _woodbury_core_row_products(SEXP settingsSEXP, SEXP firstSEXP, SEXP secondSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type first(firstSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type second(secondSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_row_products(settings, first, second));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_solved_row_squares
-Rcpp::NumericVector core_solved_row_squares(const Rcpp::IntegerVector& settings, SEXP columns, double constant, SEXP lower);
-RcppExport SEXP _woodbury_core_solved_row_squares(SEXP settingsSEXP, SEXP columnsSEXP, SEXP constantSEXP, SEXP lowerSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    Rcpp::traits::input_parameter< double >::type constant(constantSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type lower(lowerSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_solved_row_squares(settings, columns, constant, lower));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_summarise
-Rcpp::List core_summarise(const Rcpp::IntegerVector& settings, SEXP columns, SEXP weights);
-RcppExport SEXP _woodbury_core_summarise(SEXP settingsSEXP, SEXP columnsSEXP, SEXP weightsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type weights(weightsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_summarise(settings, columns, weights));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_merge_summaries
-Rcpp::List core_merge_summaries(const Rcpp::IntegerVector& settings, SEXP first, SEXP second);
-RcppExport SEXP _woodbury_core_merge_summaries(SEXP settingsSEXP, SEXP firstSEXP, SEXP secondSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type first(firstSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type second(secondSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_merge_summaries(settings, first, second));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_tridiagonalise
-Rcpp::List core_tridiagonalise(const Rcpp::IntegerVector& settings, SEXP symmetric, SEXP vector);
-RcppExport SEXP _woodbury_core_tridiagonalise(SEXP settingsSEXP, SEXP symmetricSEXP, SEXP vectorSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type symmetric(symmetricSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type vector(vectorSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_tridiagonalise(settings, symmetric, vector));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_evidence_parts
-Rcpp::List core_evidence_parts(const Rcpp::IntegerVector& settings, SEXP reduced, SEXP ratios);
-RcppExport SEXP _woodbury_core_evidence_parts(SEXP settingsSEXP, SEXP reducedSEXP, SEXP ratiosSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type reduced(reducedSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type ratios(ratiosSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_evidence_parts(settings, reduced, ratios));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_learn_relevance
-Rcpp::List core_learn_relevance(const Rcpp::IntegerVector& settings, SEXP problem);
-RcppExport SEXP _woodbury_core_learn_relevance(SEXP settingsSEXP, SEXP problemSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type problem(problemSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_learn_relevance(settings, problem));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_solve_gls
-Rcpp::List core_solve_gls(const Rcpp::IntegerVector& settings, SEXP lower, SEXP mean_columns, SEXP response);
-RcppExport SEXP _woodbury_core_solve_gls(SEXP settingsSEXP, SEXP lowerSEXP, SEXP mean_columnsSEXP, SEXP responseSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type lower(lowerSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type mean_columns(mean_columnsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type response(responseSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_solve_gls(settings, lower, mean_columns, response));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_whiten_cross
-Rcpp::List core_whiten_cross(const Rcpp::IntegerVector& settings, SEXP posterior, SEXP cross, SEXP mean_columns);
-RcppExport SEXP _woodbury_core_whiten_cross(SEXP settingsSEXP, SEXP posteriorSEXP, SEXP crossSEXP, SEXP mean_columnsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type posterior(posteriorSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type cross(crossSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type mean_columns(mean_columnsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_whiten_cross(settings, posterior, cross, mean_columns));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_leave_one_out_precisions
-Rcpp::NumericVector core_leave_one_out_precisions(const Rcpp::IntegerVector& settings, SEXP posterior);
-RcppExport SEXP _woodbury_core_leave_one_out_precisions(SEXP settingsSEXP, SEXP posteriorSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type posterior(posteriorSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_leave_one_out_precisions(settings, posterior));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_predict_global
-SEXP core_predict_global(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP posterior, SEXP target, const std::string& wanted, SEXP normals);
-RcppExport SEXP _woodbury_core_predict_global(SEXP settingsSEXP, SEXP kernelSEXP, SEXP posteriorSEXP, SEXP targetSEXP, SEXP wantedSEXP, SEXP normalsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type posterior(posteriorSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type target(targetSEXP);
-    Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type normals(normalsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_predict_global(settings, kernel, posterior, target, wanted, normals));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_predict_local
-SEXP core_predict_local(const Rcpp::IntegerVector& settings, SEXP kernel, SEXP posterior, SEXP target, const std::string& wanted, SEXP normals);
-RcppExport SEXP _woodbury_core_predict_local(SEXP settingsSEXP, SEXP kernelSEXP, SEXP posteriorSEXP, SEXP targetSEXP, SEXP wantedSEXP, SEXP normalsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< const Rcpp::IntegerVector& >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type kernel(kernelSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type posterior(posteriorSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type target(targetSEXP);
-    Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type normals(normalsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_predict_local(settings, kernel, posterior, target, wanted, normals));
-    return rcpp_result_gen;
-END_RCPP
-}
 
 static const R_CallMethodDef CallEntries[] = {
-    {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},
-    {"_woodbury_core_kernel_matrix", (DL_FUNC) &_woodbury_core_kernel_matrix, 4},
-    {"_woodbury_core_periodogram", (DL_FUNC) &_woodbury_core_periodogram, 5},
-    {"_woodbury_core_exact_score", (DL_FUNC) &_woodbury_core_exact_score, 4},
-    {"_woodbury_core_exact_factor", (DL_FUNC) &_woodbury_core_exact_factor, 4},
-    {"_woodbury_core_choose_points", (DL_FUNC) &_woodbury_core_choose_points, 5},
-    {"_woodbury_core_inducing_score", (DL_FUNC) &_woodbury_core_inducing_score, 6},
-    {"_woodbury_core_inducing_sums", (DL_FUNC) &_woodbury_core_inducing_sums, 4},
-    {"_woodbury_core_inducing_posterior", (DL_FUNC) &_woodbury_core_inducing_posterior, 4},
-    {"_woodbury_core_condition_in_order", (DL_FUNC) &_woodbury_core_condition_in_order, 6},
-    {"_woodbury_core_vecchia_score", (DL_FUNC) &_woodbury_core_vecchia_score, 5},
-    {"_woodbury_core_principal_axes", (DL_FUNC) &_woodbury_core_principal_axes, 3},
-    {"_woodbury_core_ppca_step", (DL_FUNC) &_woodbury_core_ppca_step, 4},
-    {"_woodbury_core_ppca_place", (DL_FUNC) &_woodbury_core_ppca_place, 3},
-    {"_woodbury_core_dual_place", (DL_FUNC) &_woodbury_core_dual_place, 3},
-    {"_woodbury_core_gplvm_score", (DL_FUNC) &_woodbury_core_gplvm_score, 4},
-    {"_woodbury_core_gplvm_moments", (DL_FUNC) &_woodbury_core_gplvm_moments, 5},
-    {"_woodbury_core_gplvm_place", (DL_FUNC) &_woodbury_core_gplvm_place, 5},
     {"_woodbury_core_uses_avx2", (DL_FUNC) &_woodbury_core_uses_avx2, 1},
+    {"_woodbury_core_kernel_matrix", (DL_FUNC) &_woodbury_core_kernel_matrix, 4},
+    {"_woodbury_core_columns", (DL_FUNC) &_woodbury_core_columns, 3},
     {"_woodbury_core_product", (DL_FUNC) &_woodbury_core_product, 5},
-    {"_woodbury_core_cholesky", (DL_FUNC) &_woodbury_core_cholesky, 3},
-    {"_woodbury_core_solve_rows", (DL_FUNC) &_woodbury_core_solve_rows, 3},
-    {"_woodbury_core_semidefinite_root", (DL_FUNC) &_woodbury_core_semidefinite_root, 2},
-    {"_woodbury_core_absorb_rows", (DL_FUNC) &_woodbury_core_absorb_rows, 3},
-    {"_woodbury_core_spectrum", (DL_FUNC) &_woodbury_core_spectrum, 2},
-    {"_woodbury_core_trust_step", (DL_FUNC) &_woodbury_core_trust_step, 6},
+    {"_woodbury_core_factorise", (DL_FUNC) &_woodbury_core_factorise, 3},
     {"_woodbury_core_scramble_rows", (DL_FUNC) &_woodbury_core_scramble_rows, 2},
-    {"_woodbury_core_all_finite", (DL_FUNC) &_woodbury_core_all_finite, 2},
-    {"_woodbury_core_to_matrix", (DL_FUNC) &_woodbury_core_to_matrix, 2},
-    {"_woodbury_core_column_moments", (DL_FUNC) &_woodbury_core_column_moments, 3},
-    {"_woodbury_core_combine", (DL_FUNC) &_woodbury_core_combine, 3},
-    {"_woodbury_core_correlate", (DL_FUNC) &_woodbury_core_correlate, 3},
-    {"_woodbury_core_row_products", (DL_FUNC) &_woodbury_core_row_products, 3},
-    {"_woodbury_core_solved_row_squares", (DL_FUNC) &_woodbury_core_solved_row_squares, 4},
-    {"_woodbury_core_summarise", (DL_FUNC) &_woodbury_core_summarise, 3},
-    {"_woodbury_core_merge_summaries", (DL_FUNC) &_woodbury_core_merge_summaries, 3},
-    {"_woodbury_core_tridiagonalise", (DL_FUNC) &_woodbury_core_tridiagonalise, 3},
-    {"_woodbury_core_evidence_parts", (DL_FUNC) &_woodbury_core_evidence_parts, 3},
-    {"_woodbury_core_learn_relevance", (DL_FUNC) &_woodbury_core_learn_relevance, 2},
-    {"_woodbury_core_solve_gls", (DL_FUNC) &_woodbury_core_solve_gls, 4},
-    {"_woodbury_core_whiten_cross", (DL_FUNC) &_woodbury_core_whiten_cross, 4},
-    {"_woodbury_core_leave_one_out_precisions", (DL_FUNC) &_woodbury_core_leave_one_out_precisions, 2},
-    {"_woodbury_core_predict_global", (DL_FUNC) &_woodbury_core_predict_global, 6},
-    {"_woodbury_core_predict_local", (DL_FUNC) &_woodbury_core_predict_local, 6},
+    {"_woodbury_core_fit_latent", (DL_FUNC) &_woodbury_core_fit_latent, 3},
+    {"_woodbury_core_predict_latent", (DL_FUNC) &_woodbury_core_predict_latent, 4},
+    {"_woodbury_core_fit", (DL_FUNC) &_woodbury_core_fit, 3},
+    {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
+    {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
+    {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
+    {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},
     {NULL, NULL, 0}
 };
 

@@ -1,183 +1,113 @@
 #include "convert.h"
 
-#include <cstring>
-#include <string>
+#include <algorithm>
 
 #include "support/large_matrix.h"
+#include "support/parallel.h"
 
 namespace woodbury {
 namespace {
 
-// R counts from 1, and writes 0 for "none".
-std::vector<Index> as_positions(SEXP values) {
-  require(TYPEOF(values) == INTSXP, "positions must be integers");
-  std::vector<Index> positions(INTEGER(values), INTEGER(values) + Rf_xlength(values));
-  for (Index& position : positions) --position;
-  return positions;
+using Kind = Record::Kind;
+
+Record as_numbers(SEXP values) {
+  const Index count = Rf_xlength(values);
+  // R marks an empty vector with a pointer that is not even aligned.
+  const double* cells = count > 0 ? REAL(values) : nullptr;
+  if (!Rf_isMatrix(values)) return Record::view({cells, count, 1}, Kind::kVector);
+  const ConstMap matrix(cells, Rf_nrows(values), Rf_ncols(values));
+  require(matrix.size() == count, "a matrix must have as many cells as its dimensions say");
+  return Record::view(matrix, Kind::kMatrix);
 }
 
-Index as_position(SEXP value) {
-  const std::vector<Index> positions = as_positions(value);
-  require(positions.size() == 1, "a position must be one integer");
-  return positions[0];
-}
-
-void set_type(const std::string& type, Leaf& leaf) {
-  static const std::pair<const char*, Profile> profiles[] = {{"rbf", Profile::kRbf},
-                                                             {"matern12", Profile::kMatern12},
-                                                             {"matern32", Profile::kMatern32},
-                                                             {"matern52", Profile::kMatern52},
-                                                             {"rq", Profile::kRationalQuadratic},
-                                                             {"same", Profile::kSame}};
-  if (type == "periodic" || type == "linear") {
-    leaf.kind = type == "linear" ? LeafKind::kLinear : LeafKind::kPeriodic;
-    return;
+Record as_record(SEXP value, int depth) {
+  const Index count = Rf_isVector(value) ? Rf_xlength(value) : 0;
+  switch (TYPEOF(value)) {
+    case REALSXP:
+      return as_numbers(value);
+    case INTSXP:
+    case LGLSXP:
+      return {count > 0 ? Rows(INTEGER(value), INTEGER(value) + count) : Rows(),
+              TYPEOF(value) == INTSXP ? Kind::kIntegers : Kind::kFlags};
+    case STRSXP:
+      return count == 1 ? Record(CHAR(STRING_ELT(value, 0))) : Record();
+    case VECSXP:
+      break;
+    default:
+      return {};
   }
-  for (const auto& [name, profile] : profiles) {
-    leaf.profile = profile;
-    if (type == name) return;
+  require(depth > 0, "a record must not be nested deeply");
+  SEXP names = Rf_getAttrib(value, R_NamesSymbol);
+  std::vector<Record::Field> fields;
+  fields.reserve(count);
+  for (Index i = 0; i < count; ++i) {
+    fields.emplace_back(Rf_isNull(names) ? "" : CHAR(STRING_ELT(names, i)),
+                        as_record(VECTOR_ELT(value, i), depth - 1));
   }
-  require(false, "a kernel must be of a known type");
+  return Record::list(std::move(fields));
 }
 
-Leaf as_leaf(SEXP from) {
-  Leaf leaf;
-  set_type(Rcpp::as<std::string>(field(from, "profile")), leaf);
-  leaf.sd = as_position(field(from, "sd"));
-  leaf.shape = as_position(field(from, "alpha"));
-  const std::vector<Index> columns = as_positions(field(from, "columns"));
-  const std::vector<Index> lengthscales = as_positions(field(from, "lengthscale"));
-  const std::vector<Index> periods = as_positions(field(from, "period"));
-  const auto is_level = Rcpp::as<std::vector<bool>>(field(from, "is_level"));
-  const ConstVectorMap centres = as_vector(field(from, "centre"));
-  const ConstVectorMap spreads = as_vector(field(from, "spread"));
-  const Index count = length(columns);
-  require(length(lengthscales) == count && length(periods) == count && length(is_level) == count &&
-              centres.size() == count && spreads.size() == count,
-          "a kernel must describe each of its columns");
-  for (Index k = 0; k < count; ++k) {
-    leaf.inputs.push_back(
-        {columns[k], is_level[k], centres[k], spreads[k], lengthscales[k], periods[k]});
+// Makes no C++ object, so R may jump out of it.
+SEXP allocate(const Record& record) {
+  const Kind kind = record.kind();
+  if (kind == Kind::kAbsent) return R_NilValue;
+  if (kind == Kind::kText) return Rf_mkString(record.text().c_str());
+  if (kind == Kind::kIntegers || kind == Kind::kFlags) {
+    SEXP result = Rf_allocVector(kind == Kind::kFlags ? LGLSXP : INTSXP, length(record.integers()));
+    std::copy(record.integers().begin(), record.integers().end(), INTEGER(result));
+    return result;
   }
-  return leaf;
-}
-
-Vector or_constant(SEXP values, Index count, double constant) {
-  if (Rf_isNull(values)) return Vector::Constant(count, constant);
-  require(Rf_xlength(values) == count, "each column must have one origin and one scale");
-  return as_vector(values);
+  if (kind != Kind::kList) {
+    const ConstMap numbers = record.matrix();
+    SEXP result = kind == Kind::kVector ? Rf_allocVector(REALSXP, numbers.size())
+                                        : Rf_allocMatrix(REALSXP, static_cast<int>(numbers.rows()),
+                                                         static_cast<int>(numbers.cols()));
+    if (numbers.size() == 0) return result;
+    prefer_huge_pages(REAL(result), numbers.size());
+    std::copy_n(numbers.data(), numbers.size(), REAL(result));
+    return result;
+  }
+  const Index count = length(record.fields());
+  SEXP result = PROTECT(Rf_allocVector(VECSXP, count));
+  SEXP names = PROTECT(Rf_allocVector(STRSXP, count));
+  for (Index i = 0; i < count; ++i) {
+    SET_STRING_ELT(names, i, Rf_mkChar(record.fields()[i].first.c_str()));
+    SET_VECTOR_ELT(result, i, allocate(record.fields()[i].second));
+  }
+  Rf_setAttrib(result, R_NamesSymbol, names);
+  UNPROTECT(2);
+  return result;
 }
 
 }  // namespace
 
-ConstVectorMap as_vector(SEXP values) {
-  if (Rf_isNull(values)) return {nullptr, 0};
-  require(TYPEOF(values) == REALSXP, "numbers must be stored as doubles");
-  // R marks an empty vector with a pointer that is not even aligned.
-  const Index count = Rf_xlength(values);
-  return {count > 0 ? REAL(values) : nullptr, count};
+Record as_record(SEXP value) {
+  constexpr int kDeepest = 12;
+  return as_record(value, kDeepest);
 }
 
-ConstMap as_matrix(SEXP values) {
-  const ConstVectorMap cells = as_vector(values);
-  if (!Rf_isMatrix(values)) return {cells.data(), cells.size(), Rf_isNull(values) ? 0 : 1};
-  const ConstMap matrix(cells.data(), Rf_nrows(values), Rf_ncols(values));
-  require(matrix.size() == cells.size(), "a matrix must have as many cells as its dimensions say");
-  return matrix;
+// Allocation can fail with a long jump, which must not skip the caller's destructors.
+SEXP to_r(const Record& record) {
+  return Rcpp::unwindProtect([&] { return allocate(record); });
 }
 
-double as_number(SEXP value) { return Rcpp::as<double>(value); }
-
-SEXP field(SEXP list, const char* name) {
-  require(TYPEOF(list) == VECSXP, "a record must be a list");
-  SEXP names = Rf_getAttrib(list, R_NamesSymbol);
-  for (Index i = 0; i < Rf_xlength(names); ++i) {
-    if (std::strcmp(CHAR(STRING_ELT(names, i)), name) == 0) return VECTOR_ELT(list, i);
+SEXP run(SEXP settings, const std::function<Record()>& job) {
+  const Record given = as_record(settings);
+  RuntimeOptions options{static_cast<int>(given["threads"].count()), given["vectorise"].flag(),
+                         [] { Rcpp::checkUserInterrupt(); }, nullptr};
+  if (SEXP show = Rcpp::List(settings)["progress"]; Rf_isFunction(show)) {
+    options.show_progress = [show](double share) { Rcpp::Function{show}(share); };
   }
-  return R_NilValue;
-}
-
-RuntimeOptions as_options(const Rcpp::IntegerVector& settings) {
-  require(settings.size() == 2, "settings must give the threads and the path");
-  return {settings[0], settings[1] != 0, [] { Rcpp::checkUserInterrupt(); }};
-}
-
-Kernel as_kernel(SEXP kernel) {
-  std::vector<Leaf> leaves;
-  for (SEXP leaf : Rcpp::List(field(kernel, "leaves"))) leaves.push_back(as_leaf(leaf));
-  std::vector<Product> products;
-  for (SEXP product : Rcpp::List(field(kernel, "products")))
-    products.push_back({as_positions(product)});
-  return {std::move(leaves), std::move(products), as_vector(field(kernel, "values")),
-          Rcpp::as<std::vector<bool>>(field(kernel, "free"))};
-}
-
-Observations as_observations(SEXP data) {
-  return {as_matrix(field(data, "inputs")), as_vector(field(data, "response")),
-          as_matrix(field(data, "mean_columns")), as_vector(field(data, "noise_variances")),
-          as_matrix(field(data, "noise_basis"))};
-}
-
-Columns as_columns(SEXP columns) {
-  Columns result;
-  result.rows = Rcpp::as<int>(field(columns, "rows"));
-  SEXP blocks = field(columns, "blocks");
-  require(TYPEOF(blocks) == VECSXP && result.rows >= 0, "columns must come as a list of blocks");
-  for (Index i = 0; i < Rf_xlength(blocks); ++i) {
-    const ConstMap block = as_matrix(VECTOR_ELT(blocks, i));
-    require(block.rows() == result.rows, "all columns must have the same rows");
-    for (Index j = 0; j < block.cols(); ++j)
-      result.values.push_back(block.data() + j * block.rows());
+  Record result;
+  try {
+    const Runtime runtime(options);
+    result = job();
+  } catch (const Refusal& refusal) {
+    Rcpp::List refused(to_r(Record(refusal.details).set("cause", refusal.what())));
+    refused.attr("class") = "woodbury_refusal";
+    return refused;
   }
-  if (SEXP kept = field(columns, "kept"); !Rf_isNull(kept)) {
-    std::vector<const double*> values;
-    for (const Index j : as_positions(kept)) {
-      require(j >= 0 && j < result.count(), "kept columns must exist");
-      values.push_back(result.values[j]);
-    }
-    result.values = std::move(values);
-  }
-  result.origin = or_constant(field(columns, "origin"), result.count(), 0);
-  result.scale = or_constant(field(columns, "scale"), result.count(), 1);
-  return result;
-}
-
-// Allocation can fail with a long jump, which must not skip the destructors of running threads.
-Output::Output(Index rows, Index columns)
-    : r(Rcpp::unwindProtect([&] {
-        return Rf_allocMatrix(REALSXP, static_cast<int>(rows), static_cast<int>(columns));
-      })),
-      view(rows * columns > 0 ? REAL(r) : nullptr, rows, columns) {
-  prefer_huge_pages(view.data(), view.size());
-}
-
-Rcpp::NumericMatrix to_r(const Matrix& matrix) {
-  Output output(matrix.rows(), matrix.cols());
-  output.view = matrix;
-  return output.r;
-}
-
-Rcpp::NumericVector to_r(const Vector& vector) {
-  Output output(vector.size(), 1);
-  output.view = vector;
-  Rf_setAttrib(output.r, R_DimSymbol, R_NilValue);
-  SEXP plain_vector = output.r;
-  return plain_vector;
-}
-
-Rcpp::List to_r(const Posterior& posterior) {
-  return Rcpp::List::create(Rcpp::Named("weights") = to_r(posterior.weights),
-                            Rcpp::Named("coefficients") = to_r(posterior.coefficients),
-                            Rcpp::Named("spread") = to_r(posterior.spread),
-                            Rcpp::Named("log_evidence") = posterior.log_evidence,
-                            Rcpp::Named("quadratic") = posterior.quadratic);
-}
-
-Rcpp::List to_r(const Score& score) {
-  return Rcpp::List::create(Rcpp::Named("value") = score.value,
-                            Rcpp::Named("gradient") = to_r(score.gradient),
-                            Rcpp::Named("information") = to_r(score.information),
-                            Rcpp::Named("by_points") = to_r(score.by_points));
+  return to_r(result);
 }
 
 }  // namespace woodbury

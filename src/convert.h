@@ -1,42 +1,20 @@
-// Conversions between R's objects and the core's. Each checks types, so that a damaged fit gives
-// an error rather than a bad read.
+// Conversions between R's objects and the core's records.
 #pragma once
 
 #include <Rcpp.h>
 
-#include "gp/observations.h"
-#include "linear/columns.h"
-#include "linear/gls.h"
-#include "support/parallel.h"
+#include <functional>
+
+#include "support/record.h"
 
 namespace woodbury {
 
-// Views of R's own memory. A vector counts as a matrix of one column, and NULL as empty.
-ConstMap as_matrix(SEXP values);
-ConstVectorMap as_vector(SEXP values);
-double as_number(SEXP value);
+// Numbers are viewed where R has them. Anything but numbers, one string and lists is left out.
+Record as_record(SEXP value);
+SEXP to_r(const Record& record);
 
-SEXP field(SEXP list, const char* name);
-
-// `settings` is c(threads, whether the vector path is allowed).
-RuntimeOptions as_options(const Rcpp::IntegerVector& settings);
-Kernel as_kernel(SEXP kernel);
-Observations as_observations(SEXP data);
-// A list of `blocks` (vectors and matrices) and `rows`, and optionally `kept` (the positions of
-// the columns to use), with `origin` and `scale` for those.
-Columns as_columns(SEXP columns);
-
-Rcpp::NumericMatrix to_r(const Matrix& matrix);
-Rcpp::NumericVector to_r(const Vector& vector);
-Rcpp::List to_r(const Posterior& posterior);
-Rcpp::List to_r(const Score& score);
-
-// A new R matrix, with a view for the core to fill.
-struct Output {
-  Output(Index rows, Index columns);
-
-  Rcpp::NumericMatrix r;
-  Eigen::Map<Matrix> view;
-};
+// Runs `job` under the `settings`: the `threads`, whether to `vectorise`, and perhaps a function
+// that shows `progress`. A refusal comes back as a list of class woodbury_refusal.
+SEXP run(SEXP settings, const std::function<Record()>& job);
 
 }  // namespace woodbury

@@ -24,5 +24,5 @@ for (name in names(jobs)) {
   cat(name, "stopped", round(seconds - 1, 2), "s after the interrupt\n")
 }
 
-small$model$posterior$data$noise_variances[] <- -5
+small$model$posterior$noise[] <- -5
 stopifnot(tryCatch(is.null(predict(small, x[1:500, ])), woodbury_error = function(error) TRUE))

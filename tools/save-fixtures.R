@@ -1,27 +1,42 @@
-# Saves small fits of every model and method, with their predictions, for the current format
-# version. Run it once when that version changes; a file that has been released is never replaced.
+# Saves small fits of every model and method by the installed package, with their answers, under its
+# format version. A file that has been released is never replaced.
+# Usage: Rscript tools/save-fixtures.R [SUFFIX]
 library(woodbury)
-data <- transform(mtcars[c("mpg", "wt", "hp", "cyl")], cyl = factor(cyl))
+source("tests/testthat/helper-saved-fits.R")
+data <- transform(mtcars[c("mpg", "wt", "hp", "cyl", "carb")], cyl = factor(cyl))
 formula <- mpg ~ cyl + k_rbf(log(hp), name = "power") + k_matern(wt, by = cyl)
+pieces <- data_chunks(split(data, data$cyl))
+numbers <- data[c("mpg", "wt", "hp")]
 fits <- list(
   primal = blr(mpg ~ poly(wt, 2) + hp + cyl, data),
-  dual = blr(as.matrix(data[2:3]), data$mpg, solver = "dual"),
+  dual = blr(mpg ~ wt + hp + cyl, data, solver = "dual", weights = carb),
+  matrix = blr(as.matrix(data[2:3]), data$mpg, intercept = FALSE),
+  given = blr(mpg ~ wt + hp, data, prior_normal(mean = c(-3, 0), cov = diag(2) + 1), ~wt),
   flat = blr(mpg ~ ., data, prior = prior_flat()),
   ard = blr(mpg ~ ., data, prior = prior_ard()),
-  chunks = blr(mpg ~ ., data_chunks(split(data, data$cyl))),
+  chunks = blr(mpg ~ ., pieces),
   exact = gpr(formula, data, noise_sd = ~wt),
+  no_mean = gpr(mpg ~ 0 + k_rq(wt) + k_linear(hp) + offset(carb), data),
   vecchia = gpr(formula, data, method = vecchia(8)),
   inducing = gpr(formula, data, method = inducing(10)),
+  inducing_chunks = gpr(mpg ~ hp + k_rbf(wt), pieces, method = inducing(data[1:6, ])),
   ppca = ppca(~ . - cyl, data, ndim = 1, scale. = TRUE),
-  gaps = ppca(replace(as.matrix(data[1:3]), c(3, 40), NA), 1),
-  dual_ppca = dual_ppca(data[1:3], 1),
-  gplvm = gplvm(data[1:3], 1, scale. = TRUE),
-  sparse_gplvm = gplvm(data[1:3], 1, scale. = TRUE, method = inducing(8))
+  gaps = ppca(replace(as.matrix(numbers), c(3, 40), NA), 1),
+  dual_ppca = dual_ppca(numbers, 1),
+  gplvm = gplvm(numbers, 1, scale. = TRUE),
+  sparse_gplvm = gplvm(numbers, 1, scale. = TRUE, method = inducing(8))
 )
-new <- transform(data[1:4, ], wt = wt + 0.1)
-path <- sprintf("tests/testthat/fixtures/format-%d.rds", fits[[1]]$format_version)
+version <- fits[[1]]$format_version
+if (version > 1) {
+  fits$counts <- gpr(carb ~ hp, data, family = poisson())
+  fits$linear_counts <- blr(carb ~ hp + wt, data, family = poisson())
+}
+new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)
+suffix <- paste(commandArgs(TRUE), collapse = "")
+path <- sprintf("tests/testthat/fixtures/format-%d%s.rds", version, suffix)
 stopifnot(!file.exists(path))
-dir.create(dirname(path), showWarnings = FALSE)
 predictions <- lapply(fits, predict, new, se.fit = TRUE)
 evidence <- vapply(fits, logLik, 0)
-saveRDS(mget(c("fits", "new", "predictions", "evidence")), path, compress = "xz")
+regressions <- Filter(function(fit) inherits(fit, c("woodbury_blr", "woodbury_gpr")), fits)
+answers <- lapply(regressions, saved_answers, new)
+saveRDS(mget(c("fits", "new", "predictions", "evidence", "answers")), path, compress = "xz")

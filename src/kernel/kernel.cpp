@@ -1,5 +1,6 @@
 #include "kernel/kernel.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "support/parallel.h"
@@ -55,6 +56,48 @@ Kernel Kernel::reweighted(const ConstVectorView& weights) const {
   return copy;
 }
 
+std::vector<bool> Kernel::free_flags() const {
+  std::vector<bool> flags;
+  for (const Index slot : slots_) flags.push_back(slot != kNoParameter);
+  return flags;
+}
+
+Kernel Kernel::with_parameters(const Vector& parameters) const {
+  return {leaves_, products_, parameters, free_flags()};
+}
+
+Kernel Kernel::with_free_logs(const ConstVectorView& logs) const {
+  require(logs.size() >= free_count_, "each free kernel parameter must have a value");
+  Vector parameters = parameters_;
+  for (Index k = 0; k < parameters.size(); ++k) {
+    if (slots_[k] != kNoParameter) parameters[k] = std::exp(logs[slots_[k]]);
+  }
+  return with_parameters(parameters);
+}
+
+Vector Kernel::free_logs(const Vector& parameters) const {
+  Vector logs(free_count_);
+  for (Index k = 0; k < parameters.size(); ++k) {
+    if (slots_[k] != kNoParameter) logs[slots_[k]] = std::log(parameters[k]);
+  }
+  return logs;
+}
+
+Vector Kernel::product_variances() const {
+  Vector variances = Vector::Ones(length(products_));
+  for (Index k = 0; k < variances.size(); ++k) {
+    for (const Index leaf : products_[k].leaves) {
+      variances[k] *= variance(leaves_[leaf]) * leaves_[leaf].mean_square;
+    }
+  }
+  return variances;
+}
+
+bool Kernel::scales_product(Index position, const Product& product) const {
+  return std::any_of(product.leaves.begin(), product.leaves.end(),
+                     [&](Index leaf) { return leaves_[leaf].sd == position; });
+}
+
 Features Kernel::features(const ConstView& inputs) const {
   require(inputs.cols() >= columns_needed_, "the inputs must have the kernel's columns");
   Features features(feature_count(), inputs.rows());
@@ -67,7 +110,7 @@ Features Kernel::features(const ConstView& inputs) const {
         for (Index i = top; i < top + count; ++i) {
           const double x = inputs(i, input.column) - input.centre;
           if (leaf.kind != LeafKind::kPeriodic) {
-            features(feature, i) = x / input.spread;
+            features(feature, i) = x / input.divisor;
             continue;
           }
           const double angle = kTwoPi * std::remainder(x, period) / period;
@@ -85,7 +128,7 @@ Vector Kernel::feature_slope(const Leaf& leaf, Index input, Index part,
                              const ConstView& points) const {
   const LeafInput& source = leaf.inputs[input];
   if (leaf.kind != LeafKind::kPeriodic) {
-    return Vector::Constant(points.rows(), source.is_level ? 0 : 1 / source.spread);
+    return Vector::Constant(points.rows(), source.is_level ? 0 : 1 / source.divisor);
   }
   const double frequency = kTwoPi / parameter(source.period);
   return points.col(leaf.feature(input) + 1 - part) * (part == 0 ? -frequency : frequency);

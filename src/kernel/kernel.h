@@ -4,7 +4,7 @@
 #pragma once
 
 #include "kernel/tile_routines.h"
-#include "support/types.h"
+#include "support/record.h"
 
 namespace woodbury {
 
@@ -16,9 +16,9 @@ constexpr Index kNoParameter = -1;
 struct LeafInput {
   Index column = 0;
   bool is_level = false;
-  // Linear leaves use (x - centre) / spread, and periodic ones count the phase from `centre`.
+  // Linear leaves use (x - centre) / divisor, and periodic ones count the phase from `centre`.
   double centre = 0;
-  double spread = 1;
+  double divisor = 1;
   // Inputs that share a length scale or a period must be next to each other.
   Index lengthscale = kNoParameter;
   Index period = kNoParameter;
@@ -30,6 +30,8 @@ struct Leaf {
   std::vector<LeafInput> inputs;
   Index sd = kNoParameter;
   Index shape = kNoParameter;
+  // The leaf's average value at the training rows when its sd is 1.
+  double mean_square = 1;
   // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
   Index first_feature = 0;
 
@@ -56,11 +58,22 @@ class Kernel {
   // The same kernel, with the same features, but with new weights on its products.
   Kernel reweighted(const ConstVectorView& weights) const;
 
+  // The same kernel with all its parameters replaced, and with the logarithms of its free ones.
+  Kernel with_parameters(const Vector& parameters) const;
+  Kernel with_free_logs(const ConstVectorView& logs) const;
+  Vector free_logs(const Vector& parameters) const;
+  std::vector<bool> free_flags() const;
+
+  // The typical prior variance of each product.
+  Vector product_variances() const;
+  bool scales_product(Index position, const Product& product) const;
+
   // `inputs` has a row for each point.
   Features features(const ConstView& inputs) const;
 
   const std::vector<Leaf>& leaves() const { return leaves_; }
   const std::vector<Product>& products() const { return products_; }
+  const Vector& parameters() const { return parameters_; }
   double parameter(Index position) const {
     return position == kNoParameter ? 1 : parameters_[position];
   }
@@ -90,5 +103,8 @@ class Kernel {
   std::vector<double> scales_;
   std::vector<char> is_level_;
 };
+
+// From the `leaves`, `products`, `values` and `free` that R compiles a kernel to.
+Kernel read_kernel(const Record& covariance);
 
 }  // namespace woodbury

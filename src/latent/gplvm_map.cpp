@@ -6,11 +6,14 @@
 
 namespace woodbury {
 
-LatentMap::LatentMap(const Kernel& kernel, const ConstView& points, const ConstMap& weights,
-                     const ConstMap& reduction)
-    : kernel_(kernel), points_(kernel.features(points)), weights_(weights), reduction_(reduction) {
-  require(weights.rows() == points.rows() && reduction.rows() == points.rows() &&
-              reduction.cols() == points.rows(),
+LatentMap::LatentMap(Kernel kernel, const ConstView& points, Record weights, Record reduction)
+    : kernel_(std::move(kernel)),
+      points_(kernel_.features(points)),
+      weights_(std::move(weights)),
+      reduction_(std::move(reduction)) {
+  require(weights_.matrix().rows() == points.rows() &&
+              reduction_.matrix().rows() == points.rows() &&
+              reduction_.matrix().cols() == points.rows(),
           "the parts of the map must agree in size");
 }
 
@@ -36,13 +39,13 @@ LatentMap::Values LatentMap::at(const ConstView& positions, bool with_slopes) co
     for (Index k = 0; k < dimensions; ++k)
       slopes[k].middleCols(left, across.count) = tile.along_rows(direction(k));
   }
-  const Matrix reduced = product(plain(cross), plain(reduction_));
+  const Matrix reduced = product(plain(cross), plain(reduction_.matrix()));
   const auto explained = [&](const Matrix& other) {
     Vector sums = Vector::Zero(count);
     for (Index j = 0; j < reduced.cols(); ++j) sums += reduced.col(j).cwiseProduct(other.col(j));
     return sums;
   };
-  Values values{product(plain(cross), plain(weights_)),
+  Values values{product(plain(cross), plain(weights_.matrix())),
                 (kernel_diagonal(tile, features, all) - explained(cross)).cwiseMax(0),
                 {},
                 Matrix(count, dimensions)};
@@ -51,7 +54,7 @@ LatentMap::Values LatentMap::at(const ConstView& positions, bool with_slopes) co
   tile.set_columns(features, all);
   tile.evaluate(Order::kSlope);
   for (Index k = 0; k < dimensions; ++k) {
-    values.mean_slopes.push_back(product(plain(slopes[k]), plain(weights_)));
+    values.mean_slopes.push_back(product(plain(slopes[k]), plain(weights_.matrix())));
     values.variance_slopes.col(k) =
         2 * (tile.along_rows(direction(k)).diagonal() - explained(slopes[k]));
   }

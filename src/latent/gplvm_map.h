@@ -5,11 +5,10 @@
 
 namespace woodbury {
 
-// See LatentScore for `weights` and `reduction`.
+// See Expansion in solver/kernel_solver.h for the `points`, `weights` and `reduction`.
 class LatentMap {
  public:
-  LatentMap(const Kernel& kernel, const ConstView& points, const ConstMap& weights,
-            const ConstMap& reduction);
+  LatentMap(Kernel kernel, const ConstView& points, Record weights, Record reduction);
 
   struct Values {
     // A row for each position.
@@ -27,20 +26,20 @@ class LatentMap {
   // positions are uncertain, which adds to the variances to first order.
   std::pair<Matrix, Matrix> moments(const ConstView& positions, const ConstView& covariances) const;
 
-  Index columns() const { return weights_.cols(); }
+  Index columns() const { return weights_.matrix().cols(); }
 
  private:
-  const Kernel& kernel_;
+  Kernel kernel_;
   Features points_;
-  ConstMap weights_, reduction_;
+  Record weights_, reduction_;
 };
 
 struct PlacementRule {
   double noise_variance;
   // Of the N(0, I / precision) prior on a position; zero for none.
   double prior_precision;
-  // Zero only measures the uncertainty at the starts.
-  int most_steps;
+  // If not, only the uncertainty at the starts is measured.
+  bool climbs;
 };
 
 // A local maximum of a row's posterior density.

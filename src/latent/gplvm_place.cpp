@@ -13,8 +13,18 @@
 namespace woodbury {
 namespace {
 
+// An incomplete row fits in a few places at most, and each has a dozen or so close matches.
 constexpr Index kStarts = 5;
 constexpr Index kMatchesScanned = 60;
+// Starts within a tenth of the map's SD would lead to the same mode.
+constexpr double kApartShare = 0.1;
+// Scoring takes about ten steps; this only ends a search that is lost.
+constexpr int kMostSteps = 60;
+// In log density. Modes are told apart at a thousand times this.
+constexpr double kTolerance = 1e-7;
+constexpr double kSameCost = 1e-4;
+// Keeps the information factorisable where the map is flat.
+constexpr double kRidge = 1e-12;
 constexpr Index kRowsInTask = 32;
 
 struct Search {
@@ -53,7 +63,7 @@ void advance(Search& search, const LatentMap::Values& at, Index i, const Placeme
     slope = at.variance_slopes.row(i) / variance;
     descent += slope * ((squares / variance - cells) / 2) - rule.prior_precision * trial;
     for (Index k = 0; k < size; ++k) information.col(k) += slope * (slope[k] * cells / 2);
-    information.diagonal().array() += rule.prior_precision + 1e-12 * information.trace() + 1e-12;
+    information.diagonal().array() += rule.prior_precision + kRidge * (information.trace() + 1);
     require(cholesky(information), "the map must be finite");
     search.position = trial;
     search.cost = cost;
@@ -64,12 +74,12 @@ void advance(Search& search, const LatentMap::Values& at, Index i, const Placeme
     search.step /= 3;
     search.promised /= 3;
   }
-  search.done = !(search.promised > 1e-7);
+  search.done = !(search.promised > kTolerance);
 }
 
 void climb(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
            std::vector<Search>& searches) {
-  for (int step = 0; step <= rule.most_steps; ++step) {
+  for (int step = 0; step <= (rule.climbs ? kMostSteps : 0); ++step) {
     poll();
     std::vector<Search*> open;
     for (Search& search : searches) {
@@ -86,7 +96,7 @@ void climb(const LatentMap& map, const PlacementRule& rule, const ConstView& dat
 // Adds the modes that one row's searches found. Two within a standard error are one.
 void add_modes(std::vector<Search> searches, std::vector<Mode>& modes) {
   // Searches that end at one mode must not be told apart by rounding.
-  const auto level = [](const Search& search) { return std::round(search.cost * 1e4); };
+  const auto level = [](const Search& search) { return std::round(search.cost / kSameCost); };
   std::stable_sort(searches.begin(), searches.end(),
                    [&](const Search& a, const Search& b) { return level(a) < level(b); });
   require(!searches.empty() && std::isfinite(searches[0].cost),
@@ -145,7 +155,8 @@ RowMatrix choose_starts(const ConstView& data, const ConstView& fitted,
           "the data must match the fitted rows");
   const Index known = fitted.rows();
   const Matrix fitted_squares = fitted.cwiseAbs2();
-  const double apart = 0.01 * (positions.rowwise() - positions.colwise().mean()).squaredNorm() /
+  const double apart = square(kApartShare) *
+                       (positions.rowwise() - positions.colwise().mean()).squaredNorm() /
                        static_cast<double>(known);
   RowMatrix starts = RowMatrix::Constant(kStarts, data.rows(), -1);
   parallel_blocks(data.rows(), kRowsInTask, [&](Index top, Index count) {

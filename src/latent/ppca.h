@@ -30,4 +30,15 @@ struct PpcaStep {
 // are estimated too and folded back into the model, which removes EM's slowest directions.
 PpcaStep ppca_step(const PpcaModel& model, const ConstView& data, bool learn_mean);
 
+struct PpcaFit {
+  PpcaModel model;
+  double log_likelihood;
+  bool converged;
+  // The noise is at its least.
+  bool on_bound;
+};
+
+// `size` is the root mean square of the data.
+PpcaFit fit_ppca(const PpcaModel& start, const ConstView& data, bool learn_mean, double size);
+
 }  // namespace woodbury

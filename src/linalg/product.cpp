@@ -28,6 +28,27 @@ TaskSize task_size(Index rows, Index columns, Index depth, Shape shape) {
   return {round_up(block_count(rows, down), 12), round_up(block_count(columns, across), 12)};
 }
 
+// Packing a small matrix costs more than multiplying it by one vector.
+bool multiply_unpacked(View& result, const Factor& left, const Factor& right, double scale,
+                       bool accumulate) {
+  constexpr Index kSmallCells = 1 << 14;
+  const bool by_rows = left.column_step == 1 && right.row_step == 1 && left.columns >= left.rows;
+  if (result.cols() > 1 || left.rows * left.columns > kSmallCells ||
+      !(by_rows || left.row_step == 1))
+    return false;
+  if (!accumulate) result.setZero();
+  const Routines& run = routines();
+  for (Index k = 0; k < (by_rows ? left.rows : left.columns); ++k) {
+    if (by_rows) {
+      result(k, 0) += scale * run.dot(left.data + k * left.row_step, right.data, left.columns);
+    } else {
+      run.add_scaled(result.data(), scale * right.data[k * right.row_step],
+                     left.data + k * left.column_step, left.rows);
+    }
+  }
+  return true;
+}
+
 void multiply(View& result, const Factor& left, const Factor& right, double scale, Shape shape,
               bool accumulate) {
   require(
@@ -38,6 +59,7 @@ void multiply(View& result, const Factor& left, const Factor& right, double scal
     if (!accumulate) result.setZero();
     return;
   }
+  if (multiply_unpacked(result, left, right, scale, accumulate)) return;
   const TaskSize size = task_size(result.rows(), result.cols(), left.columns, shape);
   const Index across = block_count(result.cols(), size.columns);
   parallel_for(block_count(result.rows(), size.rows) * across, [&](Index number) {

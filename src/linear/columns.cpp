@@ -37,6 +37,62 @@ void Columns::read(Index top, Index first, View block) const {
   }
 }
 
+Columns append(Columns columns, const ConstView& more) {
+  require(more.rows() == columns.rows, "all columns must have the same rows");
+  for (Index j = 0; j < more.cols(); ++j) {
+    columns.values.push_back(more.data() + j * more.outerStride());
+  }
+  columns.origin.conservativeResizeLike(Vector::Zero(columns.count()));
+  columns.scale.conservativeResizeLike(Vector::Ones(columns.count()));
+  return columns;
+}
+
+Columns read_columns(const Record& columns) {
+  Columns result;
+  result.rows = columns["rows"].count();
+  require(result.rows >= 0, "columns must have a number of rows");
+  for (const Record::Field& block : columns["blocks"].fields()) {
+    const ConstMap values = block.second.matrix();
+    require(values.rows() == result.rows, "all columns must have the same rows");
+    for (Index j = 0; j < values.cols(); ++j) {
+      result.values.push_back(values.data() + j * values.rows());
+    }
+  }
+  const auto each = [&](const Record& values, double fallback) -> Vector {
+    if (!values.present()) return Vector::Constant(result.count(), fallback);
+    require(values.vector().size() == result.count(),
+            "each column must have one origin and one scale");
+    return values.vector();
+  };
+  result.origin = each(columns["origin"], 0);
+  result.scale = each(columns["scale"], 1);
+  return result;
+}
+
+Columns columns_of(Matrix values) {
+  Columns none;
+  none.rows = values.rows();
+  none.storage = std::move(values);
+  return append(none, none.storage.matrix());
+}
+
+Columns select(const Columns& columns, const std::vector<Index>& kept) {
+  Columns result{{}, columns.rows, Vector(length(kept)), Vector(length(kept)), columns.storage};
+  for (Index k = 0; k < length(kept); ++k) {
+    require(kept[k] >= 0 && kept[k] < columns.count(), "kept columns must exist");
+    result.values.push_back(columns.values[kept[k]]);
+    result.origin[k] = columns.origin[kept[k]];
+    result.scale[k] = columns.scale[kept[k]];
+  }
+  return result;
+}
+
+Matrix to_matrix(const Columns& columns) {
+  Matrix matrix(columns.rows, columns.count());
+  read_all(columns, matrix);
+  return matrix;
+}
+
 bool all_finite(const Columns& columns) {
   std::atomic<bool> finite{true};
   for_each_column(columns, [&](Index j) {
@@ -56,13 +112,29 @@ ColumnMoments column_moments(const Columns& columns, const ConstVectorView& weig
   const Eigen::ArrayXd row_weights =
       weights.size() > 0 ? Vector(weights) : Vector::Ones(columns.rows);
   const double total = row_weights.sum();
-  ColumnMoments moments{Vector(columns.count()), Vector(columns.count())};
+  ColumnMoments moments{Vector(columns.count()), Vector(columns.count()), total,
+                        static_cast<double>(columns.rows)};
   for_each_column(columns, [&](Index j) {
     const ConstVectorMap values = columns.raw(j);
     moments.means[j] = values[0] + ((values.array() - values[0]) * row_weights).sum() / total;
     moments.squares[j] = ((values.array() - moments.means[j]).square() * row_weights).sum();
   });
   return moments;
+}
+
+Vector ColumnMoments::sds(bool intercept) const {
+  // Squares of values below this are close to underflow.
+  constexpr double kTiny = 1e-140;
+  Vector result(means.size());
+  for (Index j = 0; j < means.size(); ++j) {
+    if (means[j] != 0 && std::abs(means[j]) < kTiny && squares[j] < square(kTiny)) {
+      throw Refusal("squares_vanish");
+    }
+    double total = squares[j] <= weight * square(kRounding * means[j]) ? 0 : squares[j];
+    if (!intercept) total += weight * square(means[j]);
+    result[j] = std::sqrt(total / weight * count / std::max(count - 1, 1.0));
+  }
+  return result;
 }
 
 Vector combine(const Columns& columns, const ConstVectorView& coefficients) {

@@ -2,7 +2,7 @@
 // read it a block at a time.
 #pragma once
 
-#include "support/types.h"
+#include "support/record.h"
 
 namespace woodbury {
 
@@ -12,6 +12,8 @@ struct Columns {
   Index rows = 0;
   Vector origin;
   Vector scale;
+  // The values' owner, where they were computed rather than given.
+  Record storage;
 
   Index count() const { return length(values); }
   ConstVectorMap raw(Index column) const { return {values[column], rows}; }
@@ -19,15 +21,29 @@ struct Columns {
   void read(Index top, Index first, View block) const;
 };
 
+// From a list of `blocks` (vectors and matrices) and `rows`, and optionally `origin` and `scale`.
+Columns read_columns(const Record& columns);
+Columns columns_of(Matrix values);
+// `columns` and then those of `more`, which must outlive the result.
+Columns append(Columns columns, const ConstView& more);
+Columns select(const Columns& columns, const std::vector<Index>& kept);
+
 bool all_finite(const Columns& columns);
 
 void read_all(const Columns& columns, View matrix);
+Matrix to_matrix(const Columns& columns);
 
 // Weighted means of the raw columns, and sums of squares about them. A constant column gets
 // exactly its value and zero. Empty `weights` are all 1.
 struct ColumnMoments {
   Vector means;
   Vector squares;
+  double weight;
+  double count;
+
+  // Standard deviations, or root mean squares without an intercept, as R's scale() takes them. A
+  // column that varies only by rounding gets 0.
+  Vector sds(bool intercept) const;
 };
 ColumnMoments column_moments(const Columns& columns, const ConstVectorView& weights);
 

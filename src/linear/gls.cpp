@@ -3,55 +3,59 @@
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "linalg/qr.h"
+#include "support/rows.h"
 
 namespace woodbury {
 
-Posterior solve_gls(const ConstView& lower, const ConstView& mean_columns,
-                    const ConstVectorView& response) {
+Gls solve_gls(const ConstView& lower, const ConstView& flat_columns, const ConstView& response) {
   const Index rows = lower.rows();
-  const Index flat = mean_columns.cols();
-  require(mean_columns.rows() == rows && response.size() == rows,
+  const Index flat = flat_columns.cols();
+  require(flat_columns.rows() == rows && response.rows() == rows,
           "the response and the mean's columns must match the covariance");
-  Matrix whitened(flat + 1, rows);
-  whitened.topRows(flat) = mean_columns.transpose();
-  whitened.row(flat) = response;
-  solve_rows(whitened, lower);
-  whitened.transposeInPlace();
-  const Matrix triangle = triangle_of(whitened);
-  const auto mean_factor = triangle.topLeftCorner(flat, flat);
+  Matrix solved = side_by_side(flat_columns, response).transpose();
+  solve_rows(solved, lower);
+  solved.transposeInPlace();
+  const Matrix triangle = triangle_of(solved.leftCols(flat));
 
-  Posterior posterior;
-  posterior.coefficients = triangle.row(flat).head(flat);
-  solve_backward(mean_factor, posterior.coefficients);
-  posterior.weights = whitened.col(flat);
-  add_product(posterior.weights, plain(whitened.leftCols(flat)), plain(posterior.coefficients), -1);
-  solve_backward(lower, posterior.weights);
-  posterior.spread.resize(rows + flat, flat);
-  posterior.spread.topRows(rows) = -whitened.leftCols(flat);
-  posterior.spread.bottomRows(flat).setIdentity();
-  solve_rows(posterior.spread, mean_factor);
-  posterior.quadratic = triangle(flat, flat) * triangle(flat, flat);
-  posterior.log_evidence = -(static_cast<double>(rows - flat) * kLogTwoPi + log_determinant(lower) +
-                             log_determinant(mean_factor) + posterior.quadratic) /
-                           2;
-  return posterior;
+  Gls fit{Matrix::Zero(flat, response.cols()), solved.rightCols(response.cols()),
+          Matrix(rows + flat, flat), log_determinant(lower) + log_determinant(triangle)};
+  if (flat == 0) return fit;
+  fit.restoring.topRows(rows) = -solved.leftCols(flat);
+  fit.restoring.bottomRows(flat).setIdentity();
+  solve_rows(fit.restoring, triangle);
+  // The top rows are orthonormal but for rounding, which a second projection removes.
+  for (int projection = 0; projection < 2; ++projection) {
+    const Matrix along = product(transposed(fit.restoring.topRows(rows)), plain(fit.whitened));
+    add_product(fit.whitened, plain(fit.restoring.topRows(rows)), plain(along), -1);
+    add_product(fit.coefficients, plain(fit.restoring.bottomRows(flat)), plain(along), -1);
+  }
+  return fit;
 }
 
-Matrix whiten_cross(const ConstView& lower, const ConstView& spread, const View& cross,
-                    const ConstView& mean_columns) {
-  require(spread.rows() == cross.cols() + mean_columns.cols(),
+double Gls::log_evidence(double scale) const {
+  const auto freedom = static_cast<double>(whitened.rows() - coefficients.rows());
+  const double each = freedom * (kLogTwoPi + std::log(scale)) + log_determinant;
+  return -(static_cast<double>(whitened.cols()) * each + whitened.squaredNorm() / scale) / 2;
+}
+
+Matrix Gls::weights(const ConstView& lower) const {
+  Matrix result = whitened;
+  for (Index j = 0; j < result.cols(); ++j) solve_backward(lower, result.col(j));
+  return result;
+}
+
+Matrix Gls::flat_part(const Matrix& inverse_root) const {
+  return product(plain(inverse_root), plain(restoring.topRows(whitened.rows())));
+}
+
+Matrix whiten_cross(const ConstView& lower, const ConstView& restoring, const View& cross,
+                    const ConstView& flat_columns) {
+  require(restoring.rows() == cross.cols() + flat_columns.cols(),
           "the posterior must match the mean's columns");
   solve_rows(cross, lower);
-  Matrix restored = product(plain(cross), plain(spread.topRows(cross.cols())));
-  add_product(restored, plain(mean_columns), plain(spread.bottomRows(mean_columns.cols())));
+  Matrix restored = product(plain(cross), plain(restoring.topRows(cross.cols())));
+  add_product(restored, plain(flat_columns), plain(restoring.bottomRows(flat_columns.cols())));
   return restored;
-}
-
-Vector leave_one_out_precisions(const ConstView& lower, const ConstView& spread) {
-  require(lower.rows() == lower.cols() && spread.rows() >= lower.rows(),
-          "the posterior must match its factor");
-  const Matrix root = inverse_root(lower);
-  return row_squares(root) - row_squares(product(plain(root), plain(spread.topRows(lower.rows()))));
 }
 
 }  // namespace woodbury

@@ -1,33 +1,36 @@
-// Generalised least squares, y ~ N(H b, C) with a flat prior on b: the algebra that the dual form
-// of linear regression shares with Gaussian processes.
+// Generalised least squares, with each column of Y ~ N(H b, L L') and a flat prior on b: the
+// algebra that the dual form of linear regression shares with Gaussian processes. Below, Q is the
+// precision of a column once b is integrated out.
 #pragma once
 
 #include "support/types.h"
 
 namespace woodbury {
 
-// What prediction needs beside L. With A = cross-covariances * L^-T and h the new rows of H:
+// With A = cross-covariances * L^-T and h the new rows of H, a prediction has
 //   mean = cross-covariances * weights + h * coefficients
-//   variance = prior variance - |A|^2 + |[A, h] * spread|^2
-struct Posterior {
-  Vector weights;
-  Vector coefficients;
-  Matrix spread;
-  // The restricted log likelihood, and the y' Q y in it.
-  double log_evidence = 0;
-  double quadratic = 0;
+//   variance = prior variance - |A|^2 + |[A, h] * restoring|^2
+struct Gls {
+  Matrix coefficients;
+  // L^-1 (Y - H b)
+  Matrix whitened;
+  // Restores the variance that is due to not knowing b.
+  Matrix restoring;
+  // log |C| + log |H' C^-1 H|
+  double log_determinant = 0;
+
+  // The restricted log likelihood, if the covariance is really `scale` times L L'.
+  double log_evidence(double scale = 1) const;
+  // Q Y
+  Matrix weights(const ConstView& lower) const;
+  // E, for Q = U U' - E E' with U = L^-T.
+  Matrix flat_part(const Matrix& inverse_root) const;
 };
 
-// `lower` is the Cholesky factor of C.
-Posterior solve_gls(const ConstView& lower, const ConstView& mean_columns,
-                    const ConstVectorView& response);
+Gls solve_gls(const ConstView& lower, const ConstView& flat_columns, const ConstView& response);
 
-// Turns `cross` into A in place, and returns [A, h] * spread.
-Matrix whiten_cross(const ConstView& lower, const ConstView& spread, const View& cross,
-                    const ConstView& mean_columns);
-
-// The diagonal of Q. Leaving out row i gives the residual weights[i] / Q_ii and the variance 1 /
-// Q_ii.
-Vector leave_one_out_precisions(const ConstView& lower, const ConstView& spread);
+// Turns `cross` into A in place, and returns [A, h] * restoring.
+Matrix whiten_cross(const ConstView& lower, const ConstView& restoring, const View& cross,
+                    const ConstView& flat_columns);
 
 }  // namespace woodbury

@@ -6,6 +6,7 @@
 #include "linalg/product.h"
 #include "linalg/qr.h"
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -89,8 +90,41 @@ Summary summarise(Columns columns, const ConstVectorView& weights) {
   Matrix lower;
   const bool try_gram = columns.rows > count && columns.rows * count * count > kSmallWork;
   if (!try_gram || !factor_by_gram(columns, weights, lower)) lower = factor_by_qr(columns, weights);
+  if (!lower.allFinite()) throw Refusal("squares_overflow");
   return {lower(0, 0) * lower(0, 0), columns.origin + lower.col(0).tail(count) / lower(0, 0),
-          lower.bottomRightCorner(count, count)};
+          lower.bottomRightCorner(count, count), static_cast<double>(columns.rows),
+          weights.array().log().sum()};
+}
+
+Record Summary::record() const {
+  return Record::list({{"weight", weight},
+                       {"means", means},
+                       {"lower", lower},
+                       {"count", count},
+                       {"log_weights", log_weights}});
+}
+
+Summary read_summary(const Record& summary) {
+  Summary result{summary["weight"].number(), summary["means"].vector(), summary["lower"].matrix(),
+                 summary["count"].number(), summary["log_weights"].number()};
+  require(result.lower.rows() == result.means.size() && result.lower.cols() == result.means.size(),
+          "the parts of a summary must agree in size");
+  return result;
+}
+
+ColumnMoments Summary::moments() const { return {means, row_squares(lower), weight, count}; }
+
+Matrix Summary::triangle(bool intercept) const {
+  Matrix result = lower;
+  Matrix centre = std::sqrt(weight) * means.transpose();
+  if (!intercept) absorb_rows(result, centre);
+  return result;
+}
+
+Summary Summary::restricted(const std::vector<Index>& kept) const {
+  if (length(kept) == means.size()) return *this;
+  return {weight, take_rows(means, kept), triangle_of(take_rows(lower, kept).transpose()), count,
+          log_weights};
 }
 
 Summary merge(Summary first, const Summary& second) {
@@ -106,6 +140,8 @@ Summary merge(Summary first, const Summary& second) {
   absorb_rows(first.lower, rows);
   first.means += gap * (second.weight / weight);
   first.weight = weight;
+  first.count += second.count;
+  first.log_weights += second.log_weights;
   return first;
 }
 

@@ -10,7 +10,17 @@ struct Summary {
   Vector means;
   // L L' is the weighted sum of squares and products about the means.
   Matrix lower;
+  double count = 0;
+  double log_weights = 0;
+
+  Record record() const;
+  ColumnMoments moments() const;
+  // The triangle about the means, or about zero for a model with no intercept.
+  Matrix triangle(bool intercept) const;
+  Summary restricted(const std::vector<Index>& kept) const;
 };
+
+Summary read_summary(const Record& summary);
 
 // As accurate as QR: the Gram matrix is used only where it proves to be well conditioned.
 // Origins and scales are ignored. Empty `weights` are all 1.

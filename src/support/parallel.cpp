@@ -195,6 +195,11 @@ double* thread_scratch(Index size) { return current_team->scratch(size); }
 
 void poll() { current_team->poll(); }
 
+void report_progress(double share) {
+  const RuntimeOptions& options = current_team->options();
+  if (options.show_progress && !inside_task) options.show_progress(share);
+}
+
 void parallel_for(Index count, const std::function<void(Index)>& task) {
   if (count > 1 && available_threads() > 1) {
     current_team->run(count, task);

@@ -15,6 +15,8 @@ struct RuntimeOptions {
   bool vector_path = true;
   // Called now and then on the calling thread; it throws to stop the work.
   void (*check_interrupt)() = nullptr;
+  // Called on the calling thread at each step of a search, if it is set.
+  std::function<void(double share)> show_progress;
 };
 
 class Team;
@@ -42,6 +44,9 @@ double* thread_scratch(Index size);
 
 // Throws if the user has interrupted or another worker has failed. Cheap.
 void poll();
+
+// A search does not know how many steps it needs, so each step claims a share of what is left.
+void report_progress(double share);
 
 // Runs task(0), ..., task(count - 1) and rethrows the first exception once all workers are idle.
 void parallel_for(Index count, const std::function<void(Index)>& task);

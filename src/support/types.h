@@ -2,6 +2,8 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <cmath>
+#include <limits>
 #include <stdexcept>
 #include <vector>
 
@@ -22,6 +24,15 @@ using RowMatrix = Eigen::MatrixXi;
 
 constexpr double kTwoPi = 6.283185307179586477;
 constexpr double kLogTwoPi = 1.8378770664093454836;
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// A few units in the last place of a double.
+constexpr double kRounding = 1e-15;
+
+constexpr double square(double value) { return value * value; }
+inline double given_or(double value, double fallback) {
+  return std::isnan(value) ? fallback : value;
+}
 
 // R defines NDEBUG, so Eigen's own assertions do not protect a release build.
 inline void require(bool condition, const char* rule) {

@@ -98,39 +98,34 @@ random_kernel <- function(depth) {
   sample(c(`+`, `*`), 1)[[1]](random_kernel(depth - 1), random_kernel(sample(depth, 1) - 1))
 }
 
-# The search's objectives by each method, at a random point.
+# The search's objective by each method, as a function of the kernel's log parameters, the log noise
+# SD and one coefficient of a changing noise; and a random point `at`.
 objectives_for <- function(kernel, data) {
   request <- gpr_request(y ~ b, data, kernel + k_rbf("b", sd = 0.1, lengthscale = 1), TRUE, NULL)
   made <- make_design(request, data, list(weights = data$w))
   layout <- input_layout(request$kernel, made$design$variables)
-  covariance <- compile_kernel(
-    request$kernel,
-    layout,
-    kernel_inputs(list(layout = layout), made$rows)
+  inputs <- kernel_inputs(list(layout = layout), made$rows)
+  covariance <- compile_kernel(request$kernel, layout, inputs)
+  rows <- core_rows(made$design, made$rows, covariance)
+  rows$columns$blocks <- list(data$w)
+  rows$basis <- cbind(data$b)
+  basis <- list(intercept = TRUE, kept = 1L, origin = 0, scale = 1, prior_mean = 0)
+  model <- list(
+    covariance = covariance,
+    basis = c(basis, response_origin = 0, log_volume = 0),
+    likelihood = list(name = "gaussian")
   )
-  rows <- gp_data(
-    made$design,
-    list(
-      covariance = covariance,
-      trend = describe_mean(made$design, mean_summary(made$design, made$rows))
-    ),
-    made$rows
+  points <- inputs[seq_len(min(7, nrow(data))), , drop = FALSE]
+  methods <- list(
+    exact = list(name = "exact"),
+    vecchia = list(name = "vecchia", neighbours = 6, nearest = 6),
+    inducing = list(name = "inducing", locations = points)
   )
-  rows$mean_columns <- cbind(1, data$w)
-  space <- search_space(covariance, new_noise(NULL, list(), NULL), rows, 1)
-  rows$noise_shape <- cbind(data$b)
-  at <- c(start_from(space, c(1, 1, 1, 0.5)) + rnorm(length(space$lower), sd = 0.2), 0.2)
-  points <- rows$inputs[seq_len(min(7, nrow(data))), , drop = FALSE]
   list(
-    at = at,
-    space = space,
-    rows = rows,
-    points = points,
-    by_method = list(
-      exact = exact_objective(space, rows),
-      vecchia = vecchia_objective(space, rows, conditioning_sets(space, rows, at, 6, nrow(data))),
-      inducing = inducing_objective(space, rows, points)
-    )
+    at = c(rnorm(sum(covariance$free), sd = 0.2), -0.7, 0.2),
+    by_method = lapply(methods, function(method) {
+      function(at) core(core_condition, c(model, list(method = method, at = at)), rows, "score")
+    })
   )
 }
 

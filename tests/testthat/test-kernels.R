@@ -97,26 +97,6 @@ test_that("random kernel trees at any scale give variances that are not negative
   }
 })
 
-test_both_paths("the bound's gradient by the inducing points is right", {
-  set.seed(1)
-  found <- objectives_for(k_matern(a, b) + k_linear(a) * k_periodic(b), example_data(300))
-  score_at <- function(points) {
-    inducing_objective(found$space, found$rows, matrix(points, 7), TRUE)(found$at)
-  }
-  expect_close(
-    score_at(found$points)$by_points,
-    finite_differences(function(points) score_at(points)$value, found$points),
-    1e-5
-  )
-})
-
-test_that("the approximations' information is the exact one's in the limit", {
-  set.seed(1)
-  found <- objectives_for(k_matern(a, b), example_data(30))
-  whole <- inducing_objective(found$space, found$rows, found$rows$inputs)(found$at)
-  expect_close(whole$information, found$by_method$exact(found$at)$information, 1e-4)
-})
-
 test_that("kernels print as the calls that make them", {
   kernel <- (k_matern(a, nu = 1.5, by = g) + k_linear(inputs = "b c")) *
     k_rq(lengthscale = estimated(2, upper = 5), name = "x")

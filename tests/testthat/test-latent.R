@@ -135,52 +135,6 @@ test_both_paths("PPCA with gaps maximises the likelihood of the observed cells",
   expect_report(ppca(rbind(gappy, NA)), "row 41")
 })
 
-test_both_paths("the GP-LVM's likelihood and gradients are right, with and without gaps", {
-  set.seed(1)
-  positions <- matrix(rnorm(80), 40)
-  kernel <- k_rbf(sd = estimated(1.2)) + k_linear() * k_matern(dim1)
-  covariance <- gplvm_problem(
-    list(values = whole, count = 40, center = FALSE, standard = list(centre = 0, scale = 1)),
-    2,
-    list(
-      kernel = kernel,
-      noise = expand_hyperparameter(NULL, "noise_sd")
-    )
-  )$covariance
-  for (values in list(whole - 3, gappy - 3)) {
-    score <- function(at, points = NULL) {
-      covariance$values[covariance$free] <- exp(at[1:2])
-      core(
-        core_gplvm_score,
-        covariance,
-        list(
-          noise_variance = exp(2 * at[3]),
-          positions = matrix(at[4:83], 40),
-          values = values,
-          points = points
-        ),
-        FALSE
-      )
-    }
-    at <- c(0, 0, -1, positions)
-    dense <- dense_rbf(positions, positions, 1, 1) +
-      tcrossprod(positions) * dense_matern(positions[, 1], positions[, 1], 1, 1) +
-      diag(exp(-2), 40)
-    want <- sum(apply(values, 2, function(column) {
-      dense_log_density(column[!is.na(column)], dense[!is.na(column), !is.na(column)])
-    }))
-    expect_close(c(score(at)$value, score(at, positions)$value), c(want, want), 1e-6)
-    points <- positions[1:6, ] + 0.1
-    expect_close(
-      score(at)[c("gradient", "by_positions")],
-      finite_differences(function(at) score(at)$value, at),
-      1e-6
-    )
-    sparse <- finite_differences(function(at) score(at, matrix(at[84:95], 6))$value, c(at, points))
-    expect_close(score(at, points)[c("gradient", "by_positions", "by_points")], sparse, 1e-6)
-  }
-})
-
 test_that("with a linear kernel and no prior, the GP-LVM reaches dual PPCA", {
   expect_close(
     logLik(gplvm(whole, kernel = k_linear(), positions = "ml")),

@@ -10,26 +10,22 @@ test_both_paths("products equal R's at sizes around every tile edge", {
   }
 })
 
-test_both_paths("factors, solves and QR equal R's at sizes around every tile edge", {
+test_both_paths("factors and solves equal R's at sizes around every tile edge", {
   set.seed(1)
   for (size in edge_sizes) {
     rows <- matrix(rnorm(size * (size + 220)), ncol = size)
-    covariance <- crossprod(rows)
-    lower <- t(chol(covariance))
-    expect_close(core(core_cholesky, covariance, NULL), lower, 1e-11)
-    expect_close(triangle_of(rows), lower, 1e-11)
-    expect_close(core(core_solve_rows, rows, lower), t(forwardsolve(lower, t(rows))), 1e-11)
-    precisions <- core(
-      core_leave_one_out_precisions,
-      list(lower = lower, spread = matrix(0, size, 0))
+    lower <- t(chol(crossprod(rows)))
+    expect_close(
+      core(core_factorise, crossprod(rows), rows),
+      list(t(forwardsolve(lower, t(rows))), 2 * sum(log(diag(lower)))),
+      1e-11
     )
-    expect_close(precisions, diag(solve(covariance)), 1e-11)
   }
 })
 
 test_that("a matrix that is singular, indefinite or not finite has no factor", {
   for (cells in list(c(1, 1, 1, 1), c(1, 2, 2, 1), c(1, NaN, NaN, 1), c(Inf, 0, 0, 1))) {
-    expect_null(core(core_cholesky, matrix(cells, 2), NULL))
+    expect_null(core(core_factorise, matrix(cells, 2), diag(2)))
   }
 })
 
@@ -42,50 +38,23 @@ test_that("the core checks sizes and types, also on a worker thread", {
     noise_sd = 1,
     method = vecchia(5)
   )
-  fit$model$posterior$data$noise_variances[] <- -5
+  fit$model$posterior$noise[] <- -5
   expect_refusal(predict(fit, example_data(500)), "positive definite")
   expect_close(multiply(diag(300), diag(300)), diag(300))
 })
 
 test_that("leading singular vectors are found by each route, repeated ones too", {
+  axes_of <- function(values) core(core_fit_latent, "dual_ppca", list(values = values, ndim = 3))
   set.seed(1)
   for (shape in list(c(30, 8), c(8, 30), c(200, 90), c(620, 610))) {
     values <- matrix(rnorm(prod(shape)), shape[1])
     values[, 1:2] <- 4 * values[, 1:2]
     exact <- svd(values, 0, 3)
-    found <- core(core_principal_axes, values, 3L)
+    found <- axes_of(values)
     expect_close(c(found$squares, found$leftover), c(exact$d[1:3]^2, sum(exact$d[-(1:3)]^2)))
     expect_close(abs(crossprod(found$axes, exact$v)), diag(3), 1e-6)
   }
-  expect_close(core(core_principal_axes, diag(c(3, 3, 3, rep(1, 97))), 3L)$squares, rep(9, 3))
-})
-
-test_that("neighbours are the nearest earlier rows of a maximin order", {
-  set.seed(1)
-  for (dimensions in c(1, 2, 6)) {
-    x <- matrix(runif(400 * dimensions), 400)
-    covariance <- gpr(
-      x,
-      x[, 1],
-      kernel = k_rbf(sd = 1, lengthscale = 1),
-      noise_sd = 1
-    )$model$covariance
-    sets <- core(core_condition_in_order, covariance, x, 5L, 400L, integer())
-    order <- sets$order + 1
-    distances <- as.matrix(dist(x))
-    expect_setequal(order, 1:400)
-    gaps <- vapply(2:400, function(k) min(distances[order[k], order[seq_len(k - 1)]]), 0)
-    expect_lt(max(diff(gaps)), 1e-6)
-    nearest <- vapply(
-      order[6:400],
-      function(row) {
-        earlier <- order[seq_len(match(row, order) - 1)]
-        earlier[order(distances[row, earlier])[1:5]]
-      },
-      numeric(5)
-    )
-    expect_close(sets$neighbours[, match(order[6:400], sets$targets + 1)] + 1, nearest)
-  }
+  expect_close(axes_of(diag(c(3, 3, 3, rep(1, 97))))$squares, rep(9, 3))
 })
 
 test_that("the configuration follows the options", {

@@ -145,7 +145,7 @@ for (name in names(regressions)) {
     damaged <- fit
     damaged$model$posterior$lower <- diag(2)
     expect_refusal(predict(damaged, new), "damaged")
-    fit$format_version <- 2L
-    expect_refusal(predict(fit, new), "version 2")
+    fit$format_version <- 3L
+    expect_refusal(predict(fit, new), "version 3")
   })
 }

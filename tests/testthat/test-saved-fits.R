@@ -1,16 +1,32 @@
-test_that("the current format version has saved fits", {
-  expect_true(file.exists(test_path("fixtures", sprintf("format-%d.rds", format_version))))
+test_that("every format version has saved fits", {
+  expect_true(all(file.exists(test_path("fixtures", sprintf("format-%d.rds", 1:format_version)))))
 })
 
 for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
-  test_that(paste("fits in", basename(path), "open whole"), {
-    saved <- readRDS(path)
-    for (name in names(saved$fits)) {
+  saved <- readRDS(path)
+  for (name in names(saved$fits)) {
+    test_that(paste(name, "in", basename(path), "opens whole"), {
       fit <- saved$fits[[name]]
-      expect_close(predict(fit, saved$new, se.fit = TRUE), saved$predictions[[name]], 1e-4)
+      tolerance <- if (is_regression(fit)) 1e-7 else 1e-4
+      expect_close(predict(fit, saved$new, se.fit = TRUE), saved$predictions[[name]], tolerance)
       expect_close(logLik(fit), saved$evidence[[name]])
-      expect_output(print(summary(fit)), "Noise SD")
-      if (is_regression(fit)) expect_equal(nobs(add_observations(fit, cbind(saved$new, y = 1))), 36)
-    }
-  })
+      expect_output(print(summary(fit)), "Noise SD|Family")
+      withr::local_pdf(NULL)
+      expect_silent(plot(fit))
+      if (is_regression(fit)) {
+        grown <- add_observations(fit, transform(saved$new, y = 1))
+        expect_equal(c(nobs(grown), grown$format_version), c(36, format_version))
+      }
+      answers <- if (!is.null(saved$answers[[name]])) saved_answers(fit, saved$new)
+      for (question in names(answers)) {
+        # Vecchia's order is found afresh, which moves the mean's coefficients a little.
+        loose <- name == "vecchia" && question == "left_out"
+        expect_close(
+          answers[[question]],
+          saved$answers[[name]][[question]],
+          if (loose) 0.01 else 1e-6
+        )
+      }
+    })
+  }
 }

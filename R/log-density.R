@@ -1,0 +1,41 @@
+#' Log densities
+#'
+#' For a regression, the log predictive density of each row's response: normal with the moments of
+#' [predict()][predict.woodbury_gpr] under Gaussian noise, and the log probability for a count. For
+#' an [mvnormal()] with mean \eqn{m} and covariance \eqn{S}, it is
+#' \eqn{-(k \log 2\pi + \log|S| + (x - m)^\top S^{-1} (x - m)) / 2}{-(k log(2 pi) + log|S| + (x -
+#' m)' S^-1 (x - m)) / 2}.
+#'
+#' @param x A fit from [blr()] or [gpr()], or an [mvnormal()].
+#' @param newdata A data frame or list with the inputs and the response, which for a fit to a matrix
+#'   is the column `y`. `NULL` means the training rows, which the fit has seen; [cross_validate()]
+#'   scores those fairly.
+#' @param weights A numeric vector, or a one-sided formula: the new rows' precisions.
+#' @param at A numeric vector, or a matrix with a point in each row.
+#' @param ... Must be empty.
+#' @return A numeric vector with a value for each row or point, `NA` for one that is incomplete.
+#' @inherit cross_validate references
+#' @examples
+#' fit <- gpr(dist ~ speed, cars[seq(1, 50, 2), ])
+#' mean(log_density(fit, cars[seq(2, 50, 2), ]))
+#'
+#' log_density(mvnormal(1:2, diag(2)), c(0, 0))
+#' @export
+log_density <- function(x, ...) UseMethod("log_density")
+
+#' @export
+log_density.default <- function(x, ...) {
+  check_rule(FALSE, x, "x", "an mvnormal(), or a fit from blr() or gpr()")
+}
+
+#' @rdname log_density
+#' @export
+log_density.woodbury_fit <- function(x, newdata = NULL, weights = NULL, ...) {
+  check_dots_empty("log_density", ...)
+  x <- open_regression(x, "x")
+  response <- x$design$response
+  query <- new_query(x, newdata, list(weights = weights, noisy = TRUE, also = response))
+  check_response(x$model$family, query$rows, response)
+  predictive <- answer_query(x, query, "variance")
+  for_all_rows(predictive_log_density(predictive, query$rows$values[[response]]), query)
+}

@@ -1,0 +1,95 @@
+# Bringing a saved fit up to today's format. Nothing else reads an older layout.
+
+migrate_fit <- function(fit) {
+  model <- fit$model
+  model$method <- if (!is.null(model$method)) as_method_value(model$method)
+  model$covariance <- if (!is.null(model$covariance)) migrate_covariance(model$covariance)
+  if (is_regression(fit)) {
+    model$family <- model$settings$family <- "gaussian"
+    migrate <- if (is.null(model$covariance)) migrate_linear else migrate_process
+    model <- migrate(model, fit)
+  }
+  fit$model <- model
+  fit$format_version <- format_version
+  seal_fit(fit)
+}
+
+renamed <- function(record, ...) {
+  new_names <- c(...)
+  known <- names(record) %in% names(new_names)
+  names(record)[known] <- new_names[names(record)[known]]
+  record
+}
+
+migrate_covariance <- function(covariance) {
+  covariance$leaves <- lapply(covariance$leaves, renamed, spread = "divisor", alpha = "shape")
+  covariance
+}
+
+# Format 1 kept the prior's variance as a ratio to the noise's, and the triangle without its last
+# row.
+migrate_linear <- function(model, fit) {
+  old <- model$posterior
+  posterior <- list(
+    coefficients = matrix(c(if (model$basis$intercept) old$level, old$coordinates)),
+    scale = fit$noise$sd^2
+  )
+  if (old$form == "primal") {
+    posterior$triangle <- rbind(cbind(old$lower, numeric(nrow(old$lower))), old$last_row)
+    posterior[c("count", "log_precisions")] <- old[c("count", "log_weights")]
+  } else {
+    posterior[c("lower", "restoring", "ratio")] <- list(old$lower, old$spread, model$ratio)
+    posterior$noise <- noise_variances(fit$noise, active_rows(fit$rows)) / fit$noise$sd^2
+  }
+  model$posterior <- posterior
+  model$method <- new_method(old$form)
+  model$prior_sd <- sqrt(model$ratio) * fit$noise$sd
+  model$jitter <- model$basis$log_volume <- 0
+  model[c("ratio", "standard", "slopes")] <- model$basis$sd <- NULL
+  renamed(model, sds = "relevances")
+}
+
+# Format 1 had the mean's columns as a triangle to solve by, and its baseline in their coordinates.
+migrate_process <- function(model, fit) {
+  trend <- model$trend
+  own <- trend$intercept + seq_along(trend$kept)
+  lower <- trend$lower[own, own, drop = FALSE]
+  root <- if (length(own) > 0) t(forwardsolve(lower, diag(1, length(own))))
+  model$basis <- list(
+    intercept = trend$intercept,
+    kept = as.integer(trend$kept),
+    origin = trend$origin,
+    response_origin = if (trend$intercept) trend$baseline[1] else 0,
+    scale = rep(1, length(own)),
+    prior_mean = numeric(length(trend$origin)),
+    root = root,
+    log_volume = -sum(log(diag(lower)))
+  )
+  if (length(own) > 0) {
+    model$basis$prior_mean[trend$kept] <- root %*% trend$baseline[own]
+  }
+  model$settings$method <- as_method_value(model$settings$method)
+  model$method$locations <- model[["points"]]
+  model$posterior <- migrate_process_posterior(model$posterior)
+  model[c("trend", "points", "passes")] <- NULL
+  model
+}
+
+migrate_process_posterior <- function(old) {
+  posterior <- renamed(old, spread = "restoring")
+  posterior$coefficients <- matrix(old$coefficients)
+  if (!is.null(old$data)) {
+    posterior$inputs <- old$data$inputs
+    posterior$columns <- cbind(old$data$mean_columns, old$data$response)
+    posterior$noise <- old$data$noise_variances
+  }
+  if (!is.null(old$sums)) {
+    gram <- old$sums$gram
+    posterior$sums <- list(
+      products = gram[-nrow(gram), , drop = FALSE],
+      penalty = old$sums$penalty + gram[length(gram)]
+    )
+  }
+  posterior[c("data", "log_evidence", "quadratic")] <- NULL
+  posterior
+}

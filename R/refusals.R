@@ -1,0 +1,100 @@
+# The words for what the core refuses, and for trouble in a fit.
+
+# `names` are those of the linear columns.
+abort_refusal <- function(refusal, names = NULL) {
+  abort(switch(
+    refusal$cause,
+    collinear = paste0(
+      "Columns with a flat prior must not be collinear, but `",
+      names[refusal$column],
+      "` is a combination of ",
+      if (length(refusal$involved) > 0) ticked(names[refusal$involved]) else "the intercept",
+      ". Remove one of them, or use a normal prior."
+    ),
+    few_rows = paste0(
+      "A flat prior needs at least as many rows as coefficients, or the columns are collinear, ",
+      "but there are ",
+      counted(refusal$count, "row"),
+      " for ",
+      refusal$coefficients,
+      ". Use a normal prior."
+    ),
+    no_freedom = paste0(
+      "Learning the noise needs more rows than coefficients with a flat prior, but there are only ",
+      "as many: ",
+      counted(refusal$count, "row"),
+      ". Give `noise_sd`, or add rows."
+    ),
+    constant_column = paste0(
+      "A column with a flat prior must vary in the rows that are fitted, but ",
+      ticked(names[refusal$columns]),
+      " does not."
+    ),
+    few_points = paste0(
+      "Each of the kernel's ",
+      refusal$groups,
+      " groups needs inducing points of its own, but there are only ",
+      refusal$points,
+      ". Use `method = vecchia()`."
+    ),
+    unfactorised = paste0(
+      "The covariance matrix could not be factorised at any starting value. Check the ",
+      "hyperparameters that are given."
+    ),
+    dual_singular = paste0(
+      "The noise is too small beside the prior for the dual form. Use `solver = \"primal\"`, or a ",
+      "larger `noise_sd`."
+    ),
+    unbounded = unbounded_note,
+    low_rank = "The likelihood is not finite: `ndim` is too large for the rank of the observed cells.",
+    squares_overflow = "The data must be small enough for their squares to be finite. Rescale them.",
+    squares_vanish = "The data must be large enough for their squares not to vanish. Rescale them."
+  ))
+}
+
+bound_note <- function(what, value, range) {
+  # A search ends on a bound exactly, or within rounding and its own tolerance of it.
+  near <- 1.001
+  side <- if (value <= range$lower * near) {
+    "lower"
+  } else if (value >= range$upper / near) {
+    "upper"
+  }
+  if (range$lower < range$upper && !is.null(side)) {
+    paste0(what, " ended on its ", side, " bound, ", signif(value, 3), ".")
+  }
+}
+
+unconverged_note <- "The search for the hyperparameters stopped before it converged."
+
+jitter_note <- function(jitter) {
+  if (jitter > 0) {
+    paste0(
+      "The covariance was singular to working precision, so jitter with an SD of ",
+      signif(sqrt(jitter), 2),
+      " was added to it."
+    )
+  }
+}
+
+constant_note <- function(names, kept) {
+  if (length(kept) < length(names)) {
+    paste0(
+      ticked(names[!seq_along(names) %in% kept]),
+      " is constant, and so collinear with the intercept or zero. Its coefficient is NA."
+    )
+  }
+}
+
+unbounded_note <- paste(
+  "The data put no bound on the function at some rows, as when a level has only zeros, so",
+  "predictions there mean nothing. Give that term a normal prior, or use `k_group()`."
+)
+
+sites_note <- function(found) {
+  if (isTRUE(found$unbounded)) {
+    unbounded_note
+  } else if (isFALSE(found$sites_settled)) {
+    "The approximation to the posterior stopped before it converged."
+  }
+}

@@ -1,0 +1,239 @@
+# What blr() and gpr() share. `fit` has a `design`, a `model` and a `noise`, and may have `rows`.
+
+# The core's request for a target (see predict-target.R) at some complete rows.
+target_request <- function(fit, rows, target) UseMethod("target_request")
+
+# The "variance" or "covariance" of the linear coefficients.
+coefficient_uncertainty <- function(fit, wanted) UseMethod("coefficient_uncertainty")
+
+# The `model` and `noise` for other rows of the same design, with the hyperparameters learnt again.
+relearn <- function(fit, rows) UseMethod("relearn")
+
+# Columns term, parameter, input, estimate, error (of the logarithm) and fixed, without the noise.
+hyperparameter_table <- function(fit) UseMethod("hyperparameter_table")
+
+# The settings that both fitters take, checked.
+regression_settings <- function(family, noise_sd, integrate, zero_noise) {
+  check_noise_sd(noise_sd, zero_noise)
+  check_integrate(integrate)
+  family <- family_name(family)
+  if (!families[[family]]$has_noise) {
+    check_rule(is.null(noise_sd), noise_sd, "noise_sd", paste0("NULL under `", family, "()`"))
+    noise_sd <- 1
+  }
+  list(family = family, noise_sd = noise_sd)
+}
+
+check_integrate <- function(integrate) {
+  if (isTRUE(integrate)) {
+    abort("`integrate = TRUE` is not available: hyperparameters can only be plugged in.")
+  }
+  holds <- isFALSE(integrate) || identical(integrate, "auto")
+  check_rule(holds, integrate, "integrate", "\"auto\" or FALSE")
+}
+
+# Rows as the core reads them.
+core_rows <- function(design, rows, covariance, weights = rows$weights) {
+  list(
+    columns = linear_columns(design, rows),
+    inputs = if (!is.null(covariance)) kernel_inputs(covariance, rows),
+    response = rows$values[[design$response]],
+    offset = if (length(design$offsets) > 0) offset_of(design, rows),
+    weights = weights
+  )
+}
+
+# Runs the core's whole search. `rows` may be only a sample of those in the `summary`, or NULL.
+search_in_core <- function(design, rows, model, noise, summary = NULL) {
+  if (is.null(rows)) {
+    data <- list(
+      columns = list(blocks = list(matrix(0, 0, length(design$linear$names))), rows = 0L)
+    )
+  } else {
+    check_response(model$likelihood$name, rows, design$response, to_fit = TRUE)
+    data <- core_rows(design, rows, model$covariance)
+    data$basis <- noise_basis(noise, rows)
+  }
+  data$summary <- summary
+  model$intercept <- design$linear$intercept
+  model$likelihood$owner <- noise$owner
+  core(core_fit, model, data, names = design$linear$names)
+}
+
+learnt_noise <- function(noise, found) {
+  if (!is.null(found$likelihood$coefficients)) {
+    noise$coefficients <- found$likelihood$coefficients
+  }
+  noise$sd <- found$likelihood$sd %||% 1
+  noise$error <- if (noise_is_estimated(noise)) found$likelihood$error else NA_real_
+  noise$freedom <- found$freedom
+  noise$determined <- found$determined
+  noise
+}
+
+with_posterior <- function(model, found, count) {
+  if (!is.finite(found$log_evidence)) {
+    abort_refusal(list(cause = "unfactorised"))
+  }
+  model$posterior <- found$posterior
+  model$sites <- found$sites
+  model$log_evidence <- found$log_evidence
+  model$jitter <- found$jitter
+  model$count <- count
+  model
+}
+
+# Conditions on `rows` with the hyperparameters held, going on from a `known` posterior if given.
+condition_in_core <- function(fit, rows, wanted, known = NULL, sites = NULL) {
+  model <- fit$model
+  data <- core_rows(fit$design, rows, model$covariance, relative_precisions(fit$noise, rows))
+  data$sites <- sites
+  held <- list(
+    covariance = model$covariance,
+    prior = model$settings$prior["type"],
+    prior_sd = model$prior_sd,
+    basis = model$basis,
+    method = prediction_settings(model$method, fit, list()),
+    likelihood = list(name = model$family, given = list(held = as.double(fit$noise$sd))),
+    jitter = model$jitter,
+    known = known
+  )
+  core(core_condition, held, data, wanted)
+}
+
+condition_on_rows <- function(fit, rows, known = NULL, count = rows$count) {
+  check_size(fit$model$method, rows$count, input_count(fit))
+  found <- condition_in_core(fit, rows, "posterior", known)
+  fit$model <- with_posterior(fit$model, found, count)
+  for (note in sites_note(found)) {
+    warn(note)
+  }
+  fit
+}
+
+input_count <- function(fit) length(fit$model$covariance$layout$owner %||% fit$model$basis$kept)
+
+has_flat_slopes <- function(fit) !is.finite(fit$model$prior_sd %||% Inf)
+
+# The fit on other rows of the same design, with the hyperparameters held unless `learn`.
+refit_to <- function(fit, rows, learn) {
+  fit$rows <- rows
+  rows <- active_rows(rows)
+  if (learn) {
+    fit[c("model", "noise")] <- relearn(fit, rows)[c("model", "noise")]
+    return(fit)
+  }
+  if (has_flat_slopes(fit) && length(fit$model$basis$kept) > 0) {
+    request <- c(linear_columns(fit$design, rows), fit$model$basis[c("intercept", "kept")])
+    core(core_columns, request, "identified", names = fit$design$linear$names)
+  }
+  condition_on_rows(fit, rows)
+}
+
+# The fit given the rows `added` too. `fit$rows` already ends with them.
+extend_fit <- function(fit, added) {
+  before <- fit$model
+  check_response(before$family, added, fit$design$response)
+  fit$model$method <- method <- method_for_more_rows(before$method, fit)
+  # Sites that were iterated all change with each new row.
+  known <- if (is.null(before$sites) && identical(method, before$method)) before$posterior
+  if (!is.null(known) && !keeps_rows(method)) {
+    return(condition_on_rows(fit, added, known, as.double(before$count) + added$count))
+  }
+  rows <- active_rows(fit$rows)
+  check_no_conflicts(fit, rows)
+  fit <- condition_on_rows(fit, rows, known)
+  if (fit$model$jitter > before$jitter) {
+    warn(jitter_note(fit$model$jitter))
+  }
+  fit
+}
+
+check_no_conflicts <- function(fit, rows) {
+  if (!identical(fit$noise$given$held, 0)) {
+    return(invisible())
+  }
+  keys <- scrambled(
+    kernel_inputs(fit$model$covariance, rows),
+    column_matrix(linear_columns(fit$design, rows))
+  )
+  first <- match(keys, keys)
+  response <- response_of(fit$design, rows)
+  # Responses that were written out to nine digits still agree.
+  conflict <- which(abs(response - response[first]) > 1e-9 * diff(range(response)))[1]
+  if (!is.na(conflict)) {
+    abort(
+      "`noise_sd = 0` needs repeated inputs to have the same response, but rows ",
+      listing(row_names(rows)[c(first[conflict], conflict)]),
+      " differ. Let `noise_sd` be learnt."
+    )
+  }
+}
+
+# The predictive distribution of each of the fit's active `rows` given the others, with the share of
+# its site's variance that is `noise`.
+leave_one_out <- function(fit, rows) {
+  model <- fit$model
+  known <- if (keeps_rows(model$method)) model$posterior
+  at <- condition_in_core(fit, rows, "left_out", known, model$sites)
+  at$mean <- at$mean + offset_of(fit$design, rows)
+  predictive <- predictive_for(fit, at[c("mean", "variance")], at$noise)
+  c(predictive, list(noise_share = at$noise / (at$noise + at$variance)))
+}
+
+# The `mean` of a target at some complete rows, less the offsets, and what is `wanted` with it:
+# "mean" alone, "variance", "covariance", or for "draws" `target$draws` columns of `deviations`.
+posterior_of <- function(fit, rows, target, wanted) {
+  request <- target_request(fit, rows, target)
+  fit <- without_dispatch(fit)
+  at <- predict_in_core(fit, request, wanted, target)
+  if (any(request$averaged != 0) && !is_exact(fit$model$method)) {
+    at$mean <- exactly_centred_mean(fit, request, target)
+  }
+  at
+}
+
+predict_in_core <- function(fit, request, wanted, target = list()) {
+  model <- fit$model
+  request$draws <- target$draws
+  core(
+    core_predict,
+    list(
+      covariance = model$covariance,
+      basis = model$basis,
+      posterior = model$posterior,
+      method = prediction_settings(model$method, fit, target)
+    ),
+    request,
+    wanted
+  )
+}
+
+linear_request <- function(fit, rows, target) {
+  columns <- target_columns(fit, rows, target)
+  columns$origin <- target_origin(fit, target, fit$model$basis$origin)
+  list(columns = columns, constant = target$constant)
+}
+
+# From the coefficients of the basis's constant and coordinates, a column for each set, to those of
+# the columns as typed, less the baseline's.
+from_basis <- function(basis, coefficients) {
+  coordinates <- coefficients[seq_len(nrow(coefficients)) > basis$intercept, , drop = FALSE]
+  slopes <- matrix(0, length(basis$origin), ncol(coefficients))
+  slopes[basis$kept, ] <- basis$scale *
+    if (is.null(basis$root)) coordinates else multiply(basis$root, coordinates)
+  if (basis$intercept) rbind(coefficients[1, ] - colSums(basis$origin * slopes), slopes) else slopes
+}
+
+coefficient_means <- function(fit) {
+  basis <- fit$model$basis
+  baseline <- c(
+    if (basis$intercept) basis$response_origin - sum(basis$origin * basis$prior_mean),
+    basis$prior_mean
+  )
+  means <- baseline + c(from_basis(basis, fit$model$posterior$coefficients))
+  if (has_flat_slopes(fit)) {
+    means[basis$intercept + which(!seq_along(basis$origin) %in% basis$kept)] <- NA
+  }
+  means
+}

@@ -1,0 +1,229 @@
+// A regression whose prior is on the coefficients of its columns.
+#include <optional>
+
+#include "inference/linear_scales.h"
+#include "inference/regression.h"
+#include "optimise/smoothed.h"
+#include "solver/predict_weights.h"
+#include "solver/weights.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// Graded columns need the primal form, which up to this many takes about a second.
+constexpr Index kMostPrimalForGraded = 2000;
+// Only a changing noise is searched for, and each of its passes refits the whole model.
+constexpr Effort kNoiseEffort{1e-3, 100};
+
+// A weight-space solver that learns its own prior SD, and the scale of the sites, each time that it
+// is conditioned. Those are at their best, so they add nothing to the gradient.
+class SelfTuning final : public Solver {
+ public:
+  SelfTuning(const Record& model, const Record& rows)
+      : model_(model),
+        prior_(model["prior"]),
+        given_summary_(rows["summary"]),
+        intercept_(model["intercept"].flag()),
+        columns_(read_columns(rows["columns"])) {}
+
+  // Columns are standardised under the user's weights, and not under the sites' precisions.
+  void standardise_under(const Vector& weights) {
+    sds_ = column_moments(columns_, weights).sds(intercept_);
+  }
+
+  Index parameter_count() const override { return 0; }
+  void set_parameters(const ConstVectorView& /*logs*/) override {}
+  PriorSize prior_size() const override { return {0, {}}; }
+  Moments leave_out(const Sites& sites) const override { return solver_->leave_out(scaled(sites)); }
+  Record posterior() override { return solver_->posterior(); }
+
+  double condition(const Sites& sites) override {
+    const ColumnMoments moments = reduce(sites);
+    const Index width = moments.means.size() - 1;
+    const Vector sds = moments.sds(intercept_);
+    if (!sds_) sds_ = sds.head(width);
+    set_basis(moments.means);
+    const NoiseProblem noise{
+        read_given(model_["noise"]),
+        response_size(sds[width], moments.means[width]) * std::sqrt(moments.weight / moments.count),
+        moments.count -
+            static_cast<double>(basis_.constants() + (is_a("flat") ? basis_.size() : 0))};
+    require_freedom(noise.given, noise.freedom, moments.count);
+    freedom_ = noise.freedom;
+    if (is_a("flat")) {
+      const Matrix triangle = basis_.kept_part(*summary_).triangle(intercept_);
+      scales_ = learn_flat(square(triangle(basis_.size(), basis_.size())), noise);
+    } else if (is_a("ard")) {
+      scales_ = learn_relevances(shortened(sites), noise);
+      keep_relevant();
+    } else if (summary_) {
+      scales_ = learn_normal(curve_of(shortened(sites)), read_given(prior_["sd"]), noise,
+                             static_cast<double>(basis_.size()) >= freedom_);
+    } else {
+      return condition_dual(sites, noise);
+    }
+    form_ = "primal";
+    auto primal = std::make_shared<PrimalSolver>(basis_, columns_, scales_.prior_sd);
+    solver_ = primal;
+    return summary_ ? primal->condition(basis_.kept_part(*summary_), square(scales_.noise_sd))
+                    : primal->condition(scaled(sites));
+  }
+
+  // The first direction of the noise is its level, which is at its best for the others.
+  Derivatives differentiate(const Sites& sites, const Wanted& wanted) override {
+    const double value = condition(sites);
+    const Derivatives all = solver_->derivatives(scaled(sites), wanted.noise_basis);
+    const Index count = wanted.noise_basis.cols();
+    Matrix information = all.information.bottomRightCorner(count, count);
+    const Vector with_level = information.col(0) / std::sqrt(information(0, 0));
+    information -= with_level.lazyProduct(with_level.transpose());
+    return {value, all.gradient.tail(count), information, {}, {}};
+  }
+
+  // Adds the noise's level to the likelihood's `report`.
+  Record describe(Record report) const {
+    report.set("sd", scales_.noise_sd)
+        .set("searched", scales_.noise_sd)
+        .set("error", scales_.noise_error)
+        .set("range", scales_.noise_range.record());
+    return Record::list({{"basis", basis_.record()},
+                         {"method", Record::list({{"name", form_}})},
+                         {"prior_sd", scales_.prior_sd},
+                         {"prior_error", scales_.prior_error},
+                         {"relevances", scales_.relevances},
+                         {"likelihood", report},
+                         {"freedom", freedom_},
+                         {"converged", scales_.converged}});
+  }
+
+ private:
+  bool is_a(const char* type) const { return prior_["type"].text() == type; }
+
+  Sites scaled(Sites sites) const {
+    sites.scale = square(scales_.noise_sd);
+    return sites;
+  }
+
+  // One pass over the rows, which leaves a summary unless the dual form is to be used.
+  ColumnMoments reduce(const Sites& sites) {
+    if (given_summary_.present()) return summary_.emplace(read_summary(given_summary_)).moments();
+    const Columns whole = append(columns_, sites.response);
+    const Record& method = model_["method"];
+    if (method["name"].text() == "dual") {
+      ColumnMoments moments = column_moments(whole, sites.precisions);
+      const bool may_change = method["automatic"].flag() && !prior_["standardize"].flag() &&
+                              columns_.count() <= kMostPrimalForGraded;
+      if (!may_change || !is_graded(sds_.value_or(moments.sds(intercept_).head(columns_.count()))))
+        return moments;
+    }
+    return summary_.emplace(summarise(whole, sites.precisions)).moments();
+  }
+
+  void set_basis(const Vector& means) {
+    basis_ = plain_basis(means, intercept_);
+    if (is_a("flat")) {
+      basis_.kept = identified_columns(*summary_, intercept_);
+      basis_.scale = Vector::Ones(length(basis_.kept));
+      return;
+    }
+    basis_.prior_mean = prior_["mean"].vector();
+    basis_.scale = prior_["scale"].vector();
+    basis_.root = prior_["root"].matrix();
+    basis_ = read_basis(basis_.record());
+    if (prior_["standardize"].flag()) {
+      basis_.scale = (sds_->array() > 0).select(basis_.scale.array() / sds_->array(), 0);
+    }
+  }
+
+  Shortened shortened(const Sites& sites) const {
+    const Index size = basis_.size();
+    if (!summary_) {
+      const Matrix rows = weighted_rows(basis_, basis_.centred(columns_), sites);
+      return {rows.middleCols(basis_.constants(), size), rows.rightCols(1), 0};
+    }
+    const Matrix rows = basis_.transform(summary_->triangle(intercept_).transpose());
+    const Index last = rows.rows() - 1;
+    return {rows.topLeftCorner(last, size), rows.col(size).head(last), square(rows(last, size))};
+  }
+
+  void keep_relevant() {
+    basis_.kept.clear();
+    for (Index j = 0; j < scales_.relevances.size(); ++j) {
+      if (scales_.relevances[j] > 0) basis_.kept.push_back(j);
+    }
+    basis_.scale = take_rows(basis_.scale.cwiseProduct(scales_.relevances), basis_.kept);
+  }
+
+  double condition_dual(const Sites& sites, const NoiseProblem& noise) {
+    const Columns centred = basis_.centred(columns_);
+    const Matrix products = row_gram(basis_.coordinates(centred));
+    const Vector roots = sites.variances().cwiseInverse().cwiseSqrt();
+    const Vector response = roots.cwiseProduct(sites.response - basis_.baseline(centred));
+    scales_ = learn_normal(
+        curve_of_products(roots.asDiagonal() * products * roots.asDiagonal(), response, 0),
+        read_given(prior_["sd"]), noise, true);
+    form_ = "dual";
+    auto dual = std::make_shared<DualSolver>(basis_, columns_, scales_.prior_sd);
+    solver_ = dual;
+    return dual->condition(scaled(sites), products);
+  }
+
+  const Record& model_;
+  const Record& prior_;
+  const Record& given_summary_;
+  bool intercept_;
+  Columns columns_;
+  std::optional<Vector> sds_;
+  std::optional<Summary> summary_;
+  Basis basis_;
+  LinearScales scales_{};
+  double freedom_ = 0;
+  const char* form_ = "";
+  std::shared_ptr<WeightSolver> solver_;
+};
+
+SiteRule site_rule(const Record& model) {
+  return model["prior"]["type"].text() == "flat" ? SiteRule::kMode : SiteRule::kMoments;
+}
+
+// The model's likelihood has a level of 1, and its `noise` says how the real one is learnt.
+Record fit(const Record& model, const Record& rows) {
+  const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
+  const Outcomes outcomes = read_outcomes(rows);
+  const auto solver = std::make_shared<SelfTuning>(model, rows);
+  if (!likelihood->has_exact_sites()) solver->standardise_under(outcomes.weights);
+  Evidence evidence(solver, *likelihood, outcomes, site_rule(model));
+  const std::vector<Index> groups = likelihood->smoothed_groups();
+  const SmoothedMaximum found =
+      groups.empty() ? SmoothedMaximum()
+                     : maximise_smoothed(std::ref(evidence), {}, {}, groups, kNoiseEffort);
+  const Record report = likelihood->settle(found.maximum.at, {}, 0);
+  Record settled;
+  settle_posterior(evidence, 0, 0, settled);
+  Record result = solver->describe(report);
+  for (const auto& [name, value] : settled.fields()) result.set(name, value);
+  return result.set("determined", found.determined).set("posterior", solver->posterior());
+}
+
+template <typename Form>
+std::unique_ptr<Solver> make_solver(const Record& model, const Record& rows) {
+  return std::make_unique<Form>(read_basis(model["basis"]), read_columns(rows["columns"]),
+                                model["prior_sd"].number(), model["known"]);
+}
+
+bool is_dual(const Record& model) { return model["method"]["name"].text() == "dual"; }
+
+std::unique_ptr<Solver> solver(const Record& model, const Record& rows) {
+  return (is_dual(model) ? make_solver<DualSolver> : make_solver<PrimalSolver>)(model, rows);
+}
+
+std::unique_ptr<Predictor> predictor(const Record& model, const Record& target) {
+  return (is_dual(model) ? dual_predictor : primal_predictor)(model, target);
+}
+
+}  // namespace
+
+const Prior kLinearPrior{fit, solver, predictor, site_rule};
+
+}  // namespace woodbury

@@ -1,0 +1,218 @@
+#include "inference/linear_scales.h"
+
+#include "linalg/product.h"
+#include "linalg/qr.h"
+#include "linear/relevance.h"
+#include "optimise/line.h"
+#include "optimise/trust_region.h"
+#include "support/parallel.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// Products of rows keep eight digits of a column that is this much smaller than the largest.
+constexpr double kGradedShare = 1e-4;
+// Graded columns get a QR step for each ratio, which beyond this many columns would take seconds.
+constexpr Index kMostGradedColumns = 300;
+
+// The noise's bounds beside the response's size: what QR can resolve, what products of rows can in
+// a saturated model, and what the relevances' rank-one updates can.
+constexpr double kResolved = 1e-13;
+constexpr double kResolvedSaturated = 1e-5;
+constexpr double kResolvedRelevant = 1e-7;
+// The prior's bounds, beside the SD at which it would explain the whole response. The upper one
+// leaves room for columns in very different units.
+constexpr double kLeastPrior = 1e-6;
+constexpr double kMostPrior = 1e9;
+
+// Each direction's part of the evidence bends over about one unit of log(ratio).
+constexpr double kGridStep = 0.25;
+// The maximum is flat to rounding within this.
+constexpr double kPeakTolerance = 1e-8;
+// The odds of signal to noise that stand for "no signal" and for "no noise".
+constexpr double kNoSignal = 1e-10;
+constexpr double kNoNoise = 1e8;
+// The usual 95% likelihood interval.
+constexpr double kRuledOut = 2;
+// For differences of the log determinant: small against its bends, large against its rounding.
+constexpr double kDifferenceStep = 0.01;
+
+// The evidence at each ratio, with the noise at its best within both ranges.
+class Profile {
+ public:
+  Profile(const EvidenceCurve& curve, const Range& prior, const Range& noise, double freedom)
+      : curve_(curve), prior_(prior), noise_(noise), freedom_(freedom) {}
+
+  double lowest() const { return square(prior_.lower / noise_.upper); }
+  double highest() const { return square(prior_.upper / noise_.lower); }
+
+  double noise_variance(double ratio, double quadratic) const {
+    const Range allowed{0, std::max(square(noise_.lower), square(prior_.lower) / ratio),
+                        std::min(square(noise_.upper), square(prior_.upper) / ratio)};
+    return allowed.clamp(quadratic / std::max(freedom_, 1.0));
+  }
+
+  Vector values(const Vector& ratios) const {
+    const EvidenceParts parts = curve_.parts(ratios);
+    Vector result(ratios.size());
+    for (Index k = 0; k < ratios.size(); ++k) {
+      const double variance = noise_variance(ratios[k], parts.quadratic[k]);
+      result[k] = -(freedom_ * std::log(variance) + parts.log_determinant[k] +
+                    parts.quadratic[k] / variance) /
+                  2;
+    }
+    return result;
+  }
+
+  double value(double ratio) const { return values(Vector::Constant(1, ratio))[0]; }
+
+ private:
+  const EvidenceCurve& curve_;
+  Range prior_, noise_;
+  double freedom_;
+};
+
+// `unit` is the ratio at which signal and noise have the same variance. The evidence's maximum is
+// plugged in when it rules out both "no signal" and "no noise". Otherwise intervals could collapse,
+// so the signal's share of the variance moves smoothly to its posterior mean under a uniform prior.
+double best_ratio(const Profile& profile, double unit, bool saturated) {
+  const double low = std::log(profile.lowest());
+  const double high = std::log(profile.highest());
+  if (!(high - low > kPeakTolerance)) return profile.lowest();
+  require(std::isfinite(high - low), "the prior and the noise must be of comparable sizes");
+  const Index count = std::max<Index>(3, static_cast<Index>(std::ceil((high - low) / kGridStep)));
+  const Eigen::ArrayXd grid = Eigen::ArrayXd::LinSpaced(count, low, high);
+  const Eigen::ArrayXd values = profile.values(grid.exp());
+  Index top = 0;
+  const double at_top = values.maxCoeff(&top);
+  const double peak = maximise_on_line([&](double at) { return profile.value(std::exp(at)); },
+                                       grid[std::max<Index>(top - 1, 0)],
+                                       grid[std::min(top + 1, count - 1)], kPeakTolerance);
+  const double at_peak = profile.value(std::exp(peak));
+  const double mode = std::exp(at_peak > at_top ? peak : grid[top]) / unit;
+  double at_ends = -kInfinity;
+  for (const double end : {kNoSignal * unit, saturated ? kNoNoise * unit : 0}) {
+    if (end > profile.lowest() && end < profile.highest())
+      at_ends = std::max(at_ends, profile.value(end));
+  }
+  const double trust = (std::max(at_peak, at_top) - at_ends) / kRuledOut;
+  if (trust >= 1) return mode * unit;
+  const Eigen::ArrayXd odds = grid.exp() / unit;
+  Eigen::ArrayXd mass = values + odds.log() - 2 * odds.log1p();
+  mass = (mass - mass.maxCoeff()).exp();
+  mass *= (1 - trust) / mass.sum();
+  return unit * (trust * mode / (1 + mode) + (mass * odds / (1 + odds)).sum()) /
+         (trust / (1 + mode) + (mass / (1 + odds)).sum());
+}
+
+}  // namespace
+
+bool is_graded(const ConstVectorView& sizes) {
+  return sizes.size() > 0 &&
+         (sizes.array() > 0 && sizes.array() < kGradedShare * sizes.maxCoeff()).any();
+}
+
+EvidenceCurve curve_of_products(Matrix products, Vector response, double leftover) {
+  Tridiagonal reduced = tridiagonalise(std::move(products), std::move(response));
+  const double trace = reduced.diagonal.sum();
+  return {[reduced = std::move(reduced), leftover](const Vector& ratios) {
+            EvidenceParts parts = evidence_parts(reduced, ratios);
+            parts.quadratic.array() += leftover;
+            return parts;
+          },
+          trace};
+}
+
+EvidenceCurve curve_of(const Shortened& problem) {
+  const Index size = problem.columns.cols();
+  if (size > kMostGradedColumns || !is_graded(problem.columns.colwise().norm().transpose())) {
+    return curve_of_products(outer_square(plain(problem.columns)), problem.response,
+                             problem.leftover);
+  }
+  return {[problem, size](const Vector& ratios) {
+            EvidenceParts parts{ratios, ratios};
+            parallel_for(ratios.size(), [&](Index k) {
+              Matrix lower = Matrix::Zero(size + 1, size + 1);
+              lower.diagonal().head(size).setConstant(1 / std::sqrt(ratios[k]));
+              Matrix rows = side_by_side(problem.columns, problem.response);
+              absorb_rows(lower, rows);
+              parts.log_determinant[k] = 2 * lower.diagonal().head(size).array().log().sum() +
+                                         static_cast<double>(size) * std::log(ratios[k]);
+              parts.quadratic[k] = square(lower(size, size)) + problem.leftover;
+            });
+            return parts;
+          },
+          problem.columns.squaredNorm()};
+}
+
+LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const NoiseProblem& noise,
+                          bool saturated) {
+  const double unit = curve.trace > 0 ? std::max(noise.freedom, 1.0) / curve.trace : 1;
+  const double whole = noise.size * std::sqrt(unit);
+  const Range noise_range = search_range(
+      noise.given, {noise.size, noise.size * (saturated ? kResolvedSaturated : kResolved),
+                    noise.size / kResolved});
+  const Profile profile(curve,
+                        search_range(prior, {whole, kLeastPrior * whole, kMostPrior * whole}),
+                        noise_range, noise.freedom);
+  const double ratio = best_ratio(profile, unit, saturated);
+
+  // With r the share of each direction that the data determine, the log determinant's first two
+  // derivatives by log(ratio) are the sums of r and of r (1 - r).
+  const EvidenceParts nearby =
+      curve.parts(ratio * Eigen::Array3d(-kDifferenceStep, 0, kDifferenceStep).exp());
+  const Vector& logs = nearby.log_determinant;
+  const double determined = (logs[2] - logs[0]) / (2 * kDifferenceStep);
+  const double mixed =
+      Range{0, 0, determined}.clamp((logs[2] - 2 * logs[1] + logs[0]) / square(kDifferenceStep));
+  const double shared = prior.is_free() && noise.given.is_free() ? mixed : 0;
+  Matrix information(2, 2);
+  information << determined - mixed, shared, shared,
+      std::max(noise.freedom - determined - mixed, 0.0);
+  const Vector errors = standard_errors(2 * information);
+  const double noise_sd =
+      given_or(noise.given.held, std::sqrt(profile.noise_variance(ratio, nearby.quadratic[1])));
+  return {std::sqrt(ratio) * noise_sd, noise_sd, noise_range, errors[0], errors[1], {}};
+}
+
+LinearScales learn_flat(double residual_squares, const NoiseProblem& noise) {
+  const Range range =
+      search_range(noise.given, {noise.size, kRounding * noise.size, noise.size / kResolved});
+  return {kInfinity,
+          range.clamp(std::sqrt(residual_squares / std::max(noise.freedom, 1.0))),
+          range,
+          kNaN,
+          1 / std::sqrt(2 * noise.freedom),
+          {}};
+}
+
+LinearScales learn_relevances(const Shortened& shortened, const NoiseProblem& noise) {
+  // Starting with most of the variance unclaimed lets the first columns in.
+  const Range range = search_range(
+      noise.given, {noise.size / 2, kResolvedRelevant * noise.size, noise.size / kResolved});
+  const auto count = static_cast<double>(shortened.columns.cols());
+  // With this many columns the evidence alone would fit the noise, so each must beat the largest
+  // squared z-score that chance gives.
+  const double threshold = count > noise.freedom / 2 ? std::max(1.0, 2 * std::log(count)) : 1;
+  RelevanceProblem problem{shortened.columns, shortened.response,  shortened.leftover,
+                           noise.freedom,     square(range.start), noise.given.is_free(),
+                           threshold};
+  Relevance found = learn_relevance(problem);
+  const double noise_sd = range.clamp(std::sqrt(found.noise_variance));
+  if (problem.learn_noise && noise_sd != std::sqrt(found.noise_variance)) {
+    problem.noise_variance = square(noise_sd);
+    problem.learn_noise = false;
+    found = learn_relevance(problem);
+  }
+  const auto used = static_cast<double>((found.variances.array() > 0).count());
+  return {1,
+          noise_sd,
+          range,
+          kNaN,
+          1 / std::sqrt(2 * std::max(noise.freedom - used, 1.0)),
+          found.variances.cwiseSqrt(),
+          found.converged};
+}
+
+}  // namespace woodbury

@@ -1,0 +1,73 @@
+#include "inference/methods.h"
+
+#include "solver/dense.h"
+#include "solver/inducing.h"
+#include "solver/predict_global.h"
+#include "solver/predict_local.h"
+#include "solver/vecchia.h"
+
+namespace woodbury {
+namespace {
+
+std::unique_ptr<KernelSolver> dense_solver(const Kernel& kernel, SharedRows rows,
+                                           const Record& /*settings*/, const Record& known) {
+  return std::make_unique<DenseSolver>(kernel, std::move(rows), known);
+}
+
+std::unique_ptr<KernelSolver> inducing_solver(const Kernel& kernel, SharedRows rows,
+                                              const Record& settings, const Record& known) {
+  return std::make_unique<InducingSolver>(kernel, std::move(rows), settings["locations"].matrix(),
+                                          known);
+}
+
+std::unique_ptr<KernelSolver> vecchia_solver(const Kernel& kernel, SharedRows rows,
+                                             const Record& settings, const Record& /*known*/) {
+  auto sets = std::make_shared<const Conditioning>(condition_in_order(
+      kernel, kernel.features(rows->inputs), settings["neighbours"].count(), rows->count()));
+  return std::make_unique<VecchiaSolver>(kernel, std::move(rows), std::move(sets),
+                                         settings["nearest"].count());
+}
+
+std::unique_ptr<Predictor> global_predictor(Kernel kernel, const Record& posterior,
+                                            TargetRequest request, const Record& /*settings*/) {
+  return std::make_unique<GlobalPredictor>(std::move(kernel), posterior, std::move(request));
+}
+
+std::unique_ptr<Predictor> local_predictor(Kernel kernel, const Record& posterior,
+                                           TargetRequest request, const Record& settings) {
+  return std::make_unique<LocalPredictor>(
+      std::move(kernel), posterior, std::move(request),
+      NeighbourRule{settings["nearest"].count(), settings["searched"].vector(), false});
+}
+
+template <auto search_from>
+Plan from_local_start(const Search& search, const Record& settings) {
+  return search_from(search, settings, search.local_start());
+}
+
+constexpr Method kMethods[] = {
+    {"exact", dense_solver, global_predictor, search_exact},
+    {"vecchia", vecchia_solver, local_predictor, from_local_start<search_vecchia>},
+    {"inducing", inducing_solver, global_predictor, from_local_start<search_inducing>}};
+
+}  // namespace
+
+const Method& method_of(const Record& settings) {
+  for (const Method& method : kMethods) {
+    if (settings["name"].text() == method.name) return method;
+  }
+  throw std::invalid_argument("a method must be one of those known");
+}
+
+Index method_count() { return static_cast<Index>(std::size(kMethods)); }
+
+Plan search_exact(const Search& search, const Record& settings) {
+  const auto make = [&](const Kernel& kernel, SharedRows rows) {
+    return method_of(settings).solver(kernel, std::move(rows), settings, {});
+  };
+  const Vector start = search.grown_start(make);
+  const std::shared_ptr<Solver> solver = make(search.space().kernel(), search.sample().rows);
+  return {search.finish(solver, search.sample(), start), settings, solver};
+}
+
+}  // namespace woodbury

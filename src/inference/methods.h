@@ -1,0 +1,36 @@
+// The list of solvers for a kernel. `settings` are the fields of the method's value in R.
+#pragma once
+
+#include "inference/search.h"
+
+namespace woodbury {
+
+struct Plan {
+  SmoothedMaximum found;
+  // The method that was used, with what the search chose for it.
+  Record settings;
+  // For all the rows.
+  std::shared_ptr<Solver> solver;
+};
+
+struct Method {
+  const char* name;
+  // It may go on from the `known` posterior, if that is present.
+  std::unique_ptr<KernelSolver> (*solver)(const Kernel& kernel, SharedRows rows,
+                                          const Record& settings, const Record& known);
+  std::unique_ptr<Predictor> (*predictor)(Kernel kernel, const Record& posterior,
+                                          TargetRequest request, const Record& settings);
+  Plan (*search)(const Search& search, const Record& settings);
+};
+
+const Method& method_of(const Record& settings);
+Index method_count();
+
+// The search for any solver that is exact, and so has nothing of its own to choose.
+Plan search_exact(const Search& search, const Record& settings);
+Plan search_vecchia(const Search& search, const Record& settings, const Vector& start);
+Plan search_inducing(const Search& search, const Record& settings, const Vector& start);
+// Chooses between the two above.
+Plan search_approximations(const Search& search, const Record& settings);
+
+}  // namespace woodbury

@@ -1,0 +1,122 @@
+// A regression whose prior is a kernel, on top of linear columns with a flat prior.
+#include "inference/methods.h"
+#include "inference/regression.h"
+#include "solver/weights.h"
+
+namespace woodbury {
+namespace {
+
+ProcessRows process_rows(const Basis& basis, const Record& rows) {
+  const Columns columns = basis.centred(read_columns(rows["columns"]));
+  return {rows["inputs"].matrix(), basis.with_constant(columns), basis.baseline(columns)};
+}
+
+// If the flat columns alone can raise the likelihood for ever, there is no posterior.
+void require_bounded(const Basis& basis, const Record& rows, const Likelihood& likelihood,
+                     const Outcomes& outcomes) {
+  if (likelihood.has_exact_sites() || basis.size() == 0) return;
+  Evidence evidence(std::make_shared<PrimalSolver>(basis, read_columns(rows["columns"]), kInfinity),
+                    likelihood, outcomes, SiteRule::kMode);
+  if (evidence.condition({}).unbounded) throw Refusal("unbounded");
+}
+
+Record describe_parameters(const Space& space, const Vector& at, const Vector& errors) {
+  const Kernel kernel = space.kernel_at(at);
+  const Index count = kernel.parameters().size();
+  Vector own_errors(count), lower(count), upper(count);
+  Rows free(count);
+  for (Index k = 0; k < count; ++k) {
+    free[k] = kernel.slot(k) != kNoParameter ? 1 : 0;
+    own_errors[k] = free[k] != 0 ? errors[kernel.slot(k)] : kNaN;
+    lower[k] = space.ranges()[k].lower;
+    upper[k] = space.ranges()[k].upper;
+  }
+  return Record::list({{"values", kernel.parameters()},
+                       {"free", {free, Record::Kind::kFlags}},
+                       {"errors", own_errors},
+                       {"lower", lower},
+                       {"upper", upper}});
+}
+
+Record fit(const Record& model, const Record& rows) {
+  const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
+  Outcomes outcomes = read_outcomes(rows);
+  const bool is_sample = rows["summary"].present();
+  const Summary summary = is_sample
+                              ? read_summary(rows["summary"])
+                              : summarise(append(read_columns(rows["columns"]),
+                                                 likelihood->first_sites(outcomes, {}, 0).response),
+                                          outcomes.weights);
+  const Trend trend = describe_trend(summary, model["intercept"].flag());
+  const double freedom =
+      summary.count - static_cast<double>(trend.basis.constants() + trend.basis.size());
+  require_freedom(read_given(model["likelihood"]["given"]), freedom,
+                  static_cast<double>(outcomes.count()));
+  require_bounded(trend.basis, rows, *likelihood, outcomes);
+
+  const Sample sample =
+      make_sample(process_rows(trend.basis, rows), std::move(outcomes), *likelihood);
+  const Record& covariance = model["covariance"];
+  const Space space(read_kernel(covariance), covariance["parameters"], *likelihood, sample,
+                    trend.size);
+  // Without variation to explain, the evidence only rises towards the bounds.
+  const bool is_fixed = space.box().size() == 0 && likelihood->smoothed_groups().empty();
+  const Search search(space, sample, is_fixed || trend.nothing_left);
+  const Record& settings = model["method"];
+  const Plan plan =
+      (settings["name"].text() == "auto" ? search_approximations : method_of(settings).search)(
+          search, settings);
+  const Maximum& found = plan.found.maximum;
+  if (!found.found()) throw Refusal("unfactorised");
+
+  const Vector errors = search.settled() ? Vector::Constant(found.at.size(), kNaN)
+                                         : standard_errors(found.score.information);
+  plan.solver->set_parameters(found.at);
+  const double prior_variance = plan.solver->prior_size().variance;
+  const Vector own = space.likelihood_part(found.at);
+  const double jitter =
+      plan.solver->is_exact() ? 0 : likelihood->needed_jitter(own, prior_variance);
+  Record result = Record::list(
+      {{"basis", trend.basis.record()},
+       {"parameters", describe_parameters(space, found.at, errors)},
+       {"likelihood", likelihood->settle(own, space.likelihood_part(errors), prior_variance)},
+       {"freedom", freedom},
+       {"determined", plan.found.determined},
+       {"method", plan.settings},
+       {"nothing_left", trend.nothing_left},
+       {"converged", found.converged},
+       {"jitter", jitter}});
+  if (is_sample) return result;
+  Evidence evidence(plan.solver, *likelihood, sample.outcomes);
+  settle_posterior(evidence, jitter, trend.basis.log_volume, result);
+  return result.set("posterior", plan.solver->posterior());
+}
+
+std::unique_ptr<Solver> solver(const Record& model, const Record& rows) {
+  return method_of(model["method"])
+      .solver(read_kernel(model["covariance"]),
+              std::make_shared<const ProcessRows>(process_rows(read_basis(model["basis"]), rows)),
+              model["method"], model["known"]);
+}
+
+std::unique_ptr<Predictor> predictor(const Record& model, const Record& target) {
+  const Basis basis = read_basis(model["basis"]);
+  TargetRequest request{
+      target["inputs"].matrix(),
+      basis.with_constant(read_columns(target["columns"]), target["constant"].number()),
+      target["included"].vector(),
+      target["averaged"].vector(),
+      target["reference"].matrix(),
+      target["directions"].matrix()};
+  return method_of(model["method"])
+      .predictor(read_kernel(model["covariance"]), model["posterior"], std::move(request),
+                 model["method"]);
+}
+
+SiteRule site_rule(const Record& /*model*/) { return SiteRule::kMoments; }
+
+}  // namespace
+
+const Prior kProcessPrior{fit, solver, predictor, site_rule};
+
+}  // namespace woodbury

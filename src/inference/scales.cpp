@@ -1,0 +1,153 @@
+#include "inference/scales.h"
+
+#include <map>
+
+#include "support/parallel.h"
+
+namespace woodbury {
+namespace {
+
+// Beyond these, a shape has reached its limiting form.
+constexpr Range kShapeRange{1, 1e-2, 1e4};
+// At this many ranges a column changes the kernel by 1e-8, and no longer matters.
+constexpr double kLongestRanges = 1e4;
+// Far below the spacing of the data, a kernel is only another name for noise.
+constexpr double kShortestGaps = 0.2;
+// A start may be a fifth of the typical length scale, so the bound leaves room below that.
+constexpr double kRoomBelow = 10;
+// A period needs two rows in a cycle and half a cycle in the data. Four cycles are the fallback.
+constexpr double kRowsInCycle = 2;
+constexpr double kLongestPeriodRanges = 2;
+constexpr double kTypicalCycles = 4;
+constexpr Index kCellsInTask = 1 << 16;
+
+// Two different levels are 1 apart, so this is the SD that gives the same mean squared distance.
+ColumnScale level_scale(const ConstVectorView& codes) {
+  std::map<double, double> counts;
+  for (Index i = 0; i < codes.size(); ++i) ++counts[codes[i]];
+  if (counts.size() < 2) return {};
+  double alike = 0;
+  for (const auto& level : counts)
+    alike += square(level.second / static_cast<double>(codes.size()));
+  return {std::sqrt((1 - alike) / 2), 1, 1};
+}
+
+// The gap is the lower quartile of the gaps, and the SD is at most the width of the middle 80%.
+ColumnScale number_scale(Vector x) {
+  const Index count = x.size();
+  std::sort(x.data(), x.data() + count);
+  const double range = x[count - 1] - x[0];
+  if (range <= kRounding * std::abs(x[0])) return {};
+  std::vector<double> gaps;
+  for (Index i = 1; i < count; ++i) {
+    if (x[i] > x[i - 1]) gaps.push_back(x[i] - x[i - 1]);
+  }
+  const auto quartile = gaps.begin() + block_count(length(gaps), 4) - 1;
+  std::nth_element(gaps.begin(), quartile, gaps.end());
+  const Index tenth = block_count(count, 10);
+  const double middle = x[count - tenth] - x[tenth - 1];
+  const Eigen::ArrayXd shares = (x.array() - x[0]) / range;
+  const double sd = range * std::sqrt((shares - shares.mean()).square().mean());
+  return {middle > 0 ? std::min(sd, middle) : sd, *quartile, range};
+}
+
+void scale_measure(const Leaf& leaf, Index LeafInput::*member, Index position, Scales& scales) {
+  double squares = 0, gap = kInfinity, range = 0, own = 0, all = 0;
+  for (const LeafInput& input : leaf.inputs) {
+    const ColumnScale& column = scales.columns[input.column];
+    if (column.range == 0) continue;
+    ++all;
+    if (input.*member != position) continue;
+    ++own;
+    squares += square(column.sd);
+    gap = std::min(gap, column.gap);
+    range = std::max(range, column.range);
+  }
+  ParameterScale& scale = scales.parameters[position];
+  if (own == 0) {
+    scale.role = Role::kIdle;
+  } else if (member == &LeafInput::period) {
+    scale.role = Role::kPeriod;
+    const double shortest = kRowsInCycle * gap;
+    scale.typical = {range / kTypicalCycles, shortest,
+                     kLongestPeriodRanges * std::max(range, shortest)};
+  } else if (leaf.kind != LeafKind::kPeriodic) {
+    scale.role = Role::kDistance;
+    // Distances add up over columns, so more columns need longer scales to stay correlated.
+    const double typical = std::sqrt(squares / own * all);
+    scale.typical = {typical, std::min(kShortestGaps * gap, typical / kRoomBelow),
+                     kLongestRanges * range};
+  }
+}
+
+}  // namespace
+
+Index Scales::varying_columns() const {
+  const auto varies = [](const ColumnScale& column) { return column.range > 0; };
+  return std::max<Index>(1, std::count_if(columns.begin(), columns.end(), varies));
+}
+
+std::vector<Index> Scales::distance_leaves() const {
+  std::vector<Index> leaves;
+  for (const ParameterScale& scale : parameters) {
+    if (scale.role == Role::kDistance && (leaves.empty() || leaves.back() != scale.leaf)) {
+      leaves.push_back(scale.leaf);
+    }
+  }
+  return leaves;
+}
+
+Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
+  Scales scales{
+      std::vector<ColumnScale>(inputs.cols()),
+      std::vector<ParameterScale>(kernel.parameters().size(), {Role::kShape, 0, 0, kShapeRange})};
+  std::vector<char> is_level(inputs.cols(), 1);
+  for (const Leaf& leaf : kernel.leaves()) {
+    for (const LeafInput& input : leaf.inputs) {
+      require(input.column < inputs.cols(), "the inputs must have the kernel's columns");
+      if (!input.is_level) is_level[input.column] = 0;
+    }
+  }
+  parallel_blocks(inputs.cols(), 1 + kCellsInTask / inputs.rows(), [&](Index first, Index count) {
+    for (Index j = first; j < first + count; ++j) {
+      scales.columns[j] =
+          is_level[j] != 0 ? level_scale(inputs.col(j)) : number_scale(inputs.col(j));
+    }
+  });
+  for (Index number = 0; number < length(kernel.leaves()); ++number) {
+    const Leaf& leaf = kernel.leaves()[number];
+    if (leaf.sd != kNoParameter) scales.parameters[leaf.sd].role = Role::kSd;
+    for (const auto member : {&LeafInput::lengthscale, &LeafInput::period}) {
+      Index last = kNoParameter;
+      for (const LeafInput& input : leaf.inputs) {
+        if (input.*member == last) continue;
+        last = input.*member;
+        scales.parameters[last].leaf = number;
+        scales.parameters[last].column = input.column;
+        scale_measure(leaf, member, last, scales);
+      }
+    }
+  }
+  return scales;
+}
+
+Vector with_sds_for(const Kernel& kernel, Vector parameters, const Vector& sizes) {
+  std::vector<Index> open;
+  for (const Leaf& leaf : kernel.leaves()) {
+    if (kernel.slot(leaf.sd) != kNoParameter) open.push_back(leaf.sd);
+  }
+  for (const Index position : open) parameters[position] = 1;
+  for (const Index position : open) {
+    const Vector variances = kernel.with_parameters(parameters).product_variances();
+    double logs = 0, count = 0;
+    for (Index k = 0; k < variances.size(); ++k) {
+      if (!kernel.scales_product(position, kernel.products()[k])) continue;
+      logs += std::log(sizes[k] / std::sqrt(variances[k]));
+      ++count;
+    }
+    parameters[position] = std::exp(logs / count);
+  }
+  return parameters;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,237 @@
+#include "inference/search.h"
+
+#include "inference/starts.h"
+#include "solver/dense.h"
+#include "solver/vecchia.h"
+#include "support/parallel.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// The pilot has 25 rows for each parameter, within sizes at which a pass takes one to five
+// milliseconds. A sum always gets the most, as its terms are told apart by close rows.
+constexpr Index kPilotRowsEach = 25;
+constexpr Index kLeastPilot = 250;
+constexpr Index kMostPilot = 500;
+// Fixed, so that which climbs know of which maxima does not depend on the threads.
+constexpr Index kClimbsTogether = 2;
+// On fewer rows a whole climb takes little longer than starting a thread.
+constexpr Index kRowsForTogether = 80;
+// A stage with fewer rows than this multiple of the last would cost about the same, and add little.
+constexpr double kWorthAStage = 1.3;
+// Up to this many rows a pass takes under 50 ms, so several maxima are followed.
+constexpr Index kCheapRows = 1200;
+constexpr Index kRivalsWhileCheap = 3;
+// A maximum this many log units behind has odds of 1 in 3000, which more rows seldom reverse.
+constexpr double kOutOfContention = 8;
+// The pilot ranks the starts, so it climbs closer than later subsets, which only pass one on.
+constexpr double kPilotTolerance = 0.02;
+constexpr double kSubsetTolerance = 0.2;
+// Newton's method needs 5 to 20 passes; these only end a search that is lost.
+constexpr int kMostSubsetPasses = 60;
+constexpr int kMostFinalPasses = 100;
+// A climb within two standard errors of a known maximum, and so two log units, will end there.
+constexpr double kKnownDistance = 2;
+
+// The rough likelihood for a start: half of the default's neighbours cost a quarter, and a few
+// thousand terms pin each parameter to some percent.
+constexpr Index kProbeNeighbours = 15;
+constexpr Index kProbeTerms = 1500;
+constexpr Effort kProbeEffort{kRoughEffort.tolerance, 20};
+constexpr Index kStartNeighbours = 20;
+constexpr Index kStartTerms = 4000;
+// With more inputs, all the rows are hardly closer together than the pilot's.
+constexpr Index kMostFineColumns = 3;
+// Odds of 150 to 1: strong evidence (Kass and Raftery 1995).
+constexpr double kClearWin = 5;
+// At this multiple of its typical length scale, an input moves the kernel by a quarter percent.
+constexpr double kDroppedReach = 20;
+
+// The log likelihood that the last stage may leave: next to nothing where passes are free, and a
+// third of a standard error where they take seconds.
+double final_tolerance(Index count) {
+  return std::min(1e-7 + 1e-2 * square(static_cast<double>(count) / 2000), 0.05);
+}
+
+std::unique_ptr<Solver> make_dense(const Kernel& kernel, SharedRows rows) {
+  return std::make_unique<DenseSolver>(kernel, std::move(rows));
+}
+
+std::vector<Vector> contenders(const std::vector<Maximum>& found, Index most) {
+  std::vector<Vector> points;
+  for (const Maximum& maximum : found) {
+    if (length(points) < most && maximum.score.value > found[0].score.value - kOutOfContention) {
+      points.push_back(maximum.at);
+    }
+  }
+  return points;
+}
+
+}  // namespace
+
+Maximum Search::climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
+                      const Effort& effort) const {
+  if (settled_) return {start, {0, {}, {}}};
+  return maximise_newton(Evidence(std::move(solver), space_.likelihood(), sample.outcomes), start,
+                         space_.box(), effort);
+}
+
+SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sample,
+                               const Vector& start) const {
+  const std::vector<Index> groups = space_.likelihood().smoothed_groups();
+  if (settled_) return {{join(start, Vector::Zero(length(groups))), {0, {}, {}}}};
+  return maximise_smoothed(Evidence(std::move(solver), space_.likelihood(), sample.outcomes), start,
+                           space_.box(), groups,
+                           {final_tolerance(sample.count()), kMostFinalPasses});
+}
+
+std::shared_ptr<const Conditioning> Search::neighbours_at(const Vector& at, Index neighbours,
+                                                          Index terms, Rows order) const {
+  const Kernel kernel = space_.kernel_at(at);
+  return std::make_shared<const Conditioning>(condition_in_order(
+      kernel, kernel.features(sample_.rows->inputs), neighbours, terms, std::move(order)));
+}
+
+std::unique_ptr<Solver> Search::vecchia_on(std::shared_ptr<const Conditioning> sets) const {
+  SharedRows rows =
+      length(sets->targets) < sample_.count() ? sample_.identified_by(sets->targets) : sample_.rows;
+  return std::make_unique<VecchiaSolver>(space_.kernel(), std::move(rows), std::move(sets));
+}
+
+Index Search::pilot_size() const {
+  const Index size =
+      space_.kernel().leaves().size() > 1
+          ? kMostPilot
+          : std::clamp(kPilotRowsEach * space_.box().size(), kLeastPilot, kMostPilot);
+  return static_cast<double>(sample_.count()) < kWorthAStage * static_cast<double>(size)
+             ? sample_.count()
+             : size;
+}
+
+// Returns the distinct maxima, best first.
+std::vector<Maximum> Search::climb_all(const SolverMaker& make, Index size,
+                                       const std::vector<Vector>& starts, double tolerance) const {
+  const Sample subset =
+      size < sample_.count() ? sample_.subset(sample_.representative(size)) : sample_;
+  std::vector<Maximum> found;
+  const auto is_known = [&](const Vector& at, const Score& score) {
+    return std::any_of(found.begin(), found.end(), [&](const Maximum& known) {
+      const Vector gap = at - known.at;
+      const double drop = known.score.value - score.value;
+      const auto is_near = [&](const Matrix& information) {
+        return gap.dot(information.lazyProduct(gap)) < square(kKnownDistance);
+      };
+      return drop > -tolerance && drop < square(kKnownDistance) / 2 &&
+             is_near(known.score.information) && is_near(score.information);
+    });
+  };
+  // A pass this small gains little from a second thread, so climbs go side by side instead.
+  const Index together = size >= kRowsForTogether && size <= pilot_size() ? kClimbsTogether : 1;
+  for (Index first = 0; first < length(starts); first += together) {
+    std::vector<Maximum> results(std::min(together, length(starts) - first));
+    parallel_for(length(results), [&](Index k) {
+      const Evidence evidence(make(space_.kernel(), subset.rows), space_.likelihood(),
+                              subset.outcomes);
+      results[k] = maximise_newton(evidence, starts[first + k], space_.box(),
+                                   {tolerance, kMostSubsetPasses}, is_known);
+    });
+    for (Maximum& result : results) {
+      if (result.found() && !is_known(result.at, result.score)) found.push_back(std::move(result));
+    }
+  }
+  if (found.empty()) throw Refusal("unfactorised");
+  // Maxima that tie keep the order of their starts, whatever the rounding.
+  double tied = -kInfinity;
+  for (const Maximum& maximum : found) tied = std::max(tied, maximum.score.value - tolerance);
+  std::stable_sort(found.begin(), found.end(), [&](const Maximum& a, const Maximum& b) {
+    return std::min(a.score.value, tied) > std::min(b.score.value, tied);
+  });
+  return found;
+}
+
+std::vector<Maximum> Search::pilot() const {
+  return climb_all(make_dense, pilot_size(), all_starts(space_, sample_, pilot_size()),
+                   kPilotTolerance);
+}
+
+// A subset cannot see structure finer than its own spacing, and takes it for noise. Vecchia's
+// likelihood sees it cheaply, so a short start is tried there, and returned if it clearly wins.
+std::optional<Vector> Search::finer_start(const Vector& best) const {
+  if (sample_.count() <= pilot_size() || space_.scales().varying_columns() > kMostFineColumns ||
+      space_.free_with(Role::kDistance).empty()) {
+    return std::nullopt;
+  }
+  const Vector fine =
+      space_.with_periods_of(space_.start(fine_recipe(space_, sample_.count())), best);
+  const auto sets = neighbours_at(fine, kProbeNeighbours, kProbeTerms, sample_.scrambled_order());
+  const auto probe = [&](const Vector& start) {
+    // Sites cannot be iterated on a few terms, and the first ones do to tell signal from noise.
+    const Evidence evidence(vecchia_on(sets), space_.likelihood(), sample_.outcomes,
+                            SiteRule::kFirst);
+    return maximise_newton(evidence, start, space_.box(), kProbeEffort);
+  };
+  const Maximum known = probe(best);
+  const Maximum rival = probe(fine);
+  if (rival.score.value > known.score.value + kClearWin) return rival.at;
+  return std::nullopt;
+}
+
+// An input that a subset found useless has a length scale so long that the gradient is flat there.
+// More rows may show its effect, but only to a climb that starts afresh.
+std::optional<Vector> Search::restart_of_dropped_inputs(const Vector& best) const {
+  for (const Index position : space_.free_with(Role::kDistance)) {
+    const double typical = space_.scales().parameters[position].typical.start;
+    if (best[space_.kernel().slot(position)] > std::log(kDroppedReach * typical)) {
+      return space_.with_periods_of(space_.start(start_recipes(space_, kInfinity)[0]), best);
+    }
+  }
+  return std::nullopt;
+}
+
+Vector Search::grown_start(const SolverMaker& make) const {
+  if (settled_) return space_.start(kPlainRecipe);
+  const Index count = sample_.count();
+  std::vector<Maximum> found = pilot();
+  const std::optional<Vector> finer = finer_start(found[0].at);
+  std::vector<Index> sizes;
+  for (auto size = static_cast<double>(count);
+       size > kWorthAStage * static_cast<double>(pilot_size()); size /= 2) {
+    sizes.insert(sizes.begin(), static_cast<Index>(std::nearbyint(size)));
+  }
+  for (Index stage = 0; stage < length(sizes); ++stage) {
+    const bool is_last = sizes[stage] == count;
+    const bool is_cheap = sizes[stage] <= kCheapRows;
+    std::vector<Vector> starts = contenders(found, is_cheap ? kRivalsWhileCheap : 1);
+    if (is_cheap && (is_last || sizes[stage + 1] > kCheapRows)) {
+      if (const auto restart = restart_of_dropped_inputs(starts[0])) starts.push_back(*restart);
+    }
+    if (is_last && starts.size() == 1) break;
+    found = climb_all(make, sizes[stage], starts, kSubsetTolerance);
+  }
+  if (!finer) return found[0].at;
+  Evidence evidence(make(space_.kernel(), sample_.rows), space_.likelihood(), sample_.outcomes);
+  const auto value_at = [&](const Vector& at) {
+    return given_or(evidence.condition(at).log_evidence, -kInfinity);
+  };
+  const double known = value_at(found[0].at);
+  return value_at(*finer) > known ? *finer : found[0].at;
+}
+
+Vector Search::local_start() const {
+  if (settled_) return space_.start(kPlainRecipe);
+  const std::vector<Maximum> found = pilot();
+  if (sample_.count() <= pilot_size()) return found[0].at;
+  std::vector<Vector> starts{found[0].at};
+  if (const auto finer = finer_start(found[0].at)) starts.push_back(*finer);
+  const Rows order = sample_.scrambled_order();
+  std::optional<Maximum> best;
+  for (const Vector& start : starts) {
+    const auto sets = neighbours_at(start, kStartNeighbours, kStartTerms, order);
+    Maximum result = climb(vecchia_on(sets), sample_, start, kRoughEffort);
+    if (!best || result.score.value > best->score.value) best = std::move(result);
+  }
+  return best->at;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,153 @@
+// Choosing and learning inducing points, and deciding whether they will do.
+#include "inference/methods.h"
+#include "optimise/lbfgs.h"
+#include "solver/inducing.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// Points are picked from, and first judged on, a few thousand rows and at least four for each.
+constexpr Index kCandidateRows = 5000;
+constexpr Index kRoughRows = 4000;
+constexpr Index kRowsForPoint = 4;
+
+// A Vecchia prediction averages about 100 rows, so it cannot know the function better than to a
+// hundredth of the noise variance. Inducing points are better if they leave under a third of that.
+constexpr double kBetterShare = 3e-3;
+// Picking stops at a hundredth of it. The count is then doubled, as the length scales are rough.
+constexpr double kAmpleShare = 1e-4;
+constexpr Index kSafetyFactor = 2;
+
+// A hyperparameter moves the likelihood of every row, and a point only that of the rows near it.
+constexpr double kParameterStep = 0.1;
+// Points creep long after predictions have settled, so the tolerance is for each row, and the
+// steps are fewer where one takes more than about ten milliseconds.
+constexpr double kToleranceForRow = 1e-6;
+constexpr double kCheapWork = 1e8;
+constexpr int kCheapSteps = 1000;
+constexpr int kDearSteps = 200;
+
+struct Picked {
+  Matrix points;
+  // The mean variance that they leave unexplained.
+  double left;
+};
+
+Picked pick_points(const Search& search, const Vector& at, Index most, double enough = 0) {
+  const Sample& sample = search.sample();
+  const Matrix candidates = take_rows(
+      sample.rows->inputs, sample.representative(std::max(kCandidateRows, kRowsForPoint * most)));
+  const GreedyChoice choice =
+      choose_greedily(search.space().kernel_at(at), candidates, most, enough);
+  return {take_rows(candidates, choice.rows), choice.left.back()};
+}
+
+// The most levels that any term tells apart, each of which needs points of its own.
+Index group_count(const Search& search) {
+  const Matrix& inputs = search.sample().rows->inputs;
+  Index most = 0;
+  for (const Leaf& leaf : search.space().kernel().leaves()) {
+    if (leaf.profile != Profile::kSame || leaf.inputs.empty()) continue;
+    Matrix codes(inputs.rows(), length(leaf.inputs));
+    for (Index k = 0; k < codes.cols(); ++k) codes.col(k) = inputs.col(leaf.inputs[k].column);
+    Vector keys = scramble_rows(codes);
+    std::sort(keys.data(), keys.data() + keys.size());
+    most = std::max<Index>(most, std::unique(keys.data(), keys.data() + keys.size()) - keys.data());
+  }
+  return most;
+}
+
+std::shared_ptr<Solver> solver_on(const Search& search, const Sample& sample,
+                                  const Matrix& points) {
+  return std::make_shared<InducingSolver>(search.space().kernel(), sample.rows, points);
+}
+
+// Moves the points, in units of their columns' SDs, together with the parameters in `at`.
+void learn_points(const Search& search, Vector& at, Matrix& points) {
+  const Space& space = search.space();
+  const Sample& sample = search.sample();
+  const Index count = at.size();
+  Vector sds(points.cols());
+  for (Index j = 0; j < sds.size(); ++j) sds[j] = space.scales().columns[j].sd;
+  const auto moved = [&](const Vector& all) -> Matrix {
+    return points + ConstMap(all.data() + count, points.rows(), points.cols()) * sds.asDiagonal();
+  };
+  const auto objective = [&](const Vector& all) {
+    Matrix by_points;
+    Score score =
+        Evidence(solver_on(search, sample, moved(all)), space.likelihood(), sample.outcomes)
+            .score(all.head(count), &by_points);
+    if (score.usable())
+      score.gradient = join(score.gradient, cells_of(by_points * sds.asDiagonal()));
+    return score;
+  };
+  const auto precondition = [&](Vector gradient) {
+    gradient.head(count) *= kParameterStep;
+    return gradient;
+  };
+  const auto rows = static_cast<double>(sample.count());
+  const bool is_cheap = rows * square(static_cast<double>(points.rows())) < kCheapWork;
+  const Box box = search.settled() ? Box{at, at} : space.box();
+  const Maximum found = maximise_lbfgs(
+      objective, join(at, Vector::Zero(points.size())), box.extended(points.size(), kInfinity),
+      precondition, {kToleranceForRow * rows, is_cheap ? kCheapSteps : kDearSteps});
+  points = moved(found.at);
+  at = found.at.head(count);
+}
+
+}  // namespace
+
+Plan search_inducing(const Search& whole, const Record& settings, const Vector& start) {
+  const Record& given = settings["locations"];
+  const Index most = given.present() ? given.matrix().rows() : settings["points"].count();
+  if (const Index groups = group_count(whole); groups > most) {
+    throw Refusal("few_points", Record::list({{"groups", static_cast<int>(groups)},
+                                              {"points", static_cast<int>(most)}}));
+  }
+  const std::vector<Index> learning = settings["learning_rows"].positions();
+  for (const Index row : learning)
+    require(row >= 0 && row < whole.sample().count(), "learning rows must exist");
+  const Sample sample =
+      learning.empty() ? whole.sample() : whole.sample().subset({learning.begin(), learning.end()});
+  const Search search(whole.space(), sample, whole.settled());
+
+  Matrix points =
+      given.present() ? Matrix(given.matrix()) : pick_points(search, start, most).points;
+  const Index rough_rows = std::max(kRoughRows, kRowsForPoint * points.rows());
+  const Sample early =
+      rough_rows < sample.count() ? sample.subset(sample.representative(rough_rows)) : sample;
+  Maximum rough = search.climb(solver_on(search, early, points), early, start, kRoughEffort);
+  if (!given.present() && !search.settled()) {
+    // Points for the better length scales are usually better, but a greedy choice need not be.
+    Matrix again = pick_points(search, rough.at, most).points;
+    Evidence evidence(solver_on(search, early, again), search.space().likelihood(), early.outcomes);
+    if (evidence.condition(rough.at).log_evidence > rough.score.value) points = std::move(again);
+  }
+  if (settings["learn"].flag()) learn_points(search, rough.at, points);
+  return {search.finish(solver_on(search, sample, points), sample, rough.at),
+          Record::list({{"name", "inducing"},
+                        {"points", static_cast<int>(points.rows())},
+                        {"learn", settings["learn"].flag()},
+                        {"locations", points}}),
+          solver_on(whole, whole.sample(), points)};
+}
+
+Plan search_approximations(const Search& search, const Record& settings) {
+  const Space& space = search.space();
+  const Vector start = search.local_start();
+  const double noise =
+      median(space.likelihood()
+                 .first_sites(search.sample().outcomes, space.likelihood_part(start), 0)
+                 .variances());
+  Record inducing = settings["inducing"];
+  const Index most = inducing["points"].count();
+  const Picked picked = pick_points(search, start, most, kAmpleShare * noise);
+  if (picked.left >= kBetterShare * noise || picked.points.rows() < group_count(search)) {
+    return search_vecchia(search, settings["vecchia"], start);
+  }
+  inducing.set("points", static_cast<int>(std::min(most, kSafetyFactor * picked.points.rows())));
+  return search_inducing(search, inducing, start);
+}
+
+}  // namespace woodbury

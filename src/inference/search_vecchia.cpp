@@ -1,0 +1,24 @@
+// Vecchia's neighbours depend on the parameters, so they are found once from the start and once
+// more from a rough maximum. The order is kept: finding it again changes the likelihood by no more
+// than chance.
+#include "inference/methods.h"
+
+namespace woodbury {
+namespace {
+
+// They place the maximum to about a percent, which is all that the neighbours need.
+constexpr Index kRoughTerms = 15000;
+
+}  // namespace
+
+Plan search_vecchia(const Search& search, const Record& settings, const Vector& start) {
+  const Index neighbours = settings["neighbours"].count();
+  const Sample& sample = search.sample();
+  auto sets = search.neighbours_at(start, neighbours, kRoughTerms, {});
+  const Vector rough = search.climb(search.vecchia_on(sets), sample, start, kRoughEffort).at;
+  sets = search.neighbours_at(rough, neighbours, sample.count(), sets->order);
+  const std::shared_ptr<Solver> solver = search.vecchia_on(sets);
+  return {search.finish(solver, sample, rough), settings, solver};
+}
+
+}  // namespace woodbury

@@ -1,0 +1,77 @@
+// The space that a Gaussian process's hyperparameters are searched in, and the rows they are
+// judged on.
+#pragma once
+
+#include "inference/evidence.h"
+#include "inference/scales.h"
+#include "solver/kernel_solver.h"
+
+namespace woodbury {
+
+struct Sample {
+  SharedRows rows;
+  Outcomes outcomes;
+  // The first sites' response less the baseline, which starts and subsets are chosen by.
+  Vector working;
+
+  Index count() const { return outcomes.count(); }
+  // Rows spaced evenly over the response's ranks, so that the choice does not depend on row order.
+  Rows representative(Index size) const;
+  // A subset may lack a rare level, so it keeps only the flat columns that it identifies.
+  Sample subset(const Rows& picked) const;
+  SharedRows identified_by(const Rows& picked) const;
+  // Nearly as good as the maximin order, and free.
+  Rows scrambled_order() const;
+};
+
+Sample make_sample(ProcessRows rows, Outcomes outcomes, const Likelihood& likelihood);
+
+// How a start departs from the typical values.
+struct Recipe {
+  // A factor on the length scales.
+  double reach;
+  // The ratios of successive like terms of a sum: of their length scales, and of their sds.
+  double shortening;
+  double weakening;
+  // The share of the response's SD that is given to noise.
+  double noise_share;
+};
+
+// The data's own scale, with the noise that explains a tenth of the variance.
+constexpr Recipe kPlainRecipe{1, 1, 1, 0.3};
+
+// A point holds the logarithms of the kernel's free parameters, and then the likelihood's.
+class Space {
+ public:
+  // `given` has the user's settings for each kernel parameter, and `size` is the response's.
+  Space(const Kernel& kernel, const Record& given, Likelihood& likelihood, const Sample& sample,
+        double size);
+
+  const Kernel& kernel() const { return kernel_; }
+  Kernel kernel_at(const Vector& at) const { return kernel_.with_free_logs(at); }
+  Vector likelihood_part(const Vector& at) const {
+    return at.tail(at.size() - kernel_.free_count());
+  }
+  const Likelihood& likelihood() const { return likelihood_; }
+  const Scales& scales() const { return scales_; }
+  const Box& box() const { return box_; }
+  const std::vector<Range>& ranges() const { return ranges_; }
+  // The positions of the free parameters that have a role.
+  std::vector<Index> free_with(Role role) const;
+  bool has_start(Index position) const { return !std::isnan(given_[position].start); }
+
+  Vector start(const Recipe& recipe) const;
+  // `at` with the periods that `known` has.
+  Vector with_periods_of(Vector at, const Vector& known) const;
+
+ private:
+  Kernel kernel_;
+  const Likelihood& likelihood_;
+  Scales scales_;
+  double size_;
+  std::vector<Given> given_;
+  std::vector<Range> ranges_;
+  Box box_;
+};
+
+}  // namespace woodbury

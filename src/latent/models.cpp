@@ -1,0 +1,98 @@
+#include "latent/models.h"
+
+#include "latent/dual_ppca.h"
+#include "latent/gplvm.h"
+#include "latent/gplvm_map.h"
+#include "latent/principal.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+Record describe(Placement placement) {
+  return Record::list({{"positions", std::move(placement.positions)},
+                       {"covariances", std::move(placement.covariances)}});
+}
+
+PpcaModel read_ppca(const Record& model) {
+  const ConstMap loadings = model["loadings"].matrix();
+  return {Vector::Zero(loadings.rows()), loadings, model["noise_variance"].number()};
+}
+
+// On complete data both linear models follow from these in closed form.
+Record fit_axes(const Record& problem) {
+  Principal found = principal_axes(problem["values"].matrix(), problem["ndim"].count());
+  return Record::list({{"squares", found.squares},
+                       {"axes", std::move(found.axes)},
+                       {"scores", std::move(found.scores)},
+                       {"leftover", found.leftover}});
+}
+
+Record fit_with_gaps(const Record& problem) {
+  const PpcaFit fit = fit_ppca(read_ppca(problem["start"]), problem["values"].matrix(),
+                               problem["center"].flag(), problem["size"].number());
+  return Record::list({{"mean", fit.model.mean},
+                       {"loadings", fit.model.loadings},
+                       {"noise_variance", fit.model.noise_variance},
+                       {"log_evidence", fit.log_likelihood},
+                       {"converged", fit.converged},
+                       {"on_bound", fit.on_bound}});
+}
+
+Record predict_ppca(const Record& model, const Record& request) {
+  return describe(ppca_place(read_ppca(model), request["values"].matrix()));
+}
+
+Record predict_dual(const Record& model, const Record& request) {
+  return describe(dual_place(
+      {model["loadings"].matrix(), model["precisions"].vector(), model["noise_variance"].number()},
+      request["values"].matrix()));
+}
+
+// Gives every mode of each row, with its `row` and `share`. The search starts from the best matches
+// among the `fitted` training rows. Without those the values are the training rows themselves, and
+// stay where they are.
+Record predict_gplvm(const Record& model, const Record& request) {
+  const LatentMap map(read_kernel(model["covariance"]), model["points"].matrix(), model["weights"],
+                      model["reduction"]);
+  if (request["positions"].present()) {
+    auto [means, variances] =
+        map.moments(request["positions"].matrix(), request["covariances"].matrix());
+    return Record::list({{"mean", std::move(means)}, {"variance", std::move(variances)}});
+  }
+  const ConstMap values = request["values"].matrix();
+  const ConstMap positions = model["positions"].matrix();
+  const bool climbs = request["fitted"].present();
+  RowMatrix starts(1, values.rows());
+  std::iota(starts.data(), starts.data() + starts.size(), 0);
+  if (climbs) starts = choose_starts(values, request["fitted"].matrix(), positions);
+  const std::vector<Mode> modes =
+      place_rows(map, {model["noise_variance"].number(), model["prior_precision"].number(), climbs},
+                 values, positions, starts);
+  Placement placement{Matrix(length(modes), positions.cols()),
+                      Matrix(length(modes), positions.cols() * positions.cols())};
+  std::vector<Index> rows;
+  Vector shares(length(modes));
+  for (Index k = 0; k < length(modes); ++k) {
+    placement.positions.row(k) = modes[k].position;
+    placement.covariances.row(k) = cells_of(modes[k].covariance);
+    rows.push_back(modes[k].row);
+    shares[k] = modes[k].share;
+  }
+  return describe(std::move(placement)).set("row", Record::of_positions(rows)).set("share", shares);
+}
+
+constexpr LatentModel kModels[] = {{"ppca", fit_with_gaps, predict_ppca},
+                                   {"dual_ppca", fit_axes, predict_dual},
+                                   {"gplvm", fit_gplvm, predict_gplvm}};
+
+}  // namespace
+
+const LatentModel& latent_model(const std::string& name) {
+  for (const LatentModel& model : kModels) {
+    if (name == model.name) return model;
+  }
+  throw std::invalid_argument("a latent variable model must be one of those known");
+}
+
+}  // namespace woodbury

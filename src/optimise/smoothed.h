@@ -1,0 +1,20 @@
+// Maximising over coefficients that have normal priors, whose variances are learnt too.
+#pragma once
+
+#include "optimise/trust_region.h"
+
+namespace woodbury {
+
+struct SmoothedMaximum {
+  Maximum maximum;
+  // The coefficients' effective number.
+  double determined = 0;
+};
+
+// The objective takes the parameters of `start` and `box`, and then a coefficient for each entry of
+// `groups`, which count from 0. Those of a group share a prior variance, which follows the update
+// of Fellner and Schall (Wood and Fasiolo 2017).
+SmoothedMaximum maximise_smoothed(const Objective& objective, const Vector& start, const Box& box,
+                                  const std::vector<Index>& groups, Effort effort);
+
+}  // namespace woodbury

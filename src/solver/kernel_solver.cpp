@@ -1,0 +1,75 @@
+#include "solver/kernel_solver.h"
+
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
+
+namespace woodbury {
+
+KernelSolver::KernelSolver(Kernel kernel, SharedRows rows)
+    : kernel_(std::move(kernel)), rows_(std::move(rows)) {
+  require(rows_->flat_columns.rows() == rows_->count() &&
+              (rows_->baseline.size() == 0 || rows_->baseline.size() == rows_->count()),
+          "the inputs and the mean must have the same rows");
+}
+
+PriorSize KernelSolver::prior_size() const {
+  const Vector variances = kernel_.product_variances();
+  PriorSize size{variances.sum(), Vector::Zero(kernel_.free_count())};
+  for (Index k = 0; k < variances.size(); ++k) {
+    for (const Index leaf : kernel_.products()[k].leaves) {
+      const Index slot = kernel_.slot(kernel_.leaves()[leaf].sd);
+      if (slot != kNoParameter) size.slopes[slot] += variances[k] / size.variance;
+    }
+  }
+  return size;
+}
+
+Expansion KernelSolver::expansion() {
+  throw std::invalid_argument("this method has no one set of points for all new rows");
+}
+
+void KernelSolver::observe(const Sites& sites) {
+  require(sites.response.rows() == rows().count() && sites.response.cols() > 0,
+          "the inputs and the response must have the same rows");
+  noise_ = sites.variances();
+  response_ = sites.response;
+  if (rows().baseline.size() > 0) response_.colwise() -= rows().baseline;
+  missing_.clear();
+  if (!response_.hasNaN()) return;
+  missing_.resize(response_.cols());
+  for (Index j = 0; j < response_.cols(); ++j) {
+    for (Index i = 0; i < response_.rows(); ++i) {
+      if (!std::isnan(response_(i, j))) continue;
+      response_(i, j) = 0;
+      missing_[j].push_back(static_cast<int>(i));
+    }
+  }
+}
+
+double KernelSolver::observed_cells() const {
+  Index cells = response_.size();
+  for (const Rows& missing : missing_) cells -= length(missing);
+  return static_cast<double>(cells);
+}
+
+Moments KernelSolver::with_baseline(Moments moments) const {
+  if (rows().baseline.size() > 0) moments.mean.colwise() += rows().baseline;
+  return moments;
+}
+
+KernelPredictor::KernelPredictor(Kernel kernel, const ConstView& known_inputs,
+                                 TargetRequest request)
+    : kernel_(std::move(kernel)),
+      known_(kernel_.features(known_inputs)),
+      request_(std::move(request)),
+      target_(kernel_, request_, known_) {}
+
+Matrix KernelPredictor::deviations(Index draws, const NormalSource& normals) const {
+  // Up to here, the root of the dense covariance takes well under a second.
+  constexpr Index kLargestDenseDraw = 2000;
+  if (target_.count() > kLargestDenseDraw) return deviations_in_sequence(draws, normals);
+  const Matrix root = semidefinite_root(covariance());
+  return product(plain(root), plain(normals(root.cols(), draws)));
+}
+
+}  // namespace woodbury

@@ -1,0 +1,26 @@
+// Prediction from one set of points for all new rows: the training rows of an exact fit, or the
+// inducing points. The formulas are beside Gls in linear/gls.h.
+#pragma once
+
+#include "solver/kernel_solver.h"
+
+namespace woodbury {
+
+class GlobalPredictor final : public KernelPredictor {
+ public:
+  // `posterior` must outlive the predictor.
+  GlobalPredictor(Kernel kernel, const Record& posterior, TargetRequest request);
+
+  // Streams over the new points in blocks.
+  Moments moments(bool with_variance) const override;
+  Matrix covariance() const override;
+
+ private:
+  Matrix deviations_in_sequence(Index draws, const NormalSource& normals) const override;
+  // A' and [A, h] * restoring for all new points.
+  std::pair<Matrix, Matrix> whiten_all() const;
+
+  ConstMap lower_, weights_, coefficients_, restoring_;
+};
+
+}  // namespace woodbury

@@ -1,0 +1,180 @@
+#include "solver/predict_weights.h"
+
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
+#include "linear/basis.h"
+#include "linear/gls.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+class WeightPredictor : public Predictor {
+ public:
+  WeightPredictor(const Record& model, const Record& target)
+      : posterior_(model["posterior"]),
+        basis_(read_basis(model["basis"])),
+        width_(basis_.constants() + basis_.size()),
+        has_rows_(target["columns"].present()),
+        columns_(has_rows_ ? read_columns(target["columns"]) : Columns()),
+        constant_(has_rows_ ? target["constant"].number() : 0),
+        constants_(target["constants"].vector()),
+        scale_(posterior_["scale"].number()) {
+    require(posterior_["coefficients"].matrix().rows() == width_,
+            "the parts of the posterior must agree in size");
+  }
+
+  Moments moments(bool with_variance) const final {
+    const ConstMap coefficients = posterior_["coefficients"].matrix();
+    if (!has_rows_) return {coefficients, scale_ * coefficient_variances()};
+    Moments result{Matrix(columns_.rows, coefficients.cols()), {}};
+    for (Index j = 0; j < coefficients.cols(); ++j) {
+      result.mean.col(j) =
+          combine(columns_, basis_.slopes(coefficients.col(j).tail(basis_.size())));
+      if (basis_.intercept) result.mean.col(j).array() += constant_ * coefficients(0, j);
+    }
+    if (with_variance) result.variance = scale_ * variances(basis_.coordinates(columns_));
+    return result;
+  }
+
+  Matrix deviations(Index draws, const NormalSource& normals) const final {
+    Matrix result = std::sqrt(scale_) * coefficient_draws(draws, normals);
+    if (!has_rows_) return result;
+    return product(plain(basis_.with_constant(columns_, constant_)), plain(result));
+  }
+
+ protected:
+  // All in units of the scale.
+  virtual Vector variances(const Columns& coordinates) const = 0;
+  virtual Vector coefficient_variances() const = 0;
+  virtual Matrix coefficient_draws(Index draws, const NormalSource& normals) const = 0;
+
+  Matrix constant_column() const {
+    Matrix column = Matrix::Constant(columns_.rows, basis_.constants(), constant_);
+    if (constants_.size() == 0 || !basis_.intercept) return column;
+    require(constants_.size() == columns_.rows, "each row must have one constant");
+    return constants_;
+  }
+
+  const Record& posterior_;
+  Basis basis_;
+  Index width_;
+  bool has_rows_;
+  Columns columns_;
+  double constant_;
+  ConstVectorMap constants_;
+  double scale_;
+};
+
+class PrimalPredictor final : public WeightPredictor {
+ public:
+  using WeightPredictor::WeightPredictor;
+
+  Matrix covariance() const override {
+    Matrix root = side_by_side(constant_column(), to_matrix(basis_.coordinates(columns_)));
+    solve_rows(root, lower());
+    return scale_ * outer_square(plain(root));
+  }
+
+ private:
+  ConstView lower() const {
+    const ConstMap triangle = posterior_["triangle"].matrix();
+    require(triangle.rows() > width_ && triangle.cols() > width_,
+            "the factor must match the basis");
+    return triangle.topLeftCorner(width_, width_);
+  }
+
+  Vector variances(const Columns& coordinates) const override {
+    return solved_row_squares(coordinates, constant_, lower());
+  }
+
+  Vector coefficient_variances() const override { return row_squares(inverse_root(lower())); }
+
+  Matrix coefficient_draws(Index draws, const NormalSource& normals) const override {
+    Matrix result = normals(width_, draws);
+    for (Index k = 0; k < draws; ++k) solve_backward(lower(), result.col(k));
+    return result;
+  }
+};
+
+class DualPredictor final : public WeightPredictor {
+ public:
+  DualPredictor(const Record& model, const Record& target)
+      : WeightPredictor(model, target),
+        training_(model["method"]["training"]),
+        lower_(posterior_["lower"].matrix()),
+        ratio_(posterior_["ratio"].number()) {}
+
+  Matrix covariance() const override {
+    const Columns coordinates = basis_.coordinates(columns_);
+    Matrix cross = ratio_ * row_products(coordinates, known());
+    const Matrix restored = whiten(cross, constant_column());
+    return scale_ * (ratio_ * row_gram(coordinates) - outer_square(plain(cross)) +
+                     outer_square(plain(restored)));
+  }
+
+ private:
+  Columns known() const { return basis_.coordinates(basis_.centred(read_columns(training_))); }
+
+  Matrix whiten(Matrix& cross, const Matrix& constants) const {
+    return whiten_cross(lower_, posterior_["restoring"].matrix(), cross, constants);
+  }
+
+  Vector given_rows(const Vector& prior, Matrix cross, double constant) const {
+    const Matrix restored =
+        whiten(cross, Matrix::Constant(cross.rows(), basis_.constants(), constant));
+    return (prior - row_squares(cross) + row_squares(restored)).cwiseMax(0);
+  }
+
+  Vector variances(const Columns& coordinates) const override {
+    return given_rows(ratio_ * solved_row_squares(coordinates, 0, Matrix()),
+                      ratio_ * row_products(coordinates, known()), constant_);
+  }
+
+  Vector coefficient_variances() const override {
+    constexpr Index kColumnsAtOnce = 2048;
+    const Columns columns = known();
+    Vector result(width_);
+    result.head(basis_.constants()) = given_rows(Vector::Zero(basis_.constants()),
+                                                 Matrix::Zero(basis_.constants(), columns.rows), 1);
+    for (Index first = 0; first < basis_.size(); first += kColumnsAtOnce) {
+      Matrix block(columns.rows, std::min(kColumnsAtOnce, basis_.size() - first));
+      columns.read(0, first, block);
+      result.segment(basis_.constants() + first, block.cols()) =
+          given_rows(Vector::Constant(block.cols(), ratio_), ratio_ * block.transpose(), 0);
+    }
+    return result;
+  }
+
+  // Draws from the prior, less what the data would have made of each draw (Matheron's rule).
+  Matrix coefficient_draws(Index draws, const NormalSource& normals) const override {
+    const Matrix columns = to_matrix(known());
+    const ConstVectorMap noise = posterior_["noise"].vector();
+    require(noise.size() == columns.rows(), "each row must have one noise variance");
+    const Matrix prior = std::sqrt(ratio_) * normals(basis_.size(), draws);
+    Matrix seen = noise.cwiseSqrt().asDiagonal() * normals(columns.rows(), draws);
+    add_product(seen, plain(columns), plain(prior));
+    const Gls fit = solve_gls(lower_, Matrix::Ones(columns.rows(), basis_.constants()), seen);
+    Matrix result(width_, draws);
+    result.topRows(basis_.constants()) = -fit.coefficients;
+    result.bottomRows(basis_.size()) =
+        prior - ratio_ * product(transposed(columns), plain(fit.weights(lower_)));
+    return result;
+  }
+
+  const Record& training_;
+  ConstMap lower_;
+  double ratio_;
+};
+
+}  // namespace
+
+std::unique_ptr<Predictor> primal_predictor(const Record& model, const Record& target) {
+  return std::make_unique<PrimalPredictor>(model, target);
+}
+
+std::unique_ptr<Predictor> dual_predictor(const Record& model, const Record& target) {
+  return std::make_unique<DualPredictor>(model, target);
+}
+
+}  // namespace woodbury

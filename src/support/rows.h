@@ -1,0 +1,86 @@
+// Picking, ordering and joining rows.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "support/scramble.h"
+#include "support/types.h"
+
+namespace woodbury {
+
+// A matrix or vector without rows stands for a default, and stays as it is.
+template <typename Derived, typename List>
+typename Derived::PlainObject take_rows(const Eigen::MatrixBase<Derived>& values,
+                                        const List& rows) {
+  if (values.rows() == 0) return values;
+  typename Derived::PlainObject taken(length(rows), values.cols());
+  for (Index j = 0; j < values.cols(); ++j) {
+    for (Index i = 0; i < length(rows); ++i) taken(i, j) = values(rows[i], j);
+  }
+  return taken;
+}
+
+inline Rows first_rows(Index count) {
+  Rows rows(count);
+  std::iota(rows.begin(), rows.end(), 0);
+  return rows;
+}
+
+// The rows in increasing order of their keys. Ties keep their order.
+inline Rows order_by(const ConstVectorView& keys) {
+  Rows rows = first_rows(keys.size());
+  std::stable_sort(rows.begin(), rows.end(), [&](int a, int b) { return keys[a] < keys[b]; });
+  return rows;
+}
+
+// At most `most` of the rows, from the middles of equal stretches.
+inline Rows evenly_spaced(const Rows& rows, Index most) {
+  if (length(rows) <= most) return rows;
+  Rows picked(most);
+  for (Index k = 0; k < most; ++k) {
+    picked[k] = rows[block_count((2 * k + 1) * length(rows), 2 * most) - 1];
+  }
+  return picked;
+}
+
+inline Vector join(const ConstVectorView& first, const ConstVectorView& second) {
+  Vector whole(first.size() + second.size());
+  whole.head(first.size()) = first;
+  whole.tail(second.size()) = second;
+  return whole;
+}
+
+inline Matrix side_by_side(const ConstView& left, const ConstView& right) {
+  Matrix whole(left.rows(), left.cols() + right.cols());
+  whole.leftCols(left.cols()) = left;
+  if (right.cols() > 0) whole.rightCols(right.cols()) = right;
+  return whole;
+}
+
+inline ConstVectorMap cells_of(const Matrix& matrix) { return {matrix.data(), matrix.size()}; }
+
+inline double median(Vector values) {
+  double* middle = values.data() + values.size() / 2;
+  std::nth_element(values.data(), middle, values.data() + values.size());
+  return values.size() % 2 == 1 ? *middle
+                                : (*middle + *std::max_element(values.data(), middle)) / 2;
+}
+
+// A repeatable uniform number for each row, which depends on that row's values alone.
+inline Vector scramble_rows(const ConstView& rows) {
+  Vector uniform(rows.rows());
+  for (Index i = 0; i < rows.rows(); ++i) {
+    std::uint64_t key = 0;
+    for (Index j = 0; j < rows.cols(); ++j) {
+      std::uint64_t bits = 0;
+      std::memcpy(&bits, rows.col(j).data() + i, sizeof bits);
+      key = scramble(key ^ bits);
+    }
+    uniform[i] = scrambled_uniform(key);
+  }
+  return uniform;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,280 @@
+// The battery that every solver passes: a dense oracle in the limit where it is exact, and finite
+// differences away from that limit.
+#include "helpers.h"
+#include "inference/methods.h"
+#include "solver/predict_weights.h"
+#include "solver/weights.h"
+
+namespace woodbury {
+namespace {
+
+constexpr Index kRows = 41;
+constexpr Index kNewRows = 5;
+
+// The rows after the first `count` are new ones.
+struct Problem {
+  Index count;
+  Matrix inputs = 3 * uniform(count + kNewRows, 2, 1);
+  Matrix flat = side_by_side(Matrix::Ones(inputs.rows(), 1), uniform(inputs.rows(), 1, 2));
+  Vector logs = numbers({0.2, -0.3, 0.4});
+
+  Sites sites(Index columns) const {
+    return {2 * uniform(count, columns, 3), uniform(count, 1, 4).array() + 0.5, 0.2};
+  }
+  SharedRows rows() const {
+    return std::make_shared<const ProcessRows>(
+        ProcessRows{inputs.topRows(count), flat.topRows(count), {}});
+  }
+};
+
+// Settings for each method in the list: where it is exact, and where it is not.
+struct Case {
+  Record limit;
+  Record rough;
+  bool takes_gaps;
+};
+
+std::vector<Case> kernel_cases(const Problem& problem) {
+  const auto with = [](const char* name, const char* field, Record value) {
+    return Record::list(
+        {{"name", name}, {field, std::move(value)}, {"nearest", 1000}, {"searched", 1.0}});
+  };
+  return {{with("exact", "", {}), with("exact", "", {}), true},
+          {with("vecchia", "neighbours", 1000), with("vecchia", "neighbours", 4), false},
+          {with("inducing", "locations", Matrix(problem.inputs.topRows(problem.count))),
+           with("inducing", "locations", Matrix(3 * uniform(7, 2, 5))), true}};
+}
+
+std::unique_ptr<KernelSolver> solver_for(const Problem& problem, const Record& settings) {
+  return method_of(settings).solver(matern(problem.logs.array().exp()), problem.rows(), settings,
+                                    {});
+}
+
+struct Oracle {
+  double log_evidence;
+  Matrix mean;
+  Matrix covariance;
+};
+
+// The textbook formulas, for the rows `wanted` given the rows `seen`.
+Oracle oracle(const Matrix& prior, const Matrix& flat, const Sites& sites, const Rows& seen,
+              const Rows& wanted) {
+  const auto block = [&](const Rows& down, const Rows& across) -> Matrix {
+    return take_rows(take_rows(prior, across).transpose(), down);
+  };
+  Matrix covariance = block(seen, seen);
+  covariance.diagonal() += take_rows(sites.variances(), seen);
+  const Eigen::LDLT<Matrix> factor(covariance);
+  const Matrix h = take_rows(flat, seen), y = take_rows(sites.response, seen),
+               cross = block(seen, wanted);
+  const Eigen::LDLT<Matrix> information(Matrix(h.transpose() * factor.solve(h)));
+  const Matrix b = information.solve(h.transpose() * factor.solve(y));
+  const Matrix weights = factor.solve(y - h * b);
+  const Matrix unmatched =
+      take_rows(flat, wanted).transpose() - h.transpose() * factor.solve(cross);
+  const double each = static_cast<double>(h.rows() - h.cols()) * kLogTwoPi +
+                      factor.vectorD().array().log().sum() +
+                      information.vectorD().array().log().sum();
+  return {-(static_cast<double>(y.cols()) * each + weights.cwiseProduct(y).sum()) / 2,
+          take_rows(flat, wanted) * b + cross.transpose() * weights,
+          block(wanted, wanted) - cross.transpose() * factor.solve(cross) +
+              unmatched.transpose() * information.solve(unmatched)};
+}
+
+using PredictorFor = std::function<std::unique_ptr<Predictor>(const Record& posterior)>;
+
+void check_against_oracle(Solver& solver, const PredictorFor& predictor_for, const Matrix& prior,
+                          const Matrix& flat, const Sites& sites) {
+  const Rows all = first_rows(prior.rows());
+  const Rows seen(all.begin(), all.end() - kNewRows);
+  const Oracle want = oracle(prior, flat, sites, seen, {all.end() - kNewRows, all.end()});
+  CHECK(gap(solver.condition(sites), want.log_evidence) < 1e-6);
+  const Moments left_out = solver.leave_out(sites);
+  for (const int row : {0, 17, 40}) {
+    Rows others = seen;
+    others.erase(others.begin() + row);
+    const Oracle alone = oracle(prior, flat, sites, others, {row});
+    // Vecchia's solver keeps the coefficients that all the rows gave.
+    const double tolerance = solver.is_exact() ? 1e-8 : 0.02;
+    CHECK(gap(left_out.mean.row(row), alone.mean) < tolerance);
+    CHECK(gap(left_out.variance[row], alone.covariance(0, 0)) < tolerance);
+  }
+  const Record posterior = solver.posterior();
+  const Moments moments = predictor_for(posterior)->moments(true);
+  CHECK(gap(moments.mean, want.mean) < 1e-6);
+  CHECK(gap(moments.variance, want.covariance.diagonal()) < 1e-6);
+  CHECK(gap(predictor_for(posterior)->covariance(), want.covariance) < 1e-4);
+}
+
+void check_gradient(Solver& solver, const Vector& logs, const Sites& sites, bool with_information) {
+  const Matrix noise_basis =
+      side_by_side(Matrix::Ones(sites.response.rows(), 1), uniform(sites.response.rows(), 1, 6));
+  const auto value_at = [&](const Vector& at) {
+    Sites moved = sites;
+    moved.precisions.array() *= (-2 * noise_basis * at.tail(2)).array().exp();
+    solver.set_parameters(at.head(logs.size()));
+    return solver.condition(moved);
+  };
+  const Vector at = join(logs, Vector::Zero(2));
+  const Vector want = finite_differences(value_at, at);
+  const double value = value_at(at);
+  const Derivatives got = solver.differentiate(sites, {noise_basis, with_information});
+  CHECK(gap(got.value, value) < 1e-10);
+  CHECK(gap(got.gradient, want) < 1e-6);
+  if (with_information) CHECK(got.information.ldlt().isPositive());
+}
+
+Sites with_gaps(Sites sites) {
+  for (Index cell = 3; cell < sites.response.size(); cell += 7) sites.response(cell) = kNaN;
+  return sites;
+}
+
+TEST_CASE("the battery has every method in the list") {
+  CHECK(length(kernel_cases({kRows})) == method_count());
+}
+
+TEST_CASE("each kernel solver equals the dense formulas in its limit") {
+  const Problem problem{kRows};
+  const Vector parameters = problem.logs.array().exp();
+  for (const Case& own : kernel_cases(problem)) {
+    for (const Index columns : {1, 3}) {
+      INFO(own.limit["name"].text() << " with " << columns << " columns");
+      const auto predictor_for = [&](const Record& posterior) {
+        return method_of(own.limit).predictor(matern(parameters), posterior,
+                                              {problem.inputs.bottomRows(kNewRows),
+                                               problem.flat.bottomRows(kNewRows),
+                                               numbers({1}),
+                                               numbers({0}),
+                                               {},
+                                               {}},
+                                              own.limit);
+      };
+      check_against_oracle(*solver_for(problem, own.limit), predictor_for,
+                           dense_matern(problem.inputs, problem.inputs, parameters), problem.flat,
+                           problem.sites(columns));
+    }
+  }
+}
+
+TEST_CASE("each kernel solver's gradient is right, over several blocks and threads") {
+  const Problem problem{530};
+  for (const Case& own : kernel_cases(problem)) {
+    INFO(own.rough["name"].text());
+    const Problem used{own.rough["name"].text() == "exact" ? 310 : problem.count};
+    for (const Index columns : {1, 3})
+      check_gradient(*solver_for(used, own.rough), used.logs, used.sites(columns), true);
+    if (own.takes_gaps)
+      check_gradient(*solver_for(used, own.rough), used.logs, with_gaps(used.sites(3)), false);
+  }
+}
+
+TEST_CASE("with gaps, each column has the evidence of its own rows") {
+  const Problem problem{kRows};
+  const Sites sites = with_gaps(problem.sites(3));
+  const Matrix prior = dense_matern(problem.inputs, problem.inputs, problem.logs.array().exp());
+  double want = 0;
+  for (Index j = 0; j < sites.response.cols(); ++j) {
+    Rows seen;
+    for (int row = 0; row < kRows; ++row) {
+      if (!std::isnan(sites.response(row, j))) seen.push_back(row);
+    }
+    want += oracle(prior, problem.flat, {sites.response.col(j), sites.precisions, sites.scale},
+                   seen, {0})
+                .log_evidence;
+  }
+  for (const Case& own : kernel_cases(problem)) {
+    if (own.takes_gaps) {
+      CHECK(gap(solver_for(problem, own.limit)->condition(sites), want) < 1e-6);
+    } else {
+      CHECK_THROWS(solver_for(problem, own.limit)->condition(sites));
+    }
+  }
+}
+
+TEST_CASE("the gradients by inputs and by inducing points are right") {
+  const Problem problem{kRows};
+  const Matrix no_noise(kRows, 0);
+  for (const Case& own : kernel_cases(problem)) {
+    for (const Sites& sites : {problem.sites(3), with_gaps(problem.sites(3))}) {
+      if (!own.takes_gaps) continue;
+      const Matrix points = own.rough["locations"].matrix();
+      const auto value_at = [&](const Vector& at) {
+        Problem moved = problem;
+        moved.inputs.topRows(kRows) = ConstMap(at.data(), kRows, 2);
+        Record settings = own.rough;
+        settings.set("locations",
+                     Matrix(ConstMap(at.data() + 2 * kRows, points.rows(), points.cols())));
+        return solver_for(moved, settings)->condition(sites);
+      };
+      const Derivatives got =
+          solver_for(problem, own.rough)
+              ->differentiate(sites, {no_noise, false, true, points.size() > 0});
+      CHECK(gap(join(cells_of(got.by_inputs), cells_of(got.by_points)),
+                finite_differences(
+                    value_at, join(cells_of(problem.rows()->inputs), cells_of(points)))) < 1e-6);
+    }
+  }
+}
+
+TEST_CASE("the bound's information is the exact one in the limit") {
+  const Problem problem{kRows};
+  const Matrix level = Matrix::Ones(kRows, 1);
+  const auto information = [&](Index number) {
+    return solver_for(problem, kernel_cases(problem)[number].limit)
+        ->differentiate(problem.sites(2), {level})
+        .information;
+  };
+  CHECK(gap(information(2), information(0)) < 1e-5);
+}
+
+TEST_CASE("both weight-space solvers equal the dense formulas, and have the right gradients") {
+  for (const Index width : {6, 60}) {
+    const Problem problem{kRows};
+    const Matrix columns = uniform(kRows + kNewRows, width, 7);
+    const Basis basis = plain_basis(Vector::Zero(width + 1), true);
+    const auto described = [](Matrix block) {
+      const auto rows = static_cast<int>(block.rows());
+      return Record::list({{"blocks", Record::list({{"", std::move(block)}})}, {"rows", rows}});
+    };
+    const Record training = described(columns.topRows(kRows));
+    const Record target =
+        Record::list({{"columns", described(columns.bottomRows(kNewRows))}, {"constant", 1.0}});
+    Record model = Record::list(
+        {{"basis", basis.record()}, {"method", Record::list({{"training", training}})}});
+    const auto check = [&](Solver&& solver, auto make_predictor) {
+      const auto predictor_for = [&](const Record& posterior) {
+        return make_predictor(model.set("posterior", posterior), target);
+      };
+      for (const Index responses : {1, 3}) {
+        solver.set_parameters(numbers({std::log(0.7)}));
+        check_against_oracle(solver, predictor_for, 0.49 * columns * columns.transpose(),
+                             problem.flat.leftCols(1), problem.sites(responses));
+        check_gradient(solver, numbers({0.1}), problem.sites(responses), true);
+      }
+    };
+    check(PrimalSolver(basis, read_columns(training), 1), primal_predictor);
+    check(DualSolver(basis, read_columns(training), 1), dual_predictor);
+  }
+}
+
+TEST_CASE("neighbours are the nearest earlier rows of a maximin order") {
+  const Matrix inputs = uniform(600, 2, 8);
+  const Kernel kernel = matern(numbers({1, 1, 1}));
+  const Conditioning sets = condition_in_order(kernel, kernel.features(inputs), 5, inputs.rows());
+  double last_gap = kInfinity;
+  for (Index rank = 5; rank < inputs.rows(); ++rank) {
+    const int row = sets.order[rank];
+    const Rows earlier(sets.order.begin(), sets.order.begin() + rank);
+    const Vector distances =
+        (take_rows(inputs, earlier).rowwise() - inputs.row(row)).rowwise().norm();
+    const Rows nearest = order_by(distances);
+    const Index term =
+        std::find(sets.targets.begin(), sets.targets.end(), row) - sets.targets.begin();
+    for (Index k = 0; k < 5; ++k) REQUIRE(sets.neighbours(k, term) == earlier[nearest[k]]);
+    REQUIRE(distances.minCoeff() < last_gap + 1e-6);
+    last_gap = distances.minCoeff();
+  }
+}
+
+}  // namespace
+}  // namespace woodbury
