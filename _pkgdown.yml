@@ -12,6 +12,7 @@ reference:
       - plot.woodbury_gpr
       - summary.woodbury_fit
       - hyperparameters
+      - log_density
       - woodbury-extractors
       - cross_validate
       - add_observations
