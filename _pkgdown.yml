@@ -14,6 +14,7 @@ reference:
       - hyperparameters
       - log_density
       - woodbury-extractors
+      - woodbury-diagnostics
       - cross_validate
       - add_observations
       - variance_shares

@@ -81,12 +81,14 @@ find_groups <- function(fit, rows, expression, promise, caller) {
     groups <- as.name(groups)
   }
   if (is.language(groups)) {
-    groups <- evaluate_call(
-      groups,
-      if (all(symbols_in(groups) %in% names(columns))) columns else data,
-      caller,
-      "group"
-    )
+    in_fit <- all(symbols_in(groups) %in% names(columns))
+    if (!in_fit && any(symbols_in(groups) %in% names(data)) && !has_fitted_rows(fit, data)) {
+      abort(
+        "`group` names a column of the data, but those have changed since the fit. Fit again, or ",
+        "give `group` as a vector in the order of the fitted rows."
+      )
+    }
+    groups <- evaluate_call(groups, if (in_fit) columns else data, caller, "group")
   }
   if (is.null(groups)) {
     return(NULL)
@@ -96,4 +98,15 @@ find_groups <- function(fit, rows, expression, promise, caller) {
   }
   holds <- is.atomic(groups) && length(groups) == rows$count && !anyNA(groups)
   check_rule(holds, groups, "group", "a column, or a vector with a value for each row")
+}
+
+# Whether `data` still has the fitted rows at these `places`, in the columns that it has.
+has_fitted_rows <- function(fit, data, places = row_index(fit$rows)) {
+  sources <- intersect(sources_of(fit$design, names(fit$design$variables)), names(data))
+  is_same <- function(fitted, name) {
+    given <- conform_source(take_rows(data[[name]], places), fit$design$prototypes[[name]], name)
+    plain <- if (column_type(fitted) == "levels") as.character else function(x) c(as_numbers(x))
+    isTRUE(all.equal(plain(given), plain(fitted), tolerance = 1e-12, check.attributes = FALSE))
+  }
+  isTRUE(quietly(all(unlist(Map(is_same, source_columns(fit$rows, sources), sources)))))
 }

@@ -8,7 +8,8 @@
 #' dnorm(z))}, where \eqn{z \sigma}{z sigma} is how far the mean beats the best fitted value so far.
 #'
 #' @param fit A fit from [blr()] or [gpr()].
-#' @param candidates A data frame, or a matrix for a fit to one. Incomplete rows are never picked.
+#' @param candidates A data frame, or a matrix for a fit to one. Incomplete rows are never picked,
+#'   nor, if there is no noise, points that were measured.
 #' @param n An integer: the number of points.
 #' @param goal A string: `"variance"`, `"min"` or `"max"`.
 #' @return `n` rows of `candidates`, in the order picked.
@@ -30,6 +31,8 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
     "n",
     paste("at most the number of complete candidates,", query$rows$count)
   )
+  keys <- noise_free_keys(fit, query$rows, n)
+  closed <- keys %in% attr(keys, "measured")
   at <- answer_query(fit, query, "variance")
   sign <- if (goal == "min") -1 else 1
   best <- if (goal != "variance") {
@@ -47,7 +50,8 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
     } else {
       log_improvement(sign * at$mean - best, sqrt(variance))
     }
-    pick <- which.max(replace(merit, picked, NA))
+    pick <- which.max(replace(merit, closed, NA))
+    closed <- closed | keys == keys[pick]
     picked <- c(picked, pick)
     if (length(picked) == n) {
       break
@@ -62,6 +66,20 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
   } else {
     take_rows(candidates, chosen)
   }
+}
+
+# Without noise a second measurement tells nothing, so candidates that are alike share a key, and
+# those of the training rows are `measured`. With noise each candidate has its own.
+noise_free_keys <- function(fit, candidates, n) {
+  if (!identical(fit$noise$given$held, 0) && !isTRUE(fit$model$noise_free)) {
+    return(seq_len(candidates$count))
+  }
+  # A grid made in another way differs in its last digits.
+  keys <- row_keys(fit, candidates, 14)
+  measured <- row_keys(fit, active_rows(fit$rows %||% fit$design$sample), 14)
+  left <- length(setdiff(keys, measured))
+  check_rule(n <= left, n, "n", paste("at most the number of candidates not yet measured,", left))
+  structure(keys, measured = measured)
 }
 
 # In logs, as the improvement underflows far from the best value.
@@ -85,8 +103,8 @@ covariances_with <- function(fit, query, pick) {
         fit,
         subset_rows(query$rows, c(pick, block)),
         query$target,
-        "covariance"
-      )$covariance[-1, 1]
+        "with_first"
+      )$covariance[-1]
     }),
     use.names = FALSE
   )

@@ -5,10 +5,14 @@
 #' extends its Cholesky factor in \eqn{O(n^2)} a row, and [inducing()] adds to its sums. A
 #' [vecchia()] fit orders its rows again.
 #'
+#' Inducing points that the package picked are joined by more where the new rows lie beyond them, up
+#' to 2000. If that is not enough, an automatic method turns to [vecchia()], and any other warns.
+#'
 #' @param fit A fit from [blr()] or [gpr()].
 #' @param newdata A data frame with the inputs and the response. For a fit to a matrix, the
 #'   response is the column `y`.
-#' @param weights A numeric vector of precisions, or an expression of the columns.
+#' @param weights A numeric vector of precisions, or an expression of the columns. By default the
+#'   fit's own expression is used, with any summary in it, such as `mean(w)`, held.
 #' @param na.action A function, as in [blr()].
 #' @return A fit of the same class. `update()` on it refits the original data alone.
 #' @inherit gpr references
@@ -29,8 +33,8 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
     list(parent.frame()),
     "weights"
   )
-  if (is.null(weights) && !is.null(fit$rows$weights)) {
-    weights <- weights_as_in_fit(fit, newdata)
+  if (is.null(weights) && !is.null(design$weights)) {
+    weights <- weights_as_in_fit(design$weights$design, newdata)
   }
   added <- replay_design(design, newdata, names(design$variables))
   if (added$count == 0) {
@@ -48,13 +52,46 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
     fit$design$variables[[label]]$levels <- levels(added$values[[label]])
   }
   added <- active_rows(added)
-  seal_fit(if (added$count > 0) extend_fit(fit, added) else fit)
+  if (added$count > 0) {
+    warn_of_idle_columns(fit, added)
+    fit <- extend_fit(fit, added)
+  }
+  seal_fit(fit)
 }
 
-# Weights that came from columns come from the same columns again. Others are 1.
-weights_as_in_fit <- function(fit, newdata) {
-  symbols <- symbols_in(fit$call$weights)
-  if (length(symbols) > 0 && all(symbols %in% names(newdata))) {
-    evaluate_call(fit$call$weights, newdata, fit$design$env, "weights")
+weights_as_in_fit <- function(design, newdata) {
+  if (is.null(design)) {
+    warn("The fit's weights are not from columns, so the new rows get 1. Give `weights`.")
+    return(NULL)
+  }
+  absent <- without(sources_of(design, names(design$variables)), names(newdata))
+  if (length(absent) > 0) {
+    abort("`newdata` must have the column ", ticked(absent), " for its weights, or give `weights`.")
+  }
+  c(replay_design(design, newdata)$values[[1]])
+}
+
+# What was constant in fitting has no scale or length scale, and those are held.
+warn_of_idle_columns <- function(fit, added) {
+  linear <- which(set_aside(fit))
+  values <- column_matrix(linear_columns(fit$design, added))[, linear, drop = FALSE]
+  origin <- rep(fit$model$basis$origin[linear], each = added$count)
+  changed <- fit$design$linear$names[linear][
+    colSums(abs(values - origin) > 1e-12 * abs(origin)) > 0
+  ]
+  covariance <- fit$model$covariance
+  idle <- covariance$parameters$input[
+    is.na(covariance$parameters$held) & covariance$free %in% FALSE
+  ]
+  if (length(idle) > 0) {
+    earlier <- subset_rows(active_rows(fit$rows %||% fit$design$sample), 1)
+    differs <- colSums(
+      kernel_inputs(covariance, added) !=
+        rep(kernel_inputs(covariance, earlier), each = added$count)
+    )
+    changed <- c(changed, intersect(covariance$layout$name[differs > 0], idle))
+  }
+  if (length(changed) > 0) {
+    warn(ticked(changed), " was constant in fitting, so its new values teach nothing. Fit again.")
   }
 }

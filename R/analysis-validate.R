@@ -166,6 +166,7 @@ linear_baseline <- function(fit) {
   design <- fit$design
   labels <- Filter(function(label) length(design$variables[[label]]$levels) <= 200, design$closed)
   terms <- stats::terms(stats::as.formula(call("~", join_sum(lapply(labels, as.name))), baseenv()))
+  design$terms <- terms
   design$linear <- describe_linear(terms, design$variables, fit$rows)
   family <- fit$model$family
   settings <- list(prior = prior_normal(), solver = "auto", family = family)

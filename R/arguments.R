@@ -7,7 +7,10 @@ check_rule <- function(holds, value, name, rule) {
   invisible(value)
 }
 
-is_numbers <- function(value) is.numeric(value) && length(value) > 0 && all(is.finite(value))
+# Numbers with units of their own would lose them.
+is_numbers <- function(value) {
+  is.numeric(value) && length(value) > 0 && !has_units(value) && all(is.finite(value))
+}
 
 check_flag <- function(value, name) {
   check_rule(is.logical(value) && length(value) == 1 && !is.na(value), value, name, "TRUE or FALSE")

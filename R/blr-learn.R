@@ -8,7 +8,7 @@ learn_blr <- function(design, rows, settings, noise, summary = NULL) {
   method <- if (is.null(summary)) linear_method(settings, count, length(names)) else primal_form
   # The core learns the noise's level together with the prior's, in closed form.
   model <- list(
-    prior = core_prior(prior, names),
+    prior = core_prior(prior, design),
     method = method,
     noise = noise$given,
     likelihood = list(name = settings$family, given = list(held = 1))

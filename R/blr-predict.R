@@ -9,18 +9,22 @@ target_request.woodbury_blr <- function(fit, rows, target) {
 coefficient_uncertainty.woodbury_blr <- function(fit, wanted) {
   basis <- fit$model$basis
   width <- length(basis$origin)
-  # The intercept is the prediction at a row of zeros.
-  if (wanted == "variance" && is.null(basis$root)) {
-    zeros <- list(blocks = list(matrix(0, 1, width)), rows = 1L, origin = basis$origin)
-    own <- predict_in_core(fit, list(), "variance")$variance[
-      basis$intercept + seq_along(basis$kept)
-    ]
-    return(c(
-      if (basis$intercept) {
-        predict_in_core(fit, list(columns = zeros, constant = 1), "variance")$variance
-      },
-      replace(numeric(width), basis$kept, basis$scale^2 * own)
-    ))
+  if (wanted == "variance" && (is.null(basis$root) || !is.null(basis$mixed))) {
+    own <- predict_in_core(fit, list(), "variance")$variance
+    slopes <- replace(
+      numeric(width),
+      basis$kept,
+      basis$scale^2 * utils::tail(own, length(basis$kept))
+    )
+    # The intercept is the prediction at a row of zeros, and a slope that of a unit step.
+    variance_at <- function(steps, ...) {
+      columns <- list(blocks = list(steps), rows = nrow(steps))
+      predict_in_core(fit, list(columns = columns, ...), "variance")$variance
+    }
+    if (!is.null(basis$mixed)) {
+      slopes[basis$mixed] <- variance_at(outer(basis$mixed, seq_len(width), `==`) + 0, constant = 0)
+    }
+    return(c(if (basis$intercept) variance_at(matrix(-basis$origin, 1), constant = 1), slopes))
   }
   check_memory(
     4 * width^2,

@@ -5,13 +5,15 @@
 #' * `prior_normal()` is \eqn{w \sim N(\mathrm{mean}, \mathrm{sd}^2 I)}{w ~ N(mean, sd^2 I)}, or
 #'   \eqn{N(\mathrm{mean}, \mathrm{cov})}{N(mean, cov)}. The posterior mean is then ridge
 #'   regression. With neither `sd` nor `cov`, one `sd` for the standardised columns is learnt from
-#'   the evidence.
+#'   the evidence. A factor is then standardised as a whole, in orthonormal contrasts, so that the fit
+#'   does not depend on which level is first; `coef()` keeps the contrasts as typed.
 #' * `prior_flat()` gives the estimates and intervals of [lm()]. Collinear columns are an error, and
 #'   a constant one gets an `NA` coefficient and a warning.
 #' * `prior_ard()` learns an `sd` for each coefficient from the evidence. Irrelevant columns drop
 #'   out, with a coefficient and an interval of exactly 0. When there are more than half as many
 #'   columns as rows, the evidence alone would fit the noise, so a column stays only if its squared
-#'   z-score exceeds \eqn{2 \log p}{2 log(p)}. Intervals do not allow for the selection.
+#'   z-score exceeds \eqn{2 \log p}{2 log(p)}. Intervals do not allow for the selection, which is
+#'   among the columns as typed and so depends on a factor's contrasts.
 #'
 #' @param sd Numeric, with one value or one for each coefficient; or `NULL` or [estimated()].
 #' @param mean Numeric, with one value or one for each coefficient as typed.
@@ -80,10 +82,12 @@ print.woodbury_prior <- function(x, ...) {
 
 # The prior as the core reads it: spherical with a radius `sd`, once the columns are multiplied by
 # their `scale`, and by `root` if there is one.
-core_prior <- function(prior, names) {
+core_prior <- function(prior, design) {
+  names <- design$linear$names
   prior <- unclass(prior)
   count <- length(names)
   sd <- prior$sd
+  is_shared <- prior$type == "normal" && is.null(prior$root) && (!is.numeric(sd) || length(sd) == 1)
   scale <- rep(1, count)
   mean <- per_label(prior$mean %||% 0, names, "mean")
   if (is.numeric(sd) && length(sd) > 1) {
@@ -111,6 +115,7 @@ core_prior <- function(prior, names) {
     mean = mean,
     scale = scale,
     root = root,
+    levels = if (is_shared && prior$standardize) level_coding(design),
     sd = expand_hyperparameter(sd, "sd")
   )
 }

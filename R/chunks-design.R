@@ -4,13 +4,14 @@ chunk_selection <- function(selection, envs) {
   arguments <- Filter(Negate(is.null), selection[c("weights", "subset")])
   list(
     expressions = lapply(arguments, `[[`, "expression"),
-    envs = envs,
+    envs = lapply(envs, `%||%`, globalenv()),
     na.action = selection$na.action
   )
 }
 
+# At least two, as a summary of one row looks like a value for it.
 first_rows <- function(data, task) {
-  if (nrow(data) > 0) data[seq_len(min(nrow(data), 2000)), , drop = FALSE]
+  data[rep_len(seq_len(nrow(data)), min(max(nrow(data), 2), 2000)), , drop = FALSE]
 }
 
 # A task with the `design`, the `request` it came from, and what a worker needs to select rows.
@@ -35,6 +36,9 @@ chunk_task <- function(chunks, request_for, selection) {
   if (length(outside) > 0) {
     abort("With `data_chunks()`, ", ticked(outside), " must be a column of the pieces.")
   }
+  for (name in names(selection$expressions)) {
+    check_piecewise_argument(selection$expressions[[name]], name, head, selection$envs)
+  }
   task <- list(
     design = read$design,
     types = column_types(head, intersect(sources, names(head))),
@@ -42,7 +46,7 @@ chunk_task <- function(chunks, request_for, selection) {
     expressions = selection$expressions,
     env = capture_environment(
       selection$expressions,
-      selection$envs[[1]] %||% globalenv(),
+      argument_environment(symbols_of(selection$expressions), head, selection$envs),
       names(head)
     )
   )
@@ -52,6 +56,10 @@ chunk_task <- function(chunks, request_for, selection) {
       abort_no_rows()
     }
     read <- read_design(request_for(examples$data), examples$data)
+    warn_of_twin_levels(read$design, read$rows)
+  }
+  if (!is.null(selection$expressions$weights)) {
+    read$design$weights <- describe_weights(selection$expressions$weights, head, selection$envs)
   }
   task$design <- settle_design(read$design, read$rows)$design
   c(task, list(request = request[intersect(c("kernel", "noise"), names(request))]))
@@ -79,6 +87,20 @@ check_piecewise <- function(variable, label) {
       "` depends on all the rows at once, which `data_chunks()` never has. Write its ",
       "constants out, as in `poly(x, 2, raw = TRUE)` or `I((x - 10) / 2)`."
     )
+  }
+}
+
+check_piecewise_argument <- function(expression, name, head, envs) {
+  if (call_name(expression) == "which") {
+    expression <- expression[[2]]
+  }
+  design <- argument_design(expression, head, envs)
+  if (!is.null(design)) {
+    return(check_piecewise(design$variables[[1]], names(design$variables)))
+  }
+  value <- quietly(eval(expression, head, argument_environment(symbols_in(expression), head, envs)))
+  if (length(value) > 1 || is.numeric(value) && name == "subset") {
+    abort("With `data_chunks()`, `", name, "` must be computed from each row's own columns.")
   }
 }
 
@@ -124,6 +146,9 @@ piece_rows <- function(data, task, strict = TRUE) {
     strict = FALSE
   )
   selection <- lapply(task$expressions, evaluate_call, data, task$env)
+  if (!is.null(task$design$weights$design)) {
+    selection$weights <- weights_as_in_fit(task$design$weights$design, data)
+  }
   selected <- select_rows(rows, c(selection, list(na.action = task$na.action)), in_piece = TRUE)
   rows <- active_rows(selected)
   for (label in if (strict) names(Filter(is.factor, rows$values))) {

@@ -6,7 +6,9 @@
 #' \eqn{S_1 + S_2 + (m_1 - m_2)(m_1 - m_2)^\top n_1 n_2 / n}{S1 + S2 + (m1 - m2)(m1 - m2)' n1 n2 /
 #' n}, here as triangular factors. The fit does not depend on how the rows were cut.
 #'
-#' The work runs wherever `future::plan()` says, or in this process if there is no plan. Pieces are
+#' The work runs wherever `future::plan()` says, or in this process if there is no plan. Workers
+#' get this session's working directory, time zone and `na.action`, and what the formula's functions
+#' take from the workspace. Pieces are
 #' read more than once, so `read` must give the same rows each time: the first piece once for its
 #' columns, then every piece once, with one more pass if there are factors and another for [gpr()].
 #'
@@ -70,18 +72,12 @@ fold_pieces <- function(pieces, labels, read, task) {
 reduce_piece <- function(piece, read, task) {
   data <- read(piece)
   check_rule(is.list(data) || is.matrix(data), data, "read(piece)", "a data frame")
-  task$reduce(as.data.frame(data), task)
+  data <- as.data.frame(data)
+  if (nrow(data) > 0) task$reduce(data, task)
 }
 
 combine_parts <- function(total, part, task) {
   if (is.null(total) || is.null(part)) total %||% part else task$combine(total, part, task)
-}
-
-has_plan <- function() {
-  asked <- isNamespaceLoaded("future") ||
-    !is.null(getOption("future.plan")) ||
-    nzchar(Sys.getenv("R_FUTURE_PLAN"))
-  asked && requireNamespace("future", quietly = TRUE) && !inherits(future::plan(), "sequential")
 }
 
 # Folds the pieces `numbers`, with no more results waiting than there are workers.
@@ -115,10 +111,4 @@ fold_chunks <- function(chunks, task, numbers = seq_along(chunks$pieces)) {
     }
   }
   total
-}
-
-# future finds what `read` needs from the user's workspace, and sends that along.
-launch <- function(pieces, labels, read, task) {
-  fold <- fold_pieces
-  future::future(fold(pieces, labels, read, task), seed = NULL)
 }

@@ -10,15 +10,18 @@
 #' * **ggplot2**: `autoplot()`, and `geom_smooth(method = gpr)` or `method = blr`, whose band is the
 #'   function's.
 #' * **emmeans**: `emmeans()` for [blr()].
+#' * **lmtest**: `coeftest()` and `coefci()` agree with `confint()`. `lrtest()` and `waldtest()` take
+#'   fits with [prior_flat()]. Tests such as `bptest()` fit the formula again by least squares.
 #' * **posterior**: `as_draws()` and its variants give independent draws of the coefficients or,
 #'   for [gpr()] or with `newdata`, of the function's values `f[1]`, `f[2]` and so on.
 #' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
-#'   closed form, for `loo_compare()`.
+#'   closed form, for `loo_compare()` and `loo_model_weights()`. It needs no Pareto diagnostics.
 #' * **parsnip**: `linear_reg(engine = "woodbury")` fits [blr()], with numeric, `"conf_int"` and
 #'   `"pred_int"` predictions. Give `prior` and `noise_sd` to `set_engine()`.
 #'
 #' @param x,object A fit.
 #' @param conf.int,se_fit Logical: add limits, or standard errors?
+#' @param exponentiate Logical: give the exponential of the coefficients and their limits?
 #' @param conf.level A number: the intervals' probability.
 #' @param effects A string, `"coefficients"` or `"hyperparameters"`, or `NULL` for the default.
 #' @param data A data frame: the training data, to keep all its columns.
@@ -27,7 +30,8 @@
 #' @param colour A vector with a value for each row, for a latent variable model's map.
 #' @param ndraws An integer: the number of draws.
 #' @param seed `NULL`, or an integer seed for these draws alone.
-#' @param ... Passed on by the other packages' generics, and not used.
+#' @param ... For draws of the function, arguments of [simulate()][predict.woodbury_gpr] such as
+#'   `terms`. Otherwise passed on by the other packages' generics, and not used.
 #' @return A tibble (a data frame if tibble is not installed), a ggplot, a `draws_matrix` or a `loo`
 #'   object.
 #' @references Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation
@@ -47,16 +51,29 @@ as_tidy <- function(frame) {
 
 #' @rdname woodbury-ecosystem
 #' @exportS3Method generics::tidy
-tidy.woodbury_fit <- function(x, conf.int = FALSE, conf.level = 0.95, effects = NULL, ...) {
+tidy.woodbury_fit <- function(
+  x,
+  conf.int = FALSE,
+  conf.level = 0.95,
+  effects = NULL,
+  ...,
+  exponentiate = FALSE
+) {
   x <- open_fit(x, "x")
   default <- if (inherits(x, "woodbury_gpr")) "hyperparameters" else "coefficients"
+  effects <- check_choice(effects %||% default, c("coefficients", "hyperparameters"), "effects")
   if (
-    check_choice(effects %||% default, c("coefficients", "hyperparameters"), "effects") ==
-      "hyperparameters"
+    check_flag(exponentiate, "exponentiate") && !(is_regression(x) && effects == "coefficients")
   ) {
+    abort("`exponentiate` applies only to a regression's `effects = \"coefficients\"`.")
+  }
+  if (effects == "hyperparameters") {
     table <- hyperparameter_limits(x, check_level(conf.level, "conf.level"))
   } else if (is_regression(x)) {
     table <- coefficient_table(x, check_level(conf.level, "conf.level"))
+    if (exponentiate) {
+      table[, colnames(table) != "sd"] <- exp(table[, colnames(table) != "sd"])
+    }
     table <- data.frame(term = as.character(rownames(table)), table)
   } else {
     loadings <- stats::coef(x)
@@ -123,7 +140,10 @@ augment.woodbury_fit <- function(
     if (nrow(frame) != nrow(added) && nrow(frame) == x$rows$given) {
       frame <- frame[row_index(x$rows), , drop = FALSE]
     }
-    check_rule(nrow(frame) == nrow(added), data, "data", "the data that were fitted")
+    places <- which(!is.na(stats::napredict(x$rows$omitted, seq_len(x$rows$count))))
+    holds <- nrow(frame) == nrow(added) &&
+      (is.null(data) || has_fitted_rows(x, frame, if (nrow(frame) > x$rows$count) places else TRUE))
+    check_rule(holds, data, "data", "the data that were fitted")
   }
   if (is.character(attr(frame, "row.names"))) {
     frame <- cbind(.rownames = rownames(frame), frame)

@@ -1,29 +1,29 @@
 # emmeans for blr(). It calls these with its own argument names.
 
+# emmeans gets what it would get from lm(), but with the rows that the fit keeps in the call.
 #' @exportS3Method emmeans::recover_data
-recover_data.woodbury_blr <- function(object, data = NULL, ...) {
+recover_data.woodbury_blr <- function(object, data = NULL, params = "pi", ...) {
   object <- open_fit(object)
-  inputs <- training_inputs(object)
+  design <- object$design
+  sources <- sources_of(design, input_labels(design))
   terms <- stats::delete.response(stats::terms(object))
-  # The rows are already selected, so the call needs only its formula.
-  recover <- function(data, ...) {
-    emmeans::recover_data(
-      call("blr", formula = stats::formula(object)),
-      terms,
-      NULL,
-      data = data,
-      params = setdiff(all.vars(terms), names(inputs)),
-      ...
-    )
+  call <- call("blr", formula = stats::formula(object))
+  params <- union(params, setdiff(all.vars(terms), sources))
+  if (is.null(object$rows) && !is.null(data)) {
+    return(emmeans::recover_data(call, terms, NULL, data = data, params = params, ...))
   }
-  if (!is.null(data)) {
-    return(recover(data))
-  }
-  rows <- active_rows(training_rows(object, "`emmeans()` without `data`"))
-  # Given the offset's values, emmeans averages them, as it does for lm().
-  recover(
-    structure(inputs, class = "data.frame", row.names = .set_row_names(rows$count)),
-    frame = list(`(offset)` = offset_of(object$design, rows))
+  rows <- training_rows(object, "`emmeans()` without `data`")
+  call$data <- source_columns(rows, sources)
+  call$weights <- rows$weights
+  emmeans::recover_data(
+    call,
+    terms,
+    NULL,
+    data = data,
+    params = params,
+    frame = stats::model.frame(object),
+    pwts = rows$weights,
+    ...
   )
 }
 
@@ -31,16 +31,31 @@ recover_data.woodbury_blr <- function(object, data = NULL, ...) {
 emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
   object <- open_fit(object)
   design <- object$design
-  columns <- column_matrix(linear_columns(design, replay_design(design, grid)))
-  estimates <- stats::coef(object)
-  known <- !is.na(estimates)
+  # The grid has dates and durations as bare numbers.
+  for (name in intersect(names(Filter(has_units, design$prototypes)), names(grid))) {
+    if (!is.object(grid[[name]])) {
+      grid[[name]] <- with_units_of(grid[[name]], design$prototypes[[name]])
+    }
+  }
+  rows <- replay_design(design, grid, unlist(design$linear$variables))
   list(
-    X = cbind(if (design$linear$intercept) 1, columns)[, known, drop = FALSE],
-    bhat = unname(estimates[known]),
-    nbasis = matrix(NA),
-    V = stats::vcov(object)[known, known, drop = FALSE],
+    X = model_matrix(design, rows),
+    bhat = unname(stats::coef(object)),
+    nbasis = inestimable_directions(object),
+    V = emmeans::.my.vcov(object, ...),
     dffun = function(k, dfargs) dfargs$df,
     dfargs = list(df = interval_freedom(object)),
     misc = if (has_identity_link(object)) list() else list(tran = family_of(object)$link)
   )
+}
+
+# An orthonormal basis of the changes to the coefficients about which the fit says nothing.
+inestimable_directions <- function(fit) {
+  unknown <- which(set_aside(fit))
+  if (length(unknown) == 0) {
+    return(matrix(NA))
+  }
+  basis <- fit$model$basis
+  steps <- outer(seq_along(basis$origin), unknown, `==`)
+  qr.Q(qr(rbind(if (basis$intercept) -basis$origin[unknown], steps + 0)))
 }

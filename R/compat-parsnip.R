@@ -32,27 +32,31 @@ register_parsnip_engine <- function(...) {
       allow_sparse_x = FALSE
     )
   )
-  predictor <- function(post, ...) {
-    list(
-      pre = NULL,
-      post = post,
-      func = c(fun = "predict"),
-      args = list(object = quote(object$fit), newdata = quote(new_data), ...)
+  predictor <- function(post, fun, ...) {
+    list(pre = NULL, post = post, func = c(fun = fun), args = list(...))
+  }
+  means <- predictor(NULL, "predict", object = quote(object$fit), newdata = quote(new_data))
+  register(parsnip::set_pred, type = "numeric", value = means)
+  register(parsnip::set_pred, type = "raw", value = means)
+  register_limits <- function(type, interval, variance) {
+    post <- function(results, object) {
+      table <- data.frame(
+        .pred_lower = results$limits[, "lwr"],
+        .pred_upper = results$limits[, "upr"]
+      )
+      if (!is.null(results$moments)) {
+        table$.std_error <- sqrt(results$moments[[variance]])
+      }
+      as_tidy(table)
+    }
+    value <- predictor(
+      post,
+      "list",
+      limits = bquote(predict(object$fit, new_data, interval = .(interval), level = level)),
+      moments = quote(if (std_error) predict(object$fit, new_data, type = "moments"))
     )
+    register(parsnip::set_pred, type = type, value = value)
   }
-  limits <- function(results, object) {
-    as_tidy(data.frame(.pred_lower = results[, "lwr"], .pred_upper = results[, "upr"]))
-  }
-  register(parsnip::set_pred, type = "numeric", value = predictor(NULL))
-  register(parsnip::set_pred, type = "raw", value = predictor(NULL))
-  register(
-    parsnip::set_pred,
-    type = "conf_int",
-    value = predictor(limits, interval = "credible", level = quote(level))
-  )
-  register(
-    parsnip::set_pred,
-    type = "pred_int",
-    value = predictor(limits, interval = "prediction", level = quote(level))
-  )
+  register_limits("conf_int", "credible", "epistemic")
+  register_limits("pred_int", "prediction", "variance")
 }

@@ -8,13 +8,37 @@ as_draws.woodbury_fit <- function(x, newdata = NULL, ndraws = 1000, seed = NULL,
   draws <- with_seed(
     seed,
     if (is.null(newdata) && inherits(x, "woodbury_blr")) {
+      check_dots_empty("as_draws", ...)
       coefficient_draws(x, ndraws)
     } else {
-      values <- as.matrix(stats::simulate(x, ndraws, newdata = newdata, noise = FALSE))
+      draw <- function(..., noise = FALSE) stats::simulate(x, ndraws, NULL, newdata, noise, ...)
+      values <- as.matrix(draw(...))
       structure(values, dimnames = list(sprintf("f[%d]", seq_len(nrow(values))), NULL))
     }
   )
   posterior::as_draws_matrix(t(structure(draws, seed = NULL)))
+}
+
+# posterior's defaults would leave the arguments behind.
+#' @exportS3Method posterior::as_draws_array
+as_draws_array.woodbury_fit <- function(x, ...) {
+  posterior::as_draws_array(posterior::as_draws(x, ...))
+}
+
+#' @exportS3Method posterior::as_draws_df
+as_draws_df.woodbury_fit <- function(x, ...) posterior::as_draws_df(posterior::as_draws(x, ...))
+
+#' @exportS3Method posterior::as_draws_list
+as_draws_list.woodbury_fit <- function(x, ...) posterior::as_draws_list(posterior::as_draws(x, ...))
+
+#' @exportS3Method posterior::as_draws_matrix
+as_draws_matrix.woodbury_fit <- function(x, ...) {
+  posterior::as_draws_matrix(posterior::as_draws(x, ...))
+}
+
+#' @exportS3Method posterior::as_draws_rvars
+as_draws_rvars.woodbury_fit <- function(x, ...) {
+  posterior::as_draws_rvars(posterior::as_draws(x, ...))
 }
 
 # A learnt noise is drawn too, so that the draws have the t distribution of confint().
@@ -48,7 +72,22 @@ loo.woodbury_fit <- function(x, ...) {
     Estimate = colSums(pointwise),
     SE = sqrt(rows$count * apply(pointwise, 2, stats::var))
   )
-  structure(list(estimates = estimates, pointwise = pointwise), class = c("woodbury_loo", "loo"))
+  # loo_model_weights() takes only the class of importance sampling, with its draws by rows.
+  structure(
+    list(estimates = estimates, pointwise = pointwise),
+    class = c("woodbury_loo", "psis_loo", "loo"),
+    dims = c(1L, rows$count),
+    yhash = sprintf("%.17g", scrambled(rbind(rows$values[[x$design$response]])))
+  )
+}
+
+#' @exportS3Method loo::loo_model_weights
+loo_model_weights.woodbury_fit <- function(x, ...) {
+  given <- list(x, ...)
+  is_fit <- vapply(given, is_regression, NA)
+  fits <- name_fits(given[is_fit], as.list(substitute(list(x, ...)))[-1][is_fit])
+  common_rows(fits)
+  do.call(loo::loo_model_weights, c(list(lapply(fits, loo::loo)), given[!is_fit]))
 }
 
 #' @export

@@ -37,10 +37,8 @@ column_type <- function(column) {
     "numbers"
   } else if (is.factor(column) || is.character(column) || is.logical(column)) {
     if (is.matrix(column)) "a matrix of text" else "levels"
-  } else if (inherits(column, c("Date", "POSIXct", "difftime"))) {
-    c("dates", "date-times", "durations")[
-      inherits(column, c("Date", "POSIXct", "difftime"), TRUE) > 0
-    ]
+  } else if (inherits(column, unit_classes)) {
+    names(unit_classes)[inherits(column, unit_classes, TRUE) > 0][1]
   } else if (is.numeric(column) && length(dim(column)) <= 2) {
     "numbers"
   } else {
@@ -48,36 +46,35 @@ column_type <- function(column) {
   }
 }
 
-numeric_types <- c("numbers", "dates", "date-times", "durations")
+unit_classes <- c(
+  dates = "Date",
+  `date-times` = "POSIXct",
+  durations = "difftime",
+  `numbers with units` = "units",
+  `lubridate periods` = "Period",
+  `lubridate durations` = "Duration",
+  `lubridate intervals` = "Interval"
+)
 
-is_all_missing <- function(column) is.logical(column) && all(is.na(column))
+numeric_types <- c("numbers", names(unit_classes))
+
+# A file reader cannot tell the type of such a column.
+is_all_missing <- function(column) {
+  is.logical(column) && all(is.na(column)) || is.character(column) && length(column) == 0
+}
 
 # A double vector or matrix. Plain ones are not copied.
 as_numbers <- function(column) {
   if (is.double(column) && !is.object(column)) {
     return(column)
   }
-  numbers <- as.double(unclass(column))
+  # Under a period's class lie only its seconds, without the minutes and longer units.
+  numbers <- as.double(if (isS4(column)) column else unclass(column))
   if (is.matrix(column)) {
     dim(numbers) <- dim(column)
     colnames(numbers) <- colnames(column)
   }
   numbers
-}
-
-# A factor on `levels`, with any others that occur added after them.
-as_levels <- function(column, levels) {
-  if (is.factor(column)) {
-    labels <- levels(column)
-    codes <- as.integer(column)
-  } else {
-    seen <- unique(column)
-    seen <- seen[!is.na(seen)]
-    labels <- as.character(seen)
-    codes <- match(column, seen)
-  }
-  levels <- union(levels, labels[tabulate(codes, length(labels)) > 0])
-  structure(match(labels, levels)[codes], levels = levels, class = "factor")
 }
 
 take_rows <- function(column, index) {
@@ -86,7 +83,9 @@ take_rows <- function(column, index) {
 
 stack_rows <- function(first, second) {
   if (is.factor(first) || is.factor(second)) {
-    as_levels(c(as.character(first), as.character(second)), union(levels(first), levels(second)))
+    first <- as_levels(first, union(levels(first), levels(second)))
+    second <- as_levels(second, levels(first))
+    structure(c(unclass(first), unclass(second)), levels = levels(second), class = "factor")
   } else if (length(dim(first)) == 2) {
     rbind(first, second)
   } else {
@@ -156,22 +155,11 @@ check_not_misread <- function(column, label) {
       ")` if its values are categories."
     )
   }
-  warn_of_odd_levels(column, label, crowded)
+  warn_of_identifiers(column, label, crowded)
 }
 
-warn_of_odd_levels <- function(column, label, crowded) {
+warn_of_identifiers <- function(column, label, crowded) {
   text <- as.character(unique(column))
-  plain <- sub("[.]$", "", tolower(trimws(text, whitespace = "[\\h\\v]")))
-  twins <- text[plain %in% plain[duplicated(plain) & nchar(plain) > 2]]
-  if (length(twins) > 0) {
-    warn(
-      "`",
-      label,
-      "` has levels that differ only in case or spacing: ",
-      quoted(twins),
-      ". They are fitted as different levels."
-    )
-  }
   if (crowded && length(text) > 0.9 * length(column)) {
     warn(
       "`",

@@ -104,7 +104,7 @@ formula_request <- function(formula, data) {
     plain <- vapply(data, function(column) is.numeric(column) && is.null(dim(column)), NA)
     plain <- plain & !names(data) %in% all.vars(formula)
     check_columns_present(names(data), names(data), "data")
-    request$gathered <- numeric_matrix(.subset(data, plain))
+    request <- c(request, gather_frame(.subset(data, plain)))
     data <- c(list(.columns = NULL), .subset(data, !plain))
   }
   c(request, list(terms = expand_terms(formula, data)))

@@ -35,27 +35,61 @@ capture_environment <- function(expressions, env, skip) {
     return(captured)
   }
   values <- symbols_of(expressions)
-  for (name in setdiff(values, skip)) {
-    if (exists(name, env)) assign(name, get(name, env), captured)
+  functions <- setdiff(unlist(lapply(expressions, all.names)), c(values, "::", ":::"))
+  if ("lonlat" %in% functions) {
+    bind_by_reference(captured, "lonlat", "woodbury")
   }
-  for (name in setdiff(unlist(lapply(expressions, all.names)), c(values, "::", ":::"))) {
-    found <- get0(name, env, "function") %||% if (name == "lonlat") lonlat
-    if (!is.null(found) && !identical(found, get0(name, baseenv()))) {
-      assign(name, by_reference(found, name), captured)
+  copy_bindings(captured, env, setdiff(values, skip), functions, new.env())
+}
+
+# `visited` has the `originals` of the user's functions that were met so far, and their `copies`.
+copy_bindings <- function(captured, env, values, functions, visited) {
+  for (name in union(values, functions)) {
+    mode <- if (name %in% functions) "function" else "any"
+    if (!exists(name, env, mode = mode)) {
+      next
+    }
+    found <- get(name, env, mode = mode)
+    if (is.function(found) && identical(found, get0(name, baseenv()))) {
+      next
+    }
+    home <- if (is.function(found)) environment(found)
+    rm(list = intersect(name, names(captured)), envir = captured)
+    if (
+      isNamespace(home) && name %in% getNamespaceExports(home) && identical(found, home[[name]])
+    ) {
+      bind_by_reference(captured, name, getNamespaceName(home))
+    } else {
+      assign(name, if (is.null(home)) found else self_contained(found, visited), captured)
     }
   }
   captured
 }
 
-# A package's function is kept by name, since a saved copy could outlive the internals that it
-# calls.
-by_reference <- function(fun, name) {
+# R saves a function, or sends it to a worker, without what it takes from the workspace.
+self_contained <- function(fun, visited) {
   home <- environment(fun)
-  if (!isNamespace(home) || !name %in% getNamespaceExports(home) || !identical(fun, home[[name]])) {
+  if (isNamespace(home) || isS4(fun)) {
     return(fun)
   }
-  target <- call("::", as.name(getNamespaceName(home)), as.name(name))
-  as.function(c(formals(function(...) NULL), as.call(c(target, quote(...)))), baseenv())
+  known <- Position(function(other) identical(other, fun), visited$originals)
+  if (!is.na(known)) {
+    return(visited$copies[[known]])
+  }
+  copy <- fun
+  environment(copy) <- new.env(parent = home)
+  visited$originals <- c(visited$originals, fun)
+  visited$copies <- c(visited$copies, copy)
+  used <- codetools::findGlobals(fun, merge = FALSE)
+  copy_bindings(environment(copy), home, used$variables, used$functions, visited)
+  copy
+}
+
+# A package's function is kept by name, since a saved copy could outlive the internals that it
+# calls.
+bind_by_reference <- function(env, name, package) {
+  getter <- as.function(list(call("::", as.name(package), as.name(name))), baseenv())
+  makeActiveBinding(name, getter, env)
 }
 
 evaluate_call <- function(call, columns, env, label = label_of(call)) {
@@ -90,7 +124,7 @@ freeze_call <- function(call, columns, env, count, value = quietly(eval(call, co
 
 # Whether `call` gives some rows other values when they come without the rest, as rank() does.
 depends_on_other_rows <- function(call, columns, env, value) {
-  comparable <- function(x) if (column_type(x) == "levels") as.character(x) else as.double(x)
+  comparable <- function(x) if (column_type(x) == "levels") as.character(x) else as_numbers(x)
   count <- NROW(value)
   for (index in list(evenly_spaced(count, 5), c(count, count), rev(evenly_spaced(count, 3)))) {
     alone <- quietly(eval(call, lapply(columns, take_rows, index), env))
@@ -98,7 +132,11 @@ depends_on_other_rows <- function(call, columns, env, value) {
       next
     }
     together <- take_rows(clean_column(value, ""), index)
-    if (!isTRUE(all.equal(comparable(clean_column(alone, "")), comparable(together)))) {
+    alone <- clean_column(alone, "")
+    if (has_units(together)) {
+      alone <- quietly(conform_units(alone, together[0], ""))
+    }
+    if (!isTRUE(all.equal(c(comparable(alone)), c(comparable(together)), check.names = FALSE))) {
       return(TRUE)
     }
   }

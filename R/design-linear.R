@@ -134,6 +134,11 @@ linear_columns <- function(design, rows, included = TRUE) {
   blocks <- vector("list", length(linear$labels))
   blocks[linear$plain] <- rows$values[unlist(linear$variables[linear$plain])]
   if (!all(linear$plain)) {
+    check_memory(
+      2 * rows$count * sum(!linear$plain[linear$assign]),
+      paste("Coding the factors of", counted(rows$count, "row")),
+      "Use fewer rows at a time"
+    )
     coded <- coded_matrix(linear, design$variables, rows)
     blocks[!linear$plain] <- lapply(seq_len(sum(!linear$plain)), function(k) {
       coded[, attr(coded, "assign") == k, drop = FALSE]
@@ -156,6 +161,21 @@ response_of <- function(design, rows) {
 }
 
 column_matrix <- function(columns) core(core_columns, columns, "matrix")
+
+# The columns with the intercept, as from model.matrix().
+model_matrix <- function(design, rows) {
+  linear <- design$linear
+  values <- cbind(
+    if (linear$intercept) rep(1, rows$count),
+    column_matrix(linear_columns(design, rows))
+  )
+  structure(
+    values,
+    dimnames = list(row_names(rows), c(if (linear$intercept) "(Intercept)", linear$names)),
+    assign = c(if (linear$intercept) 0L, linear$assign),
+    contrasts = if (length(linear$contrasts) > 0) linear$contrasts
+  )
+}
 
 # The weighted `means` of columns, their sums of `squares` about those, and their `sds`, which are
 # root mean squares without an intercept.

@@ -10,13 +10,25 @@ gather_columns <- function(variable, data, name) {
     if (!is.null(names)) {
       check_columns_present(names, names(data), name)
     }
-    return(numeric_matrix(.subset(data, names %||% TRUE)))
+    columns <- .subset(data, names %||% TRUE)
+    # Bare numbers are in the data's own units, as those of a matrix are.
+    for (k in if (!is.null(variable$prototypes)) which(vapply(columns, has_units, NA))) {
+      own <- names(columns)[k]
+      columns[[k]] <- conform_source(columns[[k]], variable$prototypes[[own]], own)
+    }
+    return(numeric_matrix(columns))
   }
   check_rule(is.atomic(data) && !inherits(data, "factor"), data, name, "a matrix or a data frame")
   if (is.null(dim(data)) && variable$width > 1) {
     data <- matrix(data, 1, dimnames = list(NULL, names(data)))
   }
   match_columns(data, names, variable$width, name)
+}
+
+gather_frame <- function(columns) {
+  values <- numeric_matrix(columns)
+  timed <- Filter(has_units, Map(clean_column, columns, names(columns)))
+  list(gathered = values, gathered_prototypes = source_prototypes(timed))
 }
 
 # Binds a list of numeric columns.
@@ -75,7 +87,11 @@ replay_design <- function(
   check_columns_present(sources, names(data), name)
   columns <- .subset(data, sources)
   for (k in seq_along(columns)) {
-    columns[k] <- list(conform_source(columns[[k]], design$prototypes[[sources[k]]], sources[k]))
+    prototype <- design$prototypes[[sources[k]]]
+    if (is.object(columns[[k]]) && is.null(prototype)) {
+      columns[[k]] <- with_all_digits(columns[[k]], design, sources[k])
+    }
+    columns[k] <- list(conform_source(columns[[k]], prototype, sources[k]))
   }
   count <- if (inherits(data, "data.frame")) {
     .row_names_info(data, 2L)
@@ -96,24 +112,13 @@ replay_design <- function(
     } else {
       replay_variable(variables[[k]], label, columns, design$env, count)
     }
-    if (strict && !is.double(value) && label %in% design$closed) {
+    if (is.double(value)) {
+      if (!is.null(variables[[k]]$is_group)) values[[k]] <- round_groups(value)
+    } else if (strict && label %in% design$closed) {
       check_levels_seen(value, variables[[k]], label)
+    } else if (strict) {
+      warn_of_look_alikes(value, variables[[k]]$levels, label)
     }
   }
   new_rows(values, columns, count, data)
-}
-
-check_levels_seen <- function(value, variable, label) {
-  unseen <- setdiff(levels(value), variable$levels)
-  if (length(unseen) > 0) {
-    abort(
-      "`",
-      label,
-      "` must have only the levels seen in training (",
-      listing(variable$levels),
-      "), not ",
-      quoted(unseen),
-      "."
-    )
-  }
 }

@@ -36,7 +36,27 @@ data_argument <- function(argument, data, envs, name) {
   if (length(inside) == 0) {
     return(explain_errors(argument$value(), "`", name, "` could not be evaluated"))
   }
-  has_all <- function(env) all(vapply(setdiff(symbols, inside), exists, NA, envir = env))
-  env <- Find(has_all, envs) %||% envs[[1]]
+  env <- argument_environment(symbols, data, envs)
   evaluate_call(argument$expression, Map(clean_column, .subset(data, inside), inside), env, name)
+}
+
+# A design that computes an argument for other rows as it was computed for these, or NULL if it is
+# not a function of the columns.
+argument_design <- function(expression, data, envs) {
+  symbols <- symbols_in(expression)
+  if (any(symbols %in% names(data))) {
+    env <- argument_environment(symbols, data, envs)
+    request <- list(terms = stats::terms(~1), env = env, inputs = list(expression))
+    quietly(read_design(request, data)$design)
+  }
+}
+
+argument_environment <- function(symbols, data, envs) {
+  has_all <- function(env) all(vapply(setdiff(symbols, names(data)), exists, NA, envir = env))
+  Find(has_all, envs) %||% envs[[1]]
+}
+
+# What a fit records of its weights, for rows that are added: their `design`, if they have one.
+describe_weights <- function(expression, data, envs) {
+  list(design = argument_design(expression, data, envs))
 }

@@ -9,7 +9,8 @@ check_data <- function(data, name) {
 }
 
 # The columns that `expressions` read: from `data`, or else those in `env` that have a value a row.
-find_sources <- function(expressions, data, env) {
+# Some of the expressions are `groups`.
+find_sources <- function(expressions, data, env, groups) {
   symbols <- symbols_of(expressions)
   is_inside <- symbols %in% names(data)
   inside <- symbols[is_inside]
@@ -26,7 +27,11 @@ find_sources <- function(expressions, data, env) {
     columns <- lapply(columns, take_rows, seq_len(NROW(columns[[1]])))
   }
   for (k in seq_along(columns)[has_attributes(columns)]) {
-    columns[[k]] <- clean_column(columns[[k]], names(columns)[k])
+    name <- names(columns)[k]
+    if (has_long_integers(columns[[k]]) && name %in% identifying_columns(expressions, groups)) {
+      columns[[k]] <- factor(as.character(columns[[k]]))
+    }
+    columns[[k]] <- clean_column(columns[[k]], name)
   }
   columns
 }
@@ -53,6 +58,8 @@ describe_variable <- function(call, label, columns, env, count) {
   described <- describe_value(value, label, count)
   if (!is.name(call)) {
     value <- if (is.data.frame(value)) as.matrix(value) else value
+    # A difference of times picks its units by its size.
+    variable$prototype <- if (has_units(value)) value[0]
     variable$unstable <- depends_on_other_rows(variable$call, own, env, value)
   }
   described$variable <- c(variable, described$variable)
@@ -100,39 +107,6 @@ describe_value <- function(value, label, count) {
   list(variable = variable, value = as_levels(value, levels))
 }
 
-# What new data must look like, for the sources that are not plain numbers.
-source_prototypes <- function(columns) {
-  columns <- columns[vapply(columns, is.object, NA)]
-  lapply(columns[lengths(lapply(columns, dim)) == 0], `[`, 0)
-}
-
-# Gives a new source the training one's units or level codes.
-conform_source <- function(column, prototype, name) {
-  if (is.null(prototype) && is.null(attributes(column))) {
-    return(column)
-  }
-  column <- clean_column(column, name)
-  if (is.null(prototype) && !is.object(column) || is_all_missing(column)) {
-    return(column)
-  }
-  if (is.factor(prototype)) {
-    column <- as_levels(column, levels(prototype))
-    return(structure(column, class = class(prototype)))
-  }
-  wanted <- if (is.null(prototype)) "numbers" else column_type(prototype)
-  given <- column_type(column)
-  if (given != wanted && any(c(given, wanted) %in% numeric_types[-1])) {
-    abort("`", name, "` must hold ", wanted, ", as it did in training, not ", given, ".")
-  }
-  if (wanted == "durations") {
-    units(column) <- units(prototype)
-  }
-  if (wanted == "date-times") {
-    attr(column, "tzone") <- attr(prototype, "tzone")
-  }
-  column
-}
-
 # The value of a variable on new sources.
 replay_variable <- function(variable, label, columns, env, count) {
   if (any(variable$unstable)) {
@@ -167,7 +141,7 @@ replay_variable <- function(variable, label, columns, env, count) {
     label,
     "one column of levels"
   )
-  if (is.null(variable$levels)) value else as_levels(value, variable$levels)
+  if (is.null(variable$levels)) value else recognise_levels(value, variable$levels, label)
 }
 
 conform_numbers <- function(value, variable, label) {
@@ -204,6 +178,9 @@ replay_call <- function(variable, label, columns, env) {
     evaluate_call(variable$call, own, env, label)
   }
   value <- clean_column(value, label)
+  if (!is.null(variable$prototype) && !is.null(value)) {
+    value <- conform_units(value, variable$prototype, label)
+  }
   if (count == 1 && !is.null(value)) take_rows(value, 1) else value
 }
 

@@ -3,7 +3,8 @@
 #
 # A request for one has the formula's `terms` and `env`, and may add `inputs` (more expressions
 # whose levels must be known), `groups` (expressions whose levels may be new) and `gathered` (a
-# matrix that stands for the variable `.columns`, whose columns new data supply by name).
+# matrix that stands for the variable `.columns`, whose columns new data supply by name, with
+# `gathered_prototypes` if it was made from a data frame).
 
 gathered_label <- ".columns"
 
@@ -23,7 +24,7 @@ read_design <- function(request, data) {
     data[[gathered_label]] <- request$gathered
   }
   computed <- vapply(calls, is.call, NA)
-  columns <- find_sources(calls, data, request$env)
+  columns <- find_sources(calls, data, request$env, request$groups)
   absent <- without(names(calls)[!computed], names(columns))
   if (length(absent) > 0) {
     abort(
@@ -47,6 +48,13 @@ read_design <- function(request, data) {
   }
   if (!is.null(request$gathered)) {
     variables[[gathered_label]]$gathered <- TRUE
+    variables[[gathered_label]]$prototypes <- request$gathered_prototypes
+  }
+  for (label in labels[seq_along(labels) > length(request$inputs)]) {
+    if (is.double(values[[label]])) {
+      variables[[label]]$is_group <- TRUE
+      values[[label]] <- round_groups(values[[label]])
+    }
   }
   for (label in c(response, offsets)) {
     values[[label]] <- single_numbers(values[[label]], variables[[label]], label)
@@ -104,6 +112,12 @@ check_text_columns <- function(design, rows) {
   }
 }
 
+warn_of_twin_levels <- function(design, rows) {
+  for (label in factor_labels(design, rows)) {
+    warn_of_twins(design$variables[[label]]$levels, label)
+  }
+}
+
 # Fixes the levels and the linear columns, from the rows that were selected.
 settle_design <- function(design, rows) {
   counted_rows <- if (is.null(rows$weights)) TRUE else rows$weights > 0
@@ -127,7 +141,10 @@ settle_design <- function(design, rows) {
 make_design <- function(request, data, selection) {
   read <- read_design(request, data)
   rows <- select_rows(read$rows, selection)
-  check_text_columns(read$design, rows)
+  if (!all(vapply(rows$values, is.double, NA))) {
+    check_text_columns(read$design, rows)
+    warn_of_twin_levels(read$design, rows)
+  }
   settle_design(read$design, rows)
 }
 

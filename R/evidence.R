@@ -18,6 +18,7 @@ flat_terms <- function(fit) {
 #' @rdname woodbury-extractors
 #' @export
 logLik.woodbury_fit <- function(object, ...) {
+  warn_if_among_others(object)
   object <- open_fit(object)
   table <- hyperparameters(object)
   learnt <- sum(!table$fixed & table$estimate > 0 & is.finite(table$estimate))
@@ -48,15 +49,46 @@ print.woodbury_logLik <- function(x, ...) {
 #' @rdname woodbury-extractors
 #' @export
 AIC.woodbury_fit <- function(object, ..., k = 2) {
-  warn_if_unlike(list(object, ...))
-  NextMethod()
+  check_rule(is_numbers(k) && length(k) == 1, k, "k", "one number")
+  criteria(list(object, ...), substitute(list(object, ...)), "AIC", function(evidence) k)
 }
 
 #' @rdname woodbury-extractors
 #' @export
 BIC.woodbury_fit <- function(object, ...) {
-  warn_if_unlike(list(object, ...))
-  NextMethod()
+  penalty <- function(evidence) log(stats::nobs(evidence))
+  criteria(list(object, ...), substitute(list(object, ...)), "BIC", penalty)
+}
+
+# One number, or a row for each fit in the order given, named as it was `typed`.
+criteria <- function(fits, typed, name, penalty) {
+  warn_if_unlike(fits)
+  evidence <- lapply(unname(fits), stats::logLik)
+  df <- vapply(evidence, attr, 0, "df")
+  values <- -2 * vapply(evidence, c, 0) + df * vapply(evidence, penalty, 0)
+  if (length(fits) == 1) {
+    return(values)
+  }
+  labels <- Map(
+    function(typed, k) if (is.language(typed)) label_of(typed) else paste0("fit", k),
+    as.list(typed)[-1],
+    seq_along(fits)
+  )
+  stats::setNames(data.frame(df, values, row.names = make.unique(unlist(labels))), c("df", name))
+}
+
+# When another package's fit comes first, the default method compares them, and only logLik() is
+# asked of this one.
+warn_if_among_others <- function(fit) {
+  for (frame in rev(sys.frames())) {
+    if (isTRUE(frame$.Generic %in% c("AIC", "BIC"))) {
+      first <- frame$object
+      if (!is.null(first) && !inherits(first, c("woodbury_fit", "logLik"))) {
+        warn_if_unlike(list(first, fit))
+      }
+      break
+    }
+  }
 }
 
 warn_if_unlike <- function(fits) {
@@ -69,7 +101,7 @@ warn_if_unlike <- function(fits) {
     "only some are probabilities, and the others densities"
   } else if (differ(likelihood_kind)) {
     paste("they are of different kinds:", listing(vapply(fits, likelihood_kind, "")))
-  } else if (differ(function(fit) list(as.double(fit$model$count), unique(fit$design$response)))) {
+  } else if (differ(function(fit) list(as.double(fit$model$count), fit$design$response))) {
     "they have different responses or rows"
   } else if (differ(flat_terms)) {
     "they differ in their flat-prior terms, or in what else is integrated out"

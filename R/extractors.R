@@ -11,6 +11,8 @@
 #' in their flat-prior terms, their kind or their data.
 #'
 #' @param object,x,formula A fit from [blr()] or [gpr()].
+#' @param complete Logical: keep the coefficients that are `NA`?
+#' @param data A data frame, or `NULL` for the training rows: whose linear columns to give.
 #' @param parm Character or numeric: which coefficients.
 #' @param level A number: the interval's probability.
 #' @param type A string: `"response"`, or `"pearson"` for residuals times the root of the weights,
@@ -21,6 +23,7 @@
 #' @param evaluate Logical: fit the new model, or return its call?
 #' @param ... More fits for `AIC()` and `BIC()`, and changed arguments for `update()`.
 #' @return As for the methods of [lm()].
+#' @seealso [Diagnostics][woodbury-diagnostics], and `anova()`.
 #' @inherit gpr references
 #' @examples
 #' fit <- blr(mpg ~ wt + hp, mtcars)
@@ -35,22 +38,24 @@ coefficient_names <- function(fit) {
 
 #' @rdname woodbury-extractors
 #' @export
-coef.woodbury_fit <- function(object, ...) {
+coef.woodbury_fit <- function(object, ..., complete = TRUE) {
   object <- open_fit(object)
   if (!is_regression(object)) {
     return(latent_loadings(object))
   }
-  stats::setNames(coefficient_means(object), coefficient_names(object))
+  means <- stats::setNames(coefficient_means(object), coefficient_names(object))
+  means[check_flag(complete, "complete") | !is.na(means)]
 }
 
 #' @rdname woodbury-extractors
 #' @export
-vcov.woodbury_fit <- function(object, ...) {
+vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
   object <- open_regression(object, "object")
   covariance <- coefficient_uncertainty(object, "covariance")
   unknown <- is.na(coefficient_means(object))
   covariance[unknown, ] <- covariance[, unknown] <- NA
-  structure(covariance, dimnames = rep(list(coefficient_names(object)), 2))
+  dimnames(covariance) <- rep(list(coefficient_names(object)), 2)
+  if (check_flag(complete, "complete")) covariance else covariance[!unknown, !unknown, drop = FALSE]
 }
 
 coefficient_table <- function(fit, level) {
@@ -183,3 +188,19 @@ model.frame.woodbury_fit <- function(formula, ...) {
     na.action = rows$omitted
   )
 }
+
+#' @rdname woodbury-extractors
+#' @export
+model.matrix.woodbury_fit <- function(object, data = NULL, ...) {
+  object <- open_regression(object, "object")
+  rows <- if (is.null(data)) {
+    training_rows(object, "`model.matrix()` without `data`")
+  } else {
+    replay_design(object$design, data, unlist(object$design$linear$variables), "data")
+  }
+  model_matrix(object$design, rows)
+}
+
+#' @rdname woodbury-extractors
+#' @export
+na.action.woodbury_fit <- function(object, ...) open_fit(object)$rows$omitted

@@ -110,7 +110,12 @@ learn_from_data <- function(form, selection, request_for, from_chunks, from_rows
     } else {
       data <- check_data(form$data, "data")
       request <- request_for(data)
-      from_rows(make_design(request, data, selection_in(selection, data, envs)), request)
+      values <- selection_in(selection, data, envs)
+      made <- make_design(request, data, values)
+      if (!is.null(values$weights)) {
+        made$design$weights <- describe_weights(selection$weights$expression, data, envs)
+      }
+      from_rows(made, request)
     }
   )
 }

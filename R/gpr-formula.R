@@ -83,7 +83,7 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
     offered <- formula_inputs(whole, calls)
     kernel <- fill_inputs(kernel, offered)
     mean_parts <- c(attr(whole, "intercept"), calls[attr(whole, "offset")])
-    terms <- expand_terms(with_right_side(formula, join_sum(mean_parts)), data)
+    terms <- stats::terms.formula(with_right_side(formula, join_sum(mean_parts)))
   }
   used <- kernel_expressions(kernel)
   labels <- labels_of(c(used$inputs, used$groups))

@@ -11,6 +11,12 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
   layout <- input_layout(settings$kernel, design$variables)
   check_input_count(length(layout$owner))
   check_size(method, rows$count, length(layout$owner))
+  width <- length(design$linear$names)
+  check_memory(
+    width * (8 * as.double(rows$count) + 30 * width),
+    paste("A mean of", counted(width, "column")),
+    "Use `k_group()` for a factor with many levels"
+  )
   covariance <- compile_kernel(
     settings$kernel,
     layout,
@@ -36,6 +42,7 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
     jitter = found$jitter,
     term_variables = kernel_term_variables(covariance),
     term_is_grouped = vapply(kernel_terms(settings$kernel), is_grouped, NA),
+    noise_free = noise_is_estimated(noise) && is_noise_free(found),
     trouble = c(
       search_notes(found, covariance, noise),
       jitter_note(found$jitter),
@@ -63,6 +70,10 @@ is_grouped <- function(kernel) {
   (if (kernel$type == "+") all else any)(vapply(kernel$parts, is_grouped, NA))
 }
 
+is_noise_free <- function(found) {
+  !found$nothing_left && found$likelihood$on_floor && is.null(found$likelihood$is_real)
+}
+
 search_notes <- function(found, covariance, noise) {
   level <- found$likelihood
   periods <- which(covariance$free & covariance$parameters$parameter == "period")
@@ -71,13 +82,7 @@ search_notes <- function(found, covariance, noise) {
       NULL
     } else if (found$nothing_left) {
       "The mean fits the response exactly, so the noise SD is on its lower bound."
-    } else if (level$on_floor) {
-      paste0(
-        "The noise SD ended on its lower bound, ",
-        signif(level$sd, 3),
-        ": the data look free of noise."
-      )
-    } else {
+    } else if (!level$on_floor) {
       bound_note("The noise SD", level$searched, level$range)
     },
     unlist(lapply(periods, function(k) {

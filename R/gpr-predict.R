@@ -27,9 +27,9 @@ target_request.woodbury_gpr <- function(fit, rows, target) {
   }
   if (!is.null(target$draws)) {
     check_memory(
-      as.double(rows$count) * (sum(dim(fit$model$posterior$restoring)) + 50),
+      rows$count * cells_for_paths(fit$model$method, fit, c(target, rows["count"])),
       paste("Drawing at", counted(rows$count, "row")),
-      "Draw at fewer rows, or fit with `vecchia()`"
+      "Draw at fewer rows"
     )
   }
   request

@@ -43,10 +43,14 @@ read_latent <- function(x, data, selection) {
     if (NCOL(x) == 0) {
       abort("`x` must have at least one column.")
     }
-    values <- if (is.data.frame(x)) numeric_matrix(x) else as_numbers(clean_column(x, "x"))
+    gathered <- if (is.data.frame(x)) {
+      gather_frame(x)
+    } else {
+      list(gathered = as_numbers(clean_column(x, "x")))
+    }
     names <- if (is.data.frame(x)) .row_names_info(x, 0L) else usable_names(rownames(x))
     data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(x)))
-    request <- list(terms = stats::terms(~.columns), env = baseenv(), gathered = values)
+    request <- c(list(terms = stats::terms(~.columns), env = baseenv()), gathered)
   }
   read <- read_design(request, data)
   rows <- read$rows

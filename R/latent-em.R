@@ -3,6 +3,11 @@
 learn_ppca_with_gaps <- function(data, ndim) {
   values <- data$values
   width <- ncol(values)
+  check_memory(
+    ndim^2 * (5 * width + 500),
+    paste("EM in", counted(ndim, "dimension")),
+    "Lower `ndim`"
+  )
   found <- principal_axes(data, ndim, values = replace(values, is.na(values), 0))
   start <- spectral_maximum(found, data$count, width)
   size <- sqrt((sum(found$squares) + found$leftover) / sum(data$cells))

@@ -93,6 +93,11 @@ place_rows <- function(fit, rows, training) {
     check_no_infinite_cells(values, fit$design)
     if (anyNA(values)) warn_of_empty_rows(rowSums(!is.na(values)) == 0, rows)
   }
+  check_memory(
+    2 * latent_ndim(fit)^2 * (rows$count + ncol(values)),
+    paste("Placing", counted(rows$count, "row"), "in", counted(latent_ndim(fit), "dimension")),
+    "Use fewer rows at a time"
+  )
   place(fit, values, training)
 }
 

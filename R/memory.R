@@ -1,9 +1,24 @@
 # Refusing jobs that cannot fit, before they allocate.
 
-first_number_in <- function(path) {
-  line <- if (file.access(path, 4) == 0) readLines(path, 1, warn = FALSE)
-  digits <- gsub("\\D", "", line)
-  if (length(digits) == 1 && nzchar(digits)) as.numeric(digits) else Inf
+lines_of <- function(path) {
+  if (file.access(path, 4) == 0) readLines(path, warn = FALSE) else character()
+}
+
+# Inf if there is none, as for "max" or "unlimited".
+first_number_in <- function(lines) {
+  min(as.numeric(regmatches(lines, regexpr("[0-9]+", lines))), Inf)
+}
+
+# In bytes: the least limit of the process's own control group and those above it, in either version.
+control_group_limit <- function(groups = lines_of("/proc/self/cgroup"), root = "/sys/fs/cgroup") {
+  own <- sub("^[^:]*:[^:]*:", "", grep("^[^:]*:(|[^:]*memory[^:]*):", groups, value = TRUE))
+  folders <- lapply(strsplit(own, "/", fixed = TRUE), Reduce, f = file.path, accumulate = TRUE)
+  folders <- unique(c("", unlist(folders)))
+  files <- c(
+    paste0(root, folders, "/memory.max"),
+    paste0(root, "/memory", folders, "/memory.limit_in_bytes")
+  )
+  first_number_in(unlist(lapply(files, lines_of)))
 }
 
 # In GB.
@@ -14,11 +29,16 @@ memory_limit <- function() {
     return(c(check_rule(holds, limit, "options(woodbury.memory_limit)", "a positive number of GB")))
   }
   bytes <- min(
-    1024 * first_number_in("/proc/meminfo"),
-    first_number_in("/sys/fs/cgroup/memory.max"),
-    first_number_in("/sys/fs/cgroup/memory/memory.limit_in_bytes")
+    1024 * first_number_in(utils::head(lines_of("/proc/meminfo"), 1)),
+    first_number_in(grep(
+      "^Max (address space|data size)",
+      lines_of("/proc/self/limits"),
+      value = TRUE
+    )),
+    control_group_limit()
   )
-  if (is.finite(bytes)) 0.8 * bytes / 1e9 else 16
+  # R's own limit is in MiB.
+  min(if (is.finite(bytes)) 0.8 * bytes / 1e9 else 16, 0.8 * mem.maxVSize() * 2^20 / 1e9)
 }
 
 # `cells` counts doubles.

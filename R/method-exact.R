@@ -44,9 +44,9 @@ check_size.woodbury_dual <- function(method, count, columns) {
 
 # From twice as many rows as coordinates on, the primal form is the cheaper one to update.
 #' @export
-method_for_more_rows.woodbury_dual <- function(method, fit) {
+method_for_more_rows.woodbury_dual <- function(method, fit, added) {
   basis <- fit$model$basis
-  size <- ncol(basis$root) %||% length(basis$kept)
+  size <- nrow(fit$model$posterior$coefficients) - basis$intercept
   if (active_rows(fit$rows)$count > 2 * size) new_method("primal") else method
 }
 

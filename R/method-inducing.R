@@ -62,3 +62,40 @@ search_settings.woodbury_inducing <- function(method, design, covariance, rows) 
   }
   method
 }
+
+# Beyond this many points, each added row costs milliseconds and the fit hundreds of megabytes.
+most_added_points <- 2000
+
+# New rows may keep as much unexplained variance as the automatic choice allows beside the noise, or
+# twice that of the training rows. That level is found once, so that it does not drift. Points that
+# the user gave stay, and a warning waits until they leave more than the noise.
+#' @export
+method_for_more_rows.woodbury_inducing <- function(method, fit, added) {
+  covariance <- fit$model$covariance
+  asked <- fit$model$settings$method
+  can_grow <- !has_given_points(asked)
+  noise <- stats::median(noise_variances(fit$noise, added))
+  rows <- list(
+    points = method$locations,
+    inputs = kernel_inputs(covariance, added),
+    enough = method$enough %||% if (can_grow) 3e-3 * noise else noise,
+    most = can_grow * most_added_points
+  )
+  if (is.null(method$enough)) {
+    earlier <- active_rows(fit$rows %||% fit$design$sample)
+    count <- earlier$count - if (is.null(fit$rows)) 0 else added$count
+    rows$reference <- kernel_inputs(covariance, subset_rows(earlier, evenly_spaced(count, 2000)))
+  }
+  cover <- core(core_cover, covariance, rows)
+  if (!cover$complete) {
+    if (inherits(asked, "woodbury_auto") && !is.null(fit$rows)) {
+      return(vecchia())
+    }
+    warn(
+      "Some new rows lie beyond the inducing points, so the fit learns little from them. Fit again ",
+      "with points that reach them, or with `vecchia()`."
+    )
+  }
+  method[c("locations", "points", "enough")] <- list(cover$points, nrow(cover$points), cover$enough)
+  method
+}

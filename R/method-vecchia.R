@@ -34,3 +34,10 @@ prediction_settings.woodbury_vecchia <- function(method, fit, target) {
     max(method$neighbours, if (few) nearest_in_few_inputs else nearest_in_many_inputs)
   method
 }
+
+# Each row has its neighbours' weights, and brings some of those rows into the paths.
+#' @export
+cells_for_paths.woodbury_vecchia <- function(method, fit, target) {
+  nearest <- prediction_settings(method, fit, target)$nearest
+  1.5 * nearest + (250 + 2 * target$draws) * min(nearest, 1 + fit$model$count / target$count)
+}

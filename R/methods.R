@@ -92,6 +92,14 @@ check_size <- function(method, count, columns) UseMethod("check_size")
 #' @export
 check_size.woodbury_method <- function(method, count, columns) invisible()
 
+# The doubles that each row of draws takes, beyond the result.
+cells_for_paths <- function(method, fit, target) UseMethod("cells_for_paths")
+
+#' @export
+cells_for_paths.woodbury_method <- function(method, fit, target) {
+  NROW(fit$model$posterior$lower) + 100
+}
+
 # Whether it needs the earlier rows again to take new ones, or has all it needs in sums.
 keeps_rows <- function(method) UseMethod("keeps_rows")
 
@@ -99,7 +107,7 @@ keeps_rows <- function(method) UseMethod("keeps_rows")
 keeps_rows.woodbury_method <- function(method) TRUE
 
 # The method to use for a fit to `count` rows; for data in pieces; for a GP-LVM, with the memory that
-# it needs; and for a fit whose rows have grown.
+# it needs; and for a fit whose rows have grown by those `added`.
 method_for_rows <- function(method, count) UseMethod("method_for_rows")
 
 #' @export
@@ -122,10 +130,10 @@ method_for_latent.woodbury_method <- function(method, count, ndim) {
   )
 }
 
-method_for_more_rows <- function(method, fit) UseMethod("method_for_more_rows")
+method_for_more_rows <- function(method, fit, added) UseMethod("method_for_more_rows")
 
 #' @export
-method_for_more_rows.woodbury_method <- function(method, fit) method
+method_for_more_rows.woodbury_method <- function(method, fit, added) method
 
 # What the core reads of it: in a search, and in predicting a target.
 search_settings <- function(method, design, covariance, rows) UseMethod("search_settings")

@@ -8,6 +8,7 @@ migrate_fit <- function(fit) {
     model$family <- model$settings$family <- "gaussian"
     migrate <- if (is.null(model$covariance)) migrate_linear else migrate_process
     model <- migrate(model, fit)
+    fit$design$weights <- migrate_weights(fit)
   }
   fit$model <- model
   fit$format_version <- format_version
@@ -19,6 +20,18 @@ renamed <- function(record, ...) {
   known <- names(record) %in% names(new_names)
   names(record)[known] <- new_names[names(record)[known]]
   record
+}
+
+# Format 1 kept only the call's expression for the weights. It serves if it has no summaries, which
+# stand-ins for its columns show.
+migrate_weights <- function(fit) {
+  expression <- fit$call$weights
+  if (is.null(expression) || !is.null(fit$rows) && is.null(fit$rows$weights)) {
+    return(NULL)
+  }
+  stand_ins <- lapply(stats::setNames(nm = symbols_in(expression)), function(name) sqrt(2:9))
+  weights <- describe_weights(expression, stand_ins, list(fit$design$env))
+  if (identical(weights$design$variables[[1]]$call, expression)) weights else list(design = NULL)
 }
 
 migrate_covariance <- function(covariance) {

@@ -161,7 +161,7 @@ print.mvnormal <- function(x, ...) {
 }
 
 check_draws <- function(rows, draws) {
-  check_memory(4 * rows * draws, paste("Making", counted(draws, "draw")), "Lower `nsim`")
+  check_memory(6 * rows * draws, paste("Making", counted(draws, "draw")), "Lower `nsim`")
 }
 
 normal_matrix <- function(rows, columns) {

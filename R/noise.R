@@ -3,6 +3,13 @@
 # Under a family with no noise, the `sd` is held at 1.
 
 check_noise_sd <- function(noise_sd, zero) {
+  if (is.numeric(noise_sd) && length(noise_sd) > 1) {
+    abort(
+      "`noise_sd` must be one number, not ",
+      counted(length(noise_sd), "number"),
+      ". For a known SD `s` in each row, write `noise_sd = 1, weights = 1 / s^2`."
+    )
+  }
   if (!is_formula(noise_sd)) {
     return(check_hyperparameter(noise_sd, "noise_sd", zero = zero))
   }
@@ -80,6 +87,11 @@ describe_basis <- function(value) {
 basis_columns <- function(basis, rows) {
   value <- rows$values[[basis$label]]
   if (is.factor(value)) {
+    check_memory(
+      6 * basis$levels * (rows$count + as.double(basis$levels)),
+      paste("A noise SD for each of", counted(basis$levels, "level")),
+      "Use fewer levels in `noise_sd`"
+    )
     return(outer(as.integer(value), seq_len(basis$levels), `==`) + 0)
   }
   count <- length(basis$knots)

@@ -49,10 +49,7 @@ axis_values <- function(space, name, count) {
   }
   ends <- range(as_numbers(column))
   values <- seq(ends[1], ends[2], length.out = count)
-  if (is.object(column)) {
-    mostattributes(values) <- attributes(column[0])
-  }
-  values
+  if (is.object(column)) with_units_of(values, column[0]) else values
 }
 
 # Every combination of the `axes`, with the other inputs typical.

@@ -108,6 +108,26 @@ readable_hyperparameters <- function(table) {
   table[names(table) != "fixed" & (!names(table) %in% c("lwr", "upr") | !all(is.na(table$lwr)))]
 }
 
+# Trouble, and what is worth a line but no warning.
+fit_notes <- function(fit) {
+  model <- fit$model
+  c(
+    character(),
+    model$trouble,
+    if (isTRUE(model$noise_free)) {
+      # With five rows or fewer for each hyperparameter, noisy data are often fitted exactly too.
+      if (model$count > 5 * (sum(model$covariance$free) + 1)) {
+        "The data look free of noise, so the noise SD is on its lower bound."
+      } else {
+        paste(
+          "The noise SD is on its lower bound, but so few rows cannot tell noise from signal.",
+          "Give `noise_sd` if it is known."
+        )
+      }
+    }
+  )
+}
+
 print_trouble <- function(trouble) {
   if (length(trouble) > 0) writeLines(c("", strwrap(paste("Note:", trouble), exdent = 2)))
 }
@@ -138,7 +158,7 @@ print.woodbury_fit <- function(x, ...) {
     cat("\nShare of variance:\n")
     print(round(stats::setNames(x$model$shares, dimension_names(latent_ndim(x))), 3))
   }
-  print_trouble(x$model$trouble)
+  print_trouble(fit_notes(x))
   invisible(x)
 }
 
@@ -166,14 +186,14 @@ summary.woodbury_fit <- function(object, ...) {
     title = model_title(object),
     header = header_fields(object),
     hyperparameters = hyperparameters(object),
-    trouble = as.character(object$model$trouble)
+    trouble = fit_notes(object)
   )
   if (is_regression(object)) {
     result$coefficients <- coefficient_table(object, 0.95)
     if (!is.null(object$rows) && object$model$count > 1) {
       rows <- active_rows(object$rows)
       left_out <- leave_one_out(object, rows)
-      result$edf <- rows$count - sum(left_out$noise_share, na.rm = TRUE)
+      result$edf <- sum(leverages(left_out))
       observed <- rows$values[[object$design$response]]
       result$leave_one_out <- held_out_scores(score_rows(left_out, observed))
     }

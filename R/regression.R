@@ -115,6 +115,15 @@ input_count <- function(fit) length(fit$model$covariance$layout$owner %||% fit$m
 
 has_flat_slopes <- function(fit) !is.finite(fit$model$prior_sd %||% Inf)
 
+# Which linear columns were constant, and so have a coefficient of NA or one held at its prior mean.
+set_aside <- function(fit) {
+  basis <- fit$model$basis
+  is_kept <- seq_along(basis$origin) %in% basis$kept
+  is_kept[basis$kept[basis$scale == 0]] <- FALSE
+  # Under ARD the others were dropped by the evidence.
+  !is_kept & length(fit$model$relevances) == 0
+}
+
 # The fit on other rows of the same design, with the hyperparameters held unless `learn`.
 refit_to <- function(fit, rows, learn) {
   fit$rows <- rows
@@ -134,9 +143,9 @@ refit_to <- function(fit, rows, learn) {
 extend_fit <- function(fit, added) {
   before <- fit$model
   check_response(before$family, added, fit$design$response)
-  fit$model$method <- method <- method_for_more_rows(before$method, fit)
+  fit$model$method <- method <- method_for_more_rows(before$method, fit, added)
   # Sites that were iterated all change with each new row.
-  known <- if (is.null(before$sites) && identical(method, before$method)) before$posterior
+  known <- if (is.null(before$sites) && method$name == before$method$name) before$posterior
   if (!is.null(known) && !keeps_rows(method)) {
     return(condition_on_rows(fit, added, known, as.double(before$count) + added$count))
   }
@@ -149,14 +158,17 @@ extend_fit <- function(fit, added) {
   fit
 }
 
+# Equal for rows that the model cannot tell apart.
+row_keys <- function(fit, rows, digits = 22) {
+  inputs <- if (!is.null(fit$model$covariance)) kernel_inputs(fit$model$covariance, rows)
+  scrambled(signif(cbind(inputs, column_matrix(linear_columns(fit$design, rows))), digits))
+}
+
 check_no_conflicts <- function(fit, rows) {
   if (!identical(fit$noise$given$held, 0)) {
     return(invisible())
   }
-  keys <- scrambled(
-    kernel_inputs(fit$model$covariance, rows),
-    column_matrix(linear_columns(fit$design, rows))
-  )
+  keys <- row_keys(fit, rows)
   first <- match(keys, keys)
   response <- response_of(fit$design, rows)
   # Responses that were written out to nine digits still agree.
@@ -182,7 +194,8 @@ leave_one_out <- function(fit, rows) {
 }
 
 # The `mean` of a target at some complete rows, less the offsets, and what is `wanted` with it:
-# "mean" alone, "variance", "covariance", or for "draws" `target$draws` columns of `deviations`.
+# "mean" alone, "variance", "covariance", its first column ("with_first"), or for
+# "draws" `target$draws` columns of `deviations`.
 posterior_of <- function(fit, rows, target, wanted) {
   request <- target_request(fit, rows, target)
   fit <- without_dispatch(fit)
@@ -220,8 +233,12 @@ linear_request <- function(fit, rows, target) {
 from_basis <- function(basis, coefficients) {
   coordinates <- coefficients[seq_len(nrow(coefficients)) > basis$intercept, , drop = FALSE]
   slopes <- matrix(0, length(basis$origin), ncol(coefficients))
-  slopes[basis$kept, ] <- basis$scale *
-    if (is.null(basis$root)) coordinates else multiply(basis$root, coordinates)
+  if (!is.null(basis$mixed)) {
+    coordinates[basis$mixed, ] <- multiply(basis$root, coordinates[basis$mixed, , drop = FALSE])
+  } else if (!is.null(basis$root)) {
+    coordinates <- multiply(basis$root, coordinates)
+  }
+  slopes[basis$kept, ] <- basis$scale * coordinates
   if (basis$intercept) rbind(coefficients[1, ] - colSums(basis$origin * slopes), slopes) else slopes
 }
 

@@ -51,7 +51,7 @@ evenly_spaced <- function(count, most) {
 #'   Results do not depend on it.
 #' * `woodbury.vectorise`: `FALSE` forces the portable code in place of AVX2.
 #' * `woodbury.memory_limit`: in GB. A job whose estimated need is larger is refused before it
-#'   starts. The default is 80% of the machine's memory on Linux, and 16 elsewhere.
+#'   starts. The default is 80% of the memory that the process may use on Linux, and 16 elsewhere.
 #' * `woodbury.progress`: `FALSE` hides the progress bar that long fits show in interactive
 #'   sessions.
 #'

@@ -33,7 +33,8 @@ update.woodbury_fit <- function(object, formula., ..., evaluate = TRUE) {
   } else if (!missing(formula.)) {
     abort("This fit was made from a matrix, so it has no formula to change.")
   }
-  for (name in names(changes)) {
+  call <- call[!names(call) %in% names(Filter(is.null, changes))]
+  for (name in names(Filter(Negate(is.null), changes))) {
     call[[name]] <- changes[[name]]
   }
   if (!evaluate) {

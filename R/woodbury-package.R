@@ -7,7 +7,8 @@
 #' * [blr()] with a [prior][prior_normal], and [gpr()] with [kernels] and [lonlat()].
 #' * [predict()][predict.woodbury_gpr] and `simulate()`: intervals, moments, terms and derivatives.
 #' * [hyperparameters()], [estimated()], [summary()][summary.woodbury_fit],
-#'   [plot()][plot.woodbury_gpr] and the [extractors][woodbury-extractors].
+#'   [plot()][plot.woodbury_gpr], the [extractors][woodbury-extractors] and
+#'   [diagnostics][woodbury-diagnostics].
 #' * After the fit: [cross_validate()], [add_observations()], [variance_shares()] and
 #'   [suggest_points()].
 #'
@@ -23,7 +24,7 @@
 #' [woodbury_solve()].
 #'
 #' @section Other packages:
-#' Fits work with [broom, ggplot2, emmeans, posterior, loo and parsnip][woodbury-ecosystem].
+#' Fits work with [broom, ggplot2, emmeans, lmtest, posterior, loo and parsnip][woodbury-ecosystem].
 #'
 #' @section Conditions and saved fits:
 #' Errors have the class `woodbury_error` and warnings `woodbury_warning`. A fit is a plain list
@@ -32,6 +33,7 @@
 #' @useDynLib woodbury, .registration = TRUE
 #' @importFrom Rcpp evalCpp
 #' @importFrom stats AIC BIC biplot coef confint family fitted formula logLik model.frame
+#' @importFrom stats anova deviance df.residual hatvalues model.matrix na.action rstandard
 #' @importFrom stats nobs predict residuals screeplot sigma simulate terms update vcov weights
 #' @keywords internal
 "_PACKAGE"

@@ -12,7 +12,8 @@ add_observations(fit, newdata, weights = NULL, na.action = NULL)
 \item{newdata}{A data frame with the inputs and the response. For a fit to a matrix, the
 response is the column \code{y}.}
 
-\item{weights}{A numeric vector of precisions, or an expression of the columns.}
+\item{weights}{A numeric vector of precisions, or an expression of the columns. By default the
+fit's own expression is used, with any summary in it, such as \code{mean(w)}, held.}
 
 \item{na.action}{A function, as in \code{\link[=blr]{blr()}}.}
 }
@@ -24,6 +25,10 @@ Gives the posterior \eqn{p(f \mid y, y_{new})}{p(f | y, y_new)} with the hyperpa
 and scaling held. \code{\link[=blr]{blr()}} updates its triangular factor in \eqn{O(p^2)} a row, an exact \code{\link[=gpr]{gpr()}}
 extends its Cholesky factor in \eqn{O(n^2)} a row, and \code{\link[=inducing]{inducing()}} adds to its sums. A
 \code{\link[=vecchia]{vecchia()}} fit orders its rows again.
+}
+\details{
+Inducing points that the package picked are joined by more where the new rows lie beyond them, up
+to 2000. If that is not enough, an automatic method turns to \code{\link[=vecchia]{vecchia()}}, and any other warns.
 }
 \examples{
 fit <- gpr(dist ~ speed, cars[seq(1, 50, 2), ])

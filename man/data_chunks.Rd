@@ -22,7 +22,9 @@ merge without loss: for two pieces with means \eqn{m_1, m_2}, the centred sums o
 n}, here as triangular factors. The fit does not depend on how the rows were cut.
 }
 \details{
-The work runs wherever \code{future::plan()} says, or in this process if there is no plan. Pieces are
+The work runs wherever \code{future::plan()} says, or in this process if there is no plan. Workers
+get this session's working directory, time zone and \code{na.action}, and what the formula's functions
+take from the workspace. Pieces are
 read more than once, so \code{read} must give the same rows each time: the first piece once for its
 columns, then every piece once, with one more pass if there are factors and another for \code{\link[=gpr]{gpr()}}.
 

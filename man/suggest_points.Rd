@@ -9,7 +9,8 @@ suggest_points(fit, candidates, n = 1, goal = c("variance", "min", "max"))
 \arguments{
 \item{fit}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}
 
-\item{candidates}{A data frame, or a matrix for a fit to one. Incomplete rows are never picked.}
+\item{candidates}{A data frame, or a matrix for a fit to one. Incomplete rows are never picked,
+nor, if there is no noise, points that were measured.}
 
 \item{n}{An integer: the number of points.}
 

@@ -11,7 +11,14 @@
 \alias{loo.woodbury_fit}
 \title{Use fits with other packages}
 \usage{
-tidy.woodbury_fit(x, conf.int = FALSE, conf.level = 0.95, effects = NULL, ...)
+tidy.woodbury_fit(
+  x,
+  conf.int = FALSE,
+  conf.level = 0.95,
+  effects = NULL,
+  ...,
+  exponentiate = FALSE
+)
 
 glance.woodbury_fit(x, ...)
 
@@ -40,7 +47,10 @@ loo.woodbury_fit(x, ...)
 
 \item{effects}{A string, \code{"coefficients"} or \code{"hyperparameters"}, or \code{NULL} for the default.}
 
-\item{...}{Passed on by the other packages' generics, and not used.}
+\item{...}{For draws of the function, arguments of \link[=predict.woodbury_gpr]{simulate()} such as
+\code{terms}. Otherwise passed on by the other packages' generics, and not used.}
+
+\item{exponentiate}{Logical: give the exponential of the coefficients and their limits?}
 
 \item{data}{A data frame: the training data, to keep all its columns.}
 
@@ -71,10 +81,12 @@ so on.
 \item \strong{ggplot2}: \code{autoplot()}, and \code{geom_smooth(method = gpr)} or \code{method = blr}, whose band is the
 function's.
 \item \strong{emmeans}: \code{emmeans()} for \code{\link[=blr]{blr()}}.
+\item \strong{lmtest}: \code{coeftest()} and \code{coefci()} agree with \code{confint()}. \code{lrtest()} and \code{waldtest()} take
+fits with \code{\link[=prior_flat]{prior_flat()}}. Tests such as \code{bptest()} fit the formula again by least squares.
 \item \strong{posterior}: \code{as_draws()} and its variants give independent draws of the coefficients or,
 for \code{\link[=gpr]{gpr()}} or with \code{newdata}, of the function's values \code{f[1]}, \code{f[2]} and so on.
 \item \strong{loo}: \code{loo()} gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
-closed form, for \code{loo_compare()}.
+closed form, for \code{loo_compare()} and \code{loo_model_weights()}. It needs no Pareto diagnostics.
 \item \strong{parsnip}: \code{linear_reg(engine = "woodbury")} fits \code{\link[=blr]{blr()}}, with numeric, \code{"conf_int"} and
 \code{"pred_int"} predictions. Give \code{prior} and \code{noise_sd} to \code{set_engine()}.
 }

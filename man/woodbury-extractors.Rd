@@ -17,6 +17,8 @@
 \alias{formula.woodbury_fit}
 \alias{terms.woodbury_fit}
 \alias{model.frame.woodbury_fit}
+\alias{model.matrix.woodbury_fit}
+\alias{na.action.woodbury_fit}
 \alias{family.woodbury_fit}
 \alias{update.woodbury_fit}
 \title{Extract parts of a regression fit}
@@ -27,9 +29,9 @@
 
 \method{BIC}{woodbury_fit}(object, ...)
 
-\method{coef}{woodbury_fit}(object, ...)
+\method{coef}{woodbury_fit}(object, ..., complete = TRUE)
 
-\method{vcov}{woodbury_fit}(object, ...)
+\method{vcov}{woodbury_fit}(object, ..., complete = TRUE)
 
 \method{confint}{woodbury_fit}(object, parm, level = 0.95, ...)
 
@@ -49,6 +51,10 @@
 
 \method{model.frame}{woodbury_fit}(formula, ...)
 
+\method{model.matrix}{woodbury_fit}(object, data = NULL, ...)
+
+\method{na.action}{woodbury_fit}(object, ...)
+
 \method{family}{woodbury_fit}(object, ...)
 
 \method{update}{woodbury_fit}(object, formula., ..., evaluate = TRUE)
@@ -60,12 +66,16 @@
 
 \item{k}{A number: the penalty for each hyperparameter.}
 
+\item{complete}{Logical: keep the coefficients that are \code{NA}?}
+
 \item{parm}{Character or numeric: which coefficients.}
 
 \item{level}{A number: the interval's probability.}
 
 \item{type}{A string: \code{"response"}, or \code{"pearson"} for residuals times the root of the weights,
 and for counts over the root of the mean.}
+
+\item{data}{A data frame, or \code{NULL} for the training rows: whose linear columns to give.}
 
 \item{formula.}{A formula of changes. For \code{\link[=gpr]{gpr()}}, \code{.} is the formula with its kernel written
 out, so an added bare term is linear.}
@@ -95,4 +105,7 @@ AIC(fit, update(fit, . ~ . - hp))
 \references{
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine
 Learning}. MIT Press.
+}
+\seealso{
+\link[=woodbury-diagnostics]{Diagnostics}, and \code{anova()}.
 }

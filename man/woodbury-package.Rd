@@ -15,7 +15,8 @@ The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A n
 \item \code{\link[=blr]{blr()}} with a \link[=prior_normal]{prior}, and \code{\link[=gpr]{gpr()}} with \link{kernels} and \code{\link[=lonlat]{lonlat()}}.
 \item \link[=predict.woodbury_gpr]{predict()} and \code{simulate()}: intervals, moments, terms and derivatives.
 \item \code{\link[=hyperparameters]{hyperparameters()}}, \code{\link[=estimated]{estimated()}}, \link[=summary.woodbury_fit]{summary()},
-\link[=plot.woodbury_gpr]{plot()} and the \link[=woodbury-extractors]{extractors}.
+\link[=plot.woodbury_gpr]{plot()}, the \link[=woodbury-extractors]{extractors} and
+\link[=woodbury-diagnostics]{diagnostics}.
 \item After the fit: \code{\link[=cross_validate]{cross_validate()}}, \code{\link[=add_observations]{add_observations()}}, \code{\link[=variance_shares]{variance_shares()}} and
 \code{\link[=suggest_points]{suggest_points()}}.
 }
@@ -40,7 +41,7 @@ The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A n
 
 \section{Other packages}{
 
-Fits work with \link[=woodbury-ecosystem]{broom, ggplot2, emmeans, posterior, loo and parsnip}.
+Fits work with \link[=woodbury-ecosystem]{broom, ggplot2, emmeans, lmtest, posterior, loo and parsnip}.
 }
 
 \section{Conditions and saved fits}{

@@ -20,7 +20,7 @@ Threads, vector instructions and linear algebra in use
 Results do not depend on it.
 \item \code{woodbury.vectorise}: \code{FALSE} forces the portable code in place of AVX2.
 \item \code{woodbury.memory_limit}: in GB. A job whose estimated need is larger is refused before it
-starts. The default is 80\% of the machine's memory on Linux, and 16 elsewhere.
+starts. The default is 80\% of the memory that the process may use on Linux, and 16 elsewhere.
 \item \code{woodbury.progress}: \code{FALSE} hides the progress bar that long fits show in interactive
 sessions.
 }

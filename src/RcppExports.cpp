@@ -146,6 +146,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_cover
+SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows);
+RcppExport SEXP _woodbury_core_cover(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP rowsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_cover(settings, covariance, rows));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_respond
 SEXP core_respond(SEXP settings, SEXP likelihood, SEXP rows, const std::string& wanted);
 RcppExport SEXP _woodbury_core_respond(SEXP settingsSEXP, SEXP likelihoodSEXP, SEXP rowsSEXP, SEXP wantedSEXP) {
@@ -182,6 +194,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_fit", (DL_FUNC) &_woodbury_core_fit, 3},
     {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
     {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
+    {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},
     {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
     {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},
     {NULL, NULL, 0}

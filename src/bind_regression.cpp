@@ -1,7 +1,7 @@
 // Entry points for regressions. See inference/regression.h for their arguments.
 #include "convert.h"
 #include "inference/regression.h"
-#include "support/parallel.h"
+#include "solver/inducing_basis.h"
 
 using namespace woodbury;
 
@@ -26,6 +26,27 @@ SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wan
   };
   return run(settings, [&] {
     return predict_regression(as_record(model), as_record(target), wanted, normals);
+  });
+}
+
+// Inducing `points` that reach the rows' `inputs` too, with at `most` so many. They may leave
+// `enough` variance unexplained at a row or, if that is more, twice what they do at any
+// `reference`.
+// [[Rcpp::export(rng = false)]]
+SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows) {
+  return run(settings, [&] {
+    const Kernel kernel = read_kernel(as_record(covariance));
+    const Record request = as_record(rows);
+    const Matrix points = request["points"].matrix();
+    double enough = request["enough"].number();
+    if (request["reference"].present()) {
+      const Vector left = InducingBasis(kernel, points).unexplained(request["reference"].matrix());
+      enough = std::max(enough, 2 * left.lpNorm<Eigen::Infinity>());
+    }
+    Cover cover =
+        cover_rows(kernel, points, request["inputs"].matrix(), enough, request["most"].count());
+    return Record::list(
+        {{"points", std::move(cover.points)}, {"complete", cover.complete}, {"enough", enough}});
   });
 }
 

@@ -79,6 +79,15 @@ SEXP allocate(const Record& record) {
   return result;
 }
 
+// R's own jump goes on once the core has unwound, so that a time limit stays an error, where
+// Rcpp::checkUserInterrupt() would turn it into an interrupt.
+void check_interrupt() {
+  Rcpp::unwindProtect([] {
+    R_CheckUserInterrupt();
+    return R_NilValue;
+  });
+}
+
 }  // namespace
 
 Record as_record(SEXP value) {
@@ -94,7 +103,7 @@ SEXP to_r(const Record& record) {
 SEXP run(SEXP settings, const std::function<Record()>& job) {
   const Record given = as_record(settings);
   RuntimeOptions options{static_cast<int>(given["threads"].count()), given["vectorise"].flag(),
-                         [] { Rcpp::checkUserInterrupt(); }, nullptr};
+                         check_interrupt, nullptr};
   if (SEXP show = Rcpp::List(settings)["progress"]; Rf_isFunction(show)) {
     options.show_progress = [show](double share) { Rcpp::Function{show}(share); };
   }

@@ -2,7 +2,7 @@
 # Tests against a suggested package are skipped if it is not installed.
 # Usage: Rscript tools/test.R [PATTERN], where the pattern "core" picks the C++ tests alone
 source("tools/install.R")
-install_missing(c("Rcpp", "RcppEigen", "testthat", "withr"))
+install_missing(c(names(dependencies(c("Imports", "LinkingTo"))), "testthat", "withr"))
 use_library(tempfile("library"))
 install_woodbury()
 

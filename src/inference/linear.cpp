@@ -3,6 +3,7 @@
 
 #include "inference/linear_scales.h"
 #include "inference/regression.h"
+#include "linear/levels.h"
 #include "optimise/smoothed.h"
 #include "solver/predict_weights.h"
 #include "solver/weights.h"
@@ -25,11 +26,13 @@ class SelfTuning final : public Solver {
         prior_(model["prior"]),
         given_summary_(rows["summary"]),
         intercept_(model["intercept"].flag()),
-        columns_(read_columns(rows["columns"])) {}
+        columns_(read_columns(rows["columns"])),
+        levels_(prior_["levels"], columns_.count(), intercept_) {}
 
   // Columns are standardised under the user's weights, and not under the sites' precisions.
   void standardise_under(const Vector& weights) {
     sds_ = column_moments(columns_, weights).sds(intercept_);
+    level_root_ = levels_.root(columns_, weights);
   }
 
   Index parameter_count() const override { return 0; }
@@ -42,7 +45,10 @@ class SelfTuning final : public Solver {
     const ColumnMoments moments = reduce(sites);
     const Index width = moments.means.size() - 1;
     const Vector sds = moments.sds(intercept_);
-    if (!sds_) sds_ = sds.head(width);
+    if (!sds_) {
+      sds_ = sds.head(width);
+      level_root_ = summary_ ? levels_.root(*summary_) : levels_.root(columns_, sites.precisions);
+    }
     set_basis(moments.means);
     const NoiseProblem noise{
         read_given(model_["noise"]),
@@ -134,6 +140,10 @@ class SelfTuning final : public Solver {
     if (prior_["standardize"].flag()) {
       basis_.scale = (sds_->array() > 0).select(basis_.scale.array() / sds_->array(), 0);
     }
+    if (levels_.columns().empty()) return;
+    basis_.mixed = levels_.columns();
+    basis_.root = level_root_;
+    for (const Index column : basis_.mixed) basis_.scale[column] = 1;
   }
 
   Shortened shortened(const Sites& sites) const {
@@ -174,7 +184,9 @@ class SelfTuning final : public Solver {
   const Record& given_summary_;
   bool intercept_;
   Columns columns_;
+  LevelCoding levels_;
   std::optional<Vector> sds_;
+  Matrix level_root_;
   std::optional<Summary> summary_;
   Basis basis_;
   LinearScales scales_{};
@@ -183,17 +195,17 @@ class SelfTuning final : public Solver {
   std::shared_ptr<WeightSolver> solver_;
 };
 
-SiteRule site_rule(const Record& model) {
+SiteRule linear_site_rule(const Record& model) {
   return model["prior"]["type"].text() == "flat" ? SiteRule::kMode : SiteRule::kMoments;
 }
 
 // The model's likelihood has a level of 1, and its `noise` says how the real one is learnt.
-Record fit(const Record& model, const Record& rows) {
+Record fit_linear(const Record& model, const Record& rows) {
   const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
   const Outcomes outcomes = read_outcomes(rows);
   const auto solver = std::make_shared<SelfTuning>(model, rows);
   if (!likelihood->has_exact_sites()) solver->standardise_under(outcomes.weights);
-  Evidence evidence(solver, *likelihood, outcomes, site_rule(model));
+  Evidence evidence(solver, *likelihood, outcomes, linear_site_rule(model));
   const std::vector<Index> groups = likelihood->smoothed_groups();
   const SmoothedMaximum found =
       groups.empty() ? SmoothedMaximum()
@@ -214,16 +226,16 @@ std::unique_ptr<Solver> make_solver(const Record& model, const Record& rows) {
 
 bool is_dual(const Record& model) { return model["method"]["name"].text() == "dual"; }
 
-std::unique_ptr<Solver> solver(const Record& model, const Record& rows) {
+std::unique_ptr<Solver> linear_solver(const Record& model, const Record& rows) {
   return (is_dual(model) ? make_solver<DualSolver> : make_solver<PrimalSolver>)(model, rows);
 }
 
-std::unique_ptr<Predictor> predictor(const Record& model, const Record& target) {
+std::unique_ptr<Predictor> linear_predictor(const Record& model, const Record& target) {
   return (is_dual(model) ? dual_predictor : primal_predictor)(model, target);
 }
 
 }  // namespace
 
-const Prior kLinearPrior{fit, solver, predictor, site_rule};
+const Prior kLinearPrior{fit_linear, linear_solver, linear_predictor, linear_site_rule};
 
 }  // namespace woodbury

@@ -39,9 +39,9 @@ constexpr double kRuledOut = 2;
 constexpr double kDifferenceStep = 0.01;
 
 // The evidence at each ratio, with the noise at its best within both ranges.
-class Profile {
+class RatioProfile {
  public:
-  Profile(const EvidenceCurve& curve, const Range& prior, const Range& noise, double freedom)
+  RatioProfile(const EvidenceCurve& curve, const Range& prior, const Range& noise, double freedom)
       : curve_(curve), prior_(prior), noise_(noise), freedom_(freedom) {}
 
   double lowest() const { return square(prior_.lower / noise_.upper); }
@@ -76,7 +76,7 @@ class Profile {
 // `unit` is the ratio at which signal and noise have the same variance. The evidence's maximum is
 // plugged in when it rules out both "no signal" and "no noise". Otherwise intervals could collapse,
 // so the signal's share of the variance moves smoothly to its posterior mean under a uniform prior.
-double best_ratio(const Profile& profile, double unit, bool saturated) {
+double best_ratio(const RatioProfile& profile, double unit, bool saturated) {
   const double low = std::log(profile.lowest());
   const double high = std::log(profile.highest());
   if (!(high - low > kPeakTolerance)) return profile.lowest();
@@ -153,9 +153,9 @@ LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const 
   const Range noise_range = search_range(
       noise.given, {noise.size, noise.size * (saturated ? kResolvedSaturated : kResolved),
                     noise.size / kResolved});
-  const Profile profile(curve,
-                        search_range(prior, {whole, kLeastPrior * whole, kMostPrior * whole}),
-                        noise_range, noise.freedom);
+  const RatioProfile profile(curve,
+                             search_range(prior, {whole, kLeastPrior * whole, kMostPrior * whole}),
+                             noise_range, noise.freedom);
   const double ratio = best_ratio(profile, unit, saturated);
 
   // With r the share of each direction that the data determine, the log determinant's first two

@@ -38,7 +38,21 @@ Record describe_parameters(const Space& space, const Vector& at, const Vector& e
                        {"upper", upper}});
 }
 
-Record fit(const Record& model, const Record& rows) {
+// A smooth kernel that stands in for a polynomial has so large an SD that the noise's floor can
+// reach real noise. Adds to the likelihood's `report` whether the data could do without it.
+void judge_floor(Solver& solver, const Sites& sites, Record& report) {
+  // Log units that halving the noise must cost. Each residual degree of freedom gives about one.
+  constexpr double kRealLoss = 4;
+  const Matrix level = Matrix::Ones(sites.response.rows(), 1);
+  const Derivatives found = solver.differentiate(sites, {level});
+  if (std::isnan(found.value)) return;
+  const Index last = solver.parameter_count();
+  const double step = std::log(2.0), information = found.information(last, last);
+  if (step * (found.gradient[last] + information * step / 2) < kRealLoss) return;
+  report.set("is_real", true).set("error", 1 / std::sqrt(information));
+}
+
+Record fit_process(const Record& model, const Record& rows) {
   const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
   Outcomes outcomes = read_outcomes(rows);
   const bool is_sample = rows["summary"].present();
@@ -76,30 +90,32 @@ Record fit(const Record& model, const Record& rows) {
   const Vector own = space.likelihood_part(found.at);
   const double jitter =
       plan.solver->is_exact() ? 0 : likelihood->needed_jitter(own, prior_variance);
-  Record result = Record::list(
-      {{"basis", trend.basis.record()},
-       {"parameters", describe_parameters(space, found.at, errors)},
-       {"likelihood", likelihood->settle(own, space.likelihood_part(errors), prior_variance)},
-       {"freedom", freedom},
-       {"determined", plan.found.determined},
-       {"method", plan.settings},
-       {"nothing_left", trend.nothing_left},
-       {"converged", found.converged},
-       {"jitter", jitter}});
+  Record report = likelihood->settle(own, space.likelihood_part(errors), prior_variance);
+  if (report["on_floor"].flag() && own.size() > 0 && !search.settled())
+    judge_floor(*plan.solver, likelihood->first_sites(sample.outcomes, {}, 0), report);
+  Record result = Record::list({{"basis", trend.basis.record()},
+                                {"parameters", describe_parameters(space, found.at, errors)},
+                                {"likelihood", report},
+                                {"freedom", freedom},
+                                {"determined", plan.found.determined},
+                                {"method", plan.settings},
+                                {"nothing_left", trend.nothing_left},
+                                {"converged", found.converged},
+                                {"jitter", jitter}});
   if (is_sample) return result;
   Evidence evidence(plan.solver, *likelihood, sample.outcomes);
   settle_posterior(evidence, jitter, trend.basis.log_volume, result);
   return result.set("posterior", plan.solver->posterior());
 }
 
-std::unique_ptr<Solver> solver(const Record& model, const Record& rows) {
+std::unique_ptr<Solver> process_solver(const Record& model, const Record& rows) {
   return method_of(model["method"])
       .solver(read_kernel(model["covariance"]),
               std::make_shared<const ProcessRows>(process_rows(read_basis(model["basis"]), rows)),
               model["method"], model["known"]);
 }
 
-std::unique_ptr<Predictor> predictor(const Record& model, const Record& target) {
+std::unique_ptr<Predictor> process_predictor(const Record& model, const Record& target) {
   const Basis basis = read_basis(model["basis"]);
   TargetRequest request{
       target["inputs"].matrix(),
@@ -113,10 +129,10 @@ std::unique_ptr<Predictor> predictor(const Record& model, const Record& target) 
                  model["method"]);
 }
 
-SiteRule site_rule(const Record& /*model*/) { return SiteRule::kMoments; }
+SiteRule process_site_rule(const Record& /*model*/) { return SiteRule::kMoments; }
 
 }  // namespace
 
-const Prior kProcessPrior{fit, solver, predictor, site_rule};
+const Prior kProcessPrior{fit_process, process_solver, process_predictor, process_site_rule};
 
 }  // namespace woodbury

@@ -73,6 +73,7 @@ Record predict_regression(const Record& model, const Record& target, const std::
   Record result = Record::list({{"mean", std::move(mean)}});
   if (wanted == "variance") result.set("variance", moments.variance);
   if (wanted == "covariance") result.set("covariance", predictor->covariance());
+  if (wanted == "with_first") result.set("covariance", predictor->covariances_with_first());
   if (wanted == "draws")
     result.set("deviations", predictor->deviations(target["draws"].count(), normals));
   return result;

@@ -188,19 +188,25 @@ Contraction contract_symmetric(const Kernel& kernel, const Features& points,
       const auto [top, left] = corners[number];
       const Selection down = all.part(top, kTileSize);
       const Selection across = all.part(left, kTileSize);
-      tile.set_rows(points, down);
-      tile.set_columns(points, across);
+      const bool is_lower = top == left && input_count == 0;
+      const bool is_mirrored = top == left && !is_lower;
+      if (is_lower) {
+        tile.set_lower(points, down);
+      } else {
+        tile.set_rows(points, down);
+        tile.set_columns(points, across);
+      }
       tile.evaluate(Order::kSlope);
       const auto block = weights.block(top, left, down.count, across.count);
-      if (top == left) {
+      if (is_mirrored) {
         Matrix square = block;
         mirror_lower(square);
         tile.set_weights(square);
       } else {
-        tile.set_weights(block, 2);
+        tile.set_weights(block, is_lower ? 1 : 2);
       }
       contract_tile(tile, {top, down.count, left, across.count}, vector, vector, sums,
-                    sums.row_inputs, top == left ? nullptr : &sums.row_products);
+                    sums.row_inputs, is_mirrored ? nullptr : &sums.row_products);
     }
     return sums;
   };

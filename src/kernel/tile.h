@@ -49,7 +49,8 @@ class Tile {
   using Visitor = std::function<void(Index slot, const double* cells, double scale)>;
   void for_each_derivative(const Visitor& visit);
 
-  // Takes W = dL/dK for a full tile, times `scale`, for the two contractions below.
+  // Takes W = dL/dK, times `scale`, for the two contractions below. A lower tile reads the lower
+  // triangle of a symmetric W, and has no input gradients.
   void set_weights(const ConstView& weights, double scale = 1);
   // The sum of W * cells.
   double weighted_sum(const double* cells) const;

@@ -110,9 +110,17 @@ void Tile::for_each_derivative(const Visitor& visit) {
 }
 
 void Tile::set_weights(const ConstView& weights, double scale) {
-  Eigen::Map<Matrix> padded(sized(weights_), layout_.rows, layout_.columns);
-  if (padded.size() != weights.size()) padded.setZero();
-  padded.topLeftCorner(row_count_, column_count_) = scale * weights;
+  double* cells = sized(weights_);
+  std::fill_n(cells, layout_.cells(), 0.0);
+  for (Index j = 0; j < column_count_; ++j) {
+    const Index top = layout_.first_row(j);
+    routines().add_scaled(cells, layout_.lower ? 2 * scale : scale, weights.col(j).data() + top,
+                          row_count_ - top);
+    // A lower tile's cells stand for their mirror images too, but for the squares on its diagonal.
+    for (Index i = top; layout_.lower && i < std::min(top + kGranule, row_count_); ++i)
+      cells[i - top] = scale * weights(std::max(i, j), std::min(i, j));
+    cells += layout_.rows - top;
+  }
 }
 
 double Tile::weighted_sum(const double* cells) const {

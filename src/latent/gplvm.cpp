@@ -4,8 +4,7 @@
 
 #include "inference/methods.h"
 #include "kernel/matrices.h"
-#include "latent/gplvm_map.h"
-#include "likelihood/quadrature.h"
+#include "latent/gplvm_misfits.h"
 #include "linalg/product.h"
 #include "optimise/lbfgs.h"
 #include "solver/inducing_basis.h"
@@ -50,15 +49,6 @@ constexpr double kParameterStep = 5;
 // Inducing points are picked among a few thousand rows, on a map of this many SDs across.
 constexpr Index kCandidateRows = 5000;
 constexpr double kSdsAcross = 8;
-
-// The worst eighth of the rows can be taken out without opening holes in the map.
-constexpr Index kRowsForMisfit = 8;
-constexpr Index kMostMisfits = 1000;
-// A row moves if it gains a log unit, and is not just sliding within a tenth of a length scale.
-constexpr double kWorthAMove = 1;
-constexpr double kShortestMove = 0.1;
-// Rounding can leave a row with a leverage of 1.
-constexpr double kLeastLeft = 1e-3;
 
 struct State {
   // The kernel's free parameters, and then the noise SD if it is free.
@@ -177,13 +167,7 @@ class GplvmSearch {
   State climb(State state, int most_steps) const {
     const Index rows = values_.rows();
     const Index learnt = method_["learn"].flag() ? state.points.rows() : 0;
-    const auto stacked = [&](const Matrix& of_rows, const Matrix& of_points) {
-      Matrix places(rows + learnt, of_rows.cols());
-      places.topRows(rows) = of_rows;
-      if (learnt > 0) places.bottomRows(learnt) = of_points;
-      return places;
-    };
-    const Matrix places = stacked(state.positions, state.points);
+    const Matrix places = stacked(state.positions, state.points.topRows(learnt));
     const auto move_to = [&](const Vector& at) {
       const ConstMap moved(at.data() + box_.size(), places.rows(), places.cols());
       state.logs = at.head(box_.size());
@@ -199,7 +183,7 @@ class GplvmSearch {
       return {found.value - prior_precision_ * state.positions.squaredNorm() / 2,
               join(found.gradient,
                    cells_of(stacked(found.by_inputs - prior_precision_ * state.positions,
-                                    found.by_points))),
+                                    found.by_points.topRows(learnt)))),
               {}};
     };
     const auto cells = static_cast<double>(values_.array().isFinite().count());
@@ -236,59 +220,6 @@ class GplvmSearch {
                      std::move(expansion.weights), std::move(expansion.reduction));
   }
 
-  // Each row's log density. `variances` include the noise.
-  static Vector densities(const Matrix& values, const Matrix& means, const Matrix& variances) {
-    Vector result = Vector::Zero(values.rows());
-    for (Index j = 0; j < values.cols(); ++j) {
-      for (Index i = 0; i < values.rows(); ++i) {
-        if (!std::isnan(values(i, j)))
-          result[i] += normal_log_density(values(i, j) - means(i, j), variances(i, j));
-      }
-    }
-    return result;
-  }
-
-  // A row that starts in the wrong cluster cannot slide across the others to its own. So the rows
-  // that fit worst are taken out and placed afresh, and move if they fit better there.
-  void relocate_misfits(State& state) const {
-    const double noise = square(noise_sd(state));
-    std::optional<LatentMap> map = map_of(state, values_);
-    if (!map) return;
-    const auto [fitted, variances] = map->moments(state.positions, Matrix());
-    const Eigen::ArrayXXd left = (1 - variances.array() / noise).max(kLeastLeft);
-    const Rows order = order_by(
-        densities(values_, values_.array() - (values_ - fitted).array() / left, noise / left));
-    const auto split =
-        order.begin() + std::min(block_count(length(order), kRowsForMisfit), kMostMisfits);
-    const Rows worst(order.begin(), split);
-    Rows others(split, order.end());
-    std::sort(others.begin(), others.end());
-    State rest = state;
-    rest.positions = take_rows(state.positions, others);
-    map = map_of(rest, take_rows(values_, others));
-    if (!map) return;
-
-    const Matrix values = take_rows(values_, worst);
-    const Matrix before = take_rows(state.positions, worst);
-    Matrix after = before;
-    const std::vector<Mode> modes =
-        place_rows(*map, {noise, prior_precision_, true}, values, rest.positions,
-                   choose_starts(values, take_rows(fitted, others), rest.positions));
-    for (auto mode = modes.rbegin(); mode != modes.rend(); ++mode)
-      after.row(mode->row) = mode->position;
-    const auto density_at = [&](const Matrix& positions) -> Vector {
-      const auto [means, own] = map->moments(positions, Matrix());
-      return densities(values, means, own.array() + noise) -
-             prior_precision_ * row_squares(positions) / 2;
-    };
-    const Vector gains = density_at(after) - density_at(before);
-    for (Index i = 0; i < length(worst); ++i) {
-      if (gains[i] > kWorthAMove && (after.row(i) - before.row(i)).norm() > kShortestMove * unit_) {
-        state.positions.row(worst[i]) = after.row(i);
-      }
-    }
-  }
-
   State search() const {
     State state{start_, kCompactStart * unit_ * problem_["positions"].matrix(), {}};
     for (int round = 0; round < kMostRounds; ++round) {
@@ -300,7 +231,11 @@ class GplvmSearch {
       }
       state = climb(state, unfolding ? kUnfoldingSteps : kSettlingSteps);
       if (unfolding) {
-        relocate_misfits(state);
+        const auto map_with = [&](const Matrix& positions, const Matrix& values) {
+          return map_of({state.logs, positions, state.points}, values);
+        };
+        relocate_misfits(map_with, values_, {square(noise_sd(state)), prior_precision_, true},
+                         unit_, state.positions);
       } else if (state.converged) {
         break;
       }

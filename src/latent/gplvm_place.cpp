@@ -21,13 +21,13 @@ constexpr double kApartShare = 0.1;
 // Scoring takes about ten steps; this only ends a search that is lost.
 constexpr int kMostSteps = 60;
 // In log density. Modes are told apart at a thousand times this.
-constexpr double kTolerance = 1e-7;
+constexpr double kPlacedTolerance = 1e-7;
 constexpr double kSameCost = 1e-4;
 // Keeps the information factorisable where the map is flat.
 constexpr double kRidge = 1e-12;
 constexpr Index kRowsInTask = 32;
 
-struct Search {
+struct RowSearch {
   Index row;
   Vector position, step;
   Matrix covariance;
@@ -37,7 +37,7 @@ struct Search {
 };
 
 // Takes the trial step if it lowered the cost and plans the next one, or else shortens it.
-void advance(Search& search, const LatentMap::Values& at, Index i, const PlacementRule& rule,
+void advance(RowSearch& search, const LatentMap::Values& at, Index i, const PlacementRule& rule,
              const ConstView& data) {
   const Index size = search.position.size();
   const Vector trial = search.position + search.step;
@@ -74,15 +74,15 @@ void advance(Search& search, const LatentMap::Values& at, Index i, const Placeme
     search.step /= 3;
     search.promised /= 3;
   }
-  search.done = !(search.promised > kTolerance);
+  search.done = !(search.promised > kPlacedTolerance);
 }
 
 void climb(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
-           std::vector<Search>& searches) {
+           std::vector<RowSearch>& searches) {
   for (int step = 0; step <= (rule.climbs ? kMostSteps : 0); ++step) {
     poll();
-    std::vector<Search*> open;
-    for (Search& search : searches) {
+    std::vector<RowSearch*> open;
+    for (RowSearch& search : searches) {
       if (!search.done) open.push_back(&search);
     }
     if (open.empty()) return;
@@ -94,16 +94,16 @@ void climb(const LatentMap& map, const PlacementRule& rule, const ConstView& dat
 }
 
 // Adds the modes that one row's searches found. Two within a standard error are one.
-void add_modes(std::vector<Search> searches, std::vector<Mode>& modes) {
+void add_modes(std::vector<RowSearch> searches, std::vector<Mode>& modes) {
   // Searches that end at one mode must not be told apart by rounding.
-  const auto level = [](const Search& search) { return std::round(search.cost / kSameCost); };
+  const auto level = [](const RowSearch& search) { return std::round(search.cost / kSameCost); };
   std::stable_sort(searches.begin(), searches.end(),
-                   [&](const Search& a, const Search& b) { return level(a) < level(b); });
+                   [&](const RowSearch& a, const RowSearch& b) { return level(a) < level(b); });
   require(!searches.empty() && std::isfinite(searches[0].cost),
           "each row must have a finite density on the map");
   const Index first = length(modes);
   double total = 0;
-  for (const Search& search : searches) {
+  for (const RowSearch& search : searches) {
     Matrix root = search.covariance;
     if (!std::isfinite(search.cost) || (!cholesky(root) && total > 0)) continue;
     const auto is_same = [&](const Mode& mode) {
@@ -128,7 +128,7 @@ std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, co
           "the data and the starts must match the map");
   std::vector<std::vector<Mode>> by_block(block_count(data.rows(), kRowsInTask));
   parallel_blocks(data.rows(), kRowsInTask, [&](Index top, Index count) {
-    std::vector<Search> searches;
+    std::vector<RowSearch> searches;
     std::vector<Index> ends{0};
     for (Index row = top; row < top + count; ++row) {
       for (Index k = 0; k < starts.rows() && starts(k, row) >= 0; ++k) {

@@ -18,6 +18,7 @@ constexpr Index cell(Index i, Index j) {
 Matrix pair_products(const ConstView& values) {
   Matrix pairs(values.rows(), cell(values.cols(), 0));
   for (Index i = 0; i < values.cols(); ++i) {
+    poll();
     for (Index j = 0; j <= i; ++j)
       pairs.col(cell(i, j)) = values.col(i).cwiseProduct(values.col(j));
   }
@@ -30,6 +31,7 @@ double invert_each(Matrix& matrices, Index size) {
   Vector inverse(matrices.rows());
   Vector ratio(matrices.rows());
   for (Index k = 0; k < size; ++k) {
+    poll();
     log_determinants += matrices.col(cell(k, k)).array().log().sum();
     inverse = matrices.col(cell(k, k)).cwiseInverse();
     for (Index i = size - 1; i >= 0; --i) {
@@ -130,14 +132,14 @@ PpcaModel maximise(const PpcaModel& model, Sums sums, Index rows, bool learn_mea
   }
   const Vector overall = sums.overall / static_cast<double>(rows);
   const Vector centre = overall.segment(cell(size, 0), size);
-  Matrix spread(size, size);
+  Matrix covariance(size, size);
   for (Index i = 0; i < size; ++i) {
-    for (Index j = 0; j < size; ++j) spread(i, j) = overall[cell(i, j)] - centre[i] * centre[j];
+    for (Index j = 0; j < size; ++j) covariance(i, j) = overall[cell(i, j)] - centre[i] * centre[j];
   }
-  if (!extend_cholesky(spread, 0)) spread.setIdentity();
+  if (!extend_cholesky(covariance, 0)) covariance.setIdentity();
   const auto loadings = coefficients.leftCols(size);
   return {model.mean + coefficients.col(size) + product(plain(loadings), plain(centre)),
-          product(plain(loadings), plain(spread)),
+          product(plain(loadings), plain(covariance)),
           (sums.squares - coefficients.cwiseProduct(sums.products).sum()) / cells};
 }
 
@@ -184,7 +186,10 @@ PpcaStep ppca_step(const PpcaModel& model, const ConstView& data, bool learn_mea
     }
     return sums;
   };
-  const Sums sums = parallel_sum(data.rows(), 4 * height, sum_part, data.cols() > 5000 ? 2 : 16);
+  // Each part holds sums of its own, as many as the pairs.
+  constexpr Index kCellsInParts = 2000000;
+  const Sums sums = parallel_sum(data.rows(), 4 * height, sum_part,
+                                 std::clamp<Index>(kCellsInParts / loading_pairs.size(), 2, 16));
   return {sums.log_likelihood, maximise(model, sums, data.rows(), learn_mean)};
 }
 

@@ -21,8 +21,7 @@ Spectrum leading_of(const Factor& side, const Factor& other, Index count) {
     return leading_spectrum(
         [&](const ConstView& block) { return product(plain(gram), plain(block)); }, size, count);
   }
-  const Spectrum all = full_spectrum(gram);
-  return {all.values.head(count), all.vectors.leftCols(count)};
+  return dense_spectrum(gram, count);
 }
 
 }  // namespace

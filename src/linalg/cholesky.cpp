@@ -64,7 +64,7 @@ bool extend_cholesky(View matrix, Index done) {
   if (added == 0) return true;
   const Vector variances = matrix.diagonal().tail(added);
   if (!(done == 0 ? cholesky(matrix) : factorise_rest(matrix, done))) return false;
-  for (Index j = done; j < matrix.cols(); ++j) matrix.col(j).head(j).setZero();
+  for (Index j = done; j < matrix.cols(); ++j) std::fill_n(matrix.col(j).data(), j, 0.0);
   return (matrix.diagonal().tail(added).array().square() > kLostPivot * variances.array()).all();
 }
 
@@ -106,8 +106,9 @@ void solve_backward(const ConstView& lower, VectorView values) {
 Matrix inverse_root(const ConstView& lower) {
   const Index size = lower.rows();
   Matrix root = large_matrix(size, size);
-  parallel_blocks(size, size < 300 ? 300 : 64,
-                  [&](Index first, Index count) { root.middleCols(first, count).setZero(); });
+  parallel_blocks(size, size < 300 ? 300 : 64, [&](Index first, Index count) {
+    std::fill_n(root.col(first).data(), count * size, 0.0);
+  });
   root.diagonal().setOnes();
   // A strip of the identity is zero before its own diagonal, so its solve starts there.
   const auto solve_from = [&](Index top, Index rows) {

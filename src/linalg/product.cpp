@@ -49,14 +49,30 @@ bool multiply_unpacked(View& result, const Factor& left, const Factor& right, do
   return true;
 }
 
+// Below this many multiplications, plain loops end before a packed product has begun.
+constexpr Index kTinyWork = 128;
+
+void multiply_tiny(View& result, const Factor& left, const Factor& right, double scale, Shape shape,
+                   bool accumulate) {
+  for (Index j = 0; j < result.cols(); ++j) {
+    for (Index i = shape == Shape::kFull ? 0 : j; i < result.rows(); ++i) {
+      double sum = 0;
+      for (Index k = 0; k < left.columns; ++k) {
+        sum += left.data[i * left.row_step + k * left.column_step] *
+               right.data[k * right.row_step + j * right.column_step];
+      }
+      result(i, j) = scale * sum + (accumulate ? result(i, j) : 0);
+    }
+  }
+}
+
 void multiply(View& result, const Factor& left, const Factor& right, double scale, Shape shape,
               bool accumulate) {
   require(
       left.rows == result.rows() && right.columns == result.cols() && left.columns == right.rows,
       "the sizes in a matrix product must agree");
-  if (result.size() == 0) return;
-  if (left.columns == 0) {
-    if (!accumulate) result.setZero();
+  if (result.size() * left.columns <= kTinyWork) {
+    multiply_tiny(result, left, right, scale, shape, accumulate);
     return;
   }
   if (multiply_unpacked(result, left, right, scale, accumulate)) return;

@@ -5,6 +5,7 @@
 
 #include "linalg/product.h"
 #include "linalg/routines.h"
+#include "linalg/tridiagonal.h"
 #include "support/parallel.h"
 #include "support/scramble.h"
 
@@ -16,6 +17,7 @@ constexpr double kResidualTolerance = 1e-11;
 // Makes column j of `basis` a unit vector orthogonal to those before it. If nothing of it is left
 // the Krylov space has closed, and a pseudo-random direction opens it again.
 void orthonormalise(Matrix& basis, Index j) {
+  poll();
   const Routines& run = routines();
   const Index size = basis.rows();
   double* column = basis.col(j).data();
@@ -40,10 +42,14 @@ void orthonormalise(Matrix& basis, Index j) {
 
 }  // namespace
 
-Spectrum full_spectrum(const ConstView& symmetric) {
+Spectrum dense_spectrum(const ConstView& symmetric, Index count) {
+  // Eigen's solver cannot be interrupted, and beyond this takes longer than the interval of polls.
+  constexpr Index kLargestForEigen = 200;
+  if (symmetric.rows() > kLargestForEigen) return spectrum_by_rotations(symmetric, count);
   const Eigen::SelfAdjointEigenSolver<Matrix> solver{Matrix(symmetric)};
   require(solver.info() == Eigen::Success, "the matrix must be finite");
-  return {solver.eigenvalues().reverse(), solver.eigenvectors().rowwise().reverse()};
+  return {solver.eigenvalues().tail(count).reverse(),
+          solver.eigenvectors().rightCols(count).rowwise().reverse()};
 }
 
 Spectrum leading_spectrum(const std::function<Matrix(const ConstView&)>& apply, Index size,
@@ -66,9 +72,9 @@ Spectrum leading_spectrum(const std::function<Matrix(const ConstView&)>& apply, 
     images.rightCols(added) = apply(basis.rightCols(added));
     if (basis.cols() < std::min(next_check, size)) continue;
     next_check = basis.cols() * 4 / 3;
-    const Spectrum small = full_spectrum(product(transposed(basis), plain(images)));
-    const auto rotation = small.vectors.leftCols(count);
-    Spectrum found{small.values.head(count), product(plain(basis), plain(rotation))};
+    const Spectrum small = dense_spectrum(product(transposed(basis), plain(images)), count);
+    const Matrix& rotation = small.vectors;
+    Spectrum found{small.values, product(plain(basis), plain(rotation))};
     const Matrix residuals =
         product(plain(images), plain(rotation)) - found.vectors * found.values.asDiagonal();
     const Eigen::ArrayXd allowed =
@@ -77,37 +83,6 @@ Spectrum leading_spectrum(const std::function<Matrix(const ConstView&)>& apply, 
       return found;
     }
   }
-}
-
-// Eigen's own reduction runs on two lanes and cannot be interrupted.
-Tridiagonal tridiagonalise(Matrix symmetric, Vector vector) {
-  const Routines& run = routines();
-  const Index size = symmetric.rows();
-  require(symmetric.cols() == size && vector.size() == size, "the vector must match the matrix");
-  Vector below = Vector::Zero(std::max<Index>(size - 1, 0));
-  for (Index j = 0; j + 1 < size; ++j) {
-    poll();
-    const Index rest = size - j - 1;
-    Vector reflector = symmetric.col(j).tail(rest);
-    below[j] = -std::copysign(reflector.norm(), reflector[0]);
-    if (below[j] == 0) continue;
-    reflector[0] -= below[j];
-    reflector *= std::sqrt(2.0) / reflector.norm();
-    auto corner = symmetric.bottomRightCorner(rest, rest);
-    Vector image = Vector::Zero(rest);
-    for (Index k = 0; k < rest; ++k) {
-      const double* column = &corner(k, k);
-      image[k] += run.dot(column, &reflector[k], rest - k);
-      run.add_scaled(image.data() + k + 1, reflector[k], column + 1, rest - k - 1);
-    }
-    image -= reflector * (reflector.dot(image) / 2);
-    for (Index k = 0; k < rest; ++k) {
-      run.add_scaled(&corner(k, k), -image[k], &reflector[k], rest - k);
-      run.add_scaled(&corner(k, k), -reflector[k], &image[k], rest - k);
-    }
-    vector.tail(rest) -= reflector * reflector.dot(vector.tail(rest));
-  }
-  return {symmetric.diagonal(), below, vector};
 }
 
 }  // namespace woodbury

@@ -13,20 +13,15 @@ struct Spectrum {
   Matrix vectors;
 };
 
-Spectrum full_spectrum(const ConstView& symmetric);
+// The `count` largest eigenpairs.
+Spectrum dense_spectrum(const ConstView& symmetric, Index count);
+inline Spectrum full_spectrum(const ConstView& symmetric) {
+  return dense_spectrum(symmetric, symmetric.rows());
+}
 
 // The `count` largest eigenpairs of a positive semidefinite operator, by block Lanczos.
 // apply(block) multiplies the operator by a matrix of `size` rows.
 Spectrum leading_spectrum(const std::function<Matrix(const ConstView&)>& apply, Index size,
                           Index count);
-
-// Q' symmetric Q, which is tridiagonal, and Q' vector. Shifted solves then cost O(size) each.
-struct Tridiagonal {
-  Vector diagonal;
-  Vector below;
-  Vector rotated;
-};
-
-Tridiagonal tridiagonalise(Matrix symmetric, Vector vector);
 
 }  // namespace woodbury

@@ -30,19 +30,25 @@ Record Basis::record() const {
                        {"scale", scale},
                        {"prior_mean", prior_mean},
                        {"root", root.rows() > 0 ? Record(root) : Record()},
-                       {"log_volume", log_volume}});
+                       {"log_volume", log_volume},
+                       {"mixed", mixed.empty() ? Record() : Record::of_positions(mixed)}});
 }
 
 Basis read_basis(const Record& from) {
   Basis basis{from["intercept"].flag(), from["kept"].positions(),
               from["origin"].vector(),  from["response_origin"].number(),
               from["scale"].vector(),   from["prior_mean"].vector(),
-              from["root"].matrix(),    from["log_volume"].number()};
+              from["root"].matrix(),    from["log_volume"].number(),
+              from["mixed"].positions()};
+  const auto is_kept = [&](Index place) { return place >= 0 && place < length(basis.kept); };
+  const Index rooted = basis.mixed.empty() ? length(basis.kept) : length(basis.mixed);
   const auto exists = [&](Index column) { return column >= 0 && column < basis.origin.size(); };
   require(std::all_of(basis.kept.begin(), basis.kept.end(), exists) &&
               basis.scale.size() == length(basis.kept) &&
               basis.prior_mean.size() == basis.origin.size() &&
-              (basis.root.rows() == 0 || basis.root.rows() == length(basis.kept)),
+              std::all_of(basis.mixed.begin(), basis.mixed.end(), is_kept) &&
+              (basis.mixed.empty() || basis.root.cols() == rooted) &&
+              (basis.root.rows() == 0 || basis.root.rows() == rooted),
           "the parts of a basis must agree in size");
   return basis;
 }
@@ -69,7 +75,25 @@ Columns Basis::centred(Columns columns) const {
 Columns Basis::coordinates(const Columns& columns) const {
   Columns own = select(columns, kept);
   own.scale = scale;
-  return root.rows() > 0 ? columns_of(product(plain(to_matrix(own)), plain(root))) : own;
+  if (root.rows() == 0) return own;
+  const Columns made =
+      columns_of(product(plain(to_matrix(mixed.empty() ? own : select(own, mixed))), plain(root)));
+  if (mixed.empty()) return made;
+  for (Index k = 0; k < length(mixed); ++k) {
+    own.values[mixed[k]] = made.values[k];
+    own.origin[mixed[k]] = 0;
+    own.scale[mixed[k]] = 1;
+  }
+  own.storage = Record::list({{"", own.storage}, {"", made.storage}});
+  return own;
+}
+
+Matrix Basis::through_root(Matrix rows) const {
+  if (root.rows() == 0) return rows;
+  if (mixed.empty()) return product(plain(rows), plain(root));
+  const Matrix made = product(transposed(Matrix(take_rows(rows.transpose(), mixed))), plain(root));
+  for (Index k = 0; k < length(mixed); ++k) rows.col(mixed[k]) = made.col(k);
+  return rows;
 }
 
 Matrix Basis::with_constant(const Columns& columns, double constant) const {
@@ -87,8 +111,13 @@ Vector Basis::baseline(const Columns& columns, double constant) const {
 
 Vector Basis::slopes(const ConstVectorView& coefficients) const {
   require(coefficients.size() == size(), "each coordinate must have one coefficient");
-  const Vector own =
-      root.rows() > 0 ? Vector(product(plain(root), plain(coefficients))) : Vector(coefficients);
+  Vector own = coefficients;
+  if (!mixed.empty()) {
+    const Vector made = product(plain(root), plain(take_rows(own, mixed)));
+    for (Index k = 0; k < length(mixed); ++k) own[mixed[k]] = made[k];
+  } else if (root.rows() > 0) {
+    own = product(plain(root), plain(coefficients));
+  }
   Vector result = Vector::Zero(origin.size());
   for (Index k = 0; k < length(kept); ++k) result[kept[k]] = scale[k] * own[k];
   return result;
@@ -97,9 +126,8 @@ Vector Basis::slopes(const ConstVectorView& coefficients) const {
 Matrix Basis::transform(const ConstView& rows) const {
   const auto columns = rows.leftCols(length(kept));
   const Vector explained = product(plain(columns), plain(take_rows(prior_mean, kept)));
-  Matrix scaled = columns * scale.asDiagonal();
-  if (root.rows() > 0) scaled = product(plain(scaled), plain(root));
-  return side_by_side(scaled, rows.rightCols(rows.cols() - length(kept)).colwise() - explained);
+  return side_by_side(through_root(columns * scale.asDiagonal()),
+                      rows.rightCols(rows.cols() - length(kept)).colwise() - explained);
 }
 
 Summary Basis::kept_part(const Summary& summary) const {

@@ -6,8 +6,9 @@
 namespace woodbury {
 
 // Coordinates are the `kept` columns, less their `origin`, times their `scale`, and times `root`
-// if it has rows. The baseline, response_origin + (columns - origin) * prior_mean, is taken from
-// the response first, which keeps large offsets out of the algebra.
+// if it has rows. If some are `mixed`, the root is square and acts on those alone. The baseline,
+// response_origin + (columns - origin) * prior_mean, is taken from the response first, which keeps
+// large offsets out of the algebra.
 struct Basis {
   bool intercept = false;
   std::vector<Index> kept;
@@ -18,8 +19,10 @@ struct Basis {
   Matrix root;
   // Added to the log evidence, so that a flat prior refers to the columns as they were typed.
   double log_volume = 0;
+  // Places among the kept columns.
+  std::vector<Index> mixed{};
 
-  Index size() const { return root.rows() > 0 ? root.cols() : length(kept); }
+  Index size() const { return root.rows() > 0 && mixed.empty() ? root.cols() : length(kept); }
   Index constants() const { return intercept ? 1 : 0; }
   Record record() const;
 
@@ -31,6 +34,8 @@ struct Basis {
   Vector baseline(const Columns& columns, double constant = 1) const;
   // From the coordinates' coefficients to the columns', less the prior mean.
   Vector slopes(const ConstVectorView& coefficients) const;
+  // Applies the root to rows of scaled columns.
+  Matrix through_root(Matrix rows) const;
   // Turns rows of [kept columns, responses], less their origins, into [coordinates, responses
   // less the baseline].
   Matrix transform(const ConstView& rows) const;

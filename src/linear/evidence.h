@@ -1,7 +1,7 @@
 // The evidence of a linear model as a function of t = (prior SD / noise SD)^2.
 #pragma once
 
-#include "linalg/spectrum.h"
+#include "linalg/tridiagonal.h"
 
 namespace woodbury {
 

@@ -22,7 +22,7 @@ constexpr double kLeastCut = 0.5;
 constexpr double kMostCut = 0.1;
 // By then the step is a millionth of its length.
 constexpr int kMostBacktracks = 20;
-constexpr double kProgressShare = 0.01;
+constexpr double kProgressOfStep = 0.01;
 
 struct Pair {
   Vector step;
@@ -75,7 +75,7 @@ Maximum maximise_lbfgs(const Objective& objective, const Vector& start, const Bo
   std::deque<Pair> pairs;
   std::vector<double> values{best.score.value};
   while (best.found() && !best.converged && best.passes <= effort.most_passes) {
-    report_progress(kProgressShare);
+    report_progress(kProgressOfStep);
     const auto slope = best.score.gradient.array();
     const Vector free = (!((best.at.array() <= box.lower.array() && slope < 0) ||
                            (best.at.array() >= box.upper.array() && slope > 0)))

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "linalg/cholesky.h"
 #include "linalg/spectrum.h"
 
 namespace woodbury {
@@ -18,6 +19,14 @@ constexpr double kRidge = 1e-10;
 
 // Damps Newton's step until it fits, by Newton's method on the inverse of its length.
 Vector step_in_ball(const QuadraticModel& model, double radius) {
+  Matrix lower = model.curvature;
+  lower.diagonal().array() += kRidge;
+  if (cholesky(lower)) {
+    Vector newton = model.gradient;
+    solve_forward(lower, newton);
+    solve_backward(lower, newton);
+    if (newton.norm() <= kFits * radius) return newton;
+  }
   const Spectrum spectrum = full_spectrum(model.curvature);
   const Eigen::ArrayXd rotated = spectrum.vectors.transpose().lazyProduct(model.gradient);
   Eigen::ArrayXd damped = spectrum.values.array().abs() + kRidge;

@@ -16,8 +16,6 @@ InducingSolver::InducingSolver(Kernel kernel, SharedRows rows, Matrix points, Re
 }
 
 InducingSolver::Sums& InducingSolver::Sums::operator+=(const Sums& other) {
-  require(products.rows() == other.products.rows() && products.cols() == other.products.cols(),
-          "the sums must match the inducing points");
   products += other.products;
   penalty += other.penalty;
   return *this;
@@ -91,7 +89,17 @@ void InducingSolver::sum_rows(bool keep_blocks) {
   sums_ = parallel_sum(block_total(), 1, sum_part, size() > 1000 ? 2 : 16);
   mirror_lower(sums_.products.leftCols(width()));
   if (!known_.present()) return;
-  sums_ += {known_["sums"]["products"].matrix(), known_["sums"]["penalty"].number()};
+  // Earlier rows have no part in points that were added after them (Bui, Nguyen and Turner 2017).
+  const ConstMap earlier = known_["sums"]["products"].matrix();
+  const Index kept = earlier.rows() - flat_count(), rest = earlier.cols() - kept;
+  require(kept >= 0 && kept <= size() && rest == flat_count() + response_.cols(),
+          "the sums must match the inducing points");
+  Matrix& total = sums_.products;
+  total.topLeftCorner(kept, kept) += earlier.topLeftCorner(kept, kept);
+  total.topRightCorner(kept, rest) += earlier.topRightCorner(kept, rest);
+  total.bottomLeftCorner(flat_count(), kept) += earlier.bottomLeftCorner(flat_count(), kept);
+  total.bottomRightCorner(flat_count(), rest) += earlier.bottomRightCorner(flat_count(), rest);
+  sums_.penalty += known_["sums"]["penalty"].number();
 }
 
 // Solves for `count` columns from `first` on, which share their missing rows: those are taken out

@@ -11,7 +11,8 @@ namespace woodbury {
 
 class InducingSolver final : public KernelSolver {
  public:
-  // `known` may be the posterior of other rows, whose sums are added to those of `rows`.
+  // `known` may be the posterior of other rows, whose sums are added to those of `rows`. Its points
+  // must be the first of these.
   InducingSolver(Kernel kernel, SharedRows rows, Matrix points, Record known = {});
 
   bool is_exact() const override { return false; }

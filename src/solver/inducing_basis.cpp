@@ -5,7 +5,7 @@
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "support/parallel.h"
-#include "support/scramble.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -20,7 +20,7 @@ InducingBasis::InducingBasis(const Kernel& kernel, const ConstView& inputs)
       lower_(Matrix::Zero(inputs.rows(), inputs.rows())) {
   require(size() > 0, "there must be an inducing point");
   fill_lower(kernel, points_, lower_);
-  lower_.diagonal().array() += kJitter * lower_.diagonal().mean() + 1e-290;
+  lower_.diagonal().array() += kJitter * lower_.diagonal().mean() + kTinyVariance;
   usable_ = extend_cholesky(lower_, 0);
 }
 
@@ -32,6 +32,21 @@ Contraction InducingBasis::contract(const Matrix& moment, const Matrix& root, co
   weights = (weights + weights.transpose()).eval() / 2;
   weights.diagonal().array() += kJitter * weights.diagonal().mean();
   return contract_symmetric(kernel_, points_, weights, vector, input_count);
+}
+
+Vector InducingBasis::unexplained(const ConstView& inputs) const {
+  constexpr Index kRowsInBlock = 256;
+  require(usable_, "the covariance of the inducing points must be positive definite");
+  Vector left(inputs.rows());
+  parallel_blocks(inputs.rows(), kRowsInBlock, [&](Index top, Index count) {
+    Tile tile(kernel_);
+    const Features own = kernel_.features(inputs.middleRows(top, count));
+    Matrix cross(count, size());
+    fill_cross(tile, own, all_points(own), points_, all_points(points_), cross);
+    solve_rows(cross, lower_);
+    left.segment(top, count) = kernel_diagonal(tile, own, all_points(own)) - row_squares(cross);
+  });
+  return left;
 }
 
 GreedyChoice choose_greedily(const Kernel& kernel, const ConstView& candidates, Index most,
@@ -51,7 +66,7 @@ GreedyChoice choose_greedily(const Kernel& kernel, const ConstView& candidates, 
     Index pivot = 0;
     left.cwiseProduct(tie_break).maxCoeff(&pivot);
     if (k > 0 && (left[pivot] <= exhausted || choice.left.back() < enough)) break;
-    const double root = std::sqrt(std::max(left[pivot], 1e-290));
+    const double root = std::sqrt(std::max(left[pivot], kTinyVariance));
     parallel_blocks(count, 1024, [&](Index top, Index rows) {
       Tile own(kernel);
       auto column = basis.block(top, k, rows, 1);
@@ -66,6 +81,31 @@ GreedyChoice choose_greedily(const Kernel& kernel, const ConstView& candidates, 
     choice.left.push_back(left.mean());
   }
   return choice;
+}
+
+Cover cover_rows(const Kernel& kernel, Matrix points, Matrix inputs, double enough, Index most) {
+  // Each round picks among a few thousand rows, and judges by their mean, so it aims well below.
+  constexpr Index kCandidates = 5000;
+  constexpr double kMeanShare = 0.1;
+  // Under this multiple of the jitter, another point explains nothing more.
+  constexpr double kLeastInJitters = 10;
+  for (;;) {
+    const InducingBasis basis(kernel, points);
+    const Vector left = basis.unexplained(inputs);
+    const double least =
+        std::max(enough, kLeastInJitters * kJitter * row_squares(basis.lower()).mean());
+    Rows open;
+    for (int row = 0; row < left.size(); ++row) {
+      if (left[row] > least) open.push_back(row);
+    }
+    if (open.empty() || points.rows() >= most) return {std::move(points), open.empty()};
+    inputs = take_rows(inputs, open);
+    const Matrix candidates =
+        take_rows(inputs, evenly_spaced(order_by(scramble_rows(inputs)), kCandidates));
+    const GreedyChoice choice =
+        choose_greedily(kernel, candidates, most - points.rows(), kMeanShare * enough);
+    points = stacked(points, take_rows(candidates, choice.rows));
+  }
 }
 
 }  // namespace woodbury

@@ -21,6 +21,9 @@ class InducingBasis {
   Contraction contract(const Matrix& moment, const Matrix& root, const Vector& vector,
                        Index input_count) const;
 
+  // The prior variance at each row of `inputs` that the points do not explain.
+  Vector unexplained(const ConstView& inputs) const;
+
  private:
   const Kernel& kernel_;
   Features points_;
@@ -38,5 +41,14 @@ struct GreedyChoice {
 // Cholesky), until there are `most` or the mean variance left is below `enough`.
 GreedyChoice choose_greedily(const Kernel& kernel, const ConstView& candidates, Index most,
                              double enough);
+
+struct Cover {
+  Matrix points;
+  bool complete;
+};
+
+// Adds rows of `inputs` to the `points`, until no row has more than `enough` variance unexplained
+// or there are `most` points.
+Cover cover_rows(const Kernel& kernel, Matrix points, Matrix inputs, double enough, Index most);
 
 }  // namespace woodbury

@@ -57,17 +57,21 @@ Moments KernelSolver::with_baseline(Moments moments) const {
   return moments;
 }
 
-KernelPredictor::KernelPredictor(Kernel kernel, const ConstView& known_inputs,
-                                 TargetRequest request)
+KernelPredictor::KernelPredictor(Kernel kernel, const ConstMap& known_inputs, TargetRequest request)
     : kernel_(std::move(kernel)),
+      known_inputs_(known_inputs),
       known_(kernel_.features(known_inputs)),
       request_(std::move(request)),
       target_(kernel_, request_, known_) {}
 
-Matrix KernelPredictor::deviations(Index draws, const NormalSource& normals) const {
+bool KernelPredictor::has_cheap_covariance() const {
   // Up to here, the root of the dense covariance takes well under a second.
   constexpr Index kLargestDenseDraw = 2000;
-  if (target_.count() > kLargestDenseDraw) return deviations_in_sequence(draws, normals);
+  return target_.count() <= kLargestDenseDraw;
+}
+
+Matrix KernelPredictor::deviations(Index draws, const NormalSource& normals) const {
+  if (!has_cheap_covariance()) return deviations_by_paths(draws, normals);
   const Matrix root = semidefinite_root(covariance());
   return product(plain(root), plain(normals(root.cols(), draws)));
 }

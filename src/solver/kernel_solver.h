@@ -63,17 +63,19 @@ class KernelSolver : public Solver {
 
 class KernelPredictor : public Predictor {
  public:
-  KernelPredictor(Kernel kernel, const ConstView& known_inputs, TargetRequest request);
+  KernelPredictor(Kernel kernel, const ConstMap& known_inputs, TargetRequest request);
   KernelPredictor(const KernelPredictor&) = delete;
   KernelPredictor& operator=(const KernelPredictor&) = delete;
 
   Matrix deviations(Index draws, const NormalSource& normals) const final;
 
  protected:
-  // The same without forming the covariance.
-  virtual Matrix deviations_in_sequence(Index draws, const NormalSource& normals) const = 0;
+  // The same without forming the covariance, from the paths in paths.h.
+  virtual Matrix deviations_by_paths(Index draws, const NormalSource& normals) const = 0;
+  virtual bool has_cheap_covariance() const;
 
   Kernel kernel_;
+  ConstMap known_inputs_;
   Features known_;
   TargetRequest request_;
   Target target_;

@@ -5,6 +5,8 @@
 // variogram near zero), and the rest from each product's own distance in turn.
 #pragma once
 
+#include <algorithm>
+
 #include "kernel/kernel.h"
 #include "solver/kd_tree.h"
 
@@ -53,6 +55,16 @@ struct Conditioning {
   Rows order;
   Rows targets;
   RowMatrix neighbours;
+
+  // A term's neighbours, and then its target.
+  Rows members(Index term) const {
+    const int* first = neighbours.data() + term * neighbours.rows();
+    Rows rows;
+    rows.reserve(neighbours.rows() + 1);
+    rows.assign(first, std::find(first, first + neighbours.rows(), -1));
+    rows.push_back(targets[term]);
+    return rows;
+  }
 };
 
 // An empty `order` is replaced by the maximin order. With fewer `terms` than points, the targets

@@ -2,7 +2,7 @@
 
 #include "linalg/product.h"
 #include "linear/gls.h"
-#include "solver/sequential.h"
+#include "solver/paths.h"
 #include "support/parallel.h"
 
 namespace woodbury {
@@ -55,18 +55,13 @@ Moments GlobalPredictor::moments(bool with_variance) const {
   return result;
 }
 
-std::pair<Matrix, Matrix> GlobalPredictor::whiten_all() const {
-  Matrix whitened(known_.cols(), target_.count());
-  Matrix restored(target_.count(), restoring_.cols());
-  parallel_blocks(target_.count(), kBlockRows, [&](Index top, Index count) {
-    Tile tile(target_.kernel());
-    Matrix cross(count, known_.cols());
-    target_.cross(tile, {top, count}, all_points(known_), cross);
-    restored.middleRows(top, count) =
-        whiten_cross(lower_, restoring_, cross, target_.flat_columns().middleRows(top, count));
-    whitened.middleCols(top, count) = cross.transpose();
-  });
-  return {std::move(whitened), std::move(restored)};
+std::pair<Matrix, Matrix> GlobalPredictor::whiten(const Selection& targets) const {
+  Tile tile(target_.kernel());
+  Matrix cross(targets.count, known_.cols());
+  target_.cross(tile, targets, all_points(known_), cross);
+  Matrix restored = whiten_cross(lower_, restoring_, cross,
+                                 target_.flat_columns().middleRows(targets.first, targets.count));
+  return {std::move(cross), std::move(restored)};
 }
 
 Matrix GlobalPredictor::covariance() const {
@@ -77,31 +72,37 @@ Matrix GlobalPredictor::covariance() const {
     target_.prior(tile, {left, count - left}, {left, width},
                   result.block(left, left, count - left, width));
   });
-  const auto [whitened, restored] = whiten_all();
-  add_product(result, transposed(whitened), plain(whitened), -1, Shape::kLower);
+  Matrix whitened(count, known_.cols()), restored(count, restoring_.cols());
+  parallel_blocks(count, kBlockRows, [&](Index top, Index rows) {
+    const std::pair<Matrix, Matrix> parts = whiten({top, rows});
+    whitened.middleRows(top, rows) = parts.first;
+    restored.middleRows(top, rows) = parts.second;
+  });
+  add_product(result, plain(whitened), transposed(whitened), -1, Shape::kLower);
   add_product(result, plain(restored), transposed(restored), 1, Shape::kLower);
   mirror_lower(result);
   result.diagonal() = result.diagonal().cwiseMax(0);
   return result;
 }
 
-Matrix GlobalPredictor::deviations_in_sequence(Index draws, const NormalSource& normals) const {
-  const Index count = target_.count();
-  const Matrix given = normals(count + restoring_.cols(), draws);
-  const std::pair<Matrix, Matrix> parts = whiten_all();
-  const auto make_covariance = [&]() -> LocalCovariance {
-    return [&, tile = Tile(target_.kernel())](const Rows& members) mutable {
-      Matrix local(length(members), length(members));
-      target_.prior(tile, listed(members), listed(members), local);
-      Matrix whitened(known_.cols(), length(members));
-      for (Index i = 0; i < length(members); ++i) whitened.col(i) = parts.first.col(members[i]);
-      add_product(local, transposed(whitened), plain(whitened), -1);
-      return local;
-    };
-  };
-  Matrix result = given.topRows(count);
-  correlate_in_sequence(target_.kernel(), target_.points(), make_covariance, result);
-  add_product(result, plain(parts.second), plain(given.bottomRows(parts.second.cols())));
+Matrix GlobalPredictor::deviations_by_paths(Index draws, const NormalSource& normals) const {
+  const Index size = known_.cols();
+  Matrix values = Matrix::Zero(draws, size + target_.count());
+  for (Index number = 0; number < length(kernel_.products()); ++number)
+    values += PriorPaths(kernel_, number, request_, known_inputs_, true).draw(draws, normals);
+  // The factor is of the kernel plus a diagonal: the noise, or the inducing points' jitter.
+  Tile tile(kernel_);
+  const Vector noise = row_squares(lower_) - kernel_diagonal(tile, known_, all_points(known_));
+  auto seen = values.leftCols(size);
+  seen += normals(draws, size) * noise.cwiseMax(0).cwiseSqrt().asDiagonal();
+  solve_rows(seen, lower_);
+  const Matrix given = normals(restoring_.cols(), draws);
+  Matrix result = values.rightCols(target_.count()).transpose();
+  parallel_blocks(target_.count(), kBlockRows, [&](Index top, Index count) {
+    const auto [whitened, restored] = whiten({top, count});
+    add_product(result.middleRows(top, count), plain(whitened), transposed(seen), -1);
+    add_product(result.middleRows(top, count), plain(restored), plain(given));
+  });
   return result;
 }
 

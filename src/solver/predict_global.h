@@ -16,9 +16,9 @@ class GlobalPredictor final : public KernelPredictor {
   Matrix covariance() const override;
 
  private:
-  Matrix deviations_in_sequence(Index draws, const NormalSource& normals) const override;
-  // A' and [A, h] * restoring for all new points.
-  std::pair<Matrix, Matrix> whiten_all() const;
+  Matrix deviations_by_paths(Index draws, const NormalSource& normals) const override;
+  // A and [A, h] * restoring for a run of new points.
+  std::pair<Matrix, Matrix> whiten(const Selection& targets) const;
 
   ConstMap lower_, weights_, coefficients_, restoring_;
 };

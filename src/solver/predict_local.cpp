@@ -4,7 +4,6 @@
 
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
-#include "solver/sequential.h"
 #include "support/parallel.h"
 
 namespace woodbury {
@@ -14,20 +13,19 @@ class LocalPredictor::Worker {
   explicit Worker(const LocalPredictor& owner)
       : owner_(owner), known_tile_(owner.kernel_), target_tile_(owner.target_.kernel()) {}
 
-  // Conditions new points on the training rows near the last of them. Returns L^-1 times their
-  // covariances with those rows, then H, then Y, a row each.
-  ConstView condition(const Selection& targets) {
+  // Conditions a new point on the training rows near it. Returns L^-1 times its covariances with
+  // those rows, then H, then Y, a row each.
+  ConstView condition(Index point) {
     poll();
-    find_rows(targets[targets.count - 1]);
+    find_rows(point);
     const Index size = length(rows_);
     const Index columns = owner_.columns_.cols();
-    const Index extra = targets.count + columns;
+    const Index extra = 1 + columns;
     const Index height = round_up(size + extra, kGranule);
     if (block_.rows() < height || block_.cols() < size) block_ = Matrix::Zero(height, size);
     fill_lower(known_tile_, owner_.known_, listed(rows_), block_);
-    owner_.target_.cross(target_tile_, targets, listed(rows_),
-                         block_.block(size, 0, targets.count, size));
-    const Index top = size + targets.count;
+    owner_.target_.cross(target_tile_, {point, 1}, listed(rows_), block_.block(size, 0, 1, size));
+    const Index top = size + 1;
     for (Index j = 0; j < size; ++j) {
       block_(j, j) += owner_.noise_[rows_[j]];
       for (Index k = 0; k < columns; ++k) block_(top + k, j) = owner_.columns_(rows_[j], k);
@@ -36,6 +34,15 @@ class LocalPredictor::Worker {
     require(factorise(height, size),
             "the covariance of a point's neighbours must be positive definite");
     return block_.block(size, 0, extra, size);
+  }
+
+  // Follows condition().
+  void store_weights(Index point, LocalWeights& stored) const {
+    const Index size = length(rows_);
+    std::copy(rows_.begin(), rows_.end(), stored.rows.col(point).data());
+    auto weights = stored.weights.col(point).head(size);
+    weights = block_.row(size).head(size);
+    solve_backward(block_.topLeftCorner(size, size), weights);
   }
 
   Tile& target_tile() { return target_tile_; }
@@ -89,7 +96,7 @@ LocalPredictor::LocalPredictor(Kernel kernel, const Record& posterior, TargetReq
   }
 }
 
-LocalPredictor::Parts LocalPredictor::predict_each() const {
+LocalPredictor::Parts LocalPredictor::predict_each(LocalWeights* weights) const {
   const Index count = target_.count();
   const Index flat = coefficients_.rows();
   Moments moments{Matrix(count, coefficients_.cols()), Vector(count)};
@@ -100,7 +107,8 @@ LocalPredictor::Parts LocalPredictor::predict_each() const {
     moments.variance.segment(first, size) =
         target_.prior_variances(worker.target_tile(), {first, size});
     for (Index point = first; point < first + size; ++point) {
-      const ConstView solved = worker.condition({point, 1});
+      const ConstView solved = worker.condition(point);
+      if (weights != nullptr) worker.store_weights(point, *weights);
       const auto own = solved.row(0);
       moments.variance[point] = std::max(moments.variance[point] - own.squaredNorm(), 0.0);
       for (Index k = 0; k < flat; ++k) unmatched(point, k) -= own.dot(solved.row(1 + k));
@@ -119,38 +127,39 @@ Moments LocalPredictor::moments(bool with_variance) const {
   return parts.moments;
 }
 
-void LocalPredictor::correlate(const View& normals) const {
-  const auto make_covariance = [this]() -> LocalCovariance {
-    return [this, worker = Worker(*this)](const Rows& members) mutable {
-      const Index count = length(members);
-      Matrix local(count, count);
-      target_.prior(worker.target_tile(), listed(members), listed(members), local);
-      const ConstView solved = worker.condition(listed(members));
-      add_product(local, plain(solved.topRows(count)), transposed(solved.topRows(count)), -1);
-      return local;
-    };
-  };
-  correlate_in_sequence(searched_, target_.points(), make_covariance, normals);
+std::pair<LocalPredictor::Parts, LocalErrors> LocalPredictor::with_errors() const {
+  LocalWeights weights{RowMatrix::Constant(most_rows(), target_.count(), -1),
+                       Matrix(most_rows(), target_.count())};
+  Parts parts = predict_each(&weights);
+  return {std::move(parts),
+          LocalErrors(kernel_, request_, known_inputs_, noise_, std::move(weights))};
 }
 
-Matrix LocalPredictor::covariance() const {
-  const Parts parts = predict_each();
-  Matrix root = Matrix::Identity(target_.count(), target_.count());
-  correlate(root);
-  const Eigen::ArrayXd rescale =
-      (parts.moments.variance.array() / row_squares(root).array().max(1e-300)).sqrt();
-  root.array().colwise() *= rescale;
-  Matrix result = outer_square(plain(root));
-  add_product(result, plain(parts.restored), transposed(parts.restored));
+Matrix LocalPredictor::first_covariances(Index columns) const {
+  const auto [parts, errors] = with_errors();
+  Matrix result = errors.covariance(columns);
+  result.diagonal() = parts.moments.variance.head(columns);
+  add_product(result, plain(parts.restored), transposed(parts.restored.topRows(columns)));
   return result;
 }
 
-Matrix LocalPredictor::deviations_in_sequence(Index draws, const NormalSource& normals) const {
-  const Index flat = coefficients_.rows();
-  const Matrix given = normals(target_.count() + flat, draws);
-  Matrix result = given.topRows(target_.count());
-  correlate(result);
-  if (flat > 0) add_product(result, plain(predict_each().restored), plain(given.bottomRows(flat)));
+Matrix LocalPredictor::covariance() const {
+  Matrix result = first_covariances(target_.count());
+  mirror_lower(result);
+  return result;
+}
+
+bool LocalPredictor::has_cheap_covariance() const {
+  // All pairs of this many rows take a fraction of a second.
+  constexpr Index kMostUsedRows = 10000;
+  return KernelPredictor::has_cheap_covariance() &&
+         std::min(known_.cols(), target_.count() * most_rows()) <= kMostUsedRows;
+}
+
+Matrix LocalPredictor::deviations_by_paths(Index draws, const NormalSource& normals) const {
+  const auto [parts, errors] = with_errors();
+  Matrix result = errors.draw(parts.moments.variance, draws, normals).transpose();
+  add_product(result, plain(parts.restored), plain(normals(parts.restored.cols(), draws)));
   return result;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "solver/kernel_solver.h"
+#include "solver/local_errors.h"
 #include "solver/neighbours.h"
 
 namespace woodbury {
@@ -20,21 +21,26 @@ class LocalPredictor final : public KernelPredictor {
   // `posterior` must outlive the predictor.
   LocalPredictor(Kernel kernel, const Record& posterior, TargetRequest request, NeighbourRule rule);
 
-  Moments moments(bool with_variance) const override;
-  // Has the marginal variances of moments(), and the correlations of draws in sequence.
-  Matrix covariance() const override;
-
- private:
-  class Worker;
   // The mean, the variance at known coefficients, and the root of what they add.
   struct Parts {
     Moments moments;
     Matrix restored;
   };
+  // Fills `weights` too, unless it is null.
+  Parts predict_each(LocalWeights* weights = nullptr) const;
 
-  Matrix deviations_in_sequence(Index draws, const NormalSource& normals) const override;
-  Parts predict_each() const;
-  void correlate(const View& normals) const;
+  Moments moments(bool with_variance) const override;
+  Matrix covariance() const override;
+  Vector covariances_with_first() const override { return first_covariances(1); }
+
+ private:
+  class Worker;
+
+  Matrix deviations_by_paths(Index draws, const NormalSource& normals) const override;
+  bool has_cheap_covariance() const override;
+  std::pair<Parts, LocalErrors> with_errors() const;
+  Matrix first_covariances(Index columns) const;
+  Index most_rows() const { return std::min(rule_.nearest + length(anchors_), known_.cols()); }
 
   // The flat columns, and then the response's.
   ConstMap columns_;

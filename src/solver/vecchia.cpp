@@ -90,6 +90,14 @@ class VecchiaSolver::Sweep {
     return true;
   }
 
+  // Sets u, the target's row of the block's inverse factor. Follows add().
+  const Vector& last_row(Index size) {
+    last_.setZero();
+    last_[size - 1] = 1;
+    solve_backward(block_.topLeftCorner(size, size), last_.head(size));
+    return last_;
+  }
+
   Sums finish() {
     flush();
     return std::move(sums_);
@@ -101,9 +109,7 @@ class VecchiaSolver::Sweep {
     if (batched_ + size > batch_.cols()) flush();
     auto t = batch_.middleCols(batched_, size);
     batched_ += size;
-    last_.setZero();
-    last_[size - 1] = 1;
-    solve_backward(block_.topLeftCorner(size, size), last_.head(size));
+    last_row(size);
     tile_.for_each_derivative(
         [this](Index slot, const double* cells, double scale) { move_last(slot, cells, scale); });
     for (Index k = 0; k < wanted_->noise_basis.cols(); ++k) {
@@ -195,30 +201,37 @@ Derivatives VecchiaSolver::conclude(const Sums& sums, Index parameters) {
   return result;
 }
 
-Derivatives VecchiaSolver::sweep(const Sites& sites, const Wanted* wanted) {
-  observe(sites);
-  require(!has_gaps(), "Vecchia's likelihood needs a response without gaps");
+VecchiaSolver::Sums VecchiaSolver::sum_terms(const Wanted* wanted, Index parameters,
+                                             Matrix* factor) const {
+  constexpr Index kTermsInPart = 128;
+  // Each part has a square of the columns for every parameter, so many columns get fewer parts.
+  constexpr Index kCellsInParts = 20000000;
   const Features points = kernel().features(rows().inputs);
   const Matrix columns = side_by_side(rows().flat_columns, response_);
-  const Index parameters = wanted != nullptr ? parameter_count() + wanted->noise_basis.cols() : 0;
-  const RowMatrix& neighbours = sets_->neighbours;
   const auto sum_part = [&](Index begin, Index end) {
     Sweep sweep(*this, points, columns, wanted, parameters);
-    Rows members;
     bool factorised = true;
     for (Index term = begin; term < end && factorised; ++term) {
       if (term % kBlocksInBatch == 0) poll();
-      members.clear();
-      for (Index i = 0; i < neighbours.rows() && neighbours(i, term) >= 0; ++i)
-        members.push_back(neighbours(i, term));
-      members.push_back(sets_->targets[term]);
+      const Rows members = sets_->members(term);
       factorised = sweep.add(members);
+      if (factor != nullptr)
+        factor->col(term) = sweep.last_row(length(members)).head(factor->rows());
     }
     Sums sums = sweep.finish();
     if (!factorised) sums.log_variances = kNaN;
     return sums;
   };
-  return conclude(parallel_sum(length(sets_->targets), 128, sum_part, 32), parameters);
+  const Index cells = (parameters + 1) * columns.cols() * columns.cols();
+  return parallel_sum(length(sets_->targets), kTermsInPart, sum_part,
+                      std::clamp<Index>(kCellsInParts / cells, 2, 32));
+}
+
+Derivatives VecchiaSolver::sweep(const Sites& sites, const Wanted* wanted) {
+  observe(sites);
+  require(!has_gaps(), "Vecchia's likelihood needs a response without gaps");
+  const Index parameters = wanted != nullptr ? parameter_count() + wanted->noise_basis.cols() : 0;
+  return conclude(sum_terms(wanted, parameters, nullptr), parameters);
 }
 
 double VecchiaSolver::condition(const Sites& sites) { return sweep(sites, nullptr).value; }
@@ -238,13 +251,51 @@ Record VecchiaSolver::record() const {
                        {"anchors", Rows(sets_->order.begin(), sets_->order.begin() + anchors)}});
 }
 
+// The likelihood's precision is the sum over terms of u u'.
+std::pair<Matrix, Vector> VecchiaSolver::apply_precision(const Matrix& columns) const {
+  Matrix factor(sets_->neighbours.rows() + 1, length(sets_->targets));
+  sum_terms(nullptr, 0, &factor);
+  const Matrix by_rows = columns.transpose();
+  Matrix applied = Matrix::Zero(by_rows.rows(), by_rows.cols());
+  Vector diagonal = Vector::Zero(columns.rows()), whitened(by_rows.rows());
+  for (Index term = 0; term < factor.cols(); ++term) {
+    if (term % kBlocksInBatch == 0) poll();
+    const Rows members = sets_->members(term);
+    whitened.setZero();
+    for (Index k = 0; k < length(members); ++k)
+      whitened += factor(k, term) * by_rows.col(members[k]);
+    for (Index k = 0; k < length(members); ++k) {
+      applied.col(members[k]) += factor(k, term) * whitened;
+      diagonal[members[k]] += square(factor(k, term));
+    }
+  }
+  return {applied.transpose(), diagonal};
+}
+
+// Each row is predicted from its neighbours, with the coefficients that the other rows give. With
+// Q the precision, r = (Q H)[i, ] times the coefficients' root and q = Q[i, i] - |r|^2, leaving out
+// row i moves the whitened coefficients by -r (Q residuals)[i] / q, and adds r r' / q to their
+// covariance.
 Moments VecchiaSolver::leave_out(const Sites& /*sites*/) const {
+  // Less than this share of the precision is what rounding in the Gram matrix leaves of none.
+  constexpr double kNothingLeft = 1e-8;
   const Vector all = Vector::Ones(length(kernel().products()));
   const Record known = record();
-  const LocalPredictor predictor(kernel(), known,
-                                 {rows().inputs, rows().flat_columns, all, 0 * all, {}, {}},
-                                 {nearest_, all, true});
-  return with_baseline(predictor.moments(true));
+  auto [moments, restored] =
+      LocalPredictor(kernel(), known, {rows().inputs, rows().flat_columns, all, 0 * all, {}, {}},
+                     {nearest_, all, true})
+          .predict_each();
+  const auto [applied, diagonal] = apply_precision(
+      side_by_side(product(plain(rows().flat_columns), plain(restoring_)),
+                   response_ - product(plain(rows().flat_columns), plain(coefficients_))));
+  const auto own = applied.leftCols(flat_count());
+  const Eigen::ArrayXd left = diagonal - row_squares(own);
+  const Eigen::ArrayXd overlap = restored.cwiseProduct(own).rowwise().sum();
+  const Eigen::ArrayXd reach =
+      (left < kNothingLeft * diagonal.array()).select(kNaN, overlap / left);
+  moments.mean -= reach.matrix().asDiagonal() * applied.rightCols(response_.cols());
+  moments.variance += row_squares(restored) + (reach * overlap).matrix();
+  return with_baseline(std::move(moments));
 }
 
 }  // namespace woodbury

@@ -23,6 +23,10 @@ class VecchiaSolver final : public KernelSolver {
   struct Sums;
   class Sweep;
 
+  // Stores each term's u in a column of `factor`, unless that is null.
+  Sums sum_terms(const Wanted* wanted, Index parameters, Matrix* factor) const;
+  // The precision times some columns, and its diagonal.
+  std::pair<Matrix, Vector> apply_precision(const Matrix& columns) const;
   Derivatives sweep(const Sites& sites, const Wanted* wanted);
   Derivatives conclude(const Sums& sums, Index parameters);
   Record record() const;

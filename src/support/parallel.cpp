@@ -22,6 +22,7 @@ constexpr auto kSpinTime = std::chrono::microseconds(500);
 
 struct Cancelled {};
 
+thread_local Team* current_team = nullptr;
 thread_local int worker_number = 0;
 thread_local bool inside_task = false;
 
@@ -118,6 +119,7 @@ class Team {
 
   void serve(int number, Index seen) {
     [[maybe_unused]] const FlushSubnormals flush;
+    current_team = this;
     worker_number = number;
     for (;;) {
       const Clock::time_point start = Clock::now();
@@ -172,19 +174,18 @@ class Team {
   Clock::time_point last_poll_ = Clock::now();
 };
 
-namespace {
-Team* current_team = nullptr;
-}
-
-Runtime::Runtime(const RuntimeOptions& options) : outer_(current_team) {
+// A handler for an interrupt runs in the middle of a task, and may call the core again.
+Runtime::Runtime(const RuntimeOptions& options) : outer_(current_team), was_inside_(inside_task) {
   require(options.threads >= 1, "the number of threads must be at least 1");
   team_ = std::make_unique<Team>(options);
   current_team = team_.get();
+  inside_task = false;
 }
 
 Runtime::~Runtime() {
   team_.reset();
   current_team = outer_;
+  inside_task = was_inside_;
 }
 
 bool vector_path_allowed() { return current_team->options().vector_path; }

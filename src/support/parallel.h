@@ -32,6 +32,7 @@ class Runtime {
  private:
   std::unique_ptr<Team> team_;
   Team* outer_;
+  bool was_inside_;
 };
 
 bool vector_path_allowed();

@@ -59,6 +59,13 @@ inline Matrix side_by_side(const ConstView& left, const ConstView& right) {
   return whole;
 }
 
+inline Matrix stacked(const ConstView& top, const ConstView& bottom) {
+  Matrix whole(top.rows() + bottom.rows(), top.cols());
+  whole.topRows(top.rows()) = top;
+  if (bottom.rows() > 0) whole.bottomRows(bottom.rows()) = bottom;
+  return whole;
+}
+
 inline ConstVectorMap cells_of(const Matrix& matrix) { return {matrix.data(), matrix.size()}; }
 
 inline double median(Vector values) {

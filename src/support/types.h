@@ -28,6 +28,8 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // A few units in the last place of a double.
 constexpr double kRounding = 1e-15;
+// Stands in for a variance of zero, with room to be divided by.
+constexpr double kTinyVariance = 1e-290;
 
 constexpr double square(double value) { return value * value; }
 inline double given_or(double value, double fallback) {

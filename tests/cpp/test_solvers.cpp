@@ -94,8 +94,7 @@ void check_against_oracle(Solver& solver, const PredictorFor& predictor_for, con
     Rows others = seen;
     others.erase(others.begin() + row);
     const Oracle alone = oracle(prior, flat, sites, others, {row});
-    // Vecchia's solver keeps the coefficients that all the rows gave.
-    const double tolerance = solver.is_exact() ? 1e-8 : 0.02;
+    const double tolerance = solver.is_exact() ? 1e-8 : 1e-6;
     CHECK(gap(left_out.mean.row(row), alone.mean) < tolerance);
     CHECK(gap(left_out.variance[row], alone.covariance(0, 0)) < tolerance);
   }

@@ -136,3 +136,34 @@ test_that("suggestions follow the dense joint posterior", {
   }
   expect_refusal(suggest_points(fit, candidates, 501), "`n`")
 })
+
+test_that("Vecchia leaves a row out of the linear terms too", {
+  data <- transform(example_data(200), f = factor(c(0, rep_len(1:90, 199))))
+  formula <- y ~ f + k_matern(a, sd = 1, lengthscale = 1)
+  left_out <- lapply(list("exact", vecchia()), function(method) {
+    expect_report(
+      table <- cross_validate(gpr(formula, data, noise_sd = 0.3, method = method)),
+      "Row 1 "
+    )
+    table[c("mean", "variance")]
+  })
+  expect_close(left_out[[2]], left_out[[1]], 0.02)
+})
+
+test_that("groups are read from the data only as they were fitted", {
+  data <- example_data()
+  fit <- gpr(y ~ a, data)
+  expect_equal(cross_validate(fit, group = g)$fold, as.integer(data$g))
+  data <- data[order(data$a), ]
+  expect_refusal(cross_validate(fit, group = g), "changed since the fit")
+})
+
+test_that("without noise, no point is suggested twice", {
+  data <- data.frame(x = c(0.2, 0.1 + 0.2, 1), y = c(1, 2, 9))
+  fit <- gpr(y ~ x, data, k_rbf(sd = 1, lengthscale = 3), noise_sd = 0)
+  candidates <- data.frame(x = rep(c(0.2, 0.3, 0.5, 0.6, 1), 2))
+  for (goal in c("variance", "min", "max")) {
+    expect_setequal(suggest_points(fit, candidates, 2, goal)$x, c(0.5, 0.6))
+  }
+  expect_refusal(suggest_points(fit, candidates, 3), "not yet measured, 2")
+})

@@ -94,3 +94,47 @@ test_that("pieces are read on worker processes", {
   expect_close(logLik(ppca(~ a + b + y, data_chunks(files, read))), logLik(ppca(~ a + b + y, data)))
   expect_refusal(suppressWarnings(blr(y ~ a, data_chunks(c(files, "lost.rds"), read))), "lost.rds")
 })
+
+test_that("weights and subsets that depend on other rows are refused, and empty pieces skipped", {
+  data <- example_data()
+  pieces <- data_chunks(split(data, data$g))
+  expect_refusal(blr(y ~ a, pieces, weights = w / sum(w)), "all the rows at once")
+  expect_refusal(blr(y ~ a, pieces, subset = a > median(a)), "all the rows at once")
+  expect_refusal(ppca(~ a + b + y, pieces, subset = 1:10), "own columns")
+  expect_refusal(blr(y ~ a, data_chunks(split(data, 1:60)), weights = w / mean(w)), "at once")
+  empty <- data.frame(a = character(), y = character(), w = character())
+  fit <- blr(y ~ a, data_chunks(list(empty, data[1:50, ], empty)), weights = 2 * w)
+  expect_close(coef(fit), coef(blr(y ~ a, data[1:50, ], weights = 2 * w)))
+  expect_close(
+    vcov(add_observations(fit, data[51:60, ])),
+    vcov(add_observations(fit, data[51:60, ], weights = 2 * w))
+  )
+})
+
+test_that("workers have the caller's functions, options and working directory", {
+  skip_if_not_installed("future")
+  skip_on_cran()
+  workspace <- list(
+    T = 5,
+    decay = function(x, times = 1) if (times > 1) decay(x, times - 1) else exp(-x / T) # nolint
+  )
+  environment(workspace$decay) <- globalenv()
+  list2env(workspace, globalenv())
+  withr::defer(rm(list = names(workspace), envir = globalenv()))
+  formula <- stats::as.formula("y ~ decay(a, 2)", globalenv())
+  data <- example_data()
+  want <- coef(blr(y ~ exp(-a / 5), data))
+  before <- future::plan(future::multisession, workers = 2)
+  withr::defer(future::plan(before))
+  withr::local_dir(withr::local_tempdir())
+  saveRDS(data[1:30, ], "1.rds")
+  saveRDS(rbind(data[31:60, ], NA), "2.rds")
+  pieces <- data_chunks(c("1.rds", "2.rds"), readRDS)
+  expect_report(fit <- blr(formula, pieces), "Left out 1 row")
+  expect_close(coef(fit), want)
+  withr::local_options(na.action = "na.fail")
+  expect_refusal(blr(formula, pieces), "`na.action` refused")
+  # A later change to the workspace does not reach the fit.
+  assign("T", 50, globalenv())
+  expect_close(predict(fit, list(a = 1)), want[1] + want[2] * exp(-1 / 5))
+})

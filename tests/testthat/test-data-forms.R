@@ -117,7 +117,7 @@ test_that("a fit keeps what its formula needs, and nothing else from the caller"
 test_that("a fit refers to packages' functions by name", {
   ns <- splines::ns
   fit <- gpr(depth ~ ns(mag, 2) + k_rbf(lonlat(long, lat)), quakes[1:60, ])
-  expect_equal(body(fit$design$env$lonlat), quote(woodbury::lonlat(...)))
+  expect_equal(body(activeBindingFunction("lonlat", fit$design$env)), quote(woodbury::lonlat))
   expect_close(predict(unserialize(serialize(fit, NULL)), quakes[2:4, ]), fitted(fit)[2:4])
 })
 

@@ -126,3 +126,87 @@ test_that("attaching the package masks nothing in R's own packages", {
     }
   }
 })
+
+test_that("emmeans follows lm() in empty cells, weights, vcov., dates and offsets", {
+  skip_if_not_installed("emmeans")
+  cars <- transform(mtcars, am = factor(am), w = carb^2, day = as.Date("2020-01-01") + hp)
+  gap <- subset(warpbreaks, !(wool == "B" & tension == "H"))
+  expect_same <- function(ours, theirs, ...) {
+    means <- function(fit) {
+      suppressMessages(summary(emmeans::emmeans(fit, ...)))[c("emmean", "SE", "df")]
+    }
+    expect_close(means(ours), means(theirs))
+  }
+  expect_report(ours <- blr(breaks ~ wool * tension, gap, prior_flat()), "constant")
+  expect_same(ours, lm(breaks ~ wool * tension, gap), ~wool)
+  for (formula in c(mpg ~ factor(cyl) + am + day, mpg ~ am + wt + offset(log(hp)))) {
+    ours <- blr(formula, cars, prior_flat(), weights = w)
+    theirs <- do.call(lm, list(formula, cars, weights = cars$w))
+    expect_same(ours, theirs, ~am, weights = "cells")
+    expect_same(ours, theirs, ~am, weights = "proportional", data = cars)
+    expect_same(ours, theirs, ~am, vcov. = 4 * vcov(theirs))
+    expect_same(ours, theirs, ~am, offset = 0)
+  }
+})
+
+test_that("each form of draws takes its arguments", {
+  skip_if_not_installed("posterior")
+  fit <- gpr(dist ~ speed, cars)
+  want <- t(as.matrix(simulate(fit, 7, 1, cars[1:2, ], noise = TRUE)))
+  for (form in c("array", "df", "list", "matrix", "rvars")) {
+    convert <- getExportedValue("posterior", paste0("as_draws_", form))
+    draws <- convert(fit, newdata = cars[1:2, ], ndraws = 7, seed = 1, noise = TRUE)
+    expect_s3_class(draws, paste0("draws_", form))
+    expect_close(unclass(posterior::as_draws_matrix(draws)), want)
+    expect_refusal(convert(fit, n_draws = 7), "n_draws")
+  }
+})
+
+test_that("loo knows the response, and weighs models", {
+  skip_if_not_installed("loo")
+  first <- blr(mpg ~ wt, mtcars)
+  second <- gpr(mpg ~ hp, mtcars)
+  loos <- list(first = loo::loo(first), second = loo::loo(second))
+  expect_silent(loo::loo_compare(loos))
+  expect_warning(loo::loo_compare(loos$first, loo::loo(blr(log(mpg) ~ wt, mtcars))), "same y")
+  want <- loo::stacking_weights(sapply(list(first, second), \(x) cross_validate(x)$log_density))
+  expect_close(loo::loo_model_weights(loos), want)
+  expect_close(loo::loo_model_weights(first, second, method = "stacking"), want)
+})
+
+test_that("broom exponentiates, and refuses data that are not the fit's", {
+  skip_if_not_installed("broom")
+  fit <- blr(log(mpg) ~ wt, mtcars, prior_flat())
+  columns <- c("estimate", "std.error", "conf.low", "conf.high")
+  expect_close(
+    broom::tidy(fit, conf.int = TRUE, exponentiate = TRUE)[columns],
+    broom::tidy(glm(log(mpg) ~ wt, data = mtcars), exponentiate = TRUE)[columns[1:2]] |>
+      cbind(exp(confint(lm(log(mpg) ~ wt, mtcars))))
+  )
+  expect_refusal(broom::tidy(gpr(mpg ~ wt, mtcars), exponentiate = TRUE), "coefficients")
+  expect_refusal(broom::augment(fit, data = mtcars[32:1, ]), "the data that were fitted")
+})
+
+test_that("parsnip gives standard errors", {
+  skip_if_not_installed("parsnip")
+  model <- parsnip::set_engine(parsnip::linear_reg(), "woodbury", prior = prior_flat())
+  fit <- parsnip::fit(model, mpg ~ wt, mtcars)
+  want <- predict(lm(mpg ~ wt, mtcars), mtcars[1:3, ], se.fit = TRUE)
+  errors <- function(type) predict(fit, mtcars[1:3, ], type, std_error = TRUE)$.std_error
+  expect_close(errors("conf_int"), want$se.fit)
+  expect_close(errors("pred_int"), sqrt(want$se.fit^2 + want$residual.scale^2))
+})
+
+test_that("lmtest gives what it does for lm(), and agrees with confint() otherwise", {
+  skip_if_not_installed("lmtest")
+  ours <- blr(mpg ~ wt + factor(cyl), mtcars, prior_flat(), weights = carb)
+  theirs <- lm(mpg ~ wt + factor(cyl), mtcars, weights = carb)
+  for (test in list(lmtest::coeftest, lmtest::coefci, lmtest::lrtest, lmtest::waldtest)) {
+    expect_close(test(ours), test(theirs))
+  }
+  expect_close(lmtest::waldtest(ours, "wt"), lmtest::waldtest(theirs, "wt"))
+  expect_close(lmtest::bptest(ours)$p.value, lmtest::bptest(theirs)$p.value)
+  shrunk <- blr(mpg ~ wt + hp, mtcars)
+  expect_close(lmtest::coefci(shrunk), confint(shrunk))
+  expect_refusal(lmtest::lrtest(shrunk), "prior_flat")
+})

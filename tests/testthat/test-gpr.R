@@ -180,7 +180,8 @@ test_that("a period is found with no start, and reported on its bound", {
 test_that("little or no noise is handled and reported", {
   curve <- data.frame(x = seq(2, 3, length.out = 25), y = log(seq(2, 3, length.out = 25)))
   for (method in limits(curve)) {
-    expect_report(learnt <- gpr(y ~ x, curve, kernel = k_rbf(), method = method), "lower bound")
+    expect_silent(learnt <- gpr(y ~ x, curve, kernel = k_rbf(), method = method))
+    expect_output(print(learnt), "free of noise")
     expect_report(
       given <- gpr(
         y ~ x,
@@ -322,4 +323,14 @@ test_that("a kernel held in a variable is a term, and the mean alone is a model"
   )
   expect_close(confint(blr(y ~ 1, data)), confint(lm(y ~ 1, data)))
   expect_refusal(blr(y ~ I(a * 1e-170), data), "Rescale")
+})
+
+test_that("noise beside a kernel that stands in for a polynomial is not taken for none", {
+  withr::local_seed(1)
+  bowl <- data.frame(a = runif(200, -1, 1), b = runif(200, -1, 1))
+  bowl$y <- 10 * (bowl$a^2 + bowl$b^2) + rnorm(200, 0, 0.05)
+  expect_silent(fit <- gpr(y ~ a + b, bowl))
+  expect_length(summary(fit)$trouble, 0)
+  noise <- utils::tail(hyperparameters(fit), 1)
+  expect_true(noise$lwr < 0.05 && noise$upr > 0.05 && noise$upr < 0.07)
 })

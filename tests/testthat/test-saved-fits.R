@@ -19,12 +19,17 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
       }
       answers <- if (!is.null(saved$answers[[name]])) saved_answers(fit, saved$new)
       for (question in names(answers)) {
-        # Vecchia's order is found afresh, which moves the mean's coefficients a little.
-        loose <- name == "vecchia" && question == "left_out"
+        # Format 1's leave-one-out under Vecchia kept the row in the coefficients, and its joint
+        # covariance had a nugget.
+        is_corrected <- name == "vecchia" && saved$fits[[name]]$format_version == 1
+        if (is_corrected && question == "left_out") {
+          next
+        }
+        loose <- is_corrected && question %in% c("joint", "draws")
         expect_close(
           answers[[question]],
           saved$answers[[name]][[question]],
-          if (loose) 0.01 else 1e-6
+          if (loose) 1e-3 else 1e-6
         )
       }
     })

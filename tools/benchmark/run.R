@@ -31,7 +31,7 @@ skipped <- if (!"--gpboost" %in% arguments) "gpboost"
 
 use_library(tempfile("library"))
 install_woodbury()
-install_from_debian(c("libopenblas0-pthread", "r-bioc-pcamethods"))
+install_from_debian("r-bioc-pcamethods")
 peer_library <- file.path(tools::R_user_dir("woodbury", "cache"), "peers")
 use_library(peer_library)
 # GpGp only suggests fields, but needs it to fit.
@@ -40,13 +40,24 @@ install_missing(
   peer_library
 )
 
-libraries <- file.path("/usr/lib", system2("gcc", "-print-multiarch", stdout = TRUE))
+# Installing OpenBLAS would make it the whole system's BLAS, so both libraries are only unpacked.
+unpacked <- tempfile("blas")
+dir.create(unpacked)
+message("Unpacking both BLAS libraries into ", unpacked, ".")
+download <- "apt-get download libblas3 liblapack3 libopenblas0-pthread"
+unpack <- "for file in *.deb; do dpkg-deb -x $file .; done"
+run_command("sh", c("-ec", shQuote(paste("cd", shQuote(unpacked), ";", download, ";", unpack))))
+libraries <- file.path(unpacked, "usr/lib", system2("gcc", "-print-multiarch", stdout = TRUE))
 preloads <- list(
   reference = file.path(libraries, c("blas/libblas.so.3", "lapack/liblapack.so.3")),
-  OpenBLAS = file.path(libraries, "openblas-pthread", c("libblas.so.3", "liblapack.so.3"))
+  OpenBLAS = file.path(
+    libraries,
+    "openblas-pthread",
+    c("libopenblas.so.0", "libblas.so.3", "liblapack.so.3")
+  )
 )
 # The loader only warns of a missing one, and both columns would then show the same library.
-stopifnot("both BLAS libraries must be installed" = file.exists(unlist(preloads)))
+stopifnot("both BLAS libraries must have been unpacked" = file.exists(unlist(preloads)))
 
 # What measure.R saved. A peer that is stopped has only the `seconds` that its timed part had run
 # for, and one that fails has NA there.

@@ -1,0 +1,8 @@
+// The folder as one compilation; Makevars says why.
+#include "kernel/kernel.cpp"
+#include "kernel/matrices.cpp"
+#include "kernel/periodogram.cpp"
+#include "kernel/read.cpp"
+#include "kernel/tile.cpp"
+#include "kernel/tile_direction.cpp"
+#include "kernel/tile_gradient.cpp"

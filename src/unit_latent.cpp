@@ -1,0 +1,10 @@
+// The folder as one compilation; Makevars says why.
+#include "latent/dual_ppca.cpp"
+#include "latent/gplvm.cpp"
+#include "latent/gplvm_map.cpp"
+#include "latent/gplvm_misfits.cpp"
+#include "latent/gplvm_place.cpp"
+#include "latent/models.cpp"
+#include "latent/ppca.cpp"
+#include "latent/ppca_em.cpp"
+#include "latent/principal.cpp"

@@ -1,0 +1,6 @@
+// The folder as one compilation; Makevars says why.
+#include "likelihood/gaussian.cpp"
+#include "likelihood/likelihood.cpp"
+#include "likelihood/log_concave.cpp"
+#include "likelihood/poisson.cpp"
+#include "likelihood/quadrature.cpp"

@@ -1,0 +1,7 @@
+// The folder as one compilation; Makevars says why.
+#include "linalg/cholesky.cpp"
+#include "linalg/product.cpp"
+#include "linalg/qr.cpp"
+#include "linalg/routines.cpp"
+#include "linalg/spectrum.cpp"
+#include "linalg/tridiagonal.cpp"

@@ -1,0 +1,8 @@
+// The folder as one compilation; Makevars says why.
+#include "linear/basis.cpp"
+#include "linear/columns.cpp"
+#include "linear/evidence.cpp"
+#include "linear/gls.cpp"
+#include "linear/levels.cpp"
+#include "linear/relevance.cpp"
+#include "linear/summary.cpp"

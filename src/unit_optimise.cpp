@@ -1,0 +1,5 @@
+// The folder as one compilation; Makevars says why.
+#include "optimise/lbfgs.cpp"
+#include "optimise/smoothed.cpp"
+#include "optimise/trust_region.cpp"
+#include "optimise/trust_step.cpp"

@@ -1,0 +1,3 @@
+// The folder as one compilation; Makevars says why.
+#include "support/parallel.cpp"
+#include "support/record.cpp"
