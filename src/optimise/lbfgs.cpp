@@ -72,6 +72,8 @@ Maximum maximise_lbfgs(const Objective& objective, const Vector& start, const Bo
                        const Preconditioner& precondition, const Effort& effort) {
   Maximum best{start, objective(start), false, 1};
   if (!best.score.usable()) best.score.value = -kInfinity;
+  require(!best.found() || best.score.gradient.size() == best.at.size(),
+          "each parameter must have a slope");
   std::deque<Pair> pairs;
   std::vector<double> values{best.score.value};
   while (best.found() && !best.converged && best.passes <= effort.most_passes) {

@@ -26,19 +26,18 @@ thread_local Team* current_team = nullptr;
 thread_local int worker_number = 0;
 thread_local bool inside_task = false;
 
-// Far-apart points give subnormal covariances, which many processors handle 100 times slower.
-class FlushSubnormals {
+// Far-apart points give subnormal covariances, which many x86 processors handle 100 times slower.
 #ifdef __SSE2__
- public:
-  FlushSubnormals() : saved_(_mm_getcsr()) { _mm_setcsr(saved_ | _MM_FLUSH_ZERO_ON); }
-  ~FlushSubnormals() { _mm_setcsr(saved_); }
-  FlushSubnormals(const FlushSubnormals&) = delete;
-  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
-
- private:
-  unsigned int saved_;
+unsigned int flush_subnormals() {
+  const unsigned int before = _mm_getcsr();
+  _mm_setcsr(before | _MM_FLUSH_ZERO_ON);
+  return before;
+}
+void restore_arithmetic(unsigned int before) { _mm_setcsr(before); }
+#else
+unsigned int flush_subnormals() { return 0; }
+void restore_arithmetic(unsigned int /*before*/) {}
 #endif
-};
 
 }  // namespace
 
@@ -52,6 +51,7 @@ class Team {
     stopping_ = true;
     announce();
     for (std::thread& worker : workers_) worker.join();
+    restore_arithmetic(arithmetic_);
   }
 
   const RuntimeOptions& options() const { return options_; }
@@ -118,7 +118,7 @@ class Team {
   }
 
   void serve(int number, Index seen) {
-    [[maybe_unused]] const FlushSubnormals flush;
+    flush_subnormals();
     current_team = this;
     worker_number = number;
     for (;;) {
@@ -156,7 +156,6 @@ class Team {
     }
   }
 
-  FlushSubnormals flush_;
   RuntimeOptions options_;
   std::vector<Vector> scratch_;
   std::vector<std::thread> workers_;
@@ -172,6 +171,7 @@ class Team {
   std::atomic<bool> failed_{false};
   std::exception_ptr error_;
   Clock::time_point last_poll_ = Clock::now();
+  unsigned int arithmetic_ = flush_subnormals();
 };
 
 // A handler for an interrupt runs in the middle of a task, and may call the core again.

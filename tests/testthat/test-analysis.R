@@ -35,7 +35,12 @@ for (name in names(held)) {
   })
 
   test_that(paste(name, "adds observations as fitting once does"), {
-    grown <- add_observations(add_observations(fit_to(1:3), data[4, ]), data[5:36, ])
+    grown <- add_observations(fit_to(1:3), data[4, ])
+    # Eight given points do not reach all the other rows.
+    expect_warning(
+      grown <- add_observations(grown, data[5:36, ]),
+      if (name == "inducing") "beyond" else NA
+    )
     expect_close(
       list(moments(grown, new), logLik(grown), fitted(grown), nobs(grown)),
       list(moments(fit, new), logLik(fit), fitted(fit), 36),
