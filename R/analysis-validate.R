@@ -22,8 +22,8 @@
 #' @param object,x The result of `cross_validate()`.
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
 #'   `log_density`, `fit`, `row` and `fold`. Counts also get their `quantile`, the chance of a
-#'   smaller count plus half that of an equal one, and have no CRPS. A row that alone determines a flat-prior coefficient
-#'   has no leave-one-out prediction, and gets `NA` with a warning.
+#'   smaller count plus half that of an equal one, and have no CRPS. A row that alone determines a
+#'   flat-prior coefficient has no leave-one-out prediction, and gets `NA` with a warning.
 #' @references Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 #'   and estimation. *Journal of the American Statistical Association*, 102, 359--378.
 #' @examples

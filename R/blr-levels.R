@@ -1,9 +1,9 @@
 # A prior that treats a factor's levels alike.
 #
 # Independent coefficients for treatment contrasts tie the first level closer to the others than
-# they are to each other. So the standardised prior is put on orthonormal contrasts that sum to zero,
-# under which no order of the levels is special (Rouder, Morey, Speckman and Province 2012). The
-# coefficients stay those of the columns as typed.
+# they are to each other. So the standardised prior is put on orthonormal contrasts that sum to
+# zero, under which no order of the levels is special (Rouder, Morey, Speckman and Province 2012).
+# The coefficients stay those of the columns as typed.
 
 # The `matrix` that takes the typed `columns` to those in that coding, and the `blocks` that share a
 # scale: one for each term and numeric column. NULL if the typed columns will do.

@@ -5,8 +5,8 @@
 #' * `prior_normal()` is \eqn{w \sim N(\mathrm{mean}, \mathrm{sd}^2 I)}{w ~ N(mean, sd^2 I)}, or
 #'   \eqn{N(\mathrm{mean}, \mathrm{cov})}{N(mean, cov)}. The posterior mean is then ridge
 #'   regression. With neither `sd` nor `cov`, one `sd` for the standardised columns is learnt from
-#'   the evidence. A factor is then standardised as a whole, in orthonormal contrasts, so that the fit
-#'   does not depend on which level is first; `coef()` keeps the contrasts as typed.
+#'   the evidence. A factor is then standardised as a whole, in orthonormal contrasts, so that the
+#'   fit does not depend on which level is first; `coef()` keeps the contrasts as typed.
 #' * `prior_flat()` gives the estimates and intervals of [lm()]. Collinear columns are an error, and
 #'   a constant one gets an `NA` coefficient and a warning.
 #' * `prior_ard()` learns an `sd` for each coefficient from the evidence. Irrelevant columns drop

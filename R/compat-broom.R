@@ -10,8 +10,8 @@
 #' * **ggplot2**: `autoplot()`, and `geom_smooth(method = gpr)` or `method = blr`, whose band is the
 #'   function's.
 #' * **emmeans**: `emmeans()` for [blr()].
-#' * **lmtest**: `coeftest()` and `coefci()` agree with `confint()`. `lrtest()` and `waldtest()` take
-#'   fits with [prior_flat()]. Tests such as `bptest()` fit the formula again by least squares.
+#' * **lmtest**: `coeftest()` and `coefci()` agree with `confint()`. `lrtest()` and `waldtest()`
+#'   take fits with [prior_flat()]. Tests such as `bptest()` fit the formula again by least squares.
 #' * **posterior**: `as_draws()` and its variants give independent draws of the coefficients or,
 #'   for [gpr()] or with `newdata`, of the function's values `f[1]`, `f[2]` and so on.
 #' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in

@@ -60,7 +60,7 @@ read_design <- function(request, data) {
     values[[label]] <- single_numbers(values[[label]], variables[[label]], label)
     variables[[label]][c("levels", "logical", "ordered")] <- NULL
   }
-  attr(terms, ".Environment") <- env
+  environment(terms) <- env
   design <- list(
     terms = terms,
     env = env,

@@ -20,8 +20,9 @@
 #'
 #' @section Little or no noise:
 #' A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and `print()` says when it
-#' ends there for want of noise. A given `noise_sd`, 0 included, is used as it is; jitter is added, with a warning,
-#' only if the exact factorisation fails, or if an approximation's noise is below that floor.
+#' ends there for want of noise. A given `noise_sd`, 0 included, is used as it is; jitter is added,
+#' with a warning, only if the exact factorisation fails, or if an approximation's noise is below
+#' that floor.
 #'
 #' @inheritSection blr Counts
 #' @inheritParams blr

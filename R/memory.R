@@ -9,7 +9,8 @@ first_number_in <- function(lines) {
   min(as.numeric(regmatches(lines, regexpr("[0-9]+", lines))), Inf)
 }
 
-# In bytes: the least limit of the process's own control group and those above it, in either version.
+# In bytes: the least limit of the process's own control group and those above it, in either
+# version.
 control_group_limit <- function(groups = lines_of("/proc/self/cgroup"), root = "/sys/fs/cgroup") {
   own <- sub("^[^:]*:[^:]*:", "", grep("^[^:]*:(|[^:]*memory[^:]*):", groups, value = TRUE))
   folders <- lapply(strsplit(own, "/", fixed = TRUE), Reduce, f = file.path, accumulate = TRUE)

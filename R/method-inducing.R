@@ -1,6 +1,7 @@
 # What inducing() answers.
 
-# A few hyperparameters are known to about a percent from this many rows, so no more are searched on.
+# A few hyperparameters are known to about a percent from this many rows, so no more are searched
+# on.
 most_learning_rows <- 50000
 
 has_given_points <- function(method) is.list(method$points) || !is.null(dim(method$points))
@@ -92,8 +93,8 @@ method_for_more_rows.woodbury_inducing <- function(method, fit, added) {
       return(vecchia())
     }
     warn(
-      "Some new rows lie beyond the inducing points, so the fit learns little from them. Fit again ",
-      "with points that reach them, or with `vecchia()`."
+      "Some new rows lie beyond the inducing points, so the fit learns little from them. Fit ",
+      "again with points that reach them, or with `vecchia()`."
     )
   }
   method[c("locations", "points", "enough")] <- list(cover$points, nrow(cover$points), cover$enough)

@@ -1,9 +1,9 @@
 # What vecchia() answers.
 
 # A prediction pays for its neighbours once, where a fit pays at every pass, so it takes more. The
-# first number averages the noise down to a tenth of its SD. The distance that neighbours reach grows
-# only as the d-th root of their number, so beyond three inputs they are raised as far as their
-# covariance, with a sum's anchors, stays in a processor's second cache.
+# first number averages the noise down to a tenth of its SD. The distance that neighbours reach
+# grows only as the d-th root of their number, so beyond three inputs they are raised as far as
+# their covariance, with a sum's anchors, stays in a processor's second cache.
 nearest_in_few_inputs <- 100L
 nearest_in_many_inputs <- 240L
 

@@ -106,8 +106,8 @@ keeps_rows <- function(method) UseMethod("keeps_rows")
 #' @export
 keeps_rows.woodbury_method <- function(method) TRUE
 
-# The method to use for a fit to `count` rows; for data in pieces; for a GP-LVM, with the memory that
-# it needs; and for a fit whose rows have grown by those `added`.
+# The method to use for a fit to `count` rows; for data in pieces; for a GP-LVM, with the memory
+# that it needs; and for a fit whose rows have grown by those `added`.
 method_for_rows <- function(method, count) UseMethod("method_for_rows")
 
 #' @export

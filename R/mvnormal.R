@@ -107,31 +107,6 @@ condition_on <- function(x, index, value) {
   new_mvnormal(x$mean[rest] + c(multiply(cross, solved[nrow(solved), ])), cov)
 }
 
-#' @rdname log_density
-#' @export
-log_density.mvnormal <- function(x, at, ...) {
-  check_dots_empty("log_density", ...)
-  check_mvnormal(x)
-  size <- length(x$mean)
-  if (is.data.frame(at)) {
-    at <- as.matrix(at)
-  }
-  if (is.numeric(at) && !is.matrix(at)) {
-    at <- if (size == 1) cbind(unname(at)) else rbind(unname(at))
-  }
-  check_rule(
-    is.numeric(at) && ncol(at) == size && !any(is.infinite(at)),
-    at,
-    "at",
-    paste("finite points with", counted(size, "coordinate"))
-  )
-  found <- core(core_factorise, x$cov, at - rep(as.double(x$mean), each = nrow(at)))
-  if (is.null(found)) {
-    abort("`x` must have a density, but its covariance is singular or missing.")
-  }
-  -(size * log(2 * pi) + rowSums(found$solved^2) + found$log_determinant) / 2
-}
-
 #' @rdname mvnormal
 #' @export
 simulate.mvnormal <- function(object, nsim = 1, seed = NULL, ...) {

@@ -49,11 +49,11 @@
 #' * `"terms"`: a matrix with a column for each term and the attribute `constant`. With `se.fit` or
 #'   an `interval`, a list as from [predict.lm()].
 #'
-#' `simulate()` gives a data frame with a column for each joint draw. Beyond 2000 rows, or fewer under
-#' [vecchia()], a Gaussian process is drawn without forming its covariance. Each product of kernels
-#' is then drawn from its prior, exactly at some knots and elsewhere given 30 nearby points, and the
-#' sum is corrected by the data. Under [vecchia()] joint results are those of the errors of each
-#' row's own prediction, and `type = "joint"` takes time quadratic in the neighbours used.
+#' `simulate()` gives a data frame with a column for each joint draw. Beyond 2000 rows, or fewer
+#' under [vecchia()], a Gaussian process is drawn without forming its covariance. Each product of
+#' kernels is then drawn from its prior, exactly at some knots and elsewhere given 30 nearby points,
+#' and the sum is corrected by the data. Under [vecchia()] joint results are those of the errors of
+#' each row's own prediction, and `type = "joint"` takes time quadratic in the neighbours used.
 #' @inherit gpr references
 #' @examples
 #' fit <- gpr(dist ~ speed, cars)

@@ -46,8 +46,14 @@ abort_refusal <- function(refusal, names = NULL) {
       "larger `noise_sd`."
     ),
     unbounded = unbounded_note,
-    low_rank = "The likelihood is not finite: `ndim` is too large for the rank of the observed cells.",
-    squares_overflow = "The data must be small enough for their squares to be finite. Rescale them.",
+    low_rank = paste(
+      "The likelihood is not finite: `ndim` is too large for the rank of the",
+      "observed cells."
+    ),
+    squares_overflow = paste(
+      "The data must be small enough for their squares to be finite.",
+      "Rescale them."
+    ),
     squares_vanish = "The data must be large enough for their squares not to vanish. Rescale them."
   ))
 }

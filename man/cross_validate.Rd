@@ -28,8 +28,8 @@ cross_validate(fit, ..., folds = NULL, group = NULL, refit = FALSE)
 \value{
 A data frame with a row for each held-out row and fit: \code{observed}, \code{mean}, \code{variance},
 \code{log_density}, \code{fit}, \code{row} and \code{fold}. Counts also get their \code{quantile}, the chance of a
-smaller count plus half that of an equal one, and have no CRPS. A row that alone determines a flat-prior coefficient
-has no leave-one-out prediction, and gets \code{NA} with a warning.
+smaller count plus half that of an equal one, and have no CRPS. A row that alone determines a
+flat-prior coefficient has no leave-one-out prediction, and gets \code{NA} with a warning.
 }
 \description{
 Predicts held-out rows, and scores them. By default each row is left out in turn, in closed form:

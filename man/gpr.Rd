@@ -86,8 +86,9 @@ smooth data, they are used; otherwise \code{\link[=vecchia]{vecchia()}} is.
 \section{Little or no noise}{
 
 A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and \code{print()} says when it
-ends there for want of noise. A given \code{noise_sd}, 0 included, is used as it is; jitter is added, with a warning,
-only if the exact factorisation fails, or if an approximation's noise is below that floor.
+ends there for want of noise. A given \code{noise_sd}, 0 included, is used as it is; jitter is added,
+with a warning, only if the exact factorisation fails, or if an approximation's noise is below
+that floor.
 }
 
 \section{Counts}{

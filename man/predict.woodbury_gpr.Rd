@@ -110,11 +110,11 @@ By \code{type}:
 an \code{interval}, a list as from \code{\link[=predict.lm]{predict.lm()}}.
 }
 
-\code{simulate()} gives a data frame with a column for each joint draw. Beyond 2000 rows, or fewer under
-\code{\link[=vecchia]{vecchia()}}, a Gaussian process is drawn without forming its covariance. Each product of kernels
-is then drawn from its prior, exactly at some knots and elsewhere given 30 nearby points, and the
-sum is corrected by the data. Under \code{\link[=vecchia]{vecchia()}} joint results are those of the errors of each
-row's own prediction, and \code{type = "joint"} takes time quadratic in the neighbours used.
+\code{simulate()} gives a data frame with a column for each joint draw. Beyond 2000 rows, or fewer
+under \code{\link[=vecchia]{vecchia()}}, a Gaussian process is drawn without forming its covariance. Each product of
+kernels is then drawn from its prior, exactly at some knots and elsewhere given 30 nearby points,
+and the sum is corrected by the data. Under \code{\link[=vecchia]{vecchia()}} joint results are those of the errors of
+each row's own prediction, and \code{type = "joint"} takes time quadratic in the neighbours used.
 }
 \description{
 The predictive variance is the \strong{epistemic} variance of the function, which more data would

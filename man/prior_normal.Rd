@@ -34,8 +34,8 @@ The intercept always has a flat prior. For the other coefficients \eqn{w}:
 \item \code{prior_normal()} is \eqn{w \sim N(\mathrm{mean}, \mathrm{sd}^2 I)}{w ~ N(mean, sd^2 I)}, or
 \eqn{N(\mathrm{mean}, \mathrm{cov})}{N(mean, cov)}. The posterior mean is then ridge
 regression. With neither \code{sd} nor \code{cov}, one \code{sd} for the standardised columns is learnt from
-the evidence. A factor is then standardised as a whole, in orthonormal contrasts, so that the fit
-does not depend on which level is first; \code{coef()} keeps the contrasts as typed.
+the evidence. A factor is then standardised as a whole, in orthonormal contrasts, so that the
+fit does not depend on which level is first; \code{coef()} keeps the contrasts as typed.
 \item \code{prior_flat()} gives the estimates and intervals of \code{\link[=lm]{lm()}}. Collinear columns are an error, and
 a constant one gets an \code{NA} coefficient and a warning.
 \item \code{prior_ard()} learns an \code{sd} for each coefficient from the evidence. Irrelevant columns drop

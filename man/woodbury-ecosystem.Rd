@@ -81,8 +81,8 @@ so on.
 \item \strong{ggplot2}: \code{autoplot()}, and \code{geom_smooth(method = gpr)} or \code{method = blr}, whose band is the
 function's.
 \item \strong{emmeans}: \code{emmeans()} for \code{\link[=blr]{blr()}}.
-\item \strong{lmtest}: \code{coeftest()} and \code{coefci()} agree with \code{confint()}. \code{lrtest()} and \code{waldtest()} take
-fits with \code{\link[=prior_flat]{prior_flat()}}. Tests such as \code{bptest()} fit the formula again by least squares.
+\item \strong{lmtest}: \code{coeftest()} and \code{coefci()} agree with \code{confint()}. \code{lrtest()} and \code{waldtest()}
+take fits with \code{\link[=prior_flat]{prior_flat()}}. Tests such as \code{bptest()} fit the formula again by least squares.
 \item \strong{posterior}: \code{as_draws()} and its variants give independent draws of the coefficients or,
 for \code{\link[=gpr]{gpr()}} or with \code{newdata}, of the function's values \code{f[1]}, \code{f[2]} and so on.
 \item \strong{loo}: \code{loo()} gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in

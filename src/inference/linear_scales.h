@@ -53,6 +53,6 @@ struct LinearScales {
 LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const NoiseProblem& noise,
                           bool saturated);
 LinearScales learn_flat(double residual_squares, const NoiseProblem& noise);
-LinearScales learn_relevances(const Shortened& problem, const NoiseProblem& noise);
+LinearScales learn_relevances(const Shortened& shortened, const NoiseProblem& noise);
 
 }  // namespace woodbury

@@ -51,7 +51,10 @@ constexpr double kDroppedReach = 20;
 // The log likelihood that the last stage may leave: next to nothing where passes are free, and a
 // third of a standard error where they take seconds.
 double final_tolerance(Index count) {
-  return std::min(1e-7 + 1e-2 * square(static_cast<double>(count) / 2000), 0.05);
+  constexpr double kLeast = 1e-7;
+  constexpr double kMost = 0.05;
+  constexpr double kRowsForMost = 4500;
+  return kLeast + kMost * std::min(square(static_cast<double>(count) / kRowsForMost), 1.0);
 }
 
 std::unique_ptr<Solver> make_dense(const Kernel& kernel, SharedRows rows) {

@@ -13,6 +13,11 @@
 namespace woodbury {
 namespace {
 
+// Bisection has used a double's digits after this many steps, with some to spare for a wide start.
+constexpr int kMostSteps = 70;
+// Eigenvalues below this share of the largest are rounding.
+constexpr double kLeastInformed = 1e-12;
+
 Vector best_position(const Eigen::ArrayXd& e, const Eigen::ArrayXd& b, double squares,
                      double noise) {
   const auto position = [&](double m) { return (b == 0).select(0, b / (e + m)); };
@@ -21,8 +26,8 @@ Vector best_position(const Eigen::ArrayXd& e, const Eigen::ArrayXd& b, double sq
   };
   double low = -e.minCoeff();
   double high = noise;
-  for (int step = 0; step < 64 && balance(high) < 0; ++step) high *= 2;
-  for (int step = 0; step < 70; ++step) {
+  for (int step = 0; step < kMostSteps && balance(high) < 0; ++step) high *= 2;
+  for (int step = 0; step < kMostSteps; ++step) {
     const double middle = (low + high) / 2;
     (balance(middle) < 0 ? low : high) = middle;
   }
@@ -48,7 +53,7 @@ Placement dual_place(const DualModel& model, const ConstView& data) {
       if (observed.minCoeff() == 0)
         own = full_spectrum(outer_square(transposed(Matrix(observed.asDiagonal() * loadings))));
       // Directions that the observed cells say nothing about stay at zero.
-      const auto informed = own.values.array() > 1e-12 * complete.values[0];
+      const auto informed = own.values.array() > kLeastInformed * complete.values[0];
       const Vector projected =
           product(transposed(own.vectors), plain(product(transposed(loadings), plain(values))));
       const Vector x = best_position(informed.select(own.values, 0), informed.select(projected, 0),
@@ -57,7 +62,8 @@ Placement dual_place(const DualModel& model, const ConstView& data) {
       placement.positions.row(i) = product(plain(back), plain(x)).transpose();
       // Their uncertainty is the spread of the training positions, which |x|^2 = 1 bounds.
       const Vector variances =
-          (model.noise_variance * (1 + x.squaredNorm()) / own.values.array().max(1e-300)).min(1);
+          (model.noise_variance * (1 + x.squaredNorm()) / own.values.array().max(kTinyVariance))
+              .min(1);
       const Matrix covariance =
           outer_square(plain(Matrix(back * variances.cwiseSqrt().asDiagonal())));
       placement.covariances.row(i) = ConstVectorMap(covariance.data(), covariance.size());

@@ -23,6 +23,8 @@ constexpr int kMostSteps = 60;
 // In log density. Modes are told apart at a thousand times this.
 constexpr double kPlacedTolerance = 1e-7;
 constexpr double kSameCost = 1e-4;
+// A step that fails is cut as the trust region cuts its radius.
+constexpr double kBacktracking = 3;
 // Keeps the information factorisable where the map is flat.
 constexpr double kRidge = 1e-12;
 constexpr Index kRowsInTask = 32;
@@ -71,8 +73,8 @@ void advance(RowSearch& search, const LatentMap::Values& at, Index i, const Plac
     search.step = product(plain(search.covariance), plain(descent));
     search.promised = search.step.dot(descent) / 2;
   } else {
-    search.step /= 3;
-    search.promised /= 3;
+    search.step /= kBacktracking;
+    search.promised /= kBacktracking;
   }
   search.done = !(search.promised > kPlacedTolerance);
 }

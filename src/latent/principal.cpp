@@ -10,14 +10,20 @@ namespace {
 // The leading eigenpairs of S S', where S is the data or their transpose.
 Spectrum leading_of(const Factor& side, const Factor& other, Index count) {
   const Index size = side.rows;
-  if (size > 150 * round_up(count, 4)) {
+  // Lanczos takes some tens of products with a block, so beyond this many rows for each of the
+  // block's columns it is cheaper than forming the Gram matrix. On that matrix it beats a full
+  // solution while few of many values are wanted.
+  constexpr Index kRowsToSkipGram = 150;
+  constexpr Index kRowsForLanczos = 10;
+  constexpr Index kLeastForLanczos = 64;
+  if (size > kRowsToSkipGram * round_up(count, 4)) {
     const auto apply = [&](const ConstView& block) {
       return product(side, plain(product(other, plain(block))));
     };
     return leading_spectrum(apply, size, count);
   }
   const Matrix gram = outer_square(side);
-  if (size > 64 && size > 10 * count) {
+  if (size > kLeastForLanczos && size > kRowsForLanczos * count) {
     return leading_spectrum(
         [&](const ConstView& block) { return product(plain(gram), plain(block)); }, size, count);
   }

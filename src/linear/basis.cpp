@@ -76,7 +76,7 @@ Columns Basis::coordinates(const Columns& columns) const {
   Columns own = select(columns, kept);
   own.scale = scale;
   if (root.rows() == 0) return own;
-  const Columns made =
+  Columns made =
       columns_of(product(plain(to_matrix(mixed.empty() ? own : select(own, mixed))), plain(root)));
   if (mixed.empty()) return made;
   for (Index k = 0; k < length(mixed); ++k) {

@@ -43,7 +43,7 @@ struct Basis {
   Summary kept_part(const Summary& summary) const;
 };
 
-Basis read_basis(const Record& basis);
+Basis read_basis(const Record& from);
 
 // All the columns about their means, which are followed by the response's.
 Basis plain_basis(const Vector& means, bool intercept);

@@ -10,7 +10,7 @@ EvidenceParts evidence_parts(const Tridiagonal& reduced, const ConstVectorView& 
   require(reduced.rotated.size() == size && reduced.below.size() == std::max<Index>(size - 1, 0),
           "the parts of a tridiagonal matrix must agree in size");
   // Rounding can leave a null direction of K slightly negative.
-  const double nudge = 1e-15 * reduced.diagonal.sum();
+  const double nudge = kRounding * reduced.diagonal.sum();
   EvidenceParts parts{Vector::Zero(ratios.size()), Vector::Zero(ratios.size())};
   for (Index k = 0; k < ratios.size(); ++k) {
     double pivot = 1;

@@ -11,8 +11,18 @@
 namespace woodbury {
 namespace {
 
+// Tens of sweeps are usual; this only ends a search that is lost.
 constexpr int kMostSweeps = 500;
+// A sweep's gain in log evidence that ends the search. A column enters on a tenth of it, so that
+// one which the search would still wait for is never kept out.
 constexpr double kTolerance = 1e-7;
+constexpr double kLeastGain = kTolerance / 10;
+// Correlated columns trade variance slowly, for gains that no longer matter. So the tolerance grows
+// with the square of the sweeps, and has doubled after this many.
+constexpr double kSweepsToDouble = 3;
+// What rounding leaves in a sum of squares, and in a column that the members already span.
+constexpr double kLostInSums = 1e-14;
+constexpr double kLeastOwnShare = 1e-9;
 
 // With column j left out of C, its `sparsity` is z' C^-1 z and its `quality` z' C^-1 y. The
 // evidence that a prior variance v adds is (q^2 v / (1 + s v) - log(1 + s v)) / 2, greatest at (q^2
@@ -49,7 +59,7 @@ class ActiveSet {
       columns_.col(k) = problem_.columns.col(members_[k]);
     Matrix precision = outer_square(transposed(columns_)) / noise_;
     for (Index k = 0; k < length(members_); ++k) {
-      precision(k, k) = precision(k, k) * (1 + 1e-14) + 1 / variances_[members_[k]];
+      precision(k, k) = precision(k, k) * (1 + kLostInSums) + 1 / variances_[members_[k]];
     }
     require(cholesky(precision), "the columns in use must not be collinear");
     covariance_ = inverse_from_cholesky(precision);
@@ -105,7 +115,7 @@ class ActiveSet {
     const double total = problem_.response.squaredNorm() + problem_.leftover;
     const double old = noise_;
     noise_ = std::max((residuals().squaredNorm() + problem_.leftover) / std::max(freedom, 1.0),
-                      1e-14 * total / problem_.freedom);
+                      kLostInSums * total / problem_.freedom);
     return problem_.freedom * std::pow(std::log(noise_ / old), 2) / 4;
   }
 
@@ -146,8 +156,8 @@ class ActiveSet {
     const Vector direction = product(plain(covariance_), plain(overlaps));
     const double own = values.squaredNorm() / noise_;
     const Candidate column{own - overlaps.dot(direction), values.dot(residuals()) / noise_};
-    const double best = column.sparsity > 1e-9 * own ? best_variance(column) : 0;
-    if (best == 0 || column.gain(best) < kTolerance / 10) return 0;
+    const double best = column.sparsity > kLeastOwnShare * own ? best_variance(column) : 0;
+    if (best == 0 || column.gain(best) < kLeastGain) return 0;
     const double variance = 1 / (1 / best + column.sparsity);
     const Index size = length(members_);
     add_outer(direction, variance);
@@ -188,8 +198,7 @@ Relevance learn_relevance(const RelevanceProblem& problem) {
       gained += active.revise_noise();
       active.refresh();
     }
-    // Correlated columns trade variance slowly, for gains that no longer matter.
-    if (gained < kTolerance * (1 + sweep * sweep / 10.0)) return active.result(true);
+    if (gained < kTolerance * (1 + square(sweep / kSweepsToDouble))) return active.result(true);
   }
   return active.result(false);
 }

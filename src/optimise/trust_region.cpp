@@ -18,6 +18,8 @@ constexpr double kSmallestRadius = 1e-7;
 // The usual thresholds for the real gain over the promised one (Nocedal and Wright 2006, 4.1).
 constexpr double kPoorRatio = 0.25;
 constexpr double kGoodRatio = 0.7;
+// Not the inverse of the doubling, so that the radius cannot cycle between two values.
+constexpr double kShrinking = 3;
 // A secant describes the curvature here only if its step changed no parameter by much more than a
 // factor of 2, and did not fall off a cliff. Older ones than the last two are from elsewhere.
 constexpr double kLongestSecant = 0.7;
@@ -38,7 +40,7 @@ struct Secant {
 };
 
 double next_radius(double radius, double size, double ratio) {
-  if (ratio < kPoorRatio) return size / 3;
+  if (ratio < kPoorRatio) return size / kShrinking;
   return ratio > kGoodRatio ? std::min(std::max(radius, 2 * size), kLargestRadius) : radius;
 }
 

@@ -58,8 +58,9 @@ GreedyChoice choose_greedily(const Kernel& kernel, const ConstView& candidates, 
   Vector left = kernel_diagonal(tile, points, all_points(points));
   const double exhausted = kJitter * left.mean();
   // Distant candidates tie, and rounding must not be what decides between them.
+  constexpr double kTieShare = 1e-4;
   Vector tie_break(count);
-  for (Index i = 0; i < count; ++i) tie_break[i] = 1 + 1e-4 * scrambled_uniform(i);
+  for (Index i = 0; i < count; ++i) tie_break[i] = 1 + kTieShare * scrambled_uniform(i);
   Matrix basis(count, std::min(most, count));
   GreedyChoice choice;
   for (Index k = 0; k < basis.cols(); ++k) {

@@ -79,7 +79,9 @@ void NeighbourIndex::add_space(const Features& points, std::vector<Axis> axes, b
 
 NeighbourIndex::NeighbourIndex(const Kernel& kernel, const Features& points, Index queries) {
   require(points.cols() > 0, "there must be a point to search among");
-  const bool split = queries > 32;
+  // Building a tree costs about as much as this many plain scans.
+  constexpr Index kScansForTree = 32;
+  const bool split = queries > kScansForTree;
   const std::vector<Product>& products = kernel.products();
   double total = 1e-300;
   for (const Product& product : products) total += variance_of(kernel, product);
@@ -151,8 +153,9 @@ Conditioning condition_in_order(const Kernel& kernel, const Features& points, In
   if (order.empty()) order = index.maximin_order();
   index.set_order(order);
   Rows ranks(count, -1);
-  // The share of the terms that go to the start of the order.
-  const Index early = terms / 8;
+  // One term in this many goes to the start of the order, whose few rows carry the long distances.
+  constexpr Index kTermsForEarly = 8;
+  const Index early = terms / kTermsForEarly;
   for (Index term = 0; term < terms; ++term) {
     const Index rank =
         term < early ? term : early + (term - early) * (count - early) / (terms - early);

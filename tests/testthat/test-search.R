@@ -1,5 +1,5 @@
-# Each remedy in the search has data here on which the search fails without it. Where it can be done,
-# the oracle is the same model started at the truth.
+# Each remedy in the search has data here on which the search fails without it. Where it can be
+# done, the oracle is the same model started at the truth.
 
 expect_as_good <- function(fit, steered, slack = 0.5) {
   testthat::expect_gt(c(logLik(fit)), c(logLik(steered)) - slack)
