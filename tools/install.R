@@ -21,7 +21,8 @@ is_installed <- function(packages) {
 run_command <- function(command, arguments, ...) {
   log <- suppressWarnings(system2(command, arguments, stdout = TRUE, stderr = TRUE, ...))
   if (!is.null(attr(log, "status"))) {
-    writeLines(utils::tail(log, 50))
+    # A compiler's warnings can bury its errors.
+    writeLines(union(grep("error: ", log, value = TRUE), utils::tail(log, 30)))
     stop(
       "this failed, for the reason above: ",
       command,

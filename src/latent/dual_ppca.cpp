@@ -14,7 +14,7 @@ namespace woodbury {
 namespace {
 
 // Bisection has used a double's digits after this many steps, with some to spare for a wide start.
-constexpr int kMostSteps = 70;
+constexpr int kMostBisections = 70;
 // Eigenvalues below this share of the largest are rounding.
 constexpr double kLeastInformed = 1e-12;
 
@@ -26,8 +26,8 @@ Vector best_position(const Eigen::ArrayXd& e, const Eigen::ArrayXd& b, double sq
   };
   double low = -e.minCoeff();
   double high = noise;
-  for (int step = 0; step < kMostSteps && balance(high) < 0; ++step) high *= 2;
-  for (int step = 0; step < kMostSteps; ++step) {
+  for (int step = 0; step < kMostBisections && balance(high) < 0; ++step) high *= 2;
+  for (int step = 0; step < kMostBisections; ++step) {
     const double middle = (low + high) / 2;
     (balance(middle) < 0 ? low : high) = middle;
   }
