@@ -1,10 +1,13 @@
 # The likelihoods, as R knows them. The core has their densities, under the same names.
 #
-# `allows(y)` tells which responses meet the `rule`. `variance(mean)` is a response's variance at a
-# weight and noise SD of 1, and `draw(mean, noise)` draws it given its mean and noise variance.
+# `object()` makes the family object of stats. `allows(y)` tells which responses meet the `rule`, and
+# `degenerate(y)` whether they leave nothing to fit; both are optional.
+# `variance(mean)` is a response's variance at a weight and noise SD of 1, and
+# `draw(mean, noise)` draws it given its mean and noise variance.
 # `quantile(predictive, probability)` gives the limits of a prediction interval.
 families <- list(
   gaussian = list(
+    object = function() stats::gaussian(),
     link = "identity",
     inverse_link = identity,
     has_noise = TRUE,
@@ -15,6 +18,7 @@ families <- list(
     }
   ),
   poisson = list(
+    object = function() stats::poisson(),
     link = "log",
     inverse_link = exp,
     has_noise = FALSE,
@@ -78,7 +82,7 @@ check_response <- function(name, rows, label, to_fit = FALSE) {
       "."
     )
   }
-  if (to_fit && family$degenerate(values)) {
+  if (to_fit && !is.null(family$degenerate) && family$degenerate(values)) {
     abort("Under `", name, "()`, `", label, "` must not be ", values[1], " in every row.")
   }
 }
@@ -94,5 +98,5 @@ check_gaussian <- function(name, what, way_out) {
 #' @export
 family.woodbury_fit <- function(object, ...) {
   object <- open_regression(object, "object")
-  get(object$model$family, asNamespace("stats"))(family_of(object)$link)
+  family_of(object)$object()
 }
