@@ -83,7 +83,9 @@ labels_of <- function(expressions) {
 }
 
 # unique() and setdiff() for plain vectors, without the dispatch that would double a small fit.
-distinct <- function(values) values[match(values, values) == seq_along(values)]
+distinct <- function(values) {
+  if (length(values) < 2) values else values[match(values, values) == seq_along(values)]
+}
 
 without <- function(values, others) distinct(values[is.na(match(values, others))])
 

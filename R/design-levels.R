@@ -78,10 +78,11 @@ recognise_levels <- function(column, levels, label) {
   value
 }
 
-# Labels with the same key may well be one level, but only the user can tell.
+# Labels with the same key may well be one level, but only the user can tell. Full-width
+# letters count as plain ones.
 look_alike_keys <- function(labels) {
   spaced <- trimws(gsub("[\\h\\v]+", " ", plain_labels(labels, TRUE), perl = TRUE))
-  sub("[.]$", "", tolower(spaced))
+  sub("[.]$", "", tolower(chartr("\uff01-\uff5e", "!-~", spaced)))
 }
 
 warn_of_look_alikes <- function(value, levels, label) {
@@ -111,7 +112,7 @@ warn_of_twins <- function(levels, label) {
     warn(
       "`",
       label,
-      "` has levels that differ only in case or spacing: ",
+      "` has levels that differ only in case or spacing, or in Unicode form: ",
       quoted(twins),
       ". They are fitted as different levels."
     )

@@ -26,9 +26,9 @@ term_calls <- function(terms) {
 
 # For each term, the labels of its variables.
 term_variables <- function(terms) {
-  labels <- names(term_calls(terms))
-  factors <- attr(terms, "factors") > 0
   members <- vector("list", length(attr(terms, "term.labels")))
+  labels <- if (length(members) > 0) labels_of(as.vector(attr(terms, "variables"), "list")[-1])
+  factors <- attr(terms, "factors") > 0
   for (term in seq_along(members)) {
     members[[term]] <- labels[factors[, term]]
   }

@@ -5,10 +5,10 @@ has_units <- function(column) is.object(column) && column_type(column) %in% nume
 
 source_prototypes <- function(columns) {
   prototypes <- list()
-  for (name in names(columns)[has_attributes(columns)]) {
-    column <- columns[[name]]
+  for (k in seq_along(columns)) {
+    column <- columns[[k]]
     if (is.object(column) && (is.null(dim(column)) || has_units(column))) {
-      prototypes[[name]] <- column[0]
+      prototypes[[names(columns)[k]]] <- column[0]
     }
   }
   prototypes

@@ -48,6 +48,9 @@ describe_variable <- function(call, label, columns, env, count) {
   variable <- list(call = call, sources = label)
   if (is.name(call)) {
     value <- columns[[label]]
+    if (is_bare_numbers(value, count)) {
+      return(list(variable = c(variable, width = 1L), value = as.double(value)))
+    }
   } else {
     variable$sources <- intersect(symbols_in(call), names(columns))
     own <- columns[variable$sources]
@@ -81,9 +84,6 @@ check_row_count <- function(value, label, count) {
 }
 
 describe_value <- function(value, label, count) {
-  if (is_bare_numbers(value, count)) {
-    return(list(variable = list(width = 1L), value = as.double(value)))
-  }
   if (is.data.frame(value)) {
     value <- as.matrix(value)
   }

@@ -101,7 +101,7 @@ single_numbers <- function(value, variable, label) {
 # The labels of the variables that have levels, other than a logical's.
 factor_labels <- function(design, rows) {
   labels <- names(rows$values)[!vapply(rows$values, is.double, NA)]
-  labels[!vapply(design$variables[labels], `[[`, NA, "logical")]
+  if (length(labels) > 0) labels[!vapply(design$variables[labels], `[[`, NA, "logical")]
 }
 
 check_text_columns <- function(design, rows) {
@@ -119,12 +119,12 @@ warn_of_twin_levels <- function(design, rows) {
 }
 
 # Fixes the levels and the linear columns, from the rows that were selected.
-settle_design <- function(design, rows) {
+settle_design <- function(design, rows, factors = factor_labels(design, rows)) {
   counted_rows <- if (is.null(rows$weights)) TRUE else rows$weights > 0
   if (rows$count == 0 || !any(counted_rows)) {
     abort("There must be at least one row to fit, but `subset` and `weights` leave none.")
   }
-  for (label in factor_labels(design, rows)) {
+  for (label in factors) {
     value <- rows$values[[label]]
     used <- tabulate(value, nlevels(value)) > 0
     if (all(used)) {
@@ -141,11 +141,12 @@ settle_design <- function(design, rows) {
 make_design <- function(request, data, selection) {
   read <- read_design(request, data)
   rows <- select_rows(read$rows, selection)
-  if (!all(vapply(rows$values, is.double, NA))) {
+  factors <- factor_labels(read$design, rows)
+  if (length(factors) > 0) {
     check_text_columns(read$design, rows)
     warn_of_twin_levels(read$design, rows)
   }
-  settle_design(read$design, rows)
+  settle_design(read$design, rows, factors)
 }
 
 input_labels <- function(design) without(names(design$variables), design$response)

@@ -91,7 +91,9 @@ Record fit_process(const Record& model, const Record& rows) {
   const double jitter =
       plan.solver->is_exact() ? 0 : likelihood->needed_jitter(own, prior_variance);
   Record report = likelihood->settle(own, space.likelihood_part(errors), prior_variance);
-  if (report["on_floor"].flag() && own.size() > 0 && !search.settled())
+  // Under a kernel no larger than the response, the floor is too low for any noise that matters.
+  if (report["on_floor"].flag() && own.size() > 0 && !search.settled() &&
+      prior_variance > square(trend.size))
     judge_floor(*plan.solver, likelihood->first_sites(sample.outcomes, {}, 0), report);
   Record result = Record::list({{"basis", trend.basis.record()},
                                 {"parameters", describe_parameters(space, found.at, errors)},
