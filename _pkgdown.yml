@@ -15,6 +15,7 @@ reference:
       - log_density
       - woodbury-extractors
       - woodbury-diagnostics
+      - woodbury-effects
       - cross_validate
       - add_observations
       - variance_shares

@@ -21,7 +21,8 @@
 #' expectation propagation; [prior_flat()] gives the estimates of [glm()]. It needs the rows in
 #' memory and, in [gpr()], the exact method.
 #'
-#' @param formula A formula, as for [lm()].
+#' @param formula A formula, as for [lm()]. Under [prior_flat()] it may have the group terms of
+#'   [gpr()].
 #' @param data A data frame, a list or [data_chunks()].
 #' @param prior A prior: [prior_normal()], [prior_flat()] or [prior_ard()].
 #' @param noise_sd The noise's standard deviation: a number to hold it, `NULL` or [estimated()] to
@@ -101,7 +102,7 @@ blr.default <- function(x, y, intercept = TRUE, ...) {
 
 fit_blr <- function(form, selection, settings, noise_sd) {
   if (has_kernel(right_side(form$formula))) {
-    abort("A `blr()` formula must not have kernel terms. Use `gpr()`.")
+    return(fit_blr_with_groups(form, selection, settings, noise_sd))
   }
   request_for <- function(data) {
     request <- formula_request(form$formula, data)
@@ -121,4 +122,17 @@ fit_blr <- function(form, selection, settings, noise_sd) {
     }
   )
   report_trouble(new_fit("blr", fields, form$call))
+}
+
+fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
+  parts <- split_sum(right_side(form$formula))$parts
+  if (any(vapply(parts, function(part) has_kernel(part) && !has_group_term(part), NA))) {
+    abort("A `blr()` formula must not have kernel terms. Use `gpr()`.")
+  }
+  if (settings$prior$type != "flat" || is_chunks(form$data)) {
+    abort("With group terms, `blr()` needs `prior = prior_flat()` and the rows in memory.")
+  }
+  request_for <- function(data) gpr_request(form$formula, data, NULL, FALSE, noise_sd)
+  settings <- c(settings[c("prior", "family")], list(method = new_method("exact")))
+  fit_gpr(form, selection, request_for, settings, noise_sd, "blr")
 }

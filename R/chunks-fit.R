@@ -124,8 +124,9 @@ fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
 sums_of_piece <- function(data, task) {
   rows <- piece_rows(data, task)
   if (rows$count > 0) {
-    sums <- condition_in_core(task$fit, rows, "posterior")$posterior$sums
-    c(sums, count = as.double(rows$count))
+    posterior <- condition_in_core(task$fit, rows, "posterior")$posterior
+    posterior$sums$penalty <- posterior$sums$penalty - 2 * (posterior$within %||% 0)
+    c(posterior$sums, count = as.double(rows$count))
   }
 }
 

@@ -44,7 +44,11 @@ as_draws_rvars.woodbury_fit <- function(x, ...) {
 # A learnt noise is drawn too, so that the draws have the t distribution of confint().
 coefficient_draws <- function(fit, count) {
   check_draws(length(fit$model$basis$origin), count)
-  draws <- predict_in_core(fit, list(), "draws", list(draws = count))$deviations
+  draws <- if (is.null(fit$model$covariance)) {
+    predict_in_core(fit, list(), "draws", list(draws = count))$deviations
+  } else {
+    multiply(flat_root(fit), normal_matrix(ncol(fit$model$posterior$restoring), count))
+  }
   deviations <- from_basis(fit$model$basis, draws)
   freedom <- interval_freedom(fit)
   if (is.finite(freedom)) {

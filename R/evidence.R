@@ -21,7 +21,7 @@ logLik.woodbury_fit <- function(object, ...) {
   warn_if_among_others(object)
   object <- open_fit(object)
   table <- hyperparameters(object)
-  learnt <- sum(!table$fixed & table$estimate > 0 & is.finite(table$estimate))
+  learnt <- sum(!table$fixed & table$estimate != 0 & is.finite(table$estimate))
   structure(
     object$model$log_evidence,
     df = learnt + (object$noise$determined %||% 0) + (object$model$other_parameters %||% 0),

@@ -1,7 +1,7 @@
 # The likelihoods, as R knows them. The core has their densities, under the same names.
 #
-# `object()` makes the family object of stats. `allows(y)` tells which responses meet the `rule`, and
-# `degenerate(y)` whether they leave nothing to fit; both are optional.
+# `object()` makes the family object of stats. `allows(y)` tells which responses meet the `rule`,
+# and `degenerate(y)` whether they leave nothing to fit; both are optional.
 # `variance(mean)` is a response's variance at a weight and noise SD of 1, and
 # `draw(mean, noise)` draws it given its mean and noise variance.
 # `quantile(predictive, probability)` gives the limits of a prediction interval.

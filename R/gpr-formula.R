@@ -2,10 +2,12 @@
 
 kernel_names <- function() names(kernel_arguments)
 
+# Group terms count as kernel terms.
 has_kernel <- function(expression) {
   names <- all.names(expression)
-  names <- names[names %in% kernel_names()]
-  length(names) > 0 && !all(names %in% all.vars(expression))
+  names <- names[names %in% c(kernel_names(), "|", "||")]
+  length(names) > 0 &&
+    (!all(names %in% c(all.vars(expression), "|", "||")) || has_group_term(expression))
 }
 
 # Evaluates kernel terms, whether or not the package is attached.
@@ -26,7 +28,11 @@ evaluate_kernel <- function(expression, env) {
     }
     do.call(name, lapply(as.list(node)[-1], walk))
   }
-  walk(expression)
+  parts <- split_sum(expression)$parts
+  Reduce(
+    `+`,
+    lapply(parts, function(part) if (has_group_term(part)) group_term_kernel(part) else walk(part))
+  )
 }
 
 # A name that stands for a kernel, and not for a column, becomes that kernel's call.
@@ -67,7 +73,7 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
       join_sum(c(quote(.), removed), c("+", rep("-", length(removed))))
     )
     is_open <- function(leaf) {
-      leaf$type != "constant" &&
+      !leaf$type %in% c("constant", "effects") &&
         "." %in% c(labels_of(leaf$inputs), if (length(leaf$inputs) == 0) ".")
     }
     if (any(vapply(kernel_leaves(kernel), is_open, NA))) {

@@ -3,14 +3,8 @@
 # The `design`, `model` and `noise`. If `rows` are only a sample of those in a `summary`, the model
 # has no posterior yet.
 learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
-  method <- method_for_rows(settings$method, rows$count)
-  if (!is_exact(method)) {
-    way_out <- "Give `method = \"exact\"`"
-    check_gaussian(settings$family, "an approximate method, the default for many rows", way_out)
-  }
   layout <- input_layout(settings$kernel, design$variables)
   check_input_count(length(layout$owner))
-  check_size(method, rows$count, length(layout$owner))
   width <- length(design$linear$names)
   check_memory(
     width * (8 * as.double(rows$count) + 30 * width),
@@ -24,13 +18,23 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
     rows$weights,
     design$linear$intercept
   )
+  # A sparse factor weighs rows by their precision, so it needs some noise.
+  is_sparse <- is_sparse_kernel(covariance) && !identical(noise$given$held, 0)
+  pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows)
+  count <- solver_rows(rows, pools)
+  method <- method_for_rows(settings$method, count, if (is_sparse) new_method("sparse"))
+  if (!is_exact(method)) {
+    way_out <- "Give `method = \"exact\"`"
+    check_gaussian(settings$family, "an approximate method, the default for many rows", way_out)
+  }
+  check_size(method, count, length(layout$owner))
   model <- list(
     covariance = covariance,
     method = search_settings(method, design, covariance, rows),
     likelihood = list(name = settings$family, given = noise$given)
   )
   check_no_conflicts(list(design = design, model = model, noise = noise), rows)
-  found <- search_in_core(design, rows, model, noise, summary)
+  found <- search_in_core(design, rows, model, noise, summary, pools)
   covariance[c("values", "free")] <- found$parameters[c("values", "free")]
   model <- list(
     settings = settings,
@@ -38,6 +42,7 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
     method = as_method_value(found$method),
     covariance = covariance,
     errors = found$parameters$errors,
+    log_covariance = found$log_covariance,
     basis = found$basis,
     jitter = found$jitter,
     term_variables = kernel_term_variables(covariance),
@@ -65,7 +70,7 @@ relearn.woodbury_gpr <- function(fit, rows) {
 # Whether every product of a term is independent between groups.
 is_grouped <- function(kernel) {
   if (is_leaf(kernel)) {
-    return(kernel$type == "group" || !is.null(kernel$by))
+    return(kernel$type == "group" || kernel$type == "effects" || !is.null(kernel$by))
   }
   (if (kernel$type == "+") all else any)(vapply(kernel$parts, is_grouped, NA))
 }

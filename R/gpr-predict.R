@@ -74,14 +74,16 @@ check_differentiable <- function(covariance, request, deriv) {
   }
 }
 
-#' @export
-coefficient_uncertainty.woodbury_gpr <- function(fit, wanted) {
+# A root of the covariance of the mean's coefficients, in the basis's coordinates.
+flat_root <- function(fit) {
   restoring <- fit$model$posterior$restoring
   flat <- nrow(fit$model$posterior$coefficients)
-  root <- from_basis(
-    fit$model$basis,
-    restoring[nrow(restoring) - flat + seq_len(flat), , drop = FALSE]
-  )
+  restoring[nrow(restoring) - flat + seq_len(flat), , drop = FALSE]
+}
+
+#' @export
+coefficient_uncertainty.woodbury_gpr <- function(fit, wanted) {
+  root <- from_basis(fit$model$basis, flat_root(fit))
   if (wanted == "variance") rowSums(root^2) else outer_square(root)
 }
 
@@ -90,7 +92,7 @@ coefficient_uncertainty.woodbury_gpr <- function(fit, wanted) {
 hyperparameter_table.woodbury_gpr <- function(fit) {
   covariance <- fit$model$covariance
   table <- covariance$parameters
-  list(
+  table <- list(
     term = table$term,
     parameter = table$parameter,
     input = table$input,
@@ -98,4 +100,5 @@ hyperparameter_table.woodbury_gpr <- function(fit) {
     error = fit$model$errors,
     fixed = !is.na(table$held)
   )
+  with_typed_effects(table, fit$model)
 }

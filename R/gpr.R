@@ -13,10 +13,19 @@
 #' adds and `*` multiplies kernels, and any other terms are linear. `y ~ 0 + ...` has a mean of
 #' zero, and a known mean is an [offset()].
 #'
+#' @section Group terms:
+#' `(1 | g)`, `(x | g)`, `(x || g)`, `(1 | a/b)` and `(1 | a:b)` mean what they do in lme4, for `g`
+#' of any type, and count as kernel terms. The fit is that of restricted maximum likelihood.
+#' [hyperparameters()] has the effects' SDs and correlations, and [ranef][woodbury-effects]
+#' the effects.
+#'
 #' @section The automatic method:
-#' Up to 4000 rows the fit is exact. Beyond that, rough hyperparameters are found first. If at most
-#' 500 [inducing()] points then leave less than 0.3% of the noise variance unexplained, as for noisy
-#' smooth data, they are used; otherwise [vecchia()] is.
+#' A kernel made of group terms, [k_group()] and [k_linear()] is exact at any size, by a sparse
+#' factor, under `"exact"` too. Any other is exact up to 4000 rows, where rows with the same
+#' inputs count as one. Beyond that, rough
+#' hyperparameters are found first. If at most 500 [inducing()] points then leave less than 0.3% of
+#' the noise variance unexplained, as for noisy smooth data, they are used; otherwise [vecchia()]
+#' is.
 #'
 #' @section Little or no noise:
 #' A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and `print()` says when it
@@ -86,7 +95,7 @@ gpr.default <- function(x, y, intercept = TRUE, ...) {
   gpr.formula(NULL, as_form_data(form, "gpr", ...names(), parent.frame(), match.call()), ...)
 }
 
-fit_gpr <- function(form, selection, request_for, settings, noise_sd) {
+fit_gpr <- function(form, selection, request_for, settings, noise_sd, model = "gpr") {
   fields <- learn_from_data(
     form,
     selection,
@@ -100,5 +109,5 @@ fit_gpr <- function(form, selection, request_for, settings, noise_sd) {
     }
   )
   fields$typed <- `attributes<-`(form$formula, NULL)
-  report_trouble(new_fit("gpr", fields, form$call))
+  report_trouble(new_fit(model, fields, form$call))
 }

@@ -4,10 +4,12 @@
 #' with the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits
 #' of 0 and `Inf` mean that the data do not pin the value down, as for the length scale of an input
 #' that does not matter. They are `NA` for a value that is held, and for latent variable models.
+#' A correlation's limits are found on the scale of its `atanh()`.
 #'
 #' @param fit A fit.
-#' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"` or
-#'   `"noise_sd"`), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's units.
+#' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"`,
+#'   `"correlation"` or `"noise_sd"`), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's
+#'   units.
 #' @inherit gpr references
 #' @examples
 #' hyperparameters(gpr(Volume ~ Girth + Height, trees))
@@ -36,11 +38,15 @@ hyperparameter_limits <- function(fit, level) {
   if (!has_noise(fit)) {
     table <- lapply(table, utils::head, -1)
   }
-  factor <- exp(stats::qnorm((1 + level) / 2) * table$error)
-  factor[table$fixed] <- NA
-  factor[factor > 1e6] <- Inf
+  reach <- stats::qnorm((1 + level) / 2) * replace(table$error, table$fixed, NA)
+  reach[reach > log(1e6)] <- Inf
+  is_correlation <- which(table$parameter == "correlation")
+  limit <- function(reach) {
+    stretched <- atanh(table$estimate[is_correlation] * (1 - 1e-15)) + reach[is_correlation]
+    replace(table$estimate * exp(reach), is_correlation, tanh(stretched))
+  }
   list2DF(c(
     table[c("term", "parameter", "input", "estimate")],
-    list(lwr = table$estimate / factor, upr = table$estimate * factor, fixed = table$fixed)
+    list(lwr = limit(-reach), upr = limit(reach), fixed = table$fixed)
   ))
 }

@@ -24,7 +24,9 @@
 #' @name woodbury-diagnostics
 NULL
 
-is_classical <- function(fit) identical(fit$model$settings$prior$type, "flat")
+is_classical <- function(fit) {
+  identical(fit$model$settings$prior$type, "flat") && is.null(fit$model$covariance)
+}
 
 # A row that alone determines a coefficient has no prediction when left out.
 leverages <- function(left_out) replace(1 - left_out$noise_share, is.na(left_out$noise_share), 1)

@@ -76,6 +76,9 @@ kernel_call <- function(kernel, brief = FALSE) {
     })
     return(Reduce(function(left, right) call(kernel$type, left, right), parts))
   }
+  if (kernel$type == "effects") {
+    return(effects_call(kernel))
+  }
   order <- if (brief) "by" else kernel_arguments[[paste0("k_", kernel$type)]]
   kernel <- unclass(kernel)
   settings <- kernel[order[order %in% names(kernel)]]
@@ -113,7 +116,7 @@ term_names <- function(kernel) {
 fill_inputs <- function(kernel, inputs) {
   map_leaves(kernel, function(leaf) {
     dots <- as.character(leaf$inputs) == "."
-    if (leaf$type == "constant" || length(dots) > 0 && !any(dots)) {
+    if (leaf$type %in% c("constant", "effects") || length(dots) > 0 && !any(dots)) {
       return(leaf)
     }
     others <- if (is.null(leaf$by)) inputs else inputs[labels_of(inputs) != label_of(leaf$by)]
@@ -134,7 +137,7 @@ kernel_expressions <- function(kernel) {
     } else {
       inputs <- c(inputs, leaf$inputs)
     }
-    by <- c(by, leaf$by)
+    by <- c(by, leaf$by, leaf$groups)
   }
   list(inputs = distinct_expressions(inputs), groups = distinct_expressions(c(groups, by)))
 }

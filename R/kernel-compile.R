@@ -19,7 +19,8 @@ input_layout <- function(kernel, variables) {
     owner = rep(labels, widths),
     spherical = rep(spherical, widths),
     name = as.character(unlist(names)),
-    is_level = rep(is_level, widths)
+    is_level = rep(is_level, widths),
+    levels = if (any(is_level)) lapply(variables[labels], `[[`, "levels")
   )
 }
 
@@ -54,6 +55,7 @@ compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = F
     product_term <- c(product_term, rep(k, length(own)))
   }
   parameters <- built$parameters
+  layout$levels <- NULL
   list(
     leaves = built$leaves,
     products = products,
@@ -71,11 +73,15 @@ compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = F
 compile_node <- function(node, built, term, scaled) {
   node <- unclass(node)
   if (is_leaf(node)) {
+    own <- if (node$type == "effects") {
+      add_effects_leaf(node, built, term)
+    } else {
+      add_leaf(node, built, term, scaled)
+    }
+    groups <- c(node$by, node$groups)
     return(list(c(
-      add_leaf(node, built, term, scaled),
-      if (!is.null(node$by)) {
-        add_leaf(list(type = "group", inputs = list(node$by)), built, term, FALSE)
-      }
+      own,
+      if (!is.null(groups)) add_leaf(list(type = "group", inputs = groups), built, term, FALSE)
     )))
   }
   learnable <- function(part) vapply(kernel_leaves(part), function(leaf) !is.numeric(leaf$sd), NA)

@@ -3,6 +3,9 @@
 
 latent_request <- function(formula, data) {
   check_formula(formula, 1)
+  if (has_group_term(right_side(formula))) {
+    abort("A latent variable model's `formula` must not have group terms.")
+  }
   formula_request(formula, data)
 }
 

@@ -7,8 +7,8 @@ largest_exact_latent <- 1500
 latent_points <- 100
 
 #' @export
-method_for_rows.woodbury_auto <- function(method, count) {
-  if (count <= largest_exact) new_method("exact") else method
+method_for_rows.woodbury_auto <- function(method, count, structured) {
+  structured %||% if (count <= largest_exact) new_method("exact") else method
 }
 
 #' @export

@@ -10,6 +10,9 @@ check_size.woodbury_exact <- function(method, count, columns) {
 }
 
 #' @export
+method_for_rows.woodbury_exact <- function(method, count, structured) structured %||% method
+
+#' @export
 method_for_latent.woodbury_exact <- function(method, count, ndim) {
   check_latent_size(count, 4 * count)
   method

@@ -106,12 +106,13 @@ keeps_rows <- function(method) UseMethod("keeps_rows")
 #' @export
 keeps_rows.woodbury_method <- function(method) TRUE
 
-# The method to use for a fit to `count` rows; for data in pieces; for a GP-LVM, with the memory
-# that it needs; and for a fit whose rows have grown by those `added`.
-method_for_rows <- function(method, count) UseMethod("method_for_rows")
+# The method to use for a fit to `count` rows, for which there may be an exact `structured` one; for
+# data in pieces; for a GP-LVM, with the memory that it needs; and for a fit whose rows have grown
+# by those `added`.
+method_for_rows <- function(method, count, structured) UseMethod("method_for_rows")
 
 #' @export
-method_for_rows.woodbury_method <- function(method, count) method
+method_for_rows.woodbury_method <- function(method, count, structured) method
 
 method_for_chunks <- function(method) UseMethod("method_for_chunks")
 

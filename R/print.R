@@ -114,6 +114,7 @@ fit_notes <- function(fit) {
   c(
     character(),
     model$trouble,
+    singular_note(model),
     if (isTRUE(model$noise_free)) {
       # With five rows or fewer for each hyperparameter, noisy data are often fitted exactly too.
       if (model$count > 5 * (sum(model$covariance$free) + 1)) {

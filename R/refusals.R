@@ -45,6 +45,11 @@ abort_refusal <- function(refusal, names = NULL) {
       "The noise is too small beside the prior for the dual form. Use `solver = \"primal\"`, or a ",
       "larger `noise_sd`."
     ),
+    sparse_fill = paste0(
+      "These groups cross so much that their factor needs about ",
+      signif(8 * refusal$cells / 1e9, 2),
+      " GB of memory. Use fewer levels, or raise `options(woodbury.memory_limit = )`."
+    ),
     unbounded = unbounded_note,
     low_rank = paste(
       "The likelihood is not finite: `ndim` is too large for the rank of the",

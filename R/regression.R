@@ -1,16 +1,26 @@
 # What blr() and gpr() share. `fit` has a `design`, a `model` and a `noise`, and may have `rows`.
 
+# What the generics below dispatch on: a linear model with group terms is solved as a process.
+solved_as <- function(fit) {
+  has_kernel <- !is.null(.subset2(fit, "model")$term_variables)
+  if (has_kernel) a_process else fit
+}
+
+a_process <- structure(list(), class = "woodbury_gpr")
+
 # The core's request for a target (see predict-target.R) at some complete rows.
-target_request <- function(fit, rows, target) UseMethod("target_request")
+target_request <- function(fit, rows, target) UseMethod("target_request", solved_as(fit))
 
 # The "variance" or "covariance" of the linear coefficients.
-coefficient_uncertainty <- function(fit, wanted) UseMethod("coefficient_uncertainty")
+coefficient_uncertainty <- function(fit, wanted) {
+  UseMethod("coefficient_uncertainty", solved_as(fit))
+}
 
 # The `model` and `noise` for other rows of the same design, with the hyperparameters learnt again.
-relearn <- function(fit, rows) UseMethod("relearn")
+relearn <- function(fit, rows) UseMethod("relearn", solved_as(fit))
 
 # Columns term, parameter, input, estimate, error (of the logarithm) and fixed, without the noise.
-hyperparameter_table <- function(fit) UseMethod("hyperparameter_table")
+hyperparameter_table <- function(fit) UseMethod("hyperparameter_table", solved_as(fit))
 
 # The settings that both fitters take, checked.
 regression_settings <- function(family, noise_sd, integrate, zero_noise) {
@@ -44,7 +54,7 @@ core_rows <- function(design, rows, covariance, weights = rows$weights) {
 }
 
 # Runs the core's whole search. `rows` may be only a sample of those in the `summary`, or NULL.
-search_in_core <- function(design, rows, model, noise, summary = NULL) {
+search_in_core <- function(design, rows, model, noise, summary = NULL, pools = NULL) {
   if (is.null(rows)) {
     data <- list(
       columns = list(blocks = list(matrix(0, 0, length(design$linear$names))), rows = 0L)
@@ -53,6 +63,7 @@ search_in_core <- function(design, rows, model, noise, summary = NULL) {
     check_response(model$likelihood$name, rows, design$response, to_fit = TRUE)
     data <- core_rows(design, rows, model$covariance)
     data$basis <- noise_basis(noise, rows)
+    data$pools <- pools
   }
   data$summary <- summary
   model$intercept <- design$linear$intercept
@@ -88,6 +99,10 @@ condition_in_core <- function(fit, rows, wanted, known = NULL, sites = NULL) {
   model <- fit$model
   data <- core_rows(fit$design, rows, model$covariance, relative_precisions(fit$noise, rows))
   data$sites <- sites
+  if (is.null(known) || is_pooled(known) && keeps_rows(model$method)) {
+    data$pools <- find_pools(fit$design, model$covariance, fit$noise, rows)
+  }
+  check_size(model$method, solver_rows(rows, data$pools), input_count(fit))
   held <- list(
     covariance = model$covariance,
     prior = model$settings$prior["type"],
@@ -102,8 +117,11 @@ condition_in_core <- function(fit, rows, wanted, known = NULL, sites = NULL) {
 }
 
 condition_on_rows <- function(fit, rows, known = NULL, count = rows$count) {
-  check_size(fit$model$method, rows$count, input_count(fit))
   found <- condition_in_core(fit, rows, "posterior", known)
+  if (is_pooled(known)) {
+    found$log_evidence <- found$log_evidence + known$within
+    found$posterior$within <- known$within
+  }
   fit$model <- with_posterior(fit$model, found, count)
   for (note in sites_note(found)) {
     warn(note)
@@ -151,7 +169,8 @@ extend_fit <- function(fit, added) {
   }
   rows <- active_rows(fit$rows)
   check_no_conflicts(fit, rows)
-  fit <- condition_on_rows(fit, rows, known)
+  # New rows change the pools that they join.
+  fit <- condition_on_rows(fit, rows, if (!is_pooled(known)) known)
   if (fit$model$jitter > before$jitter) {
     warn(jitter_note(fit$model$jitter))
   }

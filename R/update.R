@@ -50,10 +50,16 @@ update_formula <- function(old, new) {
   hidden <- list()
   hide <- function(formula) {
     sum <- split_sum(right_side(formula))
+    name_of <- function(term) {
+      # update.formula() would put brackets around a name with a bar in it.
+      name <- gsub("|", "given", format(term), fixed = TRUE)
+      hidden[[name]] <<- kernel_call(term)
+      as.name(name)
+    }
     for (k in which(vapply(sum$parts, has_kernel, NA))) {
-      name <- format(evaluate_kernel(sum$parts[[k]], environment(formula)))
-      hidden[[name]] <<- str2lang(name)
-      sum$parts[[k]] <- as.name(name)
+      kernel <- evaluate_kernel(sum$parts[[k]], environment(formula))
+      # One group term may stand for several.
+      sum$parts[[k]] <- join_sum(lapply(kernel_terms(kernel), name_of))
     }
     with_right_side(formula, join_sum(sum$parts, sum$signs))
   }

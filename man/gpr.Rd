@@ -76,11 +76,22 @@ adds and \code{*} multiplies kernels, and any other terms are linear. \code{y ~ 
 zero, and a known mean is an \code{\link[=offset]{offset()}}.
 }
 
+\section{Group terms}{
+
+\code{(1 | g)}, \code{(x | g)}, \code{(x || g)}, \code{(1 | a/b)} and \code{(1 | a:b)} mean what they do in lme4, for \code{g}
+of any type, and count as kernel terms. The fit is that of restricted maximum likelihood.
+\code{\link[=hyperparameters]{hyperparameters()}} has the effects' SDs and correlations, and \link[=woodbury-effects]{ranef}
+the effects.
+}
+
 \section{The automatic method}{
 
-Up to 4000 rows the fit is exact. Beyond that, rough hyperparameters are found first. If at most
-500 \code{\link[=inducing]{inducing()}} points then leave less than 0.3\% of the noise variance unexplained, as for noisy
-smooth data, they are used; otherwise \code{\link[=vecchia]{vecchia()}} is.
+A kernel made of group terms, \code{\link[=k_group]{k_group()}} and \code{\link[=k_linear]{k_linear()}} is exact at any size, by a sparse
+factor, under \code{"exact"} too. Any other is exact up to 4000 rows, where rows with the same
+inputs count as one. Beyond that, rough
+hyperparameters are found first. If at most 500 \code{\link[=inducing]{inducing()}} points then leave less than 0.3\% of
+the noise variance unexplained, as for noisy smooth data, they are used; otherwise \code{\link[=vecchia]{vecchia()}}
+is.
 }
 
 \section{Little or no noise}{

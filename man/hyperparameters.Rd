@@ -10,14 +10,16 @@ hyperparameters(fit)
 \item{fit}{A fit.}
 }
 \value{
-A data frame of \code{term}, \code{parameter} (\code{"sd"}, \code{"lengthscale"}, \code{"period"}, \code{"alpha"} or
-\code{"noise_sd"}), \code{input}, \code{estimate}, \code{lwr}, \code{upr} and \code{fixed}, in the data's units.
+A data frame of \code{term}, \code{parameter} (\code{"sd"}, \code{"lengthscale"}, \code{"period"}, \code{"alpha"},
+\code{"correlation"} or \code{"noise_sd"}), \code{input}, \code{estimate}, \code{lwr}, \code{upr} and \code{fixed}, in the data's
+units.
 }
 \description{
 The 95\% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)},
 with the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits
 of 0 and \code{Inf} mean that the data do not pin the value down, as for the length scale of an input
 that does not matter. They are \code{NA} for a value that is held, and for latent variable models.
+A correlation's limits are found on the scale of its \code{atanh()}.
 }
 \examples{
 hyperparameters(gpr(Volume ~ Girth + Height, trees))

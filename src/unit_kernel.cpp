@@ -1,6 +1,7 @@
 // The folder as one compilation; Makevars says why.
 #include "kernel/kernel.cpp"
 #include "kernel/matrices.cpp"
+#include "kernel/mixing.cpp"
 #include "kernel/periodogram.cpp"
 #include "kernel/read.cpp"
 #include "kernel/tile.cpp"

@@ -3,5 +3,6 @@
 #include "linalg/product.cpp"
 #include "linalg/qr.cpp"
 #include "linalg/routines.cpp"
+#include "linalg/sparse.cpp"
 #include "linalg/spectrum.cpp"
 #include "linalg/tridiagonal.cpp"

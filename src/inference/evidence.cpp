@@ -1,8 +1,15 @@
 #include "inference/evidence.h"
 
 #include "linalg/product.h"
+#include "solver/pooled.h"
 
 namespace woodbury {
+
+Evidence::Evidence(std::shared_ptr<Solver> solver, const Likelihood& likelihood,
+                   const Outcomes& outcomes, SiteRule rule)
+    : solver_(std::move(solver)), likelihood_(likelihood), outcomes_(outcomes), rule_(rule) {
+  if (!outcomes.pools.empty()) solver_ = std::make_shared<PooledSolver>(solver_, outcomes.pools);
+}
 
 Record Evidence::iterated_sites() const {
   if (!iterates(likelihood_, rule_)) return {};

@@ -10,8 +10,7 @@ namespace woodbury {
 class Evidence {
  public:
   Evidence(std::shared_ptr<Solver> solver, const Likelihood& likelihood, const Outcomes& outcomes,
-           SiteRule rule = SiteRule::kMoments)
-      : solver_(std::move(solver)), likelihood_(likelihood), outcomes_(outcomes), rule_(rule) {}
+           SiteRule rule = SiteRule::kMoments);
 
   Score operator()(const Vector& at) { return score(at, nullptr); }
   // With the derivatives by the solver's inducing points too, unless `by_points` is null.

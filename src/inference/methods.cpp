@@ -4,6 +4,8 @@
 #include "solver/inducing.h"
 #include "solver/predict_global.h"
 #include "solver/predict_local.h"
+#include "solver/predict_sparse.h"
+#include "solver/sparse.h"
 #include "solver/vecchia.h"
 
 namespace woodbury {
@@ -28,6 +30,26 @@ std::unique_ptr<KernelSolver> vecchia_solver(const Kernel& kernel, SharedRows ro
                                          settings["nearest"].count());
 }
 
+std::unique_ptr<KernelSolver> sparse_solver(const Kernel& kernel, SharedRows rows,
+                                            const Record& settings, const Record& /*known*/) {
+  const Record& most = settings["most_cells"];
+  return std::make_unique<SparseSolver>(kernel, std::move(rows),
+                                        most.present() ? most.number() : kInfinity);
+}
+
+// A subset of the rows would break up the groups, and passes are cheap, so the search uses them
+// all. It goes on until an SD that should be zero plainly is.
+Plan search_whole(const Search& search, const Record& settings) {
+  constexpr double kTolerance = 1e-7;
+  constexpr double kToleranceForRow = 1e-10;
+  const Sample& sample = search.sample();
+  const std::shared_ptr<Solver> solver =
+      method_of(settings).solver(search.space().kernel(), sample.rows, settings, {});
+  const double tolerance = kTolerance + kToleranceForRow * static_cast<double>(sample.count());
+  return {search.finish(solver, sample, search.space().start(kEvenRecipe), tolerance), settings,
+          solver};
+}
+
 std::unique_ptr<Predictor> global_predictor(Kernel kernel, const Record& posterior,
                                             TargetRequest request, const Record& /*settings*/) {
   return std::make_unique<GlobalPredictor>(std::move(kernel), posterior, std::move(request));
@@ -47,6 +69,7 @@ Plan from_local_start(const Search& search, const Record& settings) {
 
 constexpr Method kMethods[] = {
     {"exact", dense_solver, global_predictor, search_exact},
+    {"sparse", sparse_solver, sparse_predictor, search_whole},
     {"vecchia", vecchia_solver, local_predictor, from_local_start<search_vecchia>},
     {"inducing", inducing_solver, global_predictor, from_local_start<search_inducing>}};
 

@@ -1,20 +1,30 @@
 // A regression whose prior is a kernel, on top of linear columns with a flat prior.
 #include "inference/methods.h"
 #include "inference/regression.h"
+#include "linalg/product.h"
+#include "solver/pooled.h"
 #include "solver/weights.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
 
 ProcessRows process_rows(const Basis& basis, const Record& rows) {
   const Columns columns = basis.centred(read_columns(rows["columns"]));
-  return {rows["inputs"].matrix(), basis.with_constant(columns), basis.baseline(columns)};
+  ProcessRows all{rows["inputs"].matrix(), basis.with_constant(columns), basis.baseline(columns)};
+  if (!rows["pools"].present()) return all;
+  const Rows pools = read_outcomes(rows).pools;
+  require(length(pools) == all.count() && all.count() == columns.rows, "each row must have a pool");
+  const Rows firsts = first_of_pools(pools);
+  return {take_rows(all.inputs, firsts), take_rows(all.flat_columns, firsts),
+          take_rows(all.baseline, firsts)};
 }
 
 // If the flat columns alone can raise the likelihood for ever, there is no posterior.
 void require_bounded(const Basis& basis, const Record& rows, const Likelihood& likelihood,
-                     const Outcomes& outcomes) {
+                     const Outcomes& pooled) {
   if (likelihood.has_exact_sites() || basis.size() == 0) return;
+  const Outcomes outcomes{pooled.values, pooled.weights, pooled.offset, pooled.basis};
   Evidence evidence(std::make_shared<PrimalSolver>(basis, read_columns(rows["columns"]), kInfinity),
                     likelihood, outcomes, SiteRule::kMode);
   if (evidence.condition({}).unbounded) throw Refusal("unbounded");
@@ -90,11 +100,12 @@ Record fit_process(const Record& model, const Record& rows) {
   const Vector own = space.likelihood_part(found.at);
   const double jitter =
       plan.solver->is_exact() ? 0 : likelihood->needed_jitter(own, prior_variance);
+  Evidence evidence(plan.solver, *likelihood, sample.outcomes);
   Record report = likelihood->settle(own, space.likelihood_part(errors), prior_variance);
   // Under a kernel no larger than the response, the floor is too low for any noise that matters.
   if (report["on_floor"].flag() && own.size() > 0 && !search.settled() &&
       prior_variance > square(trend.size))
-    judge_floor(*plan.solver, likelihood->first_sites(sample.outcomes, {}, 0), report);
+    judge_floor(evidence.solver(), likelihood->first_sites(sample.outcomes, {}, 0), report);
   Record result = Record::list({{"basis", trend.basis.record()},
                                 {"parameters", describe_parameters(space, found.at, errors)},
                                 {"likelihood", report},
@@ -104,10 +115,14 @@ Record fit_process(const Record& model, const Record& rows) {
                                 {"nothing_left", trend.nothing_left},
                                 {"converged", found.converged},
                                 {"jitter", jitter}});
+  const auto is_mixed = [](const Leaf& leaf) { return !leaf.mixing.empty(); };
+  const std::vector<Leaf>& leaves = space.kernel().leaves();
+  // Correlated effects are reported in other coordinates than those of the search.
+  if (!search.settled() && std::any_of(leaves.begin(), leaves.end(), is_mixed))
+    result.set("log_covariance", outer_square(plain(error_root(found.score.information))));
   if (is_sample) return result;
-  Evidence evidence(plan.solver, *likelihood, sample.outcomes);
   settle_posterior(evidence, jitter, trend.basis.log_volume, result);
-  return result.set("posterior", plan.solver->posterior());
+  return result.set("posterior", evidence.solver().posterior());
 }
 
 std::unique_ptr<Solver> process_solver(const Record& model, const Record& rows) {

@@ -9,6 +9,8 @@ namespace {
 
 // Beyond these, a shape has reached its limiting form.
 constexpr Range kShapeRange{1, 1e-2, 1e4};
+// Of exp(atanh(correlation)): within 2e-8 of -1 and of 1.
+constexpr Range kCorrelationRange{1, 1e-4, 1e4};
 // At this many ranges a column changes the kernel by 1e-8, and no longer matters.
 constexpr double kLongestRanges = 1e4;
 // Far below the spacing of the data, a kernel is only another name for noise.
@@ -105,7 +107,7 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
   for (const Leaf& leaf : kernel.leaves()) {
     for (const LeafInput& input : leaf.inputs) {
       require(input.column < inputs.cols(), "the inputs must have the kernel's columns");
-      if (!input.is_level) is_level[input.column] = 0;
+      if (!input.is_level && input.indicates == 0) is_level[input.column] = 0;
     }
   }
   parallel_blocks(inputs.cols(), 1 + kCellsInTask / inputs.rows(), [&](Index first, Index count) {
@@ -117,6 +119,11 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
   for (Index number = 0; number < length(kernel.leaves()); ++number) {
     const Leaf& leaf = kernel.leaves()[number];
     if (leaf.sd != kNoParameter) scales.parameters[leaf.sd].role = Role::kSd;
+    for (Index k = 0; k < length(leaf.mixing); ++k) {
+      ParameterScale& scale = scales.parameters[leaf.mixing[k]];
+      scale.role = k < length(leaf.inputs) ? Role::kSd : Role::kShape;
+      scale.typical = kCorrelationRange;
+    }
     for (const auto member : {&LeafInput::lengthscale, &LeafInput::period}) {
       Index last = kNoParameter;
       for (const LeafInput& input : leaf.inputs) {
@@ -137,6 +144,13 @@ Vector with_sds_for(const Kernel& kernel, Vector parameters, const Vector& sizes
     if (kernel.slot(leaf.sd) != kNoParameter) open.push_back(leaf.sd);
   }
   for (const Index position : open) parameters[position] = 1;
+  for (Index k = 0; k < sizes.size(); ++k) {
+    for (const Index number : kernel.products()[k].leaves) {
+      const Leaf& leaf = kernel.leaves()[number];
+      for (Index j = 0; j < leaf.root.rows(); ++j)
+        parameters[leaf.mixing[j]] = sizes[k] / std::sqrt(static_cast<double>(leaf.root.rows()));
+    }
+  }
   for (const Index position : open) {
     const Vector variances = kernel.with_parameters(parameters).product_variances();
     double logs = 0, count = 0;

@@ -81,12 +81,12 @@ Maximum Search::climb(std::shared_ptr<Solver> solver, const Sample& sample, cons
 }
 
 SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sample,
-                               const Vector& start) const {
+                               const Vector& start, double tolerance) const {
   const std::vector<Index> groups = space_.likelihood().smoothed_groups();
   if (settled_) return {{join(start, Vector::Zero(length(groups))), {0, {}, {}}}};
-  return maximise_smoothed(Evidence(std::move(solver), space_.likelihood(), sample.outcomes), start,
-                           space_.box(), groups,
-                           {final_tolerance(sample.count()), kMostFinalPasses});
+  return maximise_smoothed(
+      Evidence(std::move(solver), space_.likelihood(), sample.outcomes), start, space_.box(),
+      groups, {given_or(tolerance, final_tolerance(sample.count())), kMostFinalPasses});
 }
 
 std::shared_ptr<const Conditioning> Search::neighbours_at(const Vector& at, Index neighbours,

@@ -31,9 +31,10 @@ class Search {
   Vector local_start() const;
   Maximum climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                 const Effort& effort) const;
-  // The last stage, which also learns the likelihood's smoothed coefficients.
-  SmoothedMaximum finish(std::shared_ptr<Solver> solver, const Sample& sample,
-                         const Vector& start) const;
+  // The last stage, which also learns the likelihood's smoothed coefficients. By default its
+  // tolerance grows with the rows.
+  SmoothedMaximum finish(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
+                         double tolerance = kNaN) const;
 
   // Neighbours under the kernel at `at`, for at most `terms` rows.
   std::shared_ptr<const Conditioning> neighbours_at(const Vector& at, Index neighbours, Index terms,

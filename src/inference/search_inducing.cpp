@@ -58,6 +58,20 @@ Index group_count(const Search& search) {
   return most;
 }
 
+// The solver's rows that hold the outcomes which R picked to learn from, or none for all.
+Rows learning_rows(const Sample& sample, const Record& settings) {
+  const Rows& pools = sample.outcomes.pools;
+  std::vector<bool> taken(sample.count());
+  Rows rows;
+  for (const Index outcome : settings["learning_rows"].positions()) {
+    require(outcome >= 0 && outcome < sample.outcomes.count(), "learning rows must exist");
+    const int row = pools.empty() ? static_cast<int>(outcome) : pools[outcome];
+    if (!taken[row]) rows.push_back(row);
+    taken[row] = true;
+  }
+  return rows;
+}
+
 std::shared_ptr<Solver> solver_on(const Search& search, const Sample& sample,
                                   const Matrix& points) {
   return std::make_shared<InducingSolver>(search.space().kernel(), sample.rows, points);
@@ -105,11 +119,8 @@ Plan search_inducing(const Search& whole, const Record& settings, const Vector& 
     throw Refusal("few_points", Record::list({{"groups", static_cast<int>(groups)},
                                               {"points", static_cast<int>(most)}}));
   }
-  const std::vector<Index> learning = settings["learning_rows"].positions();
-  for (const Index row : learning)
-    require(row >= 0 && row < whole.sample().count(), "learning rows must exist");
-  const Sample sample =
-      learning.empty() ? whole.sample() : whole.sample().subset({learning.begin(), learning.end()});
+  const Rows learning = learning_rows(whole.sample(), settings);
+  const Sample sample = learning.empty() ? whole.sample() : whole.sample().subset(learning);
   const Search search(whole.space(), sample, whole.settled());
 
   Matrix points =
@@ -136,10 +147,12 @@ Plan search_inducing(const Search& whole, const Record& settings, const Vector& 
 Plan search_approximations(const Search& search, const Record& settings) {
   const Space& space = search.space();
   const Vector start = search.local_start();
+  const double pooling = static_cast<double>(search.sample().count()) /
+                         static_cast<double>(search.sample().outcomes.count());
   const double noise =
-      median(space.likelihood()
-                 .first_sites(search.sample().outcomes, space.likelihood_part(start), 0)
-                 .variances());
+      pooling * median(space.likelihood()
+                           .first_sites(search.sample().outcomes, space.likelihood_part(start), 0)
+                           .variances());
   Record inducing = settings["inducing"];
   const Index most = inducing["points"].count();
   const Picked picked = pick_points(search, start, most, kAmpleShare * noise);

@@ -57,8 +57,17 @@ bool modulates_cycle(const Kernel& kernel, Index leaf) {
 }  // namespace
 
 Sample make_sample(ProcessRows rows, Outcomes outcomes, const Likelihood& likelihood) {
-  require(rows.count() == outcomes.count(), "the inputs and the response must have the same rows");
-  Vector working = likelihood.first_sites(outcomes, {}, 0).response - rows.baseline;
+  Vector working = likelihood.first_sites(outcomes, {}, 0).response;
+  if (!outcomes.pools.empty()) {
+    Vector sums = Vector::Zero(rows.count()), counts = sums;
+    for (Index i = 0; i < working.size(); ++i) {
+      sums[outcomes.pools[i]] += working[i];
+      ++counts[outcomes.pools[i]];
+    }
+    working = sums.cwiseQuotient(counts);
+  }
+  require(rows.count() == working.size(), "the inputs and the response must have the same rows");
+  working -= rows.baseline;
   return {std::make_shared<const ProcessRows>(std::move(rows)), std::move(outcomes),
           std::move(working)};
 }
@@ -126,7 +135,11 @@ Space::Space(const Kernel& kernel, const Record& given, Likelihood& likelihood,
   }
   kernel_ = Kernel(kernel.leaves(), kernel.products(), values, free);
 
-  const Vector& working = sample.working;
+  // The rows of a pool may differ far more than the pools do.
+  const Vector working = sample.outcomes.pools.empty()
+                             ? sample.working
+                             : likelihood.first_sites(sample.outcomes, {}, 0).response -
+                                   take_rows(sample.rows->baseline, sample.outcomes.pools);
   const double sd = std::sqrt(
       ((working.array() - working[0]) - (working.array() - working[0]).mean()).square().mean());
   const Vector& weights = sample.outcomes.weights;

@@ -8,13 +8,14 @@
 
 namespace woodbury {
 
+// Its rows are the solver's, each of which may pool several outcomes.
 struct Sample {
   SharedRows rows;
   Outcomes outcomes;
   // The first sites' response less the baseline, which starts and subsets are chosen by.
   Vector working;
 
-  Index count() const { return outcomes.count(); }
+  Index count() const { return rows->count(); }
   // Rows spaced evenly over the response's ranks, so that the choice does not depend on row order.
   Rows representative(Index size) const;
   // A subset may lack a rare level, so it keeps only the flat columns that it identifies.
@@ -39,6 +40,9 @@ struct Recipe {
 
 // The data's own scale, with the noise that explains a tenth of the variance.
 constexpr Recipe kPlainRecipe{1, 1, 1, 0.3};
+
+// Groups seldom explain most of the variance, so beside them the noise starts with half of it.
+constexpr Recipe kEvenRecipe{1, 1, 1, 0.7};
 
 // A point holds the logarithms of the kernel's free parameters, and then the likelihood's.
 class Space {

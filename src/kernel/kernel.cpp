@@ -40,6 +40,8 @@ void Kernel::lay_out(Leaf& leaf) {
     scales_.insert(scales_.end(), leaf.features_per_input(), 1 / parameter(input.lengthscale));
     is_level_.resize(scales_.size(), static_cast<char>(input.is_level));
   }
+  for (const Index position : leaf.mixing) check(position);
+  if (!leaf.mixing.empty()) set_mixing(leaf);
   if (leaf.kind == LeafKind::kPeriodic) {
     scales_.resize(scales_.size() + leaf.inputs.size(), 0);
     is_level_.resize(scales_.size(), 0);
@@ -87,7 +89,7 @@ Vector Kernel::product_variances() const {
   Vector variances = Vector::Ones(length(products_));
   for (Index k = 0; k < variances.size(); ++k) {
     for (const Index leaf : products_[k].leaves) {
-      variances[k] *= variance(leaves_[leaf]) * leaves_[leaf].mean_square;
+      variances[k] *= total_variance(leaves_[leaf]) * leaves_[leaf].mean_square;
     }
   }
   return variances;
@@ -110,7 +112,9 @@ Features Kernel::features(const ConstView& inputs) const {
         for (Index i = top; i < top + count; ++i) {
           const double x = inputs(i, input.column) - input.centre;
           if (leaf.kind != LeafKind::kPeriodic) {
-            features(feature, i) = x / input.divisor;
+            features(feature, i) = input.indicates == 0                          ? x / input.divisor
+                                   : input.indicates < 0 || x == input.indicates ? 1
+                                                                                 : 0;
             continue;
           }
           const double angle = kTwoPi * std::remainder(x, period) / period;
@@ -119,19 +123,44 @@ Features Kernel::features(const ConstView& inputs) const {
           features(leaf.phase(k), i) = kTwoPi * x / period;
         }
       }
+      // The root is lower triangular, so each feature needs only the later ones.
+      auto own = features.block(leaf.first_feature, top, leaf.root.rows(), count);
+      for (Index k = 0; k < own.rows(); ++k) {
+        own.row(k) *= leaf.root(k, k);
+        for (Index j = k + 1; j < own.rows(); ++j) own.row(k) += leaf.root(j, k) * own.row(j);
+      }
     }
   });
   return features;
 }
 
-Vector Kernel::feature_slope(const Leaf& leaf, Index input, Index part,
-                             const ConstView& points) const {
-  const LeafInput& source = leaf.inputs[input];
-  if (leaf.kind != LeafKind::kPeriodic) {
-    return Vector::Constant(points.rows(), source.is_level ? 0 : 1 / source.divisor);
+void Kernel::for_each_slope(const Leaf& leaf, Index k, const ConstView& points,
+                            const SlopeVisitor& visit) const {
+  if (leaf.kind == LeafKind::kPeriodic) {
+    const LeafInput& source = leaf.inputs[k / 2];
+    const double frequency = kTwoPi / parameter(source.period);
+    const bool is_cosine = k % 2 == 0;
+    visit(source.column, points.col(leaf.first_feature + k + (is_cosine ? 1 : -1)) *
+                             (is_cosine ? -frequency : frequency));
+    return;
   }
-  const double frequency = kTwoPi / parameter(source.period);
-  return points.col(leaf.feature(input) + 1 - part) * (part == 0 ? -frequency : frequency);
+  for (Index j = k; j < std::max(k + 1, leaf.root.rows()); ++j) {
+    const LeafInput& source = leaf.inputs[j];
+    if (source.is_level || source.indicates != 0) continue;
+    const double weight = leaf.mixing.empty() ? 1 : leaf.root(j, k);
+    visit(source.column, Vector::Constant(points.rows(), weight / source.divisor));
+  }
+}
+
+Vector Kernel::velocity(const Leaf& leaf, Index k, const ConstView& points,
+                        const ConstView& directions) const {
+  require(directions.rows() == points.rows() && directions.cols() >= columns_needed_,
+          "each point must have one direction");
+  Vector sum = Vector::Zero(points.rows());
+  for_each_slope(leaf, k, points, [&](Index column, const Vector& slopes) {
+    sum += slopes.cwiseProduct(directions.col(column));
+  });
+  return sum;
 }
 
 }  // namespace woodbury

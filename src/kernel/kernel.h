@@ -3,6 +3,8 @@
 // profile on the cosine and sine of the phase, whose squared distance is 4 sin^2(pi d / period).
 #pragma once
 
+#include <functional>
+
 #include "kernel/tile_routines.h"
 #include "support/record.h"
 
@@ -22,6 +24,8 @@ struct LeafInput {
   // Inputs that share a length scale or a period must be next to each other.
   Index lengthscale = kNoParameter;
   Index period = kNoParameter;
+  // In a mixed leaf: a level whose indicator is used in place of the number, or -1 for a constant.
+  int indicates = 0;
 };
 
 struct Leaf {
@@ -32,6 +36,13 @@ struct Leaf {
   Index shape = kNoParameter;
   // The leaf's average value at the training rows when its sd is 1.
   double mean_square = 1;
+  // A linear leaf may be mixed, so that its inputs' coefficients have any covariance. These are
+  // their sds, and then exp(atanh()) of their partial correlations, a row after another.
+  std::vector<Index> mixing;
+  // Set by Kernel: that covariance's root, by which the features are mixed; and for each of those
+  // parameters the N with dK = features' N features.
+  Matrix root;
+  std::vector<Matrix> changes;
   // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
   Index first_feature = 0;
 
@@ -78,6 +89,10 @@ class Kernel {
     return position == kNoParameter ? 1 : parameters_[position];
   }
   double variance(const Leaf& leaf) const { return parameter(leaf.sd) * parameter(leaf.sd); }
+  // With what the leaf's mixing adds, for inputs of size 1.
+  double total_variance(const Leaf& leaf) const {
+    return variance(leaf) * (leaf.mixing.empty() ? 1 : leaf.root.squaredNorm());
+  }
   // A parameter's place in the gradient, or kNoParameter if it is held.
   Index slot(Index position) const {
     return position == kNoParameter ? kNoParameter : slots_[position];
@@ -87,12 +102,18 @@ class Kernel {
   const std::vector<double>& scales() const { return scales_; }
   const std::vector<char>& is_level() const { return is_level_; }
 
-  // The derivative of one of an input's features by the input, for points whose features are
-  // stored a row for each point.
-  Vector feature_slope(const Leaf& leaf, Index input, Index part, const ConstView& points) const;
+  // Calls visit(column, slopes) with the derivatives of a leaf's k-th feature by each input column
+  // that it reads, for points whose features are stored a row for each point.
+  using SlopeVisitor = std::function<void(Index column, const Vector& slopes)>;
+  void for_each_slope(const Leaf& leaf, Index k, const ConstView& points,
+                      const SlopeVisitor& visit) const;
+  // The feature's derivative as each point moves along its row of `directions`.
+  Vector velocity(const Leaf& leaf, Index k, const ConstView& points,
+                  const ConstView& directions) const;
 
  private:
   void lay_out(Leaf& leaf);
+  void set_mixing(Leaf& leaf) const;
 
   std::vector<Leaf> leaves_;
   std::vector<Product> products_;

@@ -40,13 +40,16 @@ Leaf read_leaf(const Record& from) {
   const Rows& is_level = from["is_level"].integers();
   const ConstVectorMap centres = from["centre"].vector();
   const ConstVectorMap divisors = from["divisor"].vector();
+  const Rows& indicates = from["indicates"].integers();
+  leaf.mixing = from["mixing"].positions();
   const Index count = length(columns);
   require(length(lengthscales) == count && length(periods) == count && length(is_level) == count &&
-              centres.size() == count && divisors.size() == count,
+              centres.size() == count && divisors.size() == count &&
+              (indicates.empty() || length(indicates) == count),
           "a kernel must describe each of its columns");
   for (Index k = 0; k < count; ++k) {
-    leaf.inputs.push_back(
-        {columns[k], is_level[k] != 0, centres[k], divisors[k], lengthscales[k], periods[k]});
+    leaf.inputs.push_back({columns[k], is_level[k] != 0, centres[k], divisors[k], lengthscales[k],
+                           periods[k], indicates.empty() ? 0 : indicates[k]});
   }
   return leaf;
 }

@@ -79,6 +79,7 @@ class Tile {
   const double* times_cofactor(const LeafCells& cells, const Vector& values);
   static const double* sensitivity(const LeafCells& cells);
   void visit_lengthscales(const Leaf& leaf, const LeafCells& cells, const Visitor& visit);
+  void visit_mixing(const Leaf& leaf, const LeafCells& cells, const Visitor& visit);
   void visit_periods(const Leaf& leaf, const LeafCells& cells, const Visitor& visit);
   Moved move_leaf(Index number, const ConstView& row_directions,
                   const ConstView* column_directions) const;

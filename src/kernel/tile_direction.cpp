@@ -38,19 +38,10 @@ Tile::Moved Tile::move_leaf(Index number, const ConstView& row_directions,
   const auto rows = rows_.topRows(row_count_);
   const auto columns = columns_.topRows(column_count_);
   for (Index k = 0; k < leaf.feature_count(); ++k) {
-    const Index input = k / leaf.features_per_input();
-    const Index part = k % leaf.features_per_input();
-    const Index source = leaf.inputs[input].column;
     const Index feature = leaf.first_feature + k;
     const double scale = kernel_.scales()[feature] * kernel_.scales()[feature];
-    const Eigen::ArrayXd u =
-        scale *
-        kernel_.feature_slope(leaf, input, part, rows).cwiseProduct(row_directions.col(source));
-    Vector v;
-    if (both) {
-      v = kernel_.feature_slope(leaf, input, part, columns)
-              .cwiseProduct(column_directions->col(source));
-    }
+    const Eigen::ArrayXd u = scale * kernel_.velocity(leaf, k, rows, row_directions);
+    const Vector v = both ? kernel_.velocity(leaf, k, columns, *column_directions) : Vector();
     const auto row = rows.col(feature).array();
     for (Index j = 0; j < column_count_; ++j) {
       const double column = columns(j, feature);

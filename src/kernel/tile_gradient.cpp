@@ -91,6 +91,19 @@ void Tile::visit_periods(const Leaf& leaf, const LeafCells& cells, const Visitor
   });
 }
 
+void Tile::visit_mixing(const Leaf& leaf, const LeafCells& cells, const Visitor& visit) {
+  for (Index k = 0; k < length(leaf.mixing); ++k) {
+    const Index slot = kernel_.slot(leaf.mixing[k]);
+    if (slot == kNoParameter) continue;
+    FeatureSpan features = span(leaf.first_feature, leaf.feature_count());
+    const Matrix changed =
+        columns_.middleCols(leaf.first_feature, features.count).lazyProduct(leaf.changes[k]);
+    features.columns = changed.data();
+    run_.inner_products(layout_, features, kernel_.variance(leaf), sized(work_));
+    visit(slot, times_cofactor(cells, work_), 1);
+  }
+}
+
 void Tile::for_each_derivative(const Visitor& visit) {
   prepare_cofactors();
   for (Index number = 0; number < length(leaves_); ++number) {
@@ -100,6 +113,7 @@ void Tile::for_each_derivative(const Visitor& visit) {
     if (const Index slot = kernel_.slot(leaf.sd); slot != kNoParameter) {
       visit(slot, times_cofactor(cells, cells.value), 2);
     }
+    visit_mixing(leaf, cells, visit);
     if (leaf.kind == LeafKind::kLinear) continue;
     if (const Index slot = kernel_.slot(leaf.shape); slot != kNoParameter) {
       visit(slot, times_cofactor(cells, cells.by_log_shape), 1);
@@ -154,14 +168,12 @@ void Tile::add_input_gradients(View by_rows, View by_columns) {
         row_sums *= scale;
         column_sums *= -scale;
       }
-      const Index input = k / leaf.features_per_input();
-      const Index part = k % leaf.features_per_input();
-      const Index column = leaf.inputs[input].column;
-      by_rows.col(column) +=
-          kernel_.feature_slope(leaf, input, part, rows_).cwiseProduct(row_sums).head(row_count_);
-      by_columns.col(column) += kernel_.feature_slope(leaf, input, part, columns_)
-                                    .cwiseProduct(column_sums)
-                                    .head(column_count_);
+      kernel_.for_each_slope(leaf, k, rows_, [&](Index column, const Vector& slopes) {
+        by_rows.col(column) += slopes.cwiseProduct(row_sums).head(row_count_);
+      });
+      kernel_.for_each_slope(leaf, k, columns_, [&](Index column, const Vector& slopes) {
+        by_columns.col(column) += slopes.cwiseProduct(column_sums).head(column_count_);
+      });
     }
   }
 }

@@ -19,16 +19,29 @@ std::unique_ptr<Likelihood> make_likelihood(const Record& settings) {
   throw std::invalid_argument("a likelihood must be of a known family");
 }
 
-Outcomes Outcomes::subset(const Rows& rows) const {
+Outcomes Outcomes::subset(const Rows& picked) const {
+  Rows rows = picked, own_pools;
+  if (!pools.empty()) {
+    Rows places(count(), -1);
+    for (int place = 0; place < length(picked); ++place) places[picked[place]] = place;
+    rows.clear();
+    for (int row = 0; row < count(); ++row) {
+      if (places[pools[row]] >= 0) rows.push_back(row);
+    }
+    std::stable_sort(rows.begin(), rows.end(),
+                     [&](int a, int b) { return places[pools[a]] < places[pools[b]]; });
+    for (const int row : rows) own_pools.push_back(places[pools[row]]);
+  }
   return {take_rows(values, rows), take_rows(weights, rows), take_rows(offset, rows),
-          take_rows(basis, rows)};
+          take_rows(basis, rows), std::move(own_pools)};
 }
 
 Outcomes read_outcomes(const Record& rows) {
+  const std::vector<Index> pools = rows["pools"].positions();
   Outcomes outcomes{rows["response"].vector(), rows["weights"].vector(), rows["offset"].vector(),
-                    rows["basis"].matrix()};
+                    rows["basis"].matrix(), Rows(pools.begin(), pools.end())};
   for (const Index count :
-       {outcomes.weights.size(), outcomes.offset.size(), outcomes.basis.rows()}) {
+       {outcomes.weights.size(), outcomes.offset.size(), outcomes.basis.rows(), length(pools)}) {
     require(count == 0 || count == outcomes.count(),
             "the response, weights and offset must have the same rows");
   }

@@ -26,16 +26,19 @@ struct Outcomes {
   Vector offset;
   // Columns on which the likelihood's smoothed coefficients act, or none.
   Matrix basis;
+  // Unless it is empty, each row's place among the solver's rows (see solver/pooled.h).
+  Rows pools{};
 
   Index count() const { return values.size(); }
   Outcome operator[](Index row) const {
     return {values[row], weights.size() > 0 ? weights[row] : 1};
   }
   double offset_of(Index row) const { return offset.size() > 0 ? offset[row] : 0; }
-  Outcomes subset(const Rows& rows) const;
+  // For some of the solver's rows.
+  Outcomes subset(const Rows& picked) const;
 };
 
-// From `response`, and optionally `weights`, `offset` and `basis`.
+// From `response`, and optionally `weights`, `offset`, `basis` and `pools`.
 Outcomes read_outcomes(const Record& rows);
 
 // One row's likelihood times a normal cavity: the log of its integral, and the Gaussian site that

@@ -90,14 +90,14 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
   }
 }
 
-Vector standard_errors(const Matrix& information) {
+Matrix error_root(const Matrix& information) {
   // Gives errors of a million, which limits show as 0 and infinity.
   constexpr double kNoInformation = 1e-12;
   if (information.size() == 0) return {};
   const Vector scale = information.diagonal().cwiseMax(kNoInformation).cwiseSqrt().cwiseInverse();
   const Spectrum spectrum = full_spectrum(scale.asDiagonal() * information * scale.asDiagonal());
   const Vector inverses = spectrum.values.cwiseMax(kNoInformation).cwiseInverse();
-  return scale.cwiseProduct(spectrum.vectors.cwiseAbs2().lazyProduct(inverses).cwiseSqrt());
+  return scale.asDiagonal() * spectrum.vectors * inverses.cwiseSqrt().asDiagonal();
 }
 
 }  // namespace woodbury

@@ -17,7 +17,10 @@ using GiveUp = std::function<bool(const Vector& at, const Score& score)>;
 Maximum maximise_newton(const Objective& objective, const Vector& start, const Box& box,
                         const Effort& effort, const GiveUp& give_up = nullptr);
 
-// Approximate standard errors. A direction with no information gets a huge one.
-Vector standard_errors(const Matrix& information);
+// A root of the approximate covariance. A direction with no information gets a huge error.
+Matrix error_root(const Matrix& information);
+inline Vector standard_errors(const Matrix& information) {
+  return error_root(information).rowwise().norm();
+}
 
 }  // namespace woodbury

@@ -19,6 +19,12 @@ PriorSize KernelSolver::prior_size() const {
     for (const Index leaf : kernel_.products()[k].leaves) {
       const Index slot = kernel_.slot(kernel_.leaves()[leaf].sd);
       if (slot != kNoParameter) size.slopes[slot] += variances[k] / size.variance;
+      const Leaf& own = kernel_.leaves()[leaf];
+      for (Index j = 0; j < own.root.rows(); ++j) {
+        const double share = own.root.row(j).squaredNorm() / own.root.squaredNorm();
+        const Index mixed = kernel_.slot(own.mixing[j]);
+        if (mixed != kNoParameter) size.slopes[mixed] += share * variances[k] / size.variance;
+      }
     }
   }
   return size;

@@ -17,7 +17,7 @@ constexpr double kTieBreak = 1e-8;
 
 double variance_of(const Kernel& kernel, const Product& product) {
   double variance = 1;
-  for (const Index leaf : product.leaves) variance *= kernel.variance(kernel.leaves()[leaf]);
+  for (const Index leaf : product.leaves) variance *= kernel.total_variance(kernel.leaves()[leaf]);
   return variance;
 }
 
@@ -44,7 +44,8 @@ void NeighbourIndex::add_axes(const Kernel& kernel, const Product& product, doub
     for (Index k = 0; k < leaf.feature_count(); ++k) {
       const Index input = k / leaf.features_per_input();
       const Index feature = first_alike(kernel, leaf, input) + k % leaf.features_per_input();
-      const double scale = kernel.scales()[leaf.first_feature + k];
+      const double scale =
+          kernel.scales()[leaf.first_feature + k] / (leaf.mixing.empty() ? 1 : leaf.root.norm());
       const bool is_group = leaf.profile == Profile::kSame;
       const double weight = std::sqrt(share * (is_group ? group_gap : scale * scale));
       const auto same = std::find_if(axes.begin(), axes.end(),

@@ -52,6 +52,31 @@ inline Kernel matern(const Vector& parameters) {
   return {{leaf}, {{{0}}}, parameters, {true, true, true}};
 }
 
+// An intercept and a slope by column 1, for each value of column 0. The parameters are their sds,
+// and exp(atanh()) of their correlation.
+inline Kernel correlated_effects(const Vector& parameters) {
+  Leaf effects, group;
+  effects.kind = LeafKind::kLinear;
+  effects.inputs = {{0, false, 0, 1, kNoParameter, kNoParameter, -1}, {1}};
+  effects.mixing = {0, 1, 2};
+  group.profile = Profile::kSame;
+  group.inputs = {{0, true}};
+  return {{effects, group}, {{{0, 1}}}, parameters, {true, true, true}};
+}
+
+inline Matrix dense_effects(const Matrix& left, const Matrix& right, const Vector& parameters) {
+  const double between = std::tanh(std::log(parameters[2])) * parameters[0] * parameters[1];
+  Matrix covariance = Matrix::Zero(left.rows(), right.rows());
+  for (Index j = 0; j < right.rows(); ++j) {
+    for (Index i = 0; i < left.rows(); ++i) {
+      if (left(i, 0) != right(j, 0)) continue;
+      covariance(i, j) = square(parameters[0]) + between * (left(i, 1) + right(j, 1)) +
+                         square(parameters[1]) * left(i, 1) * right(j, 1);
+    }
+  }
+  return covariance;
+}
+
 inline Matrix dense_matern(const Matrix& left, const Matrix& right, const Vector& parameters) {
   Matrix covariance(left.rows(), right.rows());
   for (Index j = 0; j < right.rows(); ++j) {

@@ -2,6 +2,7 @@
 // differences away from that limit.
 #include "helpers.h"
 #include "inference/methods.h"
+#include "solver/pooled.h"
 #include "solver/predict_weights.h"
 #include "solver/weights.h"
 
@@ -32,6 +33,23 @@ struct Case {
   Record limit;
   Record rough;
   bool takes_gaps;
+  // Whether it takes correlated effects for groups, in place of the Matern kernel.
+  bool is_grouped = false;
+
+  Problem suited(Problem problem) const {
+    if (is_grouped) problem.inputs.col(0) = (9 * problem.inputs.col(0)).array().floor();
+    return problem;
+  }
+  Kernel kernel(const Problem& problem) const {
+    return (is_grouped ? correlated_effects : matern)(problem.logs.array().exp());
+  }
+  Matrix prior(const Problem& problem) const {
+    return (is_grouped ? dense_effects : dense_matern)(problem.inputs, problem.inputs,
+                                                       problem.logs.array().exp());
+  }
+  std::unique_ptr<KernelSolver> solver(const Problem& problem, const Record& settings) const {
+    return method_of(settings).solver(kernel(problem), problem.rows(), settings, {});
+  }
 };
 
 std::vector<Case> kernel_cases(const Problem& problem) {
@@ -42,12 +60,8 @@ std::vector<Case> kernel_cases(const Problem& problem) {
   return {{with("exact", "", {}), with("exact", "", {}), true},
           {with("vecchia", "neighbours", 1000), with("vecchia", "neighbours", 4), false},
           {with("inducing", "locations", Matrix(problem.inputs.topRows(problem.count))),
-           with("inducing", "locations", Matrix(3 * uniform(7, 2, 5))), true}};
-}
-
-std::unique_ptr<KernelSolver> solver_for(const Problem& problem, const Record& settings) {
-  return method_of(settings).solver(matern(problem.logs.array().exp()), problem.rows(), settings,
-                                    {});
+           with("inducing", "locations", Matrix(3 * uniform(7, 2, 5))), true},
+          {with("sparse", "", {}), with("sparse", "", {}), false, true}};
 }
 
 struct Oracle {
@@ -133,13 +147,12 @@ TEST_CASE("the battery has every method in the list") {
 }
 
 TEST_CASE("each kernel solver equals the dense formulas in its limit") {
-  const Problem problem{kRows};
-  const Vector parameters = problem.logs.array().exp();
-  for (const Case& own : kernel_cases(problem)) {
+  for (const Case& own : kernel_cases({kRows})) {
+    const Problem problem = own.suited({kRows});
     for (const Index columns : {1, 3}) {
       INFO(own.limit["name"].text() << " with " << columns << " columns");
       const auto predictor_for = [&](const Record& posterior) {
-        return method_of(own.limit).predictor(matern(parameters), posterior,
+        return method_of(own.limit).predictor(own.kernel(problem), posterior,
                                               {problem.inputs.bottomRows(kNewRows),
                                                problem.flat.bottomRows(kNewRows),
                                                numbers({1}),
@@ -148,9 +161,8 @@ TEST_CASE("each kernel solver equals the dense formulas in its limit") {
                                                {}},
                                               own.limit);
       };
-      check_against_oracle(*solver_for(problem, own.limit), predictor_for,
-                           dense_matern(problem.inputs, problem.inputs, parameters), problem.flat,
-                           problem.sites(columns));
+      check_against_oracle(*own.solver(problem, own.limit), predictor_for, own.prior(problem),
+                           problem.flat, problem.sites(columns));
     }
   }
 }
@@ -159,11 +171,11 @@ TEST_CASE("each kernel solver's gradient is right, over several blocks and threa
   const Problem problem{530};
   for (const Case& own : kernel_cases(problem)) {
     INFO(own.rough["name"].text());
-    const Problem used{own.rough["name"].text() == "exact" ? 310 : problem.count};
+    const Problem used = own.suited({own.rough["name"].text() == "exact" ? 310 : problem.count});
     for (const Index columns : {1, 3})
-      check_gradient(*solver_for(used, own.rough), used.logs, used.sites(columns), true);
+      check_gradient(*own.solver(used, own.rough), used.logs, used.sites(columns), true);
     if (own.takes_gaps)
-      check_gradient(*solver_for(used, own.rough), used.logs, with_gaps(used.sites(3)), false);
+      check_gradient(*own.solver(used, own.rough), used.logs, with_gaps(used.sites(3)), false);
   }
 }
 
@@ -183,9 +195,9 @@ TEST_CASE("with gaps, each column has the evidence of its own rows") {
   }
   for (const Case& own : kernel_cases(problem)) {
     if (own.takes_gaps) {
-      CHECK(gap(solver_for(problem, own.limit)->condition(sites), want) < 1e-6);
+      CHECK(gap(own.solver(problem, own.limit)->condition(sites), want) < 1e-6);
     } else {
-      CHECK_THROWS(solver_for(problem, own.limit)->condition(sites));
+      CHECK_THROWS(own.solver(problem, own.limit)->condition(sites));
     }
   }
 }
@@ -203,10 +215,10 @@ TEST_CASE("the gradients by inputs and by inducing points are right") {
         Record settings = own.rough;
         settings.set("locations",
                      Matrix(ConstMap(at.data() + 2 * kRows, points.rows(), points.cols())));
-        return solver_for(moved, settings)->condition(sites);
+        return own.solver(moved, settings)->condition(sites);
       };
       const Derivatives got =
-          solver_for(problem, own.rough)
+          own.solver(problem, own.rough)
               ->differentiate(sites, {no_noise, false, true, points.size() > 0});
       CHECK(gap(join(cells_of(got.by_inputs), cells_of(got.by_points)),
                 finite_differences(
@@ -215,13 +227,57 @@ TEST_CASE("the gradients by inputs and by inducing points are right") {
   }
 }
 
+TEST_CASE("the dense solver and the sparse one agree on the derivatives of correlated effects") {
+  const Case sparse = kernel_cases({kRows}).back();
+  const Problem problem = sparse.suited({kRows});
+  const Matrix level = Matrix::Ones(kRows, 1);
+  const auto derivatives = [&](const char* name) {
+    return sparse.solver(problem, Record::list({{"name", name}}))
+        ->differentiate(problem.sites(2), {level});
+  };
+  CHECK(gap(derivatives("sparse").gradient, derivatives("exact").gradient) < 1e-9);
+  CHECK(gap(derivatives("sparse").information, derivatives("exact").information) < 1e-9);
+}
+
+TEST_CASE("pooling repeated rows changes nothing, for any solver") {
+  constexpr int kPools = 15;
+  Rows pools(kRows);
+  for (int row = 0; row < kRows; ++row) pools[row] = row < kPools ? row : 1 + row % (kPools - 1);
+  for (const Case& own : kernel_cases({kPools})) {
+    INFO(own.limit["name"].text());
+    const Problem distinct = own.suited({kPools});
+    Problem all = distinct;
+    Rows picked = pools;
+    for (int row = kPools; row < kPools + kNewRows; ++row) picked.push_back(row);
+    all.count = kRows;
+    all.inputs = take_rows(distinct.inputs, picked);
+    all.flat = take_rows(distinct.flat, picked);
+    PooledSolver pooled(own.solver(distinct, own.limit), pools);
+    const auto predictor_for = [&](const Record& posterior) {
+      return method_of(own.limit).predictor(own.kernel(all), posterior,
+                                            {all.inputs.bottomRows(kNewRows),
+                                             all.flat.bottomRows(kNewRows),
+                                             numbers({1}),
+                                             numbers({0}),
+                                             {},
+                                             {}},
+                                            own.limit);
+    };
+    check_against_oracle(pooled, predictor_for, own.prior(all), all.flat, all.sites(2));
+    const Matrix basis = take_rows(uniform(kPools, 2, 6), pools);
+    CHECK(gap(pooled.differentiate(all.sites(2), {basis}).gradient,
+              own.solver(all, Record::list({{"name", "exact"}}))
+                  ->differentiate(all.sites(2), {basis})
+                  .gradient) < 1e-5);
+  }
+}
+
 TEST_CASE("the bound's information is the exact one in the limit") {
   const Problem problem{kRows};
   const Matrix level = Matrix::Ones(kRows, 1);
   const auto information = [&](Index number) {
-    return solver_for(problem, kernel_cases(problem)[number].limit)
-        ->differentiate(problem.sites(2), {level})
-        .information;
+    const Case own = kernel_cases(problem)[number];
+    return own.solver(problem, own.limit)->differentiate(problem.sites(2), {level}).information;
   };
   CHECK(gap(information(2), information(0)) < 1e-5);
 }

@@ -1,0 +1,33 @@
+# Rows that a process cannot tell apart, which the core pools ahead of its solver.
+
+# Finding them costs more than it saves in a small fit, or where there are few.
+least_rows_to_pool <- 300
+most_pools_for_row <- 0.8
+
+# Each row's pool, or NULL to leave the rows as they are. Pooling weighs rows by their precision, so
+# it needs some noise.
+find_pools <- function(design, covariance, noise, rows) {
+  if (is.null(covariance) || rows$count < least_rows_to_pool || identical(noise$given$held, 0)) {
+    return(NULL)
+  }
+  pools_of <- function(values) {
+    keys <- scrambled(values)
+    first <- match(keys, keys)
+    is_first <- first == seq_along(first)
+    # Keys are hashes, which could agree by chance.
+    if (mean(is_first) <= most_pools_for_row && all(values == values[first, ])) {
+      cumsum(is_first)[first]
+    }
+  }
+  inputs <- kernel_inputs(covariance, rows)
+  pools <- pools_of(inputs)
+  if (is.null(pools) || length(design$linear$names) + length(noise$bases) == 0) {
+    return(pools)
+  }
+  pools_of(cbind(pools, column_matrix(linear_columns(design, rows)), noise_basis(noise, rows)))
+}
+
+# The rows that a solver gets.
+solver_rows <- function(rows, pools) if (is.null(pools)) rows$count else max(pools)
+
+is_pooled <- function(posterior) !is.null(posterior$within)

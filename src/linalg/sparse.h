@@ -1,0 +1,59 @@
+// The Cholesky factor of a sparse matrix that is a sum of small dense cliques.
+//
+// Crossed factors fill in the factor's last columns, where nearly all the work then lies. Those are
+// kept as one dense triangle, for the blocked and threaded routines. Eigen gives only the order:
+// its own factorisation takes a column at a time, and cannot be interrupted.
+#pragma once
+
+#include "support/record.h"
+
+namespace woodbury {
+
+// New places for `size` coordinates that keep the factor sparse. Each column is a clique.
+Rows fill_reducing_places(const RowMatrix& cliques, Index size);
+
+inline RowMatrix renumbered(RowMatrix cliques, const Rows& places) {
+  for (Index cell = 0; cell < cliques.size(); ++cell) cliques(cell) = places[cliques(cell)];
+  return cliques;
+}
+
+class SparseFactor {
+ public:
+  // Refuses a factor of more than `most_cells`.
+  SparseFactor(const RowMatrix& cliques, Index size, double most_cells);
+  explicit SparseFactor(const Record& stored);
+  Record record() const;
+
+  Index size() const { return size_; }
+
+  // Of I + the sum of weight * v v', for each column v of `values` at its clique's coordinates.
+  bool factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights);
+  double log_determinant() const;
+
+  // Each row x of `vectors` becomes L^-1 x, or L^-T x.
+  void solve_forward(View vectors) const;
+  void solve_backward(View vectors) const;
+  // v' A^-1 v for each column of `values`, at any `coordinates`. Those beyond the size are skipped.
+  Vector quadratic_forms(const RowMatrix& coordinates, const Matrix& values) const;
+
+  // The cells of the inverse where the factor has cells, which include every clique's (Takahashi,
+  // Fagan and Chen 1973).
+  Vector selected_inverse() const;
+  Index place(Index first, Index second) const;
+
+ private:
+  Index head() const { return length(starts_) - 1; }
+  Index tail() const { return size_ - head(); }
+  ConstMap tail_factor() const { return {cells_.vector().data() + length(rows_), tail(), tail()}; }
+  // Calls visit(a, b, place) for entries a <= b below the diagonal of column j.
+  template <typename Visit>
+  void for_each_pair(Index j, const Visit& visit) const;
+
+  Index size_;
+  // The sparse columns, each with its diagonal first.
+  Rows starts_, rows_;
+  // Theirs, and then the dense square's.
+  Record cells_;
+};
+
+}  // namespace woodbury

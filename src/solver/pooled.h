@@ -1,0 +1,45 @@
+// Rows with the same inputs observe one value of the function, so their weighted mean and their
+// scatter about it are all that any solver needs (Binois, Gramacy and Ludkovski 2018).
+#pragma once
+
+#include <memory>
+
+#include "solver/solver.h"
+
+namespace woodbury {
+
+// The first row of each pool. `pools` has each row's, numbered from 0 in order of appearance.
+Rows first_of_pools(const Rows& pools);
+
+// Takes a site for each row, and gives one for each pool to the `inner` solver.
+class PooledSolver final : public Solver {
+ public:
+  // `pools` must outlive the solver.
+  PooledSolver(std::shared_ptr<Solver> inner, const Rows& pools)
+      : inner_(std::move(inner)), pools_(pools), firsts_(first_of_pools(pools)) {}
+
+  Index parameter_count() const override { return inner_->parameter_count(); }
+  void set_parameters(const ConstVectorView& logs) override { inner_->set_parameters(logs); }
+  PriorSize prior_size() const override { return inner_->prior_size(); }
+  bool is_exact() const override { return inner_->is_exact(); }
+
+  double condition(const Sites& sites) override;
+  // The rows of a pool must share their row of the noise basis.
+  Derivatives differentiate(const Sites& sites, const Wanted& wanted) override;
+  Moments leave_out(const Sites& sites) const override;
+  // Adds `within`, the part of the log evidence that the inner solver does not know.
+  Record posterior() override { return inner_->posterior().set("within", within_); }
+
+ private:
+  void pool(const Sites& sites);
+
+  std::shared_ptr<Solver> inner_;
+  const Rows& pools_;
+  Rows firsts_;
+  Sites pooled_;
+  // For each pool, its weighted sum of squares about its mean, and the degrees of freedom of that.
+  Vector squares_, freedom_;
+  double within_ = 0;
+};
+
+}  // namespace woodbury
