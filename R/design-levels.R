@@ -105,6 +105,10 @@ warn_of_look_alikes <- function(value, levels, label) {
 }
 
 warn_of_twins <- function(levels, label) {
+  # Plain whole numbers, as most identifiers are, have only one spelling.
+  if (all(grepl("^[1-9][0-9]*$", levels, perl = TRUE, useBytes = TRUE))) {
+    return(invisible())
+  }
   keys <- look_alike_keys(levels)
   # Short codes often differ by case alone on purpose.
   twins <- levels[keys %in% keys[which(duplicated(keys) & nchar(keys) > 2)]]

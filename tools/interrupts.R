@@ -10,6 +10,9 @@ jobs <- list(
   exact = function() gpr(x[1:6000, ], y[1:6000], kernel = held, noise_sd = 1, method = "exact"),
   vecchia = function() gpr(x, y, kernel = held, noise_sd = 1, method = vecchia(200)),
   inducing = function() gpr(x, y, kernel = held, noise_sd = 1, method = inducing(x[1:1500, ])),
+  groups = function() {
+    gpr(y ~ (1 | a) + (1 | b), list(y = y, a = round(3e3 * x[, 1]), b = round(3e3 * x[, 2])))
+  },
   prediction = function() predict(small, x, neighbours = 500),
   linear = function() blr(matrix(runif(2500^2), 2500), y[1:2500]),
   gplvm = function() gplvm(x[1:2000, ], method = "exact")

@@ -29,6 +29,7 @@ fits <- list(
 version <- fits[[1]]$format_version
 if (version > 1) {
   fits$counts <- gpr(carb ~ hp, data, family = poisson())
+  fits$groups <- gpr(mpg ~ wt + (wt | cyl) + (1 | carb), data)
   fits$linear_counts <- blr(carb ~ hp + wt, data, family = poisson())
 }
 new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)

@@ -28,22 +28,27 @@ TaskSize task_size(Index rows, Index columns, Index depth, Shape shape) {
   return {round_up(block_count(rows, down), 12), round_up(block_count(columns, across), 12)};
 }
 
-// Packing a small matrix costs more than multiplying it by one vector.
+// Packing costs more than multiplying a small matrix by one vector, or a few long vectors by a few.
 bool multiply_unpacked(View& result, const Factor& left, const Factor& right, double scale,
                        bool accumulate) {
   constexpr Index kSmallCells = 1 << 14;
+  constexpr Index kFewVectors = 4;
   const bool by_rows = left.column_step == 1 && right.row_step == 1 && left.columns >= left.rows;
-  if (result.cols() > 1 || left.rows * left.columns > kSmallCells ||
-      !(by_rows || left.row_step == 1))
-    return false;
+  const Index vectors = by_rows ? left.rows : left.columns;
+  const bool is_small = result.cols() == 1 && left.rows * left.columns <= kSmallCells;
+  const bool is_thin = result.cols() <= kFewVectors && vectors <= kFewVectors;
+  if (!(is_small || is_thin) || !(by_rows || left.row_step == 1)) return false;
   if (!accumulate) result.setZero();
   const Routines& run = routines();
-  for (Index k = 0; k < (by_rows ? left.rows : left.columns); ++k) {
-    if (by_rows) {
-      result(k, 0) += scale * run.dot(left.data + k * left.row_step, right.data, left.columns);
-    } else {
-      run.add_scaled(result.data(), scale * right.data[k * right.row_step],
-                     left.data + k * left.column_step, left.rows);
+  for (Index j = 0; j < result.cols(); ++j) {
+    const double* own = right.data + j * right.column_step;
+    for (Index k = 0; k < vectors; ++k) {
+      if (by_rows) {
+        result(k, j) += scale * run.dot(left.data + k * left.row_step, own, left.columns);
+      } else {
+        run.add_scaled(result.col(j).data(), scale * own[k * right.row_step],
+                       left.data + k * left.column_step, left.rows);
+      }
     }
   }
   return true;

@@ -23,13 +23,22 @@ Rows inverse_of(const int* order, Index size) {
   return places;
 }
 
+// The minimum degree order takes time quadratic in a coordinate's neighbours. So those in many
+// cliques are kept out of it, and follow in the order of their counts, much as it would put them.
 Rows minimum_degree_places(const RowMatrix& cliques, Index size) {
+  constexpr double kMostCliques = 100;
+  Vector counts = Vector::Zero(size);
+  for (Index cell = 0; cell < cliques.size(); ++cell) ++counts[cliques(cell)];
+  counts = (counts.array() > kMostCliques).select(counts, 0);
   std::vector<Eigen::Triplet<float>> entries;
-  entries.reserve(size + cliques.size() * (cliques.rows() - 1) / 2);
+  entries.reserve(size + cliques.size());
   for (int j = 0; j < size; ++j) entries.emplace_back(j, j, 1);
   for (Index number = 0; number < cliques.cols(); ++number) {
     for (Index a = 0; a < cliques.rows(); ++a) {
-      for (Index b = 0; b < a; ++b) entries.emplace_back(cliques(a, number), cliques(b, number), 1);
+      for (Index b = 0; b < a; ++b) {
+        const int row = cliques(a, number), column = cliques(b, number);
+        if (counts[row] + counts[column] == 0) entries.emplace_back(row, column, 1);
+      }
     }
   }
   Eigen::SparseMatrix<float> pattern(size, size);
@@ -37,7 +46,9 @@ Rows minimum_degree_places(const RowMatrix& cliques, Index size) {
   poll();
   Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, int> order;
   Eigen::AMDOrdering<int>()(pattern, order);
-  return inverse_of(order.indices().data(), size);
+  int* first = order.indices().data();
+  std::stable_sort(first, first + size, [&](int a, int b) { return counts[a] < counts[b]; });
+  return inverse_of(first, size);
 }
 
 // Calls visit(rows) with each column's rows in the factor, until it returns false. Eliminating a
@@ -113,13 +124,6 @@ SparseFactor::SparseFactor(const Record& stored)
 Record SparseFactor::record() const {
   return Record::list(
       {{"size", static_cast<int>(size_)}, {"starts", starts_}, {"rows", rows_}, {"cells", cells_}});
-}
-
-Index SparseFactor::place(Index first, Index second) const {
-  const Index row = std::max(first, second), column = std::min(first, second);
-  if (column >= head()) return length(rows_) + (column - head()) * tail() + row - head();
-  const auto begin = rows_.begin();
-  return std::lower_bound(begin + starts_[column], begin + starts_[column + 1], row) - begin;
 }
 
 template <typename Visit>

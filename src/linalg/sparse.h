@@ -5,6 +5,8 @@
 // its own factorisation takes a column at a time, and cannot be interrupted.
 #pragma once
 
+#include <algorithm>
+
 #include "support/record.h"
 
 namespace woodbury {
@@ -39,7 +41,13 @@ class SparseFactor {
   // The cells of the inverse where the factor has cells, which include every clique's (Takahashi,
   // Fagan and Chen 1973).
   Vector selected_inverse() const;
-  Index place(Index first, Index second) const;
+  Index place(Index first, Index second) const {
+    const Index row = std::max(first, second), column = std::min(first, second);
+    if (column >= head()) return length(rows_) + (column - head()) * tail() + row - head();
+    if (row == column) return starts_[column];
+    const auto begin = rows_.begin();
+    return std::lower_bound(begin + starts_[column] + 1, begin + starts_[column + 1], row) - begin;
+  }
 
  private:
   Index head() const { return length(starts_) - 1; }

@@ -39,26 +39,26 @@ SparseSolver::SparseSolver(Kernel kernel, SharedRows rows, double most_cells)
       coordinates_(ordered_coordinates(effects_, this->rows().inputs)),
       factor_(coordinates_, effects_.count(), most_cells) {}
 
-SparseSolver::Split SparseSolver::split(Matrix vectors) const {
-  Matrix effects =
-      gather_effects(coordinates_, values_, vectors * precisions_.asDiagonal(), effects_.count());
+SparseSolver::Split SparseSolver::split(const Matrix& vectors) const {
+  Matrix effects = gather_effects(
+      coordinates_, values_, (precisions_.asDiagonal() * vectors).transpose(), effects_.count());
   factor_.solve_forward(effects);
   factor_.solve_backward(effects);
-  vectors -= combine_effects(coordinates_, values_, effects);
-  vectors.array().rowwise() *= precisions_.array().sqrt().transpose();
-  return {std::move(effects), std::move(vectors)};
+  return {effects.transpose(),
+          roots_.asDiagonal() *
+              (vectors - combine_effects(coordinates_, values_, effects).transpose())};
 }
 
 // A sum of two squares, where Woodbury's difference would cancel under little noise.
 Matrix SparseSolver::products(const Split& left, const Split& right) {
-  return product(plain(left.effects), transposed(right.effects)) +
-         product(plain(left.residuals), transposed(right.residuals));
+  return product(transposed(left.effects), plain(right.effects)) +
+         product(transposed(left.residuals), plain(right.residuals));
 }
 
 Matrix SparseSolver::remove_flat(Split& vectors) const {
-  Matrix along = products(vectors, flat_);
-  add_product(vectors.effects, plain(along), plain(flat_.effects), -1);
-  add_product(vectors.residuals, plain(along), plain(flat_.residuals), -1);
+  Matrix along = products(flat_, vectors);
+  add_product(vectors.effects, plain(flat_.effects), plain(along), -1);
+  add_product(vectors.residuals, plain(flat_.residuals), plain(along), -1);
   return along;
 }
 
@@ -66,18 +66,19 @@ double SparseSolver::condition(const Sites& sites) {
   observe(sites);
   require(!has_gaps(), "the sparse solver needs a response without gaps");
   precisions_ = noise_.cwiseInverse();
+  roots_ = precisions_.cwiseSqrt();
   values_ = effects_.values(kernel(), rows().inputs, Vector::Ones(length(kernel().products())));
   if (!factor_.factorise(coordinates_, values_, precisions_)) return kNaN;
-  const Split all = split(side_by_side(rows().flat_columns, response_).transpose());
+  const Split all = split(side_by_side(rows().flat_columns, response_));
   const Index flat = flat_count(), columns = response_.cols();
-  flat_ = {all.effects.topRows(flat), all.residuals.topRows(flat)};
-  rest_ = {all.effects.bottomRows(columns), all.residuals.bottomRows(columns)};
+  flat_ = {all.effects.leftCols(flat), all.residuals.leftCols(flat)};
+  rest_ = {all.effects.rightCols(columns), all.residuals.rightCols(columns)};
   Matrix lower = products(flat_, flat_);
   if (!extend_cholesky(lower, 0)) return kNaN;
   restoring_ = inverse_root(lower);
-  flat_ = {product(transposed(restoring_), plain(flat_.effects)),
-           product(transposed(restoring_), plain(flat_.residuals))};
-  coefficients_ = product(plain(restoring_), transposed(remove_flat(rest_)));
+  flat_ = {product(plain(flat_.effects), plain(restoring_)),
+           product(plain(flat_.residuals), plain(restoring_))};
+  coefficients_ = product(plain(restoring_), plain(remove_flat(rest_)));
   const double each = static_cast<double>(rows().count() - flat) * kLogTwoPi +
                       noise_.array().log().sum() + factor_.log_determinant() +
                       log_determinant(lower);
@@ -101,9 +102,9 @@ ResponsePrecision SparseSolver::precision(const Vector& inverse) const {
       unrestricted[i] = precisions_[i] * (1 - precisions_[i] * variance);
     }
   });
-  const Vector taken = flat_.residuals.colwise().squaredNorm();
-  return {precisions_.cwiseSqrt().asDiagonal() * rest_.residuals.transpose(),
-          unrestricted - precisions_.cwiseProduct(taken), unrestricted};
+  const Vector taken = row_squares(flat_.residuals);
+  return {roots_.asDiagonal() * rest_.residuals, unrestricted - precisions_.cwiseProduct(taken),
+          unrestricted};
 }
 
 Matrix SparseSolver::term_weights(Index term, const Vector& inverse) const {
@@ -115,8 +116,8 @@ Matrix SparseSolver::term_weights(Index term, const Vector& inverse) const {
       for (Index b = 0; b < width; ++b) {
         const Index i = effects_.effect(term, level, a), j = effects_.effect(term, level, b);
         const double covariance =
-            inverse[factor_.place(i, j)] + flat_.effects.col(i).dot(flat_.effects.col(j));
-        weights(a, b) += rest_.effects.col(i).dot(rest_.effects.col(j)) +
+            inverse[factor_.place(i, j)] + flat_.effects.row(i).dot(flat_.effects.row(j));
+        weights(a, b) += rest_.effects.row(i).dot(rest_.effects.row(j)) +
                          columns * (covariance - (a == b ? 1 : 0));
       }
     }
@@ -131,7 +132,7 @@ Derivatives SparseSolver::differentiate(const Sites& sites, const Wanted& wanted
   result.value = condition(sites);
   if (std::isnan(result.value)) return result;
   const Vector inverse = factor_.selected_inverse();
-  const Vector means = rest_.effects.colwise().sum();
+  const Vector means = rest_.effects.rowwise().sum();
   Vector by_kernel = Vector::Zero(parameter_count());
   Matrix moved = Matrix::Zero(parameter_count(), effects_.count());
   for (Index term = 0; term < length(effects_.terms()); ++term) {
@@ -153,8 +154,8 @@ Derivatives SparseSolver::differentiate(const Sites& sites, const Wanted& wanted
       join(by_kernel, Vector(product(transposed(wanted.noise_basis), plain(by_rows))));
   if (!wanted.information) return result;
   const Vector by_noise = 2 * noise_.cwiseProduct(own.weights.rowwise().sum());
-  Split changes = split(stacked(combine_effects(coordinates_, values_, moved),
-                                (by_noise.asDiagonal() * wanted.noise_basis).transpose()));
+  Split changes = split(side_by_side(combine_effects(coordinates_, values_, moved).transpose(),
+                                     by_noise.asDiagonal() * wanted.noise_basis));
   remove_flat(changes);
   result.information = products(changes, changes) / 2;
   return result;
@@ -167,8 +168,8 @@ Moments SparseSolver::leave_out(const Sites& sites) const {
 Record SparseSolver::posterior() {
   return Record::list({{"numbering", effects_.record()},
                        {"factor", factor_.record()},
-                       {"effects", rest_.effects},
-                       {"flat_effects", flat_.effects},
+                       {"effects", Matrix(rest_.effects.transpose())},
+                       {"flat_effects", Matrix(flat_.effects.transpose())},
                        {"coefficients", coefficients_},
                        {"restoring", restoring_}});
 }

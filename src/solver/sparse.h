@@ -18,13 +18,13 @@ class SparseSolver final : public KernelSolver {
   Record posterior() override;
 
  private:
-  // Some vectors v, a row each, split into the posterior means of the `effects` and the `residuals`
-  // over the noise's SD.
+  // Some vectors v, a column each, split into the posterior means of the `effects` and the
+  // `residuals` over the noise's SD.
   struct Split {
     Matrix effects, residuals;
   };
 
-  Split split(Matrix vectors) const;
+  Split split(const Matrix& vectors) const;
   // v' C^-1 w for each pair.
   static Matrix products(const Split& left, const Split& right);
   // Takes the flat columns' part out, and returns it in their whitened coordinates.
@@ -37,7 +37,7 @@ class SparseSolver final : public KernelSolver {
   RowMatrix coordinates_;
   SparseFactor factor_;
   Matrix values_;
-  Vector precisions_;
+  Vector precisions_, roots_;
   // The flat columns times `restoring_`, which makes them orthonormal; and the response less them.
   Split flat_, rest_;
   Matrix restoring_, coefficients_;

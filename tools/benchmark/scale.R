@@ -15,6 +15,18 @@ surface <- function(count, method) {
   }
 }
 
+grouped <- function(groups) {
+  function() {
+    data <- data.frame(
+      g = gl(groups, 10),
+      h = sample(500, 10 * groups, TRUE),
+      x = rnorm(10 * groups)
+    )
+    data$y <- with(data, rnorm(groups)[g] + rnorm(groups)[g] * x + rnorm(500)[h] + rnorm(x))
+    function() stopifnot(abs(sigma(gpr(y ~ x + (x | g) + (1 | h), data)) - 1) < 0.02)
+  }
+}
+
 streamed <- function(workers) {
   function() {
     read <- function(piece) {
@@ -42,6 +54,8 @@ jobs <- list(
   `gpr, Vecchia, 1e6 rows` = surface(1e6, vecchia()),
   `gpr, 500 inducing points, 1e5 rows` = surface(1e5, inducing()),
   `gpr, 500 inducing points, 1e6 rows` = surface(1e6, inducing()),
+  `gpr, slopes in 1e4 groups crossed with 500, 1e5 rows` = grouped(1e4),
+  `gpr, slopes in 1e5 groups crossed with 500, 1e6 rows` = grouped(1e5),
   `gplvm, 20,000 by 50` = function() {
     values <- sin(matrix(rnorm(4e4), 2e4) %*% matrix(runif(100, -1, 1), 2)) + rnorm(1e6, sd = 0.1)
     function() stopifnot(abs(sigma(gplvm(values)) - 0.1) < 0.01)
