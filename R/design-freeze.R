@@ -46,10 +46,12 @@ capture_environment <- function(expressions, env, skip) {
 copy_bindings <- function(captured, env, values, functions, visited) {
   for (name in union(values, functions)) {
     mode <- if (name %in% functions) "function" else "any"
-    if (!exists(name, env, mode = mode)) {
+    # A name may be absent, or an argument that was never given.
+    fetched <- if (name != "...") quietly(list(get(name, env, mode = mode)))
+    if (is.null(fetched)) {
       next
     }
-    found <- get(name, env, mode = mode)
+    found <- fetched[[1]]
     if (is.function(found) && identical(found, get0(name, baseenv()))) {
       next
     }
@@ -80,7 +82,7 @@ self_contained <- function(fun, visited) {
   environment(copy) <- new.env(parent = home)
   visited$originals <- c(visited$originals, fun)
   visited$copies <- c(visited$copies, copy)
-  used <- codetools::findGlobals(fun, merge = FALSE)
+  used <- suppressWarnings(codetools::findGlobals(fun, merge = FALSE))
   copy_bindings(environment(copy), home, used$variables, used$functions, visited)
   copy
 }

@@ -28,7 +28,7 @@ noise_expressions <- function(noise_sd, inputs) {
     return(list())
   }
   terms <- stats::terms(noise_sd, allowDotAsName = TRUE)
-  if (any(attr(terms, "order") > 1) || !is.null(attr(terms, "offset"))) {
+  if (has_kernel(noise_sd) || any(attr(terms, "order") > 1) || !is.null(attr(terms, "offset"))) {
     abort("A formula for `noise_sd` must only add up inputs, not `", deparse1(noise_sd), "`.")
   }
   calls <- term_calls(terms)

@@ -147,3 +147,12 @@ test_that("plain rows, which skip most checks, predict as any others do", {
   }
   expect_refusal(predict(gpr(x, y), cbind(1, 2, 3)), "2 columns")
 })
+
+test_that("functions from factories work in a formula", {
+  power <- (function(k, unused, ...) function(x) if (k > 0) identity(x^k, ...) else unused)(2)
+  table <- stats::approxfun(1:6, (1:6)^2)
+  each <- Vectorize(function(x) max(x, 3))
+  fit <- blr(mpg ~ power(wt) + table(wt) + each(wt), mtcars, prior_flat())
+  want <- fitted(lm(mpg ~ power(wt) + table(wt) + each(wt), mtcars))
+  expect_close(predict(unserialize(serialize(fit, NULL)), mtcars), want)
+})
