@@ -50,15 +50,15 @@ Plan search_whole(const Search& search, const Record& settings) {
           solver};
 }
 
-std::unique_ptr<Predictor> global_predictor(Kernel kernel, const Record& posterior,
+std::unique_ptr<Predictor> global_predictor(const Kernel& kernel, const Record& posterior,
                                             TargetRequest request, const Record& /*settings*/) {
-  return std::make_unique<GlobalPredictor>(std::move(kernel), posterior, std::move(request));
+  return std::make_unique<GlobalPredictor>(kernel, posterior, std::move(request));
 }
 
-std::unique_ptr<Predictor> local_predictor(Kernel kernel, const Record& posterior,
+std::unique_ptr<Predictor> local_predictor(const Kernel& kernel, const Record& posterior,
                                            TargetRequest request, const Record& settings) {
   return std::make_unique<LocalPredictor>(
-      std::move(kernel), posterior, std::move(request),
+      kernel, posterior, std::move(request),
       NeighbourRule{settings["nearest"].count(), settings["searched"].vector(), false});
 }
 

@@ -18,7 +18,7 @@ struct Method {
   // It may go on from the `known` posterior, if that is present.
   std::unique_ptr<KernelSolver> (*solver)(const Kernel& kernel, SharedRows rows,
                                           const Record& settings, const Record& known);
-  std::unique_ptr<Predictor> (*predictor)(Kernel kernel, const Record& posterior,
+  std::unique_ptr<Predictor> (*predictor)(const Kernel& kernel, const Record& posterior,
                                           TargetRequest request, const Record& settings);
   Plan (*search)(const Search& search, const Record& settings);
 };

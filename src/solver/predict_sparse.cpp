@@ -121,7 +121,7 @@ class SparsePredictor final : public Predictor {
 
 }  // namespace
 
-std::unique_ptr<Predictor> sparse_predictor(Kernel kernel, const Record& posterior,
+std::unique_ptr<Predictor> sparse_predictor(const Kernel& kernel, const Record& posterior,
                                             TargetRequest request, const Record& /*settings*/) {
   return std::make_unique<SparsePredictor>(kernel, posterior, std::move(request));
 }

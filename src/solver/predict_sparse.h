@@ -9,7 +9,7 @@
 namespace woodbury {
 
 // `posterior` must outlive the predictor.
-std::unique_ptr<Predictor> sparse_predictor(Kernel kernel, const Record& posterior,
+std::unique_ptr<Predictor> sparse_predictor(const Kernel& kernel, const Record& posterior,
                                             TargetRequest request, const Record& settings);
 
 }  // namespace woodbury
