@@ -17,12 +17,11 @@ surface <- function(count, method) {
 
 grouped <- function(groups) {
   function() {
-    data <- data.frame(
-      g = gl(groups, 10),
-      h = sample(500, 10 * groups, TRUE),
-      x = rnorm(10 * groups)
-    )
-    data$y <- with(data, rnorm(groups)[g] + rnorm(groups)[g] * x + rnorm(500)[h] + rnorm(x))
+    g <- gl(groups, 10)
+    h <- sample(500, length(g), TRUE)
+    x <- rnorm(length(g))
+    y <- rnorm(groups)[g] + rnorm(groups)[g] * x + rnorm(500)[h] + rnorm(length(g))
+    data <- data.frame(g, h, x, y)
     function() stopifnot(abs(sigma(gpr(y ~ x + (x | g) + (1 | h), data)) - 1) < 0.02)
   }
 }
