@@ -55,6 +55,9 @@ prior_ard <- function() new_prior("ard", standardize = TRUE)
 
 new_prior <- function(type, ...) `class<-`(list(type = type, ...), "woodbury_prior")
 
+# What prior_normal() gives, without the checks that would be a fortieth of a small fit.
+default_prior <- new_prior("normal", sd = NULL, mean = 0, root = NULL, standardize = TRUE)
+
 #' @export
 format.woodbury_prior <- function(x, ...) {
   if (x$type != "normal") {

@@ -70,6 +70,9 @@ blr.formula <- function(
 ) {
   check_dots_empty("blr", ...)
   form <- fitter_form(formula, data, parent.frame(), match.call())
+  if (missing(prior)) {
+    prior <- default_prior
+  }
   check_rule(
     inherits(prior, "woodbury_prior"),
     prior,

@@ -5,7 +5,7 @@ kernel_names <- function() names(kernel_arguments)
 # Group terms count as kernel terms.
 has_kernel <- function(expression) {
   names <- all.names(expression)
-  names <- names[names %in% c(kernel_names(), "|", "||")]
+  names <- names[match(names, c(names(kernel_arguments), "|", "||"), 0L) > 0L]
   length(names) > 0 &&
     (!all(names %in% c(all.vars(expression), "|", "||")) || has_group_term(expression))
 }
@@ -37,7 +37,8 @@ evaluate_kernel <- function(expression, env) {
 
 # A name that stands for a kernel, and not for a column, becomes that kernel's call.
 with_kernels_written_out <- function(formula, columns, env) {
-  names <- without(all.vars(right_side(formula)), c(columns, "."))
+  names <- all.vars(right_side(formula))
+  names <- names[is.na(match(names, c(columns, ".")))]
   if (length(names) == 0) {
     return(formula)
   }

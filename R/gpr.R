@@ -80,6 +80,9 @@ gpr.formula <- function(
     na.action
   )
   kernel_given <- !missing(kernel)
+  if (!kernel_given) {
+    kernel <- default_kernel
+  }
   request_for <- function(data) gpr_request(form$formula, data, kernel, kernel_given, noise_sd)
   fit_gpr(form, selection, request_for, settings, shared$noise_sd)
 }

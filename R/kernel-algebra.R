@@ -109,7 +109,7 @@ term_names <- function(kernel) {
     given <- c(given, name)
     names <- c(names, name %||% paste(deparse(kernel_call(term, TRUE), 500L, TRUE), collapse = " "))
   }
-  make.unique(names)
+  if (length(names) > 1) make.unique(names) else names
 }
 
 # Gives `inputs` to each leaf that names no columns, or names `.`.

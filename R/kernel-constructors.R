@@ -203,3 +203,6 @@ column_expression <- function(column, type) {
   }
   column
 }
+
+# Made once, as checking its arguments would be a thirtieth of a small fit.
+default_kernel <- k_matern()

@@ -54,7 +54,7 @@ check_neighbours <- function(neighbours) {
 new_method <- function(name, ...) as_method_value(list(name = name, ...))
 
 as_method_value <- function(settings) {
-  class(settings) <- c(paste0("woodbury_", settings$name), "woodbury_method")
+  class(settings) <- c(sprintf("woodbury_%s", settings$name), "woodbury_method")
   settings
 }
 

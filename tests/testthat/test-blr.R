@@ -205,3 +205,7 @@ test_that("prior_ard() reaches a maximum of the evidence, and finds sparse signa
   expect_close(coef(found)[c(8, 91)], c(3, -2), 0.1)
   expect_lt(sum(coef(found) != 0), 6)
 })
+
+test_that("the default prior is prior_normal()", {
+  expect_identical(default_prior, prior_normal())
+})

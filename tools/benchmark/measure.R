@@ -22,7 +22,7 @@ measure_algebra <- function(runner) {
   runs <- if (runner == "woodbury") {
     list(
       product = function() inside$multiply(square, other),
-      cholesky = function() inside$core(inside$core_cholesky, square, NULL)
+      cholesky = function() inside$semidefinite_root(square)
     )
   } else {
     list(
