@@ -45,6 +45,10 @@ core_predict <- function(settings, model, target, wanted) {
     .Call(`_woodbury_core_predict`, settings, model, target, wanted)
 }
 
+core_structure <- function(settings, covariance, inputs) {
+    .Call(`_woodbury_core_structure`, settings, covariance, inputs)
+}
+
 core_cover <- function(settings, covariance, rows) {
     .Call(`_woodbury_core_cover`, settings, covariance, rows)
 }

@@ -11,18 +11,16 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
     paste("A mean of", counted(width, "column")),
     "Use `k_group()` for a factor with many levels"
   )
-  covariance <- compile_kernel(
-    settings$kernel,
-    layout,
-    kernel_inputs(list(layout = layout), rows),
-    rows$weights,
-    design$linear$intercept
-  )
-  # A sparse factor weighs rows by their precision, so it needs some noise.
-  is_sparse <- is_sparse_kernel(covariance) && !identical(noise$given$held, 0)
-  pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows)
+  inputs <- kernel_inputs(list(layout = layout), rows)
+  covariance <- compile_kernel(settings$kernel, layout, inputs, rows$weights, design$linear$intercept)
+  pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows, inputs)
   count <- solver_rows(rows, pools)
-  method <- method_for_rows(settings$method, count, if (is_sparse) new_method("sparse"))
+  method <- method_for_rows(
+    settings$method,
+    count,
+    structured_method(covariance, inputs, pools, noise)
+  )
+  rm(inputs)
   if (!is_exact(method)) {
     way_out <- "Give `method = \"exact\"`"
     check_gaussian(settings$family, "an approximate method, the default for many rows", way_out)

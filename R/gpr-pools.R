@@ -6,8 +6,8 @@ most_pools_for_row <- 0.8
 
 # Each row's pool, or NULL to leave the rows as they are. Pooling weighs rows by their precision, so
 # it needs some noise.
-find_pools <- function(design, covariance, noise, rows) {
-  if (is.null(covariance) || rows$count < least_rows_to_pool || identical(noise$given$held, 0)) {
+find_pools <- function(design, covariance, noise, rows, inputs = kernel_inputs(covariance, rows)) {
+  if (is.null(covariance) || rows$count < least_rows_to_pool || is_held_at_zero(noise)) {
     return(NULL)
   }
   pools_of <- function(values) {
@@ -19,7 +19,6 @@ find_pools <- function(design, covariance, noise, rows) {
       cumsum(is_first)[first]
     }
   }
-  inputs <- kernel_inputs(covariance, rows)
   pools <- pools_of(inputs)
   if (is.null(pools) || length(design$linear$names) + length(noise$bases) == 0) {
     return(pools)

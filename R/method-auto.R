@@ -6,9 +6,22 @@ largest_exact <- 4000
 largest_exact_latent <- 1500
 latent_points <- 100
 
+# A structure is used if a pass costs no more for each row than the largest exact fit's does.
+most_seconds_for_row <- 3e-4
+
 #' @export
 method_for_rows.woodbury_auto <- function(method, count, structured) {
-  structured %||% if (count <= largest_exact) new_method("exact") else method
+  if (count <= largest_exact) {
+    return(structured %||% new_method("exact"))
+  }
+  if (is.null(structured) || isTRUE(structured$seconds > most_seconds_for_row * count)) {
+    return(method)
+  }
+  if (!isTRUE(structured$is_open)) {
+    return(structured)
+  }
+  method$layered <- structured
+  method
 }
 
 #' @export

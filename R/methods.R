@@ -54,7 +54,8 @@ check_neighbours <- function(neighbours) {
 new_method <- function(name, ...) as_method_value(list(name = name, ...))
 
 as_method_value <- function(settings) {
-  class(settings) <- c(sprintf("woodbury_%s", settings$name), "woodbury_method")
+  kinds <- c(settings$name, if (!is.null(settings$local)) "layered")
+  class(settings) <- c(sprintf("woodbury_%s", kinds), "woodbury_method")
   settings
 }
 

@@ -131,3 +131,5 @@ relative_precisions <- function(noise, rows) {
 noise_variances <- function(noise, rows) {
   noise$sd^2 / (relative_precisions(noise, rows) %||% rep(1, rows$count))
 }
+
+is_held_at_zero <- function(noise) identical(noise$given$held, 0)

@@ -184,7 +184,7 @@ row_keys <- function(fit, rows, digits = 22) {
 }
 
 check_no_conflicts <- function(fit, rows) {
-  if (!identical(fit$noise$given$held, 0)) {
+  if (!is_held_at_zero(fit$noise)) {
     return(invisible())
   }
   keys <- row_keys(fit, rows)

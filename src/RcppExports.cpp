@@ -146,6 +146,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_structure
+SEXP core_structure(SEXP settings, SEXP covariance, SEXP inputs);
+RcppExport SEXP _woodbury_core_structure(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP inputsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type inputs(inputsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_structure(settings, covariance, inputs));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_cover
 SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows);
 RcppExport SEXP _woodbury_core_cover(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP rowsSEXP) {
@@ -194,6 +206,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_fit", (DL_FUNC) &_woodbury_core_fit, 3},
     {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
     {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
+    {"_woodbury_core_structure", (DL_FUNC) &_woodbury_core_structure, 3},
     {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},
     {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
     {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},

@@ -1,6 +1,7 @@
 // Entry points for regressions. See inference/regression.h for their arguments.
 #include "convert.h"
 #include "inference/regression.h"
+#include "inference/structure.h"
 #include "solver/inducing_basis.h"
 
 using namespace woodbury;
@@ -26,6 +27,13 @@ SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wan
   };
   return run(settings, [&] {
     return predict_regression(as_record(model), as_record(target), wanted, normals);
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_structure(SEXP settings, SEXP covariance, SEXP inputs) {
+  return run(settings, [&] {
+    return find_structure(read_kernel(as_record(covariance)), as_record(inputs).matrix());
   });
 }
 

@@ -1,5 +1,8 @@
 #include "inference/methods.h"
 
+#include "layered/blocks.h"
+#include "layered/chain.h"
+#include "layered/strands.h"
 #include "solver/dense.h"
 #include "solver/inducing.h"
 #include "solver/predict_global.h"
@@ -7,6 +10,7 @@
 #include "solver/predict_sparse.h"
 #include "solver/sparse.h"
 #include "solver/vecchia.h"
+#include "spline/spline.h"
 
 namespace woodbury {
 namespace {
@@ -67,9 +71,37 @@ Plan from_local_start(const Search& search, const Record& settings) {
   return search_from(search, settings, search.local_start());
 }
 
+std::unique_ptr<KernelSolver> spline_solver(const Kernel& kernel, SharedRows rows,
+                                            const Record& settings, const Record& /*known*/) {
+  Grid grid(kernel, rows->inputs, settings["steps"].vector());
+  return std::make_unique<SplineSolver>(kernel, std::move(rows), std::move(grid));
+}
+
+constexpr LayerKind kChain{chain_layer, chain_order, true};
+constexpr LayerKind kBlocks{blocks_layer, common_group_columns, true};
+
+template <const LayerKind& kind>
+constexpr Method layered_method(const char* name) {
+  return {name,
+          [](const Kernel& kernel, SharedRows rows, const Record& settings,
+             const Record& /*known*/) -> std::unique_ptr<KernelSolver> {
+            return std::make_unique<LayeredSolver>(kernel, std::move(rows), kind, settings);
+          },
+          [](const Kernel& kernel, const Record& posterior, TargetRequest request,
+             const Record& settings) {
+            return layered_predictor(kind, kernel, posterior, std::move(request), settings);
+          },
+          [](const Search& search, const Record& settings) {
+            return search_layered(search, settings, kind);
+          }};
+}
+
 constexpr Method kMethods[] = {
     {"exact", dense_solver, global_predictor, search_exact},
     {"sparse", sparse_solver, sparse_predictor, search_whole},
+    layered_method<kChain>("series"),
+    layered_method<kBlocks>("blocks"),
+    {"spline", spline_solver, global_predictor, search_exact},
     {"vecchia", vecchia_solver, local_predictor, from_local_start<search_vecchia>},
     {"inducing", inducing_solver, global_predictor, from_local_start<search_inducing>}};
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "inference/search.h"
+#include "layered/layered.h"
 
 namespace woodbury {
 
@@ -30,7 +31,12 @@ Index method_count();
 Plan search_exact(const Search& search, const Record& settings);
 Plan search_vecchia(const Search& search, const Record& settings, const Vector& start);
 Plan search_inducing(const Search& whole, const Record& settings, const Vector& start);
-// Chooses between the two above.
-Plan search_approximations(const Search& search, const Record& settings);
+// Inducing points, if few of them leave next to nothing at the `start`.
+std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start);
+Plan search_layered(const Search& search, const Record& settings, const LayerKind& kind);
+// Unless no grid that is affordable will do.
+std::optional<Plan> search_spline(const Search& search);
+// Tries the approximations in the order of their cost, and takes the first that passes its test.
+Plan search_automatic(const Search& search, const Record& settings);
 
 }  // namespace woodbury

@@ -88,8 +88,8 @@ Record fit_process(const Record& model, const Record& rows) {
   const Search search(space, sample, is_fixed || trend.nothing_left);
   const Record& settings = model["method"];
   const Plan plan =
-      (settings["name"].text() == "auto" ? search_approximations : method_of(settings).search)(
-          search, settings);
+      (settings["name"].text() == "auto" ? search_automatic : method_of(settings).search)(search,
+                                                                                          settings);
   const Maximum& found = plan.found.maximum;
   if (!found.found()) throw Refusal("unfactorised");
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -35,12 +36,15 @@ ColumnScale level_scale(const ConstVectorView& codes) {
 }
 
 // The gap is the lower quartile of the gaps, and the SD is at most the width of the middle 80%.
-ColumnScale number_scale(Vector x) {
-  const Index count = x.size();
-  std::sort(x.data(), x.data() + count);
+ColumnScale number_scale(const ConstVectorView& column) {
+  const Index count = column.size();
+  const bool is_sorted = std::is_sorted(column.data(), column.data() + count);
+  const Vector sorted = is_sorted ? Vector() : take_rows(column, order_by(column));
+  const ConstVectorMap x(is_sorted ? column.data() : sorted.data(), count);
   const double range = x[count - 1] - x[0];
   if (range <= kRounding * std::abs(x[0])) return {};
   std::vector<double> gaps;
+  gaps.reserve(count);
   for (Index i = 1; i < count; ++i) {
     if (x[i] > x[i - 1]) gaps.push_back(x[i] - x[i - 1]);
   }
@@ -48,7 +52,7 @@ ColumnScale number_scale(Vector x) {
   std::nth_element(gaps.begin(), quartile, gaps.end());
   const Index tenth = block_count(count, 10);
   const double middle = x[count - tenth] - x[tenth - 1];
-  const Eigen::ArrayXd shares = (x.array() - x[0]) / range;
+  const auto shares = (x.array() - x[0]) / range;
   const double sd = range * std::sqrt((shares - shares.mean()).square().mean());
   return {middle > 0 ? std::min(sd, middle) : sd, *quartile, range};
 }
@@ -103,17 +107,11 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
   Scales scales{
       std::vector<ColumnScale>(inputs.cols()),
       std::vector<ParameterScale>(kernel.parameters().size(), {Role::kShape, 0, 0, kShapeRange})};
-  std::vector<char> is_level(inputs.cols(), 1);
-  for (const Leaf& leaf : kernel.leaves()) {
-    for (const LeafInput& input : leaf.inputs) {
-      require(input.column < inputs.cols(), "the inputs must have the kernel's columns");
-      if (!input.is_level && input.indicates == 0) is_level[input.column] = 0;
-    }
-  }
+  require(inputs.cols() >= kernel.columns_needed(), "the inputs must have the kernel's columns");
   parallel_blocks(inputs.cols(), 1 + kCellsInTask / inputs.rows(), [&](Index first, Index count) {
     for (Index j = first; j < first + count; ++j) {
       scales.columns[j] =
-          is_level[j] != 0 ? level_scale(inputs.col(j)) : number_scale(inputs.col(j));
+          kernel.holds_levels(j) ? level_scale(inputs.col(j)) : number_scale(inputs.col(j));
     }
   });
   for (Index number = 0; number < length(kernel.leaves()); ++number) {

@@ -48,7 +48,13 @@ constexpr double kClearWin = 5;
 // At this multiple of its typical length scale, an input moves the kernel by a quarter percent.
 constexpr double kDroppedReach = 20;
 
-// The log likelihood that the last stage may leave: next to nothing where passes are free, and a
+std::unique_ptr<Solver> make_dense(const Kernel& kernel, SharedRows rows) {
+  return std::make_unique<DenseSolver>(kernel, std::move(rows));
+}
+
+}  // namespace
+
+// Next to nothing where passes are free, and a
 // third of a standard error where they take seconds.
 double final_tolerance(Index count) {
   constexpr double kLeast = 1e-7;
@@ -57,11 +63,8 @@ double final_tolerance(Index count) {
   return kLeast + kMost * std::min(square(static_cast<double>(count) / kRowsForMost), 1.0);
 }
 
-std::unique_ptr<Solver> make_dense(const Kernel& kernel, SharedRows rows) {
-  return std::make_unique<DenseSolver>(kernel, std::move(rows));
-}
-
-std::vector<Vector> contenders(const std::vector<Maximum>& found, Index most) {
+std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap) {
+  const Index most = is_cheap ? kRivalsWhileCheap : 1;
   std::vector<Vector> points;
   for (const Maximum& maximum : found) {
     if (length(points) < most && maximum.score.value > found[0].score.value - kOutOfContention) {
@@ -70,8 +73,6 @@ std::vector<Vector> contenders(const std::vector<Maximum>& found, Index most) {
   }
   return points;
 }
-
-}  // namespace
 
 Maximum Search::climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                       const Effort& effort) const {
@@ -87,6 +88,13 @@ SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sam
   return maximise_smoothed(
       Evidence(std::move(solver), space_.likelihood(), sample.outcomes), start, space_.box(),
       groups, {given_or(tolerance, final_tolerance(sample.count())), kMostFinalPasses});
+}
+
+double Search::typical_noise(const Vector& at) const {
+  const Sites sites =
+      space_.likelihood().first_sites(sample_.outcomes, space_.likelihood_part(at), 0);
+  return median(sites.variances()) * static_cast<double>(sample_.count()) /
+         static_cast<double>(sample_.outcomes.count());
 }
 
 std::shared_ptr<const Conditioning> Search::neighbours_at(const Vector& at, Index neighbours,
@@ -112,11 +120,13 @@ Index Search::pilot_size() const {
              : size;
 }
 
-// Returns the distinct maxima, best first.
-std::vector<Maximum> Search::climb_all(const SolverMaker& make, Index size,
-                                       const std::vector<Vector>& starts, double tolerance) const {
-  const Sample subset =
-      size < sample_.count() ? sample_.subset(sample_.representative(size)) : sample_;
+Sample Search::subset_of(Index size) const {
+  return size < sample_.count() ? sample_.subset(sample_.representative(size)) : sample_;
+}
+
+std::vector<Maximum> Search::climb_all(const SolverMaker& make, const Sample& subset,
+                                       const std::vector<Vector>& starts, bool is_pilot) const {
+  const double tolerance = is_pilot ? kPilotTolerance : kSubsetTolerance;
   std::vector<Maximum> found;
   const auto is_known = [&](const Vector& at, const Score& score) {
     return std::any_of(found.begin(), found.end(), [&](const Maximum& known) {
@@ -130,7 +140,7 @@ std::vector<Maximum> Search::climb_all(const SolverMaker& make, Index size,
     });
   };
   // A pass this small gains little from a second thread, so climbs go side by side instead.
-  const Index together = size >= kRowsForTogether && size <= pilot_size() ? kClimbsTogether : 1;
+  const Index together = is_pilot && subset.count() >= kRowsForTogether ? kClimbsTogether : 1;
   for (Index first = 0; first < length(starts); first += together) {
     std::vector<Maximum> results(std::min(together, length(starts) - first));
     parallel_for(length(results), [&](Index k) {
@@ -154,8 +164,24 @@ std::vector<Maximum> Search::climb_all(const SolverMaker& make, Index size,
 }
 
 std::vector<Maximum> Search::pilot() const {
-  return climb_all(make_dense, pilot_size(), all_starts(space_, sample_, pilot_size()),
-                   kPilotTolerance);
+  return climb_all(make_dense, subset_of(pilot_size()), all_starts(space_, sample_, pilot_size()),
+                   true);
+}
+
+Vector Search::best_start(const SolverMaker& make, const Sample& sample, double count) const {
+  if (settled_) return space_.start(kPlainRecipe);
+  return climb_all(make, sample, all_starts(space_, sample_, static_cast<Index>(count)), true)[0]
+      .at;
+}
+
+Vector Search::better_of(std::shared_ptr<Solver> solver, const Vector& first,
+                         const Vector& second) const {
+  Evidence evidence(std::move(solver), space_.likelihood(), sample_.outcomes);
+  const auto value_at = [&](const Vector& at) {
+    return given_or(evidence.condition(at).log_evidence, -kInfinity);
+  };
+  const double known = value_at(first);
+  return value_at(second) > known ? second : first;
 }
 
 // A subset cannot see structure finer than its own spacing, and takes it for noise. Vecchia's
@@ -205,20 +231,14 @@ Vector Search::grown_start(const SolverMaker& make) const {
   for (Index stage = 0; stage < length(sizes); ++stage) {
     const bool is_last = sizes[stage] == count;
     const bool is_cheap = sizes[stage] <= kCheapRows;
-    std::vector<Vector> starts = contenders(found, is_cheap ? kRivalsWhileCheap : 1);
+    std::vector<Vector> starts = contenders(found, is_cheap);
     if (is_cheap && (is_last || sizes[stage + 1] > kCheapRows)) {
       if (const auto restart = restart_of_dropped_inputs(starts[0])) starts.push_back(*restart);
     }
     if (is_last && starts.size() == 1) break;
-    found = climb_all(make, sizes[stage], starts, kSubsetTolerance);
+    found = climb_all(make, subset_of(sizes[stage]), starts, false);
   }
-  if (!finer) return found[0].at;
-  Evidence evidence(make(space_.kernel(), sample_.rows), space_.likelihood(), sample_.outcomes);
-  const auto value_at = [&](const Vector& at) {
-    return given_or(evidence.condition(at).log_evidence, -kInfinity);
-  };
-  const double known = value_at(found[0].at);
-  return value_at(*finer) > known ? *finer : found[0].at;
+  return finer ? better_of(make(space_.kernel(), sample_.rows), found[0].at, *finer) : found[0].at;
 }
 
 Vector Search::local_start() const {

@@ -15,6 +15,11 @@ using SolverMaker = std::function<std::unique_ptr<Solver>(const Kernel& kernel, 
 // For a stage that only gives the next its start: half a log unit is one standard error away.
 constexpr Effort kRoughEffort{0.5, 30};
 
+// The log likelihood that the last stage may leave, for so many rows.
+double final_tolerance(Index count);
+// The points of the best maximum and, if passes are cheap, of its closest rivals.
+std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap);
+
 class Search {
  public:
   // If `settled` there is nothing to learn, and each stage returns its start.
@@ -29,12 +34,22 @@ class Search {
   Vector grown_start(const SolverMaker& make) const;
   // A start for an approximation, from a few thousand terms of Vecchia's likelihood.
   Vector local_start() const;
+  // The best maximum from all the starts that suit `count` points.
+  Vector best_start(const SolverMaker& make, const Sample& sample, double count) const;
+  // The distinct maxima, best first. A pilot's passes are small, and it has to rank its starts.
+  std::vector<Maximum> climb_all(const SolverMaker& make, const Sample& sample,
+                                 const std::vector<Vector>& starts, bool is_pilot) const;
+  // By the evidence of all the rows.
+  Vector better_of(std::shared_ptr<Solver> solver, const Vector& first, const Vector& second) const;
   Maximum climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                 const Effort& effort) const;
   // The last stage, which also learns the likelihood's smoothed coefficients. By default its
   // tolerance grows with the rows.
   SmoothedMaximum finish(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                          double tolerance = kNaN) const;
+
+  // The median noise variance of the solver's rows.
+  double typical_noise(const Vector& at) const;
 
   // Neighbours under the kernel at `at`, for at most `terms` rows.
   std::shared_ptr<const Conditioning> neighbours_at(const Vector& at, Index neighbours, Index terms,
@@ -43,8 +58,7 @@ class Search {
 
  private:
   Index pilot_size() const;
-  std::vector<Maximum> climb_all(const SolverMaker& make, Index size,
-                                 const std::vector<Vector>& starts, double tolerance) const;
+  Sample subset_of(Index size) const;
   std::vector<Maximum> pilot() const;
   std::optional<Vector> finer_start(const Vector& best) const;
   std::optional<Vector> restart_of_dropped_inputs(const Vector& best) const;

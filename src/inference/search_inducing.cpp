@@ -144,23 +144,14 @@ Plan search_inducing(const Search& whole, const Record& settings, const Vector& 
           solver_on(whole, whole.sample(), points)};
 }
 
-Plan search_approximations(const Search& search, const Record& settings) {
-  const Space& space = search.space();
-  const Vector start = search.local_start();
-  const double pooling = static_cast<double>(search.sample().count()) /
-                         static_cast<double>(search.sample().outcomes.count());
-  const double noise =
-      pooling * median(space.likelihood()
-                           .first_sites(search.sample().outcomes, space.likelihood_part(start), 0)
-                           .variances());
-  Record inducing = settings["inducing"];
-  const Index most = inducing["points"].count();
+std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start) {
+  const double noise = search.typical_noise(start);
+  const Index most = settings["points"].count();
   const Picked picked = pick_points(search, start, most, kAmpleShare * noise);
-  if (picked.left >= kBetterShare * noise || picked.points.rows() < group_count(search)) {
-    return search_vecchia(search, settings["vecchia"], start);
-  }
-  inducing.set("points", static_cast<int>(std::min(most, kSafetyFactor * picked.points.rows())));
-  return search_inducing(search, inducing, start);
+  if (picked.left >= kBetterShare * noise || picked.points.rows() < group_count(search))
+    return std::nullopt;
+  settings.set("points", static_cast<int>(std::min(most, kSafetyFactor * picked.points.rows())));
+  return search_inducing(search, settings, start);
 }
 
 }  // namespace woodbury

@@ -19,8 +19,6 @@ constexpr double kSdsInRange = 4;
 // A start at the rows' spacing is a new one only if it is well short of the wiggly start.
 constexpr double kDistinctShare = 0.6;
 
-// The periodogram costs rows times frequencies, and this many rows hold enough cycles.
-constexpr Index kPeriodogramRows = 20000;
 // Frequencies to the width of a peak, so that a start lies within a tenth of a cycle over the
 // range.
 constexpr double kOversampling = 10;

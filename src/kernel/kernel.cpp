@@ -100,6 +100,15 @@ bool Kernel::scales_product(Index position, const Product& product) const {
                      [&](Index leaf) { return leaves_[leaf].sd == position; });
 }
 
+bool Kernel::holds_levels(Index column) const {
+  for (const Leaf& leaf : leaves_) {
+    for (const LeafInput& input : leaf.inputs) {
+      if (input.column == column && !input.is_level && input.indicates == 0) return false;
+    }
+  }
+  return true;
+}
+
 Features Kernel::features(const ConstView& inputs) const {
   require(inputs.cols() >= columns_needed_, "the inputs must have the kernel's columns");
   Features features(feature_count(), inputs.rows());

@@ -98,6 +98,9 @@ class Kernel {
     return position == kNoParameter ? kNoParameter : slots_[position];
   }
   Index free_count() const { return free_count_; }
+  // Whether no leaf reads the column as a number.
+  bool holds_levels(Index column) const;
+  Index columns_needed() const { return columns_needed_; }
   Index feature_count() const { return length(scales_); }
   const std::vector<double>& scales() const { return scales_; }
   const std::vector<char>& is_level() const { return is_level_; }

@@ -70,11 +70,7 @@ KernelPredictor::KernelPredictor(Kernel kernel, const ConstMap& known_inputs, Ta
       request_(std::move(request)),
       target_(kernel_, request_, known_) {}
 
-bool KernelPredictor::has_cheap_covariance() const {
-  // Up to here, the root of the dense covariance takes well under a second.
-  constexpr Index kLargestDenseDraw = 2000;
-  return target_.count() <= kLargestDenseDraw;
-}
+bool KernelPredictor::has_cheap_covariance() const { return target_.count() <= kLargestDenseDraw; }
 
 Matrix KernelPredictor::deviations(Index draws, const NormalSource& normals) const {
   if (!has_cheap_covariance()) return deviations_by_paths(draws, normals);

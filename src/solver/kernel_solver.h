@@ -61,6 +61,9 @@ class KernelSolver : public Solver {
   SharedRows rows_;
 };
 
+// Up to this many targets, the root of their dense covariance takes well under a second.
+constexpr Index kLargestDenseDraw = 2000;
+
 class KernelPredictor : public Predictor {
  public:
   KernelPredictor(Kernel kernel, const ConstMap& known_inputs, TargetRequest request);

@@ -29,7 +29,7 @@ class SparsePredictor final : public Predictor {
                 posterior["flat_effects"].matrix().cols() == effects_.count() &&
                 posterior["flat_effects"].matrix().rows() == posterior["restoring"].matrix().cols(),
             "the parts of the posterior must agree in size");
-    if (request.directions.size() > 0 || request.averaged.isZero(0)) return;
+    if (!request.has_average()) return;
     const Index rows = request.reference.rows();
     require(rows > 0, "an average must have reference points");
     average_ =

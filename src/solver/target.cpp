@@ -43,7 +43,7 @@ Target::Target(const Kernel& kernel, const TargetRequest& request, const Feature
   require(!is_derivative() || (request.directions.rows() == count() &&
                                request.directions.cols() == request.inputs.cols()),
           "each new point must have one direction");
-  if (is_derivative() || request.averaged.isZero(0)) return;
+  if (!request.has_average()) return;
   require(request.reference.rows() > 0, "an average must have reference points");
   const Features reference = kernel.features(request.reference);
   with_known_ = mean_covariances(kernel.reweighted(request.averaged), known, reference);

@@ -16,6 +16,8 @@ struct TargetRequest {
   Matrix reference;
   // For a derivative, the direction in which each new point moves. Otherwise empty.
   Matrix directions;
+
+  bool has_average() const { return directions.size() == 0 && !averaged.isZero(0); }
 };
 
 // Prior covariances of the target, with itself and with the function at `known` points.

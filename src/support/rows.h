@@ -29,11 +29,7 @@ inline Rows first_rows(Index count) {
 }
 
 // The rows in increasing order of their keys. Ties keep their order.
-inline Rows order_by(const ConstVectorView& keys) {
-  Rows rows = first_rows(keys.size());
-  std::stable_sort(rows.begin(), rows.end(), [&](int a, int b) { return keys[a] < keys[b]; });
-  return rows;
-}
+Rows order_by(const ConstVectorView& keys);
 
 // At most `most` of the rows, from the middles of equal stretches.
 inline Rows evenly_spaced(const Rows& rows, Index most) {

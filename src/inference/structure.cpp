@@ -1,0 +1,197 @@
+// Costs are rough seconds for a pass on two cores. Only their ratios matter, and only where they
+// are far apart.
+#include "inference/structure.h"
+
+#include <unordered_set>
+
+#include "layered/layered.h"
+#include "layered/strands.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// Beyond this many knots, a layer on top costs as much as the dense solver's largest job.
+constexpr Index kMostGuessedKnots = 2000;
+// Rough costs flatter a structure, so it has to win clearly.
+constexpr double kClearSaving = 3;
+
+double dense_seconds(double rows) { return 1e-5 + square(rows) * (1e-8 + 2e-11 * rows); }
+double chain_seconds(double rows, double states) {
+  return rows * (states <= 3 ? 1e-7 : 4e-7 + 5e-9 * square(states));
+}
+double knot_seconds(double rows, double knots) { return rows * knots * (5e-8 + 2e-10 * knots); }
+
+// How many of the rows differ in these columns, or infinity if many do.
+double distinct_rows(const ConstView& inputs, const InputColumns& columns) {
+  constexpr Index kRowsAtOnce = 4096;
+  std::unordered_set<double> keys;
+  for (Index top = 0; top < inputs.rows(); top += kRowsAtOnce) {
+    Matrix block(std::min(kRowsAtOnce, inputs.rows() - top), length(columns));
+    for (Index k = 0; k < block.cols(); ++k)
+      block.col(k) = inputs.col(columns[k]).segment(top, block.rows());
+    const Vector own = scramble_rows(block);
+    keys.insert(own.data(), own.data() + own.size());
+    if (length(keys) > kMostGuessedKnots) return kInfinity;
+  }
+  return static_cast<double>(keys.size());
+}
+
+// For a length scale of a few tenths of the range.
+double typical_rank(const Leaf& leaf) {
+  const auto numbers = static_cast<double>(std::count_if(
+      leaf.inputs.begin(), leaf.inputs.end(), [](const LeafInput& own) { return !own.is_level; }));
+  switch (leaf.profile) {
+    case Profile::kMatern12:
+      return kInfinity;
+    case Profile::kMatern32:
+      return std::pow(500.0, numbers);
+    case Profile::kMatern52:
+      return 150 * std::pow(10.0, numbers - 1);
+    default:
+      return 30 * std::pow(10.0, numbers - 1);
+  }
+}
+
+struct Candidate {
+  const char* name = nullptr;
+  Vector local;
+  double seconds = kInfinity;
+  double cells = 0;
+  bool is_open = false;
+};
+
+class StructureSearch {
+ public:
+  StructureSearch(const Kernel& kernel, const ConstView& inputs)
+      : kernel_(kernel), inputs_(inputs), rows_(static_cast<double>(inputs.rows())) {}
+
+  Candidate best() {
+    InputColumns groups{kNoParameter}, times;
+    for (const Product& product : kernel_.products()) {
+      const InputColumns own = group_columns(kernel_, product);
+      groups.insert(groups.end(), own.begin(), own.end());
+      times.push_back(time_column(kernel_, product));
+    }
+    for (const Index group : once_each(groups)) {
+      if (group != kNoParameter) try_blocks(group);
+      for (const Index time : once_each(times)) {
+        if (time >= 0) try_chain(time, group);
+      }
+    }
+    return best_;
+  }
+
+ private:
+  static InputColumns once_each(InputColumns columns) {
+    std::sort(columns.begin(), columns.end());
+    columns.erase(std::unique(columns.begin(), columns.end()), columns.end());
+    return columns;
+  }
+
+  bool is_grouped_by(const Product& product, Index group) const {
+    const InputColumns own = group_columns(kernel_, product);
+    return std::binary_search(own.begin(), own.end(), group);
+  }
+
+  Vector products_where(const std::function<bool(const Product&)>& holds) const {
+    Vector flags(length(kernel_.products()));
+    for (Index k = 0; k < flags.size(); ++k) flags[k] = holds(kernel_.products()[k]) ? 1 : 0;
+    return flags;
+  }
+
+  void try_blocks(Index group) {
+    const Vector local =
+        products_where([&](const Product& product) { return is_grouped_by(product, group); });
+    const InputColumns columns = common_group_columns(kernel_.reweighted(local));
+    const Rows order = order_by_columns(inputs_, columns);
+    const Rows starts = order.empty() ? run_starts(inputs_, columns)
+                                      : run_starts(take_rows(inputs_, order), columns);
+    Candidate own{"blocks", local, 0, 0};
+    double largest = 0;
+    for (Index k = 1; k < length(starts); ++k) {
+      const auto size = static_cast<double>(starts[k] - starts[k - 1]);
+      own.seconds += dense_seconds(size);
+      own.cells += square(size);
+      largest = std::max(largest, size);
+    }
+    own.cells += 4 * square(largest);
+    consider(std::move(own));
+  }
+
+  // Without a group, what has no Matern factor is cheaper on top of the chain than in it.
+  void try_chain(Index time, Index group) {
+    const Vector local = products_where([&](const Product& product) {
+      const Index own = time_column(kernel_, product);
+      if (group == kNoParameter) return own == time && has_matern(kernel_, product);
+      return (own == time || own == kNoParameter) && is_grouped_by(product, group);
+    });
+    const Kernel part = kernel_.reweighted(local);
+    const auto has_time = [&](const Product& own) { return time_column(part, own) == time; };
+    if (std::none_of(part.products().begin(), part.products().end(), has_time)) return;
+    const double states = count_states(part, inputs_);
+    if (states <= kMostStates)
+      consider({"series", local, chain_seconds(rows_, states), 2 * rows_ * states});
+  }
+
+  // Adds what the products on top cost.
+  void consider(Candidate candidate) {
+    double knots = 0;
+    for (Index k = 0; k < candidate.local.size(); ++k) {
+      if (candidate.local[k] != 0) continue;
+      const RankGuess guess = guess_rank(only_product(kernel_, k), inputs_);
+      knots += guess.rank;
+      candidate.is_open = candidate.is_open || guess.is_open;
+    }
+    if (knots > kMostGuessedKnots) return;
+    candidate.seconds += knot_seconds(rows_, knots);
+    candidate.cells += rows_ * (3 * knots + static_cast<double>(kernel_.free_count()));
+    if (candidate.seconds < best_.seconds) best_ = std::move(candidate);
+  }
+
+  const Kernel& kernel_;
+  const ConstView& inputs_;
+  double rows_;
+  Candidate best_;
+};
+
+}  // namespace
+
+RankGuess guess_rank(const Kernel& kernel, const ConstView& inputs) {
+  RankGuess guess{1, false};
+  InputColumns all, levels;
+  for (const Index number : kernel.products()[0].leaves) {
+    const Leaf& leaf = kernel.leaves()[number];
+    for (const LeafInput& input : leaf.inputs) {
+      all.push_back(input.column);
+      if (input.is_level && leaf.kind != LeafKind::kLinear) levels.push_back(input.column);
+    }
+    if (leaf.kind == LeafKind::kLinear) {
+      guess.rank *= static_cast<double>(leaf.feature_count());
+    } else if (leaf.profile != Profile::kSame) {
+      guess.rank *= typical_rank(leaf);
+      // A cycle needs no more knots for covering more cycles.
+      guess.is_open = guess.is_open || leaf.kind != LeafKind::kPeriodic || leaf.inputs.size() > 1;
+    }
+  }
+  if (!levels.empty()) guess.rank *= distinct_rows(inputs, levels);
+  const double distinct = distinct_rows(inputs, all);
+  // A few times the guess is a bound that is worth more than the guess.
+  constexpr double kWorthABound = 4;
+  if (distinct < kInfinity && distinct <= kWorthABound * guess.rank)
+    return {std::min(distinct, guess.rank), false};
+  return guess;
+}
+
+Record find_structure(const Kernel& kernel, const ConstView& inputs) {
+  require(inputs.cols() >= kernel.columns_needed(), "the inputs must have the kernel's columns");
+  const Candidate best = StructureSearch(kernel, inputs).best();
+  if (kClearSaving * best.seconds > dense_seconds(static_cast<double>(inputs.rows()))) return {};
+  return Record::list({{"name", best.name},
+                       {"local", best.local},
+                       {"is_open", best.is_open},
+                       {"seconds", best.seconds},
+                       {"cells", best.cells}});
+}
+
+}  // namespace woodbury

@@ -1,0 +1,198 @@
+#include "layered/chain.h"
+
+#include <optional>
+
+#include "layered/chain_sweeps.h"
+#include "support/large_matrix.h"
+
+namespace woodbury {
+namespace {
+
+// A group of columns has a row of these for each column.
+template <typename Motion, int kColumns>
+using GroupStates = Eigen::Matrix<double, Motion::kTogether, kColumns>;
+
+template <typename Motion>
+void whiten_group(Motion motion, const ChainFactor& factor,
+                  const ColumnGroup<Motion::kTogether>& columns) {
+  using States = GroupStates<Motion, Motion::kStates>;
+  States states = States::Zero(Motion::kTogether, motion.states());
+  for (Index row = 0; row < factor.roots.size(); ++row) {
+    poll_at(motion, row);
+    motion.visit(row);
+    motion.advance(states);
+    const Eigen::Map<const typename Motion::State> gain(&factor.gains(0, row), motion.states());
+    const GroupStates<Motion, 1> surprise =
+        columns.get(row).array() + kAboveSubnormal - states.lazyProduct(motion.reading()).array();
+    states += surprise.lazyProduct(gain.transpose());
+    columns.set(row, factor.roots[row] * surprise);
+  }
+}
+
+template <typename Motion>
+void solve_group(Motion motion, const ChainFactor& factor,
+                 const ColumnGroup<Motion::kTogether>& columns) {
+  using States = GroupStates<Motion, Motion::kStates>;
+  States states = States::Zero(Motion::kTogether, motion.states());
+  for (Index row = factor.roots.size() - 1; row >= 0; --row) {
+    poll_at(motion, row);
+    motion.visit(row);
+    const Eigen::Map<const typename Motion::State> gain(&factor.gains(0, row), motion.states());
+    const GroupStates<Motion, 1> solved =
+        factor.roots[row] * columns.get(row) - states.lazyProduct(gain);
+    states += solved.lazyProduct(motion.reading().transpose());
+    motion.retreat(states);
+    columns.set(row, solved);
+  }
+}
+
+// Adds a' dK a / 2 for the first `count` columns a.
+template <typename Motion>
+void contract_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& columns,
+                    Index count, Index rows, Vector& gradient) {
+  using States = GroupStates<Motion, Motion::kWide>;
+  States states = States::Zero(Motion::kTogether, motion.wide_states());
+  typename Motion::Wide later(motion.wide_states());
+  GroupStates<Motion, 1> used = GroupStates<Motion, 1>::Zero();
+  for (Index k = 0; k < count; ++k) used[k] = 1;
+  for (Index row = rows - 1; row >= 0; --row) {
+    poll_at(motion, row);
+    motion.visit(row);
+    const GroupStates<Motion, 1> own = columns.get(row).cwiseProduct(used);
+    later = states.transpose().lazyProduct(own) + own.squaredNorm() / 2 * motion.entering_wide();
+    motion.read_changes(later, true, [&](Index slot, double value) { gradient[slot] += value; });
+    states += own.lazyProduct(motion.entering_wide().transpose());
+    motion.advance_wide(states);
+  }
+}
+
+// Adds dK times the probe.
+template <typename Motion>
+void move_probe(Motion motion, const ConstVectorView& probe, Matrix& moved) {
+  using Wide = typename Motion::Wide;
+  Wide states = Wide::Zero(motion.wide_states());
+  for (Index row = 0; row < probe.size(); ++row) {
+    poll_at(motion, row);
+    motion.visit(row);
+    motion.advance_wide(states.transpose());
+    motion.read_changes(states, false,
+                        [&](Index slot, double value) { moved(row, slot) += value; });
+    states += probe[row] * motion.entering_wide();
+  }
+  states.setZero();
+  for (Index row = probe.size() - 1; row >= 0; --row) {
+    poll_at(motion, row);
+    motion.visit(row);
+    states += probe[row] * motion.entering_wide();
+    motion.read_changes(states, true, [&](Index slot, double value) { moved(row, slot) += value; });
+    motion.advance_wide(states.transpose());
+  }
+}
+
+// Sets the inverse's diagonal, and adds -times tr(L^-1 dK) / 2.
+template <typename Motion>
+void contract_inverse(const Motion& start, const ChainFactor& factor, double times,
+                      Vector& diagonal, Vector& gradient) {
+  typename Motion::Wide whole(start.wide_states());
+  diagonal.resize(factor.roots.size());
+  smooth(start, factor,
+         [&](Motion& motion, Index row, double own, const auto& later, const auto& /*sums*/) {
+           diagonal[row] = own;
+           if (times == 0) return;
+           whole = later + own / 2 * motion.entering_wide();
+           motion.read_changes(whole, true,
+                               [&](Index slot, double value) { gradient[slot] -= times * value; });
+         });
+}
+
+class Chain final : public Layer {
+ public:
+  explicit Chain(const ConstMap& inputs) : inputs_(inputs) {}
+
+  double factorise(const Kernel& kernel, const Vector& noise) override {
+    timeline_.reset();
+    if (count_states(kernel, inputs_) > kMostStates) return kNaN;
+    timeline_.emplace(kernel, inputs_);
+    parameters_ = kernel.free_count();
+    return with_motion(*timeline_, [&](const auto& motion) {
+      return filter(
+          motion, noise.size(), [&](Index row) { return noise[row]; },
+          [](Index /*row*/, const auto& /*explained*/) {}, factor_);
+    });
+  }
+
+  void release() override { factor_ = {}; }
+
+  Matrix whiten(Matrix columns) const override {
+    for_each_group(columns, [this](const auto& motion, const auto& group) {
+      whiten_group(motion, factor_, group);
+    });
+    return columns;
+  }
+
+  Matrix solve_whitened(Matrix columns) const override {
+    for_each_group(columns, [this](const auto& motion, const auto& group) {
+      solve_group(motion, factor_, group);
+    });
+    return columns;
+  }
+
+  Vector inverse_diagonal() const override { return contract({}, 0, Vector(), 0).diagonal; }
+
+  // The sweeps do not depend on each other, so they run side by side.
+  LayerDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
+                            Index spare) const override {
+    LayerDerivatives result{Vector::Zero(parameters_), {}, {}};
+    with_motion(*timeline_, [&](const auto& motion) {
+      constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
+      std::vector<Vector> parts(2 + block_count(a.cols(), kTogether), result.gradient);
+      parallel_for(length(parts), [&](Index task) {
+        Vector gradient = parts[task];
+        if (task == 0) {
+          contract_inverse(motion, factor_, times, result.diagonal, gradient);
+        } else if (task > 1) {
+          const Index first = (task - 2) * kTogether;
+          const Index count = std::min<Index>(kTogether, a.cols() - first);
+          contract_group(motion, {a.data(), a.rows(), first, count}, count, a.rows(), gradient);
+        } else if (probe.size() > 0) {
+          result.moved = large_matrix(probe.size(), parameters_ + spare);
+          result.moved.leftCols(parameters_).setZero();
+          move_probe(motion, probe, result.moved);
+        }
+        parts[task] = gradient;
+      });
+      for (const Vector& part : parts) result.gradient += part;
+    });
+    return result;
+  }
+
+  std::unique_ptr<LayerPosterior> given(const Kernel& kernel, const ConstVectorView& noise,
+                                        const TargetRequest& request) const override {
+    return chain_posterior(kernel, inputs_, noise, request);
+  }
+
+ private:
+  template <typename Body>
+  void for_each_group(Matrix& columns, const Body& body) const {
+    with_motion(*timeline_, [&](const auto& motion) {
+      constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
+      parallel_blocks(columns.cols(), kTogether, [&](Index first, Index count) {
+        body(motion, ColumnGroup<kTogether>(columns.data(), columns.rows(), first, count));
+      });
+    });
+  }
+
+  ConstMap inputs_;
+  std::optional<Timeline> timeline_;
+  Index parameters_ = 0;
+  ChainFactor factor_;
+};
+
+}  // namespace
+
+std::unique_ptr<Layer> chain_layer(const Kernel& /*kernel*/, const ConstMap& inputs,
+                                   const Record& /*settings*/) {
+  return std::make_unique<Chain>(inputs);
+}
+
+}  // namespace woodbury

@@ -1,0 +1,261 @@
+// Targets join the timeline as rows that are not observed. Given all the rows, the covariance of a
+// later target with an earlier one is again of a chain's form: reading' F entering, where F is the
+// product of the transitions between them, each less what its row's gain takes out.
+#include "layered/chain.h"
+#include "layered/chain_sweeps.h"
+#include "linalg/product.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// A column for each target and then each reference point.
+struct Ends {
+  Matrix entering, reading;
+};
+
+class ChainPosterior final : public LayerPosterior {
+ public:
+  ChainPosterior(const Kernel& kernel, const ConstMap& inputs, const ConstVectorView& noise,
+                 const TargetRequest& request)
+      : noise_(noise.data()),
+        rows_(inputs.rows()),
+        targets_(request.inputs.rows()),
+        references_(request.has_average() ? request.reference.rows() : 0),
+        merged_(stacked(stacked(inputs, request.inputs), request.reference.topRows(references_))),
+        sources_(merged_order(kernel)),
+        timeline_(kernel, ConstMap(merged_.data(), merged_.rows(), merged_.cols())) {
+    const Ends own = ends_at(request.inputs, request.included, request.directions);
+    const Ends averaged = ends_at(request.reference.topRows(references_),
+                                  request.averaged / std::max<Index>(references_, 1), Matrix());
+    prior_ = {side_by_side(own.entering, averaged.entering),
+              side_by_side(own.reading, averaged.reading)};
+  }
+
+  Matrix combine(const ConstView& weights) const override {
+    Matrix result = Matrix::Zero(targets_ + 1, weights.cols());
+    with_motion(timeline_, [&](const auto& motion) {
+      constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
+      parallel_blocks(weights.cols(), kTogether, [&](Index first, Index count) {
+        combine_group(motion, {weights.data(), weights.outerStride(), first, count},
+                      {result.data(), result.rows(), first, count});
+      });
+    });
+    return result;
+  }
+
+  Vector variances() const override {
+    condition();
+    return given_.reading.cwiseProduct(given_.entering).colwise().sum().head(targets_);
+  }
+
+  Vector covariances_with(Index quantity) const override {
+    condition();
+    Vector result = Vector::Zero(targets_ + 1), states = Vector::Zero(timeline_.states());
+    GeneralMotion motion(timeline_);
+    const auto visit = [&](Index row, const Matrix& read, const Matrix& enter, bool with_itself) {
+      const Index end = sources_[row] - rows_, place = std::min(end, targets_);
+      if (place == quantity && with_itself) states += enter.col(end);
+      result[place] += read.col(end).dot(states);
+      if (place == quantity && !with_itself) states += enter.col(end);
+    };
+    for (Index row = 0; row < timeline_.count(); ++row) {
+      poll_at(motion, row);
+      motion.visit(row);
+      motion.advance(states.transpose());
+      states -= (motion.reading().dot(states) + kAboveSubnormal) * factor_.gains.col(row);
+      if (sources_[row] >= rows_) visit(row, given_.reading, given_.entering, true);
+    }
+    states.setZero();
+    for (Index row = timeline_.count() - 1; row >= 0; --row) {
+      poll_at(motion, row);
+      motion.visit(row);
+      if (sources_[row] >= rows_) visit(row, given_.entering, given_.reading, false);
+      states -= (factor_.gains.col(row).dot(states) + kAboveSubnormal) * motion.reading();
+      motion.retreat(states.transpose());
+    }
+    return result;
+  }
+
+  Matrix covariance() const override {
+    Matrix result(targets_ + 1, targets_ + 1), earlier(targets_, timeline_.states());
+    Rows passed;
+    for_each_end(targets_, [&](Index end, const Matrix& transition) {
+      auto known = earlier.topRows(length(passed));
+      known = product(plain(known), transposed(transition));
+      earlier.row(length(passed)) = given_.entering.col(end);
+      passed.push_back(static_cast<int>(end));
+      const Vector own =
+          product(plain(earlier.topRows(length(passed))), plain(given_.reading.col(end)));
+      for (Index k = 0; k < own.size(); ++k)
+        result(passed[k], end) = result(end, passed[k]) = own[k];
+    });
+    result.row(targets_) = result.col(targets_) = covariances_with(targets_);
+    return result;
+  }
+
+  // The filter once more, on the targets and with no noise, is their Cholesky factor.
+  Matrix deviations(Index draws, const NormalSource& normals) const override {
+    // Of the prior variance. It keeps the pivots of targets that nearly coincide above rounding.
+    constexpr double kDrawJitter = 1e-12;
+    const Index size = timeline_.states();
+    Matrix result = Matrix::Zero(draws, targets_ + 1);
+    Matrix explained = Matrix::Zero(size, size), states = Matrix::Zero(draws, size);
+    for_each_end(targets_ + references_, [&](Index end, const Matrix& transition) {
+      explained = transition.lazyProduct(explained.lazyProduct(transition.transpose()).eval());
+      states = states.lazyProduct(transition.transpose()).eval();
+      const auto reading = given_.reading.col(end);
+      auto own = result.col(std::min(end, targets_));
+      own += states.lazyProduct(reading);
+      const Vector left = given_.entering.col(end) - explained.lazyProduct(reading);
+      const double jitter = kDrawJitter * prior_.reading.col(end).dot(prior_.entering.col(end));
+      const double pivot = reading.dot(left) + jitter;
+      if (!(pivot > jitter / 2)) return;
+      const Vector shocks = normals(draws, 1), gain = left / std::sqrt(pivot);
+      own += std::sqrt(pivot) * shocks;
+      states += shocks.lazyProduct(gain.transpose());
+      explained += gain.lazyProduct(gain.transpose());
+    });
+    return result.transpose();
+  }
+
+ private:
+  // Sorts `merged_`, whose first rows are in order already, and returns where each row came from.
+  Rows merged_order(const Kernel& kernel) {
+    const InputColumns columns = chain_order(kernel);
+    Rows order = first_rows(merged_.rows());
+    const Rows added = order_by_columns(merged_.bottomRows(merged_.rows() - rows_), columns);
+    for (Index k = 0; k < length(added); ++k) order[rows_ + k] = static_cast<int>(rows_ + added[k]);
+    std::inplace_merge(order.begin(), order.begin() + rows_, order.end(),
+                       [&](int a, int b) { return comes_before(merged_, columns, a, b); });
+    merged_ = take_rows(merged_, order);
+    return order;
+  }
+
+  // Moving in time turns the states by the transition's derivative, dT = (unit * shift - rate) T.
+  Ends ends_at(const ConstView& inputs, const Vector& weights, const Matrix& directions) const {
+    const bool moves = directions.size() > 0;
+    Ends ends{Matrix::Zero(timeline_.states(), inputs.rows()),
+              Matrix(timeline_.states(), inputs.rows())};
+    if (inputs.rows() == 0) return ends;
+    const Matrix values = timeline_.loadings_at(inputs, directions);
+    Matrix timed = Matrix::Zero(values.rows(), values.cols());
+    if (moves)
+      timed =
+          timeline_.loadings_at(inputs, Matrix()) * directions.col(timeline_.time()).asDiagonal();
+    for (Index number = 0; number < weights.size(); ++number) {
+      const Strand& strand = timeline_.strands()[number];
+      const Matrix own = weights[number] * values.middleRows(strand.first_loading, strand.width);
+      const Matrix speed = weights[number] * timed.middleRows(strand.first_loading, strand.width);
+      for (Index j = 0; j < strand.powers(); ++j) {
+        const Index first = strand.first_state + j * strand.width;
+        const double next = j + 1 < strand.powers() ? strand.polynomial[j + 1] : 0;
+        ends.reading.middleRows(first, strand.width) =
+            strand.polynomial[j] * (own - strand.rate * speed) + strand.unit * next * speed;
+        if (j == 0) ends.entering.middleRows(first, strand.width) = own + strand.rate * speed;
+        if (j == 1) ends.entering.middleRows(first, strand.width) = -strand.unit * speed;
+      }
+    }
+    return ends;
+  }
+
+  template <typename Motion>
+  void combine_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& weights,
+                     const ColumnGroup<Motion::kTogether>& result) const {
+    using States = Eigen::Matrix<double, Motion::kTogether, Motion::kStates>;
+    States states = States::Zero(Motion::kTogether, motion.states());
+    const auto visit = [&](Index row, const auto& enter, const Matrix& read) {
+      const Index end = sources_[row] - rows_, place = std::min(end, targets_);
+      if (end < 0) {
+        states += weights.get(sources_[row]).lazyProduct(enter.transpose());
+      } else {
+        result.set(place, result.get(place) + states.lazyProduct(read.col(end)));
+      }
+    };
+    for (Index row = 0; row < timeline_.count(); ++row) {
+      poll_at(motion, row);
+      motion.visit(row);
+      motion.advance(states);
+      visit(row, motion.entering(), prior_.reading);
+    }
+    states.setZero();
+    for (Index row = timeline_.count() - 1; row >= 0; --row) {
+      poll_at(motion, row);
+      motion.visit(row);
+      visit(row, motion.reading(), prior_.entering);
+      motion.retreat(states);
+    }
+  }
+
+  // Takes what the earlier rows explain out of each target's entering, and what the later ones
+  // explain out of its reading.
+  void condition() const {
+    if (factor_.roots.size() > 0) return;
+    given_ = prior_;
+    with_motion(timeline_, [this](const auto& start) {
+      using Motion = std::decay_t<decltype(start)>;
+      const auto noise = [this](Index row) {
+        return sources_[row] < rows_ ? noise_[sources_[row]] : kInfinity;
+      };
+      const auto forward = [this](Index row, const auto& explained) {
+        const Index end = sources_[row] - rows_;
+        given_.entering.col(end) -= explained.lazyProduct(prior_.reading.col(end));
+      };
+      if (std::isnan(filter(start, timeline_.count(), noise, forward, factor_)))
+        throw Refusal("unfactorised");
+      typename Motion::Wide later(start.wide_states());
+      typename Motion::State reversed(start.states());
+      smooth(
+          start, factor_,
+          [&](Motion& motion, Index row, double /*own*/, const auto& /*later*/, const auto& sums) {
+            const Index end = sources_[row] - rows_;
+            if (end < 0) return;
+            later = sums.transpose().lazyProduct(given_.entering.col(end));
+            motion.reverse(later, reversed);
+            given_.reading.col(end) -= reversed;
+          });
+    });
+  }
+
+  // Calls visit(end, F) for each of the first `count` ends in the timeline's order, with F from the
+  // one before.
+  void for_each_end(Index count, const std::function<void(Index, const Matrix&)>& visit) const {
+    condition();
+    GeneralMotion motion(timeline_);
+    Matrix turned = Matrix::Zero(motion.states(), motion.states());
+    Vector read(motion.states());
+    for (Index row = 0, done = 0; done < count; ++row) {
+      poll_at(motion, row);
+      const Index end = sources_[row] - rows_;
+      motion.visit(row);
+      motion.advance(turned);
+      read = turned.lazyProduct(motion.reading()).array() + kAboveSubnormal;
+      turned -= read.lazyProduct(factor_.gains.col(row).transpose());
+      if (end < 0 || end >= count) continue;
+      visit(end, turned.transpose());
+      turned.setIdentity();
+      ++done;
+    }
+  }
+
+  const double* noise_;
+  Index rows_, targets_, references_;
+  Matrix merged_;
+  // For each row of the timeline, its place among the rows, the targets and the reference points.
+  Rows sources_;
+  Timeline timeline_;
+  Ends prior_;
+  // Means need neither of these, so they are made on demand.
+  mutable Ends given_;
+  mutable ChainFactor factor_;
+};
+
+}  // namespace
+
+std::unique_ptr<LayerPosterior> chain_posterior(const Kernel& kernel, const ConstMap& inputs,
+                                                const ConstVectorView& noise,
+                                                const TargetRequest& request) {
+  return std::make_unique<ChainPosterior>(kernel, inputs, noise, request);
+}
+
+}  // namespace woodbury

@@ -1,0 +1,213 @@
+// A target is the sum of three independent parts: its share of the layer given the coefficients of
+// [Z, H], what those coefficients add, and what the knots do not explain away from the rows.
+#include "layered/layered.h"
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
+#include "solver/paths.h"
+#include "support/parallel.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+TargetRequest local_request(TargetRequest request, const Record& settings) {
+  const ConstVectorMap local = settings["local"].vector();
+  require(request.included.size() == local.size() && request.averaged.size() == local.size(),
+          "each kernel product must have one weight");
+  Rows products;
+  for (int k = 0; k < local.size(); ++k) {
+    if (local[k] != 0) products.push_back(k);
+  }
+  request.included = take_rows(request.included, products);
+  request.averaged = take_rows(request.averaged, products);
+  return request;
+}
+
+// One shared product at the targets.
+class SharedTargets {
+ public:
+  SharedTargets(const Knots& knots, const TargetRequest& request, double weight)
+      : knots_(knots),
+        request_(plain_request(request.inputs, Vector::Constant(1, weight), request.directions)),
+        known_(knots.kernel().features(knots.inputs())),
+        target_(knots.kernel(), request_, known_),
+        columns_(knots.columns_at(request.inputs, weight, request.directions)) {}
+
+  Vector variances() const {
+    Tile tile(target_.kernel());
+    return (target_.prior_variances(tile, {0, target_.count()}) - row_squares(columns_))
+        .cwiseMax(0);
+  }
+
+  Matrix covariances(Index count) const {
+    Matrix result(target_.count(), count);
+    parallel_blocks(count, kTileSize, [&](Index left, Index width) {
+      Tile tile(target_.kernel());
+      target_.prior(tile, {0, target_.count()}, {left, width}, result.middleCols(left, width));
+    });
+    add_product(result, plain(columns_), transposed(columns_.topRows(count)), -1);
+    return result;
+  }
+
+  Matrix deviations(Index draws, const NormalSource& normals) const {
+    if (target_.count() <= kLargestDenseDraw) {
+      const Matrix root = semidefinite_root(covariances(target_.count()));
+      return product(plain(root), plain(normals(root.cols(), draws)));
+    }
+    return PriorPaths(knots_.kernel(), 0, request_, knots_.inputs(), true)
+        .residuals(draws, normals)
+        .rightCols(target_.count())
+        .transpose();
+  }
+
+ private:
+  const Knots& knots_;
+  TargetRequest request_;
+  Features known_;
+  Target target_;
+  Matrix columns_;
+};
+
+class LayeredPredictor final : public Predictor {
+ public:
+  LayeredPredictor(const LayerKind& kind, const Kernel& kernel, const Record& posterior,
+                   TargetRequest request, const Record& settings)
+      : posterior_(posterior),
+        request_(std::move(request)),
+        local_request_(local_request(request_, settings)),
+        local_(local_part(kernel, settings)),
+        products_(shared_products(settings)),
+        noise_(posterior["noise"].vector()),
+        columns_(count(), 0) {
+    const ConstMap inputs = posterior["inputs"].matrix();
+    const std::vector<Record::Field>& stored = posterior["knots"].fields();
+    require(stored.size() == products_.size() && noise_.size() == inputs.rows() &&
+                inputs.cols() >= kernel.columns_needed() &&
+                request_.inputs.cols() == inputs.cols() &&
+                (!request_.has_average() ||
+                 (request_.reference.rows() > 0 && request_.reference.cols() == inputs.cols())) &&
+                (request_.directions.size() == 0 || (request_.directions.rows() == count() &&
+                                                     request_.directions.cols() == inputs.cols())),
+            "the parts of the posterior must agree in size");
+    for (Index k = 0; k < length(products_); ++k) {
+      const Index product = products_[k];
+      const Knots& knots = knots_.emplace_back(only_product(kernel, product), stored[k].second);
+      Matrix own =
+          knots.columns_at(request_.inputs, request_.included[product], request_.directions);
+      // Reference points are rows, at which the knots leave nothing.
+      if (request_.has_average() && request_.averaged[product] != 0) {
+        own.rowwise() +=
+            knots.columns_at(request_.reference, request_.averaged[product], {}).colwise().mean();
+      }
+      columns_ = side_by_side(columns_, own);
+    }
+    const Index flat = request_.flat_columns.cols();
+    const auto has_shape = [&](const char* name, Index rows, Index columns) {
+      return posterior[name].matrix().rows() == rows && posterior[name].matrix().cols() == columns;
+    };
+    const Index responses = posterior["weights"].matrix().cols(), width = columns_.cols() + flat;
+    require(request_.flat_columns.rows() == count() &&
+                has_shape("weights", inputs.rows(), responses) &&
+                has_shape("flat_columns", inputs.rows(), flat) &&
+                has_shape("shared", columns_.cols(), responses) &&
+                has_shape("coefficients", flat, responses) && has_shape("restoring", width, width),
+            "the parts of the posterior must agree in size");
+    columns_ = side_by_side(columns_, request_.flat_columns);
+    layer_ = kind.make(local_, inputs, settings);
+    own_ = layer_->given(local_, noise_, local_request_);
+  }
+
+  Moments moments(bool with_variance) const override {
+    Moments result{with_average(own_->combine(posterior_["weights"].matrix())), {}};
+    add_product(result.mean, plain(columns_),
+                plain(stacked(posterior_["shared"].matrix(), posterior_["coefficients"].matrix())));
+    if (!with_variance) return result;
+    result.variance = own_->variances() + row_squares(restored());
+    if (local_request_.has_average()) {
+      const Vector average = own_->covariances_with(count());
+      result.variance.array() += 2 * average.head(count()).array() + average[count()];
+    }
+    for_each_shared([&](const SharedTargets& part) { result.variance += part.variances(); });
+    result.variance = result.variance.cwiseMax(0);
+    return result;
+  }
+
+  Matrix covariance() const override {
+    Matrix result = with_average(with_average(own_->covariance()).transpose());
+    const Matrix root = restored();
+    add_product(result, plain(root), transposed(root));
+    for_each_shared([&](const SharedTargets& part) { result += part.covariances(count()); });
+    result.diagonal() = result.diagonal().cwiseMax(0);
+    mirror_lower(result);
+    return result;
+  }
+
+  Vector covariances_with_first() const override {
+    Vector own = own_->covariances_with(0);
+    if (local_request_.has_average()) own += own_->covariances_with(count());
+    Matrix result = with_average(own);
+    const Matrix root = restored();
+    add_product(result, plain(root), transposed(root.topRows(1)));
+    for_each_shared([&](const SharedTargets& part) { result += part.covariances(1); });
+    return result;
+  }
+
+  Matrix deviations(Index draws, const NormalSource& normals) const override {
+    Matrix result = with_average(own_->deviations(draws, normals));
+    const Matrix root = restored();
+    add_product(result, plain(root), plain(normals(root.cols(), draws)));
+    for_each_shared([&](const SharedTargets& part) { result += part.deviations(draws, normals); });
+    return result;
+  }
+
+ private:
+  Index count() const { return request_.inputs.rows(); }
+
+  Matrix with_average(const ConstView& quantities) const {
+    return quantities.topRows(count()).rowwise() + quantities.row(count());
+  }
+
+  void for_each_shared(const std::function<void(const SharedTargets&)>& visit) const {
+    for (Index k = 0; k < length(knots_); ++k) {
+      const double weight = request_.included[products_[k]];
+      if (weight != 0) visit(SharedTargets(knots_[k], request_, weight));
+    }
+  }
+
+  // The root of what the coefficients add to the covariance.
+  Matrix restored() const {
+    Matrix left = columns_;
+    if (left.cols() > 0 && !(local_request_.included.isZero(0) && !local_request_.has_average())) {
+      const Matrix inputs = knots_.empty() ? Matrix() : Matrix(posterior_["inputs"].matrix());
+      Matrix at_rows(noise_.size(), 0);
+      for (const Knots& knots : knots_)
+        at_rows = side_by_side(at_rows, knots.columns_at(inputs, 1, {}));
+      if (std::isnan(layer_->factorise(local_, noise_))) throw Refusal("unfactorised");
+      const Matrix solved = layer_->solve_whitened(
+          layer_->whiten(side_by_side(at_rows, posterior_["flat_columns"].matrix())));
+      left -= with_average(own_->combine(solved));
+    }
+    return product(plain(left), plain(posterior_["restoring"].matrix()));
+  }
+
+  const Record& posterior_;
+  TargetRequest request_, local_request_;
+  Kernel local_;
+  std::vector<Index> products_;
+  ConstVectorMap noise_;
+  std::vector<Knots> knots_;
+  // [Z, H] at the targets.
+  Matrix columns_;
+  std::unique_ptr<Layer> layer_;
+  std::unique_ptr<LayerPosterior> own_;
+};
+
+}  // namespace
+
+std::unique_ptr<Predictor> layered_predictor(const LayerKind& kind, const Kernel& kernel,
+                                             const Record& posterior, TargetRequest request,
+                                             const Record& settings) {
+  return std::make_unique<LayeredPredictor>(kind, kernel, posterior, std::move(request), settings);
+}
+
+}  // namespace woodbury

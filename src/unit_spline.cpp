@@ -1,0 +1,4 @@
+// The folder as one compilation; Makevars says why.
+#include "spline/grid.cpp"
+#include "spline/spline.cpp"
+#include "spline/spline_rows.cpp"
