@@ -49,6 +49,14 @@ core_structure <- function(settings, covariance, inputs) {
     .Call(`_woodbury_core_structure`, settings, covariance, inputs)
 }
 
+core_grid <- function(settings, covariance, grid, inputs) {
+    .Call(`_woodbury_core_grid`, settings, covariance, grid, inputs)
+}
+
+core_spline_sums <- function(settings, covariance, first, second) {
+    .Call(`_woodbury_core_spline_sums`, settings, covariance, first, second)
+}
+
 core_cover <- function(settings, covariance, rows) {
     .Call(`_woodbury_core_cover`, settings, covariance, rows)
 }

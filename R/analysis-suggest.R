@@ -71,7 +71,7 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
 # Without noise a second measurement tells nothing, so candidates that are alike share a key, and
 # those of the training rows are `measured`. With noise each candidate has its own.
 noise_free_keys <- function(fit, candidates, n) {
-  if (!identical(fit$noise$given$held, 0) && !isTRUE(fit$model$noise_free)) {
+  if (!is_held_at_zero(fit$noise) && !isTRUE(fit$model$noise_free)) {
     return(seq_len(candidates$count))
   }
   # A grid made in another way differs in its last digits.

@@ -71,7 +71,7 @@ blr.formula <- function(
   check_dots_empty("blr", ...)
   form <- fitter_form(formula, data, parent.frame(), match.call())
   if (missing(prior)) {
-    prior <- default_prior
+    prior <- if (has_kernel(right_side(form$formula))) prior_flat() else default_prior
   }
   check_rule(
     inherits(prior, "woodbury_prior"),
@@ -133,7 +133,7 @@ fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
     abort("A `blr()` formula must not have kernel terms. Use `gpr()`.")
   }
   if (settings$prior$type != "flat" || is_chunks(form$data)) {
-    abort("With group terms, `blr()` needs `prior = prior_flat()` and the rows in memory.")
+    abort("With group terms, `blr()` needs `prior_flat()`, its default there, and the rows in memory.")
   }
   request_for <- function(data) gpr_request(form$formula, data, NULL, FALSE, noise_sd)
   settings <- c(settings[c("prior", "family")], list(method = new_method("exact")))

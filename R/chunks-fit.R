@@ -97,40 +97,35 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
 
 fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
   check_family_for_chunks(settings$family)
-  settings$method <- method_for_chunks(settings$method)
+  settings$method <- method_for_chunks(settings$method, is_formula(noise_sd))
   task <- chunk_task(chunks, request_for, selection)
   total <- summarise_chunks(chunks, task, sampled = TRUE)
   sample <- total$design$sample
   total$design$sample <- sample_rows(sample, 5000)
-  fit <- learn_gpr(
-    total$design,
-    sample,
-    c(task$request["kernel"], settings),
-    new_noise(noise_sd, task$request$noise, sample),
-    total$summary
-  )
+  settings <- c(task$request["kernel"], settings)
+  noise <- new_noise(noise_sd, task$request$noise, sample)
+  learn <- function(method) learn_gpr(total$design, sample, settings, noise, total$summary, method)
+  fit <- learn(settings$method)
   sums <- fold_chunks(
     chunks,
-    c(task, list(reduce = sums_of_piece, combine = add_sums, fit = fit))
+    c(task, list(reduce = sums_of_piece, combine = sums_of_two_pieces, fit = fit))
   )
   if (!identical(sums$count, as.double(total$summary$count))) {
     abort(
       "`read` must give the same rows each time, but the number of rows changed between passes."
     )
   }
-  condition_on_rows(fit, subset_rows(sample, integer()), list(sums = sums), sums$count)
+  finish_from_sums(fit$model$method, fit, sums, learn)
 }
 
 sums_of_piece <- function(data, task) {
   rows <- piece_rows(data, task)
-  if (rows$count > 0) {
-    posterior <- condition_in_core(task$fit, rows, "posterior")$posterior
-    posterior$sums$penalty <- posterior$sums$penalty - 2 * (posterior$within %||% 0)
-    c(posterior$sums, count = as.double(rows$count))
-  }
+  if (rows$count > 0) sums_of_rows(task$fit$model$method, task$fit, rows)
 }
 
-add_sums <- function(first, second, task) Map(`+`, first, second)
+sums_of_two_pieces <- function(first, second, task) {
+  add_sums(task$fit$model$method, task$fit, first, second)
+}
 
 # The triangle of the columns' cross-products stands in for the data.
 summarise_latent_chunks <- function(chunks, request_for, selection) {

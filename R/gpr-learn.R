@@ -1,8 +1,8 @@
 # From a Gaussian process's rows to its hyperparameters and posterior.
 
 # The `design`, `model` and `noise`. If `rows` are only a sample of those in a `summary`, the model
-# has no posterior yet.
-learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
+# has no posterior unless the `method` has the sums of them all.
+learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = settings$method) {
   layout <- input_layout(settings$kernel, design$variables)
   check_input_count(length(layout$owner))
   width <- length(design$linear$names)
@@ -15,11 +15,8 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
   covariance <- compile_kernel(settings$kernel, layout, inputs, rows$weights, design$linear$intercept)
   pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows, inputs)
   count <- solver_rows(rows, pools)
-  method <- method_for_rows(
-    settings$method,
-    count,
-    structured_method(covariance, inputs, pools, noise)
-  )
+  method$total <- summary$count
+  method <- method_for_rows(method, count, structured_method(covariance, inputs, pools, noise))
   rm(inputs)
   if (!is_exact(method)) {
     way_out <- "Give `method = \"exact\"`"
@@ -48,16 +45,16 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL) {
     noise_free = noise_is_estimated(noise) && is_noise_free(found),
     trouble = c(
       search_notes(found, covariance, noise),
+      doubt_notes(found$method, covariance),
       jitter_note(found$jitter),
       constant_note(design$linear$names, found$basis$kept),
       sites_note(found)
     )
   )
-  list(
-    design = design,
-    model = if (is.null(summary)) with_posterior(model, found, rows$count) else model,
-    noise = learnt_noise(noise, found)
-  )
+  if (!is.null(found$log_evidence)) {
+    model <- with_posterior(model, found, summary$count %||% rows$count)
+  }
+  list(design = design, model = model, noise = learnt_noise(noise, found))
 }
 
 #' @export

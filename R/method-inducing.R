@@ -36,7 +36,22 @@ check_size.woodbury_inducing <- function(method, count, columns) {
 keeps_rows.woodbury_inducing <- function(method) FALSE
 
 #' @export
-method_for_chunks.woodbury_inducing <- function(method) method
+method_for_chunks.woodbury_inducing <- function(method, has_noise_formula) method
+
+#' @export
+sums_of_rows.woodbury_inducing <- function(method, fit, rows) {
+  posterior <- condition_in_core(fit, rows, "posterior")$posterior
+  posterior$sums$penalty <- posterior$sums$penalty - 2 * (posterior$within %||% 0)
+  c(posterior$sums, count = as.double(rows$count))
+}
+
+#' @export
+add_sums.woodbury_inducing <- function(method, fit, first, second) Map(`+`, first, second)
+
+#' @export
+finish_from_sums.woodbury_inducing <- function(method, fit, sums, learn) {
+  condition_on_rows(fit, subset_rows(fit$design$sample, integer()), list(sums = sums), sums$count)
+}
 
 #' @export
 method_for_latent.woodbury_inducing <- function(method, count, ndim) {

@@ -7,6 +7,11 @@
 nearest_in_few_inputs <- 100L
 nearest_in_many_inputs <- 240L
 
+usual_nearest <- function(covariance) {
+  few <- length(unique(covariance$layout$name)) <= 3
+  if (few) nearest_in_few_inputs else nearest_in_many_inputs
+}
+
 #' @export
 format.woodbury_vecchia <- function(x, ...) paste0("Vecchia, ", counted(x$neighbours, "neighbour"))
 
@@ -28,10 +33,9 @@ prediction_settings.woodbury_vecchia <- function(method, fit, target) {
   covariance <- fit$model$covariance
   has_columns <- function(labels) all(labels %in% target$available)
   searched <- vapply(fit$model$term_variables, has_columns, NA)[covariance$product_term]
-  few <- length(unique(covariance$layout$name)) <= 3
   method$searched <- pmax(searched | !any(searched), target$searched %||% 0) + 0
   method$nearest <- target$neighbours %||%
-    max(method$neighbours, if (few) nearest_in_few_inputs else nearest_in_many_inputs)
+    max(method$neighbours, method$nearest, usual_nearest(covariance))
   method
 }
 

@@ -115,11 +115,11 @@ method_for_rows <- function(method, count, structured) UseMethod("method_for_row
 #' @export
 method_for_rows.woodbury_method <- function(method, count, structured) method
 
-method_for_chunks <- function(method) UseMethod("method_for_chunks")
+method_for_chunks <- function(method, has_noise_formula) UseMethod("method_for_chunks")
 
 #' @export
-method_for_chunks.woodbury_method <- function(method) {
-  abort("With `data_chunks()`, `method` must be `inducing()`, not ", method$name, ".")
+method_for_chunks.woodbury_method <- function(method, has_noise_formula) {
+  abort("With `data_chunks()`, `method` must be \"auto\" or `inducing()`, not ", method$name, ".")
 }
 
 method_for_latent <- function(method, count, ndim) UseMethod("method_for_latent")
@@ -137,6 +137,14 @@ method_for_more_rows <- function(method, fit, added) UseMethod("method_for_more_
 #' @export
 method_for_more_rows.woodbury_method <- function(method, fit, added) method
 
+# For data in pieces, given the `fit` to a sample: the sums of some rows, those of two pieces
+# together, and the fit to all. `learn(method)` fits again with another method.
+sums_of_rows <- function(method, fit, rows) UseMethod("sums_of_rows")
+
+add_sums <- function(method, fit, first, second) UseMethod("add_sums")
+
+finish_from_sums <- function(method, fit, sums, learn) UseMethod("finish_from_sums")
+
 # What the core reads of it: in a search, and in predicting a target.
 search_settings <- function(method, design, covariance, rows) UseMethod("search_settings")
 
@@ -147,7 +155,9 @@ prediction_settings <- function(method, fit, target) UseMethod("prediction_setti
 
 #' @export
 prediction_settings.woodbury_method <- function(method, fit, target) {
-  if (!is.null(target$neighbours)) {
+  # The automatic method might have chosen vecchia(), so a caller cannot know that it did not.
+  is_open <- inherits(fit$model$settings$method, "woodbury_auto") && fit$model$count > largest_exact
+  if (!is.null(target$neighbours) && !is_open) {
     abort("`neighbours` applies only to a fit by `vecchia()`.")
   }
   method

@@ -50,6 +50,10 @@ abort_refusal <- function(refusal, names = NULL) {
       signif(8 * refusal$cells / 1e9, 2),
       " GB of memory. Use fewer levels, or raise `options(woodbury.memory_limit = )`."
     ),
+    large_grid = paste(
+      "Some rows lie too far from the others for a grid of splines to reach them. Fit with",
+      "`method = inducing()`."
+    ),
     unbounded = unbounded_note,
     low_rank = paste(
       "The likelihood is not finite: `ndim` is too large for the rank of the",

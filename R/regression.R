@@ -162,8 +162,11 @@ extend_fit <- function(fit, added) {
   before <- fit$model
   check_response(before$family, added, fit$design$response)
   fit$model$method <- method <- method_for_more_rows(before$method, fit, added)
-  # Sites that were iterated all change with each new row.
-  known <- if (is.null(before$sites) && method$name == before$method$name) before$posterior
+  # Sites that were iterated all change with each new row, and a method that was planned again
+  # shares nothing with the old one.
+  goes_on <- is.null(before$sites) && method$name == before$method$name && !isTRUE(method$is_new)
+  fit$model$method$is_new <- NULL
+  known <- if (goes_on) before$posterior
   if (!is.null(known) && !keeps_rows(method)) {
     return(condition_on_rows(fit, added, known, as.double(before$count) + added$count))
   }

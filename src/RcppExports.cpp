@@ -158,6 +158,32 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_grid
+SEXP core_grid(SEXP settings, SEXP covariance, SEXP grid, SEXP inputs);
+RcppExport SEXP _woodbury_core_grid(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP gridSEXP, SEXP inputsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type grid(gridSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type inputs(inputsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_grid(settings, covariance, grid, inputs));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_spline_sums
+SEXP core_spline_sums(SEXP settings, SEXP covariance, SEXP first, SEXP second);
+RcppExport SEXP _woodbury_core_spline_sums(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP firstSEXP, SEXP secondSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type first(firstSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type second(secondSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_spline_sums(settings, covariance, first, second));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_cover
 SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows);
 RcppExport SEXP _woodbury_core_cover(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP rowsSEXP) {
@@ -207,6 +233,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
     {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
     {"_woodbury_core_structure", (DL_FUNC) &_woodbury_core_structure, 3},
+    {"_woodbury_core_grid", (DL_FUNC) &_woodbury_core_grid, 4},
+    {"_woodbury_core_spline_sums", (DL_FUNC) &_woodbury_core_spline_sums, 4},
     {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},
     {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
     {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},

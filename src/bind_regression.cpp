@@ -3,6 +3,7 @@
 #include "inference/regression.h"
 #include "inference/structure.h"
 #include "solver/inducing_basis.h"
+#include "spline/spline_rows.h"
 
 using namespace woodbury;
 
@@ -34,6 +35,23 @@ SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wan
 SEXP core_structure(SEXP settings, SEXP covariance, SEXP inputs) {
   return run(settings, [&] {
     return find_structure(read_kernel(as_record(covariance)), as_record(inputs).matrix());
+  });
+}
+
+// A spline's `grid`, grown to reach the `inputs`.
+// [[Rcpp::export(rng = false)]]
+SEXP core_grid(SEXP settings, SEXP covariance, SEXP grid, SEXP inputs) {
+  return run(settings, [&] {
+    const Grid grown = Grid(read_kernel(as_record(covariance)), as_record(grid))
+                           .covering(as_record(inputs).matrix());
+    return Record::list({{"grid", grown.record()}, {"nodes", static_cast<int>(grown.size())}});
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_spline_sums(SEXP settings, SEXP covariance, SEXP first, SEXP second) {
+  return run(settings, [&] {
+    return add_spline_sums(read_kernel(as_record(covariance)), as_record(first), as_record(second));
   });
 }
 

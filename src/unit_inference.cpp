@@ -8,6 +8,7 @@
 #include "inference/scales.cpp"
 #include "inference/search.cpp"
 #include "inference/search_automatic.cpp"
+#include "inference/search_field.cpp"
 #include "inference/search_inducing.cpp"
 #include "inference/search_layered.cpp"
 #include "inference/search_spline.cpp"
@@ -16,3 +17,4 @@
 #include "inference/space.cpp"
 #include "inference/starts.cpp"
 #include "inference/structure.cpp"
+#include "inference/trust.cpp"

@@ -1,5 +1,8 @@
 #include "inference/methods.h"
 
+#include "field/nearby.h"
+#include "field/nodes.h"
+#include "inference/trust.h"
 #include "layered/blocks.h"
 #include "layered/chain.h"
 #include "layered/strands.h"
@@ -66,19 +69,30 @@ std::unique_ptr<Predictor> local_predictor(const Kernel& kernel, const Record& p
       NeighbourRule{settings["nearest"].count(), settings["searched"].vector(), false});
 }
 
-template <auto search_from>
-Plan from_local_start(const Search& search, const Record& settings) {
-  return search_from(search, settings, search.local_start());
+Plan search_neighbours(const Search& search, const Record& settings) {
+  return search_vecchia(search, settings, search.local_start());
+}
+
+Plan search_points(const Search& search, const Record& settings) {
+  return with_weak_inputs(search, search.local_start(), [&](const Vector& start) {
+    return search_inducing(search, settings, start);
+  });
 }
 
 std::unique_ptr<KernelSolver> spline_solver(const Kernel& kernel, SharedRows rows,
-                                            const Record& settings, const Record& /*known*/) {
-  Grid grid(kernel, rows->inputs, settings["steps"].vector());
-  return std::make_unique<SplineSolver>(kernel, std::move(rows), std::move(grid));
+                                            const Record& settings, const Record& known) {
+  Grid grid = Grid(kernel, settings["grid"]).covering(rows->inputs);
+  std::optional<SplineSums> earlier;
+  if (known["sums"].present()) earlier = SplineSums::read(kernel, known["sums"], grid);
+  return std::make_unique<SplineSolver>(kernel, std::move(rows), std::move(grid),
+                                        std::move(earlier));
 }
 
 constexpr LayerKind kChain{chain_layer, chain_order, true};
 constexpr LayerKind kBlocks{blocks_layer, common_group_columns, true};
+InputColumns any_order(const Kernel& /*kernel*/) { return {}; }
+constexpr LayerKind kNodes{nodes_layer, any_order, false};
+constexpr LayerKind kNearby{nearby_layer, any_order, false};
 
 template <const LayerKind& kind>
 constexpr Method layered_method(const char* name) {
@@ -96,14 +110,15 @@ constexpr Method layered_method(const char* name) {
           }};
 }
 
-constexpr Method kMethods[] = {
-    {"exact", dense_solver, global_predictor, search_exact},
-    {"sparse", sparse_solver, sparse_predictor, search_whole},
-    layered_method<kChain>("series"),
-    layered_method<kBlocks>("blocks"),
-    {"spline", spline_solver, global_predictor, search_exact},
-    {"vecchia", vecchia_solver, local_predictor, from_local_start<search_vecchia>},
-    {"inducing", inducing_solver, global_predictor, from_local_start<search_inducing>}};
+constexpr Method kMethods[] = {{"exact", dense_solver, global_predictor, search_exact},
+                               {"sparse", sparse_solver, sparse_predictor, search_whole},
+                               layered_method<kChain>("series"),
+                               layered_method<kBlocks>("blocks"),
+                               layered_method<kNodes>("nodes"),
+                               layered_method<kNearby>("nearby"),
+                               {"spline", spline_solver, global_predictor, search_spline_sums},
+                               {"vecchia", vecchia_solver, local_predictor, search_neighbours},
+                               {"inducing", inducing_solver, global_predictor, search_points}};
 
 }  // namespace
 

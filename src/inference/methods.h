@@ -31,11 +31,20 @@ Index method_count();
 Plan search_exact(const Search& search, const Record& settings);
 Plan search_vecchia(const Search& search, const Record& settings, const Vector& start);
 Plan search_inducing(const Search& whole, const Record& settings, const Vector& start);
-// Inducing points, if few of them leave next to nothing at the `start`.
-std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start);
+// Inducing points, if they leave less variance than is `allowed` at the `start`.
+std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start,
+                                      double allowed);
+// A plan with inducing points, with more of them if that changes its answers.
+Plan with_enough_points(const Search& search, Plan plan);
 Plan search_layered(const Search& search, const Record& settings, const LayerKind& kind);
-// Unless no grid that is affordable will do.
-std::optional<Plan> search_spline(const Search& search);
+// The `test` is that of the whole kernel, with the `nearest` rows of the Vecchia settings.
+struct NeighbourTest;
+Plan search_field(const Search& search, const Record& vecchia, const Vector& start,
+                  const NeighbourTest& test);
+// Unless no grid that is affordable will do. The search's rows are this `share` of all.
+std::optional<Plan> search_spline(const Search& search, double share);
+// On the `sums` in the settings, from the kernel's `values` and the `noise_sd` that a sample gave.
+Plan search_spline_sums(const Search& search, const Record& settings);
 // Tries the approximations in the order of their cost, and takes the first that passes its test.
 Plan search_automatic(const Search& search, const Record& settings);
 

@@ -120,7 +120,7 @@ Record fit_process(const Record& model, const Record& rows) {
   // Correlated effects are reported in other coordinates than those of the search.
   if (!search.settled() && std::any_of(leaves.begin(), leaves.end(), is_mixed))
     result.set("log_covariance", outer_square(plain(error_root(found.score.information))));
-  if (is_sample) return result;
+  if (is_sample && !settings["sums"].present()) return result;
   settle_posterior(evidence, jitter, trend.basis.log_volume, result);
   return result.set("posterior", evidence.solver().posterior());
 }

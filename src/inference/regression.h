@@ -8,7 +8,8 @@
 namespace woodbury {
 
 // Learns the hyperparameters, and conditions on the rows. If they come with a `summary` of more
-// rows, a linear model is fitted to that alone, and a process is left unconditioned.
+// rows, a linear model is fitted to that alone, and a process is left unconditioned unless its
+// method has the `sums` of them all.
 Record fit_regression(const Record& model, const Record& rows);
 
 // With the hyperparameters held. The solver may go on from a `known` posterior in the model.

@@ -54,8 +54,7 @@ std::unique_ptr<Solver> make_dense(const Kernel& kernel, SharedRows rows) {
 
 }  // namespace
 
-// Next to nothing where passes are free, and a
-// third of a standard error where they take seconds.
+// Next to nothing where passes are free, and a third of a standard error where they take seconds.
 double final_tolerance(Index count) {
   constexpr double kLeast = 1e-7;
   constexpr double kMost = 0.05;
@@ -90,11 +89,26 @@ SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sam
       groups, {given_or(tolerance, final_tolerance(sample.count())), kMostFinalPasses});
 }
 
-double Search::typical_noise(const Vector& at) const {
-  const Sites sites =
-      space_.likelihood().first_sites(sample_.outcomes, space_.likelihood_part(at), 0);
-  return median(sites.variances()) * static_cast<double>(sample_.count()) /
-         static_cast<double>(sample_.outcomes.count());
+Vector Search::noise_at(const Vector& at) const {
+  const Vector variances = space_.likelihood()
+                               .first_sites(sample_.outcomes, space_.likelihood_part(at),
+                                            space_.kernel_at(at).product_variances().sum())
+                               .variances();
+  const Rows& pools = sample_.outcomes.pools;
+  if (pools.empty()) return variances;
+  Vector precisions = Vector::Zero(sample_.count());
+  for (Index i = 0; i < variances.size(); ++i) precisions[pools[i]] += 1 / variances[i];
+  return precisions.cwiseInverse();
+}
+
+std::vector<Index> Search::dropped_inputs(const Vector& at) const {
+  std::vector<Index> dropped;
+  for (const Index position : space_.free_with(Role::kDistance)) {
+    const double typical = space_.scales().parameters[position].typical.start;
+    if (at[space_.kernel().slot(position)] > std::log(kDroppedReach * typical))
+      dropped.push_back(position);
+  }
+  return dropped;
 }
 
 std::shared_ptr<const Conditioning> Search::neighbours_at(const Vector& at, Index neighbours,
@@ -209,13 +223,8 @@ std::optional<Vector> Search::finer_start(const Vector& best) const {
 // An input that a subset found useless has a length scale so long that the gradient is flat there.
 // More rows may show its effect, but only to a climb that starts afresh.
 std::optional<Vector> Search::restart_of_dropped_inputs(const Vector& best) const {
-  for (const Index position : space_.free_with(Role::kDistance)) {
-    const double typical = space_.scales().parameters[position].typical.start;
-    if (best[space_.kernel().slot(position)] > std::log(kDroppedReach * typical)) {
-      return space_.with_periods_of(space_.start(start_recipes(space_, kInfinity)[0]), best);
-    }
-  }
-  return std::nullopt;
+  if (dropped_inputs(best).empty()) return std::nullopt;
+  return space_.with_periods_of(space_.start(start_recipes(space_, kInfinity)[0]), best);
 }
 
 Vector Search::grown_start(const SolverMaker& make) const {

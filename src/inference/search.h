@@ -48,8 +48,10 @@ class Search {
   SmoothedMaximum finish(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                          double tolerance = kNaN) const;
 
-  // The median noise variance of the solver's rows.
-  double typical_noise(const Vector& at) const;
+  // The noise variance of each of the solver's rows.
+  Vector noise_at(const Vector& at) const;
+  // The positions of the length scales that are so long that their gradient is flat.
+  std::vector<Index> dropped_inputs(const Vector& at) const;
 
   // Neighbours under the kernel at `at`, for at most `terms` rows.
   std::shared_ptr<const Conditioning> neighbours_at(const Vector& at, Index neighbours, Index terms,

@@ -1,15 +1,51 @@
-#include "inference/methods.h"
+// The settings have those of `inducing` and `vecchia`, and of a `layered` solver if the kernel has
+// that structure. For a sample of data in pieces they have the `total` of the rows.
+#include "inference/trust.h"
+#include "support/rows.h"
 
 namespace woodbury {
+namespace {
+
+// A Vecchia prediction averages about 100 rows, so it cannot know the function better than to a
+// hundredth of the noise variance. Inducing points are better if they leave under a third of that.
+constexpr double kBetterShare = 3e-3;
+// In more inputs than this, no field has nodes and neighbours reach only a short way. Points are
+// then better as soon as they leave less than neighbours do.
+constexpr Index kFewInputs = 3;
+// What the knots on top of a layer may leave for each of them, in units of a row's noise.
+constexpr double kLeftForKnot = 0.05;
+
+Plan approximate(const Search& search, const Record& settings, const Vector& start) {
+  const Vector noise = search.noise_at(start);
+  const NeighbourTest test = test_neighbours(search, search.space().kernel_at(start), noise,
+                                             settings["vecchia"]["nearest"].count());
+  const bool has_many_inputs = search.space().scales().varying_columns() > kFewInputs;
+  const double allowed =
+      std::max(kBetterShare * median(noise), has_many_inputs ? test.variance : 0);
+  if (std::optional<Plan> plan = search_few_points(search, settings["inducing"], start, allowed))
+    return std::move(*plan);
+  return search_field(search, settings["vecchia"], start, test);
+}
+
+}  // namespace
 
 Plan search_automatic(const Search& search, const Record& settings) {
-  if (std::optional<Plan> plan = search_spline(search)) return std::move(*plan);
-  if (settings["layered"].present())
-    return method_of(settings["layered"]).search(search, settings["layered"]);
-  const Vector start = search.local_start();
-  if (std::optional<Plan> plan = search_few_points(search, settings["inducing"], start))
-    return std::move(*plan);
-  return search_vecchia(search, settings["vecchia"], start);
+  if (settings["total"].present()) {
+    const double share = static_cast<double>(search.sample().count()) / settings["total"].number();
+    std::optional<Plan> plan = search_spline(search, share);
+    return plan ? std::move(*plan)
+                : method_of(settings["inducing"]).search(search, settings["inducing"]);
+  }
+  if (std::optional<Plan> plan = search_spline(search, 1)) return std::move(*plan);
+  if (const Record& layered = settings["layered"]; layered.present()) {
+    Plan plan = method_of(layered).search(search, layered);
+    const Record& left = plan.settings["left"];
+    if (!left.present() || left.number() < kLeftForKnot * layered["knots"].number()) return plan;
+  }
+  const Plan plan = with_weak_inputs(search, search.local_start(), [&](const Vector& start) {
+    return approximate(search, settings, start);
+  });
+  return plan.settings["locations"].present() ? with_enough_points(search, plan) : plan;
 }
 
 }  // namespace woodbury

@@ -1,5 +1,5 @@
 // Choosing and learning inducing points, and deciding whether they will do.
-#include "inference/methods.h"
+#include "inference/trust.h"
 #include "optimise/lbfgs.h"
 #include "solver/inducing.h"
 #include "support/rows.h"
@@ -12,12 +12,13 @@ constexpr Index kCandidateRows = 5000;
 constexpr Index kRoughRows = 4000;
 constexpr Index kRowsForPoint = 4;
 
-// A Vecchia prediction averages about 100 rows, so it cannot know the function better than to a
-// hundredth of the noise variance. Inducing points are better if they leave under a third of that.
-constexpr double kBetterShare = 3e-3;
-// Picking stops at a hundredth of it. The count is then doubled, as the length scales are rough.
+// Picking stops when this share of the noise variance is left. The count is then doubled, as the
+// length scales are rough.
 constexpr double kAmpleShare = 1e-4;
 constexpr Index kSafetyFactor = 2;
+// More points stop here, and where a pass would take about ten seconds.
+constexpr Index kMostRefinedPoints = 2000;
+constexpr double kMostRefinedWork = 4e11;
 
 // A hyperparameter moves the likelihood of every row, and a point only that of the rows near it.
 constexpr double kParameterStep = 0.1;
@@ -144,14 +145,39 @@ Plan search_inducing(const Search& whole, const Record& settings, const Vector& 
           solver_on(whole, whole.sample(), points)};
 }
 
-std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start) {
-  const double noise = search.typical_noise(start);
+std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start,
+                                      double allowed) {
   const Index most = settings["points"].count();
-  const Picked picked = pick_points(search, start, most, kAmpleShare * noise);
-  if (picked.left >= kBetterShare * noise || picked.points.rows() < group_count(search))
-    return std::nullopt;
+  const Picked picked =
+      pick_points(search, start, most, kAmpleShare * median(search.noise_at(start)));
+  if (picked.left >= allowed || picked.points.rows() < group_count(search)) return std::nullopt;
   settings.set("points", static_cast<int>(std::min(most, kSafetyFactor * picked.points.rows())));
   return search_inducing(search, settings, start);
+}
+
+// The posterior variance is about the noise's over the rows for each point. The mean cannot move by
+// more than the share of it that the points leave, which often saves the test.
+Plan with_enough_points(const Search& search, Plan plan) {
+  if (!plan.found.maximum.found()) return plan;
+  const Vector at = plan.found.maximum.at;
+  const Sample& sample = search.sample();
+  const Matrix points = plan.settings["locations"].matrix();
+  const double left =
+      InducingBasis(search.space().kernel_at(at), points)
+          .unexplained(take_rows(sample.rows->inputs, sample.representative(kRoughRows)))
+          .mean();
+  const double bound = std::sqrt(std::max(left, 0.0) * search.noise_at(at).cwiseInverse().sum() /
+                                 static_cast<double>(points.rows()));
+  plan.settings.set("doubt", bound);
+  if (bound <= kTrustedGap) return plan;
+  return refined(search, std::move(plan), [&](Record settings) -> std::optional<Record> {
+    const Index before = settings["points"].count(), most = 2 * before;
+    const double work = static_cast<double>(sample.count()) * square(static_cast<double>(most));
+    if (most > kMostRefinedPoints || work > kMostRefinedWork) return std::nullopt;
+    Matrix more = pick_points(search, at, most).points;
+    // Past rounding, more points are the same ones, and the test shows that.
+    return settings.set("points", static_cast<int>(most)).set("locations", std::move(more));
+  });
 }
 
 }  // namespace woodbury

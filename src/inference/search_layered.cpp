@@ -105,12 +105,19 @@ Vector layered_start(const Search& search, const Record& settings, const InputCo
 Plan search_layered(const Search& search, const Record& settings, const LayerKind& kind) {
   const Kernel& kernel = search.space().kernel();
   const SharedRows& rows = search.sample().rows;
-  const std::shared_ptr<Solver> solver =
-      maker_for(with_knots(settings, {kFinishingSlack, settings["knots"].count()}))(kernel, rows);
+  const Index most = settings["knots"].count();
+  const auto solver = std::make_shared<LayeredSolver>(
+      kernel, rows, kind, with_knots(settings, {kFinishingSlack, most}));
   const Vector start =
       layered_start(search, settings, kind.order(local_part(kernel, settings)), solver);
-  return {search.finish(solver, search.sample(), start), settings,
-          shared_products(settings).empty() ? solver : maker_for(settings)(kernel, rows)};
+  Plan plan{search.finish(solver, search.sample(), start), settings, solver};
+  if (shared_products(settings).empty()) return plan;
+  if (search.settled())
+    Evidence(solver, search.space().likelihood(), search.sample().outcomes).condition(start);
+  if (const double left = solver->left_at_limit(); left > kFinishingSlack)
+    plan.settings.set("left", left);
+  plan.solver = maker_for(settings)(kernel, rows);
+  return plan;
 }
 
 }  // namespace woodbury

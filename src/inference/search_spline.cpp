@@ -34,10 +34,21 @@ struct Stage {
   std::shared_ptr<const StandIns> stand_ins;
 };
 
+// One outcome, from which the likelihood gives the noise's level.
+Sample token_for(const Sample& whole) {
+  return {whole.rows, {Vector::Zero(1), {}, {}, Matrix(1, 0)}, {}};
+}
+
+Record spline_settings(const Grid& grid) {
+  return Record::list(
+      {{"name", "spline"}, {"grid", grid.record()}, {"nodes", static_cast<int>(grid.size())}});
+}
+
 class GridSearch {
  public:
-  explicit GridSearch(const Search& search)
+  GridSearch(const Search& search, double share)
       : search_(search),
+        share_(share),
         space_(search.space()),
         whole_(search.sample()),
         sites_(space_.likelihood().first_sites(whole_.outcomes, {}, 0)) {
@@ -45,7 +56,7 @@ class GridSearch {
     sites_.response -= outcomes.pools.empty() ? whole_.rows->baseline
                                               : take_rows(whole_.rows->baseline, outcomes.pools);
     is_summed_ = space_.likelihood().has_exact_sites() && outcomes.basis.size() == 0;
-    if (is_summed_) token_ = {whole_.rows, {Vector::Zero(1), {}, {}, Matrix(1, 0)}, {}};
+    if (is_summed_) token_ = token_for(whole_);
   }
 
   std::optional<Plan> run() const {
@@ -65,8 +76,7 @@ class GridSearch {
       if (needed_steps(stage, at, judged->variance, 1) == steps) {
         if (misses_structure(stage, *judged)) return std::nullopt;
         return Plan{search_.finish(solver(stage), sample(), at, final_tolerance(whole_.count())),
-                    Record::list(
-                        {{"name", "spline"}, {"steps", steps}, {"nodes", static_cast<int>(nodes)}}),
+                    spline_settings(stage.grid),
                     std::make_shared<SplineSolver>(space_.kernel(), whole_.rows, stage.grid)};
       }
       const Vector needed = needed_steps(stage, at, judged->variance, kAimedShare);
@@ -132,7 +142,7 @@ class GridSearch {
         SplineRows(stage.grid, *whole_.rows, none, picked).variances(own->coefficient_covariance());
     double* quartile = variances.data() + variances.size() / 4;
     std::nth_element(variances.data(), quartile, variances.data() + variances.size());
-    return Judged{*quartile, own->residual_coefficients()};
+    return Judged{share_ * *quartile, own->residual_coefficients()};
   }
 
   // Steps no longer than the stage's, at which each axis loses its `share` of what is allowed.
@@ -210,17 +220,36 @@ class GridSearch {
   }
 
   const Search& search_;
+  double share_;
   const Space& space_;
   const Sample& whole_;
   // The first sites, less the baseline.
   Sites sites_;
   bool is_summed_ = false;
-  // One outcome, from which the likelihood gives the noise's level.
   Sample token_;
 };
 
 }  // namespace
 
-std::optional<Plan> search_spline(const Search& search) { return GridSearch(search).run(); }
+std::optional<Plan> search_spline(const Search& search, double share) {
+  return GridSearch(search, share).run();
+}
+
+Plan search_spline_sums(const Search& search, const Record& settings) {
+  const Space& space = search.space();
+  const Record& stored = settings["sums"];
+  const Grid grid(space.kernel(), stored["grid"]);
+  const double noise = settings["noise_sd"].number();
+  // The sums were weighted by that noise, and held ones must be for a noise of 1.
+  const auto held = std::make_shared<const StandIns>(
+      grid, SplineSums::read(space.kernel(), stored, grid).scaled(1 / square(noise)));
+  const auto solver =
+      std::make_shared<SplineSolver>(space.kernel(), search.sample().rows, grid, held);
+  Vector start = Vector::Constant(space.box().size(), std::log(noise));
+  start.head(space.kernel().free_count()) = space.kernel().free_logs(settings["values"].vector());
+  return {search.finish(solver, token_for(search.sample()), start,
+                        final_tolerance(static_cast<Index>(held->sums.count))),
+          spline_settings(grid), solver};
+}
 
 }  // namespace woodbury

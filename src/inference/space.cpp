@@ -73,16 +73,23 @@ Sample make_sample(ProcessRows rows, Outcomes outcomes, const Likelihood& likeli
 }
 
 Rows Sample::representative(Index size) const {
-  Rows order = first_rows(count());
-  const Matrix& inputs = rows->inputs;
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
-    if (working[a] != working[b]) return working[a] < working[b];
-    for (Index j = 0; j < std::min(inputs.cols(), kTieBreakers); ++j) {
-      if (inputs(a, j) != inputs(b, j)) return inputs(a, j) < inputs(b, j);
+  if (ranked.empty()) {
+    const Matrix& inputs = rows->inputs;
+    const auto comes_first = [&](int a, int b) {
+      for (Index j = 0; j < std::min(inputs.cols(), kTieBreakers); ++j) {
+        if (inputs(a, j) != inputs(b, j)) return inputs(a, j) < inputs(b, j);
+      }
+      return false;
+    };
+    ranked = order_by(working);
+    for (auto first = ranked.begin(); first != ranked.end();) {
+      const auto last = std::find_if(first + 1, ranked.end(),
+                                     [&](int row) { return working[row] != working[*first]; });
+      if (last - first > 1) std::stable_sort(first, last, comes_first);
+      first = last;
     }
-    return false;
-  });
-  return evenly_spaced(order, size);
+  }
+  return evenly_spaced(ranked, size);
 }
 
 SharedRows Sample::identified_by(const Rows& picked) const {
@@ -102,9 +109,9 @@ Sample Sample::subset(const Rows& picked) const {
 }
 
 Rows Sample::scrambled_order() const {
-  const Rows ranked = representative(count());
+  const Rows all = representative(count());
   Rows order = order_by(scramble_rows(Vector::LinSpaced(count(), 1, static_cast<double>(count()))));
-  for (int& row : order) row = ranked[row];
+  for (int& row : order) row = all[row];
   return order;
 }
 

@@ -14,6 +14,8 @@ struct Sample {
   Outcomes outcomes;
   // The first sites' response less the baseline, which starts and subsets are chosen by.
   Vector working;
+  // The rows in its order, once they have been asked for. Only the calling thread may ask.
+  mutable Rows ranked{};
 
   Index count() const { return rows->count(); }
   // Rows spaced evenly over the response's ranks, so that the choice does not depend on row order.

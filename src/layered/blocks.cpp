@@ -105,11 +105,15 @@ class PieceView {
   double share_ = 0;
 };
 
-class BlocksPosterior final : public LayerPosterior {
+class BlocksPosterior final : public ExactPosterior {
  public:
-  BlocksPosterior(const Kernel& kernel, const ConstMap& inputs, const ConstVectorView& noise,
-                  const TargetRequest& request)
-      : kernel_(kernel), inputs_(inputs), noise_(noise.data(), noise.size()), request_(request) {
+  BlocksPosterior(Layer& layer, const Kernel& kernel, const ConstMap& inputs,
+                  const ConstVectorView& noise, const TargetRequest& request)
+      : ExactPosterior(layer, kernel, noise),
+        kernel_(kernel),
+        inputs_(inputs),
+        noise_(noise.data(), noise.size()),
+        request_(request) {
     const InputColumns groups = common_group_columns(kernel);
     const Index rows = inputs.rows();
     const Matrix all =
@@ -137,6 +141,7 @@ class BlocksPosterior final : public LayerPosterior {
   }
 
   Matrix combine(const ConstView& weights) const override {
+    require(weights.rows() == inputs_.rows(), "the parts of the posterior must agree in size");
     return gather(weights.cols(), [&](const Piece& piece, const PieceView& view) {
       return product(plain(view.cross()), plain(weights.middleRows(piece.first_row, piece.rows)));
     });
@@ -310,12 +315,13 @@ class Blocks final : public Layer {
       gradients.col(block) = sums.parameters;
       if (moved.size() > 0) moved.block(top, 0, rows, free) = sums.row_products;
     });
-    return {gradients.rowwise().sum(), std::move(moved), inverse_diagonal()};
+    return {gradients.rowwise().sum(), std::move(moved),
+            noise_slopes(a, times, inverse_diagonal())};
   }
 
   std::unique_ptr<LayerPosterior> given(const Kernel& kernel, const ConstVectorView& noise,
-                                        const TargetRequest& request) const override {
-    return std::make_unique<BlocksPosterior>(kernel, inputs_, noise, request);
+                                        const TargetRequest& request) override {
+    return std::make_unique<BlocksPosterior>(*this, kernel, inputs_, noise, request);
   }
 
  private:

@@ -137,7 +137,7 @@ class Chain final : public Layer {
     return columns;
   }
 
-  Vector inverse_diagonal() const override { return contract({}, 0, Vector(), 0).diagonal; }
+  Vector inverse_diagonal() const override { return contract({}, -1, Vector(), 0).by_noise; }
 
   // The sweeps do not depend on each other, so they run side by side.
   LayerDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
@@ -149,7 +149,8 @@ class Chain final : public Layer {
       parallel_for(length(parts), [&](Index task) {
         Vector gradient = parts[task];
         if (task == 0) {
-          contract_inverse(motion, factor_, times, result.diagonal, gradient);
+          contract_inverse(motion, factor_, times, result.by_noise, gradient);
+          result.by_noise = noise_slopes(a, times, std::move(result.by_noise));
         } else if (task > 1) {
           const Index first = (task - 2) * kTogether;
           const Index count = std::min<Index>(kTogether, a.cols() - first);
@@ -167,8 +168,8 @@ class Chain final : public Layer {
   }
 
   std::unique_ptr<LayerPosterior> given(const Kernel& kernel, const ConstVectorView& noise,
-                                        const TargetRequest& request) const override {
-    return chain_posterior(kernel, inputs_, noise, request);
+                                        const TargetRequest& request) override {
+    return chain_posterior(*this, kernel, inputs_, noise, request);
   }
 
  private:

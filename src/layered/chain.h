@@ -8,7 +8,8 @@ namespace woodbury {
 std::unique_ptr<Layer> chain_layer(const Kernel& kernel, const ConstMap& inputs,
                                    const Record& settings);
 
-std::unique_ptr<LayerPosterior> chain_posterior(const Kernel& kernel, const ConstMap& inputs,
+std::unique_ptr<LayerPosterior> chain_posterior(Layer& layer, const Kernel& kernel,
+                                                const ConstMap& inputs,
                                                 const ConstVectorView& noise,
                                                 const TargetRequest& request);
 

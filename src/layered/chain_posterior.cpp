@@ -14,11 +14,12 @@ struct Ends {
   Matrix entering, reading;
 };
 
-class ChainPosterior final : public LayerPosterior {
+class ChainPosterior final : public ExactPosterior {
  public:
-  ChainPosterior(const Kernel& kernel, const ConstMap& inputs, const ConstVectorView& noise,
-                 const TargetRequest& request)
-      : noise_(noise.data()),
+  ChainPosterior(Layer& layer, const Kernel& kernel, const ConstMap& inputs,
+                 const ConstVectorView& noise, const TargetRequest& request)
+      : ExactPosterior(layer, kernel, noise),
+        noise_(noise.data()),
         rows_(inputs.rows()),
         targets_(request.inputs.rows()),
         references_(request.has_average() ? request.reference.rows() : 0),
@@ -33,6 +34,7 @@ class ChainPosterior final : public LayerPosterior {
   }
 
   Matrix combine(const ConstView& weights) const override {
+    require(weights.rows() == rows_, "the parts of the posterior must agree in size");
     Matrix result = Matrix::Zero(targets_ + 1, weights.cols());
     with_motion(timeline_, [&](const auto& motion) {
       constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
@@ -252,10 +254,11 @@ class ChainPosterior final : public LayerPosterior {
 
 }  // namespace
 
-std::unique_ptr<LayerPosterior> chain_posterior(const Kernel& kernel, const ConstMap& inputs,
+std::unique_ptr<LayerPosterior> chain_posterior(Layer& layer, const Kernel& kernel,
+                                                const ConstMap& inputs,
                                                 const ConstVectorView& noise,
                                                 const TargetRequest& request) {
-  return std::make_unique<ChainPosterior>(kernel, inputs, noise, request);
+  return std::make_unique<ChainPosterior>(layer, kernel, inputs, noise, request);
 }
 
 }  // namespace woodbury

@@ -71,12 +71,6 @@ Rows knot_candidates(const Vector& shares) {
 
 }  // namespace
 
-TargetRequest plain_request(Matrix inputs, Vector weights, Matrix directions) {
-  const Index count = inputs.rows(), products = weights.size();
-  return {std::move(inputs),      Matrix(count, 0), std::move(weights),
-          Vector::Zero(products), Matrix(),         std::move(directions)};
-}
-
 Knots::Knots(Kernel kernel, const ConstView& inputs, const Vector& noise, const KnotRule& rule,
              Matrix& columns)
     : kernel_(std::move(kernel)), inputs_(0, inputs.cols()) {

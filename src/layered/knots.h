@@ -44,7 +44,4 @@ class Knots {
   double left_ = 0;
 };
 
-// The request for a kernel's only product at some points.
-TargetRequest plain_request(Matrix inputs, Vector weights, Matrix directions);
-
 }  // namespace woodbury

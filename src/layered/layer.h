@@ -13,9 +13,16 @@ struct LayerDerivatives {
   Vector gradient;
   // dL times the probe, a column for each parameter.
   Matrix moved;
-  // Of L^-1
-  Vector diagonal;
+  // Twice the derivative by each row's noise variance.
+  Vector by_noise;
 };
+
+// Those derivatives where L is a matrix plus the noise, from the diagonal of L^-1.
+inline Vector noise_slopes(const Matrix& a, double times, Vector diagonal) {
+  diagonal *= -times;
+  for (Index j = 0; j < a.cols(); ++j) diagonal += a.col(j).cwiseAbs2();
+  return diagonal;
+}
 
 // The layer's share of some targets, given the rows and nothing on top. After the targets comes one
 // more quantity, the request's averaged part, which the targets here do not include.
@@ -23,8 +30,10 @@ class LayerPosterior {
  public:
   virtual ~LayerPosterior() = default;
 
-  // The prior covariances with the rows, times each column of `weights`.
-  virtual Matrix combine(const ConstView& weights) const = 0;
+  // The means, given some columns at the rows: from what the layer kept of them, or from
+  // themselves.
+  virtual Matrix combine(const ConstView& kept) const = 0;
+  virtual Matrix explain(Matrix columns) const = 0;
   // Of the targets alone.
   virtual Vector variances() const = 0;
   virtual Matrix covariance() const = 0;
@@ -46,6 +55,8 @@ class Layer {
   virtual Matrix whiten(Matrix columns) const = 0;
   // From whiten(x) to L^-1 x.
   virtual Matrix solve_whitened(Matrix columns) const = 0;
+  // From whiten(x) to what a posterior needs of x.
+  virtual Matrix keep(Matrix whitened) const { return solve_whitened(std::move(whitened)); }
   virtual Vector inverse_diagonal() const = 0;
   // Contracts (A A' - times L^-1) / 2 with dL. An empty `probe` leaves `moved` empty, and otherwise
   // it has `spare` more columns for the caller.
@@ -55,7 +66,24 @@ class Layer {
   // Needs no factor. The arguments must outlive the result, and the request has the kernel's
   // products.
   virtual std::unique_ptr<LayerPosterior> given(const Kernel& kernel, const ConstVectorView& noise,
-                                                const TargetRequest& request) const = 0;
+                                                const TargetRequest& request) = 0;
+};
+
+// For a layer that keeps L^-1 x, which the prior covariances with the rows then multiply.
+class ExactPosterior : public LayerPosterior {
+ public:
+  ExactPosterior(Layer& layer, const Kernel& kernel, const ConstVectorView& noise)
+      : layer_(layer), whole_(kernel), variances_(noise.data(), noise.size()) {}
+
+  Matrix explain(Matrix columns) const final {
+    if (std::isnan(layer_.factorise(whole_, variances_))) throw Refusal("unfactorised");
+    return combine(layer_.keep(layer_.whiten(std::move(columns))));
+  }
+
+ private:
+  Layer& layer_;
+  const Kernel& whole_;
+  ConstVectorMap variances_;
 };
 
 // Makes a layer for `inputs`, which must outlive it, from a method's settings.

@@ -168,19 +168,14 @@ Derivatives LayeredSolver::differentiate(const Sites& sites, const Wanted& wante
 
   const auto by_noise = [&](Index begin, Index end) {
     Vector gradient = Vector::Zero(directions);
-    for (Index top = begin; top < end; top += kRowsInLayerTask) {
-      const Index height = std::min(kRowsInLayerTask, end - top);
-      const Vector weights =
-          row_squares(solved.middleRows(top, height)) - times * own.diagonal.segment(top, height);
-      for (Index k = 0; k < directions; ++k) {
-        double sum = 0;
-        for (Index i = top; i < top + height; ++i) {
-          const double change = noise_[i] * wanted.noise_basis(order_.empty() ? i : order_[i], k);
-          sum += change * weights[i - top];
-          if (wanted.information) own.moved(i, parameter_count() + k) = 2 * change * probe[i];
-        }
-        gradient[k] += sum;
+    for (Index k = 0; k < directions; ++k) {
+      double sum = 0;
+      for (Index i = begin; i < end; ++i) {
+        const double change = noise_[i] * wanted.noise_basis(order_.empty() ? i : order_[i], k);
+        sum += change * own.by_noise[i];
+        if (wanted.information) own.moved(i, parameter_count() + k) = 2 * change * probe[i];
       }
+      gradient[k] = sum;
     }
     return gradient;
   };
@@ -203,15 +198,10 @@ Moments LayeredSolver::leave_out(const Sites& sites) const {
       .leave_out(sites);
 }
 
-Index LayeredSolver::knot_count() const {
-  Index most = 0;
-  for (const Knots& knots : knots_) most = std::max(most, knots.size());
-  return most;
-}
-
-double LayeredSolver::left_by_knots() const {
+double LayeredSolver::left_at_limit() const {
   double left = 0;
-  for (const Knots& knots : knots_) left += knots.left();
+  for (const Knots& knots : knots_)
+    left += knots.size() >= settings_["knots"].count() ? knots.left() : 0;
   return left;
 }
 
@@ -221,12 +211,12 @@ Record LayeredSolver::posterior() {
   std::vector<Record::Field> knots;
   for (const Knots& own : knots_) knots.emplace_back("", own.record());
   whitened_.conservativeResize(whitened_.rows(), means_.cols());
-  Matrix weights = solve(std::exchange(whitened_, {}));
+  Matrix kept = layer_->keep(std::exchange(whitened_, {}));
   layer_->release();
   return Record::list({{"inputs", sorted_->inputs},
                        {"flat_columns", sorted_->flat_columns},
                        {"noise", std::move(noise_)},
-                       {"weights", std::move(weights)},
+                       {"kept", std::move(kept)},
                        {"knots", Record::list(std::move(knots))},
                        {"shared", Matrix(means_.topRows(shared()))},
                        {"coefficients", Matrix(means_.bottomRows(flat_count()))},

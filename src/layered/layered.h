@@ -30,9 +30,8 @@ class LayeredSolver final : public KernelSolver {
   Moments leave_out(const Sites& sites) const override;
   Record posterior() override;
 
-  // Both follow a pass: the most knots that a product took, and what they all left.
-  Index knot_count() const;
-  double left_by_knots() const;
+  // Follows a pass: what the knots left of the products that took the most they may.
+  double left_at_limit() const;
 
  private:
   Index shared() const { return shared_.cols(); }

@@ -105,9 +105,8 @@ class LayeredPredictor final : public Predictor {
     const auto has_shape = [&](const char* name, Index rows, Index columns) {
       return posterior[name].matrix().rows() == rows && posterior[name].matrix().cols() == columns;
     };
-    const Index responses = posterior["weights"].matrix().cols(), width = columns_.cols() + flat;
+    const Index responses = posterior["kept"].matrix().cols(), width = columns_.cols() + flat;
     require(request_.flat_columns.rows() == count() &&
-                has_shape("weights", inputs.rows(), responses) &&
                 has_shape("flat_columns", inputs.rows(), flat) &&
                 has_shape("shared", columns_.cols(), responses) &&
                 has_shape("coefficients", flat, responses) && has_shape("restoring", width, width),
@@ -118,7 +117,7 @@ class LayeredPredictor final : public Predictor {
   }
 
   Moments moments(bool with_variance) const override {
-    Moments result{with_average(own_->combine(posterior_["weights"].matrix())), {}};
+    Moments result{with_average(own_->combine(posterior_["kept"].matrix())), {}};
     add_product(result.mean, plain(columns_),
                 plain(stacked(posterior_["shared"].matrix(), posterior_["coefficients"].matrix())));
     if (!with_variance) return result;
@@ -182,10 +181,8 @@ class LayeredPredictor final : public Predictor {
       Matrix at_rows(noise_.size(), 0);
       for (const Knots& knots : knots_)
         at_rows = side_by_side(at_rows, knots.columns_at(inputs, 1, {}));
-      if (std::isnan(layer_->factorise(local_, noise_))) throw Refusal("unfactorised");
-      const Matrix solved = layer_->solve_whitened(
-          layer_->whiten(side_by_side(at_rows, posterior_["flat_columns"].matrix())));
-      left -= with_average(own_->combine(solved));
+      left -=
+          with_average(own_->explain(side_by_side(at_rows, posterior_["flat_columns"].matrix())));
     }
     return product(plain(left), plain(posterior_["restoring"].matrix()));
   }

@@ -1,6 +1,7 @@
 // Threaded matrix products that do not depend on the BLAS that R was built with.
 #pragma once
 
+#include "linalg/routines.h"
 #include "support/types.h"
 
 namespace woodbury {
@@ -49,6 +50,13 @@ Matrix outer_square(const Factor& factor);
 
 // Copies the lower triangle onto the upper one.
 void mirror_lower(View matrix);
+
+// target += scale * source, for runs of any length.
+inline void add_scaled(double* target, double scale, const double* source, Index size) {
+  constexpr Index kWorthACall = 8;
+  if (size >= kWorthACall) return routines().add_scaled(target, scale, source, size);
+  for (Index k = 0; k < size; ++k) target[k] += scale * source[k];
+}
 
 // The sum of squares of each row, read down the columns.
 Vector row_squares(const ConstView& matrix);

@@ -16,6 +16,10 @@ namespace {
 // this share of the rows below it. Work goes by the square of that share.
 constexpr double kDenseShare = 0.15;
 constexpr Index kColumnsForPoll = 256;
+constexpr Index kVectorsInTask = 32;
+// A narrower run of columns does not repay being copied.
+constexpr Index kLeastPanel = 3;
+constexpr Index kLeastPanelRows = 12;
 
 Rows inverse_of(const int* order, Index size) {
   Rows places(size);
@@ -23,26 +27,43 @@ Rows inverse_of(const int* order, Index size) {
   return places;
 }
 
-// The minimum degree order takes time quadratic in a coordinate's neighbours. So those in many
-// cliques are kept out of it, and follow in the order of their counts, much as it would put them.
-Rows minimum_degree_places(const RowMatrix& cliques, Index size) {
-  constexpr double kMostCliques = 100;
-  Vector counts = Vector::Zero(size);
-  for (Index cell = 0; cell < cliques.size(); ++cell) ++counts[cliques(cell)];
-  counts = (counts.array() > kMostCliques).select(counts, 0);
+// The pattern of the matrix, without the coordinates that are `left_out`.
+Eigen::SparseMatrix<float> clique_pattern(const RowMatrix& cliques, const Vector& left_out) {
+  const Index size = left_out.size();
+  std::vector<Rows> numbers(size);
+  for (Index cell = 0; cell < cliques.size(); ++cell) {
+    if (left_out[cliques(cell)] == 0)
+      numbers[cliques(cell)].push_back(static_cast<int>(cell / cliques.rows()));
+  }
   std::vector<Eigen::Triplet<float>> entries;
-  entries.reserve(size + cliques.size());
-  for (int j = 0; j < size; ++j) entries.emplace_back(j, j, 1);
-  for (Index number = 0; number < cliques.cols(); ++number) {
-    for (Index a = 0; a < cliques.rows(); ++a) {
-      for (Index b = 0; b < a; ++b) {
-        const int row = cliques(a, number), column = cliques(b, number);
-        if (counts[row] + counts[column] == 0) entries.emplace_back(row, column, 1);
+  Rows last_seen(size, -1);
+  for (int j = 0; j < size; ++j) {
+    if (j % kColumnsForPoll == 0) poll();
+    entries.emplace_back(j, j, 1);
+    for (const int number : numbers[j]) {
+      for (Index a = 0; a < cliques.rows(); ++a) {
+        const int row = cliques(a, number);
+        if (row > j && left_out[row] == 0 && std::exchange(last_seen[row], j) != j)
+          entries.emplace_back(row, j, 1);
       }
     }
   }
   Eigen::SparseMatrix<float> pattern(size, size);
   pattern.setFromTriplets(entries.begin(), entries.end());
+  return pattern;
+}
+
+// The minimum degree order takes time quadratic in a coordinate's neighbours. So those in unusually
+// many cliques are kept out of it, and follow in the order of their counts, much as it would put
+// them.
+Rows minimum_degree_places(const RowMatrix& cliques, Index size) {
+  constexpr double kFewCliques = 100;
+  constexpr double kTimesUsual = 8;
+  Vector counts = Vector::Zero(size);
+  for (Index cell = 0; cell < cliques.size(); ++cell) ++counts[cliques(cell)];
+  const double most = std::max(kFewCliques, size > 0 ? kTimesUsual * median(counts) : 0);
+  counts = (counts.array() > most).select(counts, 0);
+  const Eigen::SparseMatrix<float> pattern = clique_pattern(cliques, counts);
   poll();
   Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, int> order;
   Eigen::AMDOrdering<int>()(pattern, order);
@@ -139,19 +160,94 @@ void SparseFactor::for_each_pair(Index j, const Visit& visit) const {
   }
 }
 
-bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values,
-                             const Vector& weights) {
-  cells_ = {};
-  Vector cells = Vector::Zero(length(rows_) + tail() * tail());
-  for (Index j = 0; j < size_; ++j) cells[place(j, j)] = 1;
-  for (Index number = 0; number < cliques.cols(); ++number) {
-    for (Index a = 0; a < cliques.rows(); ++a) {
-      const double own = weights[number] * values(a, number);
-      for (Index b = 0; b <= a; ++b)
-        cells[place(cliques(a, number), cliques(b, number))] += own * values(b, number);
+template <typename Visit>
+void SparseFactor::for_each_cell(const int* clique, Rows& order, const Visit& visit) const {
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [&](int a, int b) { return clique[a] < clique[b]; });
+  for (auto a = order.begin(); a != order.end(); ++a) {
+    const Index column = clique[*a];
+    if (column >= head()) {
+      const Index top = place(column, column) - column;
+      for (auto b = a; b != order.end(); ++b) visit(*a, *b, top + clique[*b]);
+      continue;
+    }
+    const int* at = rows_.data() + starts_[column];
+    const int* end = rows_.data() + starts_[column + 1];
+    for (auto b = a; b != order.end(); ++b) {
+      // A binary search without branches.
+      for (Index span = end - at; span > 1 && *at != clique[*b]; span -= span / 2)
+        at += at[span / 2] <= clique[*b] ? span / 2 : 0;
+      visit(*a, *b, at - rows_.data());
     }
   }
+}
+
+bool SparseFactor::joins_next(Index j) const {
+  const Index height = starts_[j + 1] - starts_[j];
+  return j + 1 < head() && height > kLeastPanelRows && rows_[starts_[j] + 1] == j + 1 &&
+         starts_[j + 2] - starts_[j + 1] == height - 1;
+}
+
+Matrix SparseFactor::panel_of(const ConstVectorView& cells, Index first, Index width) const {
+  const Index height = starts_[first + 1] - starts_[first];
+  Matrix panel = Matrix::Zero(height, width);
+  for (Index k = 0; k < width; ++k)
+    panel.col(k).tail(height - k) = cells.segment(starts_[first + k], height - k);
+  return panel;
+}
+
+void SparseFactor::store_panel(const Matrix& panel, Index first, Vector& cells) const {
+  for (Index k = 0; k < panel.cols(); ++k)
+    cells.segment(starts_[first + k], panel.rows() - k) = panel.col(k).tail(panel.rows() - k);
+}
+
+bool SparseFactor::eliminate_panel(Index first, Index width, Vector& cells) const {
+  Matrix panel = panel_of(cells, first, width);
+  auto below = panel.bottomRows(panel.rows() - width);
+  if (!cholesky(panel.topRows(width))) return false;
+  solve_rows(below, panel.topRows(width));
+  store_panel(panel, first, cells);
+  Matrix update(below.rows(), below.rows());
+  set_product(update, plain(below), transposed(below), 1, Shape::kLower);
+  const Index last = first + width - 1, top = starts_[last] + 1;
+  for_each_pair(last, [&](Index a, Index b, Index at) { cells[at] -= update(b - top, a - top); });
+  return true;
+}
+
+void SparseFactor::invert_panel(Index first, Index width, Vector& inverse) const {
+  Matrix panel = panel_of(cells_.vector(), first, width);
+  const Index height = panel.rows() - width, last = first + width - 1, top = starts_[last] + 1;
+  Matrix known(height, height);
+  for_each_pair(last, [&](Index a, Index b, Index at) { known(b - top, a - top) = inverse[at]; });
+  mirror_lower(known);
+  const Matrix root = inverse_root(panel.topRows(width));
+  const Matrix slopes = product(plain(panel.bottomRows(height)), transposed(root));
+  set_product(panel.bottomRows(height), plain(known), plain(slopes), -1);
+  set_product(panel.topRows(width), plain(root), transposed(root));
+  add_product(panel.topRows(width), transposed(slopes), plain(panel.bottomRows(height)), -1);
+  store_panel(panel, first, inverse);
+}
+
+bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights,
+                             double diagonal) {
+  cells_ = {};
+  Vector cells = Vector::Zero(length(rows_) + tail() * tail());
+  for (Index j = 0; j < size_; ++j) cells[place(j, j)] = diagonal;
+  Rows order(cliques.rows());
+  for (Index number = 0; number < cliques.cols(); ++number) {
+    if (number % kColumnsForPoll == 0) poll();
+    for_each_cell(cliques.col(number).data(), order, [&](Index a, Index b, Index at) {
+      cells[at] += weights[number] * values(a, number) * values(b, number);
+    });
+  }
   for (Index j = 0; j < head(); ++j) {
+    Index width = 1;
+    while (joins_next(j + width - 1)) ++width;
+    if (width >= kLeastPanel) {
+      if (!eliminate_panel(j, width, cells)) return false;
+      j += width - 1;
+      continue;
+    }
     if (!(cells[starts_[j]] > 0)) return false;
     const double root = std::sqrt(cells[starts_[j]]);
     for (Index a = starts_[j]; a < starts_[j + 1]; ++a) cells[a] /= root;
@@ -172,30 +268,35 @@ double SparseFactor::log_determinant() const {
 
 void SparseFactor::solve_forward(View vectors) const {
   const ConstVectorMap cells = cells_.vector();
-  for (Index j = 0; j < head(); ++j) {
-    if (j % kColumnsForPoll == 0) poll();
-    vectors.col(j) /= cells[starts_[j]];
-    for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a) {
-      for (Index k = 0; k < vectors.rows(); ++k) vectors(k, rows_[a]) -= cells[a] * vectors(k, j);
+  parallel_blocks(vectors.rows(), kVectorsInTask, [&](Index top, Index count) {
+    auto own = vectors.middleRows(top, count);
+    for (Index j = 0; j < head(); ++j) {
+      if (j % kColumnsForPoll == 0) poll();
+      own.col(j) /= cells[starts_[j]];
+      for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a)
+        add_scaled(&own(0, rows_[a]), -cells[a], &own(0, j), count);
     }
-  }
+  });
   solve_rows(vectors.rightCols(tail()), tail_factor());
 }
 
 void SparseFactor::solve_backward(View vectors) const {
   const ConstVectorMap cells = cells_.vector();
-  for (Index k = 0; k < vectors.rows(); ++k) {
-    poll();
-    Vector own = vectors.row(k).tail(tail());
-    woodbury::solve_backward(tail_factor(), own);
-    vectors.row(k).tail(tail()) = own;
-  }
-  for (Index j = head() - 1; j >= 0; --j) {
-    for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a) {
-      for (Index k = 0; k < vectors.rows(); ++k) vectors(k, j) -= cells[a] * vectors(k, rows_[a]);
+  parallel_blocks(vectors.rows(), kVectorsInTask, [&](Index top, Index count) {
+    auto own = vectors.middleRows(top, count);
+    for (Index k = 0; k < count; ++k) {
+      poll();
+      Vector dense = own.row(k).tail(tail());
+      woodbury::solve_backward(tail_factor(), dense);
+      own.row(k).tail(tail()) = dense;
     }
-    vectors.col(j) /= cells[starts_[j]];
-  }
+    for (Index j = head() - 1; j >= 0; --j) {
+      if (j % kColumnsForPoll == 0) poll();
+      for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a)
+        add_scaled(&own(0, j), -cells[a], &own(0, rows_[a]), count);
+      own.col(j) /= cells[starts_[j]];
+    }
+  });
 }
 
 // A sparse vector's solve reaches only the columns that its coordinates lead to.
@@ -231,6 +332,13 @@ Vector SparseFactor::selected_inverse() const {
   Vector inverse = Vector::Zero(cells.size());
   inverse.tail(tail() * tail()) = cells_of(inverse_from_cholesky(tail_factor()));
   for (Index j = head() - 1; j >= 0; --j) {
+    Index width = 1;
+    while (j >= width && joins_next(j - width)) ++width;
+    if (width >= kLeastPanel) {
+      j -= width - 1;
+      invert_panel(j, width, inverse);
+      continue;
+    }
     const double pivot = cells[starts_[j]];
     for_each_pair(j, [&](Index a, Index b, Index at) {
       inverse[a] -= inverse[at] * cells[b] / pivot;
@@ -241,6 +349,21 @@ Vector SparseFactor::selected_inverse() const {
     inverse[starts_[j]] = own / pivot;
   }
   return inverse;
+}
+
+Matrix SparseFactor::solve_within(const RowMatrix& cliques, const Matrix& values) const {
+  const Vector inverse = selected_inverse();
+  Matrix result = Matrix::Zero(values.rows(), values.cols());
+  parallel_blocks(values.cols(), kColumnsForPoll, [&](Index first, Index count) {
+    Rows order(cliques.rows());
+    for (Index number = first; number < first + count; ++number) {
+      for_each_cell(cliques.col(number).data(), order, [&](Index a, Index b, Index at) {
+        result(a, number) += inverse[at] * values(b, number);
+        if (a != b) result(b, number) += inverse[at] * values(a, number);
+      });
+    }
+  });
+  return result;
 }
 
 }  // namespace woodbury

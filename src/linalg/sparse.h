@@ -1,7 +1,8 @@
 // The Cholesky factor of a sparse matrix that is a sum of small dense cliques.
 //
 // Crossed factors fill in the factor's last columns, where nearly all the work then lies. Those are
-// kept as one dense triangle, for the blocked and threaded routines. Eigen gives only the order:
+// kept as one dense triangle, for the blocked and threaded routines, which also take the runs of
+// like columns that a field has. Eigen gives only the order:
 // its own factorisation takes a column at a time, and cannot be interrupted.
 #pragma once
 
@@ -19,6 +20,15 @@ inline RowMatrix renumbered(RowMatrix cliques, const Rows& places) {
   return cliques;
 }
 
+// Puts another of its coordinates, or else 0, in each place of a clique that has -1.
+inline RowMatrix filled(RowMatrix cliques) {
+  for (Index number = 0; number < cliques.cols() && cliques.rows() > 0; ++number) {
+    auto own = cliques.col(number);
+    own = (own.array() < 0).select(std::max(own.maxCoeff(), 0), own).eval();
+  }
+  return cliques;
+}
+
 class SparseFactor {
  public:
   // Refuses a factor of more than `most_cells`.
@@ -28,8 +38,10 @@ class SparseFactor {
 
   Index size() const { return size_; }
 
-  // Of I + the sum of weight * v v', for each column v of `values` at its clique's coordinates.
-  bool factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights);
+  // Of `diagonal` I + the sum of weight * v v', for each column v of `values` at its clique's
+  // coordinates. A clique may repeat a coordinate with the value 0.
+  bool factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights,
+                 double diagonal = 1);
   double log_determinant() const;
 
   // Each row x of `vectors` becomes L^-1 x, or L^-T x.
@@ -41,6 +53,8 @@ class SparseFactor {
   // The cells of the inverse where the factor has cells, which include every clique's (Takahashi,
   // Fagan and Chen 1973).
   Vector selected_inverse() const;
+  // A^-1 v for each column v of `values`, at its clique's coordinates.
+  Matrix solve_within(const RowMatrix& cliques, const Matrix& values) const;
   Index place(Index first, Index second) const {
     const Index row = std::max(first, second), column = std::min(first, second);
     if (column >= head()) return length(rows_) + (column - head()) * tail() + row - head();
@@ -56,6 +70,16 @@ class SparseFactor {
   // Calls visit(a, b, place) for entries a <= b below the diagonal of column j.
   template <typename Visit>
   void for_each_pair(Index j, const Visit& visit) const;
+  // The same for the cells of a clique, whose places are first sorted into `order`.
+  template <typename Visit>
+  void for_each_cell(const int* clique, Rows& order, const Visit& visit) const;
+
+  // Runs of sparse columns with the same rows below them are worked on as dense panels.
+  bool joins_next(Index j) const;
+  Matrix panel_of(const ConstVectorView& cells, Index first, Index width) const;
+  void store_panel(const Matrix& panel, Index first, Vector& cells) const;
+  bool eliminate_panel(Index first, Index width, Vector& cells) const;
+  void invert_panel(Index first, Index width, Vector& inverse) const;
 
   Index size_;
   // The sparse columns, each with its diagonal first.

@@ -150,10 +150,8 @@ Matrix LocalPredictor::covariance() const {
 }
 
 bool LocalPredictor::has_cheap_covariance() const {
-  // All pairs of this many rows take a fraction of a second.
-  constexpr Index kMostUsedRows = 10000;
   return KernelPredictor::has_cheap_covariance() &&
-         std::min(known_.cols(), target_.count() * most_rows()) <= kMostUsedRows;
+         has_few_pairs(known_.cols(), target_.count() * most_rows());
 }
 
 Matrix LocalPredictor::deviations_by_paths(Index draws, const NormalSource& normals) const {
@@ -161,6 +159,22 @@ Matrix LocalPredictor::deviations_by_paths(Index draws, const NormalSource& norm
   Matrix result = errors.draw(parts.moments.variance, draws, normals).transpose();
   add_product(result, plain(parts.restored), plain(normals(parts.restored.cols(), draws)));
   return result;
+}
+
+LocalRegression regress_locally(const Kernel& kernel, const TargetRequest& request,
+                                const Matrix& inputs, const Vector& noise, Index nearest) {
+  const Record points =
+      Record::list({{"inputs", Record::view({inputs.data(), inputs.rows(), inputs.cols()},
+                                            Record::Kind::kMatrix)},
+                    {"noise", Record::view({noise.data(), noise.size(), 1}, Record::Kind::kVector)},
+                    {"columns", Matrix(inputs.rows(), 0)}});
+  const Index most = std::min(nearest, inputs.rows()), count = request.inputs.rows();
+  LocalWeights weights{RowMatrix::Constant(most, count, -1), Matrix(most, count)};
+  Vector variances = LocalPredictor(kernel, points, request,
+                                    {nearest, Vector::Ones(request.included.size()), false})
+                         .predict_each(&weights)
+                         .moments.variance;
+  return {std::move(weights), std::move(variances)};
 }
 
 }  // namespace woodbury

@@ -53,4 +53,20 @@ class LocalPredictor final : public KernelPredictor {
   NeighbourIndex index_;
 };
 
+// Whether the kernel's values at all pairs of some `rows`, of which so many are `used`, take only a
+// fraction of a second.
+inline bool has_few_pairs(Index rows, Index used) {
+  constexpr Index kMostUsedRows = 10000;
+  return std::min(rows, used) <= kMostUsedRows;
+}
+
+struct LocalRegression {
+  LocalWeights weights;
+  Vector variances;
+};
+
+// Of each target on the `nearest` of some noisy points. The request has no flat columns.
+LocalRegression regress_locally(const Kernel& kernel, const TargetRequest& request,
+                                const Matrix& inputs, const Vector& noise, Index nearest);
+
 }  // namespace woodbury

@@ -32,6 +32,12 @@ void for_each_tile(const Selection& rows, const Selection& columns, View& result
 
 }  // namespace
 
+TargetRequest plain_request(Matrix inputs, Vector weights, Matrix directions) {
+  const Index count = inputs.rows(), products = weights.size();
+  return {std::move(inputs),      Matrix(count, 0), std::move(weights),
+          Vector::Zero(products), Matrix(),         std::move(directions)};
+}
+
 Target::Target(const Kernel& kernel, const TargetRequest& request, const Features& known)
     : request_(request),
       included_(kernel.reweighted(request.included)),

@@ -20,6 +20,9 @@ struct TargetRequest {
   bool has_average() const { return directions.size() == 0 && !averaged.isZero(0); }
 };
 
+// The request for a weighted sum of the products alone.
+TargetRequest plain_request(Matrix inputs, Vector weights, Matrix directions);
+
 // Prior covariances of the target, with itself and with the function at `known` points.
 class Target {
  public:

@@ -10,6 +10,8 @@ namespace {
 
 // An axis with more nodes than this is never used, so it need not be made.
 constexpr double kMostAxisNodes = 1e5;
+// A grid that new rows have grown to this size takes seconds and a gigabyte.
+constexpr double kMostGridNodes = 4000;
 
 // The column's values in order, or none if it has more than `most`.
 std::vector<double> few_values(const ConstVectorView& column, double most) {
@@ -52,6 +54,56 @@ GridAxis::GridAxis(const ConstView& inputs, Index column, bool is_level, double 
     nodes_ = ConstVectorMap(values.data(), length(values));
     return;
   }
+  set_cells(lower, upper, cells);
+}
+
+GridAxis::GridAxis(Index column, const Record& stored)
+    : column_(column), nodes_(stored["nodes"].vector()) {
+  const double cells = stored["cells"].number();
+  require(size() > 0 && nodes_.allFinite() &&
+              std::is_sorted(nodes_.data(), nodes_.data() + size()) &&
+              (cells == 0 ||
+               (cells > 0 && cells + 3 == static_cast<double>(size()) && upper() > lower())),
+          "a grid's nodes must match its cells");
+  if (cells > 0) set_cells(lower(), upper(), cells);
+}
+
+Record GridAxis::record() const {
+  return Record::list({{"nodes", nodes_}, {"cells", static_cast<int>(cells_)}});
+}
+
+GridAxis GridAxis::covering(const ConstVectorView& values) const {
+  GridAxis grown = *this;
+  if (values.size() == 0) return grown;
+  require(values.allFinite(), "a grid's inputs must be finite");
+  if (is_exact()) {
+    const std::vector<double> all = few_values(join(nodes_, values), kMostGridNodes);
+    if (all.empty()) throw Refusal("large_grid");
+    grown.nodes_ = ConstVectorMap(all.data(), length(all));
+    return grown;
+  }
+  constexpr double kRoundedCells = 1e-6;
+  const auto cells_for = [&](double reach) {
+    return std::max(std::ceil(reach * per_step_ - kRoundedCells), 0.0);
+  };
+  const double below = cells_for(lower() - values.minCoeff());
+  const double above = cells_for(values.maxCoeff() - upper());
+  const double cells = below + static_cast<double>(cells_) + above;
+  if (cells > kMostGridNodes) throw Refusal("large_grid");
+  grown.set_cells(lower() - below / per_step_, upper() + above / per_step_, cells);
+  return grown;
+}
+
+Index GridAxis::place_in(const GridAxis& larger, Index place) const {
+  require(is_exact() == larger.is_exact(), "the sums must match the grid");
+  double weight = 0;
+  const Index found = is_exact() ? larger.locate(nodes_[place], &weight)
+                                 : place + std::lround((lower() - larger.lower()) * per_step_);
+  require(found >= 0 && found < larger.size(), "the sums must match the grid");
+  return found;
+}
+
+void GridAxis::set_cells(double lower, double upper, double cells) {
   cells_ = static_cast<Index>(cells);
   per_step_ = cells / (upper - lower);
   nodes_.resize(cells_ + 3);
@@ -128,12 +180,62 @@ Grid::Grid(const Kernel& kernel, const ConstView& inputs, const ConstVectorView&
   corner_ = inputs.row(0);
   for (const std::vector<Index>& columns : tied_columns(kernel)) {
     std::vector<GridAxis>& axes = terms_.emplace_back();
-    for (const Index column : columns) {
+    for (const Index column : columns)
       axes.emplace_back(inputs, column, kernel.holds_levels(column), steps[column]);
-      corner_[column] = axes.back().lower();
+  }
+  require(!terms_.empty(), "a grid must have an input");
+}
+
+Grid::Grid(const Kernel& kernel, const Record& stored) : corner_(stored["corner"].vector()) {
+  const std::vector<Record::Field>& all = stored["axes"].fields();
+  auto next = all.begin();
+  for (const std::vector<Index>& columns : tied_columns(kernel)) {
+    std::vector<GridAxis>& axes = terms_.emplace_back();
+    for (const Index column : columns) {
+      require(next != all.end() && column < corner_.size(),
+              "a grid must have an axis for each input");
+      axes.emplace_back(column, (next++)->second);
     }
   }
   require(!terms_.empty(), "a grid must have an input");
+}
+
+Record Grid::record() const {
+  std::vector<Record::Field> all;
+  for (const std::vector<GridAxis>& axes : terms_) {
+    for (const GridAxis& axis : axes) all.emplace_back("", axis.record());
+  }
+  return Record::list({{"corner", corner_}, {"axes", Record::list(std::move(all))}});
+}
+
+Grid Grid::covering(const ConstView& inputs) const {
+  require(inputs.cols() == corner_.size(), "a grid must have an axis for each input");
+  Grid grown = *this;
+  for (std::vector<GridAxis>& axes : grown.terms_) {
+    for (GridAxis& axis : axes) axis = axis.covering(inputs.col(axis.column()));
+  }
+  if (grown.node_count() > kMostGridNodes) throw Refusal("large_grid");
+  return grown;
+}
+
+Rows Grid::places_in(const Grid& larger) const {
+  Rows places;
+  Index first = 0;
+  for (Index term = 0; term < length(terms_); ++term) {
+    std::vector<Index> own{0};
+    Index size = 1;
+    for (Index k = 0; k < length(terms_[term]); ++k) {
+      const GridAxis &axis = terms_[term][k], &grown = larger.terms_[term][k];
+      for (const Index outer : std::exchange(own, {})) {
+        for (Index place = 0; place < axis.size(); ++place)
+          own.push_back(outer * grown.size() + axis.place_in(grown, place));
+      }
+      size *= grown.size();
+    }
+    for (const Index place : own) places.push_back(static_cast<int>(first + place));
+    first += size;
+  }
+  return places;
 }
 
 double Grid::node_count() const {
@@ -158,9 +260,13 @@ Index Grid::width() const {
 
 // A term's last axis moves fastest.
 Matrix Grid::nodes() const {
-  Matrix all(0, corner_.size());
+  Vector corner = corner_;
   for (const std::vector<GridAxis>& axes : terms_) {
-    Matrix own = corner_.transpose();
+    for (const GridAxis& axis : axes) corner[axis.column()] = axis.lower();
+  }
+  Matrix all(0, corner.size());
+  for (const std::vector<GridAxis>& axes : terms_) {
+    Matrix own = corner.transpose();
     for (const GridAxis& axis : axes) {
       const Index count = own.rows();
       own = kronecker(own, Vector::Ones(axis.size()));

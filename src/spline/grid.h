@@ -12,6 +12,12 @@ class GridAxis {
  public:
   // A column of levels is always exact.
   GridAxis(const ConstView& inputs, Index column, bool is_level, double step);
+  GridAxis(Index column, const Record& stored);
+  Record record() const;
+  // With more cells of the same width, or more exact nodes, so as to reach these values.
+  GridAxis covering(const ConstVectorView& values) const;
+  // Where each coefficient is in an axis that was grown from this one.
+  Index place_in(const GridAxis& larger, Index place) const;
 
   Index column() const { return column_; }
   bool is_exact() const { return cells_ == 0; }
@@ -36,6 +42,8 @@ class GridAxis {
   Matrix interpolator() const;
 
  private:
+  void set_cells(double lower, double upper, double cells);
+
   Index column_;
   Index cells_ = 0;
   double per_step_ = 0;
@@ -49,6 +57,11 @@ class Grid {
  public:
   // `steps` has the most that the nodes may be apart, for each input column.
   Grid(const Kernel& kernel, const ConstView& inputs, const ConstVectorView& steps);
+  Grid(const Kernel& kernel, const Record& stored);
+  Record record() const;
+  // A spline keeps its meaning when a grid grows, so sums over rows can move to the larger one.
+  Grid covering(const ConstView& inputs) const;
+  Rows places_in(const Grid& larger) const;
 
   const std::vector<std::vector<GridAxis>>& terms() const { return terms_; }
   // It may be far too large to use.
@@ -70,6 +83,7 @@ class Grid {
   void for_each_interpolator(const std::function<void(Index, const Matrix&)>& visit) const;
 
   std::vector<std::vector<GridAxis>> terms_;
+  // A value for the columns that no term reads.
   Vector corner_;
 };
 

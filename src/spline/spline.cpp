@@ -21,8 +21,7 @@ Matrix raised_factor(const Matrix& matrix, const Vector& sizes) {
 }  // namespace
 
 // Terms share the constant, and some splines may have no rows.
-StandIns::StandIns(const Grid& grid, SplineSums sums)
-    : count(sums.count), log_precisions(sums.log_precisions) {
+StandIns::StandIns(const Grid& grid, SplineSums all) : sums(std::move(all)) {
   constexpr double kLeastSum = 1e-50;
   require(sums.products.rows() > grid.size() && sums.products.rows() == sums.products.cols(),
           "the sums must match the grid");
@@ -32,12 +31,18 @@ StandIns::StandIns(const Grid& grid, SplineSums sums)
 }
 
 SplineSolver::SplineSolver(Kernel kernel, SharedRows rows, Grid grid,
-                           std::shared_ptr<const StandIns> held)
+                           std::optional<SplineSums> earlier)
     : KernelSolver(std::move(kernel), std::move(rows)),
       grid_(std::move(grid)),
       nodes_(grid_.nodes()),
-      is_held_(held != nullptr),
-      stand_ins_(std::move(held)) {}
+      earlier_(std::move(earlier)) {}
+
+SplineSolver::SplineSolver(Kernel kernel, SharedRows rows, Grid grid,
+                           std::shared_ptr<const StandIns> held)
+    : SplineSolver(std::move(kernel), std::move(rows), std::move(grid)) {
+  is_held_ = held != nullptr;
+  stand_ins_ = std::move(held);
+}
 
 Matrix SplineSolver::flat_stand_ins() const {
   return stand_ins_->lower.middleRows(size(), flat_count()).transpose();
@@ -49,7 +54,9 @@ double SplineSolver::condition(const Sites& sites) {
   } else {
     observe(sites);
     require(!has_gaps(), "the spline solver needs a response without gaps");
-    stand_ins_ = std::make_shared<const StandIns>(grid_, spline_rows().sum(noise_.cwiseInverse()));
+    SplineSums sums = spline_rows().sum(noise_.cwiseInverse());
+    if (earlier_) sums += *earlier_;
+    stand_ins_ = std::make_shared<const StandIns>(grid_, std::move(sums));
   }
   require(columns() > 0, "the sums must match the flat columns");
   const Matrix& on_nodes = stand_ins_->on_nodes;
@@ -67,10 +74,10 @@ double SplineSolver::condition(const Sites& sites) {
     return kNaN;
   }
   fit_ = solve_gls(lower_, flat_stand_ins(), stand_ins_->lower.bottomRows(columns()).transpose());
-  const double unseen = stand_ins_->count - static_cast<double>(count);
+  const double unseen = stand_ins_->sums.count - static_cast<double>(count);
   return fit_.log_evidence() +
          static_cast<double>(columns()) *
-             (stand_ins_->log_precisions - unseen * (kLogTwoPi + std::log(scale_))) / 2;
+             (stand_ins_->sums.log_precisions - unseen * (kLogTwoPi + std::log(scale_))) / 2;
 }
 
 // As in the dense solver, on the stand-ins.
@@ -96,7 +103,7 @@ Derivatives SplineSolver::differentiate(const Sites& sites, const Wanted& wanted
   // dC a for the noise, in the stand-ins' coordinates, and the squares of what those miss.
   Matrix by_level, missed = Matrix::Zero(wanted.noise_basis.cols(), wanted.noise_basis.cols());
   if (is_held_) {
-    const double unseen = stand_ins_->count - static_cast<double>(root.rows());
+    const double unseen = stand_ins_->sums.count - static_cast<double>(root.rows());
     by_noise = Vector::Constant(
         1, scale_ * (low_rank.squaredNorm() - times * root.squaredNorm()) - times * unseen);
     by_level = 2 * scale_ * solved.rowwise().sum();
@@ -163,9 +170,13 @@ Moments SplineSolver::leave_out(const Sites& sites) const {
 }
 
 Record SplineSolver::posterior() {
-  if (lower_.size() == 0) return {};
+  if (stand_ins_ == nullptr) return {};
+  // One piece of the data may not determine the flat coefficients.
+  Record sums = stand_ins_->sums.scaled(scale_).record(grid_);
+  if (lower_.size() == 0 || std::isnan(fit_.log_evidence())) return Record::list({{"sums", sums}});
   auto [lower, restoring] = whitened_posterior();
-  return Record::list({{"inputs", nodes_},
+  return Record::list({{"sums", std::move(sums)},
+                       {"inputs", nodes_},
                        {"lower", std::move(lower)},
                        {"weights", weights()},
                        {"coefficients", fit_.coefficients},

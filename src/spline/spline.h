@@ -4,6 +4,8 @@
 // its values at the nodes.
 #pragma once
 
+#include <optional>
+
 #include "linear/gls.h"
 #include "spline/spline_rows.h"
 
@@ -11,18 +13,19 @@ namespace woodbury {
 
 // [R, H, Y]: the stand-in rows observe R times the values at the nodes.
 struct StandIns {
-  StandIns(const Grid& grid, SplineSums sums);
+  StandIns(const Grid& grid, SplineSums all);
 
+  SplineSums sums;
   Matrix lower;
   Matrix on_nodes;
-  double count, log_precisions;
 };
 
 class SplineSolver final : public KernelSolver {
  public:
-  // Given `held` stand-ins, it never reads the rows, and of the sites only their common scale.
-  SplineSolver(Kernel kernel, SharedRows rows, Grid grid,
-               std::shared_ptr<const StandIns> held = {});
+  // Of the rows and any `earlier` ones.
+  SplineSolver(Kernel kernel, SharedRows rows, Grid grid, std::optional<SplineSums> earlier = {});
+  // Of `held` stand-ins. It never reads the rows, and of the sites only their common scale.
+  SplineSolver(Kernel kernel, SharedRows rows, Grid grid, std::shared_ptr<const StandIns> held);
 
   bool is_exact() const override { return false; }
   double condition(const Sites& sites) override;
@@ -48,7 +51,8 @@ class SplineSolver final : public KernelSolver {
 
   Grid grid_;
   Matrix nodes_;
-  bool is_held_;
+  std::optional<SplineSums> earlier_;
+  bool is_held_ = false;
   std::shared_ptr<const StandIns> stand_ins_;
   Rows no_pools_;
   // The stand-ins' noise variance.

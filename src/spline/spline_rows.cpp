@@ -16,13 +16,37 @@ SplineSums& SplineSums::operator+=(const SplineSums& other) {
   return *this;
 }
 
-Record SplineSums::record() const {
-  return Record::list(
-      {{"products", products}, {"count", count}, {"log_precisions", log_precisions}});
+SplineSums SplineSums::scaled(double factor) const {
+  return {products / factor, count, log_precisions - count * std::log(factor)};
 }
 
-SplineSums SplineSums::read(const Record& stored) {
-  return {stored["products"].matrix(), stored["count"].number(), stored["log_precisions"].number()};
+Record SplineSums::record(const Grid& grid) const {
+  return Record::list({{"products", products},
+                       {"count", count},
+                       {"log_precisions", log_precisions},
+                       {"grid", grid.record()}});
+}
+
+SplineSums SplineSums::read(const Kernel& kernel, const Record& stored, const Grid& grid) {
+  const ConstMap products = stored["products"].matrix();
+  Rows places = Grid(kernel, stored["grid"]).places_in(grid);
+  require(products.rows() > length(places) && products.rows() == products.cols(),
+          "the sums must match the grid");
+  const Index size = grid.size() + products.rows() - length(places);
+  for (Index place = grid.size(); place < size; ++place) places.push_back(static_cast<int>(place));
+  SplineSums sums{Matrix::Zero(size, size), stored["count"].number(),
+                  stored["log_precisions"].number()};
+  for (Index j = 0; j < products.cols(); ++j) {
+    for (Index i = j; i < products.rows(); ++i)
+      sums.products(places[i], places[j]) = products(i, j);
+  }
+  return sums;
+}
+
+Record add_spline_sums(const Kernel& kernel, const Record& first, const Record& second) {
+  const Grid grid = Grid(kernel, first["grid"]).covering(Grid(kernel, second["grid"]).nodes());
+  return (SplineSums::read(kernel, first, grid) += SplineSums::read(kernel, second, grid))
+      .record(grid);
 }
 
 SplineRows::SplineRows(const Grid& grid, const ProcessRows& rows, const Matrix& response,

@@ -16,9 +16,15 @@ struct SplineSums {
   double log_precisions = 0;
 
   SplineSums& operator+=(const SplineSums& other);
-  Record record() const;
-  static SplineSums read(const Record& stored);
+  // For noise variances that are so many times as large.
+  SplineSums scaled(double factor) const;
+  Record record(const Grid& grid) const;
+  // Onto a `grid` that is the stored one or was grown from it.
+  static SplineSums read(const Kernel& kernel, const Record& stored, const Grid& grid);
 };
+
+// Of two records of sums, on a grid that covers both.
+Record add_spline_sums(const Kernel& kernel, const Record& first, const Record& second);
 
 class SplineRows {
  public:

@@ -1,0 +1,14 @@
+// The layer for a field under little noise: Vecchia's approximation of the noisy rows themselves.
+//
+// The settings have the `neighbours` of each row, which are found under the parameters in `metric`,
+// and the `nearest` rows of each target.
+#pragma once
+
+#include "layered/layer.h"
+
+namespace woodbury {
+
+std::unique_ptr<Layer> nearby_layer(const Kernel& kernel, const ConstMap& inputs,
+                                    const Record& settings);
+
+}  // namespace woodbury

@@ -1,0 +1,35 @@
+// How an approximation tests itself. A gap is the root mean square of the change in the posterior
+// mean, in posterior SDs, when the approximation is made finer.
+#pragma once
+
+#include "inference/methods.h"
+
+namespace woodbury {
+
+// At this gap a 95% interval covers 94.7%.
+constexpr double kTrustedGap = 0.15;
+
+// Finer settings than these, unless those would cost too much.
+using Refiner = std::function<std::optional<Record>(const Record& settings)>;
+
+// Refines the plan until that changes little, with its parameters held. If it runs out first, the
+// settings get the last gap as their `doubt`.
+Plan refined(const Search& search, Plan plan, const Refiner& finer);
+
+struct NeighbourTest {
+  // The mean variance that they leave at a row, and their gap from three times as many.
+  double variance;
+  double gap;
+};
+
+// Of predictions from the `nearest` rows, under the kernel and the noise of each row.
+NeighbourTest test_neighbours(const Search& search, const Kernel& kernel, Vector noise,
+                              Index nearest);
+
+// A start from few rows or few neighbours cannot see a weak input, and gives it a length scale too
+// long to come back from. This plans again while the residuals vary with such inputs. Those that
+// remain are the settings' `missed` columns.
+Plan with_weak_inputs(const Search& search, const Vector& start,
+                      const std::function<Plan(const Vector& start)>& plan_from);
+
+}  // namespace woodbury
