@@ -49,6 +49,10 @@ core_structure <- function(settings, covariance, inputs) {
     .Call(`_woodbury_core_structure`, settings, covariance, inputs)
 }
 
+core_pools <- function(settings, values, most) {
+    .Call(`_woodbury_core_pools`, settings, values, most)
+}
+
 core_grid <- function(settings, covariance, grid, inputs) {
     .Call(`_woodbury_core_grid`, settings, covariance, grid, inputs)
 }

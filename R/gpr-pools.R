@@ -10,20 +10,12 @@ find_pools <- function(design, covariance, noise, rows, inputs = kernel_inputs(c
   if (is.null(covariance) || rows$count < least_rows_to_pool || is_held_at_zero(noise)) {
     return(NULL)
   }
-  pools_of <- function(values) {
-    keys <- scrambled(values)
-    first <- match(keys, keys)
-    is_first <- first == seq_along(first)
-    # Keys are hashes, which could agree by chance.
-    if (mean(is_first) <= most_pools_for_row && all(values == values[first, ])) {
-      cumsum(is_first)[first]
-    }
-  }
+  pools_of <- function(values) core(core_pools, values, most_pools_for_row * rows$count)
   pools <- pools_of(inputs)
   if (is.null(pools) || length(design$linear$names) + length(noise$bases) == 0) {
     return(pools)
   }
-  pools_of(cbind(pools, column_matrix(linear_columns(design, rows)), noise_basis(noise, rows)))
+  pools_of(cbind(pools + 0, column_matrix(linear_columns(design, rows)), noise_basis(noise, rows)))
 }
 
 # The rows that a solver gets.

@@ -158,6 +158,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_pools
+SEXP core_pools(SEXP settings, SEXP values, double most);
+RcppExport SEXP _woodbury_core_pools(SEXP settingsSEXP, SEXP valuesSEXP, SEXP mostSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
+    Rcpp::traits::input_parameter< double >::type most(mostSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_pools(settings, values, most));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_grid
 SEXP core_grid(SEXP settings, SEXP covariance, SEXP grid, SEXP inputs);
 RcppExport SEXP _woodbury_core_grid(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP gridSEXP, SEXP inputsSEXP) {
@@ -233,6 +245,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
     {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
     {"_woodbury_core_structure", (DL_FUNC) &_woodbury_core_structure, 3},
+    {"_woodbury_core_pools", (DL_FUNC) &_woodbury_core_pools, 3},
     {"_woodbury_core_grid", (DL_FUNC) &_woodbury_core_grid, 4},
     {"_woodbury_core_spline_sums", (DL_FUNC) &_woodbury_core_spline_sums, 4},
     {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},

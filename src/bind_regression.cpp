@@ -3,6 +3,7 @@
 #include "inference/regression.h"
 #include "inference/structure.h"
 #include "solver/inducing_basis.h"
+#include "solver/pooled.h"
 #include "spline/spline_rows.h"
 
 using namespace woodbury;
@@ -35,6 +36,15 @@ SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wan
 SEXP core_structure(SEXP settings, SEXP covariance, SEXP inputs) {
   return run(settings, [&] {
     return find_structure(read_kernel(as_record(covariance)), as_record(inputs).matrix());
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_pools(SEXP settings, SEXP values, double most) {
+  return run(settings, [&] {
+    Rows pools = find_pools(as_record(values).matrix(), static_cast<Index>(most));
+    for (int& pool : pools) ++pool;
+    return pools.empty() ? Record() : Record(std::move(pools));
   });
 }
 

@@ -136,4 +136,16 @@ std::unique_ptr<Layer> nearby_layer(const Kernel& kernel, const ConstMap& inputs
   return std::make_unique<NearbyLayer>(kernel, inputs, settings);
 }
 
+Record as_nearby_posterior(const Record& vecchia) {
+  const ConstMap columns = vecchia["columns"].matrix(), means = vecchia["coefficients"].matrix();
+  require(columns.cols() == means.rows() + means.cols(),
+          "the parts of the posterior must agree in size");
+  Matrix flat = columns.leftCols(means.rows());
+  Matrix residuals = columns.rightCols(means.cols()) - product(plain(flat), plain(means));
+  Record posterior = vecchia;
+  return posterior.set("flat_columns", std::move(flat))
+      .set("kept", std::move(residuals))
+      .set("shared", Matrix(0, means.cols()));
+}
+
 }  // namespace woodbury

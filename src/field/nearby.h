@@ -11,4 +11,7 @@ namespace woodbury {
 std::unique_ptr<Layer> nearby_layer(const Kernel& kernel, const ConstMap& inputs,
                                     const Record& settings);
 
+// The Vecchia solver's posterior, laid out as this layer's with nothing on top.
+Record as_nearby_posterior(const Record& vecchia);
+
 }  // namespace woodbury

@@ -62,8 +62,19 @@ std::unique_ptr<Predictor> global_predictor(const Kernel& kernel, const Record& 
   return std::make_unique<GlobalPredictor>(kernel, posterior, std::move(request));
 }
 
+constexpr LayerKind kChain{chain_layer, chain_order, true};
+constexpr LayerKind kBlocks{blocks_layer, common_group_columns, true};
+InputColumns any_order(const Kernel& /*kernel*/) { return {}; }
+constexpr LayerKind kNodes{nodes_layer, any_order, false};
+constexpr LayerKind kNearby{nearby_layer, any_order, false};
+
+// A point's neighbours cannot tell the function's average, which the layer's predictor allows for.
 std::unique_ptr<Predictor> local_predictor(const Kernel& kernel, const Record& posterior,
                                            TargetRequest request, const Record& settings) {
+  if (request.has_average() && kernel.products().size() == 1) {
+    return layered_predictor(kNearby, kernel, as_nearby_posterior(posterior), std::move(request),
+                             Record(settings).set("local", 1.0));
+  }
   return std::make_unique<LocalPredictor>(
       kernel, posterior, std::move(request),
       NeighbourRule{settings["nearest"].count(), settings["searched"].vector(), false});
@@ -87,12 +98,6 @@ std::unique_ptr<KernelSolver> spline_solver(const Kernel& kernel, SharedRows row
   return std::make_unique<SplineSolver>(kernel, std::move(rows), std::move(grid),
                                         std::move(earlier));
 }
-
-constexpr LayerKind kChain{chain_layer, chain_order, true};
-constexpr LayerKind kBlocks{blocks_layer, common_group_columns, true};
-InputColumns any_order(const Kernel& /*kernel*/) { return {}; }
-constexpr LayerKind kNodes{nodes_layer, any_order, false};
-constexpr LayerKind kNearby{nearby_layer, any_order, false};
 
 template <const LayerKind& kind>
 constexpr Method layered_method(const char* name) {

@@ -67,10 +67,16 @@ class FieldSearch {
   Plan run(const NeighbourTest& of_whole) const {
     const bool has_top = local_.minCoeff() == 0;
     const NeighbourTest test = has_top ? test_at(start_, vecchia_["nearest"].count()) : of_whole;
-    if ((local_.sum() > 1 || test.gap > kTrustedGap) && may_afford_nodes(test)) {
-      if (std::optional<Plan> plan = at_nodes()) return std::move(*plan);
+    const bool has_room = may_afford_nodes(test);
+    // The likelihood has fewer neighbours than a prediction, and large noise defeats those first.
+    const bool is_noisy = has_room && test_at(start_, vecchia_["neighbours"].count()).gap > kTrustedGap;
+    if (is_noisy) {
+      if (std::optional<Plan> plan = at_nodes(std::nullopt)) return std::move(*plan);
     }
     Plan plan = has_top ? at_rows() : search_vecchia(search_, vecchia_, start_);
+    if (has_room && !is_noisy && local_.sum() > 1 && plan.found.maximum.found()) {
+      if (std::optional<Plan> apart = at_nodes(plan.found)) return std::move(*apart);
+    }
     double gap = test.gap;
     if (gap > kTrustedGap && plan.found.maximum.found()) {
       const Index more = 3 * vecchia_["nearest"].count();
@@ -169,23 +175,25 @@ class FieldSearch {
         .set("gain", resolution.gain);
   }
 
-  // Once nodes are chosen, they may outgrow their limit by this much.
-  std::optional<Plan> at_nodes() const {
+  // Searches there, unless the parameters have been `found`. Once nodes are chosen, they may outgrow
+  // their limit by this much.
+  std::optional<Plan> at_nodes(const std::optional<SmoothedMaximum>& found) const {
     constexpr Index kOutgrown = 2 * kMostNodesInAll;
-    std::vector<NodeRanking> rankings = rank_at(start_);
-    if (!node_settings(rankings, start_, kUsualNodes, kMostNodesInAll)) return std::nullopt;
-    Vector rough = start_;
-    if (const auto coarse = node_settings(rankings, start_, kRoughNodes, kOutgrown);
-        coarse && !search_.settled()) {
+    const bool searches = !found && !search_.settled();
+    Vector rough = found ? found->maximum.at : start_;
+    std::vector<NodeRanking> rankings = rank_at(rough);
+    if (!node_settings(rankings, rough, kUsualNodes, kMostNodesInAll)) return std::nullopt;
+    if (const auto coarse = node_settings(rankings, rough, kRoughNodes, kOutgrown);
+        coarse && searches) {
       rough = rough_maximum(*coarse);
       rankings = rank_at(rough);
     }
     const std::optional<Record> settings = node_settings(rankings, rough, kUsualNodes, kOutgrown);
     if (!settings) return std::nullopt;
-    Plan plan = finish(*settings, rough);
+    Plan plan = found ? Plan{*found, *settings, solver(*settings)} : finish(*settings, rough);
     if (!plan.found.maximum.found()) return std::nullopt;
     const Vector at = plan.found.maximum.at;
-    if (!search_.settled()) rankings = rank_at(at);
+    if (searches) rankings = rank_at(at);
     return refined(search_, std::move(plan), [&](const Record& coarse) -> std::optional<Record> {
       const Resolution finer{
           kFinerNodes.gain * coarse["gain"].number(),

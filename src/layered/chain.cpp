@@ -13,7 +13,7 @@ template <typename Motion, int kColumns>
 using GroupStates = Eigen::Matrix<double, Motion::kTogether, kColumns>;
 
 template <typename Motion>
-void whiten_group(Motion motion, const ChainFactor& factor,
+WOODBURY_SWEEP void whiten_group(Motion motion, const ChainFactor& factor,
                   const ColumnGroup<Motion::kTogether>& columns) {
   using States = GroupStates<Motion, Motion::kStates>;
   States states = States::Zero(Motion::kTogether, motion.states());
@@ -30,7 +30,7 @@ void whiten_group(Motion motion, const ChainFactor& factor,
 }
 
 template <typename Motion>
-void solve_group(Motion motion, const ChainFactor& factor,
+WOODBURY_SWEEP void solve_group(Motion motion, const ChainFactor& factor,
                  const ColumnGroup<Motion::kTogether>& columns) {
   using States = GroupStates<Motion, Motion::kStates>;
   States states = States::Zero(Motion::kTogether, motion.states());
@@ -48,7 +48,7 @@ void solve_group(Motion motion, const ChainFactor& factor,
 
 // Adds a' dK a / 2 for the first `count` columns a.
 template <typename Motion>
-void contract_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& columns,
+WOODBURY_SWEEP void contract_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& columns,
                     Index count, Index rows, Vector& gradient) {
   using States = GroupStates<Motion, Motion::kWide>;
   States states = States::Zero(Motion::kTogether, motion.wide_states());
@@ -68,7 +68,7 @@ void contract_group(Motion motion, const ColumnGroup<Motion::kTogether, const do
 
 // Adds dK times the probe.
 template <typename Motion>
-void move_probe(Motion motion, const ConstVectorView& probe, Matrix& moved) {
+WOODBURY_SWEEP void move_probe(Motion motion, const ConstVectorView& probe, Matrix& moved) {
   using Wide = typename Motion::Wide;
   Wide states = Wide::Zero(motion.wide_states());
   for (Index row = 0; row < probe.size(); ++row) {

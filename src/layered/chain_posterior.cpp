@@ -162,7 +162,7 @@ class ChainPosterior final : public ExactPosterior {
   }
 
   template <typename Motion>
-  void combine_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& weights,
+  WOODBURY_SWEEP void combine_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& weights,
                      const ColumnGroup<Motion::kTogether>& result) const {
     using States = Eigen::Matrix<double, Motion::kTogether, Motion::kStates>;
     States states = States::Zero(Motion::kTogether, motion.states());

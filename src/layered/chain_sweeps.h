@@ -19,7 +19,7 @@ struct ChainFactor {
 // Fills the `factor`, and returns log |D|, or NaN if a pivot is lost in rounding. A row whose
 // noise(row) is infinite is not observed, and gets unobserved(row, explained) called instead.
 template <typename Motion, typename Noise, typename Unobserved>
-double filter(Motion motion, Index count, const Noise& noise, const Unobserved& unobserved,
+WOODBURY_SWEEP double filter(Motion motion, Index count, const Noise& noise, const Unobserved& unobserved,
               ChainFactor& factor) {
   using State = typename Motion::State;
   using Square = Eigen::Matrix<double, Motion::kStates, Motion::kStates>;
@@ -64,7 +64,7 @@ double filter(Motion motion, Index count, const Noise& noise, const Unobserved& 
 //   visit(motion, row, Q[row, row], sum of Q[k, row] T g(k), sum of Q[k, l] T' h(k) g(l)' T')
 // from the last row to the first. The sums of T g are in wide states.
 template <typename Motion, typename Visit>
-void smooth(Motion motion, const ChainFactor& factor, const Visit& visit) {
+WOODBURY_SWEEP void smooth(Motion motion, const ChainFactor& factor, const Visit& visit) {
   using State = typename Motion::State;
   using Sums = Eigen::Matrix<double, Motion::kStates, Motion::kWide>;
   const Index size = motion.states();

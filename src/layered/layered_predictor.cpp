@@ -187,7 +187,7 @@ class LayeredPredictor final : public Predictor {
     return product(plain(left), plain(posterior_["restoring"].matrix()));
   }
 
-  const Record& posterior_;
+  Record posterior_;
   TargetRequest request_, local_request_;
   Kernel local_;
   std::vector<Index> products_;

@@ -11,6 +11,9 @@
 
 namespace woodbury {
 
+// A sweep's steps are a few instructions each, and stay in registers only if all are inlined.
+#define WOODBURY_SWEEP [[gnu::flatten]]
+
 template <int kSize>
 class PlainMotion {
  public:
