@@ -5,6 +5,7 @@
 #include "solver/pooled.h"
 #include "solver/predict_weights.h"
 #include "solver/weights.h"
+#include "spline/grid.h"
 
 namespace woodbury {
 namespace {
@@ -28,40 +29,79 @@ struct Problem {
   }
 };
 
-// Settings for each method in the list: where it is exact, and where it is not.
-struct Case {
-  Record limit;
-  Record rough;
-  bool takes_gaps;
-  // Whether it takes correlated effects for groups, in place of the Matern kernel.
-  bool is_grouped = false;
+// A kernel with its dense twin. It reads the first input as so many groups, unless that is 0.
+struct Model {
+  Kernel (*kernel)(const Vector& parameters);
+  Matrix (*dense)(const Matrix& left, const Matrix& right, const Vector& parameters);
+  double groups;
 
   Problem suited(Problem problem) const {
-    if (is_grouped) problem.inputs.col(0) = (9 * problem.inputs.col(0)).array().floor();
+    if (groups > 0) problem.inputs.col(0) = (groups / 3 * problem.inputs.col(0)).array().floor();
     return problem;
   }
-  Kernel kernel(const Problem& problem) const {
-    return (is_grouped ? correlated_effects : matern)(problem.logs.array().exp());
-  }
+};
+
+constexpr Model kField{matern, dense_matern, 0};
+constexpr Model kEffects{correlated_effects, dense_effects, 27};
+constexpr Model kCurves{curves, dense_curves, 3};
+
+// Settings for each method in the list: where it is exact, and where it is not.
+struct Case {
+  Model model;
+  Record limit;
+  Record rough;
+  bool takes_gaps = false;
+
+  Problem suited(Problem problem) const { return model.suited(std::move(problem)); }
+  Kernel kernel(const Problem& problem) const { return model.kernel(problem.logs.array().exp()); }
   Matrix prior(const Problem& problem) const {
-    return (is_grouped ? dense_effects : dense_matern)(problem.inputs, problem.inputs,
-                                                       problem.logs.array().exp());
+    return model.dense(problem.inputs, problem.inputs, problem.logs.array().exp());
   }
   std::unique_ptr<KernelSolver> solver(const Problem& problem, const Record& settings) const {
     return method_of(settings).solver(kernel(problem), problem.rows(), settings, {});
   }
+  // For the function at the new rows.
+  std::unique_ptr<Predictor> predictor(const Problem& problem, const Record& posterior) const {
+    const Vector all = Vector::Ones(length(kernel(problem).products()));
+    return method_of(limit).predictor(kernel(problem), posterior,
+                                      {problem.inputs.bottomRows(kNewRows),
+                                       problem.flat.bottomRows(kNewRows), all, 0 * all, {}, {}},
+                                      limit);
+  }
 };
 
 std::vector<Case> kernel_cases(const Problem& problem) {
-  const auto with = [](const char* name, const char* field, Record value) {
-    return Record::list(
-        {{"name", name}, {field, std::move(value)}, {"nearest", 1000}, {"searched", 1.0}});
+  const auto with = [&](const char* name, const char* field = "", Record value = {}) {
+    return Record::list({{"name", name},
+                         {field, std::move(value)},
+                         {"nearest", 1000},
+                         {"searched", 1.0},
+                         {"slack", 1e-12},
+                         {"knots", 1000},
+                         {"metric", Vector(problem.logs.array().exp())}});
   };
-  return {{with("exact", "", {}), with("exact", "", {}), true},
-          {with("vecchia", "neighbours", 1000), with("vecchia", "neighbours", 4), false},
-          {with("inducing", "locations", Matrix(problem.inputs.topRows(problem.count))),
-           with("inducing", "locations", Matrix(3 * uniform(7, 2, 5))), true},
-          {with("sparse", "", {}), with("sparse", "", {}), false, true}};
+  const auto under_shared = [&](const char* name) { return with(name, "local", numbers({1, 0})); };
+  const auto field = [&](const char* name, int neighbours) {
+    return with(name, "neighbours", neighbours).set("local", 1.0);
+  };
+  const auto nodes = [&](Matrix places, int neighbours) {
+    return field("nodes", neighbours).set("nodes", Record::list({{"", std::move(places)}}));
+  };
+  const auto spline = [&](double step) {
+    const Grid grid(curves(numbers({1, 1, 1})), kCurves.suited(problem).rows()->inputs,
+                    numbers({1, step}));
+    return with("spline", "grid", grid.record());
+  };
+  const Matrix inputs = problem.inputs.topRows(problem.count), few = 3 * uniform(7, 2, 5);
+  return {{kField, with("exact"), with("exact"), true},
+          {kField, with("vecchia", "neighbours", 1000), with("vecchia", "neighbours", 4)},
+          {kField, with("inducing", "locations", inputs), with("inducing", "locations", few), true},
+          {kCurves, under_shared("series"), under_shared("series")},
+          {kCurves, under_shared("blocks"), under_shared("blocks")},
+          {kField, nodes(problem.inputs, 1000), nodes(few, 3)},
+          {kField, field("nearby", 1000), field("nearby", 4)},
+          {kCurves, spline(1e-3), spline(0.5)},
+          {kEffects, with("sparse"), with("sparse")}};
 }
 
 struct Oracle {
@@ -152,14 +192,7 @@ TEST_CASE("each kernel solver equals the dense formulas in its limit") {
     for (const Index columns : {1, 3}) {
       INFO(own.limit["name"].text() << " with " << columns << " columns");
       const auto predictor_for = [&](const Record& posterior) {
-        return method_of(own.limit).predictor(own.kernel(problem), posterior,
-                                              {problem.inputs.bottomRows(kNewRows),
-                                               problem.flat.bottomRows(kNewRows),
-                                               numbers({1}),
-                                               numbers({0}),
-                                               {},
-                                               {}},
-                                              own.limit);
+        return own.predictor(problem, posterior);
       };
       check_against_oracle(*own.solver(problem, own.limit), predictor_for, own.prior(problem),
                            problem.flat, problem.sites(columns));
@@ -254,14 +287,7 @@ TEST_CASE("pooling repeated rows changes nothing, for any solver") {
     all.flat = take_rows(distinct.flat, picked);
     PooledSolver pooled(own.solver(distinct, own.limit), pools);
     const auto predictor_for = [&](const Record& posterior) {
-      return method_of(own.limit).predictor(own.kernel(all), posterior,
-                                            {all.inputs.bottomRows(kNewRows),
-                                             all.flat.bottomRows(kNewRows),
-                                             numbers({1}),
-                                             numbers({0}),
-                                             {},
-                                             {}},
-                                            own.limit);
+      return own.predictor(all, posterior);
     };
     check_against_oracle(pooled, predictor_for, own.prior(all), all.flat, all.sites(2));
     const Matrix basis = take_rows(uniform(kPools, 2, 6), pools);

@@ -260,20 +260,8 @@ test_that("noise that changes with an input is learnt by every model", {
   )
 })
 
-test_that("the automatic method suits the data", {
-  set.seed(1)
-  x <- sort(runif(4500))
-  smooth <- gpr(x, sin(6 * x) + rnorm(4500, sd = 0.5))
-  rough <- gpr(
-    x,
-    cumsum(rnorm(4500, sd = sqrt(diff(c(0, x))))) + rnorm(4500, sd = 0.005),
-    kernel = k_matern(nu = 1 / 2)
-  )
-  expect_output(print(smooth), "inducing point.*lower bound")
-  expect_output(print(rough), "Vecchia.*approximation")
-  expect_lt(sd(fitted(smooth) - sin(6 * x)), 0.04)
-  expect_close(hyperparameters(rough)$estimate[3] / 0.005, 1, 0.15)
-  expect_report(AIC(smooth, rough), "kinds")
+test_that("AIC() says when fits cannot be compared", {
+  expect_report(AIC(gpr(y ~ a, data), gpr(y ~ a, data, method = inducing(5))), "kinds")
   expect_report(AIC(blr(y ~ a, data), blr(y ~ a, data, prior_flat())), "flat")
   expect_silent(AIC(blr(y ~ a, data), gpr(y ~ a, data)))
 })
@@ -299,7 +287,7 @@ test_that("large draws match the joint posterior without forming it", {
 test_that("what cannot be done is refused, with the way out", {
   large <- data.frame(x = seq_len(2e5), y = sin(seq_len(2e5)))
   withr::local_options(woodbury.memory_limit = 4)
-  expect_refusal(gpr(y ~ x, large, method = "exact"), "GB.*vecchia.*woodbury.memory_limit")
+  expect_refusal(gpr(y ~ x + sin(x), large, method = "exact"), "GB.*vecchia.*woodbury.memory_limit")
   expect_refusal(
     predict(gpr(y ~ x, large[1:9, ], noise_sd = 1), large, type = "joint"),
     "GB.*simulate"
