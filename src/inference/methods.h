@@ -41,8 +41,8 @@ Plan search_layered(const Search& search, const Record& settings, const LayerKin
 struct NeighbourTest;
 Plan search_field(const Search& search, const Record& vecchia, const Vector& start,
                   const NeighbourTest& test);
-// Unless no grid that is affordable will do. The search's rows are this `share` of all.
-std::optional<Plan> search_spline(const Search& search, double share);
+// Unless no grid of so many nodes will do. The search's rows are this `share` of all.
+std::optional<Plan> search_spline(const Search& search, double share, double most_nodes);
 // On the `sums` in the settings, from the kernel's `values` and the `noise_sd` that a sample gave.
 Plan search_spline_sums(const Search& search, const Record& settings);
 // Tries the approximations in the order of their cost, and takes the first that passes its test.

@@ -14,6 +14,8 @@ constexpr double kBetterShare = 3e-3;
 constexpr Index kFewInputs = 3;
 // What the knots on top of a layer may leave for each of them, in units of a row's noise.
 constexpr double kLeftForKnot = 0.05;
+// A pass on a grid this large takes a third of a second.
+constexpr double kMostGridNodes = 1600;
 
 Plan approximate(const Search& search, const Record& settings, const Vector& start) {
   const Vector noise = search.noise_at(start);
@@ -32,11 +34,11 @@ Plan approximate(const Search& search, const Record& settings, const Vector& sta
 Plan search_automatic(const Search& search, const Record& settings) {
   if (settings["total"].present()) {
     const double share = static_cast<double>(search.sample().count()) / settings["total"].number();
-    std::optional<Plan> plan = search_spline(search, share);
+    std::optional<Plan> plan = search_spline(search, share, kMostGridNodes);
     return plan ? std::move(*plan)
                 : method_of(settings["inducing"]).search(search, settings["inducing"]);
   }
-  if (std::optional<Plan> plan = search_spline(search, 1)) return std::move(*plan);
+  if (std::optional<Plan> plan = search_spline(search, 1, kMostGridNodes)) return std::move(*plan);
   if (const Record& layered = settings["layered"]; layered.present()) {
     Plan plan = method_of(layered).search(search, layered);
     const Record& left = plan.settings["left"];

@@ -69,7 +69,8 @@ class FieldSearch {
     const NeighbourTest test = has_top ? test_at(start_, vecchia_["nearest"].count()) : of_whole;
     const bool has_room = may_afford_nodes(test);
     // The likelihood has fewer neighbours than a prediction, and large noise defeats those first.
-    const bool is_noisy = has_room && test_at(start_, vecchia_["neighbours"].count()).gap > kTrustedGap;
+    const bool is_noisy =
+        has_room && test_at(start_, vecchia_["neighbours"].count()).gap > kTrustedGap;
     if (is_noisy) {
       if (std::optional<Plan> plan = at_nodes(std::nullopt)) return std::move(*plan);
     }
@@ -175,8 +176,8 @@ class FieldSearch {
         .set("gain", resolution.gain);
   }
 
-  // Searches there, unless the parameters have been `found`. Once nodes are chosen, they may outgrow
-  // their limit by this much.
+  // Searches there, unless the parameters have been `found`. Once nodes are chosen, they may
+  // outgrow their limit by this much.
   std::optional<Plan> at_nodes(const std::optional<SmoothedMaximum>& found) const {
     constexpr Index kOutgrown = 2 * kMostNodesInAll;
     const bool searches = !found && !search_.settled();

@@ -10,6 +10,8 @@ namespace {
 
 // Up to here the dense solver's search is affordable, and its subsets are used.
 constexpr Index kMostForDenseSearch = 4000;
+// A smooth curve's maximum is found on a small grid in the time of one pass.
+constexpr double kNodesForStart = 200;
 constexpr Index kLayeredPilot = 800;
 constexpr Index kGrowth = 8;
 constexpr Index kRowsForRivals = 20000;
@@ -68,6 +70,10 @@ Vector layered_start(const Search& search, const Record& settings, const InputCo
   const Index count = sample.count();
   const SolverMaker make = maker_for(with_knots(settings, kSubsetKnots));
   if (search.settled() || count <= kMostForDenseSearch) return search.grown_start(make);
+  if (space.kernel().products().size() == 1 && space.likelihood().has_exact_sites()) {
+    if (const std::optional<Plan> plan = search_spline(search, 1, kNodesForStart))
+      return plan->found.maximum.at.head(space.box().size());
+  }
   const Rows order = order_by_columns(sample.rows->inputs, columns);
   const bool has_periods = !space.free_with(Role::kPeriod).empty();
   const auto subset = [&](Index size, Index spacings) {

@@ -11,8 +11,6 @@ namespace {
 // The first grid's cells along each of one, two or three tied inputs. Its passes take a
 // millisecond.
 constexpr double kFirstCells[] = {24, 9, 3};
-// A pass on this many nodes takes a third of a second.
-constexpr double kMostNodes = 1600;
 constexpr double kMostRefining = 2;
 // The variance that interpolation may lose, beside the posterior's at a well-informed row. The data
 // could have told only a small part of it.
@@ -46,9 +44,10 @@ Record spline_settings(const Grid& grid) {
 
 class GridSearch {
  public:
-  GridSearch(const Search& search, double share)
+  GridSearch(const Search& search, double share, double most_nodes)
       : search_(search),
         share_(share),
+        most_nodes_(most_nodes),
         space_(search.space()),
         whole_(search.sample()),
         sites_(space_.likelihood().first_sites(whole_.outcomes, {}, 0)) {
@@ -61,7 +60,7 @@ class GridSearch {
 
   std::optional<Plan> run() const {
     Vector steps = first_steps();
-    if (steps.size() == 0 || grid_for(steps).node_count() > kMostNodes) return std::nullopt;
+    if (steps.size() == 0 || grid_for(steps).node_count() > most_nodes_) return std::nullopt;
     Vector at;
     for (;;) {
       const Stage stage = stage_for(steps);
@@ -82,9 +81,9 @@ class GridSearch {
       const Vector needed = needed_steps(stage, at, judged->variance, kAimedShare);
       // A coarse grid takes signal for roughness, and so asks for far more nodes than a finer one
       // will. It is forgiven as large an excess as it has room to grow.
-      if (grid_for(needed).node_count() / kMostNodes > kMostNodes / nodes) return std::nullopt;
+      if (grid_for(needed).node_count() / most_nodes_ > most_nodes_ / nodes) return std::nullopt;
       steps = needed.cwiseMax(steps / kMostRefining);
-      if (grid_for(steps).node_count() > kMostNodes) return std::nullopt;
+      if (grid_for(steps).node_count() > most_nodes_) return std::nullopt;
     }
   }
 
@@ -169,7 +168,7 @@ class GridSearch {
       };
       const double before = std::round(range / steps[column]);
       double cells = before;
-      while (cells < square(kMostNodes) && loss_with(cells) > allowed)
+      while (cells < square(most_nodes_) && loss_with(cells) > allowed)
         cells = std::ceil(cells / kFinerStep);
       if (cells > before) steps[column] = range / cells;
     }
@@ -220,7 +219,7 @@ class GridSearch {
   }
 
   const Search& search_;
-  double share_;
+  double share_, most_nodes_;
   const Space& space_;
   const Sample& whole_;
   // The first sites, less the baseline.
@@ -231,8 +230,8 @@ class GridSearch {
 
 }  // namespace
 
-std::optional<Plan> search_spline(const Search& search, double share) {
-  return GridSearch(search, share).run();
+std::optional<Plan> search_spline(const Search& search, double share, double most_nodes) {
+  return GridSearch(search, share, most_nodes).run();
 }
 
 Plan search_spline_sums(const Search& search, const Record& settings) {

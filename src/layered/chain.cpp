@@ -14,7 +14,7 @@ using GroupStates = Eigen::Matrix<double, Motion::kTogether, kColumns>;
 
 template <typename Motion>
 WOODBURY_SWEEP void whiten_group(Motion motion, const ChainFactor& factor,
-                  const ColumnGroup<Motion::kTogether>& columns) {
+                                 const ColumnGroup<Motion::kTogether>& columns) {
   using States = GroupStates<Motion, Motion::kStates>;
   States states = States::Zero(Motion::kTogether, motion.states());
   for (Index row = 0; row < factor.roots.size(); ++row) {
@@ -31,7 +31,7 @@ WOODBURY_SWEEP void whiten_group(Motion motion, const ChainFactor& factor,
 
 template <typename Motion>
 WOODBURY_SWEEP void solve_group(Motion motion, const ChainFactor& factor,
-                 const ColumnGroup<Motion::kTogether>& columns) {
+                                const ColumnGroup<Motion::kTogether>& columns) {
   using States = GroupStates<Motion, Motion::kStates>;
   States states = States::Zero(Motion::kTogether, motion.states());
   for (Index row = factor.roots.size() - 1; row >= 0; --row) {
@@ -48,8 +48,9 @@ WOODBURY_SWEEP void solve_group(Motion motion, const ChainFactor& factor,
 
 // Adds a' dK a / 2 for the first `count` columns a.
 template <typename Motion>
-WOODBURY_SWEEP void contract_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& columns,
-                    Index count, Index rows, Vector& gradient) {
+WOODBURY_SWEEP void contract_group(Motion motion,
+                                   const ColumnGroup<Motion::kTogether, const double>& columns,
+                                   Index count, Index rows, Vector& gradient) {
   using States = GroupStates<Motion, Motion::kWide>;
   States states = States::Zero(Motion::kTogether, motion.wide_states());
   typename Motion::Wide later(motion.wide_states());

@@ -162,8 +162,9 @@ class ChainPosterior final : public ExactPosterior {
   }
 
   template <typename Motion>
-  WOODBURY_SWEEP void combine_group(Motion motion, const ColumnGroup<Motion::kTogether, const double>& weights,
-                     const ColumnGroup<Motion::kTogether>& result) const {
+  WOODBURY_SWEEP void combine_group(Motion motion,
+                                    const ColumnGroup<Motion::kTogether, const double>& weights,
+                                    const ColumnGroup<Motion::kTogether>& result) const {
     using States = Eigen::Matrix<double, Motion::kTogether, Motion::kStates>;
     States states = States::Zero(Motion::kTogether, motion.states());
     const auto visit = [&](Index row, const auto& enter, const Matrix& read) {

@@ -19,8 +19,8 @@ struct ChainFactor {
 // Fills the `factor`, and returns log |D|, or NaN if a pivot is lost in rounding. A row whose
 // noise(row) is infinite is not observed, and gets unobserved(row, explained) called instead.
 template <typename Motion, typename Noise, typename Unobserved>
-WOODBURY_SWEEP double filter(Motion motion, Index count, const Noise& noise, const Unobserved& unobserved,
-              ChainFactor& factor) {
+WOODBURY_SWEEP double filter(Motion motion, Index count, const Noise& noise,
+                             const Unobserved& unobserved, ChainFactor& factor) {
   using State = typename Motion::State;
   using Square = Eigen::Matrix<double, Motion::kStates, Motion::kStates>;
   constexpr double kLostShare = 1e-14;

@@ -76,17 +76,25 @@ SplineSums SplineRows::sum(const Vector& precisions) const {
   const auto sum_part = [&](Index begin, Index end) {
     SplineSums sums{Matrix::Zero(size(), size()), static_cast<double>(end - begin)};
     double last = 1, last_log = 0;
+    const Index stride = size();
     for_each(begin, end, [&](Index i, const Rows& places, const Vector& weights) {
       const double precision = precisions.size() > 0 ? precisions[i] : 1;
       if (precision != last) last_log = std::log(last = precision);
       sums.log_precisions += last_log;
-      const Index count = weights.size();
       const int* at = places.data();
       const double* values = weights.data();
-      for (Index a = 0; a < count; ++a) {
-        double* column = &sums.products(0, at[a]);
-        const double own = precision * values[a];
-        for (Index b = a; b < count; ++b) column[at[b]] += own * values[b];
+      // A run of four neighbouring coefficients goes at once, a little into the upper triangle.
+      for (Index b = 0, count = weights.size(); b < count;) {
+        double* row = &sums.products(at[b], 0);
+        if (b + 3 < count && at[b + 3] == at[b] + 3) {
+          const Eigen::Vector4d run = precision * Eigen::Vector4d::Map(values + b);
+          b += 4;
+          for (Index a = 0; a < b; ++a)
+            Eigen::Vector4d::Map(row + at[a] * stride) += values[a] * run;
+        } else {
+          const double own = precision * values[b++];
+          for (Index a = 0; a < b; ++a) row[at[a] * stride] += values[a] * own;
+        }
       }
     });
     return sums;

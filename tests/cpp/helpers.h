@@ -89,8 +89,8 @@ inline Matrix dense_matern(const Matrix& left, const Matrix& right, const Vector
   return covariance;
 }
 
-// A Matern 3/2 curve in column 1 for each value of column 0, and one that they share. The parameters
-// are the first's sd, both length scales, and the second's sd.
+// A Matern 3/2 curve in column 1 for each value of column 0, and one that they share. The
+// parameters are the first's sd, both length scales, and the second's sd.
 inline Kernel curves(const Vector& parameters) {
   Leaf own, group;
   own.profile = Profile::kMatern32;
@@ -107,7 +107,8 @@ inline Matrix dense_curves(const Matrix& left, const Matrix& right, const Vector
   Matrix covariance = dense_matern(left, right, numbers({1, kInfinity, parameters[1]}));
   for (Index j = 0; j < right.rows(); ++j) {
     for (Index i = 0; i < left.rows(); ++i)
-      covariance(i, j) *= square(parameters[2]) + (left(i, 0) == right(j, 0) ? square(parameters[0]) : 0);
+      covariance(i, j) *=
+          square(parameters[2]) + (left(i, 0) == right(j, 0) ? square(parameters[0]) : 0);
   }
   return covariance;
 }

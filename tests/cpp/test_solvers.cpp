@@ -65,7 +65,11 @@ struct Case {
     const Vector all = Vector::Ones(length(kernel(problem).products()));
     return method_of(limit).predictor(kernel(problem), posterior,
                                       {problem.inputs.bottomRows(kNewRows),
-                                       problem.flat.bottomRows(kNewRows), all, 0 * all, {}, {}},
+                                       problem.flat.bottomRows(kNewRows),
+                                       all,
+                                       0 * all,
+                                       {},
+                                       {}},
                                       limit);
   }
 };
