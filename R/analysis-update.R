@@ -2,8 +2,8 @@
 #'
 #' Gives the posterior \eqn{p(f \mid y, y_{new})}{p(f | y, y_new)} with the hyperparameters, bases
 #' and scaling held. [blr()] updates its triangular factor in \eqn{O(p^2)} a row, an exact [gpr()]
-#' extends its Cholesky factor in \eqn{O(n^2)} a row, and [inducing()] adds to its sums. A
-#' [vecchia()] fit orders its rows again.
+#' extends its Cholesky factor in \eqn{O(n^2)} a row, and [inducing()] and splines add to their sums.
+#' Other methods pass over all the rows again, and an automatic one is chosen afresh as they grow.
 #'
 #' Inducing points that the package picked are joined by more where the new rows lie beyond them, up
 #' to 2000. If that is not enough, an automatic method turns to [vecchia()], and any other warns.

@@ -21,8 +21,8 @@
 #' expectation propagation; [prior_flat()] gives the estimates of [glm()]. It needs the rows in
 #' memory and, in [gpr()], the exact method.
 #'
-#' @param formula A formula, as for [lm()]. Under [prior_flat()] it may have the group terms of
-#'   [gpr()].
+#' @param formula A formula, as for [lm()]. It may have the group terms of [gpr()], and `prior` is
+#'   then [prior_flat()].
 #' @param data A data frame, a list or [data_chunks()].
 #' @param prior A prior: [prior_normal()], [prior_flat()] or [prior_ard()].
 #' @param noise_sd The noise's standard deviation: a number to hold it, `NULL` or [estimated()] to

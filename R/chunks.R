@@ -1,7 +1,7 @@
 #' Data in pieces
 #'
-#' Stands for data too large for memory, as the `data` of [blr()], [ppca()] and [gpr()] with
-#' [inducing()] points. Each piece is read where it is processed and reduced to statistics that
+#' Stands for data too large for memory, as the `data` of [blr()], [ppca()] and [gpr()], on splines
+#' or [inducing()] points. Each piece is read where it is processed and reduced to statistics that
 #' merge without loss: for two pieces with means \eqn{m_1, m_2}, the centred sums of squares add as
 #' \eqn{S_1 + S_2 + (m_1 - m_2)(m_1 - m_2)^\top n_1 n_2 / n}{S1 + S2 + (m1 - m2)(m1 - m2)' n1 n2 /
 #' n}, here as triangular factors. The fit does not depend on how the rows were cut.

@@ -20,12 +20,20 @@
 #' the effects.
 #'
 #' @section The automatic method:
-#' A kernel made of group terms, [k_group()] and [k_linear()] is exact at any size, by a sparse
-#' factor, under `"exact"` too. Any other is exact up to 4000 rows, where rows with the same
-#' inputs count as one. Beyond that, rough
-#' hyperparameters are found first. If at most 500 [inducing()] points then leave less than 0.3% of
-#' the noise variance unexplained, as for noisy smooth data, they are used; otherwise [vecchia()]
-#' is.
+#' Rows with the same inputs count as one. These structures are exact at any size, under `"exact"`
+#' too, in time that grows in step with the rows:
+#'
+#' * Group terms, [k_group()] and [k_linear()], by a sparse factor.
+#' * Matern, periodic and linear kernels on one input, with their sums, products and `by`, as a
+#'   state-space model.
+#' * Any kernel with `by`, in a block for each group.
+#'
+#' The last two take other terms on top, such as a shared curve. Any other model is exact up to 4000
+#' rows. Beyond that, smooth terms in one to three inputs go on a grid of splines, which is refined
+#' until it loses little beside the posterior variance. Failing that, [inducing()] points or
+#' [vecchia()] neighbours are used; under large noise, or for a sum of terms, the neighbours are
+#' those of the function's own values. An approximation is tested against a finer one, refined, and
+#' reported if it is still coarse. `print()` names what was used.
 #'
 #' @section Little or no noise:
 #' A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and `print()` says when it
@@ -36,7 +44,7 @@
 #' @inheritSection blr Counts
 #' @inheritParams blr
 #' @param formula A formula, with or without kernel terms.
-#' @param data A data frame, a list or, with `method = inducing()`, [data_chunks()].
+#' @param data A data frame, a list or, unless `method` is `"exact"` or [vecchia()], [data_chunks()].
 #' @param kernel A [kernel][kernels], for a formula without kernel terms.
 #' @param method `"auto"`, `"exact"`, [vecchia()] or [inducing()].
 #' @return A fit of class `woodbury_gpr`, for [predict()][predict.woodbury_gpr],

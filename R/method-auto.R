@@ -34,7 +34,9 @@ method_for_rows.woodbury_auto <- function(method, count, structured) {
   }
   affordable <- max(least_open_knots, floor(sqrt(most_knot_work / count)))
   structured$knots <- min(structured$knots, affordable)
-  method$layered <- structured
+  if (8 * count * structured$cells < 1e9 * memory_limit()) {
+    method$layered <- structured
+  }
   method
 }
 

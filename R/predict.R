@@ -21,8 +21,8 @@
 #' sum of those named, without the constant or offsets; add `"(Intercept)"` for the constant.
 #' `exclude` gives the prediction with those terms held at their training average, or at zero for
 #' terms with `by` or [k_group()], which gives the population's curve. A term that is left out needs
-#' no columns in `newdata`. Under [vecchia()], terms are told apart only by each point's neighbours,
-#' so their bands are wider than an exact fit's.
+#' no columns in `newdata`. Under [vecchia()], the kernels of a sum are told apart only by each
+#' point's neighbours, so their bands are wider than an exact fit's.
 #'
 #' @param object A fit from [blr()] or [gpr()].
 #' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training

@@ -13,6 +13,11 @@ jobs <- list(
   groups = function() {
     gpr(y ~ (1 | a) + (1 | b), list(y = y, a = round(3e3 * x[, 1]), b = round(3e3 * x[, 2])))
   },
+  series = function() {
+    kernel <- k_matern(sd = 1, lengthscale = 1) * k_periodic(period = 0.01, lengthscale = 0.2)
+    gpr(x[, 1], y, kernel = kernel, method = "exact")
+  },
+  blocks = function() gpr(y ~ k_rbf(x, by = g), list(y = y[1:2e4], x = x[1:2e4, ], g = gl(20, 1e3))),
   prediction = function() predict(small, x, neighbours = 500),
   linear = function() blr(matrix(runif(2500^2), 2500), y[1:2500]),
   gplvm = function() gplvm(x[1:2000, ], method = "exact")

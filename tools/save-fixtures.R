@@ -31,6 +31,16 @@ if (version > 1) {
   fits$counts <- gpr(carb ~ hp, data, family = poisson())
   fits$groups <- gpr(mpg ~ wt + (wt | cyl) + (1 | carb), data)
   fits$linear_counts <- blr(carb ~ hp + wt, data, family = poisson())
+  set.seed(1)
+  many <- data.frame(wt = round(runif(4200, 1, 5), 2), hp = round(runif(4200, 50, 330)))
+  many$cyl <- factor(rep_len(c(4, 6, 8), 4200))
+  many$mpg <- round(sin(many$wt) + many$hp / 99 + sin(9 * many$wt + many$hp / 9) + rnorm(4200), 1)
+  some <- many[1:520, ]
+  fits$series <- gpr(mpg ~ hp + k_matern(wt), some)
+  fits$blocks <- gpr(mpg ~ k_rbf(wt, hp, by = cyl), some)
+  fits$spline <- gpr(mpg ~ k_rbf(wt) + k_rbf(hp), many)
+  fits$field <- gpr(mpg ~ k_matern(wt, hp, nu = 1 / 2) + (1 | cyl), many)
+  print(vapply(tail(fits, 4), function(fit) format(fit$model$method), ""))
 }
 new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)
 suffix <- paste(commandArgs(TRUE), collapse = "")

@@ -26,6 +26,29 @@ grouped <- function(groups) {
   }
 }
 
+series <- function(count) {
+  function() {
+    data <- data.frame(t = seq_len(count), y = cumsum(rnorm(count, sd = 0.2)) + rnorm(count))
+    function() stopifnot(abs(sigma(gpr(y ~ k_matern(t, nu = 3 / 2), data)) - 1) < 0.05)
+  }
+}
+
+curves <- function(groups) {
+  function() {
+    data <- data.frame(g = gl(groups, 20), t = runif(20 * groups))
+    data$y <- sin(6 * data$t) + sin(3 * data$t + 7 * runif(groups)[data$g]) + rnorm(20 * groups, sd = 0.2)
+    function() gpr(y ~ k_rbf(t) + k_rbf(t, by = g), data)
+  }
+}
+
+additive <- function(count) {
+  function() {
+    data <- data.frame(a = runif(count), b = runif(count), c = runif(count))
+    data$y <- sin(9 * data$a) + exp(data$b) + cos(5 * data$c) + rnorm(count)
+    function() gpr(y ~ k_matern(a) + k_matern(b) + k_matern(c), data)
+  }
+}
+
 streamed <- function(workers) {
   function() {
     read <- function(piece) {
@@ -55,6 +78,12 @@ jobs <- list(
   `gpr, 500 inducing points, 1e6 rows` = surface(1e6, inducing()),
   `gpr, slopes in 1e4 groups crossed with 500, 1e5 rows` = grouped(1e4),
   `gpr, slopes in 1e5 groups crossed with 500, 1e6 rows` = grouped(1e5),
+  `gpr, a series of 1e6 times` = series(1e6),
+  `gpr, a series of 1e7 times` = series(1e7),
+  `gpr, a shared curve and 1000 more, 2e4 rows` = curves(1e3),
+  `gpr, a shared curve and 10,000 more, 2e5 rows` = curves(1e4),
+  `gpr, three smooth terms, 1e6 rows` = additive(1e6),
+  `gpr, three smooth terms, 1e7 rows` = additive(1e7),
   `gplvm, 20,000 by 50` = function() {
     values <- sin(matrix(rnorm(4e4), 2e4) %*% matrix(runif(100, -1, 1), 2)) + rnorm(1e6, sd = 0.1)
     function() stopifnot(abs(sigma(gplvm(values)) - 0.1) < 0.01)
