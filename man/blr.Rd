@@ -29,8 +29,8 @@ blr(x, ...)
 
 \item{...}{For the matrix form, the other arguments of the formula form.}
 
-\item{formula}{A formula, as for \code{\link[=lm]{lm()}}. Under \code{\link[=prior_flat]{prior_flat()}} it may have the group terms of
-\code{\link[=gpr]{gpr()}}.}
+\item{formula}{A formula, as for \code{\link[=lm]{lm()}}. It may have the group terms of \code{\link[=gpr]{gpr()}}, and \code{prior} is
+then \code{\link[=prior_flat]{prior_flat()}}.}
 
 \item{data}{A data frame, a list or \code{\link[=data_chunks]{data_chunks()}}.}
 

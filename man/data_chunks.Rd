@@ -15,8 +15,8 @@ data_chunks(pieces, read = identity)
 An object of class \code{woodbury_chunks}.
 }
 \description{
-Stands for data too large for memory, as the \code{data} of \code{\link[=blr]{blr()}}, \code{\link[=ppca]{ppca()}} and \code{\link[=gpr]{gpr()}} with
-\code{\link[=inducing]{inducing()}} points. Each piece is read where it is processed and reduced to statistics that
+Stands for data too large for memory, as the \code{data} of \code{\link[=blr]{blr()}}, \code{\link[=ppca]{ppca()}} and \code{\link[=gpr]{gpr()}}, on splines
+or \code{\link[=inducing]{inducing()}} points. Each piece is read where it is processed and reduced to statistics that
 merge without loss: for two pieces with means \eqn{m_1, m_2}, the centred sums of squares add as
 \eqn{S_1 + S_2 + (m_1 - m_2)(m_1 - m_2)^\top n_1 n_2 / n}{S1 + S2 + (m1 - m2)(m1 - m2)' n1 n2 /
 n}, here as triangular factors. The fit does not depend on how the rows were cut.

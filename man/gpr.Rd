@@ -31,7 +31,7 @@ gpr(x, ...)
 
 \item{formula}{A formula, with or without kernel terms.}
 
-\item{data}{A data frame, a list or, with \code{method = inducing()}, \code{\link[=data_chunks]{data_chunks()}}.}
+\item{data}{A data frame, a list or, unless \code{method} is \code{"exact"} or \code{\link[=vecchia]{vecchia()}}, \code{\link[=data_chunks]{data_chunks()}}.}
 
 \item{kernel}{A \link[=kernels]{kernel}, for a formula without kernel terms.}
 
@@ -86,12 +86,21 @@ the effects.
 
 \section{The automatic method}{
 
-A kernel made of group terms, \code{\link[=k_group]{k_group()}} and \code{\link[=k_linear]{k_linear()}} is exact at any size, by a sparse
-factor, under \code{"exact"} too. Any other is exact up to 4000 rows, where rows with the same
-inputs count as one. Beyond that, rough
-hyperparameters are found first. If at most 500 \code{\link[=inducing]{inducing()}} points then leave less than 0.3\% of
-the noise variance unexplained, as for noisy smooth data, they are used; otherwise \code{\link[=vecchia]{vecchia()}}
-is.
+Rows with the same inputs count as one. These structures are exact at any size, under \code{"exact"}
+too, in time that grows in step with the rows:
+\itemize{
+\item Group terms, \code{\link[=k_group]{k_group()}} and \code{\link[=k_linear]{k_linear()}}, by a sparse factor.
+\item Matern, periodic and linear kernels on one input, with their sums, products and \code{by}, as a
+state-space model.
+\item Any kernel with \code{by}, in a block for each group.
+}
+
+The last two take other terms on top, such as a shared curve. Any other model is exact up to 4000
+rows. Beyond that, smooth terms in one to three inputs go on a grid of splines, which is refined
+until it loses little beside the posterior variance. Failing that, \code{\link[=inducing]{inducing()}} points or
+\code{\link[=vecchia]{vecchia()}} neighbours are used; under large noise, or for a sum of terms, the neighbours are
+those of the function's own values. An approximation is tested against a finer one, refined, and
+reported if it is still coarse. \code{print()} names what was used.
 }
 
 \section{Little or no noise}{

@@ -142,8 +142,8 @@ Each term is centred on the training rows, in its mean and in its variance. \cod
 sum of those named, without the constant or offsets; add \code{"(Intercept)"} for the constant.
 \code{exclude} gives the prediction with those terms held at their training average, or at zero for
 terms with \code{by} or \code{\link[=k_group]{k_group()}}, which gives the population's curve. A term that is left out needs
-no columns in \code{newdata}. Under \code{\link[=vecchia]{vecchia()}}, terms are told apart only by each point's neighbours,
-so their bands are wider than an exact fit's.
+no columns in \code{newdata}. Under \code{\link[=vecchia]{vecchia()}}, the kernels of a sum are told apart only by each
+point's neighbours, so their bands are wider than an exact fit's.
 }
 
 \examples{

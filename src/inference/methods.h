@@ -37,6 +37,10 @@ std::optional<Plan> search_few_points(const Search& search, Record settings, con
 // A plan with inducing points, with more of them if that changes its answers.
 Plan with_enough_points(const Search& search, Plan plan);
 Plan search_layered(const Search& search, const Record& settings, const LayerKind& kind);
+// A field has nodes only within these: a pass on so many rows takes two seconds, and in more inputs
+// their factor fills in.
+constexpr Index kMostRowsForNodes = 250000;
+constexpr Index kMostFieldInputs = 3;
 // The `test` is that of the whole kernel, with the `nearest` rows of the Vecchia settings.
 struct NeighbourTest;
 Plan search_field(const Search& search, const Record& vecchia, const Vector& start,

@@ -9,9 +9,6 @@ namespace {
 // A Vecchia prediction averages about 100 rows, so it cannot know the function better than to a
 // hundredth of the noise variance. Inducing points are better if they leave under a third of that.
 constexpr double kBetterShare = 3e-3;
-// In more inputs than this, no field has nodes and neighbours reach only a short way. Points are
-// then better as soon as they leave less than neighbours do.
-constexpr Index kFewInputs = 3;
 // What the knots on top of a layer may leave for each of them, in units of a row's noise.
 constexpr double kLeftForKnot = 0.05;
 // A pass on a grid this large takes a third of a second.
@@ -21,9 +18,10 @@ Plan approximate(const Search& search, const Record& settings, const Vector& sta
   const Vector noise = search.noise_at(start);
   const NeighbourTest test = test_neighbours(search, search.space().kernel_at(start), noise,
                                              settings["vecchia"]["nearest"].count());
-  const bool has_many_inputs = search.space().scales().varying_columns() > kFewInputs;
-  const double allowed =
-      std::max(kBetterShare * median(noise), has_many_inputs ? test.variance : 0);
+  // Without nodes, points are better as soon as they leave less than neighbours do.
+  const bool lacks_nodes = search.space().scales().varying_columns() > kMostFieldInputs ||
+                           search.sample().count() > kMostRowsForNodes;
+  const double allowed = std::max(kBetterShare * median(noise), lacks_nodes ? test.variance : 0);
   if (std::optional<Plan> plan = search_few_points(search, settings["inducing"], start, allowed))
     return std::move(*plan);
   return search_field(search, settings["vecchia"], start, test);

@@ -18,10 +18,8 @@ constexpr double kTopSlack = 1;
 constexpr double kFieldSlack = 0.02;
 constexpr Index kTopCandidates = 2000;
 
-// A pass on this many nodes takes a second or two. In more inputs their factor fills in.
+// A pass on this many nodes takes a second or two.
 constexpr Index kMostNodesInAll = 30000;
-constexpr Index kMostRowsForNodes = 2000000;
-constexpr Index kMostFieldInputs = 3;
 // There are at least so many nodes for each degree of freedom.
 constexpr double kNodesForFreedom = 2;
 
