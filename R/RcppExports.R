@@ -69,6 +69,10 @@ core_respond <- function(settings, likelihood, rows, wanted) {
     .Call(`_woodbury_core_respond`, settings, likelihood, rows, wanted)
 }
 
+core_mixture_quantiles <- function(settings, mixtures, chance) {
+    .Call(`_woodbury_core_mixture_quantiles`, settings, mixtures, chance)
+}
+
 core_shape_of <- function(value) {
     .Call(`_woodbury_core_shape_of`, value)
 }

@@ -33,7 +33,8 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
   )
   keys <- noise_free_keys(fit, query$rows, n)
   closed <- keys %in% attr(keys, "measured")
-  at <- answer_query(fit, query, "variance")
+  at <- predictive_moments(answer_query(fit, query, "variance"))
+  at$variance <- at$epistemic
   sign <- if (goal == "min") -1 else 1
   best <- if (goal != "variance") {
     training_rows(fit, "`fitted()`")

@@ -1,7 +1,8 @@
 #' Add observations to a fit
 #'
 #' Gives the posterior \eqn{p(f \mid y, y_{new})}{p(f | y, y_new)} with the hyperparameters, bases
-#' and scaling held. [blr()] updates its triangular factor in \eqn{O(p^2)} a row, an exact [gpr()]
+#' and scaling held. An [integrated][woodbury-integration] fit keeps its components, and weighs them
+#' again by how well they predicted the new rows. [blr()] updates its triangular factor in \eqn{O(p^2)} a row, an exact [gpr()]
 #' extends its Cholesky factor in \eqn{O(n^2)} a row, and [inducing()] and splines add to their sums.
 #' Other methods pass over all the rows again, and an automatic one is chosen afresh as they grow.
 #'
@@ -26,6 +27,7 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   fit <- open_regression(fit)
   newdata <- check_data(newdata, "newdata")
   check_rule(!is.null(newdata), newdata, "newdata", "a data frame or a list")
+  before <- fit
   design <- fit$design
   weights <- data_argument(
     deferred(substitute(weights), weights),
@@ -54,7 +56,7 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   added <- active_rows(added)
   if (added$count > 0) {
     warn_of_idle_columns(fit, added)
-    fit <- extend_fit(fit, added)
+    fit <- reweighted(with_added_rows(extend_fit(fit, added), added), before)
   }
   seal_fit(fit)
 }
@@ -74,11 +76,11 @@ weights_as_in_fit <- function(design, newdata) {
 # What was constant in fitting has no scale or length scale, and those are held.
 warn_of_idle_columns <- function(fit, added) {
   linear <- which(set_aside(fit))
-  values <- column_matrix(linear_columns(fit$design, added))[, linear, drop = FALSE]
-  origin <- rep(fit$model$basis$origin[linear], each = added$count)
-  changed <- fit$design$linear$names[linear][
-    colSums(abs(values - origin) > 1e-12 * abs(origin)) > 0
-  ]
+  changed <- if (length(linear) > 0) {
+    values <- column_matrix(linear_columns(fit$design, added))[, linear, drop = FALSE]
+    origin <- rep(fit$model$basis$origin[linear], each = added$count)
+    fit$design$linear$names[linear][colSums(abs(values - origin) > 1e-12 * abs(origin)) > 0]
+  }
   covariance <- fit$model$covariance
   idle <- covariance$parameters$input[
     is.na(covariance$parameters$held) & covariance$free %in% FALSE

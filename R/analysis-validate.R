@@ -128,7 +128,7 @@ normal_scores <- function(table) {
 
 # The predictive distribution of some complete rows' responses.
 predictive_at <- function(fit, rows) {
-  query <- list(rows = rows, link = FALSE, noise = noise_variances(fit$noise, rows))
+  query <- list(rows = rows, link = FALSE, noise = predictive_noise(fit, rows))
   answer_query(fit, query, "variance", whole_target(fit))
 }
 
@@ -170,6 +170,7 @@ linear_baseline <- function(fit) {
   design$linear <- describe_linear(terms, design$variables, fit$rows)
   family <- fit$model$family
   settings <- list(prior = prior_normal(), solver = "auto", family = family)
+  settings$integrate <- fit$model$settings$integrate
   noise <- new_noise(if (!has_noise(fit)) 1, list(), NULL)
   fields <- learn_blr(design, active_rows(fit$rows), settings, noise)
   structure(

@@ -11,6 +11,7 @@ learn_blr <- function(design, rows, settings, noise, summary = NULL) {
     prior = core_prior(prior, design),
     method = method,
     noise = noise$given,
+    integrate = core_integrate(settings$integrate),
     likelihood = list(name = settings$family, given = list(held = 1))
   )
   found <- search_in_core(design, rows, model, noise, summary)
@@ -22,6 +23,8 @@ learn_blr <- function(design, rows, settings, noise, summary = NULL) {
     prior_sd = found$prior_sd,
     prior_error = found$prior_error,
     relevances = found$relevances,
+    constant = found$constant,
+    mixture = new_mixture(found$mixture),
     trouble = c(
       bound_note("The noise SD", found$likelihood$sd, found$likelihood$range),
       if (!found$converged) unconverged_note,

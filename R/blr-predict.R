@@ -70,3 +70,20 @@ hyperparameter_table.woodbury_blr <- function(fit) {
     fixed = is.numeric(prior$sd)
   )
 }
+
+#' @export
+integrated_limits.woodbury_blr <- function(fit, limits, level) {
+  mixture <- mixture_of(fit)
+  if (is.null(mixture$relevances)) {
+    if (nrow(limits) == 1 && !is.numeric(fit$model$settings$prior$sd)) {
+      limits[1, ] <- posterior_limits(mixture$quantiles[1, ], mixture$prior_sd, mixture, level)
+    }
+    return(limits)
+  }
+  limits[] <- 0
+  for (k in seq_along(mixture$columns)) {
+    limits[mixture$columns[k], ] <-
+      posterior_limits(mixture$quantiles[k, ], mixture$relevances[k, ], mixture, level)
+  }
+  limits
+}

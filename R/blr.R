@@ -89,7 +89,7 @@ blr.formula <- function(
     deferred(substitute(subset), subset),
     na.action
   )
-  settings <- list(prior = prior, solver = solver, family = shared$family)
+  settings <- list(prior = prior, solver = solver, family = shared$family, integrate = integrate)
   fit_blr(form, selection, settings, shared$noise_sd)
 }
 
@@ -136,6 +136,6 @@ fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
     abort("With group terms, `blr()` needs `prior_flat()`, its default there, and the rows in memory.")
   }
   request_for <- function(data) gpr_request(form$formula, data, NULL, FALSE, noise_sd)
-  settings <- c(settings[c("prior", "family")], list(method = new_method("exact")))
+  settings <- c(settings[c("prior", "family", "integrate")], list(method = new_method("exact")))
   fit_gpr(form, selection, request_for, settings, noise_sd, "blr")
 }

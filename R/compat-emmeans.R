@@ -44,7 +44,7 @@ emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
     nbasis = inestimable_directions(object),
     V = emmeans::.my.vcov(object, ...),
     dffun = function(k, dfargs) dfargs$df,
-    dfargs = list(df = interval_freedom(object)),
+    dfargs = list(df = summary_freedom(object)),
     misc = if (has_identity_link(object)) list() else list(tran = family_of(object)$link)
   )
 }

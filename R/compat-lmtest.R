@@ -3,12 +3,12 @@
 
 #' @exportS3Method lmtest::coeftest
 coeftest.woodbury_fit <- function(x, vcov. = NULL, df = NULL, ...) {
-  lmtest::coeftest.default(x, vcov., df %||% interval_freedom(open_regression(x, "x")), ...)
+  lmtest::coeftest.default(x, vcov., df %||% summary_freedom(open_regression(x, "x")), ...)
 }
 
 #' @exportS3Method lmtest::coefci
 coefci.woodbury_fit <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df = NULL, ...) {
-  freedom <- df %||% interval_freedom(open_regression(x, "x"))
+  freedom <- df %||% summary_freedom(open_regression(x, "x"))
   lmtest::coefci.default(x, parm, level, vcov., freedom, ...)
 }
 

@@ -44,17 +44,22 @@ as_draws_rvars.woodbury_fit <- function(x, ...) {
 # A learnt noise is drawn too, so that the draws have the t distribution of confint().
 coefficient_draws <- function(fit, count) {
   check_draws(length(fit$model$basis$origin), count)
+  freedom <- interval_freedom(fit)
+  draws <- mixed_draws(fit, count, function(part, count) component_draws(part, count, freedom))
+  structure(draws, from = NULL, dimnames = list(coefficient_names(fit), NULL))
+}
+
+component_draws <- function(fit, count, freedom) {
   draws <- if (is.null(fit$model$covariance)) {
     predict_in_core(fit, list(), "draws", list(draws = count))$deviations
   } else {
     multiply(flat_root(fit), normal_matrix(ncol(fit$model$posterior$restoring), count))
   }
   deviations <- from_basis(fit$model$basis, draws)
-  freedom <- interval_freedom(fit)
   if (is.finite(freedom)) {
     deviations <- scale_columns(deviations, sqrt(freedom / stats::rchisq(count, freedom)))
   }
-  structure(stats::coef(fit) + deviations, dimnames = list(coefficient_names(fit), NULL))
+  coefficient_means(fit) + deviations
 }
 
 #' @rdname woodbury-ecosystem

@@ -8,13 +8,16 @@
 #' @param start,lower,upper Numeric, in the data's units, or `NULL` to leave it to the data. For
 #'   length scales and periods, one number or one for each column. [blr()] scans the whole range,
 #'   so it needs no start.
+#' @param prior Two increasing positive numbers: the 95% limits of a log-normal prior, for each
+#'   column alike. `integrate = "auto"` then [integrates][woodbury-integration], and `FALSE` does
+#'   not use it.
 #' @return An object of class `woodbury_estimated`.
 #' @inherit gpr references
 #' @examples
 #' fit <- gpr(dist ~ k_rbf(speed, lengthscale = estimated(10, upper = 20)), cars)
 #' hyperparameters(fit)
 #' @export
-estimated <- function(start = NULL, lower = NULL, upper = NULL) {
+estimated <- function(start = NULL, lower = NULL, upper = NULL, prior = NULL) {
   is_bound <- function(value) is.numeric(value) && length(value) > 0 && !anyNA(value)
   check_rule(is.null(start) || is_magnitudes(start), start, "start", "positive and finite")
   check_rule(
@@ -43,7 +46,21 @@ estimated <- function(start = NULL, lower = NULL, upper = NULL) {
       )
     }
   }
-  structure(list(start = start, lower = lower, upper = upper), class = "woodbury_estimated")
+  settings <- list(start = start, lower = lower, upper = upper)
+  settings$prior <- prior
+  structure(settings, class = "woodbury_estimated")
+}
+
+# Its user checks a prior, and so can name the parameter.
+check_prior <- function(value, name) {
+  prior <- value$prior
+  if (is.null(prior)) {
+    return(invisible())
+  }
+  rule <- "given a `prior` of two increasing positive numbers"
+  check_rule(is_magnitudes(prior) && length(prior) == 2 && prior[1] < prior[2], prior, name, rule)
+  holds <- all(prior[2] > value$lower, prior[1] < value$upper)
+  check_rule(holds, prior, name, "given a `prior` that overlaps its `lower` and `upper` bounds")
 }
 
 is_estimated <- function(value) inherits(value, "woodbury_estimated")
@@ -65,7 +82,11 @@ check_hyperparameter <- function(value, name, single = TRUE, zero = FALSE) {
   if (is.null(value)) {
     return(invisible())
   }
-  numbers <- if (is_estimated(value)) unclass(value) else list(value)
+  numbers <- list(value)
+  if (is_estimated(value)) {
+    check_prior(value, name)
+    numbers <- unclass(value)[c("start", "lower", "upper")]
+  }
   holds <- is_estimated(value) ||
     is_magnitudes(value) ||
     zero && is_numbers(value) && all(value == 0)
@@ -81,12 +102,15 @@ check_hyperparameter <- function(value, name, single = TRUE, zero = FALSE) {
   )
 }
 
-# A hyperparameter as four vectors with an entry for each label. NA is left to the data.
+# A hyperparameter as vectors with an entry for each label. NA is left to the data.
 expand_hyperparameter <- function(value, name, labels = NA_character_) {
   open <- rep(NA_real_, length(labels))
-  given <- list(held = open, start = open, lower = open, upper = open)
+  given <- rep(list(open), 6)
+  names(given) <- c("held", "start", "lower", "upper", "prior_lower", "prior_upper")
   if (is.numeric(value)) {
     value <- list(held = value)
+  } else if (!is.null(value$prior)) {
+    value <- c(value[1:3], prior_lower = value$prior[[1]], prior_upper = value$prior[[2]])
   }
   for (part in names(value)[lengths(value) > 0]) {
     given[[part]] <- per_label(value[[part]], labels, name)

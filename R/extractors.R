@@ -43,7 +43,7 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE) {
   if (!is_regression(object)) {
     return(latent_loadings(object))
   }
-  means <- stats::setNames(coefficient_means(object), coefficient_names(object))
+  means <- stats::setNames(coefficient_estimates(object), coefficient_names(object))
   means[check_flag(complete, "complete") | !is.na(means)]
 }
 
@@ -51,7 +51,7 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE) {
 #' @export
 vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
   object <- open_regression(object, "object")
-  covariance <- coefficient_uncertainty(object, "covariance")
+  covariance <- coefficient_covariance(object)
   unknown <- is.na(coefficient_means(object))
   covariance[unknown, ] <- covariance[, unknown] <- NA
   dimnames(covariance) <- rep(list(coefficient_names(object)), 2)
@@ -59,13 +59,17 @@ vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
 }
 
 coefficient_table <- function(fit, level) {
-  mean <- coefficient_means(fit)
-  at <- list(
-    mean = mean,
-    variance = replace(coefficient_uncertainty(fit, "variance"), is.na(mean), NA)
+  at <- gather_components(map_components(fit, function(part, k) {
+    mean <- coefficient_means(part)
+    list(mean = mean, variance = replace(coefficient_uncertainty(part, "variance"), is.na(mean), NA))
+  }))
+  predictive <- on_link_scale(predictive_for(fit, at, 0))
+  moments <- predictive_moments(predictive)
+  table <- cbind(
+    estimate = moments$mean,
+    sd = sqrt(moments$epistemic),
+    predictive_limits(predictive, level, FALSE)
   )
-  limits <- predictive_limits(on_link_scale(predictive_for(fit, at, 0)), level, FALSE)
-  table <- cbind(estimate = mean, sd = sqrt(at$variance), limits)
   rownames(table) <- coefficient_names(fit)
   table
 }
@@ -95,7 +99,7 @@ confint.woodbury_fit <- function(object, parm, level = 0.95, ...) {
 
 #' @rdname woodbury-extractors
 #' @export
-sigma.woodbury_fit <- function(object, ...) open_fit(object)$noise$sd
+sigma.woodbury_fit <- function(object, ...) noise_level(open_fit(object))
 
 #' @rdname woodbury-extractors
 #' @export

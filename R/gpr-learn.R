@@ -26,7 +26,8 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
   model <- list(
     covariance = covariance,
     method = search_settings(method, design, covariance, rows),
-    likelihood = list(name = settings$family, given = noise$given)
+    likelihood = list(name = settings$family, given = noise$given),
+    integrate = if (rows$count >= (summary$count %||% 0)) core_integrate(settings$integrate)
   )
   check_no_conflicts(list(design = design, model = model, noise = noise), rows)
   found <- search_in_core(design, rows, model, noise, summary, pools)
@@ -39,6 +40,7 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
     errors = found$parameters$errors,
     log_covariance = found$log_covariance,
     basis = found$basis,
+    mixture = new_mixture(found$mixture),
     jitter = found$jitter,
     term_variables = kernel_term_variables(covariance),
     term_is_grouped = vapply(kernel_terms(settings$kernel), is_grouped, NA),
@@ -46,11 +48,18 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
     trouble = c(
       search_notes(found, covariance, noise),
       doubt_notes(found$method, covariance),
+      integration_note(found$mixture),
+      if (isTRUE(settings$integrate) && is.null(model$integrate)) {
+        "The hyperparameters are plugged in: to integrate over them, so many rows must be in memory."
+      },
       jitter_note(found$jitter),
       constant_note(design$linear$names, found$basis$kept),
       sites_note(found)
     )
   )
+  if (!is.null(summary) && !is.null(model$mixture)) {
+    model$mixture$rows <- rows
+  }
   if (!is.null(found$log_evidence)) {
     model <- with_posterior(model, found, summary$count %||% rows$count)
   }
@@ -70,8 +79,13 @@ is_grouped <- function(kernel) {
   (if (kernel$type == "+") all else any)(vapply(kernel$parts, is_grouped, NA))
 }
 
+# The posterior agrees if its noise is within two orders of the floor.
 is_noise_free <- function(found) {
-  !found$nothing_left && found$likelihood$on_floor && is.null(found$likelihood$is_real)
+  levels <- unlist(lapply(found$mixture$likelihoods, `[[`, "sd")) %||% 0
+  !found$nothing_left &&
+    found$likelihood$on_floor &&
+    is.null(found$likelihood$is_real) &&
+    stats::median(levels) < 100 * found$likelihood$sd
 }
 
 search_notes <- function(found, covariance, noise) {

@@ -102,3 +102,27 @@ hyperparameter_table.woodbury_gpr <- function(fit) {
   )
   with_typed_effects(table, fit$model)
 }
+
+# Correlated effects are reported in other coordinates, where they are taken to be normal.
+#' @export
+integrated_limits.woodbury_gpr <- function(fit, limits, level) {
+  mixture <- mixture_of(fit)
+  covariance <- fit$model$covariance
+  free <- which(covariance$free)
+  for (k in seq_along(free)) {
+    values <- mixture$values[free[k], ]
+    limits[free[k], ] <- posterior_limits(mixture$quantiles[k, ], values, mixture, level)
+  }
+  scores <- stats::qnorm((1 + c(-level, 0, level)) / 2)
+  for (leaf in effects_leaves(covariance)) {
+    logs <- log(mixture$values[leaf$mixing, , drop = FALSE])
+    typed <- matrix(apply(logs, 2, typed_effects, leaf = leaf), nrow(logs))
+    for (k in seq_along(leaf$mixing)[nrow(logs) > 1]) {
+      moments <- weighted_moments(typed[k, ], mixture$shares)
+      back <- if (k > length(leaf$names)) tanh else exp
+      limits[leaf$mixing[k], ] <- back(moments$mean + scores * moments$sd)
+    }
+    if (nrow(logs) == 1) limits[leaf$mixing, ] <- limits[leaf$mixing, ] * exp(typed[1] - logs[1])
+  }
+  limits
+}

@@ -81,7 +81,7 @@ gpr.formula <- function(
   check_dots_empty("gpr", ...)
   form <- fitter_form(formula, data, parent.frame(), match.call())
   shared <- regression_settings(family, noise_sd, integrate, zero_noise = TRUE)
-  settings <- list(method = as_method(method), family = shared$family)
+  settings <- list(method = as_method(method), family = shared$family, integrate = integrate)
   selection <- new_selection(
     deferred(substitute(weights), weights),
     deferred(substitute(subset), subset),

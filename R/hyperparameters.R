@@ -1,6 +1,7 @@
 #' The hyperparameters of a fit
 #'
-#' The 95% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)},
+#' An [integrated][woodbury-integration] fit gives posterior medians and 95% limits. Otherwise the
+#' limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)},
 #' with the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits
 #' of 0 and `Inf` mean that the data do not pin the value down, as for the length scale of an input
 #' that does not matter. They are `NA` for a value that is held, and for latent variable models.
@@ -45,8 +46,14 @@ hyperparameter_limits <- function(fit, level) {
     stretched <- atanh(table$estimate[is_correlation] * (1 - 1e-15)) + reach[is_correlation]
     replace(table$estimate * exp(reach), is_correlation, tanh(stretched))
   }
+  limits <- cbind(limit(-reach), table$estimate, limit(reach))
+  if (is_integrated(fit)) {
+    own <- seq_along(own$estimate)
+    limits[own, ] <- integrated_limits(fit, limits[own, , drop = FALSE], level)
+    if (noise_is_estimated(fit$noise)) limits[nrow(limits), ] <- noise_limits(fit, level)
+  }
   list2DF(c(
-    table[c("term", "parameter", "input", "estimate")],
-    list(lwr = limit(-reach), upr = limit(reach), fixed = table$fixed)
+    table[c("term", "parameter", "input")],
+    list(estimate = limits[, 2], lwr = limits[, 1], upr = limits[, 3], fixed = table$fixed)
   ))
 }

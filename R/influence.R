@@ -70,7 +70,7 @@ rstandard.woodbury_fit <- function(model, type = c("sd.1", "predictive"), ...) {
   left_out <- leave_one_out(model, rows)
   left <- 1 - leverages(left_out)
   values <- deviance_residuals(model, rows) /
-    if (type == "sd.1") model$noise$sd * sqrt(left) else left
+    if (type == "sd.1") noise_level(model) * sqrt(left) else left
   for_active_rows(model, replace(values, !is.finite(values), NaN))
 }
 
@@ -154,7 +154,7 @@ test_terms <- function(fit) {
     },
     numeric(2)
   )
-  chances <- stats::pf(tests[2, ], tests[1, ], interval_freedom(fit), lower.tail = FALSE)
+  chances <- stats::pf(tests[2, ], tests[1, ], summary_freedom(fit), lower.tail = FALSE)
   table <- data.frame(tests[1, ], tests[2, ], chances, row.names = linear$labels)
   new_anova(
     stats::setNames(table, c("Df", "F value", "Pr(>F)")),

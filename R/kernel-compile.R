@@ -105,7 +105,8 @@ compile_node <- function(node, built, term, scaled) {
 
 no_parameters <- c(
   list(term = character(), parameter = character(), input = character()),
-  list(held = numeric(), start = numeric(), lower = numeric(), upper = numeric())
+  list(held = numeric(), start = numeric(), lower = numeric(), upper = numeric()),
+  list(prior_lower = numeric(), prior_upper = numeric())
 )
 
 # Adds parameters to the table, and returns their positions.

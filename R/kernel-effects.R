@@ -191,7 +191,8 @@ singular_note <- function(model) {
   terms <- unique(model$covariance$parameters$term[own[which(model$errors[own] > 10)]])
   if (length(terms) > 0) {
     paste0(
-      "The fit is on the boundary: in ",
+      if (is.null(model$mixture)) "The fit" else "The evidence's maximum",
+      " is on the boundary: in ",
       ticked(terms),
       " an SD is 0, or a correlation is 1 or -1. A simpler term may do as well."
     )

@@ -1,10 +1,13 @@
-# PPCA with missing cells, by EM.
+# PPCA by EM where cells are missing, and by variational Bayes to integrate over the loadings.
 
-learn_ppca_with_gaps <- function(data, ndim) {
+# That fades out from so many observed cells in a column for each of its coefficients.
+cells_for_full_integration <- 25
+
+learn_ppca_by_steps <- function(data, ndim, integrate) {
   values <- data$values
   width <- ncol(values)
   check_memory(
-    ndim^2 * (5 * width + 500),
+    ndim^2 * (5 * width + 500) + if (isFALSE(integrate)) 0 else ndim^4 / 4,
     paste("EM in", counted(ndim, "dimension")),
     "Lower `ndim`"
   )
@@ -16,16 +19,24 @@ learn_ppca_with_gaps <- function(data, ndim) {
   first <- list(loadings = scale_columns(found$axes, lengths), noise_variance = start$noise)
   problem <- list(start = first, values = values, center = data$center, size = size)
   model <- core(core_fit_latent, "ppca", problem)
-  axes <- svd(model$loadings, nv = 0)
+  log_evidence <- model$log_evidence
+  automatic <- min(2 - min(data$cells) / (ndim + 1) / cells_for_full_integration, 1)
+  problem$share <- if (is.logical(integrate)) as.double(integrate) else automatic
+  if (problem$share > 0) {
+    model <- core(core_fit_latent, "ppca", problem)
+  }
+  axes <- svd(model$loadings)
+  signs <- leading_signs(axes$u)
   standard <- data$standard
   standard$centre <- standard$centre + standard$scale * model$mean
   variances <- axes$d^2 + model$noise_variance
   list(
     noise_sd = sqrt(model$noise_variance),
     model = list(
-      loadings = scale_columns(axes$u, axes$d * leading_signs(axes$u)),
+      loadings = scale_columns(axes$u, axes$d * signs),
+      doubt = if (problem$share > 0) rotated_doubt(model$doubt, scale_columns(axes$v, signs)),
       standard = standard,
-      log_evidence = model$log_evidence,
+      log_evidence = log_evidence,
       other_parameters = start$other_parameters,
       shares = variances / (sum(axes$d^2) + width * model$noise_variance),
       trouble = if (model$on_bound) {
@@ -39,4 +50,36 @@ learn_ppca_with_gaps <- function(data, ndim) {
       }
     )
   )
+}
+
+# The cells of a symmetric matrix in the order that the core packs them.
+packed_cells <- function(size) which(upper.tri(diag(size), diag = TRUE), arr.ind = TRUE)
+
+# For each row of `values`, the factors of a packed matrix's cells in its quadratic form.
+packed_squares <- function(values) {
+  cells <- packed_cells(ncol(values))
+  pairs <- values[, cells[, 1], drop = FALSE] * values[, cells[, 2], drop = FALSE]
+  scale_columns(pairs, 2 - (cells[, 1] == cells[, 2]))
+}
+
+# Each column's packed covariance, once its loadings are multiplied by `rotation`.
+rotated_doubt <- function(doubt, rotation) {
+  whole <- rbind(cbind(rotation, 0), c(numeric(ncol(rotation)), 1))
+  cells <- packed_cells(ncol(whole))
+  first <- cells[, 1]
+  second <- cells[, 2]
+  change <- whole[first, first] * whole[second, second] + whole[second, first] * whole[first, second]
+  multiply(doubt, change / (1 + (first == second)))
+}
+
+# What the doubt about the loadings adds to the variance at uncertain positions.
+loading_variance <- function(doubt, positions, covariances) {
+  squares <- packed_squares(cbind(positions, rep(1, nrow(positions))))
+  if (length(covariances) > 0) {
+    cells <- packed_cells(ncol(positions))
+    own <- seq_len(nrow(cells))
+    spread <- covariances[, cells[, 1] + ncol(positions) * (cells[, 2] - 1), drop = FALSE]
+    squares[, own] <- squares[, own] + scale_columns(spread, 2 - (cells[, 1] == cells[, 2]))
+  }
+  multiply(squares, doubt, transpose_right = TRUE)
 }

@@ -56,8 +56,7 @@ ppca.default <- function(
   integrate = "auto"
 ) {
   check_dots_empty("ppca", ...)
-  check_integrate(integrate)
-  settings <- latent_settings(ndim, center, scale.)
+  settings <- c(latent_settings(ndim, center, scale.), integrate = check_integrate(integrate))
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fit_ppca(x, NULL, settings, selection, parent.frame(), match.call())
 }
@@ -76,8 +75,7 @@ ppca.formula <- function(
   integrate = "auto"
 ) {
   check_dots_empty("ppca", ...)
-  check_integrate(integrate)
-  settings <- latent_settings(ndim, center, scale.)
+  settings <- c(latent_settings(ndim, center, scale.), integrate = check_integrate(integrate))
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fit_ppca(formula, data, settings, selection, parent.frame(), match.call())
 }
@@ -130,12 +128,16 @@ fit_ppca <- function(x, data, settings, selection, caller, call) {
     selection <- chunk_selection(selection, list(environment(formula), caller))
     with_progress(fit_ppca_to_chunks(formula, chunks, settings, selection))
   } else {
-    fit_latent(x, data, settings, selection, caller, learn_ppca)
+    learn <- function(data, ndim) learn_ppca(data, ndim, settings$integrate)
+    fit_latent(x, data, settings, selection, caller, learn)
   }
   report_trouble(new_fit("ppca", fields, call))
 }
 
 fit_ppca_to_chunks <- function(formula, chunks, settings, selection) {
+  if (isTRUE(settings$integrate)) {
+    abort("`integrate = TRUE` needs the rows, so `ppca()` cannot use it with `data_chunks()`.")
+  }
   center <- settings$center
   total <- summarise_latent_chunks(chunks, function(data) latent_request(formula, data), selection)
   summary <- total$summary
@@ -228,9 +230,9 @@ spectral_maximum <- function(found, draws, size) {
   )
 }
 
-learn_ppca <- function(data, ndim) {
-  if (any(data$cells < data$count)) {
-    return(learn_ppca_with_gaps(data, ndim))
+learn_ppca <- function(data, ndim, integrate = FALSE) {
+  if (any(data$cells < data$count) || isTRUE(integrate)) {
+    return(learn_ppca_by_steps(data, ndim, integrate))
   }
   found <- principal_axes(data, ndim)
   best <- spectral_maximum(found, data$count, length(data$cells))

@@ -11,6 +11,7 @@ map_to_data <- function(fit, positions, covariances = NULL) UseMethod("map_to_da
 #' @export
 place.woodbury_ppca <- function(fit, values, training) {
   model <- list(loadings = fit$model$loadings, noise_variance = fit$noise$sd^2)
+  model$doubt <- fit$model$doubt
   core(core_predict_latent, "ppca", model, list(values = values))
 }
 
@@ -54,6 +55,9 @@ map_to_data.woodbury_fit <- function(fit, positions, covariances = NULL) {
     pairs <- loadings[, rep(own, length(own)), drop = FALSE] *
       loadings[, rep(own, each = length(own)), drop = FALSE]
     variance <- multiply(covariances, pairs, transpose_right = TRUE)
+  }
+  if (!is.null(fit$model$doubt)) {
+    variance <- variance + loading_variance(fit$model$doubt, positions, covariances)
   }
   # In dual PPCA the loadings are uncertain too.
   if (!is.null(fit$model$precisions)) {

@@ -33,7 +33,7 @@ shape_response <- function(fit, query, shape) {
     fit = result,
     se.fit = for_all_rows(sqrt(predictive_moments(predictive)$epistemic), query),
     df = interval_freedom(fit),
-    residual.scale = fit$noise$sd
+    residual.scale = noise_level(fit)
   )
 }
 
@@ -52,11 +52,11 @@ shape_joint <- function(fit, query) {
   )
   at <- answer_query(fit, query, "covariance")
   covariance <- at$covariance
-  diag(covariance) <- diag(covariance) + at$noise
+  diag(covariance) <- diag(covariance) + if (is.matrix(at$noise)) over_components(at, at$noise) else at$noise
   if (!all(query$known)) {
     covariance <- fill_rows(t(fill_rows(covariance, query$known)), query$known)
   }
-  new_mvnormal(for_all_rows(at$mean, query), covariance)
+  new_mvnormal(for_all_rows(over_components(at, at$mean), query), covariance)
 }
 
 shape_terms <- function(fit, query, shape) {
@@ -91,10 +91,10 @@ shape_terms <- function(fit, query, shape) {
   for (side in if (shape$interval != "none") c("lwr", "upr")) {
     result[[side]] <- finish(table_of(function(part) shape_limits(part, shape)[, side]))
   }
-  c(result, list(df = interval_freedom(fit), residual.scale = fit$noise$sd))
+  c(result, list(df = interval_freedom(fit), residual.scale = noise_level(fit)))
 }
 
 average_prediction <- function(fit) {
   rows <- list(count = 1L, values = lapply(fit$design$variables, placeholder, 1))
-  posterior_of(fit, rows, average_target(length(term_labels(fit))), "mean")$mean
+  mixed_mean(fit, posterior_of(fit, rows, average_target(length(term_labels(fit))), "mean")$mean)
 }

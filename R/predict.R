@@ -199,7 +199,7 @@ new_query <- function(fit, newdata, asked) {
   target$available <- labels
   query$target <- target
   query$link <- isTRUE(asked$link)
-  query$noise <- if (noisy) noise_variances(fit$noise, query$rows) else 0
+  query$noise <- if (noisy) predictive_noise(fit, query$rows) else 0
   query
 }
 
@@ -264,14 +264,14 @@ answer_query <- function(fit, query, wanted, target = query$target) {
       mean = numeric(),
       variance = numeric(),
       covariance = matrix(0, 0, 0),
-      deviations = matrix(0, 0, target$draws %||% 0)
+      draws = structure(matrix(0, 0, target$draws %||% 0), from = rep(1, target$draws %||% 0))
     )
   } else {
     at <- posterior_of(fit, rows, target, wanted)
   }
   fit <- without_dispatch(fit)
   at$mean <- at$mean + target_offset(fit, rows, target)
-  if (anyNA(at$mean) || anyNA(at$variance)) {
+  if (anyNA(at$mean) || anyNA(at$variance) || anyNA(at$draws)) {
     abort(
       "The prediction is not a number: the fit is damaged, or the new rows are too large ",
       "or outside a term's domain."

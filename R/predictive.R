@@ -1,9 +1,9 @@
 # The predictive distribution of some rows, from which every kind of prediction is read.
 #
-# It is a mixture of components with weights `shares`. In each, a row's latent function is normal,
-# with a `mean` and a `variance` (a column for each component), and its response follows the
-# `family`, with the variance `noise` if that has any. Limits are Student's on `freedom` degrees.
-# It may also have the joint `covariance`, or `deviations` about the mean, of its one component.
+# It is a mixture of components with weights `shares`, which may have a row for each row. In each, a
+# row's latent function is normal, with a `mean` and a `variance` (a column for each component), and
+# its response follows the `family`, with the variance `noise` if that has any. Limits are Student's
+# on `freedom` degrees. It may also have the whole mixture's joint `covariance`, or `draws` from it.
 
 new_predictive <- function(at, family, noise, freedom, shares = 1) {
   c(at, list(family = family, noise = noise, freedom = freedom, shares = shares))
@@ -14,10 +14,21 @@ predictive_for <- function(fit, at, noise) {
   if (!has_noise(fit)) {
     noise <- 1
   }
-  new_predictive(at, fit$model$family, noise, interval_freedom(fit))
+  new_predictive(at, fit$model$family, noise, interval_freedom(fit), component_shares(fit))
 }
 
-interval_freedom <- function(fit) if (noise_is_estimated(fit$noise)) fit$noise$freedom else Inf
+# Components that each have their own noise level need no allowance for it.
+interval_freedom <- function(fit) {
+  is_student <- !is_integrated(fit) || isTRUE(mixture_of(fit)$is_student)
+  if (is_student) summary_freedom(fit) else Inf
+}
+
+# For tests and other packages, which take a posterior to be Student's t.
+summary_freedom <- function(fit) if (noise_is_estimated(fit$noise)) fit$noise$freedom else Inf
+
+component_count <- function(predictive) ncol(rbind(predictive$shares))
+
+row_maxima <- function(values) values[cbind(seq_len(nrow(values)), max.col(values, "first"))]
 
 # The distribution of the latent function itself.
 on_link_scale <- function(predictive) {
@@ -29,6 +40,9 @@ on_link_scale <- function(predictive) {
 
 over_components <- function(predictive, values) {
   shares <- predictive$shares
+  if (is.matrix(shares)) {
+    return(rowSums(shares * c(values)))
+  }
   if (length(shares) == 1) c(values) else c(matrix(values, ncol = length(shares)) %*% shares)
 }
 
@@ -38,7 +52,7 @@ respond <- function(predictive, wanted, response = numeric()) {
   rows <- list(
     mean = predictive$mean,
     variance = predictive$variance %||% numeric(count),
-    weights = rep_len(1 / (predictive$noise %||% 1), count),
+    weights = rep_len(1 / c(predictive$noise %||% 1), count),
     response = if (length(response) > 0) rep_len(as.double(response), count)
   )
   core(core_respond, list(name = predictive$family, given = list(held = 1)), rows, wanted)
@@ -62,8 +76,8 @@ predictive_mean <- function(predictive) {
 }
 
 predictive_log_density <- function(predictive, response) {
-  each <- matrix(respond(predictive, "log_density", response), ncol = length(predictive$shares))
-  top <- do.call(pmax, asplit(each, 2))
+  each <- matrix(respond(predictive, "log_density", response), ncol = component_count(predictive))
+  top <- row_maxima(each)
   c(ifelse(is.finite(top), top + log(over_components(predictive, exp(each - c(top)))), top))
 }
 
@@ -84,17 +98,18 @@ predictive_limits <- function(predictive, level, noisy) {
   cbind(lwr = limit((1 - level) / 2), upr = limit((1 + level) / 2))
 }
 
-# Of the latent function plus normal noise. A mixture's lies among those of its components.
+# Of the latent function plus normal noise. In a mixture, Student's t has so many degrees of freedom
+# that a normal with the same quantile stands in for it.
 latent_quantile <- function(predictive, probability, noise = 0) {
   sds <- sqrt(predictive$variance + noise)
-  each <- predictive$mean + stats::qt(probability, predictive$freedom) * sds
+  score <- stats::qt(probability, predictive$freedom)
   if (length(predictive$shares) == 1) {
-    return(c(each))
+    return(c(predictive$mean + score * sds))
   }
-  below <- function(at) {
-    over_components(predictive, stats::pt((at - predictive$mean) / sds, predictive$freedom))
-  }
-  bisect(function(at) below(at) >= probability, apply(each, 1, min), apply(each, 1, max), identity)
+  as_columns <- function(values) matrix(values, ncol = component_count(predictive))
+  widening <- if (probability == 0.5) 1 else score / stats::qnorm(probability)
+  mixtures <- list(means = predictive$mean, sds = widening * sds, shares = predictive$shares)
+  core(core_mixture_quantiles, lapply(mixtures, as_columns), probability)
 }
 
 # The least count whose cumulative probability reaches `probability`.
@@ -102,13 +117,13 @@ count_quantile <- function(predictive, probability) {
   reached <- function(count) predictive_cumulative(predictive, count) >= probability
   # By Markov's inequality, a count is at most its mean over the chance of exceeding it.
   upper <- ceiling(predictive_mean(predictive) / (1 - probability))
-  bisect(reached, 0 * upper - 1, upper, floor)
+  bisect(reached, 0 * upper - 1, upper)
 }
 
-# For each row, the least value above `lower` at which `reached` holds, as it does at `upper`.
-bisect <- function(reached, lower, upper, round) {
+# For each row, the least whole number above `lower` at which `reached` holds, as it does at `upper`.
+bisect <- function(reached, lower, upper) {
   repeat {
-    middle <- round((lower + upper) / 2)
+    middle <- floor((lower + upper) / 2)
     open <- which(middle > lower & middle < upper)
     if (length(open) == 0) {
       return(upper)
@@ -122,6 +137,8 @@ bisect <- function(reached, lower, upper, round) {
 # Joint draws, a column each: of new responses if `noisy`, and otherwise of their means.
 predictive_draws <- function(predictive, noisy) {
   family <- families[[predictive$family]]
-  means <- family$inverse_link(predictive$mean + predictive$deviations)
-  if (noisy) family$draw(means, predictive$noise) else means
+  from <- attr(predictive$draws, "from")
+  means <- family$inverse_link(predictive$mean + `attr<-`(predictive$draws, "from", NULL))
+  noise <- if (is.matrix(predictive$noise)) predictive$noise[, from] else predictive$noise
+  if (noisy) family$draw(means, noise) else means
 }

@@ -59,10 +59,18 @@ describe_rows <- function(fit) {
 describe_noise <- function(fit) {
   labels <- unique(noise_labels(fit$noise))
   paste0(
-    number(fit$noise$sd),
+    number(noise_level(fit)),
     if (length(labels) > 0) paste(" typically, changing with", listing(labels)),
     if (!noise_is_estimated(fit$noise)) " (held)"
   )
+}
+
+describe_integration <- function(fit) {
+  if (is_integrated(fit)) {
+    "integrated over"
+  } else if (!is_classical(fit) && !all(hyperparameters(fit)$fixed)) {
+    "plugged in"
+  }
 }
 
 header_fields <- function(fit) {
@@ -80,6 +88,7 @@ header_fields <- function(fit) {
       Dimensions = latent_ndim(fit),
       Kernel = if (!is.null(model$kernel)) format(model$kernel),
       Method = if (!is.null(model$method)) format(model$method),
+      Loadings = if (!is.null(model$doubt)) "integrated over",
       `Noise SD` = describe_noise(fit),
       `Log likelihood` = evidence
     ))
@@ -90,6 +99,7 @@ header_fields <- function(fit) {
     Prior = if (!is.null(model$settings$prior)) format(model$settings$prior),
     Family = if (!has_noise(fit)) paste0(model$family, ", ", family_of(fit)$link, " link"),
     Method = format(model$method),
+    Hyperparameters = describe_integration(fit),
     `Noise SD` = if (has_noise(fit)) describe_noise(fit),
     `Log evidence` = evidence
   )
@@ -115,7 +125,7 @@ fit_notes <- function(fit) {
     character(),
     model$trouble,
     singular_note(model),
-    if (isTRUE(model$noise_free)) {
+    if (isTRUE(model$noise_free) && !is_integrated(fit)) {
       # With five rows or fewer for each hyperparameter, noisy data are often fitted exactly too.
       if (model$count > 5 * (sum(model$covariance$free) + 1)) {
         "The data look free of noise, so the noise SD is on its lower bound."

@@ -22,6 +22,9 @@ relearn <- function(fit, rows) UseMethod("relearn", solved_as(fit))
 # Columns term, parameter, input, estimate, error (of the logarithm) and fixed, without the noise.
 hyperparameter_table <- function(fit) UseMethod("hyperparameter_table", solved_as(fit))
 
+# Puts an integrated fit's lower limits, medians and upper limits into those rows' `limits`.
+integrated_limits <- function(fit, limits, level) UseMethod("integrated_limits", solved_as(fit))
+
 # The settings that both fitters take, checked.
 regression_settings <- function(family, noise_sd, integrate, zero_noise) {
   check_noise_sd(noise_sd, zero_noise)
@@ -32,14 +35,6 @@ regression_settings <- function(family, noise_sd, integrate, zero_noise) {
     noise_sd <- 1
   }
   list(family = family, noise_sd = noise_sd)
-}
-
-check_integrate <- function(integrate) {
-  if (isTRUE(integrate)) {
-    abort("`integrate = TRUE` is not available: hyperparameters can only be plugged in.")
-  }
-  holds <- isFALSE(integrate) || identical(integrate, "auto")
-  check_rule(holds, integrate, "integrate", "\"auto\" or FALSE")
 }
 
 # Rows as the core reads them.
@@ -94,15 +89,28 @@ with_posterior <- function(model, found, count) {
   model
 }
 
-# Conditions on `rows` with the hyperparameters held, going on from a `known` posterior if given.
-condition_in_core <- function(fit, rows, wanted, known = NULL, sites = NULL) {
+conditioning_rows <- function(fit, rows, known) {
   model <- fit$model
-  data <- core_rows(fit$design, rows, model$covariance, relative_precisions(fit$noise, rows))
-  data$sites <- sites
+  data <- core_rows(fit$design, rows, model$covariance)
   if (is.null(known) || is_pooled(known) && keeps_rows(model$method)) {
     data$pools <- find_pools(fit$design, model$covariance, fit$noise, rows)
   }
   check_size(model$method, solver_rows(rows, data$pools), input_count(fit))
+  data
+}
+
+# Conditions on `rows` with the hyperparameters held, going on from a `known` posterior if given.
+condition_in_core <- function(
+  fit,
+  rows,
+  wanted,
+  known = NULL,
+  sites = NULL,
+  data = conditioning_rows(fit, rows, known)
+) {
+  model <- fit$model
+  data$weights <- relative_precisions(fit$noise, rows)
+  data$sites <- sites
   held <- list(
     covariance = model$covariance,
     prior = model$settings$prior["type"],
@@ -139,11 +147,12 @@ set_aside <- function(fit) {
   is_kept <- seq_along(basis$origin) %in% basis$kept
   is_kept[basis$kept[basis$scale == 0]] <- FALSE
   # Under ARD the others were dropped by the evidence.
-  !is_kept & length(fit$model$relevances) == 0
+  if (length(fit$model$relevances) > 0) seq_along(is_kept) %in% fit$model$constant else !is_kept
 }
 
 # The fit on other rows of the same design, with the hyperparameters held unless `learn`.
 refit_to <- function(fit, rows, learn) {
+  before <- fit
   fit$rows <- rows
   rows <- active_rows(rows)
   if (learn) {
@@ -154,7 +163,10 @@ refit_to <- function(fit, rows, learn) {
     request <- c(linear_columns(fit$design, rows), fit$model$basis[c("intercept", "kept")])
     core(core_columns, request, "identified", names = fit$design$linear$names)
   }
-  condition_on_rows(fit, rows)
+  if (is_integrated(fit)) {
+    fit$model$mixture$summary <- NULL
+  }
+  reweighted(condition_on_rows(fit, rows), before)
 }
 
 # The fit given the rows `added` too. `fit$rows` already ends with them.
@@ -202,30 +214,6 @@ check_no_conflicts <- function(fit, rows) {
       " differ. Let `noise_sd` be learnt."
     )
   }
-}
-
-# The predictive distribution of each of the fit's active `rows` given the others, with the share of
-# its site's variance that is `noise`.
-leave_one_out <- function(fit, rows) {
-  model <- fit$model
-  known <- if (keeps_rows(model$method)) model$posterior
-  at <- condition_in_core(fit, rows, "left_out", known, model$sites)
-  at$mean <- at$mean + offset_of(fit$design, rows)
-  predictive <- predictive_for(fit, at[c("mean", "variance")], at$noise)
-  c(predictive, list(noise_share = at$noise / (at$noise + at$variance)))
-}
-
-# The `mean` of a target at some complete rows, less the offsets, and what is `wanted` with it:
-# "mean" alone, "variance", "covariance", its first column ("with_first"), or for
-# "draws" `target$draws` columns of `deviations`.
-posterior_of <- function(fit, rows, target, wanted) {
-  request <- target_request(fit, rows, target)
-  fit <- without_dispatch(fit)
-  at <- predict_in_core(fit, request, wanted, target)
-  if (any(request$averaged != 0) && !is_exact(fit$model$method)) {
-    at$mean <- exactly_centred_mean(fit, request, target)
-  }
-  at
 }
 
 predict_in_core <- function(fit, request, wanted, target = list()) {

@@ -221,6 +221,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_mixture_quantiles
+SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double chance);
+RcppExport SEXP _woodbury_core_mixture_quantiles(SEXP settingsSEXP, SEXP mixturesSEXP, SEXP chanceSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type mixtures(mixturesSEXP);
+    Rcpp::traits::input_parameter< double >::type chance(chanceSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_mixture_quantiles(settings, mixtures, chance));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_shape_of
 int core_shape_of(SEXP value);
 RcppExport SEXP _woodbury_core_shape_of(SEXP valueSEXP) {
@@ -250,6 +262,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_spline_sums", (DL_FUNC) &_woodbury_core_spline_sums, 4},
     {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},
     {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
+    {"_woodbury_core_mixture_quantiles", (DL_FUNC) &_woodbury_core_mixture_quantiles, 3},
     {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},
     {NULL, NULL, 0}
 };

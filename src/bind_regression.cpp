@@ -2,6 +2,7 @@
 #include "convert.h"
 #include "inference/regression.h"
 #include "inference/structure.h"
+#include "likelihood/mixture.h"
 #include "solver/inducing_basis.h"
 #include "solver/pooled.h"
 #include "spline/spline_rows.h"
@@ -92,5 +93,15 @@ SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows) {
 SEXP core_respond(SEXP settings, SEXP likelihood, SEXP rows, const std::string& wanted) {
   return run(settings, [&] {
     return respond(*make_likelihood(as_record(likelihood)), as_record(rows), wanted);
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double chance) {
+  const double score = R::qnorm(chance, 0, 1, 1, 0);
+  return run(settings, [&] {
+    const Record own = as_record(mixtures);
+    return Record(mixture_quantiles(own["means"].matrix(), own["sds"].matrix(),
+                                    own["shares"].matrix(), chance, score));
   });
 }

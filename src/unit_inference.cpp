@@ -1,6 +1,9 @@
 // The folder as one compilation; Makevars says why.
 #include "inference/evidence.cpp"
+#include "inference/hyperprior.cpp"
+#include "inference/integrate.cpp"
 #include "inference/linear.cpp"
+#include "inference/linear_mixture.cpp"
 #include "inference/linear_scales.cpp"
 #include "inference/methods.cpp"
 #include "inference/process.cpp"

@@ -1,4 +1,6 @@
 // The folder as one compilation; Makevars says why.
+#include "optimise/cloud.cpp"
+#include "optimise/importance.cpp"
 #include "optimise/lbfgs.cpp"
 #include "optimise/smoothed.cpp"
 #include "optimise/trust_region.cpp"

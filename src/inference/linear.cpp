@@ -1,7 +1,7 @@
 // A regression whose prior is on the coefficients of its columns.
 #include <optional>
 
-#include "inference/linear_scales.h"
+#include "inference/linear_mixture.h"
 #include "inference/regression.h"
 #include "linear/levels.h"
 #include "optimise/smoothed.h"
@@ -50,13 +50,12 @@ class SelfTuning final : public Solver {
       level_root_ = summary_ ? levels_.root(*summary_) : levels_.root(columns_, sites.precisions);
     }
     set_basis(moments.means);
-    const NoiseProblem noise{
+    const NoiseProblem& noise = noise_ = {
         read_given(model_["noise"]),
         response_size(sds[width], moments.means[width]) * std::sqrt(moments.weight / moments.count),
         moments.count -
             static_cast<double>(basis_.constants() + (is_a("flat") ? basis_.size() : 0))};
     require_freedom(noise.given, noise.freedom, moments.count);
-    freedom_ = noise.freedom;
     if (is_a("flat")) {
       const Matrix triangle = basis_.kept_part(*summary_).triangle(intercept_);
       scales_ = learn_flat(square(triangle(basis_.size(), basis_.size())), noise);
@@ -65,7 +64,7 @@ class SelfTuning final : public Solver {
       keep_relevant();
     } else if (summary_) {
       scales_ = learn_normal(curve_of(shortened(sites)), read_given(prior_["sd"]), noise,
-                             static_cast<double>(basis_.size()) >= freedom_);
+                             static_cast<double>(basis_.size()) >= noise.freedom);
     } else {
       return condition_dual(sites, noise);
     }
@@ -93,14 +92,40 @@ class SelfTuning final : public Solver {
         .set("searched", scales_.noise_sd)
         .set("error", scales_.noise_error)
         .set("range", scales_.noise_range.record());
+    std::vector<Index> constant;
+    for (Index j = 0; j < sds_->size() && is_a("ard"); ++j) {
+      if ((*sds_)[j] == 0) constant.push_back(j);
+    }
     return Record::list({{"basis", basis_.record()},
                          {"method", Record::list({{"name", form_}})},
                          {"prior_sd", scales_.prior_sd},
                          {"prior_error", scales_.prior_error},
                          {"relevances", scales_.relevances},
                          {"likelihood", report},
-                         {"freedom", freedom_},
+                         {"freedom", noise_.freedom},
+                         {"constant", Record::of_positions(constant)},
                          {"converged", scales_.converged}});
+  }
+
+  // For the `sites` that it was last conditioned on. Where they are `exact` and the rows are many,
+  // the components can be conditioned on the `summary` alone.
+  Record mixture(const Sites& sites, bool always, bool exact) {
+    constexpr double kRowsForSummary = 4;
+    Record result;
+    if (is_a("ard")) {
+      std::swap(basis_, whole_);
+      result = integrate_relevances(shortened(sites), scales_, noise_, always);
+      if (result.present())
+        result.set("scale", take_rows(basis_.scale, result["columns"].positions()));
+      std::swap(basis_, whole_);
+    } else if (scales_.scan) {
+      result = integrate_normal(scales_, noise_, always);
+    }
+    if (result.present() && summary_ && exact &&
+        (given_summary_.present() ||
+         summary_->count > kRowsForSummary * static_cast<double>(columns_.count())))
+      result.set("summary", summary_->record());
+    return result;
   }
 
  private:
@@ -158,6 +183,7 @@ class SelfTuning final : public Solver {
   }
 
   void keep_relevant() {
+    whole_ = basis_;
     basis_.kept.clear();
     for (Index j = 0; j < scales_.relevances.size(); ++j) {
       if (scales_.relevances[j] > 0) basis_.kept.push_back(j);
@@ -190,7 +216,9 @@ class SelfTuning final : public Solver {
   std::optional<Summary> summary_;
   Basis basis_;
   LinearScales scales_{};
-  double freedom_ = 0;
+  NoiseProblem noise_{};
+  // Before the evidence dropped any columns.
+  Basis whole_;
   const char* form_ = "";
   std::shared_ptr<WeightSolver> solver_;
 };
@@ -214,6 +242,10 @@ Record fit_linear(const Record& model, const Record& rows) {
   Record settled;
   settle_posterior(evidence, 0, 0, settled);
   Record result = solver->describe(report);
+  if (model["integrate"].present()) {
+    result.set("mixture", solver->mixture(evidence.sites(), model["integrate"]["always"].flag(),
+                                          likelihood->has_exact_sites()));
+  }
   for (const auto& [name, value] : settled.fields()) result.set(name, value);
   return result.set("determined", found.determined).set("posterior", solver->posterior());
 }

@@ -30,11 +30,6 @@ constexpr double kMostPrior = 1e9;
 constexpr double kGridStep = 0.25;
 // The maximum is flat to rounding within this.
 constexpr double kPeakTolerance = 1e-8;
-// The odds of signal to noise that stand for "no signal" and for "no noise".
-constexpr double kNoSignal = 1e-10;
-constexpr double kNoNoise = 1e8;
-// The usual 95% likelihood interval.
-constexpr double kRuledOut = 2;
 // For differences of the log determinant: small against its bends, large against its rounding.
 constexpr double kDifferenceStep = 0.01;
 
@@ -53,8 +48,16 @@ class RatioProfile {
     return allowed.clamp(quadratic / std::max(freedom_, 1.0));
   }
 
-  Vector values(const Vector& ratios) const {
-    const EvidenceParts parts = curve_.parts(ratios);
+  // One point if the ratio is held.
+  Vector log_grid() const {
+    const double low = std::log(lowest()), high = std::log(highest());
+    if (!(high - low > kPeakTolerance)) return Vector::Constant(1, low);
+    require(std::isfinite(high - low), "the prior and the noise must be of comparable sizes");
+    return Vector::LinSpaced(std::max<Index>(3, std::lround(std::ceil((high - low) / kGridStep))),
+                             low, high);
+  }
+
+  Vector values(const Vector& ratios, const EvidenceParts& parts) const {
     Vector result(ratios.size());
     for (Index k = 0; k < ratios.size(); ++k) {
       const double variance = noise_variance(ratios[k], parts.quadratic[k]);
@@ -65,7 +68,10 @@ class RatioProfile {
     return result;
   }
 
-  double value(double ratio) const { return values(Vector::Constant(1, ratio))[0]; }
+  double value(double ratio) const {
+    const Vector ratios = Vector::Constant(1, ratio);
+    return values(ratios, curve_.parts(ratios))[0];
+  }
 
  private:
   const EvidenceCurve& curve_;
@@ -73,37 +79,14 @@ class RatioProfile {
   double freedom_;
 };
 
-// `unit` is the ratio at which signal and noise have the same variance. The evidence's maximum is
-// plugged in when it rules out both "no signal" and "no noise". Otherwise intervals could collapse,
-// so the signal's share of the variance moves smoothly to its posterior mean under a uniform prior.
-double best_ratio(const RatioProfile& profile, double unit, bool saturated) {
-  const double low = std::log(profile.lowest());
-  const double high = std::log(profile.highest());
-  if (!(high - low > kPeakTolerance)) return profile.lowest();
-  require(std::isfinite(high - low), "the prior and the noise must be of comparable sizes");
-  const Index count = std::max<Index>(3, static_cast<Index>(std::ceil((high - low) / kGridStep)));
-  const Eigen::ArrayXd grid = Eigen::ArrayXd::LinSpaced(count, low, high);
-  const Eigen::ArrayXd values = profile.values(grid.exp());
+// The highest of the profile's `values` on a `grid` of log ratios, refined.
+double best_ratio(const RatioProfile& profile, const Vector& grid, const Vector& values) {
   Index top = 0;
   const double at_top = values.maxCoeff(&top);
   const double peak = maximise_on_line([&](double at) { return profile.value(std::exp(at)); },
                                        grid[std::max<Index>(top - 1, 0)],
-                                       grid[std::min(top + 1, count - 1)], kPeakTolerance);
-  const double at_peak = profile.value(std::exp(peak));
-  const double mode = std::exp(at_peak > at_top ? peak : grid[top]) / unit;
-  double at_ends = -kInfinity;
-  for (const double end : {kNoSignal * unit, saturated ? kNoNoise * unit : 0}) {
-    if (end > profile.lowest() && end < profile.highest())
-      at_ends = std::max(at_ends, profile.value(end));
-  }
-  const double trust = (std::max(at_peak, at_top) - at_ends) / kRuledOut;
-  if (trust >= 1) return mode * unit;
-  const Eigen::ArrayXd odds = grid.exp() / unit;
-  Eigen::ArrayXd mass = values + odds.log() - 2 * odds.log1p();
-  mass = (mass - mass.maxCoeff()).exp();
-  mass *= (1 - trust) / mass.sum();
-  return unit * (trust * mode / (1 + mode) + (mass * odds / (1 + odds)).sum()) /
-         (trust / (1 + mode) + (mass / (1 + odds)).sum());
+                                       grid[std::min(top + 1, grid.size() - 1)], kPeakTolerance);
+  return std::exp(profile.value(std::exp(peak)) > at_top ? peak : grid[top]);
 }
 
 }  // namespace
@@ -153,10 +136,13 @@ LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const 
   const Range noise_range = search_range(
       noise.given, {noise.size, noise.size * (saturated ? kResolvedSaturated : kResolved),
                     noise.size / kResolved});
-  const RatioProfile profile(curve,
-                             search_range(prior, {whole, kLeastPrior * whole, kMostPrior * whole}),
-                             noise_range, noise.freedom);
-  const double ratio = best_ratio(profile, unit, saturated);
+  const Range prior_range = search_range(prior, {whole, kLeastPrior * whole, kMostPrior * whole});
+  const RatioProfile profile(curve, prior_range, noise_range, noise.freedom);
+  Vector grid = profile.log_grid();
+  const Vector ratios = grid.array().exp();
+  EvidenceParts parts = curve.parts(ratios);
+  const double ratio = grid.size() == 1 ? profile.lowest()
+                                        : best_ratio(profile, grid, profile.values(ratios, parts));
 
   // With r the share of each direction that the data determine, the log determinant's first two
   // derivatives by log(ratio) are the sums of r and of r (1 - r).
@@ -173,7 +159,14 @@ LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const 
   const Vector errors = standard_errors(2 * information);
   const double noise_sd =
       given_or(noise.given.held, std::sqrt(profile.noise_variance(ratio, nearby.quadratic[1])));
-  return {std::sqrt(ratio) * noise_sd, noise_sd, noise_range, errors[0], errors[1], {}};
+  return {std::sqrt(ratio) * noise_sd,
+          noise_sd,
+          noise_range,
+          errors[0],
+          errors[1],
+          {},
+          true,
+          RatioScan{curve, prior, prior_range, unit, std::move(grid), std::move(parts)}};
 }
 
 LinearScales learn_flat(double residual_squares, const NoiseProblem& noise) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "linear/evidence.h"
 #include "support/range.h"
@@ -36,6 +37,17 @@ struct NoiseProblem {
   double freedom;
 };
 
+// What the search for a normal prior's SD saw.
+struct RatioScan {
+  EvidenceCurve curve;
+  Given prior;
+  Range prior_range;
+  // The ratio at which signal and noise have the same variance.
+  double unit;
+  Vector log_ratios;
+  EvidenceParts parts;
+};
+
 struct LinearScales {
   // Infinite for a flat prior.
   double prior_sd;
@@ -47,6 +59,7 @@ struct LinearScales {
   // A prior SD for each column, where each has its own.
   Vector relevances;
   bool converged = true;
+  std::optional<RatioScan> scan{};
 };
 
 // Only a `saturated` model, which can fit every row, can do without noise.

@@ -1,5 +1,5 @@
 // A regression whose prior is a kernel, on top of linear columns with a flat prior.
-#include "inference/methods.h"
+#include "inference/integrate.h"
 #include "inference/regression.h"
 #include "linalg/product.h"
 #include "solver/pooled.h"
@@ -81,20 +81,24 @@ Record fit_process(const Record& model, const Record& rows) {
   const Sample sample =
       make_sample(process_rows(trend.basis, rows), std::move(outcomes), *likelihood);
   const Record& covariance = model["covariance"];
-  const Space space(read_kernel(covariance), covariance["parameters"], *likelihood, sample,
-                    trend.size);
+  Space space(read_kernel(covariance), covariance["parameters"], *likelihood, sample, trend.size);
   // Without variation to explain, the evidence only rises towards the bounds.
   const bool is_fixed = space.box().size() == 0 && likelihood->smoothed_groups().empty();
   const Search search(space, sample, is_fixed || trend.nothing_left);
   const Record& settings = model["method"];
-  const Plan plan =
-      (settings["name"].text() == "auto" ? search_automatic : method_of(settings).search)(search,
-                                                                                          settings);
+  const std::optional<SmoothedMaximum> tied = tied_maximum(search);
+  if (tied) space.start_at(tied->maximum.at);
+  Plan plan = (settings["name"].text() == "auto" ? search_automatic : method_of(settings).search)(
+      {space, sample, tied || search.settled()}, settings);
+  if (tied) plan.found = *tied;
   const Maximum& found = plan.found.maximum;
   if (!found.found()) throw Refusal("unfactorised");
 
   const Vector errors = search.settled() ? Vector::Constant(found.at.size(), kNaN)
                                          : standard_errors(found.score.information);
+  Record mixture = model["integrate"].present()
+                       ? integrate_process(search, plan, model["integrate"]["always"].flag())
+                       : Record();
   plan.solver->set_parameters(found.at);
   const double prior_variance = plan.solver->prior_size().variance;
   const Vector own = space.likelihood_part(found.at);
@@ -114,6 +118,7 @@ Record fit_process(const Record& model, const Record& rows) {
                                 {"method", plan.settings},
                                 {"nothing_left", trend.nothing_left},
                                 {"converged", found.converged},
+                                {"mixture", std::move(mixture)},
                                 {"jitter", jitter}});
   const auto is_mixed = [](const Leaf& leaf) { return !leaf.mixing.empty(); };
   const std::vector<Leaf>& leaves = space.kernel().leaves();

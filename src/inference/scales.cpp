@@ -119,7 +119,7 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
     if (leaf.sd != kNoParameter) scales.parameters[leaf.sd].role = Role::kSd;
     for (Index k = 0; k < length(leaf.mixing); ++k) {
       ParameterScale& scale = scales.parameters[leaf.mixing[k]];
-      scale.role = k < length(leaf.inputs) ? Role::kSd : Role::kShape;
+      scale.role = k < length(leaf.inputs) ? Role::kSd : Role::kCorrelation;
       scale.typical = kCorrelationRange;
     }
     for (const auto member : {&LeafInput::lengthscale, &LeafInput::period}) {

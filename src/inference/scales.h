@@ -23,6 +23,7 @@ enum class Role {
   kPeriod,
   // Has no units.
   kShape,
+  kCorrelation,
   // Measures only constant columns.
   kIdle
 };

@@ -90,10 +90,10 @@ SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sam
 }
 
 Vector Search::noise_at(const Vector& at) const {
-  const Vector variances = space_.likelihood()
-                               .first_sites(sample_.outcomes, space_.likelihood_part(at),
-                                            space_.kernel_at(at).product_variances().sum())
-                               .variances();
+  Vector variances = space_.likelihood()
+                         .first_sites(sample_.outcomes, space_.likelihood_part(at),
+                                      space_.kernel_at(at).product_variances().sum())
+                         .variances();
   const Rows& pools = sample_.outcomes.pools;
   if (pools.empty()) return variances;
   Vector precisions = Vector::Zero(sample_.count());

@@ -37,7 +37,7 @@ class Search {
   // The best maximum from all the starts that suit `count` points.
   Vector best_start(const SolverMaker& make, const Sample& sample, double count) const;
   // The distinct maxima, best first. A pilot's passes are small, and it has to rank its starts.
-  std::vector<Maximum> climb_all(const SolverMaker& make, const Sample& sample,
+  std::vector<Maximum> climb_all(const SolverMaker& make, const Sample& subset,
                                  const std::vector<Vector>& starts, bool is_pilot) const;
   // By the evidence of all the rows.
   Vector better_of(std::shared_ptr<Solver> solver, const Vector& first, const Vector& second) const;

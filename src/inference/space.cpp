@@ -167,6 +167,7 @@ std::vector<Index> Space::free_with(Role role) const {
 // Like kernels in a sum go from long to short in formula order, so that a term named "trend" stays
 // the trend.
 Vector Space::start(const Recipe& recipe) const {
+  if (start_.size() > 0) return start_;
   const std::vector<Leaf>& leaves = kernel_.leaves();
   Vector ranks = Vector::Zero(length(leaves));
   Vector reaches = Vector::Constant(length(leaves), kDriftReach);

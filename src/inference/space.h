@@ -64,9 +64,11 @@ class Space {
   const std::vector<Range>& ranges() const { return ranges_; }
   // The positions of the free parameters that have a role.
   std::vector<Index> free_with(Role role) const;
-  bool has_start(Index position) const { return !std::isnan(given_[position].start); }
+  const Given& given(Index position) const { return given_[position]; }
 
   Vector start(const Recipe& recipe) const;
+  // Makes that the start, whatever the recipe.
+  void start_at(const Vector& at) { start_ = at.head(box_.size()); }
   // `at` with the periods that `known` has.
   Vector with_periods_of(Vector at, const Vector& known) const;
 
@@ -78,6 +80,7 @@ class Space {
   std::vector<Given> given_;
   std::vector<Range> ranges_;
   Box box_;
+  Vector start_;
 };
 
 }  // namespace woodbury

@@ -101,7 +101,7 @@ std::vector<Vector> all_starts(const Space& space, const Sample& sample, Index c
   std::vector<std::pair<Index, std::vector<double>>> candidates;
   Index options = 1;
   for (const Index position : space.free_with(Role::kPeriod)) {
-    if (space.has_start(position)) continue;
+    if (!std::isnan(space.given(position).start)) continue;
     const auto input = sample.rows->inputs.col(space.scales().parameters[position].column);
     candidates.emplace_back(space.kernel().slot(position),
                             strongest_periods(input, sample.working, space.ranges()[position]));

@@ -16,7 +16,8 @@ Record describe(Placement placement) {
 
 PpcaModel read_ppca(const Record& model) {
   const ConstMap loadings = model["loadings"].matrix();
-  return {Vector::Zero(loadings.rows()), loadings, model["noise_variance"].number()};
+  return {Vector::Zero(loadings.rows()), loadings, model["noise_variance"].number(),
+          model["doubt"].matrix()};
 }
 
 // On complete data both linear models follow from these in closed form.
@@ -29,11 +30,17 @@ Record fit_axes(const Record& problem) {
 }
 
 Record fit_with_gaps(const Record& problem) {
-  const PpcaFit fit = fit_ppca(read_ppca(problem["start"]), problem["values"].matrix(),
-                               problem["center"].flag(), problem["size"].number());
+  const PpcaModel start = read_ppca(problem["start"]);
+  const ConstMap values = problem["values"].matrix();
+  const bool center = problem["center"].flag();
+  const double size = problem["size"].number();
+  const PpcaFit fit = problem["share"].present()
+                          ? integrate_ppca(start, values, center, size, problem["share"].number())
+                          : fit_ppca(start, values, center, size);
   return Record::list({{"mean", fit.model.mean},
                        {"loadings", fit.model.loadings},
                        {"noise_variance", fit.model.noise_variance},
+                       {"doubt", fit.model.doubt},
                        {"log_evidence", fit.log_likelihood},
                        {"converged", fit.converged},
                        {"on_bound", fit.on_bound}});

@@ -4,7 +4,9 @@
 
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
+#include "linalg/spectrum.h"
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -71,7 +73,10 @@ struct Expectation {
     covariances = product(plain(observed), plain(loading_pairs));
     for (Index k = 0; k < size; ++k) covariances.col(cell(k, k)).array() += model.noise_variance;
     const double log_determinants = invert_each(covariances, size);
-    const Matrix projected = product(plain(residuals), plain(model.loadings));
+    Matrix projected = product(plain(residuals), plain(model.loadings));
+    if (model.doubt.size() > 0)
+      add_product(projected, plain(observed), plain(model.doubt.middleCols(cell(size, 0), size)),
+                  -1);
     positions.setZero(rows, size);
     for (Index i = 0; i < size; ++i) {
       for (Index j = 0; j < size; ++j)
@@ -113,23 +118,38 @@ void check(const PpcaModel& model, const ConstView& data) {
   require(
       data.cols() > 0 && model.mean.size() == data.cols() && model.loadings.rows() == data.cols(),
       "the data must have the model's columns");
+  require(model.doubt.size() == 0 || (model.doubt.rows() == data.cols() &&
+                                      model.doubt.cols() == cell(model.loadings.cols() + 1, 0)),
+          "the doubt must match the loadings");
 }
 
-PpcaModel maximise(const PpcaModel& model, Sums sums, Index rows, bool learn_mean) {
-  const Index size = model.loadings.cols();
-  const double cells = sums.moments.col(cell(size, size)).sum();
-  if (!learn_mean) {
-    // Cutting the constant off from the positions and the data leaves its coefficient at zero.
-    sums.moments.middleCols(cell(size, 0), size).setZero();
-    sums.products.col(size).setZero();
-    sums.overall.segment(cell(size, 0), size).setZero();
+Matrix expected_pairs(const PpcaModel& model) {
+  Matrix pairs = pair_products(model.loadings);
+  if (model.doubt.size() > 0) pairs += model.doubt.leftCols(pairs.cols());
+  return pairs;
+}
+
+// Each row's packed matrix times its vector.
+Matrix times_each(const Matrix& matrices, const Matrix& vectors) {
+  Matrix result = Matrix::Zero(vectors.rows(), vectors.cols());
+  for (Index i = 0; i < vectors.cols(); ++i) {
+    for (Index j = 0; j < vectors.cols(); ++j)
+      result.col(i) += matrices.col(cell(i, j)).cwiseProduct(vectors.col(j));
   }
-  invert_each(sums.moments, size + 1);
-  Matrix coefficients = Matrix::Zero(sums.products.rows(), size + 1);
-  for (Index i = 0; i <= size; ++i) {
-    for (Index j = 0; j <= size; ++j)
-      coefficients.col(i) += sums.moments.col(cell(i, j)).cwiseProduct(sums.products.col(j));
-  }
+  return result;
+}
+
+// Cutting the constant off from the positions and the data leaves its coefficient at zero.
+void cut_constant(Sums& sums) {
+  const Index size = sums.products.cols() - 1;
+  sums.moments.middleCols(cell(size, 0), size).setZero();
+  sums.products.col(size).setZero();
+  sums.overall.segment(cell(size, 0), size).setZero();
+}
+
+// The mean of the positions, and a root of their covariance.
+std::pair<Vector, Matrix> position_moments(const Sums& sums, Index rows) {
+  const Index size = sums.products.cols() - 1;
   const Vector overall = sums.overall / static_cast<double>(rows);
   const Vector centre = overall.segment(cell(size, 0), size);
   Matrix covariance(size, size);
@@ -137,36 +157,27 @@ PpcaModel maximise(const PpcaModel& model, Sums sums, Index rows, bool learn_mea
     for (Index j = 0; j < size; ++j) covariance(i, j) = overall[cell(i, j)] - centre[i] * centre[j];
   }
   if (!extend_cholesky(covariance, 0)) covariance.setIdentity();
+  return {centre, covariance};
+}
+
+PpcaModel maximise(const PpcaModel& model, Sums sums, Index rows, bool learn_mean) {
+  const Index size = model.loadings.cols();
+  const double cells = sums.moments.col(cell(size, size)).sum();
+  if (!learn_mean) cut_constant(sums);
+  invert_each(sums.moments, size + 1);
+  const Matrix coefficients = times_each(sums.moments, sums.products);
+  const auto [centre, covariance] = position_moments(sums, rows);
   const auto loadings = coefficients.leftCols(size);
   return {model.mean + coefficients.col(size) + product(plain(loadings), plain(centre)),
           product(plain(loadings), plain(covariance)),
           (sums.squares - coefficients.cwiseProduct(sums.products).sum()) / cells};
 }
 
-}  // namespace
-
-Placement ppca_place(const PpcaModel& model, const ConstView& data) {
-  check(model, data);
-  const Index size = model.loadings.cols();
-  const Matrix loading_pairs = pair_products(model.loadings);
-  Placement placement{Matrix(data.rows(), size), Matrix(data.rows(), size * size)};
-  parallel_blocks(data.rows(), block_rows(data), [&](Index top, Index rows) {
-    Expectation step;
-    step.compute(model, loading_pairs, data.middleRows(top, rows));
-    placement.positions.middleRows(top, rows) = step.positions;
-    for (Index k = 0; k < size * size; ++k) {
-      placement.covariances.col(k).segment(top, rows) =
-          step.covariances.col(cell(k % size, k / size));
-    }
-  });
-  return placement;
-}
-
-PpcaStep ppca_step(const PpcaModel& model, const ConstView& data, bool learn_mean) {
+Sums sum_rows(const PpcaModel& model, const ConstView& data) {
   check(model, data);
   const Index size = model.loadings.cols();
   const Index height = block_rows(data);
-  const Matrix loading_pairs = pair_products(model.loadings);
+  const Matrix loading_pairs = expected_pairs(model);
   const auto sum_part = [&](Index begin, Index end) {
     Sums sums{Matrix::Zero(data.cols(), cell(size + 1, 0)), Matrix::Zero(data.cols(), size + 1),
               Vector::Zero(cell(size + 1, 0))};
@@ -188,9 +199,88 @@ PpcaStep ppca_step(const PpcaModel& model, const ConstView& data, bool learn_mea
   };
   // Each part holds sums of its own, as many as the pairs.
   constexpr Index kCellsInParts = 2000000;
-  const Sums sums = parallel_sum(data.rows(), 4 * height, sum_part,
-                                 std::clamp<Index>(kCellsInParts / loading_pairs.size(), 2, 16));
+  return parallel_sum(data.rows(), 4 * height, sum_part,
+                      std::clamp<Index>(kCellsInParts / loading_pairs.size(), 2, 16));
+}
+
+// The map of packed matrices that goes with v' = v `change`.
+Matrix packed_change(const Matrix& change) {
+  const Index size = change.rows();
+  Matrix result = Matrix::Zero(cell(size, 0), cell(size, 0));
+  for (Index i = 0; i < size; ++i) {
+    poll();
+    for (Index j = 0; j <= i; ++j) {
+      for (Index a = 0; a < size; ++a) {
+        for (Index b = 0; b < size; ++b)
+          result(cell(a, b), cell(i, j)) += change(a, i) * change(b, j);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+Placement ppca_place(const PpcaModel& model, const ConstView& data) {
+  check(model, data);
+  const Index size = model.loadings.cols();
+  const Matrix loading_pairs = expected_pairs(model);
+  Placement placement{Matrix(data.rows(), size), Matrix(data.rows(), size * size)};
+  parallel_blocks(data.rows(), block_rows(data), [&](Index top, Index rows) {
+    Expectation step;
+    step.compute(model, loading_pairs, data.middleRows(top, rows));
+    placement.positions.middleRows(top, rows) = step.positions;
+    for (Index k = 0; k < size * size; ++k) {
+      placement.covariances.col(k).segment(top, rows) =
+          step.covariances.col(cell(k % size, k / size));
+    }
+  });
+  return placement;
+}
+
+PpcaStep ppca_step(const PpcaModel& model, const ConstView& data, bool learn_mean) {
+  const Sums sums = sum_rows(model, data);
   return {sums.log_likelihood, maximise(model, sums, data.rows(), learn_mean)};
+}
+
+// The positions are then made standard and the loadings orthogonal, which raises the bound and
+// removes the slow directions (Luttinen and Ilin 2010).
+PpcaModel ppca_variational_step(const PpcaModel& model, const ConstView& data, bool learn_mean,
+                                double share) {
+  const Index size = model.loadings.cols();
+  Sums sums = sum_rows(model, data);
+  if (!learn_mean) cut_constant(sums);
+  const Matrix pairs = expected_pairs(model);
+  Matrix inverses = sums.moments;
+  for (Index k = 0; k < size; ++k) {
+    inverses.col(cell(k, k)).array() +=
+        share * model.noise_variance /
+        (pairs.col(cell(k, k)).mean() + kRounding * model.noise_variance);
+  }
+  invert_each(inverses, size + 1);
+  if (!learn_mean) inverses.col(cell(size, size)).setZero();
+  Matrix coefficients = times_each(inverses, sums.products);
+  Matrix doubt = share * model.noise_variance * inverses;
+  // Off the diagonal, a packed cell stands for two.
+  const Matrix second = pair_products(coefficients) + doubt;
+  double squares = sums.squares - 2 * coefficients.cwiseProduct(sums.products).sum() +
+                   2 * second.cwiseProduct(sums.moments).sum();
+  for (Index k = 0; k <= size; ++k)
+    squares -= second.col(cell(k, k)).dot(sums.moments.col(cell(k, k)));
+
+  const auto [centre, root] = position_moments(sums, data.rows());
+  const Vector totals = second.colwise().sum();
+  Matrix gram(size, size);
+  for (Index k = 0; k < gram.size(); ++k) gram(k) = totals[cell(k % size, k / size)];
+  Matrix axes =
+      full_spectrum(product(transposed(root), plain(product(plain(gram), plain(root))))).vectors;
+  for (Index k = 0; k < size; ++k) axes.col(k) *= axes(k, k) < 0 ? -1 : 1;
+  Matrix change = Matrix::Identity(size + 1, size + 1);
+  change.topRows(size) = side_by_side(product(plain(root), plain(axes)), centre);
+  coefficients = product(plain(coefficients), plain(change));
+  return {model.mean + coefficients.col(size), coefficients.leftCols(size),
+          squares / sums.moments.col(cell(size, size)).sum(),
+          product(plain(doubt), plain(packed_change(change)))};
 }
 
 }  // namespace woodbury

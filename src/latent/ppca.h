@@ -9,6 +9,9 @@ struct PpcaModel {
   Vector mean;
   Matrix loadings;
   double noise_variance;
+  // If the loadings are integrated over, a row for each column of the data: the covariance of its
+  // loadings and its mean, packed a row of the lower triangle after another.
+  Matrix doubt{};
 };
 
 // A row for each point; `covariances` holds each q by q matrix column after column.
@@ -30,6 +33,11 @@ struct PpcaStep {
 // are estimated too and folded back into the model, which removes EM's slowest directions.
 PpcaStep ppca_step(const PpcaModel& model, const ConstView& data, bool learn_mean);
 
+// One step of variational Bayes (Ilin and Raiko 2010). Each dimension's loadings have a normal
+// prior, whose variance is learnt. The priors' precisions and the doubt are scaled by the `share`.
+PpcaModel ppca_variational_step(const PpcaModel& model, const ConstView& data, bool learn_mean,
+                                double share);
+
 struct PpcaFit {
   PpcaModel model;
   double log_likelihood;
@@ -40,5 +48,9 @@ struct PpcaFit {
 
 // `size` is the root mean square of the data.
 PpcaFit fit_ppca(const PpcaModel& start, const ConstView& data, bool learn_mean, double size);
+
+// The result has no log likelihood.
+PpcaFit integrate_ppca(const PpcaModel& start, const ConstView& data, bool learn_mean, double size,
+                       double share);
 
 }  // namespace woodbury

@@ -78,4 +78,26 @@ PpcaFit fit_ppca(const PpcaModel& start, const ConstView& data, bool learn_mean,
           at[at.size() - 1] < std::log(kLeastNoise) + 1};
 }
 
+PpcaFit integrate_ppca(const PpcaModel& start, const ConstView& data, bool learn_mean, double size,
+                       double share) {
+  // A step's change in the loadings and the means, beside the noise SD, that ends the search.
+  constexpr double kSettledChange = 1e-4;
+  PpcaModel model = start;
+  double change = kInfinity;
+  const double least = square(kLeastNoise * size);
+  for (int step = 0; step < kMostCycles && change > kSettledChange; ++step) {
+    report_progress(kProgressShare);
+    PpcaModel next = ppca_variational_step(model, data, learn_mean, share);
+    if (!next.loadings.allFinite()) throw Refusal("low_rank");
+    next.noise_variance = std::max(next.noise_variance, least);
+    const double moved =
+        (next.loadings - model.loadings).squaredNorm() + (next.mean - model.mean).squaredNorm();
+    change = std::sqrt(moved / static_cast<double>(data.cols()) / next.noise_variance) +
+             std::abs(std::log(next.noise_variance / model.noise_variance));
+    model = std::move(next);
+  }
+  const bool on_bound = model.noise_variance < 2 * least;
+  return {std::move(model), kNaN, change < kHarmlessTolerances * kSettledChange, on_bound};
+}
+
 }  // namespace woodbury

@@ -56,6 +56,16 @@ class Gaussian final : public Likelihood {
     return if_free(given_or(given_.start, noise_share * typical_));
   }
 
+  std::vector<LogPrior> priors() const override {
+    constexpr double kUsualShare = 0.2;
+    return std::vector<LogPrior>(free_count(), prior_or(given_, sd_prior(kUsualShare * typical_)));
+  }
+
+  Record held_at(const Vector& at, double prior_variance) const override {
+    return Record::list({{"sd", given_or(given_.held, std::sqrt(own(at) + floor(prior_variance)))},
+                         {"coefficients", coefficients_in(at)}});
+  }
+
   std::vector<Index> smoothed_groups() const override { return groups_; }
 
   // The first direction is the log of the level with its floor.

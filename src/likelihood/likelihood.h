@@ -89,6 +89,10 @@ class Likelihood {
   // Sets the bounds, and must precede the calls below.
   virtual Box limits(const ResponseScale& /*scale*/) { return {}; }
   virtual Vector start(double /*noise_share*/) const { return {}; }
+  // One for each entry of the box.
+  virtual std::vector<LogPrior> priors() const { return {}; }
+  // The settings that hold the parameters at `at`.
+  virtual Record held_at(const Vector& /*at*/, double /*prior_variance*/) const { return {}; }
   virtual std::vector<Index> smoothed_groups() const { return {}; }
   virtual NoiseSlopes slopes(const Outcomes& outcomes, const Vector& /*at*/,
                              double /*prior_variance*/) const {

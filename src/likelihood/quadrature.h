@@ -11,8 +11,6 @@ inline double normal_log_density(double deviation, double variance) {
   return -(kLogTwoPi + std::log(variance) + square(deviation) / variance) / 2;
 }
 
-inline double normal_below(double z) { return std::erfc(-z / std::sqrt(2.0)) / 2; }
-
 // A logarithm, and its first two derivatives.
 struct LogDensity {
   double value;

@@ -11,8 +11,6 @@ namespace {
 constexpr double kLeastVariance = 1e-6;
 constexpr double kFirstVariance = 0.1;
 constexpr double kMostVariance = 4;
-// Ten SDs of the widest prior; it only keeps exp() finite.
-constexpr double kReach = 20;
 // A tenth more or less prior variance changes no fit visibly, and takes a few rounds to reach.
 constexpr double kSettledChange = 0.1;
 constexpr int kMostRounds = 12;
@@ -29,7 +27,8 @@ SmoothedMaximum maximise_smoothed(const Objective& objective, const Vector& star
   Eigen::ArrayXd variances = Eigen::ArrayXd::Constant(groups.back() + 1, kFirstVariance);
   SmoothedMaximum best{{join(start, Vector::Zero(count)), {}}};
   for (int round = 0; round < kMostRounds; ++round) {
-    const Vector precisions = take_rows(variances.matrix(), groups).cwiseInverse();
+    const Vector& precisions = best.precisions =
+        take_rows(variances.matrix(), groups).cwiseInverse();
     const auto penalised = [&](const Vector& at) {
       Score score = objective(at);
       if (!score.usable()) return score;
@@ -38,7 +37,8 @@ SmoothedMaximum maximise_smoothed(const Objective& objective, const Vector& star
       score.information.diagonal().tail(count) += precisions;
       return score;
     };
-    best.maximum = maximise_newton(penalised, best.maximum.at, box.extended(count, kReach), effort);
+    best.maximum =
+        maximise_newton(penalised, best.maximum.at, box.extended(count, kSmoothedReach), effort);
     if (!best.maximum.found()) break;
     const Vector errors = standard_errors(best.maximum.score.information).tail(count);
     Eigen::ArrayXd determined = Eigen::ArrayXd::Zero(variances.size());

@@ -5,10 +5,15 @@
 
 namespace woodbury {
 
+// A coefficient's bound is ten SDs of the widest prior; it only keeps exp() finite.
+constexpr double kSmoothedReach = 20;
+
 struct SmoothedMaximum {
   Maximum maximum;
   // The coefficients' effective number.
   double determined = 0;
+  // Of their priors.
+  Vector precisions{};
 };
 
 // The objective takes the parameters of `start` and `box`, and then a coefficient for each entry of

@@ -69,6 +69,8 @@ Matrix weighted_rows(const Basis& basis, const Columns& columns, const Sites& si
 
 double PrimalSolver::condition(const Sites& sites) {
   observe(sites);
+  if (known_["summary"].present())
+    return condition(basis_.kept_part(read_summary(known_["summary"])), sites.scale);
   // A summary has as many rows as columns, so it would only lengthen a few new rows.
   if (columns_.rows <= basis_.size()) {
     return absorb(weighted_rows(basis_, columns_, sites), static_cast<double>(columns_.rows),
@@ -97,7 +99,7 @@ double PrimalSolver::absorb(Matrix rows, double count, double log_precisions) {
   const Index responses = rows.cols() - width;
   count_ = count;
   log_precisions_ = log_precisions;
-  if (known_.present()) {
+  if (known_["triangle"].present()) {
     triangle_ = known_["triangle"].matrix();
     count_ += known_["count"].number();
     log_precisions_ += known_["log_precisions"].number();

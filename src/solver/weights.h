@@ -45,7 +45,8 @@ class WeightSolver : public Solver {
 // the prior precision. It takes O(p^2) a row.
 class PrimalSolver final : public WeightSolver {
  public:
-  // `known` may be the posterior of other rows, to which these are added.
+  // `known` may be the posterior of other rows, to which these are added, or have a `summary`
+  // that stands for all the rows.
   PrimalSolver(Basis basis, const Columns& columns, double prior_sd, Record known = {})
       : WeightSolver(std::move(basis), columns, prior_sd), known_(std::move(known)) {}
 

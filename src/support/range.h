@@ -1,4 +1,4 @@
-// Where a positive hyperparameter is looked for.
+// Where a positive hyperparameter is looked for, and its prior.
 #pragma once
 
 #include <algorithm>
@@ -14,17 +14,22 @@ struct Given {
   double start = kNaN;
   double lower = kNaN;
   double upper = kNaN;
+  // The 95% limits of a log-normal prior.
+  double prior_lower = kNaN;
+  double prior_upper = kNaN;
 
   bool is_free() const { return std::isnan(held); }
+  bool has_prior() const { return !std::isnan(prior_lower); }
 };
 
-// Entry `position` of the record's vectors `held`, `start`, `lower` and `upper`.
+// Entry `position` of the record's vectors of those names.
 inline Given read_given(const Record& table, Index position = 0) {
   const auto entry = [&](const char* name) {
     const ConstVectorMap values = table[name].vector();
     return position < values.size() ? values[position] : kNaN;
   };
-  return {entry("held"), entry("start"), entry("lower"), entry("upper")};
+  return {entry("held"),  entry("start"),       entry("lower"),
+          entry("upper"), entry("prior_lower"), entry("prior_upper")};
 }
 
 struct Range {
@@ -39,14 +44,52 @@ struct Range {
 // Fills in what the user left open. The user's start and bounds win over those from the data.
 inline Range search_range(const Given& given, Range range) {
   if (!given.is_free()) return {given.held, given.held, given.held};
-  // An open bound makes way for a start, or for the other bound, by this factor.
+  // An open bound makes way for a start, a prior, or for the other bound, by this factor.
   constexpr double kRoom = 100;
   const double lower = given.lower > 0 ? given.lower : kNaN;
   const double upper = std::isfinite(given.upper) ? given.upper : kNaN;
-  range.lower = given_or(lower, std::fmin(range.lower, std::fmin(given.start, upper) / kRoom));
-  range.upper = given_or(upper, std::fmax(range.upper, std::fmax(given.start, lower) * kRoom));
+  range.lower = given_or(
+      lower,
+      std::fmin(range.lower, std::fmin(std::fmin(given.start, given.prior_lower), upper) / kRoom));
+  range.upper = given_or(
+      upper,
+      std::fmax(range.upper, std::fmax(std::fmax(given.start, given.prior_upper), lower) * kRoom));
   range.start = range.clamp(given_or(given.start, range.start));
   return range;
 }
+
+// The prior of a logarithm: normal, or Student's t with finite `freedom`.
+struct LogPrior {
+  double centre;
+  double scale;
+  double freedom = kInfinity;
+  bool is_given = false;
+
+  // Less a constant that depends on the freedom alone, and is 0 for a normal.
+  double log_density(double at) const {
+    const double squared = square((at - centre) / scale);
+    return -std::log(scale) - kLogTwoPi / 2 -
+           (std::isinf(freedom) ? squared : (freedom + 1) * std::log1p(squared / freedom)) / 2;
+  }
+  // The slope of the log density is this times the way to the centre.
+  double pull(double at) const {
+    return (1 + 1 / freedom) / (square(scale) + square(at - centre) / freedom);
+  }
+};
+
+// The user's prior if there is one.
+inline LogPrior prior_or(const Given& given, const LogPrior& usual) {
+  constexpr double kSdsInLimits = 3.919928;
+  if (!given.has_prior()) return usual;
+  const double lower = std::log(given.prior_lower), upper = std::log(given.prior_upper);
+  return {(lower + upper) / 2, (upper - lower) / kSdsInLimits, kInfinity, true};
+}
+
+// For an SD near its `typical` value. The tails leave room for a term that is absent, and for data
+// with no noise.
+inline LogPrior sd_prior(double typical) { return {std::log(typical), 1.5, 3}; }
+
+// 1 up to `full`, and falling in a line to 0 at twice that.
+inline double fading(double value, double full) { return std::clamp(2 - value / full, 0.0, 1.0); }
 
 }  // namespace woodbury

@@ -51,4 +51,6 @@ Index length(const Container& values) {
   return static_cast<Index>(values.size());
 }
 
+inline double normal_below(double z) { return std::erfc(-z / std::sqrt(2.0)) / 2; }
+
 }  // namespace woodbury

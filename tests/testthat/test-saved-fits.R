@@ -15,7 +15,7 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
       expect_silent(plot(fit))
       if (is_regression(fit)) {
         grown <- add_observations(fit, transform(saved$new, y = 1))
-        expect_equal(c(nobs(grown), grown$format_version), c(36, format_version))
+        expect_equal(c(nobs(grown), grown$format_version), c(nobs(fit) + 4, format_version))
       }
       answers <- if (!is.null(saved$answers[[name]])) saved_answers(fit, saved$new)
       for (question in names(answers)) {

@@ -1,0 +1,208 @@
+# A fit that is integrated over its hyperparameters. Its `model$mixture` has the components' `shares`
+# and their hyperparameters; the rest of the model is the fit at the evidence's maximum. Each
+# component is a plugged-in fit, whose posterior is made when it is needed.
+
+# A sample's weights are reported if they rest on fewer points than this.
+least_effective_points <- 8
+# The standard normal scores of a mixture's `quantiles`.
+quantile_scores <- c(-2.8, stats::qnorm(0.025), -1, 0, 1, stats::qnorm(0.975), 2.8)
+# The last fit's components are kept for the next question, up to this many bytes.
+most_cached_bytes <- 6e7
+cached <- new.env(parent = emptyenv())
+
+check_integrate <- function(integrate) {
+  holds <- isTRUE(integrate) || isFALSE(integrate) || identical(integrate, "auto")
+  check_rule(holds, integrate, "integrate", "\"auto\", TRUE or FALSE")
+  integrate
+}
+
+# What the core reads. Fits from before there was a choice have none, and plug in.
+core_integrate <- function(integrate) {
+  if (!isFALSE(integrate %||% FALSE)) list(always = isTRUE(integrate))
+}
+
+mixture_of <- function(fit) .subset2(fit, "model")$mixture
+
+is_integrated <- function(fit) !is.null(mixture_of(fit))
+
+# The core's mixture as it is stored, or NULL.
+new_mixture <- function(found) {
+  if (is.null(found$shares)) {
+    return(NULL)
+  }
+  found$noise_sd <- unlist(lapply(found$likelihoods, `[[`, "sd"))
+  found$noise_coefficients <- do.call(cbind, lapply(found$likelihoods, `[[`, "coefficients"))
+  found$likelihoods <- NULL
+  found$first_shares <- found$shares
+  found
+}
+
+integration_note <- function(found) {
+  if (isTRUE(found$effective < least_effective_points)) {
+    paste0(
+      "The integration over the hyperparameters rests on few points (",
+      signif(found$effective, 2),
+      "), so intervals may be too narrow. Hold some of them, or narrow their priors."
+    )
+  }
+}
+
+component_noise <- function(noise, mixture, k) {
+  noise$sd <- mixture$noise_sd[k] %||% noise$sd
+  if (length(mixture$noise_coefficients) > 0) {
+    noise$coefficients <- mixture$noise_coefficients[, k]
+  }
+  noise
+}
+
+# Without its posterior.
+component_of <- function(fit, k) {
+  model <- fit$model
+  mixture <- model$mixture
+  model$mixture <- model$posterior <- NULL
+  if (!is.null(mixture$values)) {
+    model$covariance$values <- mixture$values[, k]
+  }
+  model$prior_sd <- mixture$prior_sd[k] %||% model$prior_sd
+  if (!is.null(mixture$relevances)) {
+    used <- mixture$relevances[, k] > 0
+    model$basis$kept <- mixture$columns[used]
+    model$basis$scale <- (mixture$scale * mixture$relevances[, k])[used]
+  }
+  fit$model <- model
+  fit$noise <- component_noise(fit$noise, mixture, k)
+  fit
+}
+
+# The rows that the components are conditioned on, which are none where a summary stands for them.
+mixture_rows <- function(fit) {
+  mixture <- mixture_of(fit)
+  rows <- mixture$rows %||% active_rows(fit$rows %||% fit$design$sample)
+  if (is.null(mixture$summary)) rows else subset_rows(rows, integer())
+}
+
+# Calls `visit(component, k)` for those `chosen`, each with its posterior.
+map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares)) {
+  if (!is_integrated(fit)) {
+    return(list(visit(fit, 1L)))
+  }
+  key <- .subset(fit, sealed_fields)
+  if (!identical(key, cached$key)) {
+    cached$parts <- vector("list", length(mixture_of(fit)$shares))
+    cached$key <- key
+  }
+  is_small <- sum(lengths(key$model$posterior)) * 8 * length(cached$parts) < most_cached_bytes
+  parts <- cached$parts
+  delayedAssign("rows", mixture_rows(fit))
+  delayedAssign("data", conditioning_rows(fit, rows, NULL))
+  known <- if (!is.null(key$model$mixture$summary)) key$model$mixture["summary"]
+  lapply(chosen, function(k) {
+    part <- parts[[k]]
+    if (is.null(part)) {
+      part <- component_of(without_dispatch(fit), k)
+      found <- condition_in_core(part, rows, "posterior", known, part$model$sites, data)
+      part$model <- with_posterior(part$model, found, part$model$count)
+      class(part) <- oldClass(fit)
+      if (is_small && identical(key, cached$key)) cached$parts[[k]] <- part
+    }
+    visit(part, k)
+  })
+}
+
+component_shares <- function(fit) mixture_of(fit)$shares %||% 1
+
+# A vector for each component, side by side.
+by_component <- function(fit, read) do.call(cbind, map_components(fit, function(part, k) read(part)))
+
+# Of all the components together, from `read(component)`, which gives a `mean` and a `covariance`.
+# Only one covariance is held at a time.
+mixed_covariance <- function(fit, read) {
+  shares <- component_shares(fit)
+  total <- new.env(parent = emptyenv())
+  means <- do.call(
+    cbind,
+    map_components(fit, function(part, k) {
+      own <- read(part)
+      total$within <- (total$within %||% 0) + shares[k] * own$covariance
+      own$mean
+    })
+  )
+  apart <- scale_columns(means - c(means %*% shares), sqrt(shares))
+  between <- if (is.matrix(total$within)) outer_square(apart) else c(apart %*% apart[1, ])
+  list(mean = means, covariance = total$within + between)
+}
+
+# `count` columns, each from a random component. `draw(component, count)` gives some from one.
+mixed_draws <- function(fit, count, draw) {
+  shares <- component_shares(fit)
+  from <- if (is_integrated(fit)) sample.int(length(shares), count, TRUE, shares) else rep(1L, count)
+  counts <- tabulate(from)
+  draws <- map_components(fit, function(part, k) draw(part, counts[k]), which(counts > 0))
+  structure(do.call(cbind, draws)[, order(order(from)), drop = FALSE], from = from)
+}
+
+# The mixture of a fit whose rows have changed since `before`, weighted by what they now say.
+reweighted <- function(fit, before) {
+  if (!is_integrated(fit)) {
+    return(fit)
+  }
+  evidence <- function(fit) c(by_component(fit, function(part) part$model$log_evidence))
+  logs <- log(mixture_of(fit)$shares) - evidence(before) + evidence(fit)
+  fit$model$mixture$shares <- proportions(exp(logs - max(logs)))
+  fit
+}
+
+with_added_rows <- function(fit, added) {
+  mixture <- mixture_of(fit)
+  if (!is.null(mixture$summary)) {
+    columns <- linear_columns(fit$design, added)
+    precisions <- relative_precisions(fit$noise, added)
+    own <- summarise_columns(columns, response_of(fit$design, added), precisions)
+    fit$model$mixture$summary <- merge_summaries(mixture$summary, own)
+  } else if (!is.null(mixture$rows)) {
+    fit$model$mixture$rows <- append_rows(mixture$rows, added)
+  }
+  fit
+}
+
+# The lower limit, median and upper limit, from a row of `quantiles` and the components' `values`.
+# Once those have been reweighted, the quantiles move with their mean and spread.
+posterior_limits <- function(quantiles, values, mixture, level) {
+  scores <- stats::qnorm((1 + c(-level, 0, level)) / 2)
+  if (any(quantiles == 0)) {
+    return(stats::approx(quantile_scores, quantiles, scores, rule = 2)$y)
+  }
+  logs <- stats::approx(quantile_scores, log(quantiles), scores, rule = 2)$y
+  if (identical(mixture$shares, mixture$first_shares) || any(values == 0)) {
+    return(exp(logs))
+  }
+  before <- weighted_moments(log(values), mixture$first_shares)
+  after <- weighted_moments(log(values), mixture$shares)
+  exp(after$mean + (logs - before$mean) * after$sd / max(before$sd, 1e-12))
+}
+
+weighted_moments <- function(values, shares) {
+  mean <- sum(shares * values)
+  list(mean = mean, sd = sqrt(sum(shares * (values - mean)^2)))
+}
+
+noise_limits <- function(fit, level) {
+  mixture <- mixture_of(fit)
+  posterior_limits(mixture$quantiles[nrow(mixture$quantiles), ], mixture$noise_sd, mixture, level)
+}
+
+# What sigma() gives.
+noise_level <- function(fit) {
+  if (is_integrated(fit) && noise_is_estimated(fit$noise)) noise_limits(fit, 0)[2] else fit$noise$sd
+}
+
+# The noise variances of some rows, with a column for each component.
+predictive_noise <- function(fit, rows) {
+  mixture <- mixture_of(fit)
+  if (length(mixture$noise_coefficients) > 0) {
+    ratios <- exp(2 * noise_basis(fit$noise, rows) %*% mixture$noise_coefficients)
+    return(scale_columns(ratios / row_weights(rows), mixture$noise_sd^2))
+  }
+  variances <- noise_variances(replace(fit$noise, "sd", 1), rows)
+  if (is.null(mixture$noise_sd)) fit$noise$sd^2 * variances else outer(variances, mixture$noise_sd^2)
+}

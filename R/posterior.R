@@ -1,0 +1,76 @@
+# What the shared layers ask of a regression's posterior, over all of its components.
+
+# The predictive distribution of each of the fit's active `rows` given the others, with the share of
+# its site's variance that is `noise`. Without a row, each component loses what that row told of it.
+leave_one_out <- function(fit, rows) {
+  parts <- map_components(fit, function(part, k) {
+    model <- part$model
+    known <- if (keeps_rows(model$method)) model$posterior
+    condition_in_core(part, rows, "left_out", known, model$sites)
+  })
+  at <- gather_components(parts)
+  at$mean <- at$mean + offset_of(fit$design, rows)
+  predictive <- predictive_for(fit, at[c("mean", "variance")], at$noise)
+  noise_share <- over_components(predictive, at$noise / (at$noise + at$variance))
+  if (is_integrated(fit)) {
+    logs <- -respond(predictive, "log_density", rows$values[[fit$design$response]])
+    logs <- matrix(replace(logs, is.na(logs), 0), rows$count)
+    logs <- logs + rep(log(predictive$shares), each = rows$count)
+    predictive$shares <- proportions(exp(logs - row_maxima(logs)), 1)
+  }
+  c(predictive, list(noise_share = noise_share))
+}
+
+# Lists of vectors, as one list of matrices with a column for each.
+gather_components <- function(parts) {
+  if (length(parts) == 1) parts[[1]] else do.call(Map, c(cbind, parts))
+}
+
+# The `mean` of a target at some complete rows, less the offsets, with a column for each component;
+# and what is `wanted` with it: nothing ("mean"), their "variance", or the whole mixture's
+# "covariance" or its first column ("with_first"). Or else, `target$draws` columns of "draws".
+posterior_of <- function(fit, rows, target, wanted) {
+  request <- target_request(fit, rows, target)
+  answer <- function(part, count = NULL) {
+    part <- without_dispatch(part)
+    target$draws <- count
+    at <- predict_in_core(part, request, wanted, target)
+    if (any(request$averaged != 0) && !is_exact(part$model$method)) {
+      at$mean <- exactly_centred_mean(part, request, target)
+    }
+    at
+  }
+  if (wanted == "draws") {
+    draw <- function(part, count) do.call(`+`, answer(part, count)[c("mean", "deviations")])
+    return(list(mean = 0, draws = mixed_draws(fit, target$draws, draw)))
+  }
+  if (!is_integrated(fit)) {
+    return(answer(fit))
+  }
+  check_memory(
+    8 * rows$count * length(component_shares(fit)),
+    paste("An integrated fit's prediction at", counted(rows$count, "row")),
+    "Predict fewer rows at a time"
+  )
+  if (wanted %in% c("covariance", "with_first")) {
+    return(mixed_covariance(fit, answer))
+  }
+  gather_components(map_components(fit, function(part, k) answer(part)))
+}
+
+mixed_mean <- function(fit, means) {
+  if (is_integrated(fit)) c(means %*% component_shares(fit)) else c(means)
+}
+
+coefficient_estimates <- function(fit) mixed_mean(fit, by_component(fit, coefficient_means))
+
+coefficient_covariance <- function(fit) {
+  read <- function(part) {
+    means <- coefficient_means(part)
+    list(
+      mean = replace(means, is.na(means), 0),
+      covariance = coefficient_uncertainty(part, "covariance")
+    )
+  }
+  if (is_integrated(fit)) mixed_covariance(fit, read)$covariance else read(fit)$covariance
+}

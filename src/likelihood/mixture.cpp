@@ -1,0 +1,63 @@
+#include "likelihood/mixture.h"
+
+#include "support/parallel.h"
+#include "support/record.h"
+
+namespace woodbury {
+namespace {
+
+// Newton's method, kept between the components' own quantiles by bisection.
+double mixture_quantile(const Vector& means, const Vector& sds, const Vector& shares, double chance,
+                        double score) {
+  constexpr int kMostSteps = 200;
+  constexpr double kCloseShare = 1e-6;
+  double lower = (means + score * sds).minCoeff(), upper = (means + score * sds).maxCoeff();
+  const double mean = shares.dot(means);
+  const double spread =
+      std::sqrt(shares.dot(Vector((means.array() - mean).square() + sds.array().square())));
+  if (std::isnan(spread)) return mean + spread;
+  double at = std::clamp(mean + score * spread, lower, std::max(lower, upper));
+  for (int step = 0; step < kMostSteps && upper - lower > kRounding * spread; ++step) {
+    double below = 0, density = 0;
+    for (Index k = 0; k < means.size(); ++k) {
+      if (sds[k] == 0) {
+        below += at >= means[k] ? shares[k] : 0;
+        continue;
+      }
+      const double z = (at - means[k]) / sds[k];
+      below += shares[k] * normal_below(z);
+      density += shares[k] * std::exp(-(z * z + kLogTwoPi) / 2) / sds[k];
+    }
+    (below < chance ? lower : upper) = at;
+    const double next = at + (chance - below) / density;
+    if (std::abs(below - chance) < kCloseShare * chance * (1 - chance) && std::isfinite(next))
+      return next;
+    at = next > lower && next < upper ? next : (lower + upper) / 2;
+  }
+  // A component with no spread holds the quantile.
+  for (Index k = 0; k < means.size(); ++k) {
+    if (sds[k] == 0 && means[k] >= lower && means[k] <= upper) return means[k];
+  }
+  return at;
+}
+
+}  // namespace
+
+Vector mixture_quantiles(const ConstView& means, const ConstView& sds, const ConstView& shares,
+                         double chance, double score) {
+  constexpr Index kMixturesInTask = 256;
+  require(means.cols() > 0 && sds.rows() == means.rows() && sds.cols() == means.cols() &&
+              shares.cols() == means.cols() &&
+              (shares.rows() == 1 || shares.rows() == means.rows()),
+          "each component must have a mean, an SD and a share");
+  Vector result(means.rows());
+  parallel_blocks(means.rows(), kMixturesInTask, [&](Index top, Index count) {
+    for (Index i = top; i < top + count; ++i) {
+      result[i] = mixture_quantile(means.row(i), sds.row(i), shares.row(shares.rows() == 1 ? 0 : i),
+                                   chance, score);
+    }
+  });
+  return result;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,13 @@
+// Quantiles of mixtures of normal distributions.
+#pragma once
+
+#include "support/types.h"
+
+namespace woodbury {
+
+// Each row is a mixture, with a column for each component. The `shares` have one row or that many.
+// The `score` is the standard normal's quantile at the `chance`.
+Vector mixture_quantiles(const ConstView& means, const ConstView& sds, const ConstView& shares,
+                         double chance, double score);
+
+}  // namespace woodbury

@@ -1,0 +1,193 @@
+#include "linear/inclusion.h"
+
+#include "linalg/product.h"
+#include "support/parallel.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// Of more columns, those that correlate best with the start's residuals are the candidates.
+constexpr Index kMostCandidates = 2000;
+// Sweeps over the candidates, as many as so many multiplications allow. The first fifth are
+// dropped.
+constexpr double kMostChainSweeps = 320;
+constexpr double kLeastChainSweeps = 40;
+constexpr double kAffordableWork = 6e9;
+// Of a log variance about the shared level.
+constexpr double kSlabSpread = 1.5;
+constexpr double kSlabFreedom = 4;
+// Beyond this ratio of a column's signal to the noise, taking it out again would leave only
+// rounding.
+constexpr double kMostSignal = 1e11;
+
+// Holds W [X, y], with W' W the inverse of the response's covariance over the noise variance.
+class InclusionChain {
+ public:
+  InclusionChain(const InclusionProblem& problem, const Matrix& columns, const Vector& sds)
+      : problem_(problem),
+        plain_(side_by_side(columns, problem.response)),
+        level_(std::log(problem.noise_range.start)),
+        ratios_(Vector::Zero(columns.cols())),
+        all_(static_cast<double>(problem.columns.cols())) {
+    white_ = plain_;
+    unit_ = std::log(problem.freedom * static_cast<double>(columns.cols()) / columns.squaredNorm());
+    shared_ = unit_;
+    for (Index j = 0; j < sds.size(); ++j) set(j, square(sds[j] / problem.noise_range.start));
+  }
+
+  const Matrix& whitened() const { return white_; }
+  Vector sds() const { return std::exp(level_) * join(ratios_.cwiseSqrt(), Vector::Ones(1)); }
+
+  void sweep() {
+    for (Index j = 0; j < ratios_.size(); ++j) {
+      move_column(j, true);
+      if (ratios_[j] > 0) move_column(j, false);
+    }
+    constexpr int kCheapSteps = 4;
+    for (int step = 0; step < kCheapSteps; ++step) {
+      move_shared();
+      if (problem_.noise.is_free()) move_noise();
+    }
+  }
+
+  // Clears the rounding that updates have left.
+  void refresh() {
+    const Vector ratios = std::exchange(ratios_, Vector::Zero(ratios_.size()));
+    white_ = plain_;
+    used_ = 0;
+    for (Index j = 0; j < ratios.size(); ++j) set(j, ratios[j]);
+  }
+
+ private:
+  double uniform() { return std::max(scrambled_uniform(++key_), kRounding); }
+  bool accepts(double log_odds) { return log_odds > 0 || uniform() < std::exp(log_odds); }
+  LogPrior slab(double shared) const { return {shared, kSlabSpread, kSlabFreedom}; }
+  // Student's t on four degrees has its quantiles in closed form.
+  double slab_draw() {
+    const double chance = uniform(), root = std::sqrt(4 * chance * (1 - chance));
+    const double size = 2 * std::sqrt(std::max(std::cos(std::acos(root) / 3) / root - 1, 0.0));
+    return std::exp(shared_ + kSlabSpread * std::copysign(size, chance - 0.5));
+  }
+
+  void set(Index j, double ratio) {
+    if (ratio == ratios_[j]) return;
+    poll();
+    const Vector own = white_.col(j);
+    const double root = std::sqrt(1 + (ratio - ratios_[j]) * own.squaredNorm());
+    const double scale = -(ratio - ratios_[j]) / (root * (1 + root));
+    for (Index k = 0; k < white_.cols(); ++k)
+      add_scaled(&white_(0, k), scale * own.dot(white_.col(k)), own.data(), own.size());
+    used_ += (ratio > 0 ? 1 : 0) - (ratios_[j] > 0 ? 1 : 0);
+    ratios_[j] = ratio;
+  }
+
+  // If it `flips`, the column may come in or go out. Otherwise it may take another variance.
+  void move_column(Index j, bool flips) {
+    const auto own = white_.col(j);
+    const double now = ratios_[j], squares = own.squaredNorm();
+    const double fit = square(own.dot(white_.col(ratios_.size()))) * std::exp(-2 * level_);
+    const auto gain = [&](double ratio) {
+      const double change = (ratio - now) * squares;
+      if (!(ratio * plain_.col(j).squaredNorm() < kMostSignal) || !(change > -1)) return -kInfinity;
+      return ((ratio - now) * fit / (1 + change) - std::log1p(change)) / 2;
+    };
+    if (squares == 0) return;
+    const double others = used_ - (now > 0 ? 1 : 0);
+    // More columns than half the rows could fit the noise.
+    if (now == 0 && others + 1 > problem_.freedom / 2 && all_ > problem_.freedom / 2) return;
+    const double log_odds = std::log((others + 1) / (all_ - others));
+    const double next = flips && now > 0 ? 0 : slab_draw();
+    if (accepts(gain(next) + (flips ? (now > 0 ? -log_odds : log_odds) : 0))) set(j, next);
+  }
+
+  void move_shared() {
+    constexpr double kReach = 4;
+    const auto log_density = [&](double shared) {
+      const double odds = std::abs(shared - unit_ + std::log(std::min(all_, kUsualColumns)));
+      double sum = -odds - 2 * std::log1p(std::exp(-odds));
+      for (Index j = 0; j < ratios_.size(); ++j)
+        sum += ratios_[j] > 0 ? slab(shared).log_density(std::log(ratios_[j])) : 0;
+      return sum;
+    };
+    const double next = shared_ + kReach * (2 * uniform() - 1) / std::sqrt(1 + used_);
+    if (accepts(log_density(next) - log_density(shared_))) shared_ = next;
+  }
+
+  void move_noise() {
+    constexpr double kReach = 2.5;
+    const double squares = white_.col(ratios_.size()).squaredNorm() + problem_.leftover;
+    const auto log_density = [&](double level) {
+      return -problem_.freedom * level - squares * std::exp(-2 * level) / 2 +
+             (problem_.noise.has_prior() ? prior_or(problem_.noise, {}).log_density(level) : 0);
+    };
+    const double next = level_ + kReach * (2 * uniform() - 1) / std::sqrt(problem_.freedom);
+    if (problem_.noise_range.clamp(std::exp(next)) == std::exp(next) &&
+        accepts(log_density(next) - log_density(level_)))
+      level_ = next;
+  }
+
+  // The signal is taken to be shared by this many columns.
+  static constexpr double kUsualColumns = 4;
+
+  const InclusionProblem& problem_;
+  Matrix plain_, white_;
+  // The log noise SD; each column's prior variance over the noise's; and the logs of such ratios
+  // that a typical column has, and at which it equals the noise.
+  double level_;
+  Vector ratios_;
+  double shared_ = 0, unit_ = 0;
+  double all_, used_ = 0;
+  std::uint64_t key_ = 0;
+};
+
+Matrix take_columns(const ConstView& values, const std::vector<Index>& columns) {
+  Matrix taken(values.rows(), length(columns));
+  for (Index j = 0; j < taken.cols(); ++j) taken.col(j) = values.col(columns[j]);
+  return taken;
+}
+
+std::vector<Index> candidates(const InclusionProblem& problem, const Vector& start) {
+  std::vector<Index> columns;
+  for (Index j = 0; j < start.size(); ++j) {
+    if (start[j] > 0 || start.size() <= kMostCandidates) columns.push_back(j);
+  }
+  if (start.size() <= kMostCandidates) return columns;
+  const InclusionChain chain(problem, take_columns(problem.columns, columns),
+                             take_rows(start, columns));
+  const Vector residuals = chain.whitened().rightCols(1);
+  const Vector fits = Vector(product(transposed(problem.columns), plain(residuals))).cwiseAbs();
+  for (const int j : order_by(-fits)) {
+    if (start[j] == 0 && length(columns) < kMostCandidates) columns.push_back(j);
+  }
+  std::sort(columns.begin(), columns.end());
+  return columns;
+}
+
+}  // namespace
+
+Inclusions draw_inclusions(const InclusionProblem& problem, const Vector& start, bool always) {
+  constexpr Index kSweepsBetweenRefreshes = 16;
+  // A sweep changes about every column in use, and a few more.
+  constexpr double kSpareChanges = 8;
+  const double changes = static_cast<double>((start.array() > 0).count()) + kSpareChanges;
+  const double cells =
+      static_cast<double>(problem.columns.rows() * std::min(start.size(), kMostCandidates));
+  const double affordable = kAffordableWork / (2 * cells * changes);
+  if ((affordable < kLeastChainSweeps && !always) || problem.columns.squaredNorm() == 0) return {};
+  const auto sweeps =
+      static_cast<Index>(std::clamp(affordable, kLeastChainSweeps, kMostChainSweeps));
+  Inclusions result{candidates(problem, start), {}};
+  InclusionChain chain(problem, take_columns(problem.columns, result.columns),
+                       take_rows(start, result.columns));
+  const Index dropped = sweeps / 5;
+  result.sds.resize(length(result.columns) + 1, sweeps - dropped);
+  for (Index sweep = 0; sweep < sweeps; ++sweep) {
+    chain.sweep();
+    if (sweep % kSweepsBetweenRefreshes == 0) chain.refresh();
+    if (sweep >= dropped) result.sds.col(sweep - dropped) = chain.sds();
+  }
+  return result.sds.allFinite() ? result : Inclusions();
+}
+
+}  // namespace woodbury
