@@ -133,7 +133,9 @@ fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
     abort("A `blr()` formula must not have kernel terms. Use `gpr()`.")
   }
   if (settings$prior$type != "flat" || is_chunks(form$data)) {
-    abort("With group terms, `blr()` needs `prior_flat()`, its default there, and the rows in memory.")
+    abort(
+      "With group terms, `blr()` needs `prior_flat()`, its default there, and the rows in memory."
+    )
   }
   request_for <- function(data) gpr_request(form$formula, data, NULL, FALSE, noise_sd)
   settings <- c(settings[c("prior", "family", "integrate")], list(method = new_method("exact")))

@@ -63,7 +63,10 @@ product_effects <- function(fit, rows, product) {
     request <- list(columns = list(blocks = zeros, rows = length(first)), constant = 0, inputs = at)
     request[c("included", "averaged")] <- list(chosen, 0 * chosen)
     target <- list(available = covariance$layout$labels)
-    mixed_mean(fit, by_component(fit, function(part) predict_in_core(part, request, "mean", target)$mean))
+    mixed_mean(
+      fit,
+      by_component(fit, function(part) predict_in_core(part, request, "mean", target)$mean)
+    )
   }
   indicates <- leaf$indicates %||% integer(length(leaf$columns))
   slopes <- which(indicates >= 0)

@@ -105,8 +105,14 @@ check_hyperparameter <- function(value, name, single = TRUE, zero = FALSE) {
 # A hyperparameter as vectors with an entry for each label. NA is left to the data.
 expand_hyperparameter <- function(value, name, labels = NA_character_) {
   open <- rep(NA_real_, length(labels))
-  given <- rep(list(open), 6)
-  names(given) <- c("held", "start", "lower", "upper", "prior_lower", "prior_upper")
+  given <- list(
+    held = open,
+    start = open,
+    lower = open,
+    upper = open,
+    prior_lower = open,
+    prior_upper = open
+  )
   if (is.numeric(value)) {
     value <- list(held = value)
   } else if (!is.null(value$prior)) {

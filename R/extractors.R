@@ -61,7 +61,10 @@ vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
 coefficient_table <- function(fit, level) {
   at <- gather_components(map_components(fit, function(part, k) {
     mean <- coefficient_means(part)
-    list(mean = mean, variance = replace(coefficient_uncertainty(part, "variance"), is.na(mean), NA))
+    list(
+      mean = mean,
+      variance = replace(coefficient_uncertainty(part, "variance"), is.na(mean), NA)
+    )
   }))
   predictive <- on_link_scale(predictive_for(fit, at, 0))
   moments <- predictive_moments(predictive)

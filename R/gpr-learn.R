@@ -12,7 +12,13 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
     "Use `k_group()` for a factor with many levels"
   )
   inputs <- kernel_inputs(list(layout = layout), rows)
-  covariance <- compile_kernel(settings$kernel, layout, inputs, rows$weights, design$linear$intercept)
+  covariance <- compile_kernel(
+    settings$kernel,
+    layout,
+    inputs,
+    rows$weights,
+    design$linear$intercept
+  )
   pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows, inputs)
   count <- solver_rows(rows, pools)
   method$total <- summary$count

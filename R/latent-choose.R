@@ -39,6 +39,10 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
     )
   }
   ndim <- as.integer(unique(ndim[ndim <= most]))
+  # Integration switches spare dimensions off, and would leave nothing to choose by.
+  if (identical(model, ppca) && !"integrate" %in% ...names()) {
+    model <- function(...) ppca(..., integrate = FALSE)
+  }
   scores <- with_progress(vapply(
     ndim,
     function(size) {

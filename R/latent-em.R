@@ -68,7 +68,9 @@ rotated_doubt <- function(doubt, rotation) {
   cells <- packed_cells(ncol(whole))
   first <- cells[, 1]
   second <- cells[, 2]
-  change <- whole[first, first] * whole[second, second] + whole[second, first] * whole[first, second]
+  change <- whole[first, first] *
+    whole[second, second] +
+    whole[second, first] * whole[first, second]
   multiply(doubt, change / (1 + (first == second)))
 }
 

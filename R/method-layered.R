@@ -19,7 +19,10 @@ structured_method <- function(covariance, inputs, pools, noise) {
   found <- if (nrow(inputs) > least_rows_for_layers) core(core_structure, covariance, inputs)
   if (!is.null(found)) {
     found$cells <- found$cells / nrow(inputs)
-    room <- memory_limit() * 1e9 / 8 / (cells_for_knot * nrow(inputs) * max(sum(found$local == 0), 1))
+    room <- memory_limit() *
+      1e9 /
+      8 /
+      (cells_for_knot * nrow(inputs) * max(sum(found$local == 0), 1))
     as_method_value(c(found, slack = exact_slack, knots = floor(min(room, nrow(inputs)))))
   }
 }

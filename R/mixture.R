@@ -112,7 +112,9 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
 component_shares <- function(fit) mixture_of(fit)$shares %||% 1
 
 # A vector for each component, side by side.
-by_component <- function(fit, read) do.call(cbind, map_components(fit, function(part, k) read(part)))
+by_component <- function(fit, read) {
+  do.call(cbind, map_components(fit, function(part, k) read(part)))
+}
 
 # Of all the components together, from `read(component)`, which gives a `mean` and a `covariance`.
 # Only one covariance is held at a time.
@@ -135,7 +137,11 @@ mixed_covariance <- function(fit, read) {
 # `count` columns, each from a random component. `draw(component, count)` gives some from one.
 mixed_draws <- function(fit, count, draw) {
   shares <- component_shares(fit)
-  from <- if (is_integrated(fit)) sample.int(length(shares), count, TRUE, shares) else rep(1L, count)
+  from <- if (is_integrated(fit)) {
+    sample.int(length(shares), count, TRUE, shares)
+  } else {
+    rep(1L, count)
+  }
   counts <- tabulate(from)
   draws <- map_components(fit, function(part, k) draw(part, counts[k]), which(counts > 0))
   structure(do.call(cbind, draws)[, order(order(from)), drop = FALSE], from = from)
@@ -204,5 +210,9 @@ predictive_noise <- function(fit, rows) {
     return(scale_columns(ratios / row_weights(rows), mixture$noise_sd^2))
   }
   variances <- noise_variances(replace(fit$noise, "sd", 1), rows)
-  if (is.null(mixture$noise_sd)) fit$noise$sd^2 * variances else outer(variances, mixture$noise_sd^2)
+  if (is.null(mixture$noise_sd)) {
+    fit$noise$sd^2 * variances
+  } else {
+    outer(variances, mixture$noise_sd^2)
+  }
 }

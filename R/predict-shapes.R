@@ -52,7 +52,8 @@ shape_joint <- function(fit, query) {
   )
   at <- answer_query(fit, query, "covariance")
   covariance <- at$covariance
-  diag(covariance) <- diag(covariance) + if (is.matrix(at$noise)) over_components(at, at$noise) else at$noise
+  diag(covariance) <- diag(covariance) +
+    if (is.matrix(at$noise)) over_components(at, at$noise) else at$noise
   if (!all(query$known)) {
     covariance <- fill_rows(t(fill_rows(covariance, query$known)), query$known)
   }

@@ -125,7 +125,7 @@ fit_notes <- function(fit) {
     character(),
     model$trouble,
     singular_note(model),
-    if (isTRUE(model$noise_free) && !is_integrated(fit)) {
+    if (isTRUE(model$noise_free)) {
       # With five rows or fewer for each hyperparameter, noisy data are often fitted exactly too.
       if (model$count > 5 * (sum(model$covariance$free) + 1)) {
         "The data look free of noise, so the noise SD is on its lower bound."

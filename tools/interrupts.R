@@ -17,7 +17,9 @@ jobs <- list(
     kernel <- k_matern(sd = 1, lengthscale = 1) * k_periodic(period = 0.01, lengthscale = 0.2)
     gpr(x[, 1], y, kernel = kernel, method = "exact")
   },
-  blocks = function() gpr(y ~ k_rbf(x, by = g), list(y = y[1:2e4], x = x[1:2e4, ], g = gl(20, 1e3))),
+  blocks = function() {
+    gpr(y ~ k_rbf(x, by = g), list(y = y[1:2e4], x = x[1:2e4, ], g = gl(20, 1e3)))
+  },
   prediction = function() predict(small, x, neighbours = 500),
   linear = function() blr(matrix(runif(2500^2), 2500), y[1:2500]),
   gplvm = function() gplvm(x[1:2000, ], method = "exact")

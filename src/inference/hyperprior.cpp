@@ -10,6 +10,9 @@ namespace {
 // 95% lie within a factor of 13 of that.
 constexpr double kUsualReach = 2.5;
 constexpr double kReachSpread = 1.3;
+// An SD's tails leave room for a term that is absent, and for one that stands in for a polynomial.
+constexpr double kSdSpread = 1.5;
+constexpr double kSdFreedom = 3;
 // Of atanh(correlation), which makes a correlation nearly uniform.
 constexpr double kCorrelationSpread = 0.8;
 // The data say where a period is, if they say anything.
@@ -25,8 +28,13 @@ LogPrior usual_prior(const Space& space, Index position) {
   const ParameterScale& scale = space.scales().parameters[position];
   const double typical = scale.typical.start;
   switch (scale.role) {
-    case Role::kSd:
-      return sd_prior(typical / std::sqrt(static_cast<double>(space.kernel().products().size())));
+    case Role::kSd: {
+      const auto products = static_cast<double>(space.kernel().products().size());
+      LogPrior prior{std::log(typical / std::sqrt(products)), kSdSpread, kSdFreedom};
+      // Through a link, a heavy tail would give a response's mean no bound.
+      if (!space.likelihood().has_exact_sites()) prior.wall = std::log(typical);
+      return prior;
+    }
     case Role::kDistance:
       return {std::log(kUsualReach * typical), kReachSpread};
     case Role::kPeriod:
@@ -81,6 +89,7 @@ Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& pre
     if (leaders[i] == i) {
       priors_.push_back(all[i]);
       priors_.back().centre = all[i].is_given ? all[i].centre - origin_[i] : 0;
+      priors_.back().wall -= origin_[i];
     }
     box_.lower[owners_[i]] = std::max(box_.lower[owners_[i]], whole.lower[i] - origin_[i]);
     box_.upper[owners_[i]] = std::min(box_.upper[owners_[i]], whole.upper[i] - origin_[i]);
@@ -147,12 +156,12 @@ Score Hyperprior::posterior(const Vector& free, const Score& evidence) const {
   const Vector at = bounded(free);
   score.value += log_density(free);
   for (Index k = 0; k < size(); ++k) {
-    const double soft = softness(k), pull = priors_[k].pull(at[k]);
+    const double soft = softness(k);
     const double below = logistic((box_.lower[k] - free[k]) / soft);
     const double above = logistic((free[k] - box_.upper[k]) / soft);
     const double stretch = 1 - below - above, turn = (below - above) / soft;
-    const double slope = stretch * (score.gradient[k] + pull * (priors_[k].centre - at[k]));
-    score.information(k, k) += pull;
+    const double slope = stretch * (score.gradient[k] + priors_[k].slope(at[k]));
+    score.information(k, k) += priors_[k].curvature(at[k]);
     score.information.row(k) *= stretch;
     score.information.col(k) *= stretch;
     score.information(k, k) +=

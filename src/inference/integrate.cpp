@@ -28,7 +28,7 @@ struct Tier {
   Index components;
   bool tries_starts;
 };
-constexpr Tier kTiers[] = {{80, {192, 4, 160}, 48, true},
+constexpr Tier kTiers[] = {{80, {256, 5, 200}, 64, true},
                            {500, {96, 4, 56}, 32, true},
                            {std::numeric_limits<Index>::max(), {48, 3, 24}, 12, false}};
 constexpr Index kMostSideBySide = 1000;
@@ -130,11 +130,10 @@ class Integrator {
 
   std::vector<Maximum> maxima(const Hyperprior& prior) {
     const Space& space = search_.space();
-    std::vector<Vector> starts{plan_.found.maximum.at};
-    if (tier_.tries_starts) {
-      for (const Vector& start : all_starts(space, search_.sample(), search_.sample().count()))
-        starts.push_back(start);
-    }
+    // The evidence's maximum comes last: where that is flat, it depends on rounding.
+    std::vector<Vector> starts;
+    if (tier_.tries_starts) starts = all_starts(space, search_.sample(), search_.sample().count());
+    starts.push_back(plan_.found.maximum.at);
     const Box open{Vector::Constant(prior.size(), -kInfinity),
                    Vector::Constant(prior.size(), kInfinity)};
     std::vector<Maximum> found(starts.size()), kept;

@@ -112,6 +112,7 @@ class SelfTuning final : public Solver {
   Record mixture(const Sites& sites, bool always, bool exact) {
     constexpr double kRowsForSummary = 4;
     Record result;
+    noise_.is_linked = !exact;
     if (is_a("ard")) {
       std::swap(basis_, whole_);
       result = integrate_relevances(shortened(sites), scales_, noise_, always);

@@ -36,7 +36,10 @@ Record held_noise(double sd) { return Record::list({{"sd", sd}}); }
 class ScalePosterior {
  public:
   ScalePosterior(const LinearScales& found, const NoiseProblem& noise)
-      : scan_(*found.scan), noise_(noise), range_(found.noise_range) {}
+      : scan_(*found.scan),
+        noise_(noise),
+        range_(found.noise_range),
+        wall_(std::max(found.prior_sd, scan_.prior_range.start)) {}
 
   bool is_plain() const { return !scan_.prior.has_prior() && !noise_.given.has_prior(); }
   bool has_free_level() const { return scan_.prior.is_free() && noise_.given.is_free(); }
@@ -48,6 +51,8 @@ class ScalePosterior {
     if (noise_.given.has_prior()) value += prior_or(noise_.given, {}).log_density(level);
     if (scan_.prior.has_prior())
       return value + prior_or(scan_.prior, {}).log_density(level + ratio / 2);
+    // Through a link, a heavy tail would give a response's mean no bound.
+    if (noise_.is_linked) value -= std::exp(2 * level + ratio) / square(wall_) / 2;
     return value -
            (scan_.prior.is_free() ? std::abs(odds) + 2 * std::log1p(std::exp(-std::abs(odds))) : 0);
   }
@@ -66,8 +71,8 @@ class ScalePosterior {
            {std::pair(noise_.given, own.start), std::pair(scan_.prior, own.start + ratio / 2)}) {
         if (!given.has_prior()) continue;
         const LogPrior prior = prior_or(given, {});
-        slope += prior.pull(at) * (prior.centre - at);
-        curvature += prior.pull(at);
+        slope += prior.slope(at);
+        curvature += prior.curvature(at);
       }
       own.start = own.clamp(own.start + std::clamp(slope / curvature, -1.0, 1.0));
     }
@@ -114,6 +119,7 @@ class ScalePosterior {
   const RatioScan& scan_;
   const NoiseProblem& noise_;
   Range range_;
+  double wall_;
 };
 
 // The effective number of coefficients is the log determinant's slope by the log ratio.

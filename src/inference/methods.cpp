@@ -33,8 +33,9 @@ std::unique_ptr<KernelSolver> vecchia_solver(const Kernel& kernel, SharedRows ro
                                              const Record& settings, const Record& /*known*/) {
   auto sets = std::make_shared<const Conditioning>(condition_in_order(
       kernel, kernel.features(rows->inputs), settings["neighbours"].count(), rows->count()));
-  return std::make_unique<VecchiaSolver>(kernel, std::move(rows), std::move(sets),
-                                         settings["nearest"].count());
+  return std::make_unique<VecchiaSolver>(
+      kernel, std::move(rows), std::move(sets),
+      settings["nearest"].present() ? settings["nearest"].count() : 0);
 }
 
 std::unique_ptr<KernelSolver> sparse_solver(const Kernel& kernel, SharedRows rows,

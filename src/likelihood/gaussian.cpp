@@ -57,8 +57,9 @@ class Gaussian final : public Likelihood {
   }
 
   std::vector<LogPrior> priors() const override {
-    constexpr double kUsualShare = 0.2;
-    return std::vector<LogPrior>(free_count(), prior_or(given_, sd_prior(kUsualShare * typical_)));
+    // Two times in three, noise is between a tenth and three quarters of the response's SD.
+    const LogPrior usual{std::log(typical_ / 4), 1, 3};
+    return std::vector<LogPrior>(free_count(), prior_or(given_, usual));
   }
 
   Record held_at(const Vector& at, double prior_variance) const override {

@@ -21,6 +21,10 @@ constexpr double kSlabFreedom = 4;
 // rounding.
 constexpr double kMostSignal = 1e11;
 
+double count_varying(const ConstView& columns) {
+  return static_cast<double>((columns.colwise().squaredNorm().array() > 0).count());
+}
+
 // Holds W [X, y], with W' W the inverse of the response's covariance over the noise variance.
 class InclusionChain {
  public:
@@ -29,9 +33,9 @@ class InclusionChain {
         plain_(side_by_side(columns, problem.response)),
         level_(std::log(problem.noise_range.start)),
         ratios_(Vector::Zero(columns.cols())),
-        all_(static_cast<double>(problem.columns.cols())) {
+        all_(count_varying(problem.columns)) {
     white_ = plain_;
-    unit_ = std::log(problem.freedom * static_cast<double>(columns.cols()) / columns.squaredNorm());
+    unit_ = std::log(problem.freedom * count_varying(columns) / columns.squaredNorm());
     shared_ = unit_;
     for (Index j = 0; j < sds.size(); ++j) set(j, square(sds[j] / problem.noise_range.start));
   }

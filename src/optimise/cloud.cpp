@@ -45,7 +45,7 @@ Cloud Cloud::thinned(Index count) const {
   Rows picked;
   Vector kept(count);
   double passed = 0.5;
-  for (const int k : order_by(points.bottomRows(1).transpose())) {
+  for (const int k : order_by(Vector(points.row(points.rows() - 1)))) {
     const double times = std::floor(passed += all[k] * static_cast<double>(count));
     if (times < 1 || length(picked) == count) continue;
     passed -= times;

@@ -8,14 +8,18 @@
 namespace woodbury {
 namespace {
 
-// A proposal's degrees of freedom beyond its dimension. Heavier tails waste points as that grows.
-constexpr Index kSpareFreedom = 5;
+// A proposal's degrees of freedom, and the dimensions that add one. Heavy tails waste more points
+// as those grow.
+constexpr Index kLeastFreedom = 4;
+constexpr Index kDimensionsForFreedom = 4;
 // A maximum keeps this share of the points, whatever its mass seems to be.
 constexpr double kLeastMaximumShare = 0.08;
 // In a refit, the last proposal counts as so many points for each dimension.
 constexpr double kPointsForMemory = 3;
 // It sees weights that are flattened to this share of a round.
 constexpr double kLeastEffectiveShare = 0.15;
+// With less than this share of enough, it goes on for as many rounds again.
+constexpr double kPoorShare = 0.25;
 // Stands for a log density of minus infinity, whose products would be NaN.
 constexpr double kNoDensity = -1e30;
 constexpr double kTurn = 6.283185307179586;
@@ -132,7 +136,8 @@ Cloud sample_around(const LogDensities& log_densities, const std::vector<Maximum
                     const SamplingEffort& effort) {
   std::vector<Proposal> proposals = laplace_proposals(maxima), used;
   if (proposals.empty()) return {};
-  const Index size = maxima[0].at.size(), freedom = 2 * block_count(size + kSpareFreedom, 2);
+  const Index size = maxima[0].at.size(),
+              freedom = 2 * block_count(kLeastFreedom + size / kDimensionsForFreedom, 2);
   Sequence sequence(size, freedom);
   Cloud cloud{Matrix(size, 0), {}};
   Vector values, proposed;
@@ -150,7 +155,8 @@ Cloud sample_around(const LogDensities& log_densities, const std::vector<Maximum
                     proposals, cloud.points);
     used.insert(used.end(), proposals.begin(), proposals.end());
     cloud.log_weights = values - proposed;
-    if (round == effort.most_rounds || cloud.effective() >= effort.enough) return cloud;
+    const double wanted = round < effort.usual_rounds ? effort.enough : kPoorShare * effort.enough;
+    if (round == 2 * effort.usual_rounds || cloud.effective() >= wanted) return cloud;
 
     const Vector shares =
         cloud.tempered(kLeastEffectiveShare * static_cast<double>(effort.points_in_round)).shares();

@@ -13,7 +13,7 @@ using LogDensities = std::function<Vector(const Matrix& points)>;
 
 struct SamplingEffort {
   Index points_in_round;
-  int most_rounds;
+  int usual_rounds;
   // The effective points at which it stops.
   double enough;
 };

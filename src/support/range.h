@@ -64,17 +64,24 @@ struct LogPrior {
   double scale;
   double freedom = kInfinity;
   bool is_given = false;
+  // Beyond this the density falls as a half-normal one's does.
+  double wall = kInfinity;
 
-  // Less a constant that depends on the freedom alone, and is 0 for a normal.
+  // Less a constant that depends on the freedom and the wall, and is 0 for a normal.
   double log_density(double at) const {
     const double squared = square((at - centre) / scale);
-    return -std::log(scale) - kLogTwoPi / 2 -
+    return -std::log(scale) - (kLogTwoPi + push(at)) / 2 -
            (std::isinf(freedom) ? squared : (freedom + 1) * std::log1p(squared / freedom)) / 2;
   }
-  // The slope of the log density is this times the way to the centre.
+  double slope(double at) const { return pull(at) * (centre - at) - push(at); }
+  // A positive stand-in for minus the second derivative.
+  double curvature(double at) const { return pull(at) + 2 * push(at); }
+
+ private:
   double pull(double at) const {
     return (1 + 1 / freedom) / (square(scale) + square(at - centre) / freedom);
   }
+  double push(double at) const { return std::isinf(wall) ? 0 : std::exp(2 * (at - wall)); }
 };
 
 // The user's prior if there is one.
@@ -84,10 +91,6 @@ inline LogPrior prior_or(const Given& given, const LogPrior& usual) {
   const double lower = std::log(given.prior_lower), upper = std::log(given.prior_upper);
   return {(lower + upper) / 2, (upper - lower) / kSdsInLimits, kInfinity, true};
 }
-
-// For an SD near its `typical` value. The tails leave room for a term that is absent, and for data
-// with no noise.
-inline LogPrior sd_prior(double typical) { return {std::log(typical), 1.5, 3}; }
 
 // 1 up to `full`, and falling in a line to 0 at twice that.
 inline double fading(double value, double full) { return std::clamp(2 - value / full, 0.0, 1.0); }

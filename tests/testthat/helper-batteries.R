@@ -61,6 +61,7 @@ regressions <- list(
   `blr, flat` = preset("blr", prior = prior_flat()),
   `blr, ARD` = preset("blr", prior = prior_ard()),
   `gpr, exact` = preset("gpr"),
+  `gpr, plugged in` = preset("gpr", integrate = FALSE),
   `gpr, Vecchia` = preset("gpr", method = vecchia(15)),
   `gpr, inducing` = preset("gpr", method = inducing(40))
 )

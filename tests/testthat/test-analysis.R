@@ -51,7 +51,7 @@ for (name in names(held)) {
 }
 
 test_that("added rows keep the hyperparameters, and can bring a new group", {
-  fit <- gpr(y ~ k_rbf(a) + k_group(g), data[data$g != "r", ])
+  fit <- gpr(y ~ k_rbf(a) + k_group(g), data[data$g != "r", ], integrate = FALSE)
   grown <- add_observations(fit, data[data$g == "r", ])
   values <- hyperparameters(fit)$estimate
   expect_identical(hyperparameters(grown)$estimate, values)

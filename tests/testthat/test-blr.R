@@ -140,7 +140,7 @@ test_that("learnt scales maximise the dense evidence", {
     method = "BFGS",
     control = list(reltol = 1e-14)
   )
-  fit <- blr(y ~ a + b + w, data)
+  fit <- blr(y ~ a + b + w, data, integrate = FALSE)
   expect_close(c(hyperparameters(fit)$estimate, logLik(fit)), c(exp(best$par), -best$value), 1e-5)
   expect_report(bounded <- blr(y ~ a + b, data, noise_sd = estimated(upper = 0.1)), "upper bound")
   expect_close(sigma(bounded), 0.1)
@@ -183,7 +183,7 @@ test_that("prior_ard() reaches a maximum of the evidence, and finds sparse signa
   set.seed(1)
   x <- scale(matrix(rnorm(80 * 8), 80))
   y <- c(x %*% c(3, -1, 0.3, rep(0, 5))) + rnorm(80)
-  fit <- blr(x, y, prior = prior_ard())
+  fit <- blr(x, y, prior = prior_ard(), integrate = FALSE)
   evidence <- function(sds) {
     dense_posterior(x %*% (sds[1:8]^2 * t(x)) + diag(sds[9]^2, 80), y, matrix(0, 1, 80), 0)$evidence
   }
@@ -203,7 +203,7 @@ test_that("prior_ard() reaches a maximum of the evidence, and finds sparse signa
   wide <- matrix(rnorm(60 * 2000), 60)
   found <- blr(wide, 3 * wide[, 7] - 2 * wide[, 90] + rnorm(60, sd = 0.5), prior = prior_ard())
   expect_close(coef(found)[c(8, 91)], c(3, -2), 0.1)
-  expect_lt(sum(coef(found) != 0), 6)
+  expect_lt(sum(hyperparameters(found)$estimate != 0), 6)
 })
 
 test_that("the default prior is prior_normal()", {

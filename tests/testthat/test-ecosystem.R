@@ -206,7 +206,7 @@ test_that("lmtest gives what it does for lm(), and agrees with confint() otherwi
   }
   expect_close(lmtest::waldtest(ours, "wt"), lmtest::waldtest(theirs, "wt"))
   expect_close(lmtest::bptest(ours)$p.value, lmtest::bptest(theirs)$p.value)
-  shrunk <- blr(mpg ~ wt + hp, mtcars)
+  shrunk <- blr(mpg ~ wt + hp, mtcars, integrate = FALSE)
   expect_close(lmtest::coefci(shrunk), confint(shrunk))
   expect_refusal(lmtest::lrtest(shrunk), "prior_flat")
 })

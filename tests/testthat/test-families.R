@@ -48,7 +48,7 @@ test_that("a flat prior gives glm(), with offsets and weights", {
 })
 
 test_that("a linear kernel gives blr() in both forms, and the search finds the maximum", {
-  linear <- blr(y ~ x + time, counts, family = "poisson")
+  linear <- blr(y ~ x + time, counts, family = "poisson", integrate = FALSE)
   want <- moments(linear, new)
   expect_close(moments(update(linear, solver = "dual"), new), want, 1e-4)
   sd <- hyperparameters(linear)$estimate
@@ -58,13 +58,18 @@ test_that("a linear kernel gives blr() in both forms, and the search finds the m
     held <- k_matern(sd = exp(at[1]), lengthscale = exp(at[2]))
     c(logLik(gpr(y ~ x, counts, held, family = poisson())))
   }
-  best <- log(hyperparameters(gpr(y ~ x, counts, family = poisson()))$estimate)
+  best <- log(hyperparameters(gpr(y ~ x, counts, family = poisson(), integrate = FALSE))$estimate)
   expect_lt(max(abs(finite_differences(evidence, best, 1e-3))), 0.005)
 })
 
 models <- c(regressions[c("blr, primal", "blr, dual", "blr, flat", "blr, ARD", "gpr, exact")])
 for (name in names(models)) {
-  fit <- models[[name]](y ~ x + g + offset(log(time)), counts, family = poisson())
+  fit <- models[[name]](
+    y ~ x + g + offset(log(time)),
+    counts,
+    family = poisson(),
+    integrate = FALSE
+  )
   link <- predict(fit, new, type = "link", se.fit = TRUE)
 
   test_that(paste(name, "predicts counts from its normal function"), {

@@ -121,7 +121,7 @@ test_that("a linear kernel gives blr(), given or learnt", {
     moments(blr(y ~ 0 + a + b, data, prior_normal(2), 3), new)
   )
   expect_close(
-    moments(gpr(mpg ~ wt + hp, mtcars, kernel = k_linear()), mtcars),
+    moments(gpr(mpg ~ wt + hp, mtcars, kernel = k_linear(), integrate = FALSE), mtcars),
     moments(blr(mpg ~ wt + hp, mtcars), mtcars),
     1e-4
   )
@@ -143,7 +143,7 @@ test_that("the search finds the dense evidence's maximum, whatever the order of 
     hessian = TRUE,
     control = list(reltol = 1e-12)
   )
-  table <- hyperparameters(gpr(y ~ a + b, data))
+  table <- hyperparameters(gpr(y ~ a + b, data, integrate = FALSE))
   expect_close(table$estimate, exp(best$par), 0.01)
   expect_close(log(table$upr / table$estimate), 1.96 * sqrt(diag(solve(best$hessian))), 1 / 3)
   many <- example_data(500)

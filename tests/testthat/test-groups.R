@@ -26,8 +26,8 @@ test_that("group terms give the restricted likelihood's fit of nlme", {
       control = list(returnObject = TRUE)
     )
     for (ours in list(
-      gpr(model[[1]], data, weights = w),
-      blr(model[[1]], data, prior_flat(), weights = w)
+      gpr(model[[1]], data, weights = w, integrate = FALSE),
+      blr(model[[1]], data, prior_flat(), weights = w, integrate = FALSE)
     )) {
       expect_close(logLik(ours), logLik(theirs), 1e-5)
       expect_close(
@@ -46,7 +46,7 @@ test_that("variance components are those of the effects as typed, whatever the s
   skip_if_not_installed("nlme")
   theirs <- nlme::lme(distance ~ age + Sex, nlme::Orthodont, ~ age | Subject)
   covariance <- nlme::getVarCov(theirs)
-  fit <- gpr(distance ~ age + Sex + (age | Subject), nlme::Orthodont)
+  fit <- gpr(distance ~ age + Sex + (age | Subject), nlme::Orthodont, integrate = FALSE)
   table <- hyperparameters(fit)
   expect_close(
     table$estimate,
@@ -65,8 +65,8 @@ test_that("variance components are those of the effects as typed, whatever the s
 })
 
 test_that("a factor can be a slope, in any coding", {
-  first <- gpr(y ~ g + (g | id), data)
-  second <- gpr(y ~ g + (0 + g | id), data)
+  first <- gpr(y ~ g + (g | id), data, integrate = FALSE)
+  second <- gpr(y ~ g + (0 + g | id), data, integrate = FALSE)
   expect_close(logLik(first), logLik(second), 1e-5)
   effects <- as.matrix(nlme::ranef(first)$id)
   expect_equal(colnames(effects), c("(Intercept)", "gq", "gr"))

@@ -118,7 +118,7 @@ test_both_paths("PPCA with gaps maximises the likelihood of the observed cells",
     }))
   }
   for (center in c(TRUE, FALSE)) {
-    fit <- ppca(gappy, 2, center = center)
+    fit <- ppca(gappy, 2, center = center, integrate = FALSE)
     at <- c(predict(fit, latent = c(0, 0)), coef(fit), sigma(fit))
     expect_close(logLik(fit), likelihood(at))
     expect_lt(max(abs(finite_differences(likelihood, at)[c(rep(center, 6), rep(TRUE, 13))])), 0.01)

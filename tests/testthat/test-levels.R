@@ -84,7 +84,7 @@ test_that("the default prior does not depend on the order of the levels, or on t
 })
 
 test_that("that prior is the same normal for every level, in each form", {
-  fit <- blr(y ~ a + h, uneven)
+  fit <- blr(y ~ a + h, uneven, integrate = FALSE)
   indicators <- model.matrix(~ 0 + h, uneven)
   columns <- cbind(scale(uneven$a), indicators * sqrt(3 / sum(apply(indicators, 2, var))))
   prior <- prior_normal(sd = hyperparameters(fit)$estimate[1])
@@ -94,7 +94,7 @@ test_that("that prior is the same normal for every level, in each form", {
   expect_close(model.matrix(fit) %*% coef(fit), fitted(fit))
   for (other in list(
     update(fit, solver = "dual"),
-    blr(y ~ a + h, data_chunks(split(uneven, 1:2)))
+    blr(y ~ a + h, data_chunks(split(uneven, 1:2)), integrate = FALSE)
   )) {
     expect_close(
       list(coef(other), vcov(other), confint(other)),

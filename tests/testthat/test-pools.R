@@ -21,7 +21,7 @@ test_that("repeated inputs are pooled, and nothing changes", {
   }
   for (method in list("exact", inducing(stations[1:40, ]))) {
     fit_to <- function(data) {
-      gpr(y ~ b + k_matern(a), data, noise_sd = ~g, method = method, weights = w)
+      gpr(y ~ b + k_matern(a), data, noise_sd = ~g, method = method, weights = w, integrate = FALSE)
     }
     pooled <- fit_to(stations)
     expect_true(is_pooled(pooled$model$posterior))
@@ -30,7 +30,7 @@ test_that("repeated inputs are pooled, and nothing changes", {
   in_pieces <- gpr(y ~ a, data_chunks(list(stations)), method = inducing(stations[1:9, ]))
   expect_close(logLik(in_pieces), logLik(update(in_pieces, data = stations)), 1e-5)
   counts <- lapply(list(stations, apart), function(data) {
-    fit <- gpr(round(exp(y)) ~ a + offset(log(w)), data, family = poisson())
+    fit <- gpr(round(exp(y)) ~ a + offset(log(w)), data, family = poisson(), integrate = FALSE)
     list(logLik(fit), moments(fit, new))
   })
   expect_close(counts[[1]], counts[[2]], 1e-3)

@@ -12,11 +12,16 @@ for (name in names(regressions)) {
     at <- moments(fit, new)
     expect_close(at, plain, 1e-5)
     expect_named(at, c("mean", "variance", "epistemic", "aleatoric"))
-    expect_close(at$variance, at$epistemic + sigma(fit)^2)
+    expect_close(at$variance, at$epistemic + at$aleatoric)
+    expect_close(at$aleatoric, rep(sigma(fit)^2, 7), if (is_integrated(fit)) 0.05 else 1e-8)
     expect_close(predict(fit, new), at$mean)
     both <- predict(fit, new, se.fit = TRUE, interval = "prediction", level = 0.8)
     expect_close(both$se.fit^2, at$epistemic)
-    expect_close(both$fit[, "upr"], at$mean + qt(0.9, both$df) * sqrt(at$variance))
+    expect_close(
+      both$fit[, "upr"],
+      at$mean + qt(0.9, both$df) * sqrt(at$variance),
+      if (is_integrated(fit)) 0.02 else 1e-8
+    )
     joint <- predict(fit, new, type = "joint", noise = TRUE, weights = 2)
     expect_close(c(joint$mean, diag(joint$cov)), c(at$mean, at$epistemic + at$aleatoric / 2), 1e-6)
     draws <- t(simulate(fit, 4000, seed = 1, newdata = new, weights = 2))

@@ -73,7 +73,8 @@ test_that("families and their limits are explained", {
     predict(counts, type = "joint", noise = TRUE),
     predict(counts, weights = 2),
     cross_validate(counts, blr(breaks ~ wool, warpbreaks)),
-    gpr(y ~ a, data, integrate = TRUE),
+    gpr(y ~ k_rbf(a, sd = estimated(prior = 2:1)), data),
+    blr(y ~ a, data, noise_sd = estimated(upper = 1, prior = 2:3)),
     ppca(USArrests, integrate = "no"),
     log_density(1, 2)
   ))

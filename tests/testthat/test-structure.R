@@ -70,7 +70,11 @@ test_that("changing noise and counts work on a series", {
   for (fit in fits) {
     expect_s3_class(fit$model$method, "woodbury_series")
     dense <- made_dense(fit)
-    expect_close(list(logLik(fit), moments(fit, later)), list(logLik(dense), moments(dense, later)), 1e-4)
+    expect_close(
+      list(logLik(fit), moments(fit, later)),
+      list(logLik(dense), moments(dense, later)),
+      1e-4
+    )
   }
 })
 
@@ -108,7 +112,11 @@ test_that("a rough field under large noise keeps the exact bands", {
   skip_on_cran()
   withr::local_seed(1)
   large$y <- sin(9 * large$a) * cos(14 * large$w) + 0.4 * (large$g == "q") + rnorm(4100)
-  fit <- expect_silent(gpr(y ~ k_matern(a, w, nu = 1 / 2, sd = 1, lengthscale = 2, name = "field") + (1 | g), large))
+  fit <- expect_silent(gpr(
+    y ~ k_matern(a, w, nu = 1 / 2, sd = 1, lengthscale = 2, name = "field") + (1 | g),
+    large,
+    integrate = FALSE
+  ))
   expect_output(print(fit), "Vecchia")
   dense <- made_dense(fit)
   expect_near(moments(fit, new), moments(dense, new), 0.25)

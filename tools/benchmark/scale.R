@@ -36,7 +36,9 @@ series <- function(count) {
 curves <- function(groups) {
   function() {
     data <- data.frame(g = gl(groups, 20), t = runif(20 * groups))
-    data$y <- sin(6 * data$t) + sin(3 * data$t + 7 * runif(groups)[data$g]) + rnorm(20 * groups, sd = 0.2)
+    data$y <- sin(6 * data$t) +
+      sin(3 * data$t + 7 * runif(groups)[data$g]) +
+      rnorm(20 * groups, sd = 0.2)
     function() gpr(y ~ k_rbf(t) + k_rbf(t, by = g), data)
   }
 }
