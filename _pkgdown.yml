@@ -5,7 +5,7 @@ template:
 
 reference:
   - title: Regression
-    contents: [blr, prior_normal, gpr, kernels, lonlat, estimated]
+    contents: [blr, prior_normal, gpr, kernels, lonlat, estimated, woodbury-integration]
   - title: After the fit
     contents:
       - predict.woodbury_gpr

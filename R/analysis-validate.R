@@ -5,8 +5,9 @@
 #' \eqn{a_i / Q_{ii}}{a[i] / Q[i, i]} and its variance \eqn{1 / Q_{ii}}{1 / Q[i, i]}. Under
 #' [vecchia()] each row is predicted from its nearest other rows instead.
 #'
-#' Without `refit` the hyperparameters have seen the held-out rows, which flatters a model with many
-#' of them. Bases such as `poly()` stay as they were in either case.
+#' An [integrated][woodbury-integration] fit reweights its hyperparameters as if they had not seen
+#' the held-out rows. In any other they have, which flatters a model with many of them unless you
+#' `refit`. Bases such as `poly()` stay as they were in either case.
 #'
 #' `summary()` gives the RMSE, the mean log density, the continuous ranked probability score (lower
 #' is better) and the coverage of 95% intervals, beside those of a default [blr()] on the same

@@ -9,10 +9,8 @@
 #' X' + s^2 I}, in \eqn{O(n^2 p)}, and never makes a p by p matrix. The primal form is as accurate
 #' as QR: it uses \eqn{X^\top X}{X'X} only where that proves to be well conditioned.
 #'
-#' The noise and the prior's scale maximise the evidence. When the evidence cannot rule out "no
-#' noise" or "no signal" (by 2 log units), as is common with more columns than rows, its maximum
-#' would give intervals of no width. The signal's share of the variance then moves towards its
-#' posterior mean under a uniform prior.
+#' The noise and the prior's scale are learnt from the evidence, and are
+#' [integrated over][woodbury-integration] where the data leave them in doubt.
 #'
 #' @section Counts:
 #' Under `family = poisson()` the response is a count with mean \eqn{e^f}{exp(f)}, where \eqn{f} is
@@ -35,7 +33,8 @@
 #' @param na.action A function such as [na.omit()] or [na.exclude()]. If it is not given, rows with
 #'   missing values are left out with a warning.
 #' @param family [gaussian()] or [poisson()], or its name. See the section on counts.
-#' @param integrate `FALSE` or `"auto"`. Both plug in the hyperparameters at the evidence's maximum.
+#' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the hyperparameters][woodbury-integration],
+#'   or plug in the evidence's maximum? `"auto"` averages where that changes the answers.
 #' @param x,y A numeric matrix (or a data frame) of inputs, and a numeric response.
 #' @param intercept Logical: fit an intercept?
 #' @param ... For the matrix form, the other arguments of the formula form.

@@ -5,8 +5,8 @@
 #' \eqn{C = K + s^2 I} and \eqn{r = y - m(X)}, the mean at \eqn{x} is
 #' \eqn{m(x) + k_x^\top C^{-1} r}{m(x) + k_x' C^-1 r} and the epistemic variance is
 #' \eqn{k(x, x) - k_x^\top C^{-1} k_x}{k(x, x) - k_x' C^-1 k_x}, plus the uncertainty in \eqn{m}.
-#' Hyperparameters maximise the restricted likelihood, from several starts that come from the data,
-#' so nothing needs scaling.
+#' Hyperparameters are learnt from the restricted likelihood, from several starts that come from the
+#' data, so nothing needs scaling. With few rows they are [integrated over][woodbury-integration].
 #'
 #' @section The formula:
 #' Without kernel terms, all the inputs go into `kernel` and the mean is constant. With them, `+`
@@ -15,7 +15,8 @@
 #'
 #' @section Group terms:
 #' `(1 | g)`, `(x | g)`, `(x || g)`, `(1 | a/b)` and `(1 | a:b)` mean what they do in lme4, for `g`
-#' of any type, and count as kernel terms. The fit is that of restricted maximum likelihood.
+#' of any type, and count as kernel terms. With many groups, or `integrate = FALSE`, the fit is
+#' that of restricted maximum likelihood.
 #' [hyperparameters()] has the effects' SDs and correlations, and [ranef][woodbury-effects]
 #' the effects.
 #'

@@ -3,7 +3,8 @@
 #' Scores each `ndim` by the mean of \eqn{\log p(y_{ij} \mid \mathrm{other\ cells})}{log p(y[i, j] |
 #' other cells)} over held-out cells; higher is better. The rows are split into `folds` interleaved
 #' groups. The model is fitted without each group in turn, and then predicts each fifth of that
-#' group's cells from the rest of their rows. Every observed cell is scored once.
+#' group's cells from the rest of their rows. Every observed cell is scored once. [ppca()] gets
+#' `integrate = FALSE` unless you say otherwise, since integration switches spare dimensions off.
 #'
 #' @param x A numeric matrix or a data frame. For the plot, the result of `choose_ndim()`.
 #' @param ndim An integer vector of candidates. Those that the data's rank rules out are dropped,
@@ -39,7 +40,6 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
     )
   }
   ndim <- as.integer(unique(ndim[ndim <= most]))
-  # Integration switches spare dimensions off, and would leave nothing to choose by.
   if (identical(model, ppca) && !"integrate" %in% ...names()) {
     model <- function(...) ppca(..., integrate = FALSE)
   }

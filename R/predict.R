@@ -5,10 +5,10 @@
 #' not. New data are matched by name and give one result for each row, `NA` for a row with a missing
 #' input.
 #'
-#' Intervals are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If
-#' the noise was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the
-#' number of columns with a flat prior; otherwise it is normal. Other hyperparameters are plugged
-#' in, so intervals are somewhat narrow when there are few rows for each of them.
+#' The limits of an [integrated][woodbury-integration] fit are the quantiles of its mixture. Otherwise
+#' they are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If the noise
+#' was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the number of
+#' columns with a flat prior; otherwise it is normal.
 #'
 #' @section Counts:
 #' Under `poisson()` the mean is that of the count, \eqn{E[e^f]}{E[exp(f)]}. The epistemic variance

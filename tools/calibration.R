@@ -1,4 +1,4 @@
-# Coverage of 50% and 95% intervals, on data drawn from each model with default settings.
+# Coverage of 50% and 95% intervals, with default settings, on simulated and on real data.
 # Usage: Rscript tools/calibration.R [PATTERN]
 library(woodbury)
 
@@ -27,24 +27,47 @@ draw_latent <- function(count, curved) {
   as.matrix(simulate(gp_prior(kernel, positions), 12))
 }
 
+# Six clusters, of which half get a treatment.
+draw_clusters <- function(count) {
+  cluster <- rep_len(1:6, count)
+  x <- data.frame(cluster, treated = cluster %% 2)
+  list(x = x, f = x$treated + rnorm(6)[cluster], sd = 1)
+}
+
 tested <- 200
 
-# A study maps a number of rows to the share of new values inside each interval.
+# The share of `y`, and of its mean `f` if that is known, inside each interval.
+coverage <- function(model, new, y, f = NULL) {
+  covered <- function(values, interval, level) {
+    band <- predict(model, new, interval = interval, level = level)
+    mean(values >= band[, "lwr"] & values <= band[, "upr"])
+  }
+  c(
+    covered(y, "prediction", 0.5),
+    covered(y, "prediction", 0.95),
+    if (!is.null(f)) covered(f, "credible", 0.95)
+  )
+}
+
+# A study maps a number of rows to its coverage.
 regression <- function(draw, fit) {
   function(count) {
     truth <- draw(count + tested)
     y <- truth$f + rnorm(count + tested, sd = truth$sd)
     train <- seq_len(count)
     model <- fit(truth$x[train, , drop = FALSE], y[train])
-    covered <- function(values, interval, level) {
-      band <- predict(model, truth$x[-train, , drop = FALSE], interval = interval, level = level)
-      mean(values[-train] > band[, "lwr"] & values[-train] < band[, "upr"])
+    coverage(model, truth$x[-train, , drop = FALSE], y[-train], truth$f[-train])
+  }
+}
+
+real <- function(fitter, formula, data) {
+  function(count) {
+    if (count > nrow(data) - 10) {
+      return(numeric())
     }
-    c(
-      covered(y, "prediction", 0.5),
-      covered(y, "prediction", 0.95),
-      covered(truth$f, "credible", 0.95)
-    )
+    train <- sample(nrow(data), count)
+    new <- head(data[-train, ][sample(nrow(data) - count), ], tested)
+    coverage(fitter(formula, data[train, ]), new, eval(formula[[2]], new))
   }
 }
 
@@ -62,7 +85,7 @@ imputation <- function(curved, fit) {
       se.fit = TRUE
     )
     z <- abs((new - filled$fit) / filled$se.fit)[hidden]
-    c(mean(z < qnorm(0.75)), mean(z < qnorm(0.975)), NA)
+    c(mean(z < qnorm(0.75)), mean(z < qnorm(0.975)))
   }
 }
 
@@ -87,6 +110,14 @@ studies <- list(
     with_settings(gpr, method = inducing(100))
   ),
   `gpr, changing noise` = regression(process(1, TRUE), with_settings(gpr, noise_sd = ~x1)),
+  `blr, a treatment in six clusters` = regression(draw_clusters, function(x, y) {
+    blr(y ~ treated + (1 | cluster), cbind(x, y))
+  }),
+  `blr, Boston housing` = real(blr, log(medv) ~ . - black - chas, MASS::Boston),
+  `gpr, Boston housing` = real(gpr, log(medv) ~ . - black - chas, MASS::Boston),
+  `gpr, New York ozone` = real(gpr, log(Ozone) ~ Solar.R + Wind + Temp, na.omit(airquality)),
+  `gpr, motorcycle` = real(gpr, accel ~ times, MASS::mcycle),
+  `gpr, Fiji earthquakes` = real(gpr, mag ~ ., quakes),
   ppca = imputation(FALSE, ppca),
   `ppca, 20% missing` = imputation(FALSE, function(x) ppca(replace(x, runif(length(x)) < 0.2, NA))),
   dual_ppca = imputation(FALSE, dual_ppca),
@@ -96,23 +127,16 @@ studies <- list(
   })
 )
 
-repeats <- c(`20` = 60, `100` = 60, `600` = 12)
-cat(
-  "| Model | ",
-  paste(names(repeats), "rows", collapse = " | "),
-  " |\n|---|---|---|---|\n",
-  sep = ""
-)
+repeats <- c(`10` = 200, `20` = 200, `100` = 60, `600` = 20)
+table_row <- function(...) cat("| ", paste(c(...), collapse = " | "), " |\n", sep = "")
+table_row("Model", paste(names(repeats), "rows"))
+table_row(rep("---", 1 + length(repeats)))
 for (name in grep(c(commandArgs(TRUE), "")[1], names(studies), value = TRUE)) {
-  cells <- vapply(
-    names(repeats),
-    function(count) {
-      set.seed(1)
-      times <- repeats[[count]] / if (startsWith(name, "gplvm")) 3 else 1
-      coverage <- rowMeans(replicate(times, suppressWarnings(studies[[name]](as.integer(count)))))
-      paste(sprintf("%.1f", 100 * na.omit(coverage)), collapse = " / ")
-    },
-    ""
-  )
-  cat("| ", name, " | ", paste(cells, collapse = " | "), " |\n", sep = "")
+  cell <- function(count, times) {
+    set.seed(1)
+    times <- times / if (startsWith(name, "gplvm")) 4 else 1
+    shares <- replicate(times, suppressWarnings(studies[[name]](count)), simplify = FALSE)
+    paste(sprintf("%.0f", 100 * Reduce(`+`, shares) / times), collapse = " / ")
+  }
+  table_row(name, mapply(cell, as.integer(names(repeats)), repeats))
 }

@@ -1,0 +1,59 @@
+#' Uncertain hyperparameters
+#'
+#' With few rows the data leave length scales, SDs and the noise in doubt, and intervals that take
+#' the best values for true are too narrow. An integrated fit averages over their posterior. Its
+#' predictions are a mixture, whose moments, quantiles and draws are what every function reports.
+#' [hyperparameters()] and `sigma()` give posterior medians, and `logLik()` stays the evidence at
+#' its maximum. The result is the same on every run, and uses none of R's random numbers.
+#'
+#' @section When a fit is integrated:
+#' `integrate = TRUE` always does it, and `FALSE` plugs in the evidence's maximum. Under `"auto"`
+#' the one fades into the other, so that answers do not jump, and `print()` says which was used:
+#'
+#' * [gpr()] and group terms: from 25 to 50 rows for each hyperparameter, or groups for each that
+#'   a group term has. Also from 5000 to 10,000 rows, unless there are only group and linear terms.
+#' * [blr()]: from 25 to 50 residual degrees of freedom, unless the prior's scale leaves the
+#'   effective number of coefficients in doubt by over 2%. [prior_flat()] is always [lm()].
+#'   [prior_ard()] is integrated unless that would take over a few seconds.
+#' * [ppca()] with missing cells: from 25 to 50 cells in a column for each of its coefficients.
+#'
+#' A `prior` in [estimated()] makes `"auto"` integrate. `gpr()` cannot integrate over more rows in
+#' [data_chunks()] than its sample holds, nor `ppca()` over any.
+#'
+#' @section The default priors:
+#' They follow the data's units, and are cut off at any bounds that you give.
+#'
+#' | Parameter | Prior |
+#' |---|---|
+#' | Length scale | Log-normal, with a median of 0.7 of the inputs' joint range, and 95% within a factor of 13 of it |
+#' | A term's SD | Its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of the response's variance. Through a link, a half-normal factor thins the upper tail |
+#' | Noise SD in `gpr()` | Its log is Student's t on 3 degrees, with a scale of 1, about a quarter of the response's SD |
+#' | Period, `alpha` | Log-normal about a typical value, with log SDs of 2 and 1.3 |
+#' | Correlation | Its `atanh()` is normal with an SD of 0.8, which is nearly uniform |
+#' | [prior_normal()] | The signal's share of the variance is uniform, and the noise SD is flat in its log |
+#' | [prior_ard()] | The share of columns that matter is uniform. The logs of their SDs are Student's t about a level that they share |
+#'
+#' A kernel with more length scales than there are rows has them tied: each is the same multiple of
+#' its input's spread, under any `integrate`. From a third as many, the tied and the free model are
+#' both in the mixture.
+#'
+#' @section Methods:
+#' `gpr()` finds the posterior's maxima and samples around each, by adaptive importance sampling.
+#' It warns if the weights still rest on few points. The mixture keeps 12 to 64 components. `blr()`
+#' uses quadrature, or for `prior_ard()` a Markov chain. `ppca()` uses variational Bayes for the
+#' loadings.
+#'
+#' [add_observations()] and [cross_validate()] reweight the components by the rows that they add or
+#' leave out. After adding many rows, refit with `update()`. A prediction costs one for each
+#' component, so use `integrate = FALSE` in a loop where speed matters more than the intervals.
+#'
+#' @references Cornuet, J.-M., Marin, J.-M., Mira, A. and Robert, C. P. (2012). Adaptive multiple
+#'   importance sampling. *Scandinavian Journal of Statistics*, 39(4), 798--812.
+#' @examples
+#' few <- mtcars[1:12, ]
+#' integrated <- gpr(mpg ~ wt + hp + qsec, few)
+#' plugged <- update(integrated, integrate = FALSE)
+#' predict(integrated, mtcars[18:20, ], interval = "prediction")
+#' predict(plugged, mtcars[18:20, ], interval = "prediction")
+#' @name woodbury-integration
+NULL
