@@ -166,8 +166,8 @@ learn_gplvm <- function(data, ndim, settings) {
   # Unwhitened, so that the first dimension is the widest.
   positions <- linear$scores / sqrt(linear$squares[1] / data$count)
   covariance <- compile_kernel(kernel, layout, positions)
-  if (!all(is.na(c(covariance$given$prior_lower, settings$noise$prior_lower)))) {
-    abort("`gplvm()` does not integrate over hyperparameters, so `estimated()` must have no `prior`.")
+  if (!all(is.na(c(covariance$parameters$prior_lower, settings$noise$prior_lower)))) {
+    abort("`gplvm()` plugs in its hyperparameters, so `estimated()` must have no `prior`.")
   }
   problem <- list(
     values = data$values,
