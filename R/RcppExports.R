@@ -69,6 +69,10 @@ core_respond <- function(settings, likelihood, rows, wanted) {
     .Call(`_woodbury_core_respond`, settings, likelihood, rows, wanted)
 }
 
+core_sites <- function(settings, likelihood, rows) {
+    .Call(`_woodbury_core_sites`, settings, likelihood, rows)
+}
+
 core_mixture_quantiles <- function(settings, mixtures, chance) {
     .Call(`_woodbury_core_mixture_quantiles`, settings, mixtures, chance)
 }

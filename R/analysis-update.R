@@ -27,7 +27,6 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   fit <- open_regression(fit)
   newdata <- check_data(newdata, "newdata")
   check_rule(!is.null(newdata), newdata, "newdata", "a data frame or a list")
-  before <- fit
   design <- fit$design
   weights <- data_argument(
     deferred(substitute(weights), weights),
@@ -45,19 +44,27 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   if (length(weights) == 1) {
     weights <- rep(weights, added$count)
   }
-  added <- select_rows(added, list(weights = weights, na.action = na.action))
-  if (!is.null(fit$rows)) {
-    fit$rows <- append_rows(fit$rows, added)
-  }
+  added <- read_response(design, select_rows(added, list(weights = weights, na.action = na.action)))
+  rows <- if (!is.null(fit$rows)) append_rows(fit$rows, added)
+  before <- fit
   # Groups that were new are known from now on.
   for (label in names(Filter(is.factor, added$values))) {
     fit$design$variables[[label]]$levels <- levels(added$values[[label]])
   }
   added <- active_rows(added)
+  variables <- fit$design$variables
+  extend <- function(own, recode) {
+    grown <- own
+    grown$design$variables <- variables
+    grown$rows <- recode(rows)
+    reweighted(with_added_rows(extend_fit(grown, recode(added)), recode(added)), own)
+  }
   if (added$count > 0) {
     warn_of_idle_columns(fit, added)
-    fit <- reweighted(with_added_rows(extend_fit(fit, added), added), before)
+    fit <- change_by_class(before, extend)
   }
+  fit$design$variables <- variables
+  fit$rows <- rows
   seal_fit(fit)
 }
 

@@ -11,7 +11,8 @@
 #'
 #' `summary()` gives the RMSE, the mean log density, the continuous ranked probability score (lower
 #' is better) and the coverage of 95% intervals, beside those of a default [blr()] on the same
-#' inputs. `difference` is the log density less the best model's, and `se` its standard error, by
+#' inputs. For classes it gives the log density, the Brier score (lower is better) and the share that
+#' are predicted rightly. `difference` is the log density less the best model's, and `se` its standard error, by
 #' groups if there are any. `plot()` shows calibration.
 #'
 #' @param fit A fit from [blr()] or [gpr()].
@@ -22,8 +23,9 @@
 #' @param refit Logical: learn the hyperparameters again in each fold?
 #' @param object,x The result of `cross_validate()`.
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
-#'   `log_density`, `fit`, `row` and `fold`. Counts also get their `quantile`, the chance of a
-#'   smaller count plus half that of an equal one, and have no CRPS. A row that alone determines a
+#'   `log_density`, `fit`, `row` and `fold`. Other [families] than the Gaussian have no CRPS, and
+#'   add the randomised `quantile` of each row. Classes are `observed` as their numbers, and add the
+#'   `predicted` class, its `chance`, whether it `is_right`, and the `brier` score. A row that alone determines a
 #'   flat-prior coefficient has no leave-one-out prediction, and gets `NA` with a warning.
 #' @references Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 #'   and estimation. *Journal of the American Statistical Association*, 102, 359--378.
@@ -48,6 +50,9 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) 
   splits <- if (refit || !is.null(folds) || !is.null(groups)) make_folds(rows, folds, groups)
   validate <- function(fit) held_out_table(fit, splits, refit, in_row_order = !is.list(folds))
   tables <- with_progress(lapply(fits, validate))
+  if (length(unique(lapply(tables, names))) > 1) {
+    tables <- lapply(tables, function(table) replace(table, "quantile", list(stats::pnorm(normal_scores(table)))))
+  }
   table <- do.call(
     rbind,
     unname(Map(
@@ -56,10 +61,10 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) 
       names(fits)
     ))
   )
-  if (anyNA(table$mean)) {
+  if (anyNA(table$log_density)) {
     warn(
       "Row ",
-      listing(unique(table$row[is.na(table$mean)])),
+      listing(unique(table$row[is.na(table$log_density)])),
       " alone determines a coefficient, so it cannot be predicted when left out."
     )
   }
@@ -89,7 +94,7 @@ name_fits <- function(fits, expressions) {
 
 common_rows <- function(fits) {
   rows <- lapply(fits, function(fit) active_rows(training_rows(fit, "`cross_validate()`")))
-  responses <- Map(function(fit, rows) rows$values[[fit$design$response]], fits, rows)
+  responses <- Map(function(fit, rows) outcomes_of(fit$design, rows), fits, rows)
   differs <- !vapply(responses, identical, NA, responses[[1]])
   if (any(differs)) {
     abort(
@@ -104,17 +109,32 @@ common_rows <- function(fits) {
   rows[[1]]
 }
 
-# A count's `quantile` is the chance of a smaller one, plus half that of itself.
-score_rows <- function(predictive, observed) {
-  moments <- predictive_moments(predictive)
+# Of a fit's predictions for some `rows`.
+score_rows <- function(fit, predictive, rows) {
+  outcomes <- outcomes_of(fit$design, rows)
+  observed <- rows$values[[fit$design$response]]
+  moments <- if (has_classes(fit)) list(mean = NA_real_, variance = NA_real_) else predictive_moments(predictive)
   table <- data.frame(
     observed = observed,
     mean = moments$mean,
     variance = moments$variance,
-    log_density = predictive_log_density(predictive, observed)
+    log_density = predictive_log_density(predictive, outcomes)
   )
-  if (isTRUE(families[[predictive$family]]$is_discrete)) {
-    table$quantile <- predictive_cumulative(predictive, observed) - exp(table$log_density) / 2
+  if (has_exact_sites(fit$model$family)) {
+    return(table)
+  }
+  chances <- if (has_class_rows(fit, active_rows(fit$rows))) class_chances(predictive)
+  is_seen <- if (!is.null(chances)) col(chances) == observed + takes(fit$design, "two_levels")
+  below <- if (has_classes(fit)) rowSums(chances * (col(chances) <= observed)) else predictive_cumulative(predictive, outcomes)
+  is_mass <- family_of(fit)$is_discrete | outcomes$response < (outcomes$uppers %||% -Inf)
+  place <- scrambled(cbind(as.double(row_index(rows)), observed))
+  table$quantile <- below - ifelse(is_mass, place * exp(table$log_density), 0)
+  if (!is.null(chances)) {
+    table$predicted <- likeliest_class(fit$design, chances)
+    table$chance <- row_maxima(chances)
+    table$is_right <- is_seen[cbind(seq_len(rows$count), as.integer(table$predicted))]
+    # For two classes the usual score counts one of them.
+    table$brier <- rowSums((is_seen - chances)^2) / if (ncol(chances) == 2) 2 else 1
   }
   table
 }
@@ -135,9 +155,8 @@ predictive_at <- function(fit, rows) {
 
 held_out_table <- function(fit, splits, refit, in_row_order) {
   rows <- active_rows(fit$rows)
-  observed <- rows$values[[fit$design$response]]
   table_of <- function(predictive, places, fold) {
-    table <- score_rows(predictive, observed[places])
+    table <- score_rows(fit, predictive, subset_rows(rows, places))
     cbind(table[1:4], row = row_index(rows)[places], fold = fold, table[-(1:4)])
   }
   all <- seq_len(rows$count)
@@ -169,20 +188,22 @@ linear_baseline <- function(fit) {
   terms <- stats::terms(stats::as.formula(call("~", join_sum(lapply(labels, as.name))), baseenv()))
   design$terms <- terms
   design$linear <- describe_linear(terms, design$variables, fit$rows)
-  family <- fit$model$family
-  settings <- list(prior = prior_normal(), solver = "auto", family = family)
+  settings <- list(prior = prior_normal(), solver = "auto", constants = fit$model$settings$constants)
   settings$integrate <- fit$model$settings$integrate
   noise <- new_noise(if (!has_noise(fit)) 1, list(), NULL)
   fields <- learn_blr(design, active_rows(fit$rows), settings, noise)
   structure(
-    c(fields, list(design = design, rows = fit$rows)),
+    c(fields, list(rows = fit$rows)),
     class = c("woodbury_blr", "woodbury_fit")
   )
 }
 
 held_out_scores <- function(table) {
-  z <- normal_scores(table)
   average <- function(values) mean(values, na.rm = TRUE)
+  if (!is.null(table$brier)) {
+    return(c(log_density = average(table$log_density), brier = average(table$brier), accuracy = average(table$is_right)))
+  }
+  z <- normal_scores(table)
   standard_crps <- z * (2 * stats::pnorm(z) - 1) + 2 * stats::dnorm(z) - 1 / sqrt(pi)
   c(
     rmse = sqrt(average((table$observed - table$mean)^2)),
@@ -203,7 +224,7 @@ summary.woodbury_cv <- function(object, ...) {
   if (!is.null(baseline)) {
     tables$`linear baseline` <- baseline[key(baseline) %in% key(object), ]
   }
-  scores <- t(vapply(tables, held_out_scores, numeric(4)))
+  scores <- do.call(rbind, lapply(tables, held_out_scores))
   best <- tables[[which.max(scores[, "log_density"])]]
   differences <- vapply(
     tables,
@@ -227,12 +248,14 @@ summary.woodbury_cv <- function(object, ...) {
 plot.woodbury_cv <- function(x, ...) {
   tables <- tables_by_fit(x)
   colours <- level_colours(length(tables))
-  local_panels(2)
-  range <- range(x$observed, x$mean, na.rm = TRUE)
-  open_panel(range, range, list(xlab = "Predicted", ylab = "Observed", main = "Held-out rows"), ...)
-  graphics::abline(0, 1, col = ink$frame)
-  for (k in seq_along(tables)) {
-    draw_points(tables[[k]]$mean, tables[[k]]$observed, colours[k])
+  if (is.null(x$brier)) {
+    local_panels(2)
+    range <- range(x$observed, x$mean, na.rm = TRUE)
+    open_panel(range, range, list(xlab = "Predicted", ylab = "Observed", main = "Held-out rows"), ...)
+    graphics::abline(0, 1, col = ink$frame)
+    for (k in seq_along(tables)) {
+      draw_points(tables[[k]]$mean, tables[[k]]$observed, colours[k])
+    }
   }
   calibration <- draw_calibration(tables, colours, ...)
   if (length(tables) > 1) {

@@ -1,38 +1,48 @@
 # From a linear model's rows to its hyperparameters and posterior.
 
-# The `model` and `noise`, from active `rows` or from their `summary` alone.
+# The `design`, `model` and `noise`, from active `rows` or from their `summary` alone.
 learn_blr <- function(design, rows, settings, noise, summary = NULL) {
+  learn_by_class(design, rows, function(design, rows) learn_linear(design, rows, settings, noise, summary))
+}
+
+learn_linear <- function(design, rows, settings, noise, summary) {
+  family <- design_family(design)
+  is_exact <- has_exact_sites(family)
   names <- design$linear$names
   prior <- settings$prior
   count <- summary$count %||% rows$count
   method <- if (is.null(summary)) linear_method(settings, count, length(names)) else primal_form
-  # The core learns the noise's level together with the prior's, in closed form.
+  unit <- list(given = list(held = 1))
+  # The core learns a Gaussian noise's level together with the prior's, in closed form.
   model <- list(
     prior = core_prior(prior, design),
     method = method,
-    noise = noise$given,
+    noise = if (is_exact) noise$given else unit$given,
     integrate = core_integrate(settings$integrate),
-    likelihood = list(name = settings$family, given = list(held = 1))
+    likelihood = likelihood_to_learn(design, settings, if (is_exact) unit else noise)
   )
   found <- search_in_core(design, rows, model, noise, summary)
   model <- list(
     settings = settings,
-    family = settings$family,
+    family = family,
     method = new_method(found$method$name),
     basis = found$basis,
     prior_sd = found$prior_sd,
     prior_error = found$prior_error,
     relevances = found$relevances,
     constant = found$constant,
-    mixture = new_mixture(found$mixture),
+    shifts = found$shifts,
+    mixture = new_mixture(found$mixture, family),
+    hint = dispersion_note(family, found),
     trouble = c(
       bound_note("The noise SD", found$likelihood$sd, found$likelihood$range),
       if (!found$converged) unconverged_note,
       if (prior$type == "flat") constant_note(names, found$basis$kept),
-      sites_note(found)
+      sites_note(found, names)
     )
   )
-  list(model = with_posterior(model, found, count), noise = learnt_noise(noise, found))
+  fit <- list(design = design, model = with_posterior(model, found, count), noise = learnt_noise(noise, found, design))
+  if (is_exact) fit else with_parameter_nodes(fit)
 }
 
 primal_form <- list(name = "primal")

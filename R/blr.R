@@ -79,6 +79,7 @@ blr.formula <- function(
     "prior_normal(), prior_flat() or prior_ard()"
   )
   shared <- regression_settings(family, noise_sd, integrate, zero_noise = FALSE)
+  form$family <- list(name = shared$family, is_default = missing(family))
   solver <- check_choice(solver, c("auto", "primal", "dual"), "solver")
   if (solver == "dual" && prior$type == "flat") {
     abort("`solver = \"dual\"` needs a normal prior, not a flat one.")
@@ -88,7 +89,7 @@ blr.formula <- function(
     deferred(substitute(subset), subset),
     na.action
   )
-  settings <- list(prior = prior, solver = solver, family = shared$family, integrate = integrate)
+  settings <- list(prior = prior, solver = solver, constants = shared$constants, integrate = integrate)
   fit_blr(form, selection, settings, shared$noise_sd)
 }
 
@@ -120,7 +121,7 @@ fit_blr <- function(form, selection, settings, noise_sd) {
     from_chunks = function(...) fit_blr_to_chunks(..., settings, noise_sd),
     from_rows = function(made, request) {
       rows <- active_rows(made$rows)
-      c(made, learn_blr(made$design, rows, settings, new_noise(noise_sd, request$inputs, rows)))
+      c(learn_blr(made$design, rows, settings, new_noise(noise_sd, request$inputs, rows)), made["rows"])
     }
   )
   report_trouble(new_fit("blr", fields, form$call))
@@ -137,6 +138,6 @@ fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
     )
   }
   request_for <- function(data) gpr_request(form$formula, data, NULL, FALSE, noise_sd)
-  settings <- c(settings[c("prior", "family", "integrate")], list(method = new_method("exact")))
+  settings <- c(settings[c("prior", "constants", "integrate")], list(method = new_method("exact")))
   fit_gpr(form, selection, request_for, settings, noise_sd, "blr")
 }

@@ -55,7 +55,9 @@ chunk_task <- function(chunks, request_for, selection) {
     if (is.null(examples)) {
       abort_no_rows()
     }
-    read <- read_design(request_for(examples$data), examples$data)
+    request <- request_for(examples$data)
+    request$family$is_default <- NULL
+    read <- read_design(request, examples$data)
     warn_of_twin_levels(read$design, read$rows)
   }
   if (!is.null(selection$expressions$weights)) {
@@ -150,7 +152,7 @@ piece_rows <- function(data, task, strict = TRUE) {
     selection$weights <- weights_as_in_fit(task$design$weights$design, data)
   }
   selected <- select_rows(rows, c(selection, list(na.action = task$na.action)), in_piece = TRUE)
-  rows <- active_rows(selected)
+  rows <- active_rows(if (strict) read_response(task$design, selected) else selected)
   for (label in if (strict) names(Filter(is.factor, rows$values))) {
     variable <- task$design$variables[[label]]
     rows$values[[label]] <- as_levels(rows$values[[label]], variable$levels)

@@ -10,10 +10,6 @@ merge_summaries <- function(first, second) {
   core(core_columns, list(others = list(first, second)), "summary")
 }
 
-check_family_for_chunks <- function(family) {
-  check_gaussian(family, "`data_chunks()`", "Give the rows as one data frame")
-}
-
 # A piece's summary, with a sample of its rows: the hyperparameters of a Gaussian process are learnt
 # from those, and any model takes its inputs' ranges from them.
 summarise_piece <- function(data, task) {
@@ -21,7 +17,7 @@ summarise_piece <- function(data, task) {
   part <- list(dropped = rows$dropped)
   if (rows$count > 0) {
     columns <- linear_columns(task$design, rows)
-    part$summary <- summarise_columns(columns, response_of(task$design, rows), rows$weights)
+    part$summary <- summarise_columns(columns, guessed_response(task, rows), rows$weights)
     part$totals <- rows$count * column_moments(columns)$means
     part$sample <- if (task$sampled) {
       sample_rows(rows, most_learning_rows)
@@ -74,7 +70,6 @@ summarise_chunks <- function(chunks, task, sampled) {
 }
 
 fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
-  check_family_for_chunks(settings$family)
   if (is_formula(noise_sd)) {
     abort(
       "A formula for `noise_sd` needs the rows, so `blr()` cannot use one with `data_chunks()`."
@@ -90,15 +85,48 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
     paste("The primal form on", counted(width, "column")),
     "Fit wide data in memory"
   )
-  total <- summarise_chunks(chunks, task, sampled = FALSE)
+  task$settings <- settings
+  is_exact <- has_exact_sites(task$design$family)
+  total <- summarise_chunks(chunks, task, sampled = !is_exact)
   noise <- new_noise(noise_sd, list(), NULL)
-  c(total["design"], learn_blr(total$design, NULL, settings, noise, total$summary))
+  if (is_exact) {
+    return(learn_blr(total$design, NULL, settings, noise, total$summary))
+  }
+  sample <- total$design$sample
+  total$design$sample <- sample_rows(sample, 200)
+  # A sample may lack a rare level, or be separated where all the rows are not.
+  first <- replace(settings, "solver", "primal")
+  if (sample$count < total$summary$count) {
+    first[c("prior", "integrate")] <- list(prior_normal(), FALSE)
+  }
+  task[c("count", "to_mode")] <- list(total$summary$count, settings$prior$type == "flat")
+  task$sum_rows <- summarise_rows
+  task$add_sums <- add_summaries
+  finish <- function(fit, sums) {
+    learn_blr(fit$design, NULL, replace(settings, "integrate", FALSE), fit$noise, sums)
+  }
+  fit_sites_to_chunks(learn_blr(total$design, sample, first, noise), sample, "blr", chunks, task, finish)
+}
+
+summarise_rows <- function(fit, rows) {
+  summarise_columns(linear_columns(fit$design, rows), response_of(fit$design, rows), rows$weights)
+}
+
+add_summaries <- function(fit, first, second) merge_summaries(first, second)
+
+check_same_count <- function(count, before) {
+  if (!identical(as.double(count), as.double(before))) {
+    abort(
+      "`read` must give the same rows each time, but the number of rows changed between passes."
+    )
+  }
 }
 
 fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
-  check_family_for_chunks(settings$family)
-  settings$method <- method_for_chunks(settings$method, is_formula(noise_sd))
   task <- chunk_task(chunks, request_for, selection)
+  is_exact <- has_exact_sites(task$design$family)
+  settings$method <- method_for_chunks(settings$method, is_formula(noise_sd) || !is_exact)
+  task$settings <- settings
   total <- summarise_chunks(chunks, task, sampled = TRUE)
   sample <- total$design$sample
   total$design$sample <- sample_rows(sample, 5000)
@@ -106,26 +134,31 @@ fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   noise <- new_noise(noise_sd, task$request$noise, sample)
   learn <- function(method) learn_gpr(total$design, sample, settings, noise, total$summary, method)
   fit <- learn(settings$method)
+  task[c("count", "to_mode")] <- list(total$summary$count, FALSE)
+  task$sum_rows <- sum_process_rows
+  task$add_sums <- add_process_sums
+  finish <- function(fit, sums) finish_from_sums(fit$model$method, fit, sums, learn)
+  if (!is_exact) {
+    return(fit_sites_to_chunks(fit, sample, "gpr", chunks, task, finish))
+  }
   sums <- fold_chunks(
     chunks,
     c(task, list(reduce = sums_of_piece, combine = sums_of_two_pieces, fit = fit))
   )
-  if (!identical(sums$count, as.double(total$summary$count))) {
-    abort(
-      "`read` must give the same rows each time, but the number of rows changed between passes."
-    )
-  }
-  finish_from_sums(fit$model$method, fit, sums, learn)
+  check_same_count(sums$count, task$count)
+  finish(fit, sums)
 }
+
+sum_process_rows <- function(fit, rows) sums_of_rows(fit$model$method, fit, rows)
+
+add_process_sums <- function(fit, first, second) add_sums(fit$model$method, fit, first, second)
 
 sums_of_piece <- function(data, task) {
   rows <- piece_rows(data, task)
-  if (rows$count > 0) sums_of_rows(task$fit$model$method, task$fit, rows)
+  if (rows$count > 0) sum_process_rows(task$fit, rows)
 }
 
-sums_of_two_pieces <- function(first, second, task) {
-  add_sums(task$fit$model$method, task$fit, first, second)
-}
+sums_of_two_pieces <- function(first, second, task) add_process_sums(task$fit, first, second)
 
 # The triangle of the columns' cross-products stands in for the data.
 summarise_latent_chunks <- function(chunks, request_for, selection) {

@@ -155,6 +155,11 @@ augment.woodbury_fit <- function(
 
 augment_regression <- function(fit, newdata, se_fit, interval, level) {
   interval <- check_choice(interval, c("none", "confidence", "prediction"), "interval")
+  if (gives_chances(fit$model$family)) {
+    chances <- stats::predict(fit, newdata)
+    columns <- stats::setNames(as.data.frame(unname(chances)), paste0(".pred_", colnames(chances)))
+    return(cbind(.fitted = unname(likeliest_class(fit$design, chances)), columns))
+  }
   at <- stats::predict(fit, newdata, se.fit = TRUE, interval = interval, level = level)
   added <- stats::setNames(
     as.data.frame(unname(cbind(at$fit))),
@@ -167,8 +172,10 @@ augment_regression <- function(fit, newdata, se_fit, interval, level) {
   if (is.null(newdata)) {
     added$.resid <- unname(stats::residuals(fit))
   } else if (all(sources_of(fit$design, response) %in% names(newdata))) {
-    added$.resid <- c(replay_design(fit$design, newdata, response)$values[[response]]) -
-      added$.fitted
+    rows <- replay_design(fit$design, newdata, response)
+    known <- !(incomplete_rows(rows$values[response], rows) %||% logical(rows$count))
+    observed <- read_response(fit$design, subset_rows(rows, known))$values[[response]]
+    added$.resid <- fill_rows(c(observed), known) - added$.fitted
   }
   added
 }

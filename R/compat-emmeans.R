@@ -30,6 +30,7 @@ recover_data.woodbury_blr <- function(object, data = NULL, params = "pi", ...) {
 #' @exportS3Method emmeans::emm_basis
 emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
   object <- open_fit(object)
+  check_one_function(object)
   design <- object$design
   # The grid has dates and durations as bare numbers.
   for (name in intersect(names(Filter(has_units, design$prototypes)), names(grid))) {
@@ -45,7 +46,11 @@ emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
     V = emmeans::.my.vcov(object, ...),
     dffun = function(k, dfargs) dfargs$df,
     dfargs = list(df = summary_freedom(object)),
-    misc = if (has_identity_link(object)) list() else list(tran = family_of(object)$link)
+    misc = if (has_identity_link(object) || gives_chances(object$model$family)) {
+      list()
+    } else {
+      list(tran = family_of(object)$link, inv.lbl = if (takes(design, "two_levels")) "prob" else "response")
+    }
   )
 }
 

@@ -22,7 +22,19 @@ autoplot.woodbury_fit <- function(object, colour = NULL, ...) {
         ggplot2::labs(x = "Coefficient, with its 95% interval", y = NULL)
     )
   }
-  autoplot_curves(object, space)
+  (if (gives_chances(object$model$family)) autoplot_chances else autoplot_curves)(object, space)
+}
+
+autoplot_chances <- function(fit, space) {
+  curves <- lapply(space$numeric, function(name) {
+    bands <- chance_curves(fit, space, name, 0.95)
+    cbind(x = as_numbers(bands[[1]]), bands[-1], input = factor(name, space$numeric))
+  })
+  ggplot2::ggplot(do.call(rbind, curves), mapping(x = "x", fill = "class")) +
+    ggplot2::geom_ribbon(mapping(ymin = "lwr", ymax = "upr"), alpha = 0.2) +
+    ggplot2::geom_line(mapping(y = "mean", colour = "class")) +
+    ggplot2::labs(x = NULL, y = "Probability") +
+    ggplot2::facet_wrap("input", scales = "free_x", strip.position = "bottom")
 }
 
 autoplot_curves <- function(fit, space) {
@@ -52,21 +64,19 @@ autoplot_curves <- function(fit, space) {
       )
     )
   }
-  ggplot2::ggplot(stack("bands"), mapping(x = "x")) +
-    ggplot2::geom_ribbon(
-      mapping(ymin = "prediction_lwr", ymax = "prediction_upr"),
-      fill = ink$inner,
-      alpha = 0.35
-    ) +
-    ggplot2::geom_ribbon(mapping(ymin = "lwr", ymax = "upr"), fill = ink$inner) +
-    ggplot2::geom_point(
-      mapping(y = "y"),
-      stack("points"),
-      colour = ink$point,
-      alpha = 0.6,
-      size = 1
+  bands <- stack("bands")
+  ggplot2::ggplot(bands, mapping(x = "x")) +
+    list(
+      if (!is.null(bands$prediction_lwr)) {
+        outer <- mapping(ymin = "prediction_lwr", ymax = "prediction_upr")
+        ggplot2::geom_ribbon(outer, fill = ink$inner, alpha = 0.35)
+      },
+      ggplot2::geom_ribbon(mapping(ymin = "lwr", ymax = "upr"), fill = ink$inner),
+      if (!is_binary(fit)) {
+        ggplot2::geom_point(mapping(y = "y"), stack("points"), colour = ink$point, alpha = 0.6, size = 1)
+      }
     ) +
     ggplot2::geom_line(mapping(y = "mean"), colour = ink$line) +
-    ggplot2::labs(x = if (!several) space$numeric, y = fit$design$response) +
+    ggplot2::labs(x = if (!several) space$numeric, y = response_label(fit)) +
     if (several) ggplot2::facet_wrap("input", scales = "free_x", strip.position = "bottom")
 }

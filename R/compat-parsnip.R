@@ -9,9 +9,16 @@ register_parsnip_engine <- function(...) {
   if ("woodbury" %in% parsnip::get_from_env("linear_reg")$engine) {
     return(invisible())
   }
-  register <- function(setter, ...) {
-    setter(model = "linear_reg", mode = "regression", eng = "woodbury", ...)
-  }
+  register_regression(register_model("linear_reg", "regression", list()))
+  two <- list(family = quote(stats::binomial()))
+  register_classification(register_model("logistic_reg", "classification", two))
+  several <- list(family = quote(woodbury::family_categorical()))
+  register_classification(register_model("multinom_reg", "classification", several))
+}
+
+# Returns a function that registers a `type` of prediction.
+register_model <- function(model, mode, defaults) {
+  register <- function(setter, ...) setter(model = model, mode = mode, eng = "woodbury", ...)
   register(parsnip::set_model_engine)
   register(parsnip::set_dependency, pkg = "woodbury")
   register(
@@ -20,7 +27,7 @@ register_parsnip_engine <- function(...) {
       interface = "formula",
       protect = c("formula", "data", "weights"),
       func = c(pkg = "woodbury", fun = "blr"),
-      defaults = list()
+      defaults = defaults
     )
   )
   register(
@@ -32,12 +39,17 @@ register_parsnip_engine <- function(...) {
       allow_sparse_x = FALSE
     )
   )
-  predictor <- function(post, fun, ...) {
-    list(pre = NULL, post = post, func = c(fun = fun), args = list(...))
+  function(type, post, fun, args) {
+    value <- list(pre = NULL, post = post, func = c(fun = fun), args = args)
+    register(parsnip::set_pred, type = type, value = value)
   }
-  means <- predictor(NULL, "predict", object = quote(object$fit), newdata = quote(new_data))
-  register(parsnip::set_pred, type = "numeric", value = means)
-  register(parsnip::set_pred, type = "raw", value = means)
+}
+
+parsnip_arguments <- list(object = quote(object$fit), newdata = quote(new_data))
+
+register_regression <- function(register) {
+  register("numeric", NULL, "predict", parsnip_arguments)
+  register("raw", NULL, "predict", parsnip_arguments)
   register_limits <- function(type, interval, variance) {
     post <- function(results, object) {
       table <- data.frame(
@@ -49,14 +61,39 @@ register_parsnip_engine <- function(...) {
       }
       as_tidy(table)
     }
-    value <- predictor(
-      post,
-      "list",
+    arguments <- list(
       limits = bquote(predict(object$fit, new_data, interval = .(interval), level = level)),
       moments = quote(if (std_error) predict(object$fit, new_data, type = "moments"))
     )
-    register(parsnip::set_pred, type = type, value = value)
+    register(type, post, "list", arguments)
   }
   register_limits("conf_int", "credible", "epistemic")
   register_limits("pred_int", "prediction", "variance")
+}
+
+# parsnip wants a column for each of the factor's levels, and a fit has those that occurred.
+parsnip_chances <- function(chances, object) {
+  if (!is.matrix(chances)) {
+    chances <- `colnames<-`(cbind(1 - chances, chances), object$fit$design$classes)
+  }
+  columns <- cbind(chances, 0)[, match(object$lvl, colnames(chances), ncol(chances) + 1), drop = FALSE]
+  as_tidy(stats::setNames(as.data.frame(columns), object$lvl))
+}
+
+register_classification <- function(register) {
+  classes <- function(results, object) factor(as.character(results), object$lvl)
+  register("class", classes, "predict", c(parsnip_arguments, type = "class"))
+  register("prob", parsnip_chances, "predict", parsnip_arguments)
+  register("raw", NULL, "predict", parsnip_arguments)
+  limits <- function(results, object) {
+    if (!is.list(results)) {
+      results <- list(lwr = results[, "lwr"], upr = results[, "upr"])
+      results <- list(lwr = cbind(1 - results$upr, results$lwr), upr = cbind(1 - results$lwr, results$upr))
+      results <- lapply(results, `colnames<-`, object$fit$design$classes)
+    }
+    sides <- lapply(results[c("lwr", "upr")], parsnip_chances, object)
+    table <- stats::setNames(cbind(sides$lwr, sides$upr), paste0(".pred_", rep(c("lower_", "upper_"), each = length(object$lvl)), object$lvl))
+    as_tidy(table[order(rep(seq_along(object$lvl), 2))])
+  }
+  register("conf_int", limits, "predict", c(parsnip_arguments, interval = "credible", level = quote(level)))
 }

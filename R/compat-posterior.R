@@ -75,7 +75,7 @@ loo.woodbury_fit <- function(x, ...) {
       " is not."
     )
   }
-  within <- predictive_log_density(predictive_at(x, rows), rows$values[[x$design$response]])
+  within <- predictive_log_density(predictive_at(x, rows), outcomes_of(x$design, rows))
   pointwise <- cbind(elpd_loo = elpd, p_loo = within - elpd, looic = -2 * elpd)
   estimates <- cbind(
     Estimate = colSums(pointwise),

@@ -9,6 +9,9 @@ clean_column <- function(column, name) {
     check_installed("bit64", paste0("to read the integer64 column `", name, "`"))
     return(as.double(column))
   }
+  if (inherits(column, "Surv")) {
+    return(censored_matrix(column, name))
+  }
   if (inherits(column, "POSIXlt")) {
     return(as.POSIXct(column))
   }

@@ -107,7 +107,7 @@ replay_design <- function(
     label <- labels[k]
     values[[k]] <- value <- if (!is_needed[k]) {
       placeholder(variables[[k]], count)
-    } else if (is.logical(columns[[label]]) && identical(label, design$response)) {
+    } else if (is.logical(columns[[label]]) && identical(label, design$response) && !takes(design, level_forms)) {
       as.double(columns[[label]])
     } else {
       replay_variable(variables[[k]], label, columns, design$env, count)
@@ -116,9 +116,10 @@ replay_design <- function(
       if (!is.null(variables[[k]]$is_group)) values[[k]] <- round_groups(value)
     } else if (strict && label %in% design$closed) {
       check_levels_seen(value, variables[[k]], label)
-    } else if (strict) {
+    } else if (strict && !identical(label, design$response)) {
       warn_of_look_alikes(value, variables[[k]]$levels, label)
     }
   }
-  new_rows(values, columns, count, data)
+  rows <- new_rows(values, columns, count, data)
+  if (length(design$offsets) > 0) without_exposure(design, rows, design$response %in% needed) else rows
 }

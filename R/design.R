@@ -4,7 +4,7 @@
 # A request for one has the formula's `terms` and `env`, and may add `inputs` (more expressions
 # whose levels must be known), `groups` (expressions whose levels may be new) and `gathered` (a
 # matrix that stands for the variable `.columns`, whose columns new data supply by name, with
-# `gathered_prototypes` if it was made from a data frame).
+# `gathered_prototypes` if it was made from a data frame) and a response's `family`.
 
 gathered_label <- ".columns"
 
@@ -56,7 +56,7 @@ read_design <- function(request, data) {
       values[[label]] <- round_groups(values[[label]])
     }
   }
-  for (label in c(response, offsets)) {
+  for (label in offsets) {
     values[[label]] <- single_numbers(values[[label]], variables[[label]], label)
     variables[[label]][c("levels", "logical", "ordered")] <- NULL
   }
@@ -70,10 +70,16 @@ read_design <- function(request, data) {
     closed = closed,
     prototypes = source_prototypes(columns)
   )
-  list(design = design, rows = new_rows(values, columns, count, data))
+  read <- if (is.null(response)) {
+    list(design = design, values = values)
+  } else {
+    describe_response(design, values, request$family %||% list(name = "gaussian"))
+  }
+  rows <- new_rows(read$values, columns, count, data)
+  list(design = read$design, rows = without_exposure(read$design, rows))
 }
 
-single_numbers <- function(value, variable, label) {
+single_numbers <- function(value, variable, label, advice = NULL) {
   if (is.null(attributes(value))) {
     return(value)
   }
@@ -89,7 +95,8 @@ single_numbers <- function(value, variable, label) {
         c(Filter(function(x) is.na(quietly(as.numeric(x))), levels(value)), levels(value)),
         1
       )),
-      "."
+      ".",
+      advice
     )
   }
   if (NCOL(value) != 1) {
@@ -135,7 +142,7 @@ settle_design <- function(design, rows, factors = factor_labels(design, rows)) {
     rows$values[[label]] <- as_levels(value, levels(value)[used])
   }
   design$linear <- describe_linear(design$terms, design$variables, rows)
-  list(design = design, rows = rows)
+  list(design = settle_classes(design), rows = rows)
 }
 
 make_design <- function(request, data, selection) {
@@ -146,7 +153,9 @@ make_design <- function(request, data, selection) {
     check_text_columns(read$design, rows)
     warn_of_twin_levels(read$design, rows)
   }
-  settle_design(read$design, rows, factors)
+  made <- settle_design(read$design, rows, factors)
+  made$rows <- read_response(made$design, made$rows)
+  made
 }
 
 input_labels <- function(design) without(names(design$variables), design$response)

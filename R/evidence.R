@@ -1,7 +1,7 @@
 # The log likelihood of a fit, and comparisons by it.
 
 likelihood_kind <- function(fit) {
-  if (is.null(fit$model$sites)) evidence_kind(fit$model$method) else "approximation"
+  if (has_exact_sites(fit$model$family)) evidence_kind(fit$model$method) else "approximation"
 }
 
 flat_terms <- function(fit) {

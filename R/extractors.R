@@ -2,7 +2,8 @@
 #'
 #' These do what they do for [lm()]. `coef()`, `vcov()` and `confint()` give the posterior of the
 #' linear coefficients, which for [gpr()] are those of the mean. `sigma()` is the noise SD at a
-#' weight of 1, or its geometric mean over the training rows if it changes; it is 1 for counts.
+#' weight of 1, or its geometric mean over the training rows if it changes; it is 1 for a
+#' [family][families] with no noise.
 #'
 #' `logLik()` is the log evidence, \eqn{\log \int p(y \mid f)\, p(f)\, df}{log of the integral of
 #' p(y | f) p(f)}, with the number of learnt hyperparameters as its `df`. Its attribute `kind` is
@@ -15,8 +16,10 @@
 #' @param data A data frame, or `NULL` for the training rows: whose linear columns to give.
 #' @param parm Character or numeric: which coefficients.
 #' @param level A number: the interval's probability.
-#' @param type A string: `"response"`, or `"pearson"` for residuals times the root of the weights,
-#'   and for counts over the root of the mean.
+#' @param type A string. For `residuals()`: `"response"`, `"pearson"` or `"deviance"`, as for [glm()],
+#'   or `"quantile"` for each row's normal score under its leave-one-out prediction. A count, a class or
+#'   a censored value gets a repeatable random place within its own probability. For `weights()`:
+#'   `"prior"`, or `"working"` for what each row counts for in the fit.
 #' @param k A number: the penalty for each hyperparameter.
 #' @param formula. A formula of changes. For [gpr()], `.` is the formula with its kernel written
 #'   out, so an added bare term is linear.
@@ -43,7 +46,8 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE) {
   if (!is_regression(object)) {
     return(latent_loadings(object))
   }
-  means <- stats::setNames(coefficient_estimates(object), coefficient_names(object))
+  read <- function(fit) stats::setNames(coefficient_estimates(fit), coefficient_names(fit))
+  means <- by_class(object, read, stack_classes)
   means[check_flag(complete, "complete") | !is.na(means)]
 }
 
@@ -51,14 +55,23 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE) {
 #' @export
 vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
   object <- open_regression(object, "object")
-  covariance <- coefficient_covariance(object)
-  unknown <- is.na(coefficient_means(object))
+  covariance <- by_class(object, coefficient_covariance, function(parts) {
+    # Classes are fitted apart, so nothing is known of how their errors go together.
+    class <- rep(seq_along(parts), each = nrow(parts[[1]]))
+    replace(matrix(NA_real_, length(class), length(class)), outer(class, class, `==`), unlist(parts))
+  })
+  means <- stats::coef(object)
+  unknown <- is.na(means)
   covariance[unknown, ] <- covariance[, unknown] <- NA
-  dimnames(covariance) <- rep(list(coefficient_names(object)), 2)
+  dimnames(covariance) <- rep(list(names(means)), 2)
   if (check_flag(complete, "complete")) covariance else covariance[!unknown, !unknown, drop = FALSE]
 }
 
 coefficient_table <- function(fit, level) {
+  by_class(fit, function(own) coefficients_of_function(own, level), stack_classes)
+}
+
+coefficients_of_function <- function(fit, level) {
   at <- gather_components(map_components(fit, function(part, k) {
     mean <- coefficient_means(part)
     list(
@@ -122,32 +135,6 @@ fitted.woodbury_fit <- function(object, ...) {
 
 #' @rdname woodbury-extractors
 #' @export
-residuals.woodbury_fit <- function(object, type = c("response", "pearson"), ...) {
-  object <- open_fit(object)
-  rows <- training_rows(object, "`residuals()`")
-  type <- check_choice(type, c("response", "pearson"), "type")
-  if (!is_regression(object)) {
-    return(stats::naresid(rows$omitted, latent_matrix(object$design, rows)) - stats::fitted(object))
-  }
-  padded <- function(values) unname(stats::naresid(rows$omitted, rep_len(values, rows$count)))
-  fitted <- stats::fitted(object)
-  residuals <- padded(rows$values[[object$design$response]]) - fitted
-  if (type == "response") {
-    return(residuals)
-  }
-  precisions <- padded(relative_precisions(object$noise, rows) %||% 1)
-  residuals * sqrt(precisions / family_of(object)$variance(fitted))
-}
-
-#' @rdname woodbury-extractors
-#' @export
-weights.woodbury_fit <- function(object, ...) {
-  rows <- training_rows(open_fit(object), "`weights()`")
-  if (!is.null(rows$weights)) stats::napredict(rows$omitted, rows$weights)
-}
-
-#' @rdname woodbury-extractors
-#' @export
 formula.woodbury_fit <- function(x, ...) {
   full_formula(open_fit(x)$design, if (is_regression(x)) x$model$settings$kernel)
 }
@@ -184,6 +171,12 @@ model.frame.woodbury_fit <- function(formula, ...) {
       rows$sources
     ))
   )
+  response <- formula$design$response
+  if (!is.null(response) && !has_exact_sites(formula$design$family)) {
+    as_given <- without(as_given, response)
+    columns[[limits_label]] <- NULL
+    columns[[response]] <- response_as_given(formula$design, rows)
+  }
   columns[as_given] <- rows$sources[as_given]
   columns$`(weights)` <- rows$weights
   names <- if (is.null(rows$names)) row_index(rows) else rows$names

@@ -100,9 +100,10 @@ as_form_data <- function(form, name, others, caller, call) {
   structure(c(form, list(caller = caller, call = call)), class = "woodbury_matrix_form")
 }
 
-# A regression's fields, from data in pieces or in memory. `request_for(data)` says which variables
-# the model needs.
-learn_from_data <- function(form, selection, request_for, from_chunks, from_rows) {
+# A regression's fields, from data in pieces or in memory. `variables_for(data)` requests the
+# variables that the model needs.
+learn_from_data <- function(form, selection, variables_for, from_chunks, from_rows) {
+  request_for <- function(data) c(variables_for(data), form["family"])
   envs <- list(environment(form$formula), form$caller)
   with_progress(
     if (is_chunks(form$data)) {

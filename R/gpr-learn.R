@@ -3,6 +3,13 @@
 # The `design`, `model` and `noise`. If `rows` are only a sample of those in a `summary`, the model
 # has no posterior unless the `method` has the sums of them all.
 learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = settings$method) {
+  learn_by_class(design, rows, function(design, rows) {
+    learn_process(design, rows, settings, noise, summary, method)
+  })
+}
+
+learn_process <- function(design, rows, settings, noise, summary, method) {
+  family <- design_family(design)
   layout <- input_layout(settings$kernel, design$variables)
   check_input_count(length(layout$owner))
   width <- length(design$linear$names)
@@ -24,15 +31,11 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
   method$total <- summary$count
   method <- method_for_rows(method, count, structured_method(covariance, inputs, pools, noise))
   rm(inputs)
-  if (!is_exact(method)) {
-    way_out <- "Give `method = \"exact\"`"
-    check_gaussian(settings$family, "an approximate method, the default for many rows", way_out)
-  }
   check_size(method, count, length(layout$owner))
   model <- list(
     covariance = covariance,
     method = search_settings(method, design, covariance, rows),
-    likelihood = list(name = settings$family, given = noise$given),
+    likelihood = likelihood_to_learn(design, settings, noise),
     integrate = if (rows$count >= (summary$count %||% 0)) core_integrate(settings$integrate)
   )
   check_no_conflicts(list(design = design, model = model, noise = noise), rows)
@@ -40,17 +43,19 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
   covariance[c("values", "free")] <- found$parameters[c("values", "free")]
   model <- list(
     settings = settings,
-    family = settings$family,
+    family = family,
     method = as_method_value(found$method),
     covariance = covariance,
     errors = found$parameters$errors,
     log_covariance = found$log_covariance,
     basis = found$basis,
-    mixture = new_mixture(found$mixture),
+    mixture = new_mixture(found$mixture, family),
+    anchor = found$anchor,
+    hint = dispersion_note(family, found),
     jitter = found$jitter,
     term_variables = kernel_term_variables(covariance),
     term_is_grouped = vapply(kernel_terms(settings$kernel), is_grouped, NA),
-    noise_free = noise_is_estimated(noise) && is_noise_free(found),
+    noise_free = has_exact_sites(family) && noise_is_estimated(noise) && is_noise_free(found),
     trouble = c(
       search_notes(found, covariance, noise),
       doubt_notes(found$method, covariance),
@@ -60,16 +65,16 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
       },
       jitter_note(found$jitter),
       constant_note(design$linear$names, found$basis$kept),
-      sites_note(found)
+      sites_note(found, design$linear$names)
     )
   )
   if (!is.null(summary) && !is.null(model$mixture)) {
     model$mixture$rows <- rows
   }
   if (!is.null(found$log_evidence)) {
-    model <- with_posterior(model, found, summary$count %||% rows$count)
+    model <- with_posterior(model, found, if (has_exact_sites(family)) summary$count %||% rows$count else rows$count)
   }
-  list(design = design, model = model, noise = learnt_noise(noise, found))
+  list(design = design, model = model, noise = learnt_noise(noise, found, design))
 }
 
 #' @export
@@ -98,7 +103,7 @@ search_notes <- function(found, covariance, noise) {
   level <- found$likelihood
   periods <- which(covariance$free & covariance$parameters$parameter == "period")
   c(
-    if (!noise_is_estimated(noise)) {
+    if (!noise_is_estimated(noise) || is.null(level$on_floor)) {
       NULL
     } else if (found$nothing_left) {
       "The mean fits the response exactly, so the noise SD is on its lower bound."

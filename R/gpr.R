@@ -82,7 +82,8 @@ gpr.formula <- function(
   check_dots_empty("gpr", ...)
   form <- fitter_form(formula, data, parent.frame(), match.call())
   shared <- regression_settings(family, noise_sd, integrate, zero_noise = TRUE)
-  settings <- list(method = as_method(method), family = shared$family, integrate = integrate)
+  form$family <- list(name = shared$family, is_default = missing(family))
+  settings <- list(method = as_method(method), constants = shared$constants, integrate = integrate)
   selection <- new_selection(
     deferred(substitute(weights), weights),
     deferred(substitute(subset), subset),

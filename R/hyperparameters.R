@@ -18,14 +18,27 @@
 hyperparameters <- function(fit) hyperparameter_limits(open_fit(fit, "fit"), 0.95)
 
 hyperparameter_limits <- function(fit, level) {
-  noise <- list(
-    term = "noise",
-    parameter = "noise_sd",
-    input = NA_character_,
-    estimate = fit$noise$sd,
+  by_class(fit, function(own) limits_of_function(own, level), function(tables) {
+    name <- function(table, class) replace(table, "term", list(paste0(class, ": ", table$term, recycle0 = TRUE)))
+    do.call(rbind, unname(Map(name, tables, names(tables))))
+  })
+}
+
+likelihood_table <- function(fit) {
+  values <- likelihood_parameters(fit)
+  table <- list(
+    term = if (has_noise(fit)) "noise" else "family",
+    parameter = family_of(fit)$parameter %||% "noise_sd",
+    input = fit$design$classes[seq_along(values) + 1] %||% NA_character_,
+    estimate = as.double(values),
     error = fit$noise$error %||% NA,
-    fixed = !noise_is_estimated(fit$noise)
+    fixed = !learns_likelihood(fit)
   )
+  lapply(table, rep_len, length(values))
+}
+
+limits_of_function <- function(fit, level) {
+  noise <- likelihood_table(fit)
   own <- hyperparameter_table(fit)
   table <- if (is.null(own)) {
     noise
@@ -35,9 +48,6 @@ hyperparameter_limits <- function(fit, level) {
       own[names(noise)],
       noise
     )
-  }
-  if (!has_noise(fit)) {
-    table <- lapply(table, utils::head, -1)
   }
   reach <- stats::qnorm((1 + level) / 2) * replace(table$error, table$fixed, NA)
   reach[reach > log(1e6)] <- Inf
@@ -50,7 +60,7 @@ hyperparameter_limits <- function(fit, level) {
   if (is_integrated(fit)) {
     own <- seq_along(own$estimate)
     limits[own, ] <- integrated_limits(fit, limits[own, , drop = FALSE], level)
-    if (noise_is_estimated(fit$noise)) limits[nrow(limits), ] <- noise_limits(fit, level)
+    if (has_doubted_noise(fit)) limits[length(own) + seq_along(noise$estimate), ] <- noise_limits(fit, level)
   }
   list2DF(c(
     table[c("term", "parameter", "input")],

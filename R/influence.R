@@ -29,16 +29,9 @@ is_classical <- function(fit) {
 }
 
 # A row that alone determines a coefficient has no prediction when left out.
-leverages <- function(left_out) replace(1 - left_out$noise_share, is.na(left_out$noise_share), 1)
-
-# For the active rows.
-deviance_residuals <- function(fit, rows) {
-  query <- list(rows = rows, link = TRUE, noise = 0)
-  family <- stats::family(fit)
-  means <- family$linkinv(predictive_mean(answer_query(fit, query, "mean", whole_target(fit))))
-  observed <- rows$values[[fit$design$response]]
-  precisions <- relative_precisions(fit$noise, rows) %||% rep(1, rows$count)
-  sign(observed - means) * sqrt(pmax(family$dev.resids(observed, means, precisions), 0))
+leverages <- function(left_out) {
+  each <- lapply(functions_of(left_out), function(own) replace(1 - own$noise_share, is.na(own$noise_share), 1))
+  Reduce(`+`, each)
 }
 
 # Names values for the active rows, and puts back the rows that na.exclude() left out.
@@ -86,16 +79,23 @@ deviance.woodbury_fit <- function(object, ...) {
 df.residual.woodbury_fit <- function(object, ...) {
   object <- open_regression(object, "object")
   if (is_classical(object)) {
-    return(object$model$count - sum(!is.na(coefficient_means(object))))
+    return(object$model$count - sum(!is.na(stats::coef(object))))
   }
   rows <- active_rows(training_rows(object, "`df.residual()`"))
   rows$count - sum(leverages(leave_one_out(object, rows)))
+}
+
+has_classical_twin <- function(fit) {
+  !is.null(stats::family(fit)$variance) && !takes(fit$design, "censored")
 }
 
 # The lm() or glm() that a fit with a flat prior equals, from the rows that it keeps.
 as_classical <- function(fit) {
   frame <- stats::model.frame(fit)
   contrasts <- if (length(fit$design$linear$contrasts) > 0) fit$design$linear$contrasts
+  if (!has_classical_twin(fit)) {
+    abort(under_family(fit$design), "a fit has no twin from `lm()` or `glm()`. Use `anova()`.")
+  }
   if (has_noise(fit)) {
     stats::lm(frame, contrasts = contrasts)
   } else {
@@ -110,7 +110,7 @@ anova.woodbury_fit <- function(object, ...) {
   is_fit <- !nzchar(names(given) %||% character(length(given))) | vapply(given, is_regression, NA)
   fits <- lapply(unname(given[is_fit]), open_regression, "...")
   is_estimate <- function(fit) {
-    is_classical(fit) && (noise_is_estimated(fit$noise) || !has_noise(fit))
+    is_classical(fit) && has_classical_twin(fit) && (noise_is_estimated(fit$noise) || !has_noise(fit))
   }
   if (all(vapply(fits, function(fit) is_estimate(fit) && is.null(noise_labels(fit$noise)), NA))) {
     return(do.call(stats::anova, c(lapply(fits, as_classical), given[!is_fit])))
@@ -138,6 +138,7 @@ compare_evidence <- function(fits) {
 }
 
 test_terms <- function(fit) {
+  check_one_function(fit)
   linear <- fit$design$linear
   if (length(linear$labels) == 0) {
     abort("`anova()` of one fit tests its linear terms, but this has none. Give it two fits.")

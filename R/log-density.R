@@ -35,9 +35,8 @@ log_density.woodbury_fit <- function(x, newdata = NULL, weights = NULL, ...) {
   x <- open_regression(x, "x")
   response <- x$design$response
   query <- new_query(x, newdata, list(weights = weights, noisy = TRUE, also = response))
-  check_response(x$model$family, query$rows, response)
   predictive <- answer_query(x, query, "variance")
-  for_all_rows(predictive_log_density(predictive, query$rows$values[[response]]), query)
+  for_all_rows(predictive_log_density(predictive, outcomes_of(x$design, query$rows)), query)
 }
 
 #' @rdname log_density

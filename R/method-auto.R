@@ -59,8 +59,8 @@ search_settings.woodbury_auto <- function(method, design, covariance, rows) {
 }
 
 #' @export
-method_for_chunks.woodbury_auto <- function(method, has_noise_formula) {
-  if (has_noise_formula) inducing() else method
+method_for_chunks.woodbury_auto <- function(method, needs_points) {
+  if (needs_points) inducing() else method
 }
 
 #' @export
@@ -87,7 +87,7 @@ planned_again <- function(fit) {
   model <- list(
     covariance = covariance,
     method = method,
-    likelihood = list(name = fit$model$family, given = list(held = as.double(fit$noise$sd)))
+    likelihood = held_likelihood(fit)
   )
   found <- search_in_core(fit$design, rows, model, new_noise(1, list(), NULL), pools = pools)
   for (note in doubt_notes(found$method, covariance)) {

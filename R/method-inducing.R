@@ -36,7 +36,7 @@ check_size.woodbury_inducing <- function(method, count, columns) {
 keeps_rows.woodbury_inducing <- function(method) FALSE
 
 #' @export
-method_for_chunks.woodbury_inducing <- function(method, has_noise_formula) method
+method_for_chunks.woodbury_inducing <- function(method, needs_points) method
 
 #' @export
 sums_of_rows.woodbury_inducing <- function(method, fit, rows) {

@@ -115,10 +115,10 @@ method_for_rows <- function(method, count, structured) UseMethod("method_for_row
 #' @export
 method_for_rows.woodbury_method <- function(method, count, structured) method
 
-method_for_chunks <- function(method, has_noise_formula) UseMethod("method_for_chunks")
+method_for_chunks <- function(method, needs_points) UseMethod("method_for_chunks")
 
 #' @export
-method_for_chunks.woodbury_method <- function(method, has_noise_formula) {
+method_for_chunks.woodbury_method <- function(method, needs_points) {
   abort("With `data_chunks()`, `method` must be \"auto\" or `inducing()`, not ", method$name, ".")
 }
 

@@ -5,7 +5,7 @@ migrate_fit <- function(fit) {
   model$method <- if (!is.null(model$method)) as_method_value(model$method)
   model$covariance <- if (!is.null(model$covariance)) migrate_covariance(model$covariance)
   if (is_regression(fit)) {
-    model$family <- model$settings$family <- "gaussian"
+    model$family <- "gaussian"
     migrate <- if (is.null(model$covariance)) migrate_linear else migrate_process
     model <- migrate(model, fit)
     fit$design$weights <- migrate_weights(fit)

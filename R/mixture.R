@@ -6,7 +6,8 @@
 least_effective_points <- 8
 # The standard normal scores of a mixture's `quantiles`.
 quantile_scores <- c(-2.8, stats::qnorm(0.025), -1, 0, 1, stats::qnorm(0.975), 2.8)
-# The last fit's components are kept for the next question, up to this many bytes.
+# The last fit's components are kept for the next question, up to this many bytes. A fit with a
+# function for each class has a slot for each.
 most_cached_bytes <- 6e7
 cached <- new.env(parent = emptyenv())
 
@@ -26,15 +27,53 @@ mixture_of <- function(fit) .subset2(fit, "model")$mixture
 is_integrated <- function(fit) !is.null(mixture_of(fit))
 
 # The core's mixture as it is stored, or NULL.
-new_mixture <- function(found) {
+new_mixture <- function(found, family) {
   if (is.null(found$shares)) {
     return(NULL)
   }
-  found$noise_sd <- unlist(lapply(found$likelihoods, `[[`, "sd"))
+  parameters <- do.call(cbind, lapply(found$likelihoods, `[[`, "parameters"))
+  if (has_exact_sites(family)) {
+    found$noise_sd <- unlist(lapply(found$likelihoods, `[[`, "sd"))
+  } else if (length(parameters) > 0) {
+    found <- with_own_parameters(found, family, parameters)
+  }
   found$noise_coefficients <- do.call(cbind, lapply(found$likelihoods, `[[`, "coefficients"))
   found$likelihoods <- NULL
   found$first_shares <- found$shares
   found
+}
+
+with_own_parameters <- function(mixture, family, values) {
+  if (families[[family]]$has_noise) {
+    mixture$noise_sd <- c(values)
+  } else {
+    mixture$parameters <- values
+  }
+  mixture
+}
+
+# A linear model's one likelihood parameter is integrated over by Gauss-Hermite quadrature, which
+# fades out from 25 rows to 50. The model's shifts stand for what is left of its doubt.
+with_parameter_nodes <- function(fit) {
+  model <- fit$model
+  asked <- core_integrate(model$settings$integrate)
+  share <- if (isTRUE(asked$always)) 1 else min(2 - model$count / 25, 1)
+  error <- fit$noise$error
+  if (is.null(asked) || is_classical(fit) || share <= 0 || !isTRUE(error > 0) || !learns_likelihood(fit)) {
+    return(fit)
+  }
+  mixture <- model$mixture %||% list(shares = 1)
+  picked <- rep(seq_along(mixture$shares), each = 3)
+  # An error this large belongs to a parameter that has run to where it no longer matters.
+  at <- function(scores) likelihood_parameters(fit) * exp(scores * min(error, 2))
+  mixture$shares <- mixture$first_shares <- mixture$shares[picked] * c(1, 4, 1) / 6
+  mixture$prior_sd <- mixture$prior_sd[picked]
+  mixture$relevances <- mixture$relevances[, picked, drop = FALSE]
+  mixture$quantiles <- rbind(utils::head(mixture$quantiles, -1), at(quantile_scores))
+  nodes <- rep_len(at(share * sqrt(3) * (-1:1)), length(picked))
+  fit$model$mixture <- with_own_parameters(mixture, model$family, rbind(nodes, deparse.level = 0))
+  fit$model$shifts <- if (share < 1) sqrt(1 - share^2) * model$shifts
+  fit
 }
 
 integration_note <- function(found) {
@@ -49,6 +88,9 @@ integration_note <- function(found) {
 
 component_noise <- function(noise, mixture, k) {
   noise$sd <- mixture$noise_sd[k] %||% noise$sd
+  if (!is.null(mixture$parameters)) {
+    noise$parameters <- mixture$parameters[, k]
+  }
   if (length(mixture$noise_coefficients) > 0) {
     noise$coefficients <- mixture$noise_coefficients[, k]
   }
@@ -66,6 +108,7 @@ component_of <- function(fit, k) {
   model$prior_sd <- mixture$prior_sd[k] %||% model$prior_sd
   if (!is.null(mixture$relevances)) {
     used <- mixture$relevances[, k] > 0
+    model$shifts <- NULL
     model$basis$kept <- mixture$columns[used]
     model$basis$scale <- (mixture$scale * mixture$relevances[, k])[used]
   }
@@ -87,12 +130,13 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
     return(list(visit(fit, 1L)))
   }
   key <- .subset(fit, sealed_fields)
-  if (!identical(key, cached$key)) {
-    cached$parts <- vector("list", length(mixture_of(fit)$shares))
-    cached$key <- key
+  slot <- paste0("class", key$model$slot)
+  if (!identical(key, cached[[slot]]$key)) {
+    if (is.null(key$model$slot)) rm(list = names(cached), envir = cached)
+    cached[[slot]] <- list(key = key, parts = vector("list", length(mixture_of(fit)$shares)))
   }
-  is_small <- sum(lengths(key$model$posterior)) * 8 * length(cached$parts) < most_cached_bytes
-  parts <- cached$parts
+  parts <- cached[[slot]]$parts
+  bytes <- sum(lengths(key$model$posterior)) * 8 * length(parts) * (key$model$slot %||% 1)
   delayedAssign("rows", mixture_rows(fit))
   delayedAssign("data", conditioning_rows(fit, rows, NULL))
   known <- if (!is.null(key$model$mixture$summary)) key$model$mixture["summary"]
@@ -103,7 +147,7 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
       found <- condition_in_core(part, rows, "posterior", known, part$model$sites, data)
       part$model <- with_posterior(part$model, found, part$model$count)
       class(part) <- oldClass(fit)
-      if (is_small && identical(key, cached$key)) cached$parts[[k]] <- part
+      if (bytes < most_cached_bytes && identical(key, cached[[slot]]$key)) cached[[slot]]$parts[[k]] <- part
     }
     visit(part, k)
   })
@@ -161,10 +205,8 @@ reweighted <- function(fit, before) {
 with_added_rows <- function(fit, added) {
   mixture <- mixture_of(fit)
   if (!is.null(mixture$summary)) {
-    columns <- linear_columns(fit$design, added)
-    precisions <- relative_precisions(fit$noise, added)
-    own <- summarise_columns(columns, response_of(fit$design, added), precisions)
-    fit$model$mixture$summary <- merge_summaries(mixture$summary, own)
+    added$weights <- relative_precisions(fit$noise, added)
+    fit$model$mixture$summary <- merge_summaries(mixture$summary, summarise_rows(fit, added))
   } else if (!is.null(mixture$rows)) {
     fit$model$mixture$rows <- append_rows(mixture$rows, added)
   }
@@ -192,18 +234,30 @@ weighted_moments <- function(values, shares) {
   list(mean = mean, sd = sqrt(sum(shares * (values - mean)^2)))
 }
 
+# A row for each of the likelihood's parameters, whose quantiles come last.
 noise_limits <- function(fit, level) {
   mixture <- mixture_of(fit)
-  posterior_limits(mixture$quantiles[nrow(mixture$quantiles), ], mixture$noise_sd, mixture, level)
+  values <- mixture$parameters %||% rbind(mixture$noise_sd)
+  quantiles <- utils::tail(mixture$quantiles, nrow(values))
+  limits <- function(k) posterior_limits(quantiles[k, ], values[k, ], mixture, level)
+  t(vapply(seq_len(nrow(values)), limits, numeric(3)))
+}
+
+has_doubted_noise <- function(fit) {
+  mixture <- mixture_of(fit)
+  !is.null(mixture$parameters %||% mixture$noise_sd) && learns_likelihood(fit)
 }
 
 # What sigma() gives.
 noise_level <- function(fit) {
-  if (is_integrated(fit) && noise_is_estimated(fit$noise)) noise_limits(fit, 0)[2] else fit$noise$sd
+  if (is_integrated(fit) && noise_is_estimated(fit$noise) && has_doubted_noise(fit)) noise_limits(fit, 0)[2] else fit$noise$sd
 }
 
 # The noise variances of some rows, with a column for each component.
 predictive_noise <- function(fit, rows) {
+  if (family_of(fit)$repeats_rows) {
+    return(1)
+  }
   mixture <- mixture_of(fit)
   if (length(mixture$noise_coefficients) > 0) {
     ratios <- exp(2 * noise_basis(fit$noise, rows) %*% mixture$noise_coefficients)

@@ -1,6 +1,6 @@
 # The noise of a regression: a list with its `sd` and, if it changes with the inputs, the `bases`
 # and `coefficients` of the log of its ratio to that. A row's variance is divided by its weight.
-# Under a family with no noise, the `sd` is held at 1.
+# Under a family with no noise, the `sd` is held at 1, and the family's own `parameters` are kept here.
 
 check_noise_sd <- function(noise_sd, zero) {
   if (is.numeric(noise_sd) && length(noise_sd) > 1) {
@@ -133,3 +133,21 @@ noise_variances <- function(noise, rows) {
 }
 
 is_held_at_zero <- function(noise) identical(noise$given$held, 0)
+
+check_plain_noise <- function(design, noise) {
+  if (!has_exact_sites(design$family) && (length(noise$bases) > 0 || is_held_at_zero(noise))) {
+    abort("With outliers or censoring, `noise_sd` must be one positive number, or be learnt.")
+  }
+}
+
+# The parameters of a likelihood whose sites are iterated.
+likelihood_parameters <- function(fit) if (has_noise(fit)) fit$noise$sd else fit$noise$parameters
+
+with_parameters <- function(fit, values) {
+  replace(fit$noise, if (has_noise(fit)) "sd" else "parameters", list(values))
+}
+
+learns_likelihood <- function(fit) {
+  given <- likelihood_to_learn(fit$design, fit$model$settings, fit$noise)$given
+  length(likelihood_parameters(fit)) > 0 && is.na(given$held %||% NA)
+}

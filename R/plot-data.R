@@ -73,7 +73,7 @@ bands_over <- function(fit, space, axes, level, terms = NULL) {
     predictive_limits(predictive, level, FALSE)
   )
   bands <- as.data.frame(fill_rows(bands, query$known))
-  if (whole) {
+  if (whole && !takes(fit$design, "two_levels")) {
     limits <- predictive_limits(predictive, level, TRUE)
     bands[c("prediction_lwr", "prediction_upr")] <- as.data.frame(fill_rows(limits, query$known))
   }
@@ -86,6 +86,15 @@ curve_length <- function(space) min(max(200, 2 * NROW(space$inputs[[1]])), 1500)
 
 training_response <- function(fit) {
   active_rows(fit$rows %||% fit$design$sample)$values[[fit$design$response]]
+}
+
+is_binary <- function(fit) takes(fit$design, "two_levels") && all(training_response(fit) %in% 0:1)
+
+response_label <- function(fit, before = NULL) {
+  if (!is_binary(fit)) {
+    return(paste0(before, fit$design$response))
+  }
+  paste("Probability of", if (is_factor_response(fit$design)) fit$design$classes[2] else fit$design$response)
 }
 
 # Some training `rows` and their `residuals`.
@@ -104,7 +113,7 @@ input_panel <- function(name, fit, space, level, sample) {
       stats::setNames(list(axis_values(space, name, 200)), name),
       level
     ),
-    points = list(
+    points = if (!is_binary(fit)) list(
       x = sample$rows[[name]],
       y = stats::predict(fit, grid_over(space, sample$rows[name])$data) + sample$residuals
     )
@@ -144,7 +153,7 @@ default_view <- function(fit, space) {
     "coefficients"
   } else if (length(c(space$numeric, space$discrete)) == 0) {
     "diagnostics"
-  } else if (length(term_labels(fit)) > 1) {
+  } else if (length(term_labels(fit)) > 1 && !has_classes(fit)) {
     "terms"
   } else if (length(space$numeric) == 2 && length(space$discrete) == 0) {
     "map"

@@ -111,6 +111,9 @@ uncertainty_palette <- function() grDevices::hcl.colors(80, "Oranges", rev = TRU
 
 # Observed against nominal coverage, over a band of what chance alone would give.
 draw_calibration <- function(tables, colours, ...) {
+  if (!is.null(tables[[1]]$brier)) {
+    return(draw_reliability(tables, colours, ...))
+  }
   nominal <- seq(0, 1, 0.01)
   count <- nrow(tables[[1]])
   open_panel(

@@ -13,6 +13,10 @@
 #' * `"map"`: the mean and epistemic SD over the first two numeric inputs, blank far from the data.
 #' * `"coefficients"`: the linear coefficients with their intervals; at most the 30 clearest.
 #' * `"diagnostics"`: leave-one-out predictions, residuals and calibration.
+#' * `"calibration"`: how often leave-one-out intervals cover, or for classes how often what was
+#'   given each probability came true.
+#'
+#' For classes, the curves and maps are of probabilities.
 #' @param level A number: the bands' probability.
 #' @param ... Graphical parameters, such as `main` or `ylim`.
 #' @return The data that were drawn, invisibly: a data frame, or a list with one for each panel.
@@ -25,21 +29,21 @@
 #' @export
 plot.woodbury_gpr <- function(
   x,
-  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"),
+  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics", "calibration"),
   level = 0.95,
   ...
 ) {
   x <- open_fit(x, "x")
   check_level(level)
   which <- check_choice(
-    which,
-    c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"),
+    if (identical(which, "c")) "coefficients" else which,
+    c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics", "calibration"),
     "which"
   )
   if (which == "auto" && length(x$design$linear$names) > 200) {
     which <- "coefficients"
   }
-  space <- if (!which %in% c("coefficients", "diagnostics")) plot_inputs(x)
+  space <- if (!which %in% c("coefficients", "diagnostics", "calibration")) plot_inputs(x)
   if (which == "auto") {
     which <- default_view(x, space)
   }
@@ -55,14 +59,16 @@ plot.woodbury_gpr <- function(
       "."
     )
   }
+  is_chances <- gives_chances(x$model$family)
   draw <- switch(
     which,
-    fit = plot_curve,
+    fit = if (is_chances) plot_chance_curves else plot_curve,
     terms = plot_terms,
-    inputs = plot_each_input,
-    map = plot_maps,
+    inputs = if (is_chances) plot_chances_by_input else plot_each_input,
+    map = if (is_chances) plot_chance_maps else plot_maps,
     coefficients = plot_coefficients,
-    diagnostics = plot_diagnostics
+    diagnostics = plot_diagnostics,
+    calibration = plot_calibration
   )
   invisible(draw(x, space, level, ...))
 }
@@ -151,7 +157,7 @@ level_axes <- function(space, along, by) {
 plot_curve <- function(fit, space, level, ...) {
   name <- space$numeric[1]
   points <- list(x = space$inputs[[name]], y = training_response(fit))
-  labels <- list(ylab = fit$design$response)
+  labels <- list(ylab = response_label(fit))
   if (length(space$discrete) == 1) {
     points$level <- space$inputs[[space$discrete]]
     bands <- bands_over(fit, space, level_axes(space, name, space$discrete), level)
@@ -166,8 +172,8 @@ plot_curve <- function(fit, space, level, ...) {
   draw_bands(bands, space, name, points, labels, ...)
   draw_legend(
     c(points$x, rep(bands[[1]], 3)),
-    c(points$y, bands$mean, bands$prediction_lwr, bands$prediction_upr),
-    legend = c("Mean", paste0(100 * level, "% ", c("credible", "prediction"))),
+    c(points$y, bands$mean, bands$prediction_lwr %||% bands$lwr, bands$prediction_upr %||% bands$upr),
+    legend = c("Mean", paste0(100 * level, "% ", c("credible", if (!is.null(bands$prediction_lwr)) "prediction"))),
     col = c(ink$line, ink$inner, ink$outer),
     lty = c(1, NA, NA),
     lwd = 2,
@@ -203,7 +209,7 @@ plot_each_input <- function(fit, space, level, ...) {
         space,
         name,
         panel$points,
-        list(ylab = fit$design$response, ylim = heights),
+        list(ylab = response_label(fit), ylim = heights),
         ...
       )
     },
@@ -213,6 +219,7 @@ plot_each_input <- function(fit, space, level, ...) {
 }
 
 plot_terms <- function(fit, space, level, ...) {
+  check_one_function(fit)
   labels <- term_labels(fit)
   sources <- lapply(variables_by_term(fit), sources_of, design = fit$design)
   drawable <- vapply(sources, function(own) any(own %in% c(space$numeric, space$discrete)), NA)
@@ -254,7 +261,8 @@ plot_terms <- function(fit, space, level, ...) {
   )
 }
 
-draw_map <- function(map, field, space, names, title, ...) {
+# Rows that are not `marked` are hollow.
+draw_map <- function(map, field, space, names, title, ..., marked = NULL) {
   palette <- if (field == "mean") mean_palette() else uncertainty_palette()
   draw_surface(
     unique(map[[1]]),
@@ -268,8 +276,8 @@ draw_map <- function(map, field, space, names, title, ...) {
   graphics::points(
     space$inputs[[names[1]]][shown],
     space$inputs[[names[2]]][shown],
-    pch = 16,
-    cex = if (length(shown) > 200) 0.2 else 0.5,
+    pch = if (is.null(marked)) 16 else ifelse(marked[shown], 16, 1),
+    cex = if (length(shown) > 200 + 200 * !is.null(marked)) 0.2 else 0.5,
     col = "#00000066"
   )
   map
@@ -279,7 +287,8 @@ plot_maps <- function(fit, space, level, ...) {
   names <- space$numeric[1:2]
   map <- map_over(fit, space, names, level)
   local_panels(2)
-  draw_map(map, "mean", space, names, paste("Mean of", fit$design$response), ...)
+  marked <- if (is_binary(fit)) training_response(fit) == 1
+  draw_map(map, "mean", space, names, response_label(fit, "Mean of "), ..., marked = marked)
   draw_map(map, "sd", space, names, "Epistemic SD", ...)
 }
 
@@ -317,18 +326,22 @@ plot_diagnostics <- function(fit, space, level, ...) {
   training_rows(fit, "Plotting diagnostics")
   table <- held_out_table(fit, NULL, FALSE, TRUE)
   table$z <- normal_scores(table)
-  local_panels(4)
-  range <- range(table$observed, table$mean, na.rm = TRUE)
+  is_class <- !is.null(table$brier)
+  local_panels(if (is_class) 3 else 4)
+  if (!is_class) {
+    range <- range(table$observed, table$mean, na.rm = TRUE)
+    open_panel(
+      range,
+      range,
+      list(xlab = "Predicted", ylab = "Observed", main = "Leave-one-out predictions"),
+      ...
+    )
+    graphics::abline(0, 1, col = ink$frame)
+    draw_points(table$mean, table$observed, ink$line)
+  }
+  predicted <- if (has_classes(fit)) table$chance else table$mean
   open_panel(
-    range,
-    range,
-    list(xlab = "Predicted", ylab = "Observed", main = "Leave-one-out predictions"),
-    ...
-  )
-  graphics::abline(0, 1, col = ink$frame)
-  draw_points(table$mean, table$observed, ink$line)
-  open_panel(
-    table$mean,
+    predicted,
     c(-2.5, 2.5, table$z),
     list(xlab = "Predicted", ylab = "Standardised residual", main = "Residuals"),
     ...
@@ -338,7 +351,7 @@ plot_diagnostics <- function(fit, space, level, ...) {
     col = ink$frame,
     lty = c(2, 1, 2)
   )
-  draw_points(table$mean, table$z, ink$line)
+  draw_points(predicted, table$z, ink$line)
   normal <- stats::qqnorm(table$z, plot.it = FALSE)
   open_panel(
     normal$x,

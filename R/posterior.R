@@ -3,6 +3,9 @@
 # The predictive distribution of each of the fit's active `rows` given the others, with the share of
 # its site's variance that is `noise`. Without a row, each component loses what that row told of it.
 leave_one_out <- function(fit, rows) {
+  if (has_classes(fit)) {
+    return(classes_predictive(map_classes(fit, function(own, recode) leave_one_out(own, recode(rows)))))
+  }
   parts <- map_components(fit, function(part, k) {
     model <- part$model
     known <- if (keeps_rows(model$method)) model$posterior
@@ -10,10 +13,11 @@ leave_one_out <- function(fit, rows) {
   })
   at <- gather_components(parts)
   at$mean <- at$mean + offset_of(fit$design, rows)
-  predictive <- predictive_for(fit, at[c("mean", "variance")], at$noise)
+  noise <- if (has_exact_sites(fit$model$family)) at$noise else predictive_noise(fit, rows)
+  predictive <- predictive_for(fit, at[c("mean", "variance")], noise)
   noise_share <- over_components(predictive, at$noise / (at$noise + at$variance))
   if (is_integrated(fit)) {
-    logs <- -respond(predictive, "log_density", rows$values[[fit$design$response]])
+    logs <- -respond(predictive, "log_density", outcomes_of(fit$design, rows))
     logs <- matrix(replace(logs, is.na(logs), 0), rows$count)
     logs <- logs + rep(log(predictive$shares), each = rows$count)
     predictive$shares <- proportions(exp(logs - row_maxima(logs)), 1)

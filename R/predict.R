@@ -71,7 +71,7 @@
 predict.woodbury_gpr <- function(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link"),
+  type = c("response", "moments", "joint", "terms", "link", "class"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -85,7 +85,7 @@ predict.woodbury_gpr <- function(
 ) {
   check_dots_empty("predict", ...)
   object <- open_fit(object)
-  type <- check_choice(type, c("response", "moments", "joint", "terms", "link"), "type")
+  type <- check_choice(type, c("response", "moments", "joint", "terms", "link", "class"), "type")
   interval <- check_choice(interval, c("none", "credible", "confidence", "prediction"), "interval")
   shape <- list(
     se.fit = check_flag(se.fit, "se.fit"),
@@ -106,14 +106,20 @@ predict.woodbury_gpr <- function(
       link = type %in% c("joint", "terms", "link")
     )
   )
-  switch(
-    type,
-    link = ,
-    response = shape_response(object, query, shape),
-    moments = shape_moments(object, query),
-    joint = shape_joint(object, query),
-    terms = shape_terms(object, query, shape)
-  )
+  if (gives_chances(object$model$family) && !query$link && type != "class") {
+    return(if (type == "moments") shape_chance_moments(object, query) else shape_chances(object, query, shape))
+  }
+  answer <- function(fit) {
+    switch(
+      type,
+      link = ,
+      response = shape_response(fit, query, shape),
+      moments = shape_moments(fit, query),
+      joint = shape_joint(fit, query),
+      terms = shape_terms(fit, query, shape)
+    )
+  }
+  if (type == "class") shape_class(object, query) else by_class(object, answer, beside_classes)
 }
 
 #' @rdname predict.woodbury_gpr
@@ -127,6 +133,9 @@ check_shape <- function(type, shape, noise) {
       type,
       "\"`, which has the variances already."
     )
+  }
+  if (type == "class" && (shape$se.fit || shape$interval != "none")) {
+    abort("`se.fit` and `interval` do not apply to `type = \"class\"`.")
   }
   if (noise && type != "joint") {
     abort(
@@ -166,11 +175,19 @@ simulate.woodbury_gpr <- function(
       noisy = check_flag(noise, "noise")
     )
   )
+  if (!noise && gives_chances(object$model$family)) {
+    abort("Classes have no mean to draw. Use `noise = TRUE`, or `predict(type = \"joint\")`.")
+  }
   query$target$draws <- nsim
   check_draws(query$rows$count, nsim)
   with_seed(seed, {
     draws <- predictive_draws(answer_query(object, query, "draws"), noise)
-    draws_frame(fill_rows(draws, query$known), query$names)
+    frame <- draws_frame(fill_rows(draws, query$known), query$names)
+    # As for glm(), a factor is drawn as one.
+    if (noise && is_factor_response(object$design) && all(draws == round(draws))) {
+      frame[] <- lapply(frame, as_classes, design = object$design)
+    }
+    frame
   })
 }
 
@@ -183,13 +200,16 @@ simulate.woodbury_blr <- simulate.woodbury_gpr
 new_query <- function(fit, newdata, asked) {
   fit <- without_dispatch(fit)
   target <- choose_target(fit, asked$terms, asked$exclude)
-  if (!has_identity_link(fit)) {
-    check_scale(fit$model$family, asked, target)
+  if (!has_exact_sites(fit$model$family)) {
+    check_scale(fit, asked, target)
   }
   noisy <- asked$noisy && is.null(asked$deriv)
   labels <- target_labels(fit, target)
   needed <- if (noisy) distinct(c(labels, noise_labels(fit$noise), asked$also)) else labels
   query <- query_rows(fit, newdata, needed, asked$weights)
+  if (!is.null(asked$also) && !is.null(newdata)) {
+    query$rows <- read_response(fit$design, query$rows)
+  }
   if (!is.null(asked$deriv)) {
     target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
   }
@@ -199,21 +219,23 @@ new_query <- function(fit, newdata, asked) {
   target$available <- labels
   query$target <- target
   query$link <- isTRUE(asked$link)
-  query$noise <- if (noisy) predictive_noise(fit, query$rows) else 0
+  query$noise <- if (noisy) predictive_noise(fit, query$rows) else as.double(!has_noise(fit))
   query
 }
 
 # Under a link, parts of the function have no response, and the function has no noise.
-check_scale <- function(family, asked, target) {
-  problem <- if (!is.null(asked$weights)) {
+check_scale <- function(fit, asked, target) {
+  problem <- if (!is.null(asked$weights) && family_of(fit)$repeats_rows) {
     "`weights` apply only to the rows that are fitted"
   } else if (isTRUE(asked$link)) {
-    if (asked$noisy) "the link's scale has no new observations: use `simulate()`, or another `type`"
-  } else if (!is.null(asked$deriv) || target$constant == 0) {
+    if (asked$noisy && !takes(fit$design, "censored")) {
+      "the link's scale has no new observations: use `simulate()`, or another `type`"
+    }
+  } else if (!has_identity_link(fit) && (!is.null(asked$deriv) || target$constant == 0)) {
     "a derivative or a centred term is on the link's scale: use `predict(type = \"link\")`"
   }
   if (!is.null(problem)) {
-    abort("Under `", family, "()`, ", problem, ".")
+    abort(under_family(fit$design), problem, ".")
   }
 }
 
@@ -258,6 +280,9 @@ query_rows <- function(fit, newdata, labels, weights) {
 
 # The query's predictive distribution, with what is `wanted` of posterior_of().
 answer_query <- function(fit, query, wanted, target = query$target) {
+  if (has_classes(fit)) {
+    return(by_class(fit, function(own) answer_query(own, query, wanted, target), classes_predictive))
+  }
   rows <- query$rows
   if (rows$count == 0) {
     at <- list(

@@ -66,10 +66,46 @@ describe_noise <- function(fit) {
 }
 
 describe_integration <- function(fit) {
-  if (is_integrated(fit)) {
+  if (by_class(fit, is_integrated, function(each) any(unlist(each)))) {
     "integrated over"
   } else if (!is_classical(fit) && !all(hyperparameters(fit)$fixed)) {
     "plugged in"
+  }
+}
+
+describe_family <- function(fit) {
+  if (has_exact_sites(fit$model$family)) {
+    return(NULL)
+  }
+  family <- stats::family(fit)
+  limits <- fit$rows$values[[limits_label]]
+  own <- family_of(fit)$parameter
+  table <- if (!is.null(own) && is.null(fit$design$classes)) utils::tail(hyperparameters(fit), 1)
+  toString(c(
+    family$family,
+    if (!has_identity_link(fit)) paste(family$link, "link"),
+    if (has_classes(fit)) "each class against the others",
+    if (takes(fit$design, "censored")) paste(c(if (!is.null(limits)) sum(limits[, 1] < limits[, 2]), "censored"), collapse = " "),
+    if (!is.null(family$constants$freedom)) paste(number(family$constants$freedom), "df"),
+    if (!is.null(table)) paste0(own, " ", number(table$estimate), if (table$fixed) " (held)")
+  ))
+}
+
+# Less the intercept, as polr() has them.
+cut_points <- function(fit) {
+  if (takes(fit$design, "ordered_levels")) {
+    table <- hyperparameters(fit)
+    classes <- fit$design$classes
+    cuts <- centred_cuts(as.matrix(utils::tail(table$estimate, length(classes) - 2)))
+    level <- if (fit$design$linear$intercept) stats::coef(fit)[[1]] else 0
+    stats::setNames(c(cuts) - level, paste0(utils::head(classes, -1), "|", classes[-1]))
+  }
+}
+
+print_cut_points <- function(cuts) {
+  if (!is.null(cuts)) {
+    cat("\nCut points, less the intercept:\n")
+    print(number(cuts), quote = FALSE)
   }
 }
 
@@ -97,7 +133,8 @@ header_fields <- function(fit) {
     Formula = gsub(gathered_label, "<matrix>", deparse1(stats::formula(fit)), fixed = TRUE),
     Rows = describe_rows(fit),
     Prior = if (!is.null(model$settings$prior)) format(model$settings$prior),
-    Family = if (!has_noise(fit)) paste0(model$family, ", ", family_of(fit)$link, " link"),
+    Family = describe_family(fit),
+    Classes = if (is_factor_response(fit$design)) toString(fit$design$classes),
     Method = format(model$method),
     Hyperparameters = describe_integration(fit),
     `Noise SD` = if (has_noise(fit)) describe_noise(fit),
@@ -124,6 +161,7 @@ fit_notes <- function(fit) {
   c(
     character(),
     model$trouble,
+    model$hint,
     singular_note(model),
     if (isTRUE(model$noise_free)) {
       # With five rows or fewer for each hyperparameter, noisy data are often fitted exactly too.
@@ -149,7 +187,8 @@ print.woodbury_fit <- function(x, ...) {
   cat(model_title(x), "\n\n", sep = "")
   print_fields(header_fields(x), 3)
   if (!is.null(x$model$covariance)) {
-    table <- utils::head(hyperparameters(x), length(x$model$covariance$values))
+    table <- hyperparameters(x)
+    table <- utils::head(table, nrow(table) - length(likelihood_parameters(x)))
     print_table("Kernel", readable_hyperparameters(table)[1:4], 12)
   }
   if (is_regression(x)) {
@@ -165,6 +204,7 @@ print.woodbury_fit <- function(x, ...) {
       )
       print(number(utils::head(coefficients, 12)), quote = FALSE)
     }
+    print_cut_points(cut_points(x))
   } else if (!is.null(x$model$shares)) {
     cat("\nShare of variance:\n")
     print(round(stats::setNames(x$model$shares, dimension_names(latent_ndim(x))), 3))
@@ -201,12 +241,13 @@ summary.woodbury_fit <- function(object, ...) {
   )
   if (is_regression(object)) {
     result$coefficients <- coefficient_table(object, 0.95)
+    result$cut_points <- cut_points(object)
     if (!is.null(object$rows) && object$model$count > 1) {
       rows <- active_rows(object$rows)
       left_out <- leave_one_out(object, rows)
       result$edf <- sum(leverages(left_out))
-      observed <- rows$values[[object$design$response]]
-      result$leave_one_out <- held_out_scores(score_rows(left_out, observed))
+      result$leave_one_out <- held_out_scores(score_rows(object, left_out, rows))
+      result$outliers <- outliers_of(object)
     }
   } else {
     result$loadings <- stats::coef(object)
@@ -220,6 +261,7 @@ print.woodbury_summary <- function(x, ...) {
   cat(x$title, "\n\n", sep = "")
   print_fields(c(x$header, `Effective df` = if (!is.null(x$edf)) number(x$edf, 3)), 10)
   print_table("Coefficients, with 95% limits", x$coefficients, 30)
+  print_cut_points(x$cut_points)
   print_table("Loadings", x$loadings, 20)
   if (!is.null(x$shares)) {
     print_table(
@@ -239,8 +281,13 @@ print.woodbury_summary <- function(x, ...) {
   )
   if (!is.null(x$leave_one_out)) {
     scores <- number(x$leave_one_out, 3)
-    shown <- paste(c("RMSE", "log density", "CRPS", "95% coverage"), scores)
+    labels <- c(rmse = "RMSE", log_density = "log density", crps = "CRPS", coverage = "95% coverage", brier = "Brier score", accuracy = "accuracy")
+    shown <- paste(labels[names(x$leave_one_out)], scores)
     cat("\nLeave-one-out: ", toString(shown[!is.na(x$leave_one_out)]), "\n", sep = "")
+  }
+  if (!is.null(x$outliers)) {
+    cat("\n")
+    print_fields(c(`Rows taken for outliers` = if (length(x$outliers) > 0) toString(x$outliers) else "none"))
   }
   print_trouble(x$trouble)
   invisible(x)

@@ -54,7 +54,6 @@ abort_refusal <- function(refusal, names = NULL) {
       "Some rows lie too far from the others for a grid of splines to reach them. Fit with",
       "`method = inducing()`."
     ),
-    unbounded = unbounded_note,
     low_rank = paste(
       "The likelihood is not finite: `ndim` is too large for the rank of the",
       "observed cells."
@@ -101,14 +100,19 @@ constant_note <- function(names, kept) {
   }
 }
 
-unbounded_note <- paste(
-  "The data put no bound on the function at some rows, as when a level has only zeros, so",
-  "predictions there mean nothing. Give that term a normal prior, or use `k_group()`."
-)
-
-sites_note <- function(found) {
-  if (isTRUE(found$unbounded)) {
-    unbounded_note
+# `names` are those of the linear columns.
+sites_note <- function(found, names = NULL) {
+  blamed <- names[found$unbounded_columns]
+  if (isTRUE(found$unbounded) || length(blamed) > 0) {
+    paste0(
+      if (length(blamed) > 0) ticked(blamed) else "A column with a flat prior",
+      " separates the outcomes, as a level with only zeros does, so the data put no bound on its ",
+      if (is.null(found$anchor)) {
+        "coefficient, and its estimate means nothing. Use `prior_normal()`."
+      } else {
+        "coefficient, and a weak prior holds it. Put it in a kernel or a group term."
+      }
+    )
   } else if (isFALSE(found$sites_settled)) {
     "The approximation to the posterior stopped before it converged."
   }

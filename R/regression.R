@@ -27,25 +27,26 @@ integrated_limits <- function(fit, limits, level) UseMethod("integrated_limits",
 
 # The settings that both fitters take, checked.
 regression_settings <- function(family, noise_sd, integrate, zero_noise) {
+  family <- read_family(family)
   check_noise_sd(noise_sd, zero_noise)
   check_integrate(integrate)
-  family <- family_name(family)
-  if (!families[[family]]$has_noise) {
-    check_rule(is.null(noise_sd), noise_sd, "noise_sd", paste0("NULL under `", family, "()`"))
+  own <- families[[family$name]]
+  if (!own$has_noise) {
+    check_rule(is.null(noise_sd), noise_sd, "noise_sd", paste0("NULL under `", own$typed, "`"))
     noise_sd <- 1
   }
-  list(family = family, noise_sd = noise_sd)
+  list(family = family$name, constants = family$constants, noise_sd = noise_sd)
 }
 
 # Rows as the core reads them.
 core_rows <- function(design, rows, covariance, weights = rows$weights) {
-  list(
+  own <- list(
     columns = linear_columns(design, rows),
     inputs = if (!is.null(covariance)) kernel_inputs(covariance, rows),
-    response = rows$values[[design$response]],
     offset = if (length(design$offsets) > 0) offset_of(design, rows),
     weights = weights
   )
+  c(own, outcomes_of(design, rows))
 }
 
 # Runs the core's whole search. `rows` may be only a sample of those in the `summary`, or NULL.
@@ -55,7 +56,7 @@ search_in_core <- function(design, rows, model, noise, summary = NULL, pools = N
       columns = list(blocks = list(matrix(0, 0, length(design$linear$names))), rows = 0L)
     )
   } else {
-    check_response(model$likelihood$name, rows, design$response, to_fit = TRUE)
+    check_plain_noise(design, noise)
     data <- core_rows(design, rows, model$covariance)
     data$basis <- noise_basis(noise, rows)
     data$pools <- pools
@@ -66,15 +67,19 @@ search_in_core <- function(design, rows, model, noise, summary = NULL, pools = N
   core(core_fit, model, data, names = design$linear$names)
 }
 
-learnt_noise <- function(noise, found) {
-  if (!is.null(found$likelihood$coefficients)) {
-    noise$coefficients <- found$likelihood$coefficients
+learnt_noise <- function(noise, found, design) {
+  report <- found$likelihood
+  if (!is.null(report$coefficients)) {
+    noise$coefficients <- report$coefficients
   }
-  noise$sd <- found$likelihood$sd %||% 1
-  noise$error <- if (noise_is_estimated(noise)) found$likelihood$error else NA_real_
+  noise$sd <- report[["sd"]] %||% 1
+  noise$error <- report$errors %||% if (noise_is_estimated(noise)) report[["error"]] else NA_real_
   noise$freedom <- found$freedom
   noise$determined <- found$determined
-  noise
+  if (is.null(report$parameters)) {
+    return(noise)
+  }
+  with_parameters(list(model = list(family = design$family), noise = noise), report$parameters)
 }
 
 with_posterior <- function(model, found, count) {
@@ -108,16 +113,18 @@ condition_in_core <- function(
   sites = NULL,
   data = conditioning_rows(fit, rows, known)
 ) {
+  check_one_function(fit)
   model <- fit$model
   data$weights <- relative_precisions(fit$noise, rows)
-  data$sites <- sites
+  data$sites <- if (length(sites$precisions) == rows$count) sites
+  data$anchor <- model$anchor
   held <- list(
     covariance = model$covariance,
     prior = model$settings$prior["type"],
     prior_sd = model$prior_sd,
     basis = model$basis,
     method = prediction_settings(model$method, fit, list()),
-    likelihood = list(name = model$family, given = list(held = as.double(fit$noise$sd))),
+    likelihood = held_likelihood(fit),
     jitter = model$jitter,
     known = known
   )
@@ -131,6 +138,9 @@ condition_on_rows <- function(fit, rows, known = NULL, count = rows$count) {
     found$posterior$within <- known$within
   }
   fit$model <- with_posterior(fit$model, found, count)
+  if (is.null(fit$rows)) {
+    fit$model$sites <- NULL
+  }
   for (note in sites_note(found)) {
     warn(note)
   }
@@ -152,13 +162,19 @@ set_aside <- function(fit) {
 
 # The fit on other rows of the same design, with the hyperparameters held unless `learn`.
 refit_to <- function(fit, rows, learn) {
+  if (learn) {
+    fit[c("model", "noise")] <- relearn(fit, active_rows(rows))[c("model", "noise")]
+  } else {
+    fit <- change_by_class(fit, function(own, recode) condition_again(own, recode(rows)))
+  }
+  fit$rows <- rows
+  fit
+}
+
+condition_again <- function(fit, rows) {
   before <- fit
   fit$rows <- rows
   rows <- active_rows(rows)
-  if (learn) {
-    fit[c("model", "noise")] <- relearn(fit, rows)[c("model", "noise")]
-    return(fit)
-  }
   if (has_flat_slopes(fit) && length(fit$model$basis$kept) > 0) {
     request <- c(linear_columns(fit$design, rows), fit$model$basis[c("intercept", "kept")])
     core(core_columns, request, "identified", names = fit$design$linear$names)
@@ -172,10 +188,9 @@ refit_to <- function(fit, rows, learn) {
 # The fit given the rows `added` too. `fit$rows` already ends with them.
 extend_fit <- function(fit, added) {
   before <- fit$model
-  check_response(before$family, added, fit$design$response)
   fit$model$method <- method <- method_for_more_rows(before$method, fit, added)
-  # Sites that were iterated all change with each new row, and a method that was planned again
-  # shares nothing with the old one.
+  # Sites that were iterated all change with each new row, if their rows are there to be had. A method
+  # that was planned again shares nothing with the old one.
   goes_on <- is.null(before$sites) && method$name == before$method$name && !isTRUE(method$is_new)
   fit$model$method$is_new <- NULL
   known <- if (goes_on) before$posterior
@@ -217,6 +232,7 @@ check_no_conflicts <- function(fit, rows) {
 }
 
 predict_in_core <- function(fit, request, wanted, target = list()) {
+  check_one_function(fit)
   model <- fit$model
   request$draws <- target$draws
   core(
@@ -225,6 +241,7 @@ predict_in_core <- function(fit, request, wanted, target = list()) {
       covariance = model$covariance,
       basis = model$basis,
       posterior = model$posterior,
+      shifts = model$shifts,
       method = prediction_settings(model$method, fit, target)
     ),
     request,
@@ -253,6 +270,7 @@ from_basis <- function(basis, coefficients) {
 }
 
 coefficient_means <- function(fit) {
+  check_one_function(fit)
   basis <- fit$model$basis
   baseline <- c(
     if (basis$intercept) basis$response_origin - sum(basis$origin * basis$prior_mean),

@@ -52,7 +52,8 @@ missing values are left out with a warning.}
 
 \item{family}{\code{\link[=gaussian]{gaussian()}} or \code{\link[=poisson]{poisson()}}, or its name. See the section on counts.}
 
-\item{integrate}{\code{FALSE} or \code{"auto"}. Both plug in the hyperparameters at the evidence's maximum.}
+\item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the hyperparameters},
+or plug in the evidence's maximum? \code{"auto"} averages where that changes the answers.}
 
 \item{intercept}{Logical: fit an intercept?}
 }
@@ -71,10 +72,8 @@ x}. By the Woodbury identity the dual form gets the same from \eqn{C = XPX^\top 
 X' + s^2 I}, in \eqn{O(n^2 p)}, and never makes a p by p matrix. The primal form is as accurate
 as QR: it uses \eqn{X^\top X}{X'X} only where that proves to be well conditioned.
 
-The noise and the prior's scale maximise the evidence. When the evidence cannot rule out "no
-noise" or "no signal" (by 2 log units), as is common with more columns than rows, its maximum
-would give intervals of no width. The signal's share of the variance then moves towards its
-posterior mean under a uniform prior.
+The noise and the prior's scale are learnt from the evidence, and are
+\link[=woodbury-integration]{integrated over} where the data leave them in doubt.
 }
 \section{Counts}{
 

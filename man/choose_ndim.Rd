@@ -28,7 +28,8 @@ A data frame of \code{ndim}, \code{score} and its standard error \code{se}, with
 Scores each \code{ndim} by the mean of \eqn{\log p(y_{ij} \mid \mathrm{other\ cells})}{log p(y[i, j] |
 other cells)} over held-out cells; higher is better. The rows are split into \code{folds} interleaved
 groups. The model is fitted without each group in turn, and then predicts each fifth of that
-group's cells from the rest of their rows. Every observed cell is scored once.
+group's cells from the rest of their rows. Every observed cell is scored once. \code{\link[=ppca]{ppca()}} gets
+\code{integrate = FALSE} unless you say otherwise, since integration switches spare dimensions off.
 }
 \examples{
 choice <- choose_ndim(mtcars, ndim = 1:6, scale. = TRUE)

@@ -27,8 +27,9 @@ cross_validate(fit, ..., folds = NULL, group = NULL, refit = FALSE)
 }
 \value{
 A data frame with a row for each held-out row and fit: \code{observed}, \code{mean}, \code{variance},
-\code{log_density}, \code{fit}, \code{row} and \code{fold}. Counts also get their \code{quantile}, the chance of a
-smaller count plus half that of an equal one, and have no CRPS. A row that alone determines a
+\code{log_density}, \code{fit}, \code{row} and \code{fold}. Other \link{families} than the Gaussian have no CRPS, and
+add the randomised \code{quantile} of each row. Classes are \code{observed} as their numbers, and add the
+\code{predicted} class, its \code{chance}, whether it \code{is_right}, and the \code{brier} score. A row that alone determines a
 flat-prior coefficient has no leave-one-out prediction, and gets \code{NA} with a warning.
 }
 \description{
@@ -38,12 +39,14 @@ with \eqn{Q} the precision of the response and \eqn{a = Qy}, row \eqn{i}'s resid
 \code{\link[=vecchia]{vecchia()}} each row is predicted from its nearest other rows instead.
 }
 \details{
-Without \code{refit} the hyperparameters have seen the held-out rows, which flatters a model with many
-of them. Bases such as \code{poly()} stay as they were in either case.
+An \link[=woodbury-integration]{integrated} fit reweights its hyperparameters as if they had not seen
+the held-out rows. In any other they have, which flatters a model with many of them unless you
+\code{refit}. Bases such as \code{poly()} stay as they were in either case.
 
 \code{summary()} gives the RMSE, the mean log density, the continuous ranked probability score (lower
 is better) and the coverage of 95\% intervals, beside those of a default \code{\link[=blr]{blr()}} on the same
-inputs. \code{difference} is the log density less the best model's, and \code{se} its standard error, by
+inputs. For classes it gives the log density, the Brier score (lower is better) and the share that
+are predicted rightly. \code{difference} is the log density less the best model's, and \code{se} its standard error, by
 groups if there are any. \code{plot()} shows calibration.
 }
 \examples{

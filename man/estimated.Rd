@@ -4,12 +4,16 @@
 \alias{estimated}
 \title{Steer the search for a hyperparameter}
 \usage{
-estimated(start = NULL, lower = NULL, upper = NULL)
+estimated(start = NULL, lower = NULL, upper = NULL, prior = NULL)
 }
 \arguments{
 \item{start, lower, upper}{Numeric, in the data's units, or \code{NULL} to leave it to the data. For
 length scales and periods, one number or one for each column. \code{\link[=blr]{blr()}} scans the whole range,
 so it needs no start.}
+
+\item{prior}{Two increasing positive numbers: the 95\% limits of a log-normal prior, for each
+column alike. \code{integrate = "auto"} then \link[=woodbury-integration]{integrates}, and \code{FALSE} does
+not use it.}
 }
 \value{
 An object of class \code{woodbury_estimated}.

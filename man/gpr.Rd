@@ -51,7 +51,8 @@ missing values are left out with a warning.}
 
 \item{family}{\code{\link[=gaussian]{gaussian()}} or \code{\link[=poisson]{poisson()}}, or its name. See the section on counts.}
 
-\item{integrate}{\code{FALSE} or \code{"auto"}. Both plug in the hyperparameters at the evidence's maximum.}
+\item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the hyperparameters},
+or plug in the evidence's maximum? \code{"auto"} averages where that changes the answers.}
 
 \item{intercept}{Logical: fit an intercept?}
 }
@@ -66,8 +67,8 @@ process with a \link[=kernels]{kernel} \eqn{k}, and \eqn{e \sim N(0, s^2)}{e ~ N
 \eqn{C = K + s^2 I} and \eqn{r = y - m(X)}, the mean at \eqn{x} is
 \eqn{m(x) + k_x^\top C^{-1} r}{m(x) + k_x' C^-1 r} and the epistemic variance is
 \eqn{k(x, x) - k_x^\top C^{-1} k_x}{k(x, x) - k_x' C^-1 k_x}, plus the uncertainty in \eqn{m}.
-Hyperparameters maximise the restricted likelihood, from several starts that come from the data,
-so nothing needs scaling.
+Hyperparameters are learnt from the restricted likelihood, from several starts that come from the
+data, so nothing needs scaling. With few rows they are \link[=woodbury-integration]{integrated over}.
 }
 \section{The formula}{
 
@@ -79,7 +80,8 @@ zero, and a known mean is an \code{\link[=offset]{offset()}}.
 \section{Group terms}{
 
 \code{(1 | g)}, \code{(x | g)}, \code{(x || g)}, \code{(1 | a/b)} and \code{(1 | a:b)} mean what they do in lme4, for \code{g}
-of any type, and count as kernel terms. The fit is that of restricted maximum likelihood.
+of any type, and count as kernel terms. With many groups, or \code{integrate = FALSE}, the fit is
+that of restricted maximum likelihood.
 \code{\link[=hyperparameters]{hyperparameters()}} has the effects' SDs and correlations, and \link[=woodbury-effects]{ranef}
 the effects.
 }

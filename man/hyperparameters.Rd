@@ -15,7 +15,8 @@ A data frame of \code{term}, \code{parameter} (\code{"sd"}, \code{"lengthscale"}
 units.
 }
 \description{
-The 95\% limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)},
+An \link[=woodbury-integration]{integrated} fit gives posterior medians and 95\% limits. Otherwise the
+limits are \eqn{\hat\theta \exp(\pm 1.96\, \mathrm{se})}{estimate * exp(+/- 1.96 se)},
 with the standard error of \eqn{\log\theta}{log(theta)} from the likelihood's information. Limits
 of 0 and \code{Inf} mean that the data do not pin the value down, as for the length scale of an input
 that does not matter. They are \code{NA} for a value that is held, and for latent variable models.

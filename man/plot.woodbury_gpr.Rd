@@ -7,14 +7,16 @@
 \usage{
 \method{plot}{woodbury_gpr}(
   x,
-  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"),
+  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics",
+    "calibration"),
   level = 0.95,
   ...
 )
 
 \method{plot}{woodbury_blr}(
   x,
-  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics"),
+  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics",
+    "calibration"),
   level = 0.95,
   ...
 )
@@ -31,7 +33,11 @@ level if there is one factor too.
 \item \code{"map"}: the mean and epistemic SD over the first two numeric inputs, blank far from the data.
 \item \code{"coefficients"}: the linear coefficients with their intervals; at most the 30 clearest.
 \item \code{"diagnostics"}: leave-one-out predictions, residuals and calibration.
-}}
+\item \code{"calibration"}: how often leave-one-out intervals cover, or for classes how often what was
+given each probability came true.
+}
+
+For classes, the curves and maps are of probabilities.}
 
 \item{level}{A number: the bands' probability.}
 

@@ -10,7 +10,7 @@
 \method{predict}{woodbury_gpr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link"),
+  type = c("response", "moments", "joint", "terms", "link", "class"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -26,7 +26,7 @@
 \method{predict}{woodbury_blr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link"),
+  type = c("response", "moments", "joint", "terms", "link", "class"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -123,10 +123,10 @@ not. New data are matched by name and give one result for each row, \code{NA} fo
 input.
 }
 \details{
-Intervals are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If
-the noise was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the
-number of columns with a flat prior; otherwise it is normal. Other hyperparameters are plugged
-in, so intervals are somewhat narrow when there are few rows for each of them.
+The limits of an \link[=woodbury-integration]{integrated} fit are the quantiles of its mixture. Otherwise
+they are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If the noise
+was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the number of
+columns with a flat prior; otherwise it is normal.
 }
 \section{Counts}{
 

@@ -221,6 +221,18 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_sites
+SEXP core_sites(SEXP settings, SEXP likelihood, SEXP rows);
+RcppExport SEXP _woodbury_core_sites(SEXP settingsSEXP, SEXP likelihoodSEXP, SEXP rowsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type likelihood(likelihoodSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_sites(settings, likelihood, rows));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_mixture_quantiles
 SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double chance);
 RcppExport SEXP _woodbury_core_mixture_quantiles(SEXP settingsSEXP, SEXP mixturesSEXP, SEXP chanceSEXP) {
@@ -262,6 +274,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_spline_sums", (DL_FUNC) &_woodbury_core_spline_sums, 4},
     {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},
     {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
+    {"_woodbury_core_sites", (DL_FUNC) &_woodbury_core_sites, 3},
     {"_woodbury_core_mixture_quantiles", (DL_FUNC) &_woodbury_core_mixture_quantiles, 3},
     {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},
     {NULL, NULL, 0}

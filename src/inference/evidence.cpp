@@ -2,28 +2,45 @@
 
 #include "linalg/product.h"
 #include "solver/pooled.h"
+#include "support/rows.h"
 
 namespace woodbury {
 
 Evidence::Evidence(std::shared_ptr<Solver> solver, const Likelihood& likelihood,
-                   const Outcomes& outcomes, SiteRule rule)
-    : solver_(std::move(solver)), likelihood_(likelihood), outcomes_(outcomes), rule_(rule) {
+                   const Outcomes& outcomes, const SiteEffort& effort)
+    : solver_(std::move(solver)), likelihood_(likelihood), outcomes_(outcomes), effort_(effort) {
   if (!outcomes.pools.empty()) solver_ = std::make_shared<PooledSolver>(solver_, outcomes.pools);
 }
 
 Record Evidence::iterated_sites() const {
-  if (!iterates(likelihood_, rule_)) return {};
+  if (!iterates(likelihood_, effort_.rule)) return {};
   return Record::list({{"response", sites_.response}, {"precisions", sites_.precisions}});
 }
 
-void Evidence::resume(const Record& sites) {
-  warm_ = sites.present();
-  sites_ = {sites["response"].matrix(), sites["precisions"].vector()};
-  require(!warm_ || sites_.precisions.size() == outcomes_.count(), "each row must have one site");
+Record Evidence::describe_cavities(const Settled& settled) const {
+  constexpr Index kMostRows = 2000;
+  const Rows rows = evenly_spaced(first_rows(outcomes_.count()), kMostRows);
+  Vector squares(length(rows));
+  for (Index k = 0; k < squares.size(); ++k) {
+    const Outcome outcome = outcomes_[rows[k]];
+    const ResponseMoments own = moved_->predictive(
+        outcome.weight, settled.cavities.mean(rows[k], 0) + outcomes_.offset_of(rows[k]),
+        settled.cavities.variance[rows[k]]);
+    squares[k] = square(outcome.value - own.mean) / (own.epistemic + own.aleatoric);
+  }
+  return Record::list({{"residuals", std::move(squares)},
+                       {"variances", take_rows(settled.cavities.variance, rows)}});
+}
+
+void Evidence::remember_sites() const {
+  if (warm_) outcomes_.known = sites_;
 }
 
 void Evidence::prepare_sites(const Vector& own) {
-  if (!warm_) sites_ = likelihood_.first_sites(outcomes_, own, solver_->prior_size().variance);
+  moved_ = likelihood_.moved_to(own);
+  if (warm_) return;
+  sites_ = moved_ ? moved_->first_sites(outcomes_, {}, 0)
+                  : likelihood_.first_sites(outcomes_, own, solver_->prior_size().variance);
 }
 
 Vector Evidence::move_to(const Vector& at) {
@@ -37,8 +54,8 @@ Vector Evidence::move_to(const Vector& at) {
 
 Settled Evidence::settle(double jitter) {
   sites_.jitter = jitter;
-  const Settled settled = settle_sites(*solver_, likelihood_, outcomes_, rule_, sites_);
-  warm_ = settled.converged && iterates(likelihood_, rule_);
+  Settled settled = settle_sites(*solver_, moved_ ? *moved_ : likelihood_, outcomes_, effort_, sites_);
+  warm_ = std::isfinite(settled.log_evidence) && iterates(likelihood_, effort_.rule);
   return settled;
 }
 
@@ -47,17 +64,34 @@ Settled Evidence::condition(const Vector& at) {
   return settle(0);
 }
 
-Settled Evidence::condition_as_set(double jitter) {
-  prepare_sites({});
+Settled Evidence::condition_as_set(double jitter, const Vector& own) {
+  prepare_sites(likelihood_.has_exact_sites() ? Vector() : own);
   return settle(jitter);
 }
 
-// Once the sites have settled, the gradient is that of a Gaussian regression on them.
+// Once the sites have settled, the solver's gradient is that of a Gaussian regression on them.
 Score Evidence::score(const Vector& at, Matrix* by_points) {
-  const bool exact = !iterates(likelihood_, rule_);
-  const double iterated = exact ? 0 : condition(at).log_evidence;
-  if (!exact && !warm_) return {};
   const Vector own = move_to(at);
+  if (likelihood_.has_exact_sites()) return score_solver(own, by_points);
+  const bool is_held = effort_.rule == SiteRule::kHeld;
+  const Settled settled = is_held ? Settled{0} : settle(0);
+  if (std::isnan(settled.log_evidence)) return {};
+  Score result = own.size() < at.size() || is_held
+                     ? score_solver(own, by_points)
+                     : Score{0, Vector(own.size()), Matrix(own.size(), own.size())};
+  if (std::isnan(result.value)) return {};
+  Score by_own{0, Vector::Zero(own.size()), Matrix::Identity(own.size(), own.size())};
+  if (!is_held) {
+    result.value = effort_.rule == SiteRule::kMode ? settled.log_integrals : settled.log_evidence;
+    by_own = score_likelihood(likelihood_, outcomes_, settled.cavities, own);
+  }
+  result.gradient.tail(own.size()) = by_own.gradient;
+  if (by_points == nullptr)
+    result.information.bottomRightCorner(own.size(), own.size()) = by_own.information;
+  return result;
+}
+
+Score Evidence::score_solver(const Vector& own, Matrix* by_points) {
   const PriorSize prior = solver_->prior_size();
   const NoiseSlopes noise = likelihood_.slopes(outcomes_, own, prior.variance);
   const bool with_points = by_points != nullptr;
@@ -67,12 +101,11 @@ Score Evidence::score(const Vector& at, Matrix* by_points) {
 
   const Index count = solver_->parameter_count();
   const Index directions = noise.chain.rows();
-  Matrix chain = Matrix::Identity(count + directions, at.size());
+  Matrix chain = Matrix::Identity(count + directions, count + own.size());
   chain.bottomLeftCorner(directions, count) =
       noise.chain.col(0).lazyProduct(prior.slopes.transpose());
   chain.bottomRightCorner(directions, own.size()) = noise.chain.rightCols(own.size());
-  Score result{
-      exact ? found.value : iterated, product(transposed(chain), plain(found.gradient)), {}};
+  Score result{found.value, product(transposed(chain), plain(found.gradient)), {}};
   if (with_points) {
     *by_points = std::move(found.by_points);
   } else {

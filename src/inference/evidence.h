@@ -10,31 +10,39 @@ namespace woodbury {
 class Evidence {
  public:
   Evidence(std::shared_ptr<Solver> solver, const Likelihood& likelihood, const Outcomes& outcomes,
-           SiteRule rule = SiteRule::kMoments);
+           const SiteEffort& effort = {});
 
   Score operator()(const Vector& at) { return score(at, nullptr); }
   // With the derivatives by the solver's inducing points too, unless `by_points` is null.
   Score score(const Vector& at, Matrix* by_points);
-  // Both leave the solver conditioned. The second is for parameters that are all set or held.
+  // Both leave the solver conditioned. The second is for a solver whose parameters are set, and for
+  // the likelihood's `own`, which exact sites already hold.
   Settled condition(const Vector& at);
-  Settled condition_as_set(double jitter);
+  Settled condition_as_set(double jitter, const Vector& own);
 
   Solver& solver() { return *solver_; }
   const Sites& sites() const { return sites_; }
-  // The sites, unless they follow from the rows alone, and the way to go on from them later.
+  // The sites, unless they follow from the rows alone.
   Record iterated_sites() const;
-  void resume(const Record& sites);
+  // Over some rows, each predicted from its cavity: the squares of their standardised `residuals`,
+  // and the cavities' `variances`.
+  Record describe_cavities(const Settled& settled) const;
+  // Makes sites that have settled the outcomes' known ones, from which others go on.
+  void remember_sites() const;
 
  private:
   // Returns the likelihood's part of the point.
   Vector move_to(const Vector& at);
   void prepare_sites(const Vector& own);
   Settled settle(double jitter);
+  Score score_solver(const Vector& own, Matrix* by_points);
 
   std::shared_ptr<Solver> solver_;
   const Likelihood& likelihood_;
   const Outcomes& outcomes_;
-  SiteRule rule_;
+  SiteEffort effort_;
+  // At the last point, where sites are iterated.
+  std::shared_ptr<const Likelihood> moved_;
   Sites sites_;
   // Sites that settled at the last point are a better start than the first ones.
   bool warm_ = false;

@@ -1,5 +1,6 @@
 #include "inference/hyperprior.h"
 
+#include "likelihood/special.h"
 #include "optimise/smoothed.h"
 #include "support/rows.h"
 
@@ -21,9 +22,6 @@ constexpr double kPeriodSpread = 2;
 constexpr double kSoftness = 0.2;
 constexpr double kLeastSoftness = 1e-6;
 
-double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
-double logistic(double x) { return 1 / (1 + std::exp(-x)); }
-
 LogPrior usual_prior(const Space& space, Index position) {
   const ParameterScale& scale = space.scales().parameters[position];
   const double typical = scale.typical.start;
@@ -31,8 +29,7 @@ LogPrior usual_prior(const Space& space, Index position) {
     case Role::kSd: {
       const auto products = static_cast<double>(space.kernel().products().size());
       LogPrior prior{std::log(typical / std::sqrt(products)), kSdSpread, kSdFreedom};
-      // Through a link, a heavy tail would give a response's mean no bound.
-      if (!space.likelihood().has_exact_sites()) prior.wall = std::log(typical);
+      prior.wall = std::log(typical * space.likelihood().link().wall);
       return prior;
     }
     case Role::kDistance:

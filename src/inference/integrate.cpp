@@ -33,6 +33,8 @@ constexpr Tier kTiers[] = {{80, {256, 5, 200}, 64, true},
                            {std::numeric_limits<Index>::max(), {48, 3, 24}, 12, false}};
 constexpr Index kMostSideBySide = 1000;
 constexpr Effort kModeEffort{0.01, 30};
+// A weight may be a percent off.
+constexpr SiteEffort kSiteEffort{SiteRule::kMoments, 0.01, 30};
 // Maxima are one if they are within a standard error and a half, and odds of 1 in 3000 are none.
 constexpr double kSameMaximum = 1.5;
 constexpr double kNoMass = 8;
@@ -91,7 +93,7 @@ class Integrator {
           lane == 0
               ? plan.solver
               : method_of(plan.settings).solver(kernel, search.sample().rows, plan.settings, {}),
-          search.space().likelihood(), search.sample().outcomes);
+          search.space().likelihood(), search.sample().outcomes, kSiteEffort);
     }
   }
 
@@ -173,8 +175,7 @@ std::optional<SmoothedMaximum> tied_maximum(const Search& search) {
   const Hyperprior ties(space, count, Vector::Ones(length(groups)));
   const Index size = ties.size() - length(groups);
   const Box box{ties.box().lower.head(size), ties.box().upper.head(size)};
-  Evidence evidence(std::make_shared<DenseSolver>(space.kernel(), sample.rows), space.likelihood(),
-                    sample.outcomes);
+  Evidence evidence = search.evidence(std::make_shared<DenseSolver>(space.kernel(), sample.rows), sample, final_tolerance(sample.count()));
   SmoothedMaximum best{{{}, {-kInfinity, {}, {}}}};
   for (const Vector& start : all_starts(space, sample, sample.count())) {
     SmoothedMaximum found =

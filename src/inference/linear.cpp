@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "inference/linear_mixture.h"
+#include "inference/linear_sites.h"
 #include "inference/regression.h"
 #include "linear/levels.h"
 #include "optimise/smoothed.h"
@@ -29,10 +30,25 @@ class SelfTuning final : public Solver {
         columns_(read_columns(rows["columns"])),
         levels_(prior_["levels"], columns_.count(), intercept_) {}
 
-  // Columns are standardised under the user's weights, and not under the sites' precisions.
-  void standardise_under(const Vector& weights) {
+  // Where sites are iterated, columns are standardised under the user's weights and not under the
+  // sites' precisions, and a learnt prior gives the function an SD of at most `largest_sd`.
+  void expect_sites(const Vector& weights, const LinkScale& link, double largest_sd) {
     sds_ = column_moments(columns_, weights).sds(intercept_);
     level_root_ = levels_.root(columns_, weights);
+    link_ = link;
+    largest_sd_ = largest_sd;
+  }
+
+  const Columns& columns() const { return columns_; }
+
+  // With the prior and the basis as they were last learnt.
+  std::shared_ptr<Solver> held() const {
+    if (summary_) return std::make_shared<PrimalSolver>(basis_, columns_, scales_.prior_sd);
+    return std::make_shared<DualSolver>(basis_, columns_, scales_.prior_sd);
+  }
+  const Basis& basis() const { return basis_; }
+  Vector parameters() const {
+    return is_a("flat") ? Vector() : Vector(Vector::Constant(1, std::log(scales_.prior_sd)));
   }
 
   Index parameter_count() const override { return 0; }
@@ -63,7 +79,7 @@ class SelfTuning final : public Solver {
       scales_ = learn_relevances(shortened(sites), noise);
       keep_relevant();
     } else if (summary_) {
-      scales_ = learn_normal(curve_of(shortened(sites)), read_given(prior_["sd"]), noise,
+      scales_ = learn_normal(curve_of(shortened(sites)), given_sd(), noise,
                              static_cast<double>(basis_.size()) >= noise.freedom);
     } else {
       return condition_dual(sites, noise);
@@ -86,8 +102,8 @@ class SelfTuning final : public Solver {
     return {value, all.gradient.tail(count), information, {}, {}};
   }
 
-  // Adds the noise's level to the likelihood's `report`.
-  Record describe(Record report) const {
+  // Adds the noise's level to the likelihood's `report`, and takes in the fields of `settled`.
+  Record describe(Record report, const Record& settled) const {
     report.set("sd", scales_.noise_sd)
         .set("searched", scales_.noise_sd)
         .set("error", scales_.noise_error)
@@ -96,7 +112,7 @@ class SelfTuning final : public Solver {
     for (Index j = 0; j < sds_->size() && is_a("ard"); ++j) {
       if ((*sds_)[j] == 0) constant.push_back(j);
     }
-    return Record::list({{"basis", basis_.record()},
+    Record result = Record::list({{"basis", basis_.record()},
                          {"method", Record::list({{"name", form_}})},
                          {"prior_sd", scales_.prior_sd},
                          {"prior_error", scales_.prior_error},
@@ -105,6 +121,8 @@ class SelfTuning final : public Solver {
                          {"freedom", noise_.freedom},
                          {"constant", Record::of_positions(constant)},
                          {"converged", scales_.converged}});
+    for (const auto& [name, value] : settled.fields()) result.set(name, value);
+    return result;
   }
 
   // For the `sites` that it was last conditioned on. Where they are `exact` and the rows are many,
@@ -112,7 +130,8 @@ class SelfTuning final : public Solver {
   Record mixture(const Sites& sites, bool always, bool exact) {
     constexpr double kRowsForSummary = 4;
     Record result;
-    noise_.is_linked = !exact;
+    if (std::isfinite(link_.wall) && !is_a("ard") && !is_a("flat"))
+      noise_.wall = link_.wall * std::max(link_.least_size, 1.0) / unit_sd();
     if (is_a("ard")) {
       std::swap(basis_, whole_);
       result = integrate_relevances(shortened(sites), scales_, noise_, always);
@@ -131,6 +150,20 @@ class SelfTuning final : public Solver {
 
  private:
   bool is_a(const char* type) const { return prior_["type"].text() == type; }
+
+  // The function's SD at a prior SD of 1, if the columns were uncorrelated.
+  double unit_sd() const {
+    const Vector sizes = basis_.scale.cwiseProduct(*sds_);
+    return basis_.root.size() > 0 ? std::sqrt(static_cast<double>(basis_.size())) : sizes.norm();
+  }
+
+  Given given_sd() const {
+    Given given = read_given(prior_["sd"]);
+    if (std::isfinite(largest_sd_) && !std::isfinite(given.upper) && !given.has_prior() &&
+        unit_sd() > 0)
+      given.upper = std::fmax(largest_sd_ / unit_sd(), std::fmax(given.start, given.lower));
+    return given;
+  }
 
   Sites scaled(Sites sites) const {
     sites.scale = square(scales_.noise_sd);
@@ -199,7 +232,7 @@ class SelfTuning final : public Solver {
     const Vector response = roots.cwiseProduct(sites.response - basis_.baseline(centred));
     scales_ = learn_normal(
         curve_of_products(roots.asDiagonal() * products * roots.asDiagonal(), response, 0),
-        read_given(prior_["sd"]), noise, true);
+        given_sd(), noise, true);
     form_ = "dual";
     auto dual = std::make_shared<DualSolver>(basis_, columns_, scales_.prior_sd);
     solver_ = dual;
@@ -214,6 +247,8 @@ class SelfTuning final : public Solver {
   LevelCoding levels_;
   std::optional<Vector> sds_;
   Matrix level_root_;
+  LinkScale link_;
+  double largest_sd_ = kInfinity;
   std::optional<Summary> summary_;
   Basis basis_;
   LinearScales scales_{};
@@ -228,27 +263,59 @@ SiteRule linear_site_rule(const Record& model) {
   return model["prior"]["type"].text() == "flat" ? SiteRule::kMode : SiteRule::kMoments;
 }
 
-// The model's likelihood has a level of 1, and its `noise` says how the real one is learnt.
+// Exact sites have a level of 1, and the model's `noise` says how the real one is learnt.
+Record fit_exact(Likelihood& likelihood, Evidence& evidence, const SelfTuning& solver) {
+  const std::vector<Index> groups = likelihood.smoothed_groups();
+  const SmoothedMaximum found =
+      groups.empty() ? SmoothedMaximum()
+                     : maximise_smoothed(std::ref(evidence), {}, {}, groups, kNoiseEffort);
+  const Record report = likelihood.settle(found.maximum.at, {}, 0);
+  Record settled;
+  settle_posterior(evidence, 0, 0, settled);
+  return solver.describe(report, settled).set("determined", found.determined);
+}
+
 Record fit_linear(const Record& model, const Record& rows) {
   const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
   const Outcomes outcomes = read_outcomes(rows);
   const auto solver = std::make_shared<SelfTuning>(model, rows);
-  if (!likelihood->has_exact_sites()) solver->standardise_under(outcomes.weights);
-  Evidence evidence(solver, *likelihood, outcomes, linear_site_rule(model));
-  const std::vector<Index> groups = likelihood->smoothed_groups();
-  const SmoothedMaximum found =
-      groups.empty() ? SmoothedMaximum()
-                     : maximise_smoothed(std::ref(evidence), {}, {}, groups, kNoiseEffort);
-  const Record report = likelihood->settle(found.maximum.at, {}, 0);
-  Record settled;
-  settle_posterior(evidence, 0, 0, settled);
-  Record result = solver->describe(report);
-  if (model["integrate"].present()) {
-    result.set("mixture", solver->mixture(evidence.sites(), model["integrate"]["always"].flag(),
-                                          likelihood->has_exact_sites()));
+  const bool is_exact = likelihood->has_exact_sites();
+  const SiteRule rule = linear_site_rule(model);
+  const auto evidence_within = [&](double tolerance) {
+    return Evidence(solver, *likelihood, outcomes, {rule, tolerance});
+  };
+  Evidence evidence = evidence_within(kNaN);
+  Record result;
+  LikelihoodDoubt doubt;
+  if (is_exact) {
+    result = fit_exact(*likelihood, evidence, *solver);
+  } else {
+    solver->expect_sites(outcomes.weights, likelihood->link(), likelihood->largest_sd(outcomes));
+    const Maximum found = learn_likelihood(*likelihood, outcomes, solver->columns(),
+                                           model["intercept"].flag(), evidence_within);
+    if (!found.found()) throw Refusal("unfactorised");
+    Record settled;
+    settle_posterior(evidence, 0, 0, settled, found.at);
+    if (found.at.size() > 0 && !settled["unbounded"].flag()) {
+      evidence.remember_sites();
+      doubt = likelihood_doubt({solver->held(), *likelihood, outcomes, {rule}}, solver->parameters(), found);
+    }
+    const Vector errors = doubt.root.size() > 0 ? Vector(doubt.root.rowwise().norm())
+                                                : Vector(Vector::Constant(found.at.size(), kNaN));
+    result = solver->describe(likelihood->settle(found.at, errors, 0), settled);
+    if (!found.converged) result.set("converged", false);
   }
-  for (const auto& [name, value] : settled.fields()) result.set(name, value);
-  return result.set("determined", found.determined).set("posterior", solver->posterior());
+  if (model["integrate"].present()) {
+    result.set("mixture",
+               solver->mixture(evidence.sites(), model["integrate"]["always"].flag(), is_exact));
+  }
+  const Record posterior = solver->posterior();
+  if (doubt.shifts.size() > 0) result.set("shifts", doubt.shifts);
+  if (result["unbounded"].flag()) {
+    result.set("unbounded_columns", Record::of_positions(unbounded_columns(
+                                        solver->basis(), solver->columns(), posterior)));
+  }
+  return result.set("posterior", posterior);
 }
 
 template <typename Form>

@@ -39,7 +39,7 @@ class ScalePosterior {
       : scan_(*found.scan),
         noise_(noise),
         range_(found.noise_range),
-        wall_(std::max(found.prior_sd, scan_.prior_range.start)) {}
+        wall_(std::max(found.prior_sd, noise.wall)) {}
 
   bool is_plain() const { return !scan_.prior.has_prior() && !noise_.given.has_prior(); }
   bool has_free_level() const { return scan_.prior.is_free() && noise_.given.is_free(); }
@@ -51,8 +51,7 @@ class ScalePosterior {
     if (noise_.given.has_prior()) value += prior_or(noise_.given, {}).log_density(level);
     if (scan_.prior.has_prior())
       return value + prior_or(scan_.prior, {}).log_density(level + ratio / 2);
-    // Through a link, a heavy tail would give a response's mean no bound.
-    if (noise_.is_linked) value -= std::exp(2 * level + ratio) / square(wall_) / 2;
+    if (std::isfinite(wall_)) value -= std::exp(2 * level + ratio) / square(wall_) / 2;
     return value -
            (scan_.prior.is_free() ? std::abs(odds) + 2 * std::log1p(std::exp(-std::abs(odds))) : 0);
   }

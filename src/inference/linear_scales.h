@@ -35,8 +35,8 @@ struct NoiseProblem {
   // The response's SD, times the root of a typical precision.
   double size;
   double freedom;
-  // Whether the sites stand for another likelihood than the normal one.
-  bool is_linked = false;
+  // Of the prior's SD (see LinkScale).
+  double wall = kInfinity;
 };
 
 // What the search for a normal prior's SD saw.

@@ -15,23 +15,24 @@ void require_freedom(const Given& noise, double freedom, double count) {
   if (noise.is_free() && freedom < 1) throw Refusal("no_freedom", Record::list({{"count", count}}));
 }
 
-void settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result) {
+void settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result, const Vector& own) {
   // Powers of ten of the prior variance: from just above rounding, to where jitter would be noise.
   constexpr int kFirstJitter = -12;
   constexpr int kLastJitter = -5;
-  Settled settled = evidence.condition_as_set(jitter);
+  Settled settled = evidence.condition_as_set(jitter, own);
   for (int power = kFirstJitter; power <= kLastJitter; ++power) {
     if (!std::isnan(settled.log_evidence) || !evidence.solver().is_exact()) break;
     const double more = evidence.solver().prior_size().variance * std::pow(10.0, power);
     if (more <= jitter) continue;
     jitter = more;
-    settled = evidence.condition_as_set(jitter);
+    settled = evidence.condition_as_set(jitter, own);
   }
   result.set("log_evidence", settled.log_evidence + log_volume)
       .set("jitter", jitter)
       .set("sites_settled", settled.converged)
       .set("unbounded", settled.unbounded)
       .set("sites", evidence.iterated_sites());
+  if (settled.cavities.variance.size() > 0) result.set("left_out", evidence.describe_cavities(settled));
 }
 
 Record fit_regression(const Record& model, const Record& rows) {
@@ -42,13 +43,12 @@ Record condition_regression(const Record& model, const Record& rows, const std::
   const Prior& prior = prior_of(model);
   const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
   const Outcomes outcomes = read_outcomes(rows);
-  Evidence evidence(prior.solver(model, rows), *likelihood, outcomes, prior.site_rule(model));
+  Evidence evidence(prior.solver(model, rows), *likelihood, outcomes, {prior.site_rule(model)});
   if (wanted == "score") {
     const Score score = evidence(model["at"].vector());
     return Record::list(
         {{"value", score.value}, {"gradient", score.gradient}, {"information", score.information}});
   }
-  evidence.resume(rows["sites"]);
   Record result;
   settle_posterior(evidence, model["jitter"].number(), model["basis"]["log_volume"].number(),
                    result);

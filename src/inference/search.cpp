@@ -76,17 +76,21 @@ std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap)
 Maximum Search::climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                       const Effort& effort) const {
   if (settled_) return {start, {0, {}, {}}};
-  return maximise_newton(Evidence(std::move(solver), space_.likelihood(), sample.outcomes), start,
-                         space_.box(), effort);
+  return maximise_newton(evidence(std::move(solver), sample, effort.tolerance), start, space_.box(), effort);
 }
 
 SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sample,
                                const Vector& start, double tolerance) const {
   const std::vector<Index> groups = space_.likelihood().smoothed_groups();
   if (settled_) return {{join(start, Vector::Zero(length(groups))), {0, {}, {}}}};
-  return maximise_smoothed(
-      Evidence(std::move(solver), space_.likelihood(), sample.outcomes), start, space_.box(),
-      groups, {given_or(tolerance, final_tolerance(sample.count())), kMostFinalPasses});
+  tolerance = given_or(tolerance, final_tolerance(sample.count()));
+  if (!solver->is_exact() && !space_.likelihood().has_exact_sites())
+    return {alternate(solver, sample, start, tolerance)};
+  Evidence own = evidence(std::move(solver), sample, tolerance);
+  SmoothedMaximum found =
+      maximise_smoothed(std::ref(own), start, space_.box(), groups, {tolerance, kMostFinalPasses});
+  own.remember_sites();
+  return found;
 }
 
 Vector Search::noise_at(const Vector& at) const {
@@ -158,9 +162,7 @@ std::vector<Maximum> Search::climb_all(const SolverMaker& make, const Sample& su
   for (Index first = 0; first < length(starts); first += together) {
     std::vector<Maximum> results(std::min(together, length(starts) - first));
     parallel_for(length(results), [&](Index k) {
-      const Evidence evidence(make(space_.kernel(), subset.rows), space_.likelihood(),
-                              subset.outcomes);
-      results[k] = maximise_newton(evidence, starts[first + k], space_.box(),
+      results[k] = maximise_newton(evidence(make(space_.kernel(), subset.rows), subset, tolerance), starts[first + k], space_.box(),
                                    {tolerance, kMostSubsetPasses}, is_known);
     });
     for (Maximum& result : results) {
@@ -177,9 +179,11 @@ std::vector<Maximum> Search::climb_all(const SolverMaker& make, const Sample& su
   return found;
 }
 
-std::vector<Maximum> Search::pilot() const {
-  return climb_all(make_dense, subset_of(pilot_size()), all_starts(space_, sample_, pilot_size()),
-                   true);
+const std::vector<Maximum>& Search::pilot() const {
+  if (pilot_.empty()) {
+    pilot_ = climb_all(make_dense, subset_of(pilot_size()), all_starts(space_, sample_, pilot_size()), true);
+  }
+  return pilot_;
 }
 
 Vector Search::best_start(const SolverMaker& make, const Sample& sample, double count) const {
@@ -190,9 +194,9 @@ Vector Search::best_start(const SolverMaker& make, const Sample& sample, double 
 
 Vector Search::better_of(std::shared_ptr<Solver> solver, const Vector& first,
                          const Vector& second) const {
-  Evidence evidence(std::move(solver), space_.likelihood(), sample_.outcomes);
+  Evidence own = evidence(std::move(solver), sample_);
   const auto value_at = [&](const Vector& at) {
-    return given_or(evidence.condition(at).log_evidence, -kInfinity);
+    return given_or(own.condition(at).log_evidence, -kInfinity);
   };
   const double known = value_at(first);
   return value_at(second) > known ? second : first;
@@ -205,14 +209,12 @@ std::optional<Vector> Search::finer_start(const Vector& best) const {
       space_.free_with(Role::kDistance).empty()) {
     return std::nullopt;
   }
+  guide_sites();
   const Vector fine =
       space_.with_periods_of(space_.start(fine_recipe(space_, sample_.count())), best);
   const auto sets = neighbours_at(fine, kProbeNeighbours, kProbeTerms, sample_.scrambled_order());
   const auto probe = [&](const Vector& start) {
-    // Sites cannot be iterated on a few terms, and the first ones do to tell signal from noise.
-    const Evidence evidence(vecchia_on(sets), space_.likelihood(), sample_.outcomes,
-                            SiteRule::kFirst);
-    return maximise_newton(evidence, start, space_.box(), kProbeEffort);
+    return climb(vecchia_on(sets), sample_, start, kProbeEffort);
   };
   const Maximum known = probe(best);
   const Maximum rival = probe(fine);
@@ -251,8 +253,9 @@ Vector Search::grown_start(const SolverMaker& make) const {
 }
 
 Vector Search::local_start() const {
+  guide_sites();
   if (settled_) return space_.start(kPlainRecipe);
-  const std::vector<Maximum> found = pilot();
+  const std::vector<Maximum>& found = pilot();
   if (sample_.count() <= pilot_size()) return found[0].at;
   std::vector<Vector> starts{found[0].at};
   if (const auto finer = finer_start(found[0].at)) starts.push_back(*finer);

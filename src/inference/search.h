@@ -30,6 +30,16 @@ class Search {
   const Sample& sample() const { return sample_; }
   bool settled() const { return settled_; }
 
+  // The evidence for a climb with that tolerance.
+  Evidence evidence(std::shared_ptr<Solver> solver, const Sample& sample,
+                    double tolerance = kRoughEffort.tolerance) const;
+  // Gives all the rows sites from the pilot's predictions, if they need iterating and have none.
+  void guide_sites() const;
+  // Sweeps a few times at `at`, learns the likelihood's part of that for the new cavities, and keeps
+  // the sites. Returns what that part gained, or NaN, and sets its `information`.
+  double improve_sites(std::shared_ptr<Solver> solver, const Sample& sample, Vector& at,
+                       double tolerance, Matrix& information) const;
+
   // A start for an exact solver, from subsets that double in size.
   Vector grown_start(const SolverMaker& make) const;
   // A start for an approximation, from a few thousand terms of Vecchia's likelihood.
@@ -61,13 +71,16 @@ class Search {
  private:
   Index pilot_size() const;
   Sample subset_of(Index size) const;
-  std::vector<Maximum> pilot() const;
+  const std::vector<Maximum>& pilot() const;
+  Maximum alternate(const std::shared_ptr<Solver>& solver, const Sample& sample,
+                    const Vector& start, double tolerance) const;
   std::optional<Vector> finer_start(const Vector& best) const;
   std::optional<Vector> restart_of_dropped_inputs(const Vector& best) const;
 
   const Space& space_;
   const Sample& sample_;
   bool settled_;
+  mutable std::vector<Maximum> pilot_;
 };
 
 }  // namespace woodbury

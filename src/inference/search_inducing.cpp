@@ -91,7 +91,7 @@ void learn_points(const Search& search, Vector& at, Matrix& points) {
   const auto objective = [&](const Vector& all) {
     Matrix by_points;
     Score score =
-        Evidence(solver_on(search, sample, moved(all)), space.likelihood(), sample.outcomes)
+        search.evidence(solver_on(search, sample, moved(all)), sample)
             .score(all.head(count), &by_points);
     if (score.usable())
       score.gradient = join(score.gradient, cells_of(by_points * sds.asDiagonal()));
@@ -133,7 +133,7 @@ Plan search_inducing(const Search& whole, const Record& settings, const Vector& 
   if (!given.present() && !search.settled()) {
     // Points for the better length scales are usually better, but a greedy choice need not be.
     Matrix again = pick_points(search, rough.at, most).points;
-    Evidence evidence(solver_on(search, early, again), search.space().likelihood(), early.outcomes);
+    Evidence evidence = search.evidence(solver_on(search, early, again), early);
     if (evidence.condition(rough.at).log_evidence > rough.score.value) points = std::move(again);
   }
   if (settings["learn"].flag()) learn_points(search, rough.at, points);

@@ -119,7 +119,7 @@ Plan search_layered(const Search& search, const Record& settings, const LayerKin
   Plan plan{search.finish(solver, search.sample(), start), settings, solver};
   if (shared_products(settings).empty()) return plan;
   if (search.settled())
-    Evidence(solver, search.space().likelihood(), search.sample().outcomes).condition(start);
+    search.evidence(solver, search.sample()).condition(start);
   if (const double left = solver->left_at_limit(); left > kFinishingSlack)
     plan.settings.set("left", left);
   plan.solver = maker_for(settings)(kernel, rows);

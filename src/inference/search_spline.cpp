@@ -34,7 +34,9 @@ struct Stage {
 
 // One outcome, from which the likelihood gives the noise's level.
 Sample token_for(const Sample& whole) {
-  return {whole.rows, {Vector::Zero(1), {}, {}, Matrix(1, 0)}, {}};
+  Sample token{whole.rows, {Vector::Zero(1), {}, {}, Matrix(1, 0)}, {}};
+  token.outcomes.known = {Matrix::Zero(1, 1), Vector::Ones(1)};
+  return token;
 }
 
 Record spline_settings(const Grid& grid) {
@@ -50,19 +52,17 @@ class GridSearch {
         most_nodes_(most_nodes),
         space_(search.space()),
         whole_(search.sample()),
-        sites_(space_.likelihood().first_sites(whole_.outcomes, {}, 0)) {
-    const Outcomes& outcomes = whole_.outcomes;
-    sites_.response -= outcomes.pools.empty() ? whole_.rows->baseline
-                                              : take_rows(whole_.rows->baseline, outcomes.pools);
-    is_summed_ = space_.likelihood().has_exact_sites() && outcomes.basis.size() == 0;
-    if (is_summed_) token_ = token_for(whole_);
-  }
+        is_iterated_(!space_.likelihood().has_exact_sites()),
+        is_summed_(whole_.outcomes.basis.size() == 0),
+        token_(token_for(whole_)) {}
 
-  std::optional<Plan> run() const {
+  std::optional<Plan> run() {
     Vector steps = first_steps();
     if (steps.size() == 0 || grid_for(steps).node_count() > most_nodes_) return std::nullopt;
+    search_.guide_sites();
     Vector at;
-    for (;;) {
+    for (bool has_own_sites = !is_iterated_;;) {
+      read_sites();
       const Stage stage = stage_for(steps);
       const auto nodes = stage.grid.node_count();
       const SolverMaker make = [&](const Kernel& /*kernel*/, const SharedRows& /*rows*/) {
@@ -74,9 +74,17 @@ class GridSearch {
       if (!judged) return std::nullopt;
       if (needed_steps(stage, at, judged->variance, 1) == steps) {
         if (misses_structure(stage, *judged)) return std::nullopt;
-        return Plan{search_.finish(solver(stage), sample(), at, final_tolerance(whole_.count())),
-                    spline_settings(stage.grid),
-                    std::make_shared<SplineSolver>(space_.kernel(), whole_.rows, stage.grid)};
+        const auto on_rows = std::make_shared<SplineSolver>(space_.kernel(), whole_.rows, stage.grid);
+        if (!has_own_sites) {
+          // The grid was judged by the pilot's sites, and is judged again by its own.
+          Matrix information;
+          search_.improve_sites(on_rows, whole_, at, kRoughEffort.tolerance, information);
+          has_own_sites = true;
+          continue;
+        }
+        return Plan{is_iterated_ ? search_.finish(on_rows, whole_, at)
+                    : search_.finish(solver(stage), sample(), at, final_tolerance(whole_.count())),
+                    spline_settings(stage.grid), on_rows};
       }
       const Vector needed = needed_steps(stage, at, judged->variance, kAimedShare);
       // A coarse grid takes signal for roughness, and so asks for far more nodes than a finer one
@@ -93,6 +101,14 @@ class GridSearch {
     double variance;
     Matrix residual_coefficients;
   };
+
+  void read_sites() {
+    const Outcomes& outcomes = whole_.outcomes;
+    if (sites_.response.size() > 0 && !is_iterated_) return;
+    sites_ = space_.likelihood().first_sites(outcomes, {}, 0);
+    sites_.response -= outcomes.pools.empty() ? whole_.rows->baseline
+                                              : take_rows(whole_.rows->baseline, outcomes.pools);
+  }
 
   const Sample& sample() const { return is_summed_ ? token_ : whole_; }
   const Matrix& inputs() const { return whole_.rows->inputs; }
@@ -132,8 +148,7 @@ class GridSearch {
 
   std::optional<Judged> judge(const Stage& stage, const Vector& at) const {
     const std::shared_ptr<SplineSolver> own = solver(stage);
-    if (std::isnan(
-            Evidence(own, space_.likelihood(), sample().outcomes).condition(at).log_evidence))
+    if (std::isnan(search_.evidence(own, sample()).condition(at).log_evidence))
       return std::nullopt;
     const Rows picked = evenly_spaced(first_rows(whole_.count()), kJudgedRows);
     const Matrix none(length(picked), 0);
@@ -222,10 +237,10 @@ class GridSearch {
   double share_, most_nodes_;
   const Space& space_;
   const Sample& whole_;
-  // The first sites, less the baseline.
-  Sites sites_;
-  bool is_summed_ = false;
+  bool is_iterated_, is_summed_;
   Sample token_;
+  // The best known, less the baseline.
+  Sites sites_;
 };
 
 }  // namespace

@@ -1,100 +1,246 @@
 #include "inference/sites.h"
 
-#include "likelihood/quadrature.h"
+#include "likelihood/special.h"
+#include "linalg/product.h"
 #include "support/parallel.h"
 
 namespace woodbury {
 namespace {
 
-// Changes are in log likelihood, summed over the rows. The evidence is stationary in the sites, so
-// it is then as close as this; rounding may stop a sweep short, which is harmless up to the second.
-constexpr double kTolerance = 1e-9;
-constexpr double kHarmlessChange = 1e-3;
+// Changes are in log likelihood. The evidence is stationary in the sites, so it is as close as the
+// last change. Rounding may stop the sweeps short, which is harmless up to this: a tenth of an SD
+// in one direction.
+constexpr double kHarmlessChange = 5e-3;
 // Sweeps without a new low in the change, after which only rounding is left.
 constexpr int kPatience = 5;
-// Sweeps that halve the change get from any start to the tolerance in a third of these.
-constexpr int kMostSweeps = 200;
 // All sites move at once, so they can overshoot together. The step is cut by this factor whenever
-// the change reverses without dying away.
+// the change reverses without dying away, and grows again while it keeps its direction.
 constexpr double kStepCut = 0.7;
+constexpr double kStepRecovery = 1.15;
 constexpr double kDyingAway = 0.25;
-// An SD of 100 on the link's scale says nothing about a response.
-constexpr double kUnboundedVariance = 1e4;
-constexpr Index kRowsInTask = 64;
+// A step after which the change grows this much is taken back and quartered, a few times.
+constexpr double kRunaway = 100;
+constexpr int kMostRetreats = 6;
+// A row with a higher log likelihood than minus this is as good as certain.
+constexpr double kCertain = 1e-4;
+constexpr Index kRowsInPart = 64;
+
+// Next to nothing where sweeps are free. A mode is found so fast that it may as well be exact.
+double usual_tolerance(SiteRule rule, Index count) {
+  constexpr double kLeast = 1e-9;
+  constexpr double kMost = 1e-3;
+  constexpr double kRowsForMost = 4500;
+  const double share = static_cast<double>(count) / kRowsForMost;
+  return rule == SiteRule::kMode ? kLeast * std::max(share, 0.01)
+                                 : kLeast + kMost * std::min(share * square(share), 1.0);
+}
+
+// What a row adds to the evidence of its site, to give that of its likelihood.
+double correction(const Tilted& tilted, double mean, double variance, double response,
+                  double precision) {
+  return tilted.log_integral - normal_log_density(response - mean, variance + 1 / precision);
+}
 
 struct Proposal {
-  Vector response, precisions;
-  // What each row adds to the evidence of the sites, to give that of the likelihood.
-  Vector corrections;
+  Sites sites;
+  Moments cavities;
   // Each row's move in its marginal mean, in SDs, and then in its log precision.
   Matrix moves;
-  Vector variances;
+  double corrections, log_integrals, change;
+  // The degrees of freedom that rest on rows which are fitted with certainty.
+  double loose;
 };
 
 Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRule rule,
                  const Sites& sites, Moments cavities) {
-  // Jitter counts as part of the function.
-  cavities.variance.array() += sites.jitter;
   const Index count = outcomes.count();
-  Proposal next{Vector(count), Vector(count), Vector(count), Matrix(count, 2), Vector(count)};
-  parallel_blocks(count, kRowsInTask, [&](Index top, Index rows) {
-    for (Index row = top; row < top + rows; ++row) {
-      const double response = sites.response(row, 0);
-      const double precision = sites.precisions[row];
+  Proposal next{{Matrix(count, 1), Vector(count), 1, sites.jitter},
+                std::move(cavities), Matrix(count, 2), 0, 0, 0, 0};
+  const auto part = [&](Index begin, Index end) {
+    Eigen::Array4d sums = Eigen::Array4d::Zero();
+    for (Index row = begin; row < end; ++row) {
+      const double response = sites.response(row, 0), precision = sites.precisions[row];
+      double& mean = next.cavities.mean(row, 0);
+      // Jitter counts as part of the function.
+      double& variance = next.cavities.variance[row] += sites.jitter;
       // A row that alone determines a coefficient has no cavity.
-      const bool alone = std::isnan(cavities.variance[row]);
-      const double own = alone ? 1 : 1 / (1 + 1 / (precision * cavities.variance[row]));
-      const double marginal =
-          alone ? response : cavities.mean(row, 0) + own * (response - cavities.mean(row, 0));
-      const bool at_point = alone || rule == SiteRule::kMode;
-      const double mean = at_point ? marginal : cavities.mean(row, 0);
-      const double variance = at_point ? 0 : cavities.variance[row];
-      const Tilted tilted =
-          likelihood.tilted(outcomes[row], mean + outcomes.offset_of(row), variance);
-      next.response[row] = tilted.response - outcomes.offset_of(row);
-      next.precisions[row] = tilted.precision;
-      next.corrections[row] =
-          tilted.log_integral - normal_log_density(response - mean, variance + 1 / precision);
-      next.variances[row] = own / precision;
-      next.moves(row, 0) =
-          std::sqrt(next.variances[row]) *
-          (tilted.precision * (next.response[row] - marginal) - precision * (response - marginal));
-      next.moves(row, 1) = next.variances[row] * (tilted.precision - precision);
+      const bool alone = std::isnan(variance);
+      const double own = alone ? 1 : 1 / (1 + 1 / (precision * variance));
+      const double marginal = alone ? response : mean + own * (response - mean);
+      if (alone || rule == SiteRule::kMode) {
+        mean = marginal;
+        variance = 0;
+      }
+      const Tilted tilted = tilt(likelihood, outcomes, row, mean, variance);
+      next.sites.response(row, 0) = tilted.response;
+      next.sites.precisions[row] = tilted.precision;
+      next.moves(row, 0) = std::sqrt(own / precision) *
+          (tilted.precision * (tilted.response - marginal) - precision * (response - marginal));
+      next.moves(row, 1) = own * (tilted.precision / precision - 1);
+      const bool is_certain =
+          std::abs(tilted.log_integral) < kCertain * std::min(outcomes[row].weight, 1.0);
+      sums += Eigen::Array4d(correction(tilted, mean, variance, response, precision),
+                             tilted.log_integral, own, is_certain ? own : 0);
     }
-  });
+    return sums;
+  };
+  const Eigen::Array4d sums = parallel_sum(count, kRowsInPart, part);
+  next.corrections = sums[0];
+  next.log_integrals = sums[1];
+  next.loose = sums[3];
+  // The rows that share a degree of freedom may all move it the same way.
+  next.change = next.moves.squaredNorm() / 2 * static_cast<double>(count) / std::max(sums[2], 1.0);
   return next;
+}
+
+Sites between(const Sites& from, Sites to, double step) {
+  if (step == 1) return to;
+  const Eigen::ArrayXd kept = (1 - step) * from.precisions, added = step * to.precisions;
+  to.response = (kept * from.response.array() + added * to.response.array()) / (kept + added);
+  to.precisions = kept + added;
+  return to;
 }
 
 }  // namespace
 
-Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcomes& outcomes,
-                     SiteRule rule, Sites& sites) {
-  if (!iterates(likelihood, rule)) return {solver.condition(sites)};
-  Matrix last_moves = Matrix::Zero(outcomes.count(), 2);
-  double step = 1;
-  double least_change = kInfinity;
-  for (int sweep = 0, stalled = 0;; ++sweep) {
-    const double of_sites = solver.condition(sites);
-    if (std::isnan(of_sites)) return {kNaN, false};
-    const Proposal next = propose(likelihood, outcomes, rule, sites, solver.leave_out(sites));
-    const double change = next.moves.squaredNorm() / 2;
-    if (!std::isfinite(change)) return {kNaN, false};
-    stalled = change < least_change || change > kHarmlessChange ? 0 : stalled + 1;
-    least_change = std::min(least_change, change);
-    if (change < kTolerance || stalled == kPatience || sweep == kMostSweeps) {
-      return {of_sites + next.corrections.sum(),
-              change<kHarmlessChange, next.variances.maxCoeff()> kUnboundedVariance +
-                  solver.prior_size().variance};
+Tilted tilt(const Likelihood& likelihood, const Outcomes& outcomes, Index row, double mean,
+            double variance) {
+  const auto [centre, pull] = outcomes.anchor;
+  const double offset = outcomes.offset_of(row), kept = 1 / (1 + pull * variance);
+  Tilted own = likelihood.tilted(outcomes[row], offset + mean + (1 - kept) * (centre - mean),
+                                 kept * variance);
+  own.response -= offset;
+  if (pull == 0) return own;
+  return {own.log_integral + (std::log(kept) - kept * pull * square(mean - centre)) / 2,
+          (own.precision * own.response + pull * centre) / (own.precision + pull),
+          own.precision + pull};
+}
+
+Sites sites_for(const Likelihood& likelihood, const Outcomes& outcomes, const Moments& cavities,
+                double* log_integrals) {
+  Sites sites{Matrix(outcomes.count(), 1), Vector(outcomes.count())};
+  const double total = parallel_sum(outcomes.count(), kRowsInPart, [&](Index begin, Index end) {
+    double sum = 0;
+    for (Index row = begin; row < end; ++row) {
+      const Tilted own =
+          tilt(likelihood, outcomes, row, cavities.mean(row, 0), cavities.variance[row]);
+      sites.response(row, 0) = own.response;
+      sites.precisions[row] = own.precision;
+      sum += given_or(own.log_integral, 0);
     }
-    const double along = next.moves.cwiseProduct(last_moves).sum();
-    if (along < -kDyingAway * last_moves.squaredNorm()) step *= kStepCut;
-    last_moves = next.moves;
-    const Eigen::ArrayXd kept = (1 - step) * sites.precisions;
-    const Eigen::ArrayXd added = step * next.precisions;
-    sites.response =
-        (kept * sites.response.array() + added * next.response.array()) / (kept + added);
-    sites.precisions = kept + added;
+    return sum;
+  });
+  if (log_integrals != nullptr) *log_integrals = total;
+  return sites;
+}
+
+Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcomes& outcomes,
+                     const SiteEffort& effort, Sites& sites) {
+  if (!iterates(likelihood, effort.rule)) return {solver.condition(sites)};
+  const double tolerance = given_or(effort.tolerance, usual_tolerance(effort.rule, outcomes.count()));
+  Sites last_sites;
+  Matrix last_moves;
+  double step = 1, last_change = kInfinity, least_change = kInfinity;
+  for (int sweep = 0, stalled = 0, retreats = 0;; ++sweep) {
+    const double of_sites = solver.condition(sites);
+    Proposal next{};
+    if (!std::isnan(of_sites))
+      next = propose(likelihood, outcomes, effort.rule, sites, solver.leave_out(sites));
+    const double change = std::isnan(of_sites) ? kNaN : next.change;
+    if (sweep > 0 && !(change < kRunaway * (last_change + 1)) && ++retreats <= kMostRetreats) {
+      sites = between(last_sites, std::move(sites), 0.25);
+      step *= kStepCut;
+      continue;
+    }
+    if (!std::isfinite(change)) return {kNaN, false};
+    const bool is_harmless = change < std::max(kHarmlessChange, tolerance);
+    const bool unbounded = effort.rule == SiteRule::kMode && next.loose > 0.5;
+    stalled = change < least_change || !is_harmless ? 0 : stalled + 1;
+    least_change = std::min(least_change, change);
+    if (change < tolerance || stalled == kPatience || sweep >= effort.most_sweeps ||
+        (unbounded && is_harmless)) {
+      return {of_sites + next.corrections, is_harmless, unbounded, std::move(next.cavities),
+              next.log_integrals};
+    }
+    if (sweep > 0) {
+      const double along = next.moves.cwiseProduct(last_moves).sum() / last_moves.squaredNorm();
+      if (along < -kDyingAway) step *= kStepCut;
+      if (along > kDyingAway) step = std::min(step * kStepRecovery, 1.0);
+    }
+    last_moves = std::move(next.moves);
+    last_change = change;
+    retreats = 0;
+    last_sites = std::exchange(sites, between(sites, std::move(next.sites), step));
   }
+}
+
+// By central differences, which spares each likelihood its derivatives. The information is the sum
+// of the rows' squared gradients.
+Score score_likelihood(const Likelihood& likelihood, const Outcomes& outcomes,
+                       const Moments& cavities, const Vector& at) {
+  constexpr double kStep = 1e-3;
+  Matrix slopes = Matrix::Zero(outcomes.count(), at.size());
+  double value = 0;
+  for (Index k = 0; k < 2 * at.size(); ++k) {
+    const double side = k % 2 == 0 ? kStep : -kStep;
+    const auto moved = likelihood.moved_to(at + side * Vector::Unit(at.size(), k / 2));
+    value += parallel_sum(outcomes.count(), kRowsInPart, [&](Index begin, Index end) {
+      double sum = 0;
+      for (Index row = begin; row < end; ++row) {
+        const double own =
+            tilt(*moved, outcomes, row, cavities.mean(row, 0), cavities.variance[row]).log_integral;
+        slopes(row, k / 2) += own / (2 * side);
+        sum += own;
+      }
+      return sum / static_cast<double>(2 * at.size());
+    });
+  }
+  // Where a weight repeats its row, the square should not count it twice.
+  const Vector gradient = slopes.colwise().sum();
+  if (likelihood.weights_repeat_rows() && outcomes.weights.size() > 0)
+    slopes.array().colwise() /= outcomes.weights.array().sqrt();
+  return {value, gradient, outer_square(transposed(slopes))};
+}
+
+Record sites_from_marginals(const Record& settings, const Record& rows) {
+  // A site that seems to hold more of its row's marginal belongs to a posterior far from settled.
+  constexpr double kMostOwn = 0.9;
+  constexpr int kMostSteps = 20;
+  constexpr double kClose = 1e-7;
+  const std::unique_ptr<Likelihood> likelihood = make_likelihood(settings);
+  const Outcomes outcomes = read_outcomes(rows);
+  Sites sites = likelihood->first_sites(outcomes, {}, 0);
+  if (!rows["mean"].present()) return Record::list({{"response", Vector(sites.response)}});
+  Moments cavities{rows["mean"].matrix(), rows["variance"].vector()};
+  require(cavities.mean.size() == outcomes.count() && cavities.variance.size() == outcomes.count(),
+          "each row must have a mean and a variance");
+  // The cavity is the marginal less the site that the cavity gives.
+  const double total = parallel_sum(outcomes.count(), kRowsInPart, [&](Index begin, Index end) {
+    double sum = 0;
+    for (Index row = begin; row < end; ++row) {
+      const double marginal = cavities.mean(row, 0), spread = cavities.variance[row];
+      double &mean = cavities.mean(row, 0), &variance = cavities.variance[row];
+      Tilted own = tilt(*likelihood, outcomes, row, mean, variance);
+      for (int step = 0; step < kMostSteps && spread * own.precision < kMostOwn; ++step) {
+        const double before = mean;
+        variance = spread / (1 - spread * own.precision);
+        mean = marginal - variance * own.precision * (own.response - marginal);
+        own = tilt(*likelihood, outcomes, row, mean, variance);
+        if (square(mean - before) <= kClose * spread) break;
+      }
+      sites.response(row, 0) = own.response;
+      sites.precisions[row] = own.precision;
+      sum += correction(own, mean, variance, own.response, own.precision);
+    }
+    return sum;
+  });
+  const Score score = score_likelihood(*likelihood, outcomes, cavities,
+                                       settings["parameters"].vector().array().log());
+  return Record::list({{"response", Vector(sites.response)},
+                       {"precisions", std::move(sites.precisions)},
+                       {"correction", total},
+                       {"gradient", score.gradient},
+                       {"information", score.information}});
 }
 
 }  // namespace woodbury

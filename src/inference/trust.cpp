@@ -26,7 +26,7 @@ std::shared_ptr<Solver> solver_for(const Search& search, const Record& settings)
 std::optional<Moments> probe(const Search& search, const Record& settings, const Vector& at,
                              const Rows& rows) {
   const Sample& sample = search.sample();
-  Evidence evidence(solver_for(search, settings), search.space().likelihood(), sample.outcomes);
+  Evidence evidence = search.evidence(solver_for(search, settings), sample);
   if (std::isnan(evidence.condition(at).log_evidence)) return std::nullopt;
   const Record posterior = evidence.solver().posterior();
   const Kernel kernel = search.space().kernel_at(at);
@@ -48,7 +48,7 @@ double gap_between(const Moments& coarse, const Moments& fine) {
 }
 
 struct Residuals {
-  double mean_square = kInfinity;
+  double loss = kInfinity;
   // For each long length scale, its position and the sum of squares along its input.
   std::vector<std::pair<Index, double>> squares;
 };
@@ -79,15 +79,19 @@ Residuals test_residuals(const Search& search, const Plan& plan, bool needs_scor
   const std::vector<Index> dropped = search.dropped_inputs(at);
   if (!plan.found.maximum.found() || (dropped.empty() && !needs_score)) return {};
   Record settings = plan.settings;
-  Evidence evidence(solver_for(search, settings.set("nearest", plan.settings["neighbours"].present()
-                                                                   ? plan.settings["neighbours"]
-                                                                   : Record(0))),
-                    space.likelihood(), sample.outcomes);
+  settings.set("nearest", settings["neighbours"].present() ? settings["neighbours"] : Record(0));
+  Evidence evidence = search.evidence(solver_for(search, settings), sample);
   if (std::isnan(evidence.condition(at).log_evidence)) return {};
   const Sites& sites = evidence.sites();
-  Vector residuals = sites.response - evidence.solver().leave_out(sites).mean;
+  const Moments cavities = evidence.solver().leave_out(sites);
+  Vector residuals = sites.response - cavities.mean;
   residuals = residuals.array().isNaN().select(0, residuals);
   Residuals result{residuals.squaredNorm() / static_cast<double>(residuals.size()), {}};
+  // Iterated sites differ from plan to plan, so those are compared by the outcomes themselves.
+  if (const auto moved = space.likelihood().moved_to(space.likelihood_part(at))) {
+    sites_for(*moved, sample.outcomes, cavities, &result.loss);
+    result.loss *= -1;
+  }
   residuals.array() /= sites.variances().array();
   for (const Index position : dropped) {
     Vector input = sample.rows->inputs.col(space.scales().parameters[position].column);
@@ -162,7 +166,7 @@ Plan with_weak_inputs(const Search& search, const Vector& start,
     if (!again) break;
     Plan rival = plan_from(*again);
     Residuals others = test_residuals(search, rival, true);
-    if (!(others.mean_square < residuals.mean_square)) break;
+    if (!(others.loss < residuals.loss)) break;
     plan = std::move(rival);
     residuals = std::move(others);
   }

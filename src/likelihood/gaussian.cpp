@@ -1,7 +1,7 @@
 // Normal noise. A row's SD is the level, times exp(basis * coefficients) if it changes, over the
 // root of the row's weight.
 #include "likelihood/likelihood.h"
-#include "likelihood/quadrature.h"
+#include "likelihood/special.h"
 #include "linalg/product.h"
 #include "support/rows.h"
 

@@ -7,12 +7,19 @@ namespace woodbury {
 
 // Each is defined in the likelihood's own file.
 std::unique_ptr<Likelihood> make_gaussian(const Record& settings);
+std::unique_ptr<Likelihood> make_censored(const Record& settings);
+std::unique_ptr<Likelihood> make_student(const Record& settings);
+std::unique_ptr<Likelihood> make_binomial(const Record& settings);
+std::unique_ptr<Likelihood> make_probit(const Record& settings);
+std::unique_ptr<Likelihood> make_ordinal(const Record& settings);
 std::unique_ptr<Likelihood> make_poisson(const Record& settings);
+std::unique_ptr<Likelihood> make_negbin(const Record& settings);
+std::unique_ptr<Likelihood> make_gamma(const Record& settings);
+std::unique_ptr<Likelihood> make_beta(const Record& settings);
 
 std::unique_ptr<Likelihood> make_likelihood(const Record& settings) {
   using Maker = std::unique_ptr<Likelihood> (*)(const Record&);
-  static const std::pair<const char*, Maker> makers[] = {{"gaussian", make_gaussian},
-                                                         {"poisson", make_poisson}};
+  static const std::pair<const char*, Maker> makers[] = {{"gaussian", make_gaussian}, {"censored", make_censored}, {"student", make_student}, {"binomial", make_binomial}, {"probit", make_probit}, {"ordinal", make_ordinal}, {"poisson", make_poisson}, {"negbin", make_negbin}, {"gamma", make_gamma}, {"beta", make_beta}};
   for (const auto& [name, make] : makers) {
     if (settings["name"].text() == name) return make(settings);
   }
@@ -33,43 +40,56 @@ Outcomes Outcomes::subset(const Rows& picked) const {
     for (const int row : rows) own_pools.push_back(places[pools[row]]);
   }
   return {take_rows(values, rows), take_rows(weights, rows), take_rows(offset, rows),
-          take_rows(basis, rows), std::move(own_pools)};
+          take_rows(basis, rows), std::move(own_pools), take_rows(uppers, rows), anchor,
+ {take_rows(known.response, rows), take_rows(known.precisions, rows)}, known_at};
 }
 
 Outcomes read_outcomes(const Record& rows) {
   const std::vector<Index> pools = rows["pools"].positions();
   Outcomes outcomes{rows["response"].vector(), rows["weights"].vector(), rows["offset"].vector(),
-                    rows["basis"].matrix(), Rows(pools.begin(), pools.end())};
+                    rows["basis"].matrix(), Rows(pools.begin(), pools.end()), rows["uppers"].vector()};
+  if (const Record& anchor = rows["anchor"]; anchor.present())
+    outcomes.anchor = {anchor["mean"].number(), anchor["precision"].number()};
+  outcomes.known = {rows["sites"]["response"].matrix(), rows["sites"]["precisions"].vector()};
   for (const Index count :
-       {outcomes.weights.size(), outcomes.offset.size(), outcomes.basis.rows(), length(pools)}) {
+       {outcomes.weights.size(), outcomes.offset.size(), outcomes.basis.rows(), length(pools),
+        outcomes.uppers.size(), outcomes.known.response.rows(), outcomes.known.precisions.size()}) {
     require(count == 0 || count == outcomes.count(),
             "the response, weights and offset must have the same rows");
   }
   return outcomes;
 }
 
-Record respond(const Likelihood& likelihood, const Record& rows, const std::string& wanted) {
-  constexpr Index kRowsInTask = 2048;
+Record respond(const Record& settings, const Record& rows, const std::string& wanted) {
+  constexpr Index kRowsInTask = 256;
   const ConstVectorMap means = rows["mean"].vector();
   const ConstVectorMap variances = rows["variance"].vector();
   const ConstVectorMap weights = rows["weights"].vector();
   const ConstVectorMap values = rows["response"].vector();
+  const ConstVectorMap uppers = rows["uppers"].present() ? rows["uppers"].vector() : values;
+  const ConstMap parameters = settings["parameters"].matrix();
+  std::vector<std::unique_ptr<Likelihood>> likelihoods;
+  for (Index k = 0; k < parameters.cols() && parameters.size() > 0; ++k)
+    likelihoods.push_back(make_likelihood(Record(settings).set("parameters", Vector(parameters.col(k)))));
+  if (likelihoods.empty()) likelihoods.push_back(make_likelihood(settings));
   const bool moments = wanted == "moments";
   const bool density = wanted == "log_density";
   const Index count = means.size();
   require(
-      variances.size() == count && weights.size() == count && (moments || values.size() == count),
+      variances.size() == count && weights.size() == count && (moments || values.size() == count) &&
+ uppers.size() == values.size(),
       "each row must have a mean, a variance, a weight and a response");
   Matrix result(count, moments ? 3 : 1);
   parallel_blocks(count, kRowsInTask, [&](Index top, Index size) {
     for (Index i = top; i < top + size; ++i) {
+      const Likelihood& likelihood = *likelihoods[i * length(likelihoods) / count];
       if (std::isnan(means[i] + variances[i] + (moments ? 0 : values[i]))) {
         result.row(i).setConstant(means[i] + variances[i] + (moments ? 0 : values[i]));
       } else if (moments) {
         const ResponseMoments own = likelihood.predictive(weights[i], means[i], variances[i]);
         result.row(i) << own.mean, own.epistemic, own.aleatoric;
       } else {
-        const Outcome outcome{values[i], weights[i]};
+        const Outcome outcome{values[i], weights[i], uppers[i]};
         result(i, 0) = density ? likelihood.tilted(outcome, means[i], variances[i]).log_integral
                                : likelihood.cumulative(outcome, means[i], variances[i]);
       }

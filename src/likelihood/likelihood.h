@@ -17,6 +17,14 @@ constexpr double kLeastNoiseShare = 1e-10;
 struct Outcome {
   double value;
   double weight;
+  // A censored response lies between the value and this.
+  double upper = kNaN;
+};
+
+// A faint normal factor on every row's function, which bounds it where the data do not.
+struct Anchor {
+  double mean = 0;
+  double precision = 0;
 };
 
 // Empty weights are all 1, and an empty offset is zero.
@@ -28,17 +36,25 @@ struct Outcomes {
   Matrix basis;
   // Unless it is empty, each row's place among the solver's rows (see solver/pooled.h).
   Rows pools{};
+  // Empty unless some rows are censored.
+  Vector uppers{};
+  Anchor anchor{};
+  // The best sites that a search has found so far, if any, and the likelihood's part of their point.
+  // Only the calling thread may set them.
+  mutable Sites known{};
+  mutable Vector known_at{};
 
+  bool has_known_sites() const { return known.precisions.size() > 0; }
   Index count() const { return values.size(); }
   Outcome operator[](Index row) const {
-    return {values[row], weights.size() > 0 ? weights[row] : 1};
+    return {values[row], weights.size() > 0 ? weights[row] : 1, uppers.size() > 0 ? uppers[row] : values[row]};
   }
   double offset_of(Index row) const { return offset.size() > 0 ? offset[row] : 0; }
   // For some of the solver's rows.
   Outcomes subset(const Rows& picked) const;
 };
 
-// From `response`, and optionally `weights`, `offset`, `basis` and `pools`.
+// From `response`, and optionally `weights`, `offset`, `basis`, `pools`, `uppers`, `anchor` and known `sites`.
 Outcomes read_outcomes(const Record& rows);
 
 // One row's likelihood times a normal cavity: the log of its integral, and the Gaussian site that
@@ -71,6 +87,15 @@ struct ResponseScale {
   double weight;
 };
 
+// What is known of the function's SD before the rows are seen.
+struct LinkScale {
+  // Guesses from classes and small counts understate the function's size, which is at least this.
+  double least_size = 0;
+  // In units of that size. Beyond it the SD's prior falls as a half-normal one does.
+  double wall = kInfinity;
+  double most_sd = kInfinity;
+};
+
 // Points in a search hold the logarithms of the likelihood's free parameters and then, in the last
 // stage only, its smoothed coefficients. The defaults are for a likelihood with neither.
 class Likelihood {
@@ -86,6 +111,11 @@ class Likelihood {
   // The chance of a response no larger than the outcome's.
   virtual double cumulative(const Outcome& outcome, double mean, double variance) const = 0;
 
+  virtual bool weights_repeat_rows() const { return false; }
+  virtual LinkScale link() const { return {}; }
+  // A copy whose sites and predictions are for the parameters `at`, where sites are iterated.
+  virtual std::unique_ptr<const Likelihood> moved_to(const Vector& /*at*/) const { return {}; }
+
   // Sets the bounds, and must precede the calls below.
   virtual Box limits(const ResponseScale& /*scale*/) { return {}; }
   virtual Vector start(double /*noise_share*/) const { return {}; }
@@ -94,16 +124,16 @@ class Likelihood {
   // The settings that hold the parameters at `at`.
   virtual Record held_at(const Vector& /*at*/, double /*prior_variance*/) const { return {}; }
   virtual std::vector<Index> smoothed_groups() const { return {}; }
-  virtual NoiseSlopes slopes(const Outcomes& outcomes, const Vector& /*at*/,
-                             double /*prior_variance*/) const {
-    return {Matrix(outcomes.count(), 0), Matrix(0, 1)};
+  virtual NoiseSlopes slopes(const Outcomes& outcomes, const Vector& at,
+ double /*prior_variance*/) const {
+    return {Matrix(outcomes.count(), 0), Matrix(0, 1 + at.size())};
   }
   // The largest prior SD beside which the sites' variances are not lost in rounding.
   virtual double largest_sd(const Outcomes& /*outcomes*/) const { return kInfinity; }
   // The least noise variance that keeps a covariance matrix factorisable, where the parameters
   // leave less; otherwise zero.
   virtual double needed_jitter(const Vector& /*at*/, double /*prior_variance*/) const { return 0; }
-  // Holds the parameters at `at` from now on, and describes them.
+  // Ends the search at `at`, and describes the parameters. Exact sites follow those from now on.
   virtual Record settle(const Vector& /*at*/, const Vector& /*errors*/, double /*prior_variance*/) {
     return {};
   }
@@ -113,7 +143,8 @@ class Likelihood {
 std::unique_ptr<Likelihood> make_likelihood(const Record& settings);
 
 // For each of the `rows`, whose function is normal with a `mean` and a `variance`: the response's
-// "moments", or the "log_density" or "cumulative" probability of its outcome.
-Record respond(const Likelihood& likelihood, const Record& rows, const std::string& wanted);
+// "moments", or the "log_density" or "cumulative" probability of its outcome. If the `settings` have
+// several columns of `parameters`, each is for an equal run of the rows.
+Record respond(const Record& settings, const Record& rows, const std::string& wanted);
 
 }  // namespace woodbury

@@ -1,46 +1,47 @@
-// Counts whose mean is exp(f).
-#include "likelihood/log_concave.h"
+// Counts whose mean is exp(f). A weight repeats its row.
+#include "likelihood/smooth.h"
 
 namespace woodbury {
 namespace {
 
-class Poisson final : public LogConcave {
+class Poisson final : public Smooth {
  public:
-  ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
-    const double rate = std::exp(mean + variance / 2);
-    return {rate, square(rate) * std::expm1(variance), rate};
-  }
+  explicit Poisson(const Record& settings) : Smooth(settings, 0) {}
 
-  // A count is at most k when event k + 1 of a unit process comes after exp(f), and the logarithm
-  // of that event's time has a density in proportion to the likelihood of k + 1.
-  double cumulative(const Outcome& outcome, double mean, double variance) const override {
-    if (outcome.value < 0) return 0;
-    const double events = std::floor(outcome.value) + 1;
-    return chance_above([&](double f) { return log_density(events, f); }, guess(events), mean,
-                        variance);
+  LinkScale link() const override { return kCountLink; }
+  ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
+    return exponential_moments(mean, variance, 1, 0);
   }
 
  private:
+  double guess(const Outcome& outcome) const override { return std::log(outcome.value + 0.5); }
+
   // Both parts are measured from the peak, so that large counts keep their digits.
-  double constant(double y) const override {
-    return y * guess(y) - std::exp(guess(y)) - log_gamma(y + 1);
+  double constant(const Row& row) const override {
+    const double y = row.value;
+    return row.weight * (0.5 - y * std::log1p(0.5 / (y + 0.5)) - stirling_error(y + 1) -
+                         std::log(kTwoPi * (y + 1)) / 2);
   }
 
-  LogDensity log_density(double y, double f) const override {
-    const double gap = f - guess(y);
-    const double rate = std::exp(f);
-    return {y * gap - (y + kHalfCount) * std::expm1(gap), y - rate, -rate};
+  LogDensity log_density(const Row& row, double f) const override {
+    const double gap = f - row.peak, at_peak = row.value + 0.5;
+    const double excess = at_peak * std::expm1(gap);
+    const double rate = gap > -1 ? at_peak + excess : std::exp(f);
+    return LogDensity{row.value * gap - excess, row.value - rate, -rate} * row.weight;
   }
 
-  double guess(double y) const override { return std::log(y + kHalfCount); }
-
-  static constexpr double kHalfCount = 0.5;
+  double below(const Row& row, double f) const override {
+    return gamma_above(row.value + 1, std::exp(f));
+  }
+  Bend bend(const Row& row) const override {
+    return {row.peak - (row.value == 0 ? std::log(row.weight) : 0), kExponentialStep};
+  }
 };
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_poisson(const Record& /*settings*/) {
-  return std::make_unique<Poisson>();
+std::unique_ptr<Likelihood> make_poisson(const Record& settings) {
+  return std::make_unique<Poisson>(settings);
 }
 
 }  // namespace woodbury

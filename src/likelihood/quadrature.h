@@ -1,44 +1,57 @@
-// Integrals over one row's latent value.
+// Integrals over one row's latent value, by the trapezoidal rule. Its error falls exponentially
+// with the step, and its nodes can crowd where a likelihood bends. So it holds where Gauss-Hermite
+// fails: when the likelihood is much narrower than the normal, or cuts it off on one side.
 #pragma once
 
-#include <functional>
-
-#include "support/types.h"
+#include "likelihood/special.h"
 
 namespace woodbury {
 
-inline double normal_log_density(double deviation, double variance) {
-  return -(kLogTwoPi + std::log(variance) + square(deviation) / variance) / 2;
+// Beyond a fall of this many log units lies less than 1e-8 of the mass.
+constexpr double kFall = 18;
+
+// Within `span` of `centre` a function needs this `step`. Further away it is smoother.
+struct Bend {
+  double centre;
+  double step;
+  double span = 0;
+};
+
+struct QuadratureNode {
+  double gap;
+  double width;
+};
+
+// For a function with that bend times a normal with that SD. Node 0 is at the origin, and the
+// others are given by their gaps from it.
+class Trapezoid {
+ public:
+  Trapezoid(double origin, double sd, const Bend& bend);
+
+  QuadratureNode operator[](int node) const;
+
+ private:
+  double step_;
+  // Unless it is 0, gap = centre + far * asinh(ratio * sinh(first + growth * node)).
+  double growth_ = 0;
+  double centre_ = 0, far_ = 0, ratio_ = 0, first_ = 0;
+};
+
+// Calls visit(f, share) for shares of the normal that add up to 1.
+template <typename Visit>
+void over_normal(double mean, double variance, const Bend& bend, const Visit& visit) {
+  // Further than kFall asks, as the integrand may be large where the normal is small.
+  constexpr double kReach = 7.5;
+  const double sd = std::sqrt(variance);
+  if (!(sd > kRounding * bend.step) || std::isinf(sd)) return visit(mean, 1.0);
+  const Trapezoid rule(mean, sd, bend);
+  for (const int side : {-1, 1}) {
+    for (int k = std::min(side, 0);; k += side) {
+      const auto [gap, width] = rule[k];
+      if (!(std::abs(gap) < kReach * sd)) break;
+      visit(mean + gap, width / sd * std::exp(-(square(gap / sd) + kLogTwoPi) / 2));
+    }
+  }
 }
-
-// A logarithm, and its first two derivatives.
-struct LogDensity {
-  double value;
-  double slope;
-  double curvature;
-};
-
-using Concave = std::function<LogDensity(double)>;
-
-// Where exp(log_density) has its mass.
-struct Extent {
-  double lower;
-  double mode;
-  double upper;
-  double top;
-};
-
-Extent find_extent(const Concave& log_density, double guess);
-
-// Calls visit(node, weight) for a Gauss-Legendre rule on each stretch between the sorted `cuts`.
-// A rule that follows the integrand holds where a Gauss-Hermite rule on the cavity fails: when the
-// likelihood is much the narrower, or cuts the cavity off on one side.
-void integrate(const std::vector<double>& cuts, const std::function<void(double, double)>& visit);
-
-// The chance that a draw from exp(log_density), once normalised, exceeds one from a normal.
-double chance_above(const Concave& log_density, double guess, double mean, double variance);
-
-// log |Gamma(x)| for x > 0. The C library's writes to a global, so threads may not share it.
-double log_gamma(double x);
 
 }  // namespace woodbury

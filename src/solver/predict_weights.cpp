@@ -19,26 +19,31 @@ class WeightPredictor : public Predictor {
         columns_(has_rows_ ? read_columns(target["columns"]) : Columns()),
         constant_(has_rows_ ? target["constant"].number() : 0),
         constants_(target["constants"].vector()),
-        scale_(posterior_["scale"].number()) {
-    require(posterior_["coefficients"].matrix().rows() == width_,
+        scale_(posterior_["scale"].number()),
+        shifts_(model["shifts"].matrix()) {
+    require(posterior_["coefficients"].matrix().rows() == width_ &&
+                (shifts_.size() == 0 || shifts_.rows() == width_),
             "the parts of the posterior must agree in size");
   }
 
   Moments moments(bool with_variance) const final {
-    const ConstMap coefficients = posterior_["coefficients"].matrix();
-    if (!has_rows_) return {coefficients, scale_ * coefficient_variances()};
-    Moments result{Matrix(columns_.rows, coefficients.cols()), {}};
-    for (Index j = 0; j < coefficients.cols(); ++j) {
-      result.mean.col(j) =
-          combine(columns_, basis_.slopes(coefficients.col(j).tail(basis_.size())));
-      if (basis_.intercept) result.mean.col(j).array() += constant_ * coefficients(0, j);
-    }
-    if (with_variance) result.variance = scale_ * variances(basis_.coordinates(columns_));
+    Moments result{at_target(posterior_["coefficients"].matrix()), {}};
+    if (has_rows_ && !with_variance) return result;
+    result.variance =
+        scale_ * (has_rows_ ? variances(basis_.coordinates(columns_)) : coefficient_variances());
+    if (shifts_.size() > 0) result.variance += row_squares(at_target(shifts_));
+    return result;
+  }
+
+  Matrix covariance() const final {
+    Matrix result = scale_ * covariances();
+    if (shifts_.size() > 0) result += outer_square(plain(at_target(shifts_)));
     return result;
   }
 
   Matrix deviations(Index draws, const NormalSource& normals) const final {
     Matrix result = std::sqrt(scale_) * coefficient_draws(draws, normals);
+    if (shifts_.size() > 0) add_product(result, plain(shifts_), plain(normals(shifts_.cols(), draws)));
     if (!has_rows_) return result;
     return product(plain(basis_.with_constant(columns_, constant_)), plain(result));
   }
@@ -46,6 +51,7 @@ class WeightPredictor : public Predictor {
  protected:
   // All in units of the scale.
   virtual Vector variances(const Columns& coordinates) const = 0;
+  virtual Matrix covariances() const = 0;
   virtual Vector coefficient_variances() const = 0;
   virtual Matrix coefficient_draws(Index draws, const NormalSource& normals) const = 0;
 
@@ -64,19 +70,38 @@ class WeightPredictor : public Predictor {
   double constant_;
   ConstVectorMap constants_;
   double scale_;
+
+ private:
+  Matrix at_target(const ConstMap& coefficients) const {
+    if (!has_rows_) return coefficients;
+    Matrix values(columns_.rows, coefficients.cols());
+    for (Index j = 0; j < coefficients.cols(); ++j) {
+      values.col(j) = combine(columns_, basis_.slopes(coefficients.col(j).tail(basis_.size())));
+      if (!basis_.intercept) continue;
+      if (constants_.size() == 0) {
+        values.col(j).array() += constant_ * coefficients(0, j);
+      } else {
+        values.col(j) += constant_column() * coefficients(0, j);
+      }
+    }
+    return values;
+  }
+
+  // How the coefficients move with what is not known of the likelihood's parameters.
+  ConstMap shifts_;
 };
 
 class PrimalPredictor final : public WeightPredictor {
  public:
   using WeightPredictor::WeightPredictor;
 
-  Matrix covariance() const override {
+ private:
+  Matrix covariances() const override {
     Matrix root = side_by_side(constant_column(), to_matrix(basis_.coordinates(columns_)));
     solve_rows(root, lower());
-    return scale_ * outer_square(plain(root));
+    return outer_square(plain(root));
   }
 
- private:
   ConstView lower() const {
     const ConstMap triangle = posterior_["triangle"].matrix();
     require(triangle.rows() > width_ && triangle.cols() > width_,
@@ -105,15 +130,15 @@ class DualPredictor final : public WeightPredictor {
         lower_(posterior_["lower"].matrix()),
         ratio_(posterior_["ratio"].number()) {}
 
-  Matrix covariance() const override {
+ private:
+  Matrix covariances() const override {
     const Columns coordinates = basis_.coordinates(columns_);
     Matrix cross = ratio_ * row_products(coordinates, known());
     const Matrix restored = whiten(cross, constant_column());
-    return scale_ * (ratio_ * row_gram(coordinates) - outer_square(plain(cross)) +
-                     outer_square(plain(restored)));
+    return ratio_ * row_gram(coordinates) - outer_square(plain(cross)) +
+           outer_square(plain(restored));
   }
 
- private:
   Columns known() const { return basis_.coordinates(basis_.centred(read_columns(training_))); }
 
   Matrix whiten(Matrix& cross, const Matrix& constants) const {

@@ -83,7 +83,7 @@ double SplineSolver::condition(const Sites& sites) {
 // As in the dense solver, on the stand-ins.
 Derivatives SplineSolver::differentiate(const Sites& sites, const Wanted& wanted) {
   require(!wanted.by_inputs && !wanted.by_points, "a grid needs fixed inputs");
-  require(!is_held_ || wanted.noise_basis.cols() == 1, "held sums have one level of noise");
+  require(!is_held_ || wanted.noise_basis.cols() <= 1, "held sums have one level of noise");
   Derivatives result;
   result.value = condition(sites);
   if (std::isnan(result.value)) return result;
@@ -102,7 +102,9 @@ Derivatives SplineSolver::differentiate(const Sites& sites, const Wanted& wanted
   Vector by_noise;
   // dC a for the noise, in the stand-ins' coordinates, and the squares of what those miss.
   Matrix by_level, missed = Matrix::Zero(wanted.noise_basis.cols(), wanted.noise_basis.cols());
-  if (is_held_) {
+  if (wanted.noise_basis.cols() == 0) {
+    by_level.resize(root.rows(), 0);
+  } else if (is_held_) {
     const double unseen = stand_ins_->sums.count - static_cast<double>(root.rows());
     by_noise = Vector::Constant(
         1, scale_ * (low_rank.squaredNorm() - times * root.squaredNorm()) - times * unseen);

@@ -1,0 +1,99 @@
+# Plots of the probabilities of classes.
+
+# The grid's columns, the `class`, and its probability's `mean`, `sd`, `lwr` and `upr`.
+chance_bands <- function(fit, space, axes, level = NULL) {
+  at <- grid_over(space, axes)
+  query <- new_query(fit, at$data, list(noisy = FALSE))
+  predictive <- answer_query(fit, query, "variance")
+  chances <- class_chances(predictive)
+  columns <- c(list(mean = chances), if (!is.null(level)) chance_doubts(predictive, chances, level)[-1])
+  classes <- fit$design$classes
+  data.frame(
+    at$grid[rep(seq_len(nrow(at$grid)), length(classes)), , drop = FALSE],
+    class = factor(rep(classes, each = nrow(at$grid)), classes),
+    lapply(columns, function(values) c(fill_rows(values, query$known))),
+    row.names = NULL
+  )
+}
+
+chance_curves <- function(fit, space, name, level) {
+  chance_bands(fit, space, stats::setNames(list(axis_values(space, name, 100)), name), level)
+}
+
+plot_chance_curves <- function(fit, space, level, ..., names = space$numeric[1]) {
+  local_panels(length(names))
+  panels <- lapply(stats::setNames(nm = names), function(name) {
+    bands <- chance_curves(fit, space, name, level)
+    defaults <- list(ylab = "Probability", ylim = c(0, 1.04))
+    draw_level_curves(bands, c(name, fit$design$response), NULL, defaults, ...)
+    shown <- evenly_spaced(length(space$inputs[[name]]), 1500)
+    classes <- training_response(fit)[shown]
+    colours <- level_colours(length(fit$design$classes))[classes]
+    heights <- 1.01 + 0.05 * classes / length(fit$design$classes)
+    graphics::points(space$inputs[[name]][shown], heights, pch = "|", cex = 0.4, col = colours)
+    bands
+  })
+  if (length(panels) == 1) panels[[1]] else panels
+}
+
+plot_chances_by_input <- function(fit, space, level, ...) {
+  if (length(space$numeric) == 0) {
+    abort("This fit has no numeric column to plot its probabilities against.")
+  }
+  plot_chance_curves(fit, space, level, ..., names = space$numeric)
+}
+
+plot_chance_maps <- function(fit, space, level, ...) {
+  names <- space$numeric[1:2]
+  axes <- lapply(stats::setNames(nm = names), axis_values, space = space, count = 80)
+  maps <- chance_bands(fit, space, axes)
+  maps$mean[far_from_data(maps[seq_len(prod(lengths(axes))), 1:2], space$inputs[names])] <- NA
+  classes <- fit$design$classes
+  local_panels(length(classes))
+  for (k in seq_along(classes)) {
+    title <- paste("Probability of", classes[k])
+    is_own <- training_response(fit) == k
+    draw_map(maps[as.integer(maps[[3]]) == k, ], "mean", space, names, title, ..., marked = is_own)
+  }
+  maps
+}
+
+# The share of events against their predicted probability, in bins of equal counts, with limits that
+# hold the true share 19 times in 20. For several classes the event is the likeliest one's coming true.
+draw_reliability <- function(tables, colours, ...) {
+  is_binary <- nlevels(tables[[1]]$predicted) == 2 && !anyNA(tables[[1]]$mean) && all(tables[[1]]$observed <= 1)
+  labels <- if (is_binary) {
+    list(xlab = "Predicted probability", ylab = "Share of successes")
+  } else {
+    list(xlab = "Probability of the likeliest class", ylab = "Share right")
+  }
+  open_panel(0:1, 0:1, c(labels, main = "Calibration"), ...)
+  graphics::abline(0, 1, col = ink$frame)
+  draw <- function(table, name, colour) {
+    table <- table[!is.na(table$chance), ]
+    chance <- if (is_binary) table$mean else table$chance
+    happened <- if (is_binary) table$observed else table$is_right + 0
+    bins <- ceiling(rank(chance) / length(chance) * min(max(length(chance) %/% 25, 3), 12))
+    sums <- rowsum(cbind(1, chance, happened), bins)
+    limit <- function(side) stats::qbeta(side, sums[, 3] + 0.5, sums[, 1] - sums[, 3] + 0.5)
+    shown <- data.frame(
+      fit = name,
+      predicted = sums[, 2] / sums[, 1],
+      observed = sums[, 3] / sums[, 1],
+      lwr = limit(0.025),
+      upr = limit(0.975),
+      count = sums[, 1],
+      row.names = NULL
+    )
+    faint <- grDevices::adjustcolor(colour, 0.4)
+    graphics::segments(shown$predicted, shown$lwr, y1 = shown$upr, col = faint, lwd = 3, lend = 1)
+    graphics::points(shown$predicted, shown$observed, pch = 16, col = colour)
+    shown
+  }
+  do.call(rbind, unname(Map(draw, tables, names(tables), colours)))
+}
+
+plot_calibration <- function(fit, space, level, ...) {
+  training_rows(fit, "Plotting the calibration")
+  draw_calibration(list(fit = held_out_table(fit, NULL, FALSE, TRUE)), ink$line, ...)
+}

@@ -1,0 +1,118 @@
+# What follows for classes from a predictive distribution.
+
+gives_chances <- function(name) !is.null(families[[name]]$chances)
+
+# Whether each of the rows is one of a few classes, and not a share of several trials.
+has_class_rows <- function(fit, rows) {
+  gives_chances(fit$model$family) ||
+    takes(fit$design, "two_levels") && all(rows$values[[fit$design$response]] %in% 0:1)
+}
+
+# A row for each row, and a column for each class.
+class_chances <- function(predictive) {
+  chances <- if (!is.null(predictive$classes)) {
+    lapply(predictive$classes, predictive_mean)
+  } else if (gives_chances(predictive$family)) {
+    lapply(seq_len(predictive$likelihood$classes), function(k) {
+      exp(predictive_log_density(predictive, list(response = k)))
+    })
+  } else {
+    list(1 - predictive_mean(predictive), predictive_mean(predictive))
+  }
+  proportions(pmax(do.call(cbind, unname(chances)), .Machine$double.xmin), 1)
+}
+
+functions_of <- function(predictive) predictive$classes %||% list(predictive)
+
+# The chances in some `rows` at evenly spread points of the posterior: a matrix for each class, with
+# a column for each point. The points are those of a Kronecker sequence.
+spread_of_chances <- function(predictive, rows, count = 1000) {
+  functions <- functions_of(predictive)
+  primes <- Filter(function(k) all(k %% seq_len(floor(sqrt(k)))[-1] != 0), 2:(30 * length(functions)))
+  points <- outer(seq_len(count), sqrt(primes[seq_len(2 * length(functions))])) %% 1
+  points <- (apply(points, 2, rank) - 0.5) / count
+  from <- lapply(seq_along(functions), function(k) {
+    pmin(findInterval(points[, 2 * k], cumsum(functions[[k]]$shares)) + 1, length(functions[[k]]$shares))
+  })
+  latent <- lapply(seq_along(functions), function(k) {
+    at <- function(values) as.matrix(values)[rows, from[[k]], drop = FALSE]
+    scores <- stats::qnorm(points[, 2 * k - 1])
+    at(functions[[k]]$mean) + scale_columns(sqrt(at(functions[[k]]$variance)), scores)
+  })
+  families[[predictive$family]]$chances(latent, parameters_from(functions[[1]], from[[1]]))
+}
+
+# Matrices of the chances' epistemic `variance` and, for a `level`, their `lwr` and `upr` limits.
+chance_doubts <- function(predictive, chances, level = NULL) {
+  doubts <- rep(list(chances), if (is.null(level)) 1 else 3)
+  names(doubts) <- c("variance", "lwr", "upr")[seq_along(doubts)]
+  for (rows in split(seq_len(nrow(chances)), seq_len(nrow(chances)) %/% 500)) {
+    spread <- spread_of_chances(predictive, rows)
+    for (k in seq_along(spread)) {
+      own <- spread[[k]]
+      doubts$variance[rows, k] <- rowMeans((own - rowMeans(own))^2)
+      if (!is.null(level)) {
+        sorted <- matrix(own[order(row(own), own)], ncol(own))
+        doubts$lwr[rows, k] <- sorted[ceiling(ncol(own) * (1 - level) / 2), ]
+        doubts$upr[rows, k] <- sorted[ceiling(ncol(own) * (1 + level) / 2), ]
+      }
+    }
+  }
+  doubts$variance <- pmin(doubts$variance, chances * (1 - chances))
+  doubts
+}
+
+named_chances <- function(fit, predictive) {
+  `colnames<-`(class_chances(predictive), fit$design$classes)
+}
+
+shape_chances <- function(fit, query, shape) {
+  if (shape$interval == "prediction") {
+    abort("A class has no prediction interval: its probabilities say what to expect.")
+  }
+  predictive <- answer_query(fit, query, "variance")
+  chances <- named_chances(fit, predictive)
+  if (wanted_for(shape) == "mean") {
+    return(for_all_rows(chances, query))
+  }
+  doubts <- chance_doubts(predictive, chances, if (shape$interval != "none") shape$level)
+  lapply(c(list(fit = chances, se.fit = sqrt(doubts$variance)), doubts[-1]), for_all_rows, query)
+}
+
+# One class after another, for the indicator of each.
+shape_chance_moments <- function(fit, query) {
+  predictive <- answer_query(fit, query, "variance")
+  chances <- named_chances(fit, predictive)
+  variance <- chances * (1 - chances)
+  epistemic <- chance_doubts(predictive, chances)$variance
+  columns <- list(mean = chances, variance = variance, epistemic = epistemic, aleatoric = variance - epistemic)
+  data.frame(
+    lapply(columns, function(values) c(fill_rows(values, query$known))),
+    response = as_classes(fit$design, rep(seq_len(ncol(chances)), each = length(query$names)))
+  )
+}
+
+likeliest_class <- function(design, chances) {
+  as_classes(design, stats::setNames(max.col(chances, "first"), rownames(chances)) - takes(design, "two_levels"))
+}
+
+shape_class <- function(fit, query) {
+  if (!takes(fit$design, level_forms)) {
+    abort("`type = \"class\"` needs a `family` for classes, not `", family_of(fit)$typed, "`.")
+  }
+  chances <- class_chances(answer_query(fit, query, "variance"))
+  likeliest_class(fit$design, for_all_rows(chances, query))
+}
+
+# Each class's result on the link's scale, side by side if it is a vector.
+beside_classes <- function(parts) if (is.vector(parts[[1]], "numeric")) do.call(cbind, parts) else parts
+
+# The classes' numbers, a column for each draw.
+draw_classes <- function(predictive) {
+  latent <- lapply(functions_of(predictive), latent_draws)
+  own <- functions_of(predictive)[[1]]
+  chances <- families[[predictive$family]]$chances(latent, parameters_from(own, attr(own$draws, "from")))
+  uniform <- stats::runif(length(latent[[1]]))
+  below <- lapply(seq_len(length(chances) - 1), function(k) Reduce(`+`, chances[seq_len(k)]))
+  Reduce(`+`, lapply(below, `<`, uniform), 1)
+}

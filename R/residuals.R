@@ -1,0 +1,121 @@
+# Residuals, and what they say about the family.
+
+#' @rdname woodbury-extractors
+#' @export
+residuals.woodbury_fit <- function(object, type = c("response", "pearson", "deviance", "quantile"), ...) {
+  object <- open_fit(object)
+  rows <- training_rows(object, "`residuals()`")
+  type <- check_choice(type, c("response", "pearson", "deviance", "quantile"), "type")
+  if (!is_regression(object)) {
+    return(stats::naresid(rows$omitted, latent_matrix(object$design, rows)) - stats::fitted(object))
+  }
+  is_active <- row_weights(rows) > 0
+  values <- switch(
+    type,
+    quantile = fill_rows(normal_scores(held_out_table(object, NULL, FALSE, TRUE)), is_active),
+    deviance = replace(numeric(rows$count), is_active, deviance_residuals(object, active_rows(rows))),
+    plain_residuals(object, rows, type == "pearson")
+  )
+  stats::naresid(rows$omitted, for_all_rows(values, list(known = TRUE, names = row_names(rows))))
+}
+
+# For classes, a column each: its indicator less its probability.
+plain_residuals <- function(fit, rows, is_pearson) {
+  observed <- rows$values[[fit$design$response]]
+  precisions <- relative_precisions(fit$noise, rows) %||% 1
+  query <- list(rows = rows, link = FALSE, noise = 1)
+  wanted <- if (has_identity_link(fit)) "mean" else "variance"
+  predictive <- answer_query(fit, query, wanted, whole_target(fit))
+  if (gives_chances(fit$model$family)) {
+    chances <- named_chances(fit, predictive)
+    residuals <- (col(chances) == observed) - chances
+    return(if (is_pearson) residuals * sqrt(precisions / (chances * (1 - chances))) else residuals)
+  }
+  fitted <- predictive_mean(predictive)
+  if (!is_pearson) {
+    return(observed - fitted)
+  }
+  # As for lm() and glm(), a noise SD or a dispersion stays in.
+  variance <- if (has_noise(fit)) function(mean) 1 else family_of(fit)$object()$variance
+  variances <- if (is.null(variance)) predictive_moments(predictive)$aleatoric else variance(fitted)
+  (observed - fitted) * sqrt(precisions / variances)
+}
+
+# For the active rows, at the function's mean. The families of stats have their own deviance. For the
+# others it is minus twice the log likelihood, less its least value in the row.
+deviance_residuals <- function(fit, rows) {
+  check_one_function(fit)
+  query <- list(rows = rows, link = TRUE, noise = 0)
+  latent <- predictive_mean(answer_query(fit, query, "mean", whole_target(fit)))
+  family <- stats::family(fit)
+  observed <- rows$values[[fit$design$response]]
+  precisions <- relative_precisions(fit$noise, rows) %||% rep(1, rows$count)
+  if (!is.null(family$dev.resids) && !takes(fit$design, "censored")) {
+    means <- family$linkinv(latent)
+    return(sign(observed - means) * sqrt(pmax(family$dev.resids(observed, means, precisions), 0)))
+  }
+  fit$model$mixture <- NULL
+  outcomes <- outcomes_of(fit$design, rows)
+  at <- function(latent) predictive_for(fit, list(mean = latent), predictive_noise(fit, rows))
+  best <- if (gives_chances(fit$model$family)) {
+    0
+  } else {
+    own <- predictive_log_density(at(family$linkfun(pmax(observed, if (!has_noise(fit)) 1e-300 else -Inf))), outcomes)
+    replace(own, outcomes$uppers > outcomes$response, 0)
+  }
+  repeats <- if (family_of(fit)$repeats_rows) precisions else 1
+  squares <- 2 * repeats * pmax(best - predictive_log_density(at(latent), outcomes), 0)
+  sign(observed - predictive_moments(at(latent))$mean) * sqrt(squares) * fit$noise$sd
+}
+
+#' @rdname woodbury-extractors
+#' @export
+weights.woodbury_fit <- function(object, type = c("prior", "working"), ...) {
+  object <- open_fit(object)
+  rows <- training_rows(object, "`weights()`")
+  is_prior <- check_choice(type, c("prior", "working"), "type") == "prior"
+  weights <- if (is_prior) rows$weights else working_weights(object, rows)
+  if (!is.null(weights)) stats::napredict(rows$omitted, weights)
+}
+
+# What each row counts for beside a typical one under Student's t, and otherwise its site's precision.
+working_weights <- function(fit, rows) {
+  check_one_function(fit)
+  freedom <- fit$model$settings$constants$freedom
+  weights <- if (!is.null(freedom)) {
+    (freedom + 1) / (freedom + (plain_residuals(fit, rows, TRUE) / noise_level(fit))^2)
+  } else if (is.null(fit$model$sites)) {
+    relative_precisions(fit$noise, rows) %||% rep(1, rows$count)
+  } else {
+    replace(numeric(rows$count), row_weights(rows) > 0, fit$model$sites$precisions)
+  }
+  stats::setNames(weights, row_names(rows))
+}
+
+# The names of the rows that count for less than a quarter, if the family lets any.
+outliers_of <- function(fit) {
+  if (!is.null(fit$model$settings$constants$freedom)) {
+    names(which(working_weights(fit, fit$rows) < 0.25))
+  }
+}
+
+# Counts vary too much if rows are further from their predictions than chance allows, or if the kernel
+# has had to stand in for noise, so that no row tells much of another.
+dispersion_note <- function(name, found) {
+  squares <- found$left_out$residuals
+  if (name != "poisson" || length(squares) == 0) {
+    return(NULL)
+  }
+  ratio <- mean(squares, na.rm = TRUE)
+  is_wide <- ratio > 1.25 + 3 * sqrt(2 / length(squares))
+  variance <- stats::median(found$left_out$variances)
+  is_absorbed <- variance > 0.5 * (found$prior_variance %||% Inf) &&
+    variance * stats::median(found$sites$precisions) > 0.5
+  if (isTRUE(is_wide || is_absorbed)) {
+    paste0(
+      "The counts look overdispersed: ",
+      if (is_wide) paste("they vary", signif(ratio, 2), "times as much as `poisson()` allows") else "the kernel acts as noise",
+      ". Try `family = family_negbin()`."
+    )
+  }
+}

@@ -1,0 +1,212 @@
+# From a response as users have it to one number a row, which is all that other layers see.
+#
+# Two levels become 0 and 1, and more become 1, 2, ..., with their names in the design's `classes`.
+# Successes and failures become a share, whose trials multiply the row's weight. A censored value
+# becomes its limit, or its interval's middle, with both limits in a further value.
+
+limits_label <- ".limits"
+censored_columns <- c(".from", ".to", ".censoring")
+# It stands for the logarithm of no exposure.
+least_offset <- -700
+
+takes <- function(design, form) any(form %in% families[[design_family(design)]]$takes)
+
+level_forms <- c("two_levels", "ordered_levels", "levels")
+
+under_family <- function(design) paste0("Under `", families[[design_family(design)]]$typed, "`, ")
+
+# Finite numbers, with survival's codes for an interval: 0 right, 1 none, 2 left and 3 both.
+censored_matrix <- function(column, name) {
+  type <- attr(column, "type")
+  if (!type %in% c("right", "left", "interval")) {
+    abort("`", name, "` must be censored on the left, the right or in an interval, not \"", type, "\".")
+  }
+  values <- unclass(column)
+  status <- values[, ncol(values)]
+  codes <- if (type == "left") 2 - status else status
+  upper <- ifelse(codes == 3, values[, 2], values[, 1])
+  matrix(c(values[, 1], upper, codes), ncol = 3, dimnames = list(NULL, censored_columns))
+}
+
+# The design with its `family`, and the `values` with a response of a form that the family takes.
+describe_response <- function(design, values, family) {
+  label <- design$response
+  variable <- design$variables[[label]]
+  is_censored <- identical(variable$names, censored_columns)
+  design$family <- if (is_censored && has_exact_sites(family$name)) "censored" else family$name
+  if (is_censored && !takes(design, "censored")) {
+    abort(under_family(design), "`", label, "` cannot be censored. That needs `gaussian()`.")
+  }
+  has_levels <- !is.null(variable$levels)
+  if (takes(design, "ordered_levels") && !isTRUE(variable$ordered)) {
+    abort(under_family(design), "`", label, "` must be an ordered factor. Use `ordered()`.")
+  }
+  if (takes(design, "levels") && !has_levels) {
+    abort(under_family(design), "`", label, "` must be a factor. Use `factor()`.")
+  }
+  is_kept <- is_censored ||
+    has_levels && takes(design, level_forms) ||
+    variable$width == 2 && takes(design, "two_columns")
+  if (!is_kept) {
+    if (isTRUE(variable$logical) && isTRUE(family$is_default)) {
+      warn("`", label, "` is logical, but is fitted as numbers. Give `family = binomial()`.")
+    }
+    advice <- " For classes, give `family = binomial()`, `family_ordinal()` or `family_categorical()`."
+    values[[label]] <- single_numbers(values[[label]], variable, label, advice)
+    design$variables[[label]][c("levels", "logical", "ordered")] <- NULL
+  }
+  list(design = design, values = values)
+}
+
+# A row with no exposure and no count says nothing, and has a mean of zero.
+without_exposure <- function(design, rows, has_response = TRUE) {
+  for (label in if (takes(design, "exposure")) design$offsets) {
+    none <- which(rows$values[[label]] == -Inf)
+    bad <- if (has_response) none[which(rows$values[[design$response]][none] > 0)]
+    if (length(bad) > 0) {
+      abort(
+        "`", label, "` gives no exposure in row ", row_names(rows)[bad[1]], ", but `",
+        design$response, "` is positive there."
+      )
+    }
+    if (length(none) > 0) rows$values[[label]][none] <- least_offset
+  }
+  rows
+}
+
+settle_classes <- function(design) {
+  if (!is.null(design$response) && takes(design, level_forms)) {
+    design$classes <- design$variables[[design$response]]$levels
+  }
+  if (takes(design, "two_levels") && length(design$classes) > 2) {
+    abort(
+      under_family(design), "`", design$response, "` must have two levels, but has ",
+      quoted(design$classes), ". Use `family_categorical()` or `family_ordinal()`."
+    )
+  }
+  design
+}
+
+abort_response <- function(design, rows, rule, shown, row) {
+  abort(
+    under_family(design), "`", design$response, "` must hold ", rule, ", but is ", shown,
+    " in row ", row_names(rows)[row], "."
+  )
+}
+
+# For complete rows.
+read_response <- function(design, rows) {
+  if (has_exact_sites(design$family)) {
+    return(rows)
+  }
+  value <- rows$values[[design$response]]
+  rows <- if (is.factor(value)) {
+    read_classes(design, rows, value)
+  } else if (takes(design, "censored")) {
+    read_limits(design, rows, value)
+  } else if (is.matrix(value) && ncol(value) == 2) {
+    read_trials(design, rows, value)
+  } else {
+    rows
+  }
+  if (takes(design, "exposure") && length(design$offsets) > 0) {
+    is_exposed <- do.call(pmin, unname(rows$values[design$offsets])) > least_offset
+    if (!all(is_exposed)) rows$weights <- row_weights(rows) * is_exposed
+  }
+  check_allowed(design, rows)
+  rows
+}
+
+check_allowed <- function(design, rows) {
+  family <- families[[design$family]]
+  value <- rows$values[[design$response]]
+  bad <- if (!is.null(family$allows)) which(!family$allows(value, rows$weights %||% 1))
+  bad <- bad[row_weights(rows)[bad] > 0]
+  if (length(bad) > 0) {
+    abort_response(design, rows, family$rule, format(value[bad[1]], digits = 10), bad[1])
+  }
+}
+
+read_classes <- function(design, rows, value) {
+  codes <- match(levels(value), design$classes)[value]
+  bad <- which(is.na(codes))[1]
+  if (!is.na(bad)) {
+    rule <- paste0("the classes that were fitted (", quoted(design$classes), ")")
+    abort_response(design, rows, rule, quoted(as.character(value[bad])), bad)
+  }
+  rows$values[[design$response]] <- codes - as.double(takes(design, "two_levels"))
+  rows
+}
+
+read_trials <- function(design, rows, value) {
+  bad <- which(rowSums(value < 0 | !is_whole(value)) > 0)[1]
+  if (!is.na(bad)) {
+    abort_response(design, rows, families$poisson$rule, listing(value[bad, ]), bad)
+  }
+  trials <- unname(rowSums(round(value)))
+  rows$values[[design$response]] <- unname(round(value[, 1])) / pmax(trials, 1)
+  rows$weights <- row_weights(rows) * trials
+  rows
+}
+
+read_limits <- function(design, rows, value) {
+  codes <- value[, 3]
+  rows$values[[limits_label]] <- cbind(
+    replace(value[, 1], codes == 2, -Inf),
+    replace(value[, 2], codes == 0, Inf)
+  )
+  rows$values[[design$response]] <- (value[, 1] + value[, 2]) / 2
+  rows
+}
+
+check_not_degenerate <- function(design, rows) {
+  degenerate <- families[[design_family(design)]]$degenerate
+  value <- rows$values[[design$response]]
+  limits <- rows$values[[limits_label]]
+  shown <- if (!is.null(limits) && any(colSums(is.finite(limits)) == 0)) {
+    "censored on the same side"
+  } else if (!is.null(degenerate) && degenerate(value)) {
+    if (is.null(design$classes)) value[1] else quoted(as.character(as_classes(design, value[1])))
+  }
+  if (!is.null(shown)) {
+    abort(under_family(design), "`", design$response, "` must not be ", shown, " in every row.")
+  }
+}
+
+# Numbers from read_classes() as a factor again.
+as_classes <- function(design, codes) {
+  structure(
+    as.integer(codes + takes(design, "two_levels")),
+    names = names(codes),
+    levels = design$classes %||% c("0", "1"),
+    class = c(if (isTRUE(design$variables[[design$response]]$ordered)) "ordered", "factor")
+  )
+}
+
+# As the core reads them: the `response` and, if it is censored, the `uppers` that it lies below.
+outcomes_of <- function(design, rows) {
+  limits <- rows$values[[limits_label]]
+  if (is.null(limits)) {
+    return(list(response = rows$values[[design$response]]))
+  }
+  list(response = limits[, 1], uppers = limits[, 2])
+}
+
+is_factor_response <- function(design) {
+  !is.null(design$classes) && !design$variables[[design$response]]$logical
+}
+
+# For model.frame(). Shares stay, as their trials are in the weights.
+response_as_given <- function(design, rows) {
+  values <- rows$values[[design$response]]
+  limits <- rows$values[[limits_label]]
+  if (!is.null(limits) && requireNamespace("survival", quietly = TRUE)) {
+    survival::Surv(limits[, 1], limits[, 2], type = "interval2")
+  } else if (is_factor_response(design)) {
+    as_classes(design, values)
+  } else if (!is.null(design$classes)) {
+    as.logical(as_classes(design, values))
+  } else {
+    values
+  }
+}

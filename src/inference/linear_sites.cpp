@@ -1,0 +1,144 @@
+#include "inference/linear_sites.h"
+
+#include "inference/search.h"
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
+#include "solver/weights.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// Such a sample is within two of Newton's steps of the answer, and costs less than one of them.
+constexpr Index kLeastSample = 2000;
+constexpr Index kSampleForColumn = 200;
+constexpr Index kTimesSample = 10;
+// On standardised columns, beside the response's size. It only keeps the sample's fit finite.
+constexpr double kVagueSd = 10;
+constexpr int kMostPasses = 100;
+constexpr double kEvenShare = 0.7;
+
+// Sets the outcomes' known sites, and returns the likelihood's parameters.
+Vector start_from_sample(const Likelihood& likelihood, const Outcomes& outcomes,
+                         const Columns& columns, bool intercept, Index count, double size,
+                         const Box& box) {
+  const Rows picked = evenly_spaced(first_rows(columns.rows), count);
+  Matrix values(count, columns.count());
+  for (Index j = 0; j < values.cols(); ++j) values.col(j) = take_rows(columns.raw(j), picked);
+  const Columns few = columns_of(std::move(values));
+  const Outcomes own = outcomes.subset(picked);
+  const ColumnMoments moments = column_moments(few, Vector());
+  const Vector sds = moments.sds(intercept);
+  Basis basis = plain_basis(join(moments.means, Vector::Zero(1)), intercept);
+  basis.scale = (sds.array() > 0).select(size / sds.array(), 0);
+  const auto solver = std::make_shared<PrimalSolver>(basis, few, kVagueSd);
+  Evidence evidence(solver, likelihood, own, {SiteRule::kMode, kRoughEffort.tolerance / 10});
+  const Vector prior = Vector::Constant(1, std::log(kVagueSd));
+  Vector at = likelihood.start(kEvenShare);
+  if (at.size() > 0) {
+    const Box held{join(prior, box.lower), join(prior, box.upper)};
+    at = maximise_newton(std::ref(evidence), join(prior, at), held, kRoughEffort).at.tail(at.size());
+  }
+  if (!evidence.condition(join(prior, at)).converged) return at;
+  const Vector coefficients = solver->posterior()["coefficients"].vector();
+  Vector means = combine(basis.centred(columns), basis.slopes(coefficients.tail(basis.size())));
+  if (intercept) means.array() += coefficients[0];
+
+  const auto moved = likelihood.moved_to(at);
+  const Sites guesses = moved->first_sites(outcomes, {}, 0);
+  Sites sites = sites_for(*moved, outcomes, {means, Vector::Zero(means.size())});
+  // A row that the sample mistakes by far, as in a rare level, starts from its guess.
+  constexpr double kMostPull = 10;
+  for (Index i = 0; i < means.size(); ++i) {
+    if (square(sites.precisions[i] * (sites.response(i, 0) - means[i])) <
+        square(kMostPull) * std::max(sites.precisions[i], guesses.precisions[i]))
+      continue;
+    sites.response(i, 0) = guesses.response(i, 0);
+    sites.precisions[i] = guesses.precisions[i];
+  }
+  outcomes.known = std::move(sites);
+  return at;
+}
+
+}  // namespace
+
+Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const Columns& columns,
+                         bool intercept,
+                         const std::function<Evidence(double tolerance)>& evidence) {
+  const Columns response = columns_of(likelihood.first_sites(outcomes, {}, 0).response);
+  const ColumnMoments moments = column_moments(response, outcomes.weights);
+  const double size = std::max(response_size(moments.sds(true)[0], moments.means[0]),
+                               likelihood.link().least_size);
+  const Box box =
+      likelihood.limits({size, size, outcomes.weights.size() > 0 ? median(outcomes.weights) : 1});
+  const Index count = std::max(kLeastSample, kSampleForColumn * columns.count());
+  const Vector start =
+      columns.rows > kTimesSample * count
+          ? start_from_sample(likelihood, outcomes, columns, intercept, count, size, box)
+          : likelihood.start(kEvenShare);
+  if (start.size() == 0) return {start, {0, {}, {}}};
+  // Maximum likelihood is expected to agree with other software to several digits.
+  const double tolerance = final_tolerance(columns.rows) / 100;
+  Evidence own = evidence(tolerance / 100);
+  Maximum found = maximise_newton(std::ref(own), start, box, {tolerance, kMostPasses});
+  own.remember_sites();
+  return found;
+}
+
+LikelihoodDoubt likelihood_doubt(Evidence evidence, const Vector& held, const Maximum& found) {
+  // In standard errors, and at most this far: small against the bends, large against the sites'
+  // tolerance.
+  constexpr double kStep = 0.3;
+  const Index count = found.at.size();
+  const auto answer_at = [&](const Vector& at) {
+    const Score score = evidence(join(held, at));
+    if (!score.usable()) return std::pair(Vector(), Vector());
+    const Vector gradient = score.gradient.tail(count);
+    return std::pair(gradient, Vector(evidence.solver().posterior()["coefficients"].vector()));
+  };
+  Matrix curvature(count, count), slopes;
+  for (Index k = 0; k < count; ++k) {
+    const double step = kStep / std::sqrt(std::max(found.score.information(k, k), 1.0));
+    const auto [above, upper] = answer_at(found.at + step * Vector::Unit(count, k));
+    const auto [below, lower] = answer_at(found.at - step * Vector::Unit(count, k));
+    if (above.size() != count || below.size() != count) return {};
+    curvature.col(k) = (below - above) / (2 * step);
+    slopes.conservativeResize(upper.size(), count);
+    slopes.col(k) = (upper - lower) / (2 * step);
+  }
+  const Matrix root = error_root((curvature + curvature.transpose()) / 2);
+  // A parameter that the rows leave open has run to where it no longer matters.
+  constexpr double kMostError = 2;
+  const Eigen::ArrayXd reach = root.colwise().norm();
+  const Matrix within = root * (kMostError / reach.max(kMostError)).matrix().asDiagonal();
+  return {root, product(plain(slopes), plain(within))};
+}
+
+std::vector<Index> unbounded_columns(const Basis& basis, const Columns& columns,
+                                     const Record& posterior) {
+  const ConstMap coefficients = posterior["coefficients"].matrix();
+  const Matrix root =
+      inverse_root(posterior["triangle"].matrix().topLeftCorner(coefficients.rows(), coefficients.rows()));
+  if (columns.count() == 0) return {};
+  Vector variances = Vector::Zero(columns.count());
+  for (Index k = 0; k < root.cols(); ++k)
+    variances += basis.slopes(root.col(k).tail(basis.size())).cwiseAbs2();
+  const Vector slopes = basis.prior_mean + basis.slopes(coefficients.col(0).tail(basis.size()));
+  Eigen::ArrayXd errors = variances.cwiseSqrt(), effects = slopes.cwiseAbs();
+  for (Index j = 0; j < columns.count(); ++j) {
+    const double range = columns.raw(j).maxCoeff() - columns.raw(j).minCoeff();
+    errors[j] *= range;
+    effects[j] *= range;
+  }
+  // Where all the rows are separated every error is huge, and the largest effects are to blame.
+  constexpr double kLooseShare = 0.1;
+  constexpr double kBlamedShare = 0.5;
+  effects = (errors > kLooseShare * errors.maxCoeff()).select(effects, 0);
+  std::vector<Index> blamed;
+  for (Index j = 0; j < effects.size(); ++j) {
+    if (effects[j] > kBlamedShare * effects.maxCoeff()) blamed.push_back(j);
+  }
+  return blamed;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,116 @@
+// The search's dealings with sites that have to be iterated.
+//
+// An exact solver settles them at every point. An approximation's cavities do not match its
+// evidence, and its passes are dear, so it climbs on sites that are held, and sweeps between climbs.
+// Both end where the gradient is zero on settled sites.
+#include "inference/search.h"
+#include "solver/dense.h"
+#include "solver/predict_global.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// A score is in error by what the sites have left to gain, which must be small beside a step's gain.
+constexpr double kSiteShare = 0.03;
+// Sites that take longer than this belong to a point that the search will leave.
+constexpr int kMostSearchSweeps = 40;
+// Each round halves what is left, or better, and a few sweeps keep up with that.
+constexpr int kMostRounds = 30;
+constexpr int kSweepsInRound = 2;
+constexpr double kLeastRoundTolerance = 1e-3;
+constexpr int kPassesInRound = 10;
+
+}  // namespace
+
+Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample,
+                          double tolerance) const {
+  const SiteRule rule = solver->is_exact() ? SiteRule::kMoments : SiteRule::kHeld;
+  return {std::move(solver), space_.likelihood(), sample.outcomes,
+          {rule, kSiteShare * tolerance, kMostSearchSweeps}};
+}
+
+void Search::guide_sites() const {
+  const Outcomes& outcomes = sample_.outcomes;
+  if (space_.likelihood().has_exact_sites() || outcomes.has_known_sites()) return;
+  const Vector at = settled_ ? space_.start(kPlainRecipe) : pilot()[0].at;
+  const Rows picked = pilot_size() < sample_.count() ? sample_.representative(pilot_size())
+                                                     : first_rows(sample_.count());
+  const Sample few = sample_.subset(picked);
+  const auto solver = std::make_shared<DenseSolver>(space_.kernel(), few.rows);
+  Evidence guide = evidence(solver, few, kRoughEffort.tolerance);
+  const Settled settled = guide.condition(at);
+  if (std::isnan(settled.log_evidence)) return;
+
+  const Kernel kernel = space_.kernel_at(at);
+  TargetRequest request =
+      plain_request(sample_.rows->inputs, Vector::Ones(length(kernel.products())), {});
+  request.flat_columns = sample_.identified_by(picked)->flat_columns;
+  const Record posterior = solver->posterior();
+  Matrix means =
+      GlobalPredictor(kernel, posterior, std::move(request)).moments(false).mean +
+      sample_.rows->baseline;
+  if (!outcomes.pools.empty()) means = take_rows(means, outcomes.pools);
+  const Vector own = space_.likelihood_part(at);
+  outcomes.known = sites_for(
+      *space_.likelihood().moved_to(own), outcomes,
+      {std::move(means), Vector::Constant(outcomes.count(), median(settled.cavities.variance))});
+  outcomes.known_at = own;
+}
+
+double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sample, Vector& at,
+                             double tolerance, Matrix& information) const {
+  const Outcomes& outcomes = sample.outcomes;
+  const Likelihood& likelihood = space_.likelihood();
+  const Index count = space_.likelihood_part(at).size();
+  if (outcomes.known_at.size() == count) at.tail(count) = outcomes.known_at;
+  const Settled settled =
+      Evidence(std::move(solver), likelihood, outcomes,
+               {SiteRule::kMoments, tolerance, kSweepsInRound})
+          .condition(at);
+  if (std::isnan(settled.log_evidence)) return kNaN;
+  double gain = 0;
+  if (count > 0 && !settled_) {
+    const Box box{space_.box().lower.tail(count), space_.box().upper.tail(count)};
+    const Maximum own = maximise_newton(
+        [&](const Vector& logs) {
+          return score_likelihood(likelihood, outcomes, settled.cavities, logs);
+        },
+        at.tail(count), box, {tolerance / 2, kPassesInRound});
+    const Vector step = own.at - at.tail(count);
+    information = own.score.information;
+    if (own.found()) gain = step.dot(information.lazyProduct(step)) / 2;
+    at.tail(count) = own.at;
+  }
+  outcomes.known_at = at.tail(count);
+  outcomes.known = sites_for(*likelihood.moved_to(outcomes.known_at), outcomes, settled.cavities);
+  return gain;
+}
+
+Maximum Search::alternate(const std::shared_ptr<Solver>& solver, const Sample& sample,
+                          const Vector& start, double tolerance) const {
+  tolerance = std::max(tolerance, kLeastRoundTolerance);
+  Maximum best{start, {-kInfinity, {}, {}}};
+  Matrix information;
+  for (int round = 0; round < kMostRounds; ++round) {
+    Vector at = best.at;
+    double gain = improve_sites(solver, sample, at, tolerance, information);
+    if (std::isnan(gain)) break;
+    Evidence held = evidence(solver, sample, tolerance);
+    double first = kNaN;
+    const auto objective = [&](const Vector& point) {
+      Score score = held(point);
+      first = given_or(first, score.value);
+      return score;
+    };
+    best = maximise_newton(objective, at, space_.box(), {tolerance, kPassesInRound});
+    if (!best.found()) break;
+    best.score.information.bottomRightCorner(information.rows(), information.cols()) = information;
+    gain += best.score.value - first;
+    best.converged = gain < kRoughEffort.tolerance;
+    if (gain < tolerance) break;
+  }
+  return best;
+}
+
+}  // namespace woodbury

@@ -1,0 +1,61 @@
+// A likelihood whose sites have to be iterated, and the bookkeeping of its own parameters.
+#pragma once
+
+#include "likelihood/likelihood.h"
+
+namespace woodbury {
+
+// A site that says next to nothing is a hugely noisy observation, and the solvers get a cavity by
+// subtracting that noise. This floor, in units of the noise, leaves them half of their digits.
+constexpr double kLeastPrecision = 1e-8;
+
+// A parameter that is `factor` times the SD of the noise on the link's scale, to the `power`.
+struct NoiseLaw {
+  double factor = 1;
+  double power = 1;
+  // Whether a row's weight divides the noise's variance.
+  bool is_weighted = true;
+};
+
+class Iterated : public Likelihood {
+ public:
+  // The `count` parameters are held at the settings' `parameters`, or else are as `given`.
+  Iterated(const Record& settings, Index count, NoiseLaw law = {});
+
+  Sites first_sites(const Outcomes& outcomes, const Vector& at, double prior_variance) const final;
+  std::unique_ptr<const Likelihood> moved_to(const Vector& at) const final;
+  bool weights_repeat_rows() const final { return !law_.is_weighted; }
+  Box limits(const ResponseScale& scale) final;
+  Vector start(double noise_share) const final;
+  std::vector<LogPrior> priors() const final;
+  Record held_at(const Vector& at, double prior_variance) const final;
+  Record settle(const Vector& at, const Vector& errors, double prior_variance) final;
+
+ protected:
+  double parameter(Index k = 0) const { return parameters_[k]; }
+  double log_parameter() const { return log_parameter_; }
+  // For each row, a finite value of the function that suits it, and a precision.
+  virtual Sites guesses(const Outcomes& outcomes) const = 0;
+
+ private:
+  double for_noise(double share) const {
+    return law_.factor * std::pow(share * typical_, law_.power);
+  }
+
+  Record settings_;
+  Given given_;
+  NoiseLaw law_;
+  Vector parameters_;
+  double log_parameter_ = 0;
+  Index free_count_;
+  double typical_ = 1;
+  Range range_{};
+};
+
+// The site that gives a cavity's log integral that `slope` by its mean.
+inline Tilted site_for(double log_integral, double mean, double variance, double slope,
+                       double precision) {
+  return {log_integral, mean + slope * (variance + 1 / precision), precision};
+}
+
+}  // namespace woodbury

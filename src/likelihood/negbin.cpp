@@ -1,0 +1,44 @@
+// Counts with the mean m = exp(f) and the variance m + m^2 / size. A weight repeats its row.
+#include "likelihood/smooth.h"
+
+namespace woodbury {
+namespace {
+
+class NegativeBinomial final : public Smooth {
+ public:
+  explicit NegativeBinomial(const Record& settings) : Smooth(settings, 1, {1, -2, false}) {}
+
+  LinkScale link() const override { return kCountLink; }
+  ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
+    return exponential_moments(mean, variance, 1, 1 / size());
+  }
+
+ private:
+  double size() const { return parameter(); }
+  double guess(const Outcome& outcome) const override { return std::log(outcome.value + 0.5); }
+
+  double constant(const Row& row) const override {
+    return -row.weight * (log_beta(size(), row.value + 1) + std::log(row.value + size()));
+  }
+  LogDensity log_density(const Row& row, double f) const override {
+    return log_logistic(f - log_parameter(), row.value, size()) * row.weight;
+  }
+  double information(const Row& row, double f) const override {
+    return row.weight * size() * logistic(f - log_parameter());
+  }
+
+  double below(const Row& row, double f) const override {
+    return beta_below(size(), row.value + 1, log_parameter() - f);
+  }
+  Bend bend(const Row& row) const override {
+    return {row.peak + std::min(log_parameter(), 0.0), kExponentialStep};
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Likelihood> make_negbin(const Record& settings) {
+  return std::make_unique<NegativeBinomial>(settings);
+}
+
+}  // namespace woodbury

@@ -1,0 +1,89 @@
+// Ordered classes 1, 2, ...: the class is that of the function plus logistic noise, between cut
+// points whose mean is 0. The parameters are the gaps between those. A weight repeats its row.
+#include "likelihood/smooth.h"
+
+namespace woodbury {
+namespace {
+
+class Ordinal final : public Smooth {
+ public:
+  explicit Ordinal(const Record& settings) : Ordinal(settings, settings["classes"].count()) {}
+
+  LinkScale link() const override { return kClassLink; }
+
+  // Of the class's number.
+  ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
+    double average = 0, squares = 0, spread = 0;
+    const double span = (cuts_[cuts_.size() - 1] - cuts_[0]) / 2;
+    over_normal(mean, variance, {cuts_[0] + span, kLogisticStep, span}, [&](double f, double share) {
+      double first = 0, second = 0;
+      for (Index k = 0; k < cuts_.size(); ++k) {
+        const double above = logistic(f - cuts_[k]);
+        first += above;
+        second += static_cast<double>(2 * k + 1) * above;
+      }
+      average += share * first;
+      squares += share * square(first);
+      spread += share * (second - square(first));
+    });
+    return {1 + average, std::max(squares - square(average), 0.0), spread};
+  }
+
+ private:
+  // Equally common classes have about this gap.
+  static double usual_gap(double classes) {
+    return classes > 2 ? 2 * std::log(classes - 1) / (classes - 2) : 1;
+  }
+
+  Ordinal(const Record& settings, Index classes)
+      : Smooth(settings, std::max<Index>(classes - 2, 0),
+               {usual_gap(static_cast<double>(classes)), 0, false}),
+        cuts_(Vector::Zero(std::max<Index>(classes - 1, 1))) {
+    for (Index k = 1; k < cuts_.size(); ++k) cuts_[k] = cuts_[k - 1] + parameter(k - 1);
+    cuts_.array() -= cuts_.mean();
+  }
+
+  std::pair<double, double> limits_of(const Outcome& outcome) const {
+    require(outcome.value >= 1 && outcome.value <= static_cast<double>(cuts_.size() + 1),
+            "a class must be one of those known");
+    const auto k = static_cast<Index>(outcome.value) - 1;
+    return {k > 0 ? cuts_[k - 1] : -kInfinity, k < cuts_.size() ? cuts_[k] : kInfinity};
+  }
+
+  double guess(const Outcome& outcome) const override {
+    const auto [lower, upper] = limits_of(outcome);
+    if (std::isinf(lower)) return upper - 1;
+    return std::isinf(upper) ? lower + 1 : (lower + upper) / 2;
+  }
+
+  // The difference of two logistic functions is a product of them.
+  double constant(const Row& row) const override {
+    const auto [lower, upper] = limits_of(row);
+    return row.weight * std::log(-std::expm1(lower - upper));
+  }
+  LogDensity log_density(const Row& row, double f) const override {
+    const auto [lower, upper] = limits_of(row);
+    LogDensity sum{};
+    if (std::isfinite(lower)) sum = log_logistic(f - lower, row.weight, 0);
+    return std::isfinite(upper) ? sum + log_logistic(f - upper, 0, row.weight) : sum;
+  }
+
+  double below(const Row& row, double f) const override {
+    return logistic(limits_of(row).second - f);
+  }
+  Bend bend(const Row& row) const override {
+    const auto [lower, upper] = limits_of(row);
+    return {row.peak, row.weight > 1 ? kExponentialStep : kLogisticStep,
+            (std::isinf(upper - lower) ? 1 + std::abs(std::log(row.weight)) : (upper - lower) / 2)};
+  }
+
+  Vector cuts_;
+};
+
+}  // namespace
+
+std::unique_ptr<Likelihood> make_ordinal(const Record& settings) {
+  return std::make_unique<Ordinal>(settings);
+}
+
+}  // namespace woodbury

@@ -1,0 +1,192 @@
+#include "likelihood/smooth.h"
+
+#include "support/parallel.h"
+
+namespace woodbury {
+namespace {
+
+// Each step below at least halves an interval or doubles a step, and doubles span 2^11 of those.
+constexpr int kMostSteps = 2200;
+// Three nodes are within 1e-7 where the log density changes by the root of this over the cavity.
+constexpr double kNarrowCavity = 0.01;
+
+LogDensity with_cavity(const LogDensity& density, double gap, double variance) {
+  return density + LogDensity{-square(gap) / variance / 2, -gap / variance, -1 / variance};
+}
+
+// Newton's method from 0, where the log density is `here`, which it updates. Its steps are limited
+// until it has a bracket, and then it bisects when a step fails to halve the last.
+template <typename Function>
+double find_mode(const Function& log_density, LogDensity& here) {
+  // In SDs. The mode only places the rule.
+  constexpr double kClose = 0.2;
+  double at = 0, below = -kInfinity, above = kInfinity, last = 1;
+  for (int count = 0; count < kMostSteps; ++count) {
+    double step = here.curvature < 0 ? -here.slope / here.curvature : kNaN;
+    if (std::abs(here.slope) < kClose * std::sqrt(-here.curvature) && std::abs(step) < 1) break;
+    (here.slope > 0 ? below : above) = at;
+    if (std::isfinite(above - below)) {
+      if (!(std::abs(step) < last / 2 && at + step > below && at + step < above))
+        step = (below + above) / 2 - at;
+    } else if (!(std::abs(step) < (count == 0 ? 2 : last / 2))) {
+      step = (here.slope > 0 ? 2 : -2) * last;
+    }
+    if (at + step == at || std::isnan(here.slope)) break;
+    at += step;
+    last = std::abs(step);
+    here = log_density(at);
+  }
+  return at;
+}
+
+// Sums over nodes, weighted by the tilted density over exp(top).
+class TiltedSums {
+ public:
+  TiltedSums(double top, double slope) : top_(top), slope_(slope) {}
+
+  double top() const { return top_; }
+
+  void add(const QuadratureNode& node, double logarithm, const LogDensity& own) {
+    if (logarithm > top_ + 1) {
+      sums_ *= std::exp(top_ - logarithm);
+      top_ = logarithm;
+    }
+    const double share = node.width * std::exp(logarithm - top_), turn = own.slope - slope_;
+    if (!(share > 0)) return;
+    Sums terms;
+    terms << 1, node.gap, square(node.gap), turn, square(turn) + own.curvature;
+    sums_ += share * terms;
+  }
+
+  double log_mass() const { return top_ + std::log(sums_[0]); }
+
+  // The log integral's slope by the cavity's mean, and the site's precision. That is a difference
+  // of moments, which cancels when the likelihood adds little to the cavity. The derivatives of the
+  // log integral give the same, and cancel in the opposite case.
+  std::pair<double, double> site(double origin, double variance) const {
+    const Sums means = sums_ / sums_[0];
+    const double narrowed = means[2] - square(means[1]);
+    if (narrowed < variance / 2)
+      return {(origin + means[1]) / variance, 1 / narrowed - 1 / variance};
+    const double curvature = means[4] - square(means[3]);
+    return {slope_ + means[3], -curvature / (1 + variance * curvature)};
+  }
+
+ private:
+  using Sums = Eigen::Array<double, 5, 1>;
+
+  double top_, slope_;
+  Sums sums_ = Sums::Zero();
+};
+
+}  // namespace
+
+Sites Smooth::guesses(const Outcomes& outcomes) const {
+  constexpr Index kRowsInTask = 4096;
+  Sites sites{Matrix(outcomes.count(), 1), Vector(outcomes.count())};
+  parallel_blocks(outcomes.count(), kRowsInTask, [&](Index top, Index count) {
+    for (Index i = top; i < top + count; ++i) {
+      const Row row = row_of(outcomes[i]);
+      sites.response(i, 0) = row.peak;
+      sites.precisions[i] = std::max(-log_density(row, row.peak).curvature, least_precision(row));
+    }
+  });
+  return sites;
+}
+
+double Smooth::least_precision(const Row& /*row*/) const { return kLeastPrecision; }
+
+double Smooth::largest_sd(const Outcomes& outcomes) const {
+  if (std::isinf(link().wall)) return kInfinity;
+  return std::min(link().most_sd,
+                  1 / std::sqrt(kLeastNoiseShare * guesses(outcomes).precisions.maxCoeff()));
+}
+
+// Places are distances from the cavity's mean, which keep their digits however narrow it is.
+Tilted Smooth::tilted(const Outcome& outcome, double mean, double variance) const {
+  const Row row = row_of(outcome);
+  const auto finish = [&](double logarithm, std::pair<double, double> site) {
+    return site_for(constant(row) + logarithm, mean, variance, site.first,
+                    std::max(site.second, least_precision(row)));
+  };
+  const LogDensity centre = log_density(row, mean);
+  if (!(variance > 0))
+    return finish(centre.value, {centre.slope, given_or(information(row, mean), -centre.curvature)});
+  const Bend shape = bend(row);
+  if (variance * (square(centre.slope) + std::abs(centre.curvature) + 1 / square(shape.step)) <
+      kNarrowCavity) {
+    TiltedSums sums(centre.value, centre.slope);
+    sums.add({0, 2.0 / 3}, centre.value, centre);
+    for (const double gap : {-std::sqrt(3 * variance), std::sqrt(3 * variance)}) {
+      const LogDensity own = log_density(row, mean + gap);
+      sums.add({gap, 1.0 / 6}, own.value, own);
+    }
+    return finish(sums.log_mass(), sums.site(0, variance));
+  }
+
+  LogDensity peak = with_cavity(centre, 0, variance);
+  const auto whole = [&](double gap) {
+    return with_cavity(log_density(row, mean + gap), gap, variance);
+  };
+  const bool is_heavy = has_heavy_tails();
+  const double origin = is_heavy ? 0 : find_mode(whole, peak);
+  // A sharp peak leaves no mass where the cavity alone would set the step.
+  const double width = is_heavy ? kNaN : 1 / std::sqrt(-peak.curvature);
+  const double sd = std::sqrt(variance);
+  const bool is_compact = width < 2 * shape.step || (width < sd && sd < 4 * shape.step);
+  const Trapezoid rule(mean + origin, is_compact ? width : sd, shape);
+  const double ceiling = is_heavy ? log_density(row, row.peak).value : kNaN;
+  TiltedSums sums(peak.value, peak.slope + origin / variance);
+  for (const int side : {-1, 1}) {
+    for (int k = std::min(side, 0);; k += side) {
+      const QuadratureNode node = rule[k];
+      const double gap = origin + node.gap, cavity = -square(gap) / variance / 2;
+      const LogDensity own = log_density(row, mean + gap);
+      sums.add(node, own.value + cavity, own);
+      const bool may_rise = is_heavy && side * (row.peak - mean - gap) > 0;
+      if (!((may_rise ? ceiling : own.value) + cavity > sums.top() - kFall) ||
+          std::abs(k) > kMostSteps)
+        break;
+    }
+  }
+  return finish(sums.log_mass() + normal_log_density(0, variance), sums.site(origin, variance));
+}
+
+double Smooth::cumulative(const Outcome& outcome, double mean, double variance) const {
+  const Row row = row_of(outcome);
+  // The chance falls from 1 to 0 over the likelihood's own width.
+  constexpr double kStepForWidth = 0.6;
+  const double width = 1 / std::sqrt(std::abs(log_density(row, row.peak).curvature));
+  Bend shape = bend(row);
+  if (kStepForWidth * width < shape.step) shape = {row.peak, kStepForWidth * width};
+  double chance = 0, total = 0;
+  over_normal(mean, variance, shape, [&](double f, double share) {
+    chance += share * below(row, f);
+    total += share;
+  });
+  return chance / total;
+}
+
+ResponseMoments logistic_moments(double mean, double variance) {
+  // On the side of the rarer outcome, and about its value at the mean, no digits cancel.
+  const double centre = -std::abs(mean), rare = logistic(centre);
+  double change = 0, squares = 0, spread = 0, total = 0;
+  over_normal(centre, variance, {0, kLogisticStep}, [&](double f, double share) {
+    const double chance = logistic(f);
+    change += share * (chance - rare);
+    squares += share * square(chance - rare);
+    spread += share * chance * (1 - chance);
+    total += share;
+  });
+  change /= total;
+  return {mean > 0 ? 1 - rare - change : rare + change,
+          std::max(squares / total - square(change), 0.0), spread / total};
+}
+
+ResponseMoments exponential_moments(double mean, double variance, double linear, double squared) {
+  const double rate = std::exp(mean + variance / 2);
+  const double epistemic = square(rate) * std::expm1(variance);
+  return {rate, epistemic, linear * rate + (squared > 0 ? squared * (square(rate) + epistemic) : 0)};
+}
+
+}  // namespace woodbury
