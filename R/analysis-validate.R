@@ -109,44 +109,6 @@ common_rows <- function(fits) {
   rows[[1]]
 }
 
-# Of a fit's predictions for some `rows`.
-score_rows <- function(fit, predictive, rows) {
-  outcomes <- outcomes_of(fit$design, rows)
-  observed <- rows$values[[fit$design$response]]
-  moments <- if (has_classes(fit)) list(mean = NA_real_, variance = NA_real_) else predictive_moments(predictive)
-  table <- data.frame(
-    observed = observed,
-    mean = moments$mean,
-    variance = moments$variance,
-    log_density = predictive_log_density(predictive, outcomes)
-  )
-  if (has_exact_sites(fit$model$family)) {
-    return(table)
-  }
-  chances <- if (has_class_rows(fit, active_rows(fit$rows))) class_chances(predictive)
-  is_seen <- if (!is.null(chances)) col(chances) == observed + takes(fit$design, "two_levels")
-  below <- if (has_classes(fit)) rowSums(chances * (col(chances) <= observed)) else predictive_cumulative(predictive, outcomes)
-  is_mass <- family_of(fit)$is_discrete | outcomes$response < (outcomes$uppers %||% -Inf)
-  place <- scrambled(cbind(as.double(row_index(rows)), observed))
-  table$quantile <- below - ifelse(is_mass, place * exp(table$log_density), 0)
-  if (!is.null(chances)) {
-    table$predicted <- likeliest_class(fit$design, chances)
-    table$chance <- row_maxima(chances)
-    table$is_right <- is_seen[cbind(seq_len(rows$count), as.integer(table$predicted))]
-    # For two classes the usual score counts one of them.
-    table$brier <- rowSums((is_seen - chances)^2) / if (ncol(chances) == 2) 2 else 1
-  }
-  table
-}
-
-# How far out each held-out row lies, as a standard normal would.
-normal_scores <- function(table) {
-  if (is.null(table$quantile)) {
-    return((table$observed - table$mean) / sqrt(table$variance))
-  }
-  stats::qnorm(pmin(pmax(table$quantile, .Machine$double.eps), 1 - .Machine$double.eps))
-}
-
 # The predictive distribution of some complete rows' responses.
 predictive_at <- function(fit, rows) {
   query <- list(rows = rows, link = FALSE, noise = predictive_noise(fit, rows))
@@ -195,21 +157,6 @@ linear_baseline <- function(fit) {
   structure(
     c(fields, list(rows = fit$rows)),
     class = c("woodbury_blr", "woodbury_fit")
-  )
-}
-
-held_out_scores <- function(table) {
-  average <- function(values) mean(values, na.rm = TRUE)
-  if (!is.null(table$brier)) {
-    return(c(log_density = average(table$log_density), brier = average(table$brier), accuracy = average(table$is_right)))
-  }
-  z <- normal_scores(table)
-  standard_crps <- z * (2 * stats::pnorm(z) - 1) + 2 * stats::dnorm(z) - 1 / sqrt(pi)
-  c(
-    rmse = sqrt(average((table$observed - table$mean)^2)),
-    log_density = average(table$log_density),
-    crps = if (is.null(table$quantile)) average(sqrt(table$variance) * standard_crps) else NA,
-    coverage = average(abs(z) < stats::qnorm(0.975))
   )
 }
 

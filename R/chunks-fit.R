@@ -102,9 +102,7 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   task[c("count", "to_mode")] <- list(total$summary$count, settings$prior$type == "flat")
   task$sum_rows <- summarise_rows
   task$add_sums <- add_summaries
-  finish <- function(fit, sums) {
-    learn_blr(fit$design, NULL, replace(settings, "integrate", FALSE), fit$noise, sums)
-  }
+  finish <- function(fit, sums) learn_blr(fit$design, NULL, settings, fit$noise, sums)
   fit_sites_to_chunks(learn_blr(total$design, sample, first, noise), sample, "blr", chunks, task, finish)
 }
 

@@ -14,6 +14,13 @@ as_gaussian <- function(fit) {
   fit
 }
 
+rows_of_sites <- function(design, rows, sites) {
+  rows$values[[limits_label]] <- NULL
+  rows$values[[design$response]] <- c(sites$response) + offset_of(design, rows)
+  rows$weights <- sites$precisions
+  rows
+}
+
 guessed_response <- function(task, rows) {
   design <- task$design
   if (has_exact_sites(design$family) || takes(design, "levels")) {
@@ -38,11 +45,8 @@ sites_of_piece <- function(data, task) {
   likelihood$parameters <- likelihood_parameters(fit)
   own <- c(core_rows(fit$design, rows, NULL)[-1], at, list(anchor = fit$model$anchor))
   sites <- core(core_sites, likelihood, own)
-  rows$values[[limits_label]] <- NULL
-  rows$values[[fit$design$response]] <- sites$response + offset_of(fit$design, rows)
-  rows$weights <- sites$precisions
   list(
-    sums = task$sum_rows(as_gaussian(fit), rows),
+    sums = task$sum_rows(as_gaussian(fit), rows_of_sites(fit$design, rows, sites)),
     totals = sites[c("correction", "gradient", "information")]
   )
 }
@@ -68,6 +72,8 @@ settle_in_passes <- function(fit, chunks, task, finish) {
     check_same_count(total$sums$count, task$count)
     before <- fit$model
     fit$model <- finish(as_gaussian(fit), total$sums)$model
+    mixture <- fit$model$mixture
+    fit$model$mixture <- NULL
     fit$model[c("family", "slot", "anchor")] <- list(before$family, before$slot, before$anchor)
     fit$model$log_evidence <- fit$model$log_evidence + total$totals$correction
     step <- if (learns_likelihood(fit)) likelihood_step(total$totals) else 0
@@ -77,6 +83,8 @@ settle_in_passes <- function(fit, chunks, task, finish) {
     change <- abs(fit$model$log_evidence - before$log_evidence) + sum(step * total$totals$gradient)
     if (change < site_pass_tolerance) break
   }
+  # Its components are conditioned on the last sums.
+  fit$model$mixture <- mixture[names(mixture) != "noise_sd"]
   # A coefficient that runs away takes its error along.
   loose <- which(errors > 30 * first_errors) - fit$design$linear$intercept
   found <- list(unbounded_columns = loose[loose > 0], sites_settled = change < 1)

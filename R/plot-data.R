@@ -61,7 +61,7 @@ grid_over <- function(space, axes) {
 }
 
 # The mean with its credible band and, for the whole function, its predictive one.
-bands_over <- function(fit, space, axes, level, terms = NULL) {
+bands_over <- function(fit, space, axes, level, terms = NULL, predicts = TRUE) {
   at <- grid_over(space, axes)
   whole <- is.null(terms)
   query <- new_query(fit, at$data, list(terms = terms, noisy = whole, link = !whole))
@@ -73,7 +73,7 @@ bands_over <- function(fit, space, axes, level, terms = NULL) {
     predictive_limits(predictive, level, FALSE)
   )
   bands <- as.data.frame(fill_rows(bands, query$known))
-  if (whole && !takes(fit$design, "two_levels")) {
+  if (whole && predicts && !takes(fit$design, "two_levels")) {
     limits <- predictive_limits(predictive, level, TRUE)
     bands[c("prediction_lwr", "prediction_upr")] <- as.data.frame(fill_rows(limits, query$known))
   }
@@ -136,7 +136,8 @@ far_from_data <- function(grid, points) {
 
 map_over <- function(fit, space, names, level, terms = NULL) {
   axes <- lapply(stats::setNames(nm = names), axis_values, space = space, count = 80)
-  map <- bands_over(fit, space, axes, level, terms)
+  # No map shows prediction limits, and only a Gaussian response has them for free.
+  map <- bands_over(fit, space, axes, level, terms, has_exact_sites(fit$model$family))
   map[far_from_data(map[1:2], space$inputs[names]), -(1:2)] <- NA
   map
 }

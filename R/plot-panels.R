@@ -108,38 +108,3 @@ draw_surface <- function(x, y, values, palette, defaults, ...) {
 mean_palette <- function() grDevices::hcl.colors(80, "YlGnBu", rev = TRUE)[1:64]
 
 uncertainty_palette <- function() grDevices::hcl.colors(80, "Oranges", rev = TRUE)[1:60]
-
-# Observed against nominal coverage, over a band of what chance alone would give.
-draw_calibration <- function(tables, colours, ...) {
-  if (!is.null(tables[[1]]$brier)) {
-    return(draw_reliability(tables, colours, ...))
-  }
-  nominal <- seq(0, 1, 0.01)
-  count <- nrow(tables[[1]])
-  open_panel(
-    0:1,
-    0:1,
-    list(xlab = "Interval's probability", ylab = "Share of rows covered", main = "Calibration"),
-    ...
-  )
-  draw_band(
-    nominal,
-    stats::qbinom(0.025, count, nominal) / count,
-    stats::qbinom(0.975, count, nominal) / count,
-    "#E8E8E8"
-  )
-  graphics::abline(0, 1, col = ink$frame)
-  do.call(
-    rbind,
-    unname(Map(
-      function(table, name, colour) {
-        covered <- stats::ecdf(abs(normal_scores(table)))(stats::qnorm((1 + nominal) / 2))
-        graphics::lines(nominal, covered, col = colour, lwd = 2)
-        data.frame(fit = name, nominal = nominal, covered = covered)
-      },
-      tables,
-      names(tables),
-      colours
-    ))
-  )
-}

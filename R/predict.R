@@ -175,8 +175,8 @@ simulate.woodbury_gpr <- function(
       noisy = check_flag(noise, "noise")
     )
   )
-  if (!noise && gives_chances(object$model$family)) {
-    abort("Classes have no mean to draw. Use `noise = TRUE`, or `predict(type = \"joint\")`.")
+  if (!noise) {
+    check_one_function(object)
   }
   query$target$draws <- nsim
   check_draws(query$rows$count, nsim)

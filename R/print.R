@@ -73,42 +73,6 @@ describe_integration <- function(fit) {
   }
 }
 
-describe_family <- function(fit) {
-  if (has_exact_sites(fit$model$family)) {
-    return(NULL)
-  }
-  family <- stats::family(fit)
-  limits <- fit$rows$values[[limits_label]]
-  own <- family_of(fit)$parameter
-  table <- if (!is.null(own) && is.null(fit$design$classes)) utils::tail(hyperparameters(fit), 1)
-  toString(c(
-    family$family,
-    if (!has_identity_link(fit)) paste(family$link, "link"),
-    if (has_classes(fit)) "each class against the others",
-    if (takes(fit$design, "censored")) paste(c(if (!is.null(limits)) sum(limits[, 1] < limits[, 2]), "censored"), collapse = " "),
-    if (!is.null(family$constants$freedom)) paste(number(family$constants$freedom), "df"),
-    if (!is.null(table)) paste0(own, " ", number(table$estimate), if (table$fixed) " (held)")
-  ))
-}
-
-# Less the intercept, as polr() has them.
-cut_points <- function(fit) {
-  if (takes(fit$design, "ordered_levels")) {
-    table <- hyperparameters(fit)
-    classes <- fit$design$classes
-    cuts <- centred_cuts(as.matrix(utils::tail(table$estimate, length(classes) - 2)))
-    level <- if (fit$design$linear$intercept) stats::coef(fit)[[1]] else 0
-    stats::setNames(c(cuts) - level, paste0(utils::head(classes, -1), "|", classes[-1]))
-  }
-}
-
-print_cut_points <- function(cuts) {
-  if (!is.null(cuts)) {
-    cat("\nCut points, less the intercept:\n")
-    print(number(cuts), quote = FALSE)
-  }
-}
-
 header_fields <- function(fit) {
   model <- fit$model
   kind <- likelihood_kind(fit)

@@ -138,9 +138,6 @@ condition_on_rows <- function(fit, rows, known = NULL, count = rows$count) {
     found$posterior$within <- known$within
   }
   fit$model <- with_posterior(fit$model, found, count)
-  if (is.null(fit$rows)) {
-    fit$model$sites <- NULL
-  }
   for (note in sites_note(found)) {
     warn(note)
   }

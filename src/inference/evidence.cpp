@@ -59,9 +59,25 @@ Settled Evidence::settle(double jitter) {
   return settled;
 }
 
+// Iterated sites have no floor, and may be more precise than a wide prior can take.
+Settled Evidence::settle_or_raise() {
+  Settled settled = settle(0);
+  const double jitter = kLeastNoiseShare * solver_->prior_size().variance;
+  return std::isnan(settled.log_evidence) && jitter > 0 && sites_.precisions.allFinite() ? settle(jitter) : settled;
+}
+
 Settled Evidence::condition(const Vector& at) {
   move_to(at);
-  return settle(0);
+  Settled settled = iterates(likelihood_, effort_.rule) ? settle_or_raise() : settle(0);
+  if (discounted_ > 0) settled.log_evidence += discount().value;
+  return settled;
+}
+
+Score Evidence::discount() const {
+  const auto [variance, slopes] = solver_->prior_size();
+  const double ratio = variance / likelihood_.link().class_noise, share = ratio / (1 + ratio);
+  return {-discounted_ * std::log1p(ratio) / 2, -discounted_ * share * slopes,
+          2 * discounted_ * share * (1 - share) * slopes.lazyProduct(slopes.transpose())};
 }
 
 Settled Evidence::condition_as_set(double jitter, const Vector& own) {
@@ -74,7 +90,7 @@ Score Evidence::score(const Vector& at, Matrix* by_points) {
   const Vector own = move_to(at);
   if (likelihood_.has_exact_sites()) return score_solver(own, by_points);
   const bool is_held = effort_.rule == SiteRule::kHeld;
-  const Settled settled = is_held ? Settled{0} : settle(0);
+  const Settled settled = is_held ? Settled{0} : settle_or_raise();
   if (std::isnan(settled.log_evidence)) return {};
   Score result = own.size() < at.size() || is_held
                      ? score_solver(own, by_points)
@@ -85,9 +101,14 @@ Score Evidence::score(const Vector& at, Matrix* by_points) {
     result.value = effort_.rule == SiteRule::kMode ? settled.log_integrals : settled.log_evidence;
     by_own = score_likelihood(likelihood_, outcomes_, settled.cavities, own);
   }
+  const Score prior = discount();
+  const Index count = prior.gradient.size();
+  result.value += prior.value;
+  result.gradient.head(count) += prior.gradient;
   result.gradient.tail(own.size()) = by_own.gradient;
-  if (by_points == nullptr)
-    result.information.bottomRightCorner(own.size(), own.size()) = by_own.information;
+  if (by_points != nullptr) return result;
+  result.information.topLeftCorner(count, count) += prior.information;
+  result.information.bottomRightCorner(own.size(), own.size()) = by_own.information;
   return result;
 }
 

@@ -20,6 +20,11 @@ class Evidence {
   Settled condition(const Vector& at);
   Settled condition_as_set(double jitter, const Vector& own);
 
+  // A class cannot tell a wider function from one with more noise, so the evidence of flat
+  // coefficients grows with the function's SD. This takes that growth out of what follows, and one
+  // power more, so that of two equal fits the narrower wins.
+  void discount_width(Index flat_count) { discounted_ = static_cast<double>(flat_count + 1); }
+
   Solver& solver() { return *solver_; }
   const Sites& sites() const { return sites_; }
   // The sites, unless they follow from the rows alone.
@@ -35,6 +40,8 @@ class Evidence {
   Vector move_to(const Vector& at);
   void prepare_sites(const Vector& own);
   Settled settle(double jitter);
+  Settled settle_or_raise();
+  Score discount() const;
   Score score_solver(const Vector& own, Matrix* by_points);
 
   std::shared_ptr<Solver> solver_;
@@ -46,6 +53,7 @@ class Evidence {
   Sites sites_;
   // Sites that settled at the last point are a better start than the first ones.
   bool warm_ = false;
+  double discounted_ = 0;
 };
 
 }  // namespace woodbury

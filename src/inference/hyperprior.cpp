@@ -11,6 +11,9 @@ namespace {
 // 95% lie within a factor of 13 of that.
 constexpr double kUsualReach = 2.5;
 constexpr double kReachSpread = 1.3;
+// Classes say too little to set each length scale apart, so a leaf's share that spread, and differ
+// from each other by this.
+constexpr double kKinSpread = 0.75;
 // An SD's tails leave room for a term that is absent, and for one that stands in for a polynomial.
 constexpr double kSdSpread = 1.5;
 constexpr double kSdFreedom = 3;
@@ -92,6 +95,30 @@ Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& pre
     box_.upper[owners_[i]] = std::min(box_.upper[owners_[i]], whole.upper[i] - origin_[i]);
   }
   box_ = {box_.lower.head(size()), box_.upper.head(size())};
+  if (std::isinf(space.likelihood().link().class_noise)) return;
+  for (const std::vector<Index>& own : may_be_tied(space)) {
+    if (own.size() < 2 || static_cast<double>(own.size()) > most_untied) continue;
+    kin_.emplace_back();
+    for (const Index position : own) {
+      kin_.back().push_back(owners_[kernel.slot(position)]);
+      priors_[kin_.back().back()].scale = kKinSpread;
+    }
+  }
+}
+
+Score Hyperprior::shared_part(const Vector& at) const {
+  Score score{0, Vector::Zero(size()), Matrix::Zero(size(), size())};
+  for (const Rows& kin : kin_) {
+    const double ratio = square(kReachSpread / kKinSpread);
+    const double widening = 1 + ratio * static_cast<double>(kin.size());
+    const double pull = ratio / widening / square(kKinSpread), sum = take_rows(at, kin).sum();
+    score.value += (pull * square(sum) - std::log(widening)) / 2;
+    for (const int k : kin) {
+      score.gradient[k] = pull * sum;
+      for (const int other : kin) score.information(k, other) = -pull;
+    }
+  }
+  return score;
 }
 
 bool Hyperprior::has_given() const {
@@ -139,7 +166,7 @@ Vector Hyperprior::bounded(const Vector& free) const {
 
 double Hyperprior::log_density(const Vector& free) const {
   const Vector at = bounded(free);
-  double sum = 0;
+  double sum = kin_.empty() ? 0 : shared_part(at).value;
   for (Index k = 0; k < size(); ++k) {
     sum += priors_[k].log_density(at[k]) - softplus((box_.lower[k] - free[k]) / softness(k)) -
            softplus((free[k] - box_.upper[k]) / softness(k));
@@ -152,6 +179,9 @@ Score Hyperprior::posterior(const Vector& free, const Score& evidence) const {
   if (!score.usable()) return score;
   const Vector at = bounded(free);
   score.value += log_density(free);
+  const Score shared = shared_part(at);
+  score.gradient += shared.gradient;
+  score.information += shared.information;
   for (Index k = 0; k < size(); ++k) {
     const double soft = softness(k);
     const double below = logistic((box_.lower[k] - free[k]) / soft);

@@ -31,11 +31,15 @@ class Hyperprior {
 
  private:
   double softness(Index k) const;
+  // What sharing a shift adds to the log density of independent coordinates.
+  Score shared_part(const Vector& at) const;
 
   Rows owners_;
   Vector origin_;
   std::vector<LogPrior> priors_;
   Box box_;
+  // Coordinates that share a shift.
+  std::vector<Rows> kin_;
 };
 
 // The most length scales that one leaf could tie.

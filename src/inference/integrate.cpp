@@ -33,8 +33,6 @@ constexpr Tier kTiers[] = {{80, {256, 5, 200}, 64, true},
                            {std::numeric_limits<Index>::max(), {48, 3, 24}, 12, false}};
 constexpr Index kMostSideBySide = 1000;
 constexpr Effort kModeEffort{0.01, 30};
-// A weight may be a percent off.
-constexpr SiteEffort kSiteEffort{SiteRule::kMoments, 0.01, 30};
 // Maxima are one if they are within a standard error and a half, and odds of 1 in 3000 are none.
 constexpr double kSameMaximum = 1.5;
 constexpr double kNoMass = 8;
@@ -93,7 +91,7 @@ class Integrator {
           lane == 0
               ? plan.solver
               : method_of(plan.settings).solver(kernel, search.sample().rows, plan.settings, {}),
-          search.space().likelihood(), search.sample().outcomes, kSiteEffort);
+          search.space().likelihood(), search.sample().outcomes, kSitesForWeights);
     }
   }
 

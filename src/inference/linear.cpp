@@ -1,263 +1,13 @@
 // A regression whose prior is on the coefficients of its columns.
-#include <optional>
-
-#include "inference/linear_mixture.h"
-#include "inference/linear_sites.h"
-#include "inference/regression.h"
-#include "linear/levels.h"
+#include "inference/self_tuning.h"
 #include "optimise/smoothed.h"
 #include "solver/predict_weights.h"
-#include "solver/weights.h"
-#include "support/rows.h"
 
 namespace woodbury {
 namespace {
 
-// Graded columns need the primal form, which up to this many takes about a second.
-constexpr Index kMostPrimalForGraded = 2000;
 // Only a changing noise is searched for, and each of its passes refits the whole model.
 constexpr Effort kNoiseEffort{1e-3, 100};
-
-// A weight-space solver that learns its own prior SD, and the scale of the sites, each time that it
-// is conditioned. Those are at their best, so they add nothing to the gradient.
-class SelfTuning final : public Solver {
- public:
-  SelfTuning(const Record& model, const Record& rows)
-      : model_(model),
-        prior_(model["prior"]),
-        given_summary_(rows["summary"]),
-        intercept_(model["intercept"].flag()),
-        columns_(read_columns(rows["columns"])),
-        levels_(prior_["levels"], columns_.count(), intercept_) {}
-
-  // Where sites are iterated, columns are standardised under the user's weights and not under the
-  // sites' precisions, and a learnt prior gives the function an SD of at most `largest_sd`.
-  void expect_sites(const Vector& weights, const LinkScale& link, double largest_sd) {
-    sds_ = column_moments(columns_, weights).sds(intercept_);
-    level_root_ = levels_.root(columns_, weights);
-    link_ = link;
-    largest_sd_ = largest_sd;
-  }
-
-  const Columns& columns() const { return columns_; }
-
-  // With the prior and the basis as they were last learnt.
-  std::shared_ptr<Solver> held() const {
-    if (summary_) return std::make_shared<PrimalSolver>(basis_, columns_, scales_.prior_sd);
-    return std::make_shared<DualSolver>(basis_, columns_, scales_.prior_sd);
-  }
-  const Basis& basis() const { return basis_; }
-  Vector parameters() const {
-    return is_a("flat") ? Vector() : Vector(Vector::Constant(1, std::log(scales_.prior_sd)));
-  }
-
-  Index parameter_count() const override { return 0; }
-  void set_parameters(const ConstVectorView& /*logs*/) override {}
-  PriorSize prior_size() const override { return {0, {}}; }
-  Moments leave_out(const Sites& sites) const override { return solver_->leave_out(scaled(sites)); }
-  Record posterior() override { return solver_->posterior(); }
-
-  double condition(const Sites& sites) override {
-    const ColumnMoments moments = reduce(sites);
-    const Index width = moments.means.size() - 1;
-    const Vector sds = moments.sds(intercept_);
-    if (!sds_) {
-      sds_ = sds.head(width);
-      level_root_ = summary_ ? levels_.root(*summary_) : levels_.root(columns_, sites.precisions);
-    }
-    set_basis(moments.means);
-    const NoiseProblem& noise = noise_ = {
-        read_given(model_["noise"]),
-        response_size(sds[width], moments.means[width]) * std::sqrt(moments.weight / moments.count),
-        moments.count -
-            static_cast<double>(basis_.constants() + (is_a("flat") ? basis_.size() : 0))};
-    require_freedom(noise.given, noise.freedom, moments.count);
-    if (is_a("flat")) {
-      const Matrix triangle = basis_.kept_part(*summary_).triangle(intercept_);
-      scales_ = learn_flat(square(triangle(basis_.size(), basis_.size())), noise);
-    } else if (is_a("ard")) {
-      scales_ = learn_relevances(shortened(sites), noise);
-      keep_relevant();
-    } else if (summary_) {
-      scales_ = learn_normal(curve_of(shortened(sites)), given_sd(), noise,
-                             static_cast<double>(basis_.size()) >= noise.freedom);
-    } else {
-      return condition_dual(sites, noise);
-    }
-    form_ = "primal";
-    auto primal = std::make_shared<PrimalSolver>(basis_, columns_, scales_.prior_sd);
-    solver_ = primal;
-    return summary_ ? primal->condition(basis_.kept_part(*summary_), square(scales_.noise_sd))
-                    : primal->condition(scaled(sites));
-  }
-
-  // The first direction of the noise is its level, which is at its best for the others.
-  Derivatives differentiate(const Sites& sites, const Wanted& wanted) override {
-    const double value = condition(sites);
-    const Derivatives all = solver_->derivatives(scaled(sites), wanted.noise_basis);
-    const Index count = wanted.noise_basis.cols();
-    Matrix information = all.information.bottomRightCorner(count, count);
-    const Vector with_level = information.col(0) / std::sqrt(information(0, 0));
-    information -= with_level.lazyProduct(with_level.transpose());
-    return {value, all.gradient.tail(count), information, {}, {}};
-  }
-
-  // Adds the noise's level to the likelihood's `report`, and takes in the fields of `settled`.
-  Record describe(Record report, const Record& settled) const {
-    report.set("sd", scales_.noise_sd)
-        .set("searched", scales_.noise_sd)
-        .set("error", scales_.noise_error)
-        .set("range", scales_.noise_range.record());
-    std::vector<Index> constant;
-    for (Index j = 0; j < sds_->size() && is_a("ard"); ++j) {
-      if ((*sds_)[j] == 0) constant.push_back(j);
-    }
-    Record result = Record::list({{"basis", basis_.record()},
-                         {"method", Record::list({{"name", form_}})},
-                         {"prior_sd", scales_.prior_sd},
-                         {"prior_error", scales_.prior_error},
-                         {"relevances", scales_.relevances},
-                         {"likelihood", report},
-                         {"freedom", noise_.freedom},
-                         {"constant", Record::of_positions(constant)},
-                         {"converged", scales_.converged}});
-    for (const auto& [name, value] : settled.fields()) result.set(name, value);
-    return result;
-  }
-
-  // For the `sites` that it was last conditioned on. Where they are `exact` and the rows are many,
-  // the components can be conditioned on the `summary` alone.
-  Record mixture(const Sites& sites, bool always, bool exact) {
-    constexpr double kRowsForSummary = 4;
-    Record result;
-    if (std::isfinite(link_.wall) && !is_a("ard") && !is_a("flat"))
-      noise_.wall = link_.wall * std::max(link_.least_size, 1.0) / unit_sd();
-    if (is_a("ard")) {
-      std::swap(basis_, whole_);
-      result = integrate_relevances(shortened(sites), scales_, noise_, always);
-      if (result.present())
-        result.set("scale", take_rows(basis_.scale, result["columns"].positions()));
-      std::swap(basis_, whole_);
-    } else if (scales_.scan) {
-      result = integrate_normal(scales_, noise_, always);
-    }
-    if (result.present() && summary_ && exact &&
-        (given_summary_.present() ||
-         summary_->count > kRowsForSummary * static_cast<double>(columns_.count())))
-      result.set("summary", summary_->record());
-    return result;
-  }
-
- private:
-  bool is_a(const char* type) const { return prior_["type"].text() == type; }
-
-  // The function's SD at a prior SD of 1, if the columns were uncorrelated.
-  double unit_sd() const {
-    const Vector sizes = basis_.scale.cwiseProduct(*sds_);
-    return basis_.root.size() > 0 ? std::sqrt(static_cast<double>(basis_.size())) : sizes.norm();
-  }
-
-  Given given_sd() const {
-    Given given = read_given(prior_["sd"]);
-    if (std::isfinite(largest_sd_) && !std::isfinite(given.upper) && !given.has_prior() &&
-        unit_sd() > 0)
-      given.upper = std::fmax(largest_sd_ / unit_sd(), std::fmax(given.start, given.lower));
-    return given;
-  }
-
-  Sites scaled(Sites sites) const {
-    sites.scale = square(scales_.noise_sd);
-    return sites;
-  }
-
-  // One pass over the rows, which leaves a summary unless the dual form is to be used.
-  ColumnMoments reduce(const Sites& sites) {
-    if (given_summary_.present()) return summary_.emplace(read_summary(given_summary_)).moments();
-    const Columns whole = append(columns_, sites.response);
-    const Record& method = model_["method"];
-    if (method["name"].text() == "dual") {
-      ColumnMoments moments = column_moments(whole, sites.precisions);
-      const bool may_change = method["automatic"].flag() && !prior_["standardize"].flag() &&
-                              columns_.count() <= kMostPrimalForGraded;
-      if (!may_change || !is_graded(sds_.value_or(moments.sds(intercept_).head(columns_.count()))))
-        return moments;
-    }
-    return summary_.emplace(summarise(whole, sites.precisions)).moments();
-  }
-
-  void set_basis(const Vector& means) {
-    basis_ = plain_basis(means, intercept_);
-    if (is_a("flat")) {
-      basis_.kept = identified_columns(*summary_, intercept_);
-      basis_.scale = Vector::Ones(length(basis_.kept));
-      return;
-    }
-    basis_.prior_mean = prior_["mean"].vector();
-    basis_.scale = prior_["scale"].vector();
-    basis_.root = prior_["root"].matrix();
-    basis_ = read_basis(basis_.record());
-    if (prior_["standardize"].flag()) {
-      basis_.scale = (sds_->array() > 0).select(basis_.scale.array() / sds_->array(), 0);
-    }
-    if (levels_.columns().empty()) return;
-    basis_.mixed = levels_.columns();
-    basis_.root = level_root_;
-    for (const Index column : basis_.mixed) basis_.scale[column] = 1;
-  }
-
-  Shortened shortened(const Sites& sites) const {
-    const Index size = basis_.size();
-    if (!summary_) {
-      const Matrix rows = weighted_rows(basis_, basis_.centred(columns_), sites);
-      return {rows.middleCols(basis_.constants(), size), rows.rightCols(1), 0};
-    }
-    const Matrix rows = basis_.transform(summary_->triangle(intercept_).transpose());
-    const Index last = rows.rows() - 1;
-    return {rows.topLeftCorner(last, size), rows.col(size).head(last), square(rows(last, size))};
-  }
-
-  void keep_relevant() {
-    whole_ = basis_;
-    basis_.kept.clear();
-    for (Index j = 0; j < scales_.relevances.size(); ++j) {
-      if (scales_.relevances[j] > 0) basis_.kept.push_back(j);
-    }
-    basis_.scale = take_rows(basis_.scale.cwiseProduct(scales_.relevances), basis_.kept);
-  }
-
-  double condition_dual(const Sites& sites, const NoiseProblem& noise) {
-    const Columns centred = basis_.centred(columns_);
-    const Matrix products = row_gram(basis_.coordinates(centred));
-    const Vector roots = sites.variances().cwiseInverse().cwiseSqrt();
-    const Vector response = roots.cwiseProduct(sites.response - basis_.baseline(centred));
-    scales_ = learn_normal(
-        curve_of_products(roots.asDiagonal() * products * roots.asDiagonal(), response, 0),
-        given_sd(), noise, true);
-    form_ = "dual";
-    auto dual = std::make_shared<DualSolver>(basis_, columns_, scales_.prior_sd);
-    solver_ = dual;
-    return dual->condition(scaled(sites), products);
-  }
-
-  const Record& model_;
-  const Record& prior_;
-  const Record& given_summary_;
-  bool intercept_;
-  Columns columns_;
-  LevelCoding levels_;
-  std::optional<Vector> sds_;
-  Matrix level_root_;
-  LinkScale link_;
-  double largest_sd_ = kInfinity;
-  std::optional<Summary> summary_;
-  Basis basis_;
-  LinearScales scales_{};
-  NoiseProblem noise_{};
-  // Before the evidence dropped any columns.
-  Basis whole_;
-  const char* form_ = "";
-  std::shared_ptr<WeightSolver> solver_;
-};
 
 SiteRule linear_site_rule(const Record& model) {
   return model["prior"]["type"].text() == "flat" ? SiteRule::kMode : SiteRule::kMoments;
@@ -287,17 +37,23 @@ Record fit_linear(const Record& model, const Record& rows) {
   Evidence evidence = evidence_within(kNaN);
   Record result;
   LikelihoodDoubt doubt;
+  SiteCorrection correction;
   if (is_exact) {
     result = fit_exact(*likelihood, evidence, *solver);
   } else {
-    solver->expect_sites(outcomes.weights, likelihood->link(), likelihood->largest_sd(outcomes));
+    // Sites far from settled can ask for any prior. This is ample for columns that nearly cancel.
+    constexpr double kAmpleSd = 1e3;
+    const double size = size_of_guesses(*likelihood, outcomes);
+    solver->expect_sites(outcomes.weights, likelihood->link(),
+                         std::min(likelihood->largest_sd(outcomes), kAmpleSd * size));
     const Maximum found = learn_likelihood(*likelihood, outcomes, solver->columns(),
-                                           model["intercept"].flag(), evidence_within);
+                                           model["intercept"].flag(), size, evidence_within);
     if (!found.found()) throw Refusal("unfactorised");
     Record settled;
     settle_posterior(evidence, 0, 0, settled, found.at);
+    evidence.remember_sites();
+    correction = correction_of_sites(*likelihood, outcomes, found.at);
     if (found.at.size() > 0 && !settled["unbounded"].flag()) {
-      evidence.remember_sites();
       doubt = likelihood_doubt({solver->held(), *likelihood, outcomes, {rule}}, solver->parameters(), found);
     }
     const Vector errors = doubt.root.size() > 0 ? Vector(doubt.root.rowwise().norm())
@@ -307,7 +63,7 @@ Record fit_linear(const Record& model, const Record& rows) {
   }
   if (model["integrate"].present()) {
     result.set("mixture",
-               solver->mixture(evidence.sites(), model["integrate"]["always"].flag(), is_exact));
+               solver->mixture(evidence.sites(), model["integrate"]["always"].flag(), correction));
   }
   const Record posterior = solver->posterior();
   if (doubt.shifts.size() > 0) result.set("shifts", doubt.shifts);

@@ -122,7 +122,7 @@ class ScalePosterior {
 };
 
 // The effective number of coefficients is the log determinant's slope by the log ratio.
-double size_doubt(const RatioScan& scan, const Vector& shares, double best) {
+double size_doubt(const RatioScan& scan, const Vector& shares, double best, bool is_linked) {
   const Vector& logs = scan.parts.log_determinant;
   const double step = scan.log_ratios[1] - scan.log_ratios[0];
   const auto size_at = [&](Index k) {
@@ -135,7 +135,8 @@ double size_doubt(const RatioScan& scan, const Vector& shares, double best) {
     squares += shares[k] * square(size_at(k) - plugged);
     mean += shares[k] * size_at(k);
   }
-  return std::sqrt(squares) / mean;
+  // Iterated sites follow the prior, so wherever that shrinks at all, its size matters.
+  return std::max(std::sqrt(squares), is_linked ? size_at(logs.size()) - plugged : 0) / mean;
 }
 
 // Over the ratios that have mass.
@@ -160,7 +161,7 @@ Record integrate_normal(const LinearScales& found, const NoiseProblem& noise, bo
       always || !posterior.is_plain()
           ? 1
           : std::max(noise.given.is_free() ? fading(noise.freedom, kFreedomForStudent / 2) : 0,
-                     1 - fading(size_doubt(scan, coarse.shares(), best), kMatteringDoubt));
+                     1 - fading(size_doubt(scan, coarse.shares(), best, std::isfinite(noise.wall)), kMatteringDoubt));
   if (!(share > 0)) return {};
 
   const Vector ratios = finer_ratios(scan.log_ratios, coarse.log_weights);

@@ -35,8 +35,13 @@ struct NoiseProblem {
   // The response's SD, times the root of a typical precision.
   double size;
   double freedom;
-  // Of the prior's SD (see LinkScale).
+  // Through a link, in units of the prior's SD (see LinkScale): its wall, its usual size, and the
+  // size at which a class starts to hide how wide the function is (see Evidence::discount_width).
   double wall = kInfinity;
+  double usual = kNaN;
+  double class_noise = kInfinity;
+  // Iterated sites hold only near the prior that they were made under, which is this.
+  double last_sd = kNaN;
 };
 
 // What the search for a normal prior's SD saw.

@@ -1,5 +1,7 @@
 #include "inference/linear_sites.h"
 
+#include <deque>
+
 #include "inference/search.h"
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
@@ -62,13 +64,15 @@ Vector start_from_sample(const Likelihood& likelihood, const Outcomes& outcomes,
 
 }  // namespace
 
-Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const Columns& columns,
-                         bool intercept,
-                         const std::function<Evidence(double tolerance)>& evidence) {
+double size_of_guesses(const Likelihood& likelihood, const Outcomes& outcomes) {
   const Columns response = columns_of(likelihood.first_sites(outcomes, {}, 0).response);
   const ColumnMoments moments = column_moments(response, outcomes.weights);
-  const double size = std::max(response_size(moments.sds(true)[0], moments.means[0]),
-                               likelihood.link().least_size);
+  return std::max(response_size(moments.sds(true)[0], moments.means[0]), likelihood.link().least_size);
+}
+
+Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const Columns& columns,
+                         bool intercept, double size,
+                         const std::function<Evidence(double tolerance)>& evidence) {
   const Box box =
       likelihood.limits({size, size, outcomes.weights.size() > 0 ? median(outcomes.weights) : 1});
   const Index count = std::max(kLeastSample, kSampleForColumn * columns.count());
@@ -112,6 +116,66 @@ LikelihoodDoubt likelihood_doubt(Evidence evidence, const Vector& held, const Ma
   const Eigen::ArrayXd reach = root.colwise().norm();
   const Matrix within = root * (kMostError / reach.max(kMostError)).matrix().asDiagonal();
   return {root, product(plain(slopes), plain(within))};
+}
+
+SiteCorrection correction_of_sites(const Likelihood& likelihood, const Outcomes& outcomes,
+                                   const Vector& at) {
+  return [&likelihood, &outcomes, at](const std::shared_ptr<Solver>& solver) {
+    const double of_sites = solver->condition(outcomes.known);
+    return Evidence(solver, likelihood, outcomes, kSitesForWeights).condition_as_set(0, at).log_evidence - of_sites;
+  };
+}
+
+// It walks to either side until no mass is left, and draws lines between the steps.
+LinearScales with_corrected_curve(LinearScales scales,
+                                  const std::function<double(double)>& correction) {
+  constexpr double kDepth = 10;
+  constexpr double kNegligible = 0.01;
+  RatioScan& scan = *scales.scan;
+  const double lowest = scan.log_ratios[0], highest = scan.log_ratios.tail(1)[0];
+  const double usual = std::log(scan.unit);
+  const double first = std::clamp(std::max(2 * std::log(scales.prior_sd), usual - kDepth), lowest, highest);
+  const double step = std::clamp(2 * scales.prior_error, 0.05, 1.0);
+  const auto of_sites = [curve = scan.curve](double at) {
+    const EvidenceParts parts = curve.parts(Vector::Constant(1, std::exp(at)));
+    return -(parts.log_determinant[0] + parts.quadratic[0]) / 2;
+  };
+  std::deque<double> gains{correction(std::exp(first / 2))};
+  const double centre = gains[0];
+  double from = first, top = of_sites(first) + centre - std::abs(first - usual);
+  for (const double side : {-step, step}) {
+    for (double at = first + side; at > lowest - step && at < highest + step; at += side) {
+      const double gain = correction(std::exp(at / 2));
+      if (std::isnan(gain)) break;
+      // With many rows for each column, the sites hardly follow the prior.
+      if (at == first - step && std::abs(gain - centre) < kNegligible * square(step) / 2 && first > usual - kDepth / 2) return scales;
+      side < 0 ? gains.push_front(gain) : gains.push_back(gain);
+      from = std::min(from, at);
+      const double value = of_sites(at) + gain - std::abs(at - usual);
+      top = std::max(top, value);
+      if (value < top - kDepth) break;
+    }
+  }
+  if (gains.size() < 2 || std::isnan(centre)) return scales;
+  const double to = from + step * static_cast<double>(gains.size() - 1);
+  scan.curve.parts = [=, parts_of = scan.curve.parts](const Vector& ratios) {
+    EvidenceParts parts = parts_of(ratios);
+    for (Index k = 0; k < ratios.size(); ++k) {
+      const double at = std::log(ratios[k]), within = std::clamp(at, from, to);
+      const auto left = std::min(static_cast<Index>((within - from) / step), length(gains) - 2);
+      const double share = (within - from) / step - static_cast<double>(left);
+      double gain = (1 - share) * gains[left] + share * gains[left + 1] - centre;
+      // Beyond the walk, the evidence is no higher than at its end.
+      if (at != within)
+        gain += std::min(of_sites(within) + (parts.log_determinant[k] + parts.quadratic[k]) / 2, 0.0);
+      parts.log_determinant[k] -= 2 * gain;
+    }
+    return parts;
+  };
+  // On the scan's own grid, the determinant is left to tell the model's size.
+  const Eigen::ArrayXd losses = scan.curve.parts(scan.log_ratios.array().exp()).log_determinant - scan.parts.log_determinant;
+  scan.parts.quadratic.array() += losses - losses.minCoeff();
+  return scales;
 }
 
 std::vector<Index> unbounded_columns(const Basis& basis, const Columns& columns,

@@ -2,14 +2,17 @@
 #pragma once
 
 #include "inference/evidence.h"
+#include "inference/linear_scales.h"
 #include "linear/basis.h"
 
 namespace woodbury {
 
+double size_of_guesses(const Likelihood& likelihood, const Outcomes& outcomes);
+
 // Sets the likelihood's limits, and learns its parameters where `evidence` has none of its own.
 // With many rows, a fit to a few of them first gives all their sites.
 Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const Columns& columns,
-                         bool intercept, const std::function<Evidence(double tolerance)>& evidence);
+                         bool intercept, double size, const std::function<Evidence(double tolerance)>& evidence);
 
 // What is not known of the likelihood's parameters, with the prior held.
 struct LikelihoodDoubt {
@@ -20,6 +23,15 @@ struct LikelihoodDoubt {
 };
 
 LikelihoodDoubt likelihood_doubt(Evidence evidence, const Vector& held, const Maximum& found);
+
+// For a solver with another prior: its log evidence, less that of the outcomes' known sites.
+using SiteCorrection = std::function<double(const std::shared_ptr<Solver>&)>;
+SiteCorrection correction_of_sites(const Likelihood& likelihood, const Outcomes& outcomes,
+                                   const Vector& at);
+
+// With the `correction` at each prior SD added to the evidence that the scan has of held sites.
+LinearScales with_corrected_curve(LinearScales scales,
+                                  const std::function<double(double)>& correction);
 
 // Among all the columns, those along which a flat prior's `posterior` ran away.
 std::vector<Index> unbounded_columns(const Basis& basis, const Columns& columns,

@@ -86,6 +86,9 @@ SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sam
   tolerance = given_or(tolerance, final_tolerance(sample.count()));
   if (!solver->is_exact() && !space_.likelihood().has_exact_sites())
     return {alternate(solver, sample, start, tolerance)};
+  // Each digit of settled sites takes another sweep over all the outcomes.
+  if (!space_.likelihood().has_exact_sites())
+    tolerance = std::max(tolerance, final_tolerance(sample.outcomes.count()) / 2);
   Evidence own = evidence(std::move(solver), sample, tolerance);
   SmoothedMaximum found =
       maximise_smoothed(std::ref(own), start, space_.box(), groups, {tolerance, kMostFinalPasses});

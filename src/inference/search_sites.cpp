@@ -26,8 +26,11 @@ constexpr int kPassesInRound = 10;
 Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample,
                           double tolerance) const {
   const SiteRule rule = solver->is_exact() ? SiteRule::kMoments : SiteRule::kHeld;
-  return {std::move(solver), space_.likelihood(), sample.outcomes,
-          {rule, kSiteShare * tolerance, kMostSearchSweeps}};
+  Evidence own(std::move(solver), space_.likelihood(), sample.outcomes,
+               {rule, kSiteShare * tolerance, kMostSearchSweeps});
+  if (std::isfinite(space_.likelihood().link().class_noise))
+    own.discount_width(sample.rows->flat_columns.cols());
+  return own;
 }
 
 void Search::guide_sites() const {
@@ -64,10 +67,8 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
   const Likelihood& likelihood = space_.likelihood();
   const Index count = space_.likelihood_part(at).size();
   if (outcomes.known_at.size() == count) at.tail(count) = outcomes.known_at;
-  const Settled settled =
-      Evidence(std::move(solver), likelihood, outcomes,
-               {SiteRule::kMoments, tolerance, kSweepsInRound})
-          .condition(at);
+  Evidence sweeps(std::move(solver), likelihood, outcomes, {SiteRule::kMoments, tolerance, kSweepsInRound});
+  const Settled settled = sweeps.condition(at);
   if (std::isnan(settled.log_evidence)) return kNaN;
   double gain = 0;
   if (count > 0 && !settled_) {
@@ -83,7 +84,8 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
     at.tail(count) = own.at;
   }
   outcomes.known_at = at.tail(count);
-  outcomes.known = sites_for(*likelihood.moved_to(outcomes.known_at), outcomes, settled.cavities);
+  outcomes.known = between(sweeps.sites(), sites_for(*likelihood.moved_to(outcomes.known_at), outcomes, settled.cavities),
+ Eigen::ArrayXd::Constant(outcomes.count(), likelihood.longest_step()));
   return gain;
 }
 

@@ -2,6 +2,7 @@
 // more from a rough maximum. The order is kept: finding it again changes the likelihood by no more
 // than chance.
 #include "inference/methods.h"
+#include "solver/vecchia.h"
 
 namespace woodbury {
 namespace {
@@ -17,7 +18,8 @@ Plan search_vecchia(const Search& search, const Record& settings, const Vector& 
   auto sets = search.neighbours_at(start, neighbours, kRoughTerms, {});
   const Vector rough = search.climb(search.vecchia_on(sets), sample, start, kRoughEffort).at;
   sets = search.neighbours_at(rough, neighbours, sample.count(), sets->order);
-  const std::shared_ptr<Solver> solver = search.vecchia_on(sets);
+  const std::shared_ptr<Solver> solver = std::make_shared<VecchiaSolver>(
+      search.space().kernel(), sample.rows, std::move(sets), settings["nearest"].present() ? settings["nearest"].count() : neighbours);
   return {search.finish(solver, sample, rough), settings, solver};
 }
 

@@ -93,15 +93,14 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
   return next;
 }
 
-Sites between(const Sites& from, Sites to, double step) {
-  if (step == 1) return to;
-  const Eigen::ArrayXd kept = (1 - step) * from.precisions, added = step * to.precisions;
+}  // namespace
+
+Sites between(const Sites& from, Sites to, const Eigen::ArrayXd& steps) {
+  const Eigen::ArrayXd kept = (1 - steps) * from.precisions.array(), added = steps * to.precisions.array();
   to.response = (kept * from.response.array() + added * to.response.array()) / (kept + added);
   to.precisions = kept + added;
   return to;
 }
-
-}  // namespace
 
 Tilted tilt(const Likelihood& likelihood, const Outcomes& outcomes, Index row, double mean,
             double variance) {
@@ -140,7 +139,9 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
   const double tolerance = given_or(effort.tolerance, usual_tolerance(effort.rule, outcomes.count()));
   Sites last_sites;
   Matrix last_moves;
-  double step = 1, last_change = kInfinity, least_change = kInfinity;
+  const double longest = effort.rule == SiteRule::kMode ? 1 : likelihood.longest_step();
+  Eigen::ArrayXd steps = Eigen::ArrayXd::Constant(outcomes.count(), longest);
+  double last_change = kInfinity, least_change = kInfinity;
   for (int sweep = 0, stalled = 0, retreats = 0;; ++sweep) {
     const double of_sites = solver.condition(sites);
     Proposal next{};
@@ -148,8 +149,8 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
       next = propose(likelihood, outcomes, effort.rule, sites, solver.leave_out(sites));
     const double change = std::isnan(of_sites) ? kNaN : next.change;
     if (sweep > 0 && !(change < kRunaway * (last_change + 1)) && ++retreats <= kMostRetreats) {
-      sites = between(last_sites, std::move(sites), 0.25);
-      step *= kStepCut;
+      sites = between(last_sites, std::move(sites), Eigen::ArrayXd::Constant(steps.size(), 0.25));
+      steps *= kStepCut;
       continue;
     }
     if (!std::isfinite(change)) return {kNaN, false};
@@ -163,14 +164,17 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
               next.log_integrals};
     }
     if (sweep > 0) {
-      const double along = next.moves.cwiseProduct(last_moves).sum() / last_moves.squaredNorm();
-      if (along < -kDyingAway) step *= kStepCut;
-      if (along > kDyingAway) step = std::min(step * kStepRecovery, 1.0);
+      const Eigen::ArrayXd along = next.moves.cwiseProduct(last_moves).rowwise().sum();
+      const Eigen::ArrayXd before = kDyingAway * last_moves.rowwise().squaredNorm();
+      // Rows may swing together, or a few of them against each other.
+      const bool swings = along.sum() < -before.sum();
+      steps = (along < (swings || longest < 1 ? -1 : -kInfinity) * before).select(kStepCut * steps,
+          (along > before).select((kStepRecovery * steps).min(longest), steps));
     }
     last_moves = std::move(next.moves);
     last_change = change;
     retreats = 0;
-    last_sites = std::exchange(sites, between(sites, std::move(next.sites), step));
+    last_sites = std::exchange(sites, between(sites, std::move(next.sites), steps));
   }
 }
 

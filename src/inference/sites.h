@@ -22,6 +22,9 @@ struct SiteEffort {
   int most_sweeps = 200;
 };
 
+// For the weight of a point in an integral, which may be a percent off.
+constexpr SiteEffort kSitesForWeights{SiteRule::kMoments, 0.01, 30};
+
 struct Settled {
   // NaN if a covariance matrix could not be factorised.
   double log_evidence;
@@ -40,6 +43,9 @@ inline bool iterates(const Likelihood& likelihood, SiteRule rule) {
 // Improves `sites` until they stop changing, and leaves the solver conditioned on them.
 Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcomes& outcomes,
                      const SiteEffort& effort, Sites& sites);
+
+// Each row moves its own share of the way.
+Sites between(const Sites& from, Sites to, const Eigen::ArrayXd& steps);
 
 // A row's site for a cavity. Both leave out the offset.
 Tilted tilt(const Likelihood& likelihood, const Outcomes& outcomes, Index row, double mean,

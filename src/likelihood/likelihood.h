@@ -94,6 +94,8 @@ struct LinkScale {
   // In units of that size. Beyond it the SD's prior falls as a half-normal one does.
   double wall = kInfinity;
   double most_sd = kInfinity;
+  // The variance of the noise that turns the function into a class.
+  double class_noise = kInfinity;
 };
 
 // Points in a search hold the logarithms of the likelihood's free parameters and then, in the last
@@ -111,6 +113,8 @@ class Likelihood {
   // The chance of a response no larger than the outcome's.
   virtual double cumulative(const Outcome& outcome, double mean, double variance) const = 0;
 
+  // The share of the way that sites may safely move in one sweep.
+  virtual double longest_step() const { return 1; }
   virtual bool weights_repeat_rows() const { return false; }
   virtual LinkScale link() const { return {}; }
   // A copy whose sites and predictions are for the parameters `at`, where sites are iterated.

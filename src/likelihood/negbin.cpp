@@ -13,6 +13,12 @@ class NegativeBinomial final : public Smooth {
     return exponential_moments(mean, variance, 1, 1 / size());
   }
 
+  // At any size, a site's precision is at most about its count.
+  double largest_sd(const Outcomes& outcomes) const override {
+    const double weight = outcomes.weights.size() > 0 ? outcomes.weights.maxCoeff() : 1;
+    return 1 / std::sqrt(kLeastNoiseShare * weight * (outcomes.values.maxCoeff() + 1));
+  }
+
  private:
   double size() const { return parameter(); }
   double guess(const Outcome& outcome) const override { return std::log(outcome.value + 0.5); }

@@ -7,8 +7,10 @@ namespace {
 
 // Each step below at least halves an interval or doubles a step, and doubles span 2^11 of those.
 constexpr int kMostSteps = 2200;
-// Three nodes are within 1e-7 where the log density changes by the root of this over the cavity.
+// Three nodes, or seven, are within 1e-6 where the log density changes by the root of this over the
+// cavity.
 constexpr double kNarrowCavity = 0.01;
+constexpr double kFairCavity = 0.4;
 
 LogDensity with_cavity(const LogDensity& density, double gap, double variance) {
   return density + LogDensity{-square(gap) / variance / 2, -gap / variance, -1 / variance};
@@ -53,9 +55,11 @@ class TiltedSums {
     }
     const double share = node.width * std::exp(logarithm - top_), turn = own.slope - slope_;
     if (!(share > 0)) return;
-    Sums terms;
-    terms << 1, node.gap, square(node.gap), turn, square(turn) + own.curvature;
-    sums_ += share * terms;
+    sums_[0] += share;
+    sums_[1] += share * node.gap;
+    sums_[2] += share * square(node.gap);
+    sums_[3] += share * turn;
+    sums_[4] += share * (square(turn) + own.curvature);
   }
 
   double log_mass() const { return top_ + std::log(sums_[0]); }
@@ -88,18 +92,18 @@ Sites Smooth::guesses(const Outcomes& outcomes) const {
     for (Index i = top; i < top + count; ++i) {
       const Row row = row_of(outcomes[i]);
       sites.response(i, 0) = row.peak;
-      sites.precisions[i] = std::max(-log_density(row, row.peak).curvature, least_precision(row));
+      sites.precisions[i] = std::max(-log_density(row, row.peak).curvature, least_precision(row, row.peak, 0, 0));
     }
   });
   return sites;
 }
 
-double Smooth::least_precision(const Row& /*row*/) const { return kLeastPrecision; }
+double Smooth::least_precision(const Row& /*row*/, double /*mean*/, double /*variance*/, double /*slope*/) const { return kLeastPrecision; }
 
 double Smooth::largest_sd(const Outcomes& outcomes) const {
   if (std::isinf(link().wall)) return kInfinity;
-  return std::min(link().most_sd,
-                  1 / std::sqrt(kLeastNoiseShare * guesses(outcomes).precisions.maxCoeff()));
+  if (std::isfinite(link().most_sd)) return link().most_sd;
+  return 1 / std::sqrt(kLeastNoiseShare * guesses(outcomes).precisions.maxCoeff());
 }
 
 // Places are distances from the cavity's mean, which keep their digits however narrow it is.
@@ -107,20 +111,20 @@ Tilted Smooth::tilted(const Outcome& outcome, double mean, double variance) cons
   const Row row = row_of(outcome);
   const auto finish = [&](double logarithm, std::pair<double, double> site) {
     return site_for(constant(row) + logarithm, mean, variance, site.first,
-                    std::max(site.second, least_precision(row)));
+                    std::max(site.second, least_precision(row, mean, variance, site.first)));
   };
   const LogDensity centre = log_density(row, mean);
   if (!(variance > 0))
     return finish(centre.value, {centre.slope, given_or(information(row, mean), -centre.curvature)});
   const Bend shape = bend(row);
-  if (variance * (square(centre.slope) + std::abs(centre.curvature) + 1 / square(shape.step)) <
-      kNarrowCavity) {
+  const double change = variance * (square(centre.slope) + 2 * std::abs(centre.curvature) + 1 / square(shape.step));
+  const double sd = std::sqrt(variance);
+  if (change < kFairCavity) {
     TiltedSums sums(centre.value, centre.slope);
-    sums.add({0, 2.0 / 3}, centre.value, centre);
-    for (const double gap : {-std::sqrt(3 * variance), std::sqrt(3 * variance)}) {
-      const LogDensity own = log_density(row, mean + gap);
-      sums.add({gap, 1.0 / 6}, own.value, own);
-    }
+    over_hermite(change < kNarrowCavity ? 3 : 7, [&](double score, double share) {
+      const LogDensity own = score == 0 ? centre : log_density(row, mean + score * sd);
+      sums.add({score * sd, share}, own.value, own);
+    });
     return finish(sums.log_mass(), sums.site(0, variance));
   }
 
@@ -132,7 +136,6 @@ Tilted Smooth::tilted(const Outcome& outcome, double mean, double variance) cons
   const double origin = is_heavy ? 0 : find_mode(whole, peak);
   // A sharp peak leaves no mass where the cavity alone would set the step.
   const double width = is_heavy ? kNaN : 1 / std::sqrt(-peak.curvature);
-  const double sd = std::sqrt(variance);
   const bool is_compact = width < 2 * shape.step || (width < sd && sd < 4 * shape.step);
   const Trapezoid rule(mean + origin, is_compact ? width : sd, shape);
   const double ceiling = is_heavy ? log_density(row, row.peak).value : kNaN;

@@ -15,7 +15,7 @@ constexpr LinkScale kLogLink{0, 1};
 constexpr LinkScale kCountLink{1, 1};
 // Classes that can be told apart without error raise the evidence with the SD for ever. At these
 // SDs they are as good as told apart.
-constexpr LinkScale kClassLink{1, 20, 100};
+constexpr LinkScale kClassLink{1, 50, 300, 3};
 
 class Smooth : public Iterated {
  public:
@@ -24,7 +24,7 @@ class Smooth : public Iterated {
   // A variance of zero gives the step of Fisher's scoring.
   Tilted tilted(const Outcome& outcome, double mean, double variance) const final;
   double cumulative(const Outcome& outcome, double mean, double variance) const override;
-  double largest_sd(const Outcomes& outcomes) const final;
+  double largest_sd(const Outcomes& outcomes) const override;
 
  protected:
   // An outcome, with its guess.
@@ -44,7 +44,7 @@ class Smooth : public Iterated {
   virtual double information(const Row& /*row*/, double /*f*/) const { return kNaN; }
   // Whether the density times a normal one may have two peaks.
   virtual bool has_heavy_tails() const { return false; }
-  virtual double least_precision(const Row& row) const;
+  virtual double least_precision(const Row& row, double mean, double variance, double slope) const;
 
   Sites guesses(const Outcomes& outcomes) const override;
 

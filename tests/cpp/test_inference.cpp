@@ -4,12 +4,13 @@
 #include "latent/gplvm.h"
 #include "solver/dense.h"
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
 
 std::unique_ptr<Likelihood> named(const char* name) {
-  return make_likelihood(Record::list({{"name", name}}));
+  return make_likelihood(Record::list({{"name", name}, {"freedom", 4.0}, {"classes", 4}}));
 }
 
 std::shared_ptr<Solver> dense_on(Index count) {
@@ -32,31 +33,70 @@ TEST_CASE("the Gaussian evidence's gradient allows for the noise's floor and its
   check_gradient({dense_on(30), *likelihood, outcomes}, numbers({0.1, 0, -0.2, -1, 0.3, -0.4}));
 }
 
-TEST_CASE("the Poisson evidence's gradient is that of a regression on the settled sites") {
-  const Outcomes outcomes{(9 * uniform(130, 1, 2).array().square()).floor(),
-                          uniform(130, 1, 3).array() + 0.5,
-                          uniform(130, 1, 4),
-                          {}};
-  const auto likelihood = named("poisson");
-  check_gradient({dense_on(130), *likelihood, outcomes}, numbers({0.1, 0, -0.2}));
+// Outcomes of each likelihood, and the logarithms of its parameters.
+struct FamilyCase {
+  const char* name;
+  std::vector<Outcome> outcomes;
+  Vector at;
+};
+
+std::vector<FamilyCase> family_cases() {
+  const std::vector<Outcome> shares{{0, 1}, {1, 1}, {0.25, 8}, {1, 300}};
+  const std::vector<Outcome> counts{{0, 1}, {1, 2}, {7, 1}, {400, 1}};
+  return {{"binomial", shares, {}},
+          {"probit", shares, {}},
+          {"poisson", counts, {}},
+          {"negbin", counts, numbers({0.7})},
+          {"gamma", {{0.01, 1}, {1, 0.1}, {30, 50}}, numbers({0.5})},
+          {"beta", {{1e-4, 1}, {0.4, 1}, {0.9, 2}}, numbers({2})},
+          {"ordinal", {{1, 1}, {2, 1}, {3, 5}, {4, 1}}, numbers({-1, 1.5})},
+          {"censored", {{-kInfinity, 1, 0}, {1, 2, kInfinity}, {-1, 1, 0.5}, {2, 1, 2}}, numbers({-0.5})},
+          {"student", {{0, 1}, {3, 4}, {-9, 1}}, numbers({-0.5})}};
 }
 
-TEST_CASE("a Poisson site has the moments of a fine sum, however wide or far the cavity") {
-  const auto likelihood = named("poisson");
-  for (const double count : {0.0, 1.0, 7.0, 400.0}) {
-    for (const auto& [mean, sd] : {std::pair{0.0, 1.0}, {2.0, 0.05}, {-6.0, 10.0}, {9.0, 3.0}}) {
-      INFO(count << " from " << mean << " and " << sd);
-      const Eigen::ArrayXd f = Eigen::ArrayXd::LinSpaced(60001, -100, 20);
-      const Eigen::ArrayXd logs =
-          count * f - f.exp() - std::lgamma(count + 1) - ((f - mean) / sd).square() / 2;
-      const Eigen::ArrayXd mass = (logs - logs.maxCoeff()).exp();
-      const double centre = (mass * f).sum() / mass.sum();
-      const Tilted got = likelihood->tilted({count, 1}, mean, square(sd));
-      const double variance = 1 / (got.precision + 1 / square(sd));
-      CHECK(gap(got.log_integral, logs.maxCoeff() + std::log(mass.sum() * (f[1] - f[0]) / sd) -
-                                      kLogTwoPi / 2) < 1e-5);
-      CHECK(gap(variance * (got.precision * got.response + mean / square(sd)), centre) < 1e-4);
-      CHECK(gap(variance * mass.sum() / (mass * (f - centre).square()).sum(), 1) < 1e-4);
+TEST_CASE("each evidence's gradient is that of a regression on the settled sites") {
+  constexpr Index kRows = 130;
+  for (const auto& [name, some, at] : family_cases()) {
+    // Its sites have a floor, at which the evidence is not stationary.
+    if (std::string(name) == "student") continue;
+    INFO(name);
+    Outcomes outcomes{Vector(kRows), Vector(kRows), uniform(kRows, 1, 4), {}, {}, Vector(kRows)};
+    for (Index i = 0; i < kRows; ++i) {
+      // The last of each is too extreme to go beside the others.
+      const Outcome& own = some[i % (length(some) - 1)];
+      outcomes.values[i] = own.value;
+      outcomes.weights[i] = own.weight;
+      outcomes.uppers[i] = own.upper;
+    }
+    const auto likelihood = named(name);
+    Evidence evidence(dense_on(kRows), *likelihood, outcomes, {SiteRule::kMoments, 1e-13});
+    evidence.discount_width(1);
+    check_gradient(std::move(evidence), join(numbers({0.1, 0, -0.2}), at));
+  }
+}
+
+TEST_CASE("each site has the moments of a fine sum, however wide or far the cavity") {
+  for (const auto& [name, outcomes, at] : family_cases()) {
+    const auto likelihood = named(name)->moved_to(at);
+    for (const Outcome& outcome : outcomes) {
+      for (const auto& [mean, sd] : {std::pair{0.0, 1.0}, {2.0, 0.02}, {1.0, 0.2}, {-6.0, 10.0}, {9.0, 3.0}}) {
+        INFO(name << ": " << outcome.value << " from " << mean << " and " << sd);
+        const Eigen::ArrayXd f = mean + sd * Eigen::ArrayXd::LinSpaced(8001, -20, 20);
+        Eigen::ArrayXd logs = -((f - mean) / sd).square() / 2;
+        for (Index k = 0; k < f.size(); ++k)
+          logs[k] += likelihood->tilted(outcome, f[k], 0).log_integral;
+        const Eigen::ArrayXd mass = (logs - logs.maxCoeff()).exp();
+        const double centre = (mass * f).sum() / mass.sum();
+        const double spread = (mass * (f - centre).square()).sum() / mass.sum();
+        const Tilted got = likelihood->tilted(outcome, mean, square(sd));
+        const double variance = 1 / (got.precision + 1 / square(sd));
+        CHECK(gap(got.log_integral, logs.maxCoeff() + std::log(mass.sum() * (f[1] - f[0]) / sd) -
+                                        kLogTwoPi / 2) < 1e-4);
+        CHECK(std::abs(variance * (got.precision * got.response + mean / square(sd)) - centre) < 1e-3 * std::sqrt(spread));
+        // A floor on the precision may only narrow the result.
+        CHECK(variance / spread < 1 + 1e-3);
+        if (spread < square(sd) && std::string(name) != "student") CHECK(variance / spread > 1 - 1e-3);
+      }
     }
   }
 }

@@ -51,7 +51,8 @@ latent_data <- function(count = 40, width = 6, seed = 1, missing = 0) {
 preset <- function(fitter, ...) {
   arguments <- list(...)
   function(...) {
-    eval(as.call(c(as.name(fitter), as.list(match.call())[-1], arguments)), parent.frame())
+    given <- as.list(match.call())[-1]
+    eval(as.call(c(as.name(fitter), given, arguments[!names(arguments) %in% names(given)])), parent.frame())
   }
 }
 
@@ -141,4 +142,82 @@ expect_right_gradients <- function(kernel, data) {
     )
     testthat::expect_gt(min(eigen(score$information, TRUE)$values), -1e-6 * max(score$information))
   }
+}
+
+# For each family: a response `drawn` given its function, and the `density` and `cumulative`
+# probability of one, from R's own distributions, at the `parameters` that `drawn` has.
+family_cases <- list(
+  binomial = list(
+    family = binomial(),
+    drawn = function(f) rbinom(length(f), 1, plogis(f)),
+    density = function(y, f) plogis((2 * y - 1) * f),
+    cumulative = function(y, f) pbinom(y, 1, plogis(f))
+  ),
+  probit = list(
+    family = binomial("probit"),
+    drawn = function(f) rbinom(length(f), 1, pnorm(f)),
+    density = function(y, f) pnorm((2 * y - 1) * f),
+    cumulative = function(y, f) pbinom(y, 1, pnorm(f))
+  ),
+  poisson = list(
+    family = poisson(),
+    drawn = function(f) rpois(length(f), exp(f)),
+    density = function(y, f) dpois(y, exp(f)),
+    cumulative = function(y, f) ppois(y, exp(f))
+  ),
+  negbin = list(
+    family = family_negbin(),
+    parameters = 2,
+    drawn = function(f) rnbinom(length(f), 2, mu = exp(f)),
+    density = function(y, f) dnbinom(y, 2, mu = exp(f)),
+    cumulative = function(y, f) pnbinom(y, 2, mu = exp(f))
+  ),
+  gamma = list(
+    family = Gamma("log"),
+    parameters = 4,
+    drawn = function(f) rgamma(length(f), 4, 4 / exp(f)),
+    density = function(y, f) dgamma(y, 4, 4 / exp(f)),
+    cumulative = function(y, f) pgamma(y, 4, 4 / exp(f))
+  ),
+  beta = list(
+    family = family_beta(),
+    parameters = 20,
+    drawn = function(f) rbeta(length(f), 20 * plogis(f), 20 * plogis(-f)),
+    density = function(y, f) dbeta(y, 20 * plogis(f), 20 * plogis(-f)),
+    cumulative = function(y, f) pbeta(y, 20 * plogis(f), 20 * plogis(-f))
+  ),
+  student = list(
+    family = family_student(),
+    parameters = 0.3,
+    drawn = function(f) f + 0.3 * rt(length(f), 4),
+    density = function(y, f) dt((y - f) / 0.3, 4) / 0.3,
+    cumulative = function(y, f) pt((y - f) / 0.3, 4)
+  ),
+  ordinal = list(
+    family = family_ordinal(),
+    parameters = c(1, 1),
+    drawn = function(f) cut(f + rlogis(length(f)), c(-Inf, -1:1, Inf), letters[1:4], ordered_result = TRUE),
+    density = function(y, f) plogis(c(-1:1, Inf)[y] - f) - plogis(c(-Inf, -1:1)[y] - f),
+    cumulative = function(y, f) plogis(c(-1:1, Inf)[y] - f)
+  ),
+  censored = list(
+    family = gaussian(),
+    parameters = 0.3,
+    drawn = function(f) {
+      y <- rnorm(length(f), f, 0.3)
+      survival::Surv(pmax(y, -0.3), y > -0.3, type = "left")
+    }
+  ),
+  categorical = list(
+    family = family_categorical(),
+    drawn = function(f) factor(letters[max.col(outer(f, -1:1) - log(rexp(3 * length(f))))])
+  )
+)
+
+family_data <- function(case, count = 120, seed = 1, curve = function(x) sin(2 * x)) {
+  withr::local_seed(seed)
+  data <- data.frame(x = runif(count, 0, 4), b = rnorm(count), g = factor(rep_len(1:8, count)))
+  data$f <- curve(data$x) + 0.5 * data$b
+  data$y <- case$drawn(data$f)
+  data
 }

@@ -9,7 +9,7 @@ cuts <- list(split(data, data$g)[3:1], c(list(data[0, ]), split(data, rep(1:30, 
 
 test_that("pieces give the fit in memory, however they are cut", {
   for (pieces in cuts) {
-    for (model in regressions[c(1, 3, 4, 7)]) {
+    for (model in regressions[c("blr, primal", "blr, flat", "blr, ARD", "gpr, inducing")]) {
       streamed <- model(
         y ~ log(a) + b + g + factor(n),
         data_chunks(pieces),
@@ -84,7 +84,7 @@ test_that("pieces are read on worker processes", {
   withr::defer(unlink(files))
   caller <- Sys.getpid()
   read <- function(file) if (Sys.getpid() == caller) stop("read by the caller") else readRDS(file)
-  for (model in regressions[c(1, 7)]) {
+  for (model in regressions[c("blr, primal", "gpr, inducing")]) {
     expect_close(
       moments(model(y ~ a + g, data_chunks(files, read)), new),
       moments(model(y ~ a + g, data), new),

@@ -1,166 +1,194 @@
-counts <- withr::with_seed(1, {
-  data <- data.frame(x = runif(60, 0, 4), g = factor(c("p", "q", "r")), time = runif(60, 0.5, 2))
-  transform(data, y = rpois(60, time * exp(1 + sin(2 * x) + 0.4 * (g == "q"))))
-})
-new <- data.frame(x = c(0.5, 2.2, 6), g = c("p", "q", "r"), time = c(1, 2, 0.5), y = c(4, 0, 9))
+# What every family must do, on every solver.
+
+cases <- family_cases[if (requireNamespace("survival", quietly = TRUE)) TRUE else names(family_cases) != "censored"]
+smooth <- Filter(function(case) !is.null(case$density), cases)
 
 # The average of `value(f)` under a normal, by a fine sum.
 over_normal <- function(value, mean, sd) {
-  z <- seq(-9, 9, 0.005)
-  mapply(function(mean, sd) sum(value(mean + sd * z) * dnorm(z)) * 0.005, mean, sd)
+  z <- seq(-8, 8, length.out = 16001)
+  sum(value(mean + sd * z) * dnorm(z)) * 0.001
 }
 
-test_that("the posterior and evidence are those of a sum over a grid", {
-  few <- data.frame(x = 0:1, y = c(0, 6))
-  prior <- dense_rbf(few$x, few$x, 1.5, 1)
-  grid <- as.matrix(expand.grid(seq(-9, 6, 0.03), seq(-9, 6, 0.03)))
-  mass <- dpois(0, exp(grid[, 1])) *
-    dpois(6, exp(grid[, 2])) *
-    0.03^2 *
-    exp(-rowSums(grid %*% solve(prior) * grid) / 2) /
-    sqrt(det(2 * pi * prior))
-  means <- colSums(mass * grid) / sum(mass)
-  sds <- sqrt(colSums(mass * grid^2) / sum(mass) - means^2)
-  columns <- t(chol(prior))
-  fits <- list(
-    gpr(y ~ 0 + k_rbf(x, sd = 1.5, lengthscale = 1), few, family = poisson()),
-    blr(columns, few$y, FALSE, prior = prior_normal(1), family = poisson()),
-    blr(columns, few$y, FALSE, prior = prior_normal(1), family = poisson(), solver = "dual")
-  )
-  for (fit in fits) {
-    at <- predict(fit, type = "link", se.fit = TRUE)
-    expect_lt(max(abs(at$fit - means) / sds), 0.005)
-    expect_close(at$se.fit, sds, 0.01)
-    expect_close(logLik(fit), log(sum(mass)), 0.001)
-    expect_equal(attr(logLik(fit), "kind"), "approximation")
-  }
-})
+for (name in names(smooth)) {
+  case <- smooth[[name]]
+  test_that(paste(name, "agrees with quadrature on R's own distribution"), {
+    set.seed(1)
+    for (sd in c(0.001, 0.2, 1, 4)) {
+      for (mean in c(-2, 0.5)) {
+        y <- as.double(case$drawn(mean + c(-1, 0, 1.5) * sd))
+        y <- if (name == "beta") pmin(pmax(y, 1e-9), 1 - 1e-9) else y
+        is_scale <- name == "student"
+        at <- list(mean = rep(mean, 3), variance = rep(sd^2, 3))
+        predictive <- new_predictive(at, name, if (is_scale) case$parameters^2 else 1, Inf)
+        predictive$likelihood <- list(freedom = 4, classes = 4)
+        predictive$likelihood$parameters <- if (!is_scale) cbind(case$parameters)
+        want <- function(read) sapply(y, function(y) over_normal(function(f) read(y, f), mean, sd))
+        outcomes <- list(response = y)
+        expect_lt(max(abs(predictive_log_density(predictive, outcomes) - log(want(case$density)))), 1e-4)
+        expect_lt(max(abs(predictive_cumulative(predictive, outcomes) - want(case$cumulative))), 1e-4)
+      }
+    }
+  })
 
-test_that("a flat prior gives glm(), with offsets and weights", {
-  formula <- y ~ x + g + offset(log(time))
-  fit <- blr(formula, counts, prior_flat(), weights = 1 + (x > 2), family = poisson)
-  want <- glm(formula, poisson(), counts, weights = 1 + (x > 2), epsilon = 1e-12)
-  expect_close(list(coef(fit), vcov(fit)), list(coef(want), vcov(want)), 1e-5)
-  expect_close(predict(fit, new, type = "link"), predict(want, new), 1e-5)
-  expect_equal(family(fit)[c("family", "link")], family(want)[c("family", "link")])
-  expect_equal(nrow(hyperparameters(fit)), 0)
-  expect_output(print(summary(fit)), "poisson, log link")
-})
+  test_that(paste(name, "has the posterior of a sum over a grid"), {
+    data <- family_data(case, 40)
+    fit <- blr(y ~ 0 + b, data, prior_normal(1), family = case$family, integrate = FALSE)
+    fit$noise <- with_parameters(fit, as.double(case$parameters))
+    fit$model$shifts <- NULL
+    fit <- seal_fit(refit_to(fit, fit$rows, FALSE))
+    grid <- seq(-4, 4, 0.002)
+    logs <- sapply(grid, function(slope) sum(log(case$density(as.double(data$y), slope * data$b))))
+    mass <- exp(logs - max(logs)) * dnorm(grid)
+    want <- weighted_moments(grid, proportions(mass))
+    # A site of Student's t cannot have the negative precision that an outlier asks for.
+    slack <- if (name == "student") 0.35 else 0.01
+    expect_lt(abs(coef(fit) - want$mean) / want$sd, slack)
+    expect_lt(abs(log(sqrt(vcov(fit)) / want$sd)), slack)
+    expect_lt(abs(logLik(fit) - max(logs) - log(0.002 * sum(mass))), slack)
+  })
+}
 
-test_that("a linear kernel gives blr() in both forms, and the search finds the maximum", {
-  linear <- blr(y ~ x + time, counts, family = "poisson", integrate = FALSE)
-  want <- moments(linear, new)
-  expect_close(moments(update(linear, solver = "dual"), new), want, 1e-4)
-  sd <- hyperparameters(linear)$estimate
-  kernel <- k_linear(sd = sd, standardize = TRUE)
-  expect_close(moments(gpr(y ~ x + time, counts, kernel, family = poisson()), new), want, 1e-4)
-  evidence <- function(at) {
-    held <- k_matern(sd = exp(at[1]), lengthscale = exp(at[2]))
-    c(logLik(gpr(y ~ x, counts, held, family = poisson())))
-  }
-  best <- log(hyperparameters(gpr(y ~ x, counts, family = poisson(), integrate = FALSE))$estimate)
-  expect_lt(max(abs(finite_differences(evidence, best, 1e-3))), 0.005)
-})
+for (name in names(cases)) {
+  case <- cases[[name]]
+  data <- family_data(case, 90)
+  new <- family_data(case, 5, seed = 2)
+  is_class <- name %in% c("ordinal", "categorical")
 
-models <- c(regressions[c("blr, primal", "blr, dual", "blr, flat", "blr, ARD", "gpr, exact")])
-for (name in names(models)) {
-  fit <- models[[name]](
-    y ~ x + g + offset(log(time)),
-    counts,
-    family = poisson(),
-    integrate = FALSE
-  )
-  link <- predict(fit, new, type = "link", se.fit = TRUE)
+  test_that(paste(name, "gives one posterior by every solver"), {
+    fit <- function(kernel, ...) gpr(y ~ x, data, kernel, ..., family = case$family, integrate = FALSE)
+    link <- function(fit) predict(fit, new, type = "link")
+    held <- k_rbf(sd = 1, lengthscale = 1)
+    want <- link(fit(held))
+    expect_close(link(fit(held, method = inducing(data))), want, 0.02)
+    expect_close(link(fit(held, method = vecchia(90))), want, 0.02)
+    pieces <- data_chunks(split(data, data$g))
+    expect_close(link(gpr(y ~ x, pieces, held, family = case$family, integrate = FALSE)), want, 0.02)
+    linear <- function(data, ...) blr(y ~ x + b, data, ..., family = case$family)
+    expect_close(link(linear(data, solver = "dual")), link(linear(data)), 0.005)
+    expect_close(link(linear(pieces)), link(linear(data)), 0.005)
+  })
 
-  test_that(paste(name, "predicts counts from its normal function"), {
-    over <- function(value) over_normal(value, link$fit, link$se.fit)
-    mean <- over(exp)
+  test_that(paste(name, "recovers its parameters, and its residuals are standard normal"), {
+    many <- family_data(case, 3000, curve = function(x) x / 2 - 1)
+    fit <- blr(y ~ x + b + (1 | g), many, family = case$family)
+    table <- tail(hyperparameters(fit), length(case$parameters))
+    expect_true(all(abs(log(table$estimate / case$parameters)) < log(table$upr / table$lwr)))
+    scores <- residuals(fit, "quantile")
+    expect_identical(scores, residuals(fit, "quantile"))
+    expect_gt(ks.test(scores, "pnorm")$p.value, 0.001)
+  })
+
+  test_that(paste(name, "draws what it predicts"), {
+    fit <- blr(y ~ x + b, data[1:30, ], family = case$family)
+    draws <- simulate(fit, 4000, seed = 1, newdata = new)
     at <- moments(fit, new)
-    expect_close(at[-2], list(mean, over(function(f) exp(2 * f)) - mean^2, mean), 1e-6)
-    expect_close(predict(fit, transform(new, time = 3 * time)), 3 * mean, 1e-6)
-    expect_close(
-      predict(fit, new, interval = "credible")[, "upr"],
-      exp(link$fit + qnorm(0.975) * link$se.fit)
-    )
-    chances <- sapply(0:150, function(count) over(function(f) dpois(count, exp(f))))
-    expect_close(log_density(fit, new), log(chances[cbind(1:3, new$y + 1)]), 1e-6)
-    limits <- t(apply(chances, 1, function(own) colSums(outer(cumsum(own), c(0.05, 0.95), `<`))))
-    expect_close(predict(fit, new, interval = "prediction", level = 0.9)[, -1], limits)
-    draws <- as.matrix(simulate(fit, 4000, seed = 1, newdata = new))
-    expect_equal(draws, round(draws))
-    expect_lt(max(abs(rowMeans(draws) - mean) / sqrt(at$variance / 4000)), 4)
-    expect_close(residuals(fit, "pearson"), (counts$y - fitted(fit)) / sqrt(fitted(fit)))
+    expect_close(at$variance, at$epistemic + at$aleatoric)
+    if (is_class) {
+      drawn <- t(apply(sapply(draws, as.integer), 1, tabulate, nlevels(data$y))) / 4000
+      expect_lt(max(abs(drawn - predict(fit, new))), 0.03)
+      expect_close(at$mean, predict(fit, new))
+      return()
+    }
+    draws <- as.matrix(draws)
+    expect_lt(max(abs(rowMeans(draws) - at$mean) / sqrt(at$variance / 4000)), 4)
+    expect_lt(abs(log(mean(apply(draws, 1, var) / at$variance))), 0.3)
+    band <- predict(fit, new, interval = "prediction", level = 0.8)
+    expect_gt(min(rowMeans(draws <= band[, "upr"]), rowMeans(draws >= band[, "lwr"])), 0.88)
+    expect_lt(max(rowMeans(draws < band[, "upr"]), rowMeans(draws > band[, "lwr"])), 0.92)
   })
 
-  test_that(paste(name, "leaves counts out, and takes new ones"), {
+  test_that(paste(name, "leaves rows out, takes new ones, and is plotted"), {
+    fit <- gpr(y ~ x, data[1:40, ], k_rbf(sd = 1, lengthscale = 1), family = case$family, integrate = FALSE)
     left_out <- cross_validate(fit)
-    refitted <- cross_validate(fit, folds = 60)
-    expect_lt(mean(abs(left_out$log_density - refitted$log_density)), 0.02)
-    expect_true(is.na(summary(left_out)$crps[1]))
+    expect_lt(mean(abs(left_out$log_density - cross_validate(fit, folds = 40)$log_density)), 0.03)
     whole <- add_observations(fit, new)
-    expect_close(
-      moments(add_observations(add_observations(fit, new[1, ]), new[-1, ]), new),
-      moments(whole, new),
-      1e-4
-    )
-    expect_gt(log_density(whole, new)[3], log_density(fit, new)[3])
+    expect_equal(nobs(whole), 45)
+    expect_gt(mean(log_density(whole, new)), mean(log_density(fit, new)))
     withr::local_pdf(NULL)
-    expect_gte(min(plot(fit, which = "fit")$lwr), 0)
-    expect_silent(plot(fit, which = "diagnostics"))
+    for (which in c("fit", "diagnostics", "calibration")) {
+      expect_s3_class(expect_silent(plot(fit, which = which)), "data.frame")
+    }
+    expect_output(print(summary(fit)), "Family:")
   })
 }
 
-test_that("counts from none to a million are fitted", {
-  set.seed(1)
-  wide <- data.frame(x = 1:80, y = rpois(80, exp(seq(-4, 14, length.out = 80))))
-  for (model in list(blr, gpr)) {
-    fit <- expect_silent(model(y ~ x, wide, family = poisson()))
-    expect_close(predict(fit, wide[80, ]), exp(14), 0.005)
-    expect_close(fitted(model(y ~ x, transform(wide, y = 3), family = poisson())), rep(3, 80), 0.01)
+test_that("a flat prior gives maximum likelihood, with its errors", {
+  skip_if_not_installed("MASS")
+  skip_if_not_installed("survival")
+  same <- function(fit, want, own = names(coef(want)), tolerance = 1e-4) {
+    expect_close(coef(fit)[own], coef(want), tolerance)
+    expect_close(vcov(fit)[own, own], vcov(want)[own, own], 10 * tolerance)
   }
-})
-
-test_that("a level with only zeros and a flat prior is reported", {
-  zeros <- transform(counts, y = y * (g != "r"))
-  expect_refusal(gpr(y ~ g + k_rbf(x), zeros, family = poisson()), "only zeros")
-  expect_report(blr(y ~ g, zeros, prior_flat(), family = poisson()), "only zeros")
-  expect_lt(max(fitted(expect_silent(blr(y ~ g, zeros, family = poisson())))[zeros$g == "r"]), 0.2)
-})
-
-test_that("a mixture's moments, limits and density are those of its components together", {
-  at <- list(mean = cbind(c(0, 1), c(2, 1.5)), variance = cbind(c(1, 0.2), c(0.3, 0.1)))
-  shares <- c(0.3, 0.7)
-  mixed <- function(values) c(matrix(values, 2) %*% shares)
-  normal <- new_predictive(at, "gaussian", 0.5, Inf, shares)
-  centre <- mixed(at$mean)
-  expect_close(
-    predictive_moments(normal)[-2],
-    list(centre, mixed(at$variance + at$mean^2) - centre^2, c(0.5, 0.5))
+  flat <- function(formula, data, family) blr(formula, data, prior_flat(), family = family)
+  trials <- cbind(ncases, ncontrols) ~ agegp + tobgp
+  for (family in list(binomial(), binomial("probit"))) {
+    fit <- flat(trials, esoph, family)
+    want <- glm(trials, family, esoph, epsilon = 1e-12)
+    same(fit, want)
+    expect_close(residuals(fit, "deviance"), residuals(want), 1e-4)
+    expect_close(anova(fit)$Deviance[-1], anova(want)$Deviance[-1], 1e-4)
+  }
+  shares <- transform(esoph, size = ncases + ncontrols)
+  same(blr(ncases / size ~ agegp + tobgp, shares, prior_flat(), weights = size, family = family), want)
+  want <- MASS::glm.nb(Days ~ ., MASS::quine)
+  fit <- flat(Days ~ ., MASS::quine, family_negbin())
+  same(fit, want)
+  expect_close(c(hyperparameters(fit)$estimate, deviance(fit)), c(want$theta, deviance(want)), 1e-4)
+  want <- glm(Volume ~ Girth, Gamma("log"), trees)
+  fit <- flat(Volume ~ Girth, trees, Gamma("log"))
+  expect_close(c(coef(fit), hyperparameters(fit)$estimate), c(coef(want), MASS::gamma.shape(want)$alpha), 1e-4)
+  want <- MASS::polr(Sat ~ Infl + Cont, MASS::housing, Freq, Hess = TRUE)
+  fit <- blr(Sat ~ Infl + Cont, MASS::housing, prior_flat(), weights = Freq, family = family_ordinal)
+  same(fit, want)
+  expect_close(summary(fit)$cut_points, want$zeta, 1e-4)
+  responses <- expression(
+    survival::Surv(pmax(mpg, 16), mpg > 16, type = "left"),
+    survival::Surv(pmin(mpg, 24), mpg < 24),
+    survival::Surv(4 * (mpg %/% 4), ifelse(mpg > 30, NA, 4 * (mpg %/% 4) + 4), type = "interval2")
   )
-  sds <- sqrt(at$variance + 0.5)
-  expect_close(predictive_log_density(normal, 1:2), log(mixed(dnorm(1:2, at$mean, sds))))
-  expect_close(
-    mixed(pnorm(predictive_limits(normal, 0.8, TRUE)[, "upr"], at$mean, sds)),
-    c(0.9, 0.9)
-  )
-  upper <- predictive_limits(new_predictive(at, "poisson", 1, Inf, shares), 0.8, TRUE)[1, "upr"]
-  below <- function(count) {
-    sum(
-      shares * over_normal(function(f) ppois(count, exp(f)), at$mean[1, ], sqrt(at$variance[1, ]))
-    )
+  for (response in responses) {
+    formula <- as.formula(call("~", response, quote(wt)))
+    want <- survival::survreg(formula, mtcars, dist = "gaussian")
+    fit <- flat(formula, mtcars, gaussian())
+    same(fit, want)
+    expect_close(sigma(fit), want$scale, 1e-4)
   }
-  expect_true(below(upper) >= 0.9 && below(upper - 1) < 0.9)
 })
 
-test_that("log_density() of a Gaussian fit is normal, a row at a time", {
-  data <- example_data()
-  for (model in regressions) {
-    fit <- model(y ~ a + b, data, integrate = FALSE)
-    at <- moments(fit, data[1:4, ], weights = ~w)
-    want <- dnorm(data$y[1:4], at$mean, sqrt(at$variance), log = TRUE)
-    gappy <- transform(data[1:4, ], y = replace(y, 2, NA))
-    expect_close(log_density(fit, gappy, weights = ~w), replace(want, 2, NA))
+test_that("passes over pieces reach the fit in memory", {
+  skip_on_cran()
+  for (case in cases[c("negbin", "ordinal")]) {
+    data <- family_data(case, most_learning_rows + 5000, curve = function(x) x / 2 - 1)
+    pieces <- data_chunks(split(data, data$g))
+    want <- blr(y ~ x + b, data, prior_flat(), family = case$family)
+    fit <- blr(y ~ x + b, pieces, prior_flat(), family = case$family)
+    expect_lt(max(abs(coef(fit) - coef(want)) / sqrt(diag(vcov(want)))), 0.02)
+    expect_close(vcov(fit), vcov(want), 0.01)
+    curved <- gpr(y ~ x + b, pieces, family = case$family, method = inducing(20))
+    expect_equal(nobs(curved), nrow(data))
+    expect_close(log_density(curved, data[1:50, ]), log_density(want, data[1:50, ]), 0.02)
   }
-  expect_refusal(log_density(fit, data["a"]), "`b`")
-  expect_refusal(log_density(fit, data[c("a", "b")]), "`y`")
+})
+
+test_that("many rows go to splines, which agree with inducing points", {
+  skip_on_cran()
+  for (case in cases[c("binomial", "student")]) {
+    data <- family_data(case, 6000)
+    link <- function(fit) predict(fit, data[1:200, ], type = "link", se.fit = TRUE)
+    fit <- gpr(y ~ b + k_rbf(x), data, family = case$family)
+    # So many points leave nothing of so smooth a curve.
+    exact <- link(update(fit, method = inducing(60)))
+    expect_match(format(fit$model$method), "splines")
+    expect_lt(sqrt(mean(((link(fit)$fit - exact$fit) / exact$se.fit)^2)), 0.2)
+  }
+})
+
+test_that("the integral over a linear prior is that of the settled evidence", {
+  apart <- data.frame(x = c(-5:-1, 1:15) / 5)
+  fit <- function(...) blr(x > 0 ~ x, apart, ..., family = binomial())
+  sds <- exp(seq(-4, 5.5, 0.1))
+  evidence <- sapply(sds, function(sd) logLik(fit(prior_normal(sd, standardize = TRUE))))
+  mass <- exp(evidence - (sds / 50)^2 / 2) * dlogis(log(sds^2 / 3))
+  want <- approx((cumsum(mass) - mass / 2) / sum(mass), sds, c(0.5, 0.025, 0.975), ties = min)$y
+  expect_lt(max(abs(log(unlist(hyperparameters(fit())[4:6]) / want))), 0.15)
 })

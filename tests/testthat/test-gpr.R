@@ -122,7 +122,7 @@ test_that("a linear kernel gives blr(), given or learnt", {
   )
   expect_close(
     moments(gpr(mpg ~ wt + hp, mtcars, kernel = k_linear(), integrate = FALSE), mtcars),
-    moments(blr(mpg ~ wt + hp, mtcars), mtcars),
+    moments(blr(mpg ~ wt + hp, mtcars, integrate = FALSE), mtcars),
     1e-4
   )
 })
@@ -241,11 +241,11 @@ test_that("noise that changes with an input is learnt by every model", {
   truth <- function(at) exp(2.5 * at$x - 3) * ifelse(at$g == "wild", 2, 1)
   fan$y <- 2 * fan$x + rnorm(400, sd = truth(fan))
   at <- data.frame(x = c(0.15, 0.5, 0.85), g = c("calm", "wild", "calm"))
-  for (model in regressions[c(1, 3, 5:7)]) {
+  for (model in regressions[c(1, 3, 5, 7, 8)]) {
     fit <- model(y ~ x, fan, noise_sd = ~ x + g)
     expect_lt(max(abs(log(sqrt(moments(fit, at)$aleatoric) / truth(at)))), 0.35)
   }
-  fit <- gpr(y ~ k_rbf(x, sd = 1, lengthscale = 1), fan, noise_sd = ~x)
+  fit <- gpr(y ~ k_rbf(x, sd = 1, lengthscale = 1), fan, noise_sd = ~x, integrate = FALSE)
   kernel <- function(x, z) dense_rbf(x, z, 1, 1)
   want <- dense_posterior(
     kernel(fan$x, fan$x) + diag(moments(fit, fan)$aleatoric),

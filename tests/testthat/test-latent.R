@@ -188,3 +188,9 @@ test_that("choose_ndim() finds the true dimension", {
   expect_equal(choose_ndim(iris[1:4])$ndim, 1:3)
   expect_report(choose_ndim(iris[1:4], 3:4), "rank")
 })
+
+test_that("a prior on a hyperparameter is refused, since none is integrated over", {
+  doubted <- estimated(prior = c(0.5, 2))
+  expect_error(gplvm(iris[1:30, 1:4], kernel = k_rbf(sd = doubted)), "must have no `prior`")
+  expect_error(gplvm(iris[1:30, 1:4], noise_sd = doubted), "must have no `prior`")
+})

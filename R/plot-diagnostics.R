@@ -1,0 +1,119 @@
+# Plots of leave-one-out predictions.
+
+plot_diagnostics <- function(fit, space, level, ...) {
+  training_rows(fit, "Plotting diagnostics")
+  table <- held_out_table(fit, NULL, FALSE, TRUE)
+  table$z <- normal_scores(table)
+  is_class <- !is.null(table$brier)
+  local_panels(if (is_class) 3 else 4)
+  if (!is_class) {
+    range <- range(table$observed, table$mean, na.rm = TRUE)
+    open_panel(
+      range,
+      range,
+      list(xlab = "Predicted", ylab = "Observed", main = "Leave-one-out predictions"),
+      ...
+    )
+    graphics::abline(0, 1, col = ink$frame)
+    draw_points(table$mean, table$observed, ink$line)
+  }
+  predicted <- if (has_classes(fit)) table$chance else table$mean
+  open_panel(
+    predicted,
+    c(-2.5, 2.5, table$z),
+    list(xlab = "Predicted", ylab = "Standardised residual", main = "Residuals"),
+    ...
+  )
+  graphics::abline(
+    h = c(-1, 0, 1) * stats::qnorm((1 + level) / 2),
+    col = ink$frame,
+    lty = c(2, 1, 2)
+  )
+  draw_points(predicted, table$z, ink$line)
+  normal <- stats::qqnorm(table$z, plot.it = FALSE)
+  open_panel(
+    normal$x,
+    normal$y,
+    list(xlab = "Normal quantile", ylab = "Standardised residual", main = "Normality"),
+    ...
+  )
+  graphics::abline(0, 1, col = ink$frame)
+  draw_points(normal$x, normal$y, ink$line)
+  draw_calibration(list(fit = table), ink$line, ...)
+  table
+}
+
+# Observed against nominal coverage, over a band of what chance alone would give.
+draw_calibration <- function(tables, colours, ...) {
+  if (!is.null(tables[[1]]$brier)) {
+    return(draw_reliability(tables, colours, ...))
+  }
+  nominal <- seq(0, 1, 0.01)
+  count <- nrow(tables[[1]])
+  open_panel(
+    0:1,
+    0:1,
+    list(xlab = "Interval's probability", ylab = "Share of rows covered", main = "Calibration"),
+    ...
+  )
+  draw_band(
+    nominal,
+    stats::qbinom(0.025, count, nominal) / count,
+    stats::qbinom(0.975, count, nominal) / count,
+    "#E8E8E8"
+  )
+  graphics::abline(0, 1, col = ink$frame)
+  do.call(
+    rbind,
+    unname(Map(
+      function(table, name, colour) {
+        covered <- stats::ecdf(abs(normal_scores(table)))(stats::qnorm((1 + nominal) / 2))
+        graphics::lines(nominal, covered, col = colour, lwd = 2)
+        data.frame(fit = name, nominal = nominal, covered = covered)
+      },
+      tables,
+      names(tables),
+      colours
+    ))
+  )
+}
+
+# The share of events against their predicted probability, in bins of equal counts, with limits that
+# hold the true share 19 times in 20. For several classes the event is the likeliest one's coming true.
+draw_reliability <- function(tables, colours, ...) {
+  is_binary <- nlevels(tables[[1]]$predicted) == 2 && !anyNA(tables[[1]]$mean) && all(tables[[1]]$observed <= 1)
+  labels <- if (is_binary) {
+    list(xlab = "Predicted probability", ylab = "Share of successes")
+  } else {
+    list(xlab = "Probability of the likeliest class", ylab = "Share right")
+  }
+  open_panel(0:1, 0:1, c(labels, main = "Calibration"), ...)
+  graphics::abline(0, 1, col = ink$frame)
+  draw <- function(table, name, colour) {
+    table <- table[!is.na(table$chance), ]
+    chance <- if (is_binary) table$mean else table$chance
+    happened <- if (is_binary) table$observed else table$is_right + 0
+    bins <- ceiling(rank(chance) / length(chance) * min(max(length(chance) %/% 25, 3), 12))
+    sums <- rowsum(cbind(1, chance, happened), bins)
+    limit <- function(side) stats::qbeta(side, sums[, 3] + 0.5, sums[, 1] - sums[, 3] + 0.5)
+    shown <- data.frame(
+      fit = name,
+      predicted = sums[, 2] / sums[, 1],
+      observed = sums[, 3] / sums[, 1],
+      lwr = limit(0.025),
+      upr = limit(0.975),
+      count = sums[, 1],
+      row.names = NULL
+    )
+    faint <- grDevices::adjustcolor(colour, 0.4)
+    graphics::segments(shown$predicted, shown$lwr, y1 = shown$upr, col = faint, lwd = 3, lend = 1)
+    graphics::points(shown$predicted, shown$observed, pch = 16, col = colour)
+    shown
+  }
+  do.call(rbind, unname(Map(draw, tables, names(tables), colours)))
+}
+
+plot_calibration <- function(fit, space, level, ...) {
+  training_rows(fit, "Plotting the calibration")
+  draw_calibration(list(fit = held_out_table(fit, NULL, FALSE, TRUE)), ink$line, ...)
+}

@@ -1,0 +1,286 @@
+// A weight-space solver that learns its own prior SD, and the scale of the sites, each time that it
+// is conditioned. Those are at their best, so they add nothing to the gradient.
+#pragma once
+
+#include <optional>
+
+#include "inference/linear_mixture.h"
+#include "inference/linear_sites.h"
+#include "inference/regression.h"
+#include "linear/levels.h"
+#include "optimise/cloud.h"
+#include "solver/weights.h"
+#include "support/rows.h"
+
+namespace woodbury {
+
+// Graded columns need the primal form, which up to this many takes about a second.
+constexpr Index kMostPrimalForGraded = 2000;
+
+class SelfTuning final : public Solver {
+ public:
+  SelfTuning(const Record& model, const Record& rows)
+      : model_(model),
+        prior_(model["prior"]),
+        given_summary_(rows["summary"]),
+        intercept_(model["intercept"].flag()),
+        columns_(read_columns(rows["columns"])),
+        levels_(prior_["levels"], columns_.count(), intercept_) {}
+
+  // Where sites are iterated, columns are standardised under the user's weights and not under the
+  // sites' precisions, and a learnt prior gives the function an SD of at most `largest_sd`.
+  void expect_sites(const Vector& weights, const LinkScale& link, double largest_sd) {
+    sds_ = column_moments(columns_, weights).sds(intercept_);
+    level_root_ = levels_.root(columns_, weights);
+    link_ = link;
+    largest_sd_ = largest_sd;
+  }
+
+  const Columns& columns() const { return columns_; }
+
+  // With the prior and the basis as they were last learnt.
+  std::shared_ptr<Solver> held() const { return held_with(basis_, scales_.prior_sd); }
+  const Basis& basis() const { return basis_; }
+  Vector parameters() const {
+    return is_a("flat") ? Vector() : Vector(Vector::Constant(1, std::log(scales_.prior_sd)));
+  }
+
+  Index parameter_count() const override { return 0; }
+  void set_parameters(const ConstVectorView& /*logs*/) override {}
+  PriorSize prior_size() const override { return {0, {}}; }
+  Moments leave_out(const Sites& sites) const override { return solver_->leave_out(scaled(sites)); }
+  Record posterior() override { return solver_->posterior(); }
+
+  double condition(const Sites& sites) override {
+    const ColumnMoments moments = reduce(sites);
+    const Index width = moments.means.size() - 1;
+    const Vector sds = moments.sds(intercept_);
+    if (!sds_) {
+      sds_ = sds.head(width);
+      level_root_ = summary_ ? levels_.root(*summary_) : levels_.root(columns_, sites.precisions);
+    }
+    set_basis(moments.means);
+    const NoiseProblem& noise = noise_ = {
+        read_given(model_["noise"]),
+        response_size(sds[width], moments.means[width]) * std::sqrt(moments.weight / moments.count),
+        moments.count -
+            static_cast<double>(basis_.constants() + (is_a("flat") ? basis_.size() : 0))};
+    if (std::isfinite(link_.wall) && unit_sd() > 0) {
+      noise_.wall = link_.wall / unit_sd();
+      noise_.usual = (std::isfinite(link_.class_noise) ? std::sqrt(link_.class_noise) : 1) / unit_sd();
+      noise_.class_noise = std::sqrt(link_.class_noise) / unit_sd();
+    }
+    if (std::isfinite(largest_sd_) && solver_) noise_.last_sd = scales_.prior_sd;
+    require_freedom(noise.given, noise.freedom, moments.count);
+    if (is_a("flat")) {
+      const Matrix triangle = basis_.kept_part(*summary_).triangle(intercept_);
+      scales_ = learn_flat(square(triangle(basis_.size(), basis_.size())), noise);
+    } else if (is_a("ard")) {
+      scales_ = learn_relevances(shortened(sites), noise);
+      if (std::isfinite(link_.class_noise)) scales_.relevances = scales_.relevances.cwiseMin(link_.wall * basis_.scale.cwiseProduct(*sds_).cwiseInverse());
+      whole_ = std::exchange(basis_, with_relevances(basis_, scales_.relevances));
+    } else if (summary_) {
+      scales_ = learn_normal(curve_of(shortened(sites)), given_sd(), noise,
+                             static_cast<double>(basis_.size()) >= noise.freedom);
+    } else {
+      return condition_dual(sites, noise);
+    }
+    form_ = "primal";
+    auto primal = std::make_shared<PrimalSolver>(basis_, columns_, scales_.prior_sd);
+    solver_ = primal;
+    return summary_ ? primal->condition(basis_.kept_part(*summary_), square(scales_.noise_sd))
+                    : primal->condition(scaled(sites));
+  }
+
+  // The first direction of the noise is its level, which is at its best for the others.
+  Derivatives differentiate(const Sites& sites, const Wanted& wanted) override {
+    const double value = condition(sites);
+    const Derivatives all = solver_->derivatives(scaled(sites), wanted.noise_basis);
+    const Index count = wanted.noise_basis.cols();
+    Matrix information = all.information.bottomRightCorner(count, count);
+    const Vector with_level = information.col(0) / std::sqrt(information(0, 0));
+    information -= with_level.lazyProduct(with_level.transpose());
+    return {value, all.gradient.tail(count), information, {}, {}};
+  }
+
+  // Adds the noise's level to the likelihood's `report`, and takes in the fields of `settled`.
+  Record describe(Record report, const Record& settled) const {
+    report.set("sd", scales_.noise_sd)
+        .set("searched", scales_.noise_sd)
+        .set("error", scales_.noise_error)
+        .set("range", scales_.noise_range.record());
+    std::vector<Index> constant;
+    for (Index j = 0; j < sds_->size() && is_a("ard"); ++j) {
+      if ((*sds_)[j] == 0) constant.push_back(j);
+    }
+    Record result = Record::list({{"basis", basis_.record()},
+                         {"method", Record::list({{"name", form_}})},
+                         {"prior_sd", scales_.prior_sd},
+                         {"prior_error", scales_.prior_error},
+                         {"relevances", scales_.relevances},
+                         {"likelihood", report},
+                         {"freedom", noise_.freedom},
+                         {"constant", Record::of_positions(constant)},
+                         {"converged", scales_.converged}});
+    for (const auto& [name, value] : settled.fields()) result.set(name, value);
+    return result;
+  }
+
+  // For the `sites` that it was last conditioned on, which need a `correction` unless they are exact.
+  // Then, if the rows are many, the components can be conditioned on the `summary` alone.
+  Record mixture(const Sites& sites, bool always, const SiteCorrection& correction) {
+    constexpr double kRowsForSummary = 4;
+    const bool exact = !correction;
+    Record result;
+    if (is_a("ard")) {
+      std::swap(basis_, whole_);
+      result = integrate_relevances(shortened(sites), scales_, noise_, always);
+      if (result.present()) {
+        const std::vector<Index> used = result["columns"].positions();
+        result.set("scale", take_rows(basis_.scale, used));
+        if (!exact) result.set("shares", corrected_shares(result["relevances"].matrix(), used, correction));
+      }
+      std::swap(basis_, whole_);
+    } else if (scales_.scan) {
+      result = integrate_normal(scales_, noise_, always);
+      if (result.present() && !exact) {
+        const auto at = [&](double sd) { return correction(held_with(basis_, sd)); };
+        result = integrate_normal(with_corrected_curve(scales_, at), noise_, always);
+      }
+    }
+    if (result.present() && summary_ && exact &&
+        (given_summary_.present() ||
+         summary_->count > kRowsForSummary * static_cast<double>(columns_.count())))
+      result.set("summary", summary_->record());
+    return result;
+  }
+
+ private:
+  bool is_a(const char* type) const { return prior_["type"].text() == type; }
+
+  std::shared_ptr<Solver> held_with(const Basis& basis, double prior_sd) const {
+    if (summary_ || is_a("ard")) return std::make_shared<PrimalSolver>(basis, columns_, prior_sd);
+    return std::make_shared<DualSolver>(basis, columns_, prior_sd);
+  }
+
+  Vector corrected_shares(const ConstMap& relevances, const std::vector<Index>& used,
+                          const SiteCorrection& correction) const {
+    Vector logs(relevances.cols());
+    for (Index k = 0; k < logs.size(); ++k) {
+      Vector own = Vector::Zero(basis_.scale.size());
+      for (Index j = 0; j < length(used); ++j) own[used[j]] = relevances(j, k);
+      logs[k] = given_or(correction(held_with(with_relevances(basis_, own), 1)), -kInfinity);
+    }
+    return Cloud{{}, logs}.shares();
+  }
+
+  // The function's SD at a prior SD of 1, if the columns were uncorrelated.
+  double unit_sd() const {
+    if (is_a("flat")) return 0;
+    const Vector sizes = basis_.scale.cwiseProduct(*sds_);
+    return basis_.root.size() > 0 ? std::sqrt(static_cast<double>(basis_.size())) : sizes.norm();
+  }
+
+  Given given_sd() const {
+    Given given = read_given(prior_["sd"]);
+    if (std::isfinite(largest_sd_) && !std::isfinite(given.upper) && !given.has_prior() &&
+        unit_sd() > 0)
+      given.upper = std::fmax(largest_sd_ / unit_sd(), std::fmax(given.start, given.lower));
+    return given;
+  }
+
+  Sites scaled(Sites sites) const {
+    sites.scale = square(scales_.noise_sd);
+    return sites;
+  }
+
+  // One pass over the rows, which leaves a summary unless the dual form is to be used.
+  ColumnMoments reduce(const Sites& sites) {
+    if (given_summary_.present()) return summary_.emplace(read_summary(given_summary_)).moments();
+    const Columns whole = append(columns_, sites.response);
+    const Record& method = model_["method"];
+    if (method["name"].text() == "dual") {
+      ColumnMoments moments = column_moments(whole, sites.precisions);
+      const bool may_change = method["automatic"].flag() && !prior_["standardize"].flag() &&
+                              columns_.count() <= kMostPrimalForGraded;
+      if (!may_change || !is_graded(sds_.value_or(moments.sds(intercept_).head(columns_.count()))))
+        return moments;
+    }
+    return summary_.emplace(summarise(whole, sites.precisions)).moments();
+  }
+
+  void set_basis(const Vector& means) {
+    basis_ = plain_basis(means, intercept_);
+    if (is_a("flat")) {
+      basis_.kept = identified_columns(*summary_, intercept_);
+      basis_.scale = Vector::Ones(length(basis_.kept));
+      return;
+    }
+    basis_.prior_mean = prior_["mean"].vector();
+    basis_.scale = prior_["scale"].vector();
+    basis_.root = prior_["root"].matrix();
+    basis_ = read_basis(basis_.record());
+    if (prior_["standardize"].flag()) {
+      basis_.scale = (sds_->array() > 0).select(basis_.scale.array() / sds_->array(), 0);
+    }
+    if (levels_.columns().empty()) return;
+    basis_.mixed = levels_.columns();
+    basis_.root = level_root_;
+    for (const Index column : basis_.mixed) basis_.scale[column] = 1;
+  }
+
+  Shortened shortened(const Sites& sites) const {
+    const Index size = basis_.size();
+    if (!summary_) {
+      const Matrix rows = weighted_rows(basis_, basis_.centred(columns_), sites);
+      return {rows.middleCols(basis_.constants(), size), rows.rightCols(1), 0};
+    }
+    const Matrix rows = basis_.transform(summary_->triangle(intercept_).transpose());
+    const Index last = rows.rows() - 1;
+    return {rows.topLeftCorner(last, size), rows.col(size).head(last), square(rows(last, size))};
+  }
+
+  static Basis with_relevances(Basis basis, const Vector& relevances) {
+    basis.kept.clear();
+    for (Index j = 0; j < relevances.size(); ++j) {
+      if (relevances[j] > 0) basis.kept.push_back(j);
+    }
+    basis.scale = take_rows(basis.scale.cwiseProduct(relevances), basis.kept);
+    return basis;
+  }
+
+  double condition_dual(const Sites& sites, const NoiseProblem& noise) {
+    const Columns centred = basis_.centred(columns_);
+    const Matrix products = row_gram(basis_.coordinates(centred));
+    const Vector roots = sites.variances().cwiseInverse().cwiseSqrt();
+    const Vector response = roots.cwiseProduct(sites.response - basis_.baseline(centred));
+    scales_ = learn_normal(
+        curve_of_products(roots.asDiagonal() * products * roots.asDiagonal(), response, 0),
+        given_sd(), noise, true);
+    form_ = "dual";
+    auto dual = std::make_shared<DualSolver>(basis_, columns_, scales_.prior_sd);
+    solver_ = dual;
+    return dual->condition(scaled(sites), products);
+  }
+
+  const Record& model_;
+  const Record& prior_;
+  const Record& given_summary_;
+  bool intercept_;
+  Columns columns_;
+  LevelCoding levels_;
+  std::optional<Vector> sds_;
+  Matrix level_root_;
+  LinkScale link_;
+  double largest_sd_ = kInfinity;
+  std::optional<Summary> summary_;
+  Basis basis_;
+  LinearScales scales_{};
+  NoiseProblem noise_{};
+  // Before the evidence dropped any columns.
+  Basis whole_;
+  const char* form_ = "";
+  std::shared_ptr<WeightSolver> solver_;
+};
+
+}  // namespace woodbury
