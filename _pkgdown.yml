@@ -5,7 +5,7 @@ template:
 
 reference:
   - title: Regression
-    contents: [blr, prior_normal, gpr, kernels, lonlat, estimated, woodbury-integration]
+    contents: [blr, prior_normal, gpr, families, kernels, lonlat, estimated, woodbury-integration]
   - title: After the fit
     contents:
       - predict.woodbury_gpr
@@ -31,4 +31,4 @@ reference:
 articles:
   - title: Guides
     navbar: ~
-    contents: [woodbury, linear, kernels, large-data, latent]
+    contents: [woodbury, linear, kernels, families, large-data, latent]

@@ -4,7 +4,11 @@
 score_rows <- function(fit, predictive, rows) {
   outcomes <- outcomes_of(fit$design, rows)
   observed <- rows$values[[fit$design$response]]
-  moments <- if (has_classes(fit)) list(mean = NA_real_, variance = NA_real_) else predictive_moments(predictive)
+  moments <- if (has_classes(fit)) {
+    list(mean = NA_real_, variance = NA_real_)
+  } else {
+    predictive_moments(predictive)
+  }
   table <- data.frame(
     observed = observed,
     mean = moments$mean,
@@ -16,7 +20,11 @@ score_rows <- function(fit, predictive, rows) {
   }
   chances <- if (has_class_rows(fit, active_rows(fit$rows))) class_chances(predictive)
   is_seen <- if (!is.null(chances)) col(chances) == observed + takes(fit$design, "two_levels")
-  below <- if (has_classes(fit)) rowSums(chances * (col(chances) <= observed)) else predictive_cumulative(predictive, outcomes)
+  below <- if (has_classes(fit)) {
+    rowSums(chances * (col(chances) <= observed))
+  } else {
+    predictive_cumulative(predictive, outcomes)
+  }
   is_mass <- family_of(fit)$is_discrete | outcomes$response < (outcomes$uppers %||% -Inf)
   place <- scrambled(cbind(as.double(row_index(rows)), observed))
   table$quantile <- below - ifelse(is_mass, place * exp(table$log_density), 0)
@@ -44,7 +52,11 @@ normal_scores <- function(table) {
 held_out_scores <- function(table) {
   average <- function(values) mean(values, na.rm = TRUE)
   if (!is.null(table$brier)) {
-    return(c(log_density = average(table$log_density), brier = average(table$brier), accuracy = average(table$is_right)))
+    return(c(
+      log_density = average(table$log_density),
+      brier = average(table$brier),
+      accuracy = average(table$is_right)
+    ))
   }
   z <- normal_scores(table)
   standard_crps <- z * (2 * stats::pnorm(z) - 1) + 2 * stats::dnorm(z) - 1 / sqrt(pi)

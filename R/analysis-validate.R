@@ -51,7 +51,9 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) 
   validate <- function(fit) held_out_table(fit, splits, refit, in_row_order = !is.list(folds))
   tables <- with_progress(lapply(fits, validate))
   if (length(unique(lapply(tables, names))) > 1) {
-    tables <- lapply(tables, function(table) replace(table, "quantile", list(stats::pnorm(normal_scores(table)))))
+    tables <- lapply(tables, function(table) {
+      replace(table, "quantile", list(stats::pnorm(normal_scores(table))))
+    })
   }
   table <- do.call(
     rbind,
@@ -150,7 +152,11 @@ linear_baseline <- function(fit) {
   terms <- stats::terms(stats::as.formula(call("~", join_sum(lapply(labels, as.name))), baseenv()))
   design$terms <- terms
   design$linear <- describe_linear(terms, design$variables, fit$rows)
-  settings <- list(prior = prior_normal(), solver = "auto", constants = fit$model$settings$constants)
+  settings <- list(
+    prior = prior_normal(),
+    solver = "auto",
+    constants = fit$model$settings$constants
+  )
   settings$integrate <- fit$model$settings$integrate
   noise <- new_noise(if (!has_noise(fit)) 1, list(), NULL)
   fields <- learn_blr(design, active_rows(fit$rows), settings, noise)
@@ -198,7 +204,12 @@ plot.woodbury_cv <- function(x, ...) {
   if (is.null(x$brier)) {
     local_panels(2)
     range <- range(x$observed, x$mean, na.rm = TRUE)
-    open_panel(range, range, list(xlab = "Predicted", ylab = "Observed", main = "Held-out rows"), ...)
+    open_panel(
+      range,
+      range,
+      list(xlab = "Predicted", ylab = "Observed", main = "Held-out rows"),
+      ...
+    )
     graphics::abline(0, 1, col = ink$frame)
     for (k in seq_along(tables)) {
       draw_points(tables[[k]]$mean, tables[[k]]$observed, colours[k])

@@ -2,7 +2,9 @@
 
 # The `design`, `model` and `noise`, from active `rows` or from their `summary` alone.
 learn_blr <- function(design, rows, settings, noise, summary = NULL) {
-  learn_by_class(design, rows, function(design, rows) learn_linear(design, rows, settings, noise, summary))
+  learn_by_class(design, rows, function(design, rows) {
+    learn_linear(design, rows, settings, noise, summary)
+  })
 }
 
 learn_linear <- function(design, rows, settings, noise, summary) {
@@ -41,7 +43,11 @@ learn_linear <- function(design, rows, settings, noise, summary) {
       sites_note(found, names)
     )
   )
-  fit <- list(design = design, model = with_posterior(model, found, count), noise = learnt_noise(noise, found, design))
+  fit <- list(
+    design = design,
+    model = with_posterior(model, found, count),
+    noise = learnt_noise(noise, found, design)
+  )
   if (is_exact) fit else with_parameter_nodes(fit)
 }
 

@@ -12,13 +12,6 @@
 #' The noise and the prior's scale are learnt from the evidence, and are
 #' [integrated over][woodbury-integration] where the data leave them in doubt.
 #'
-#' @section Counts:
-#' Under `family = poisson()` the response is a count with mean \eqn{e^f}{exp(f)}, where \eqn{f} is
-#' the linear predictor or the process, plus any [offset()] such as the log of an exposure. A row's
-#' weight multiplies its log likelihood. The posterior and the evidence are approximated by
-#' expectation propagation; [prior_flat()] gives the estimates of [glm()]. It needs the rows in
-#' memory and, in [gpr()], the exact method.
-#'
 #' @param formula A formula, as for [lm()]. It may have the group terms of [gpr()], and `prior` is
 #'   then [prior_flat()].
 #' @param data A data frame, a list or [data_chunks()].
@@ -28,14 +21,15 @@
 #'   function of inputs.
 #' @param solver A string. `"auto"` takes the dual form when there are more columns than rows.
 #' @param weights A numeric vector of precisions: a row's noise variance is `noise_sd^2 / weight`.
-#'   Rows of weight 0 are not fitted.
+#'   Rows of weight 0 are not fitted. Other [families] say what a weight is to them.
 #' @param subset A logical, numeric or character vector: the rows to use.
 #' @param na.action A function such as [na.omit()] or [na.exclude()]. If it is not given, rows with
 #'   missing values are left out with a warning.
-#' @param family [gaussian()] or [poisson()], or its name. See the section on counts.
+#' @param family One of the [families], its function or its name: for classes, counts, shares,
+#'   outliers and censoring.
 #' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the hyperparameters][woodbury-integration],
 #'   or plug in the evidence's maximum? `"auto"` averages where that changes the answers.
-#' @param x,y A numeric matrix (or a data frame) of inputs, and a numeric response.
+#' @param x,y A numeric matrix (or a data frame) of inputs, and a response.
 #' @param intercept Logical: fit an intercept?
 #' @param ... For the matrix form, the other arguments of the formula form.
 #' @return A fit of class `woodbury_blr`, for [predict()][predict.woodbury_gpr], the
@@ -89,7 +83,12 @@ blr.formula <- function(
     deferred(substitute(subset), subset),
     na.action
   )
-  settings <- list(prior = prior, solver = solver, constants = shared$constants, integrate = integrate)
+  settings <- list(
+    prior = prior,
+    solver = solver,
+    constants = shared$constants,
+    integrate = integrate
+  )
   fit_blr(form, selection, settings, shared$noise_sd)
 }
 
@@ -121,7 +120,10 @@ fit_blr <- function(form, selection, settings, noise_sd) {
     from_chunks = function(...) fit_blr_to_chunks(..., settings, noise_sd),
     from_rows = function(made, request) {
       rows <- active_rows(made$rows)
-      c(learn_blr(made$design, rows, settings, new_noise(noise_sd, request$inputs, rows)), made["rows"])
+      c(
+        learn_blr(made$design, rows, settings, new_noise(noise_sd, request$inputs, rows)),
+        made["rows"]
+      )
     }
   )
   report_trouble(new_fit("blr", fields, form$call))

@@ -103,7 +103,14 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   task$sum_rows <- summarise_rows
   task$add_sums <- add_summaries
   finish <- function(fit, sums) learn_blr(fit$design, NULL, settings, fit$noise, sums)
-  fit_sites_to_chunks(learn_blr(total$design, sample, first, noise), sample, "blr", chunks, task, finish)
+  fit_sites_to_chunks(
+    learn_blr(total$design, sample, first, noise),
+    sample,
+    "blr",
+    chunks,
+    task,
+    finish
+  )
 }
 
 summarise_rows <- function(fit, rows) {

@@ -62,7 +62,11 @@ learn_by_class <- function(design, rows, learn) {
   fits <- lapply(seq_along(design$classes), function(k) {
     learn(class_design(design, k), class_rows(design, rows, k))
   })
-  list(design = design, model = model_of_classes(lapply(fits, `[[`, "model")), noise = fits[[1]]$noise)
+  list(
+    design = design,
+    model = model_of_classes(lapply(fits, `[[`, "model")),
+    noise = fits[[1]]$noise
+  )
 }
 
 check_one_function <- function(fit) {
@@ -79,7 +83,11 @@ stack_classes <- function(parts) {
   is_table <- is.matrix(parts[[1]])
   own <- if (is_table) rownames(parts[[1]]) else names(parts[[1]])
   labels <- paste0(rep(names(parts), each = length(own)), ":", own, recycle0 = TRUE)
-  if (is_table) `rownames<-`(do.call(rbind, parts), labels) else stats::setNames(unlist(parts), labels)
+  if (is_table) {
+    `rownames<-`(do.call(rbind, parts), labels)
+  } else {
+    stats::setNames(unlist(parts), labels)
+  }
 }
 
 classes_predictive <- function(parts) list(family = "categorical", classes = parts)

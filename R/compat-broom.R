@@ -17,7 +17,8 @@
 #' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
 #'   closed form, for `loo_compare()` and `loo_model_weights()`. It needs no Pareto diagnostics.
 #' * **parsnip**: `linear_reg(engine = "woodbury")` fits [blr()], with numeric, `"conf_int"` and
-#'   `"pred_int"` predictions. Give `prior` and `noise_sd` to `set_engine()`.
+#'   `"pred_int"` predictions. `logistic_reg()` and `multinom_reg()` classify, by `binomial()` and
+#'   `family_categorical()`. Give `prior`, `noise_sd` and `family` to `set_engine()`.
 #'
 #' @param x,object A fit.
 #' @param conf.int,se_fit Logical: add limits, or standard errors?

@@ -49,7 +49,10 @@ emm_basis.woodbury_blr <- function(object, trms, xlev, grid, ...) {
     misc = if (has_identity_link(object) || gives_chances(object$model$family)) {
       list()
     } else {
-      list(tran = family_of(object)$link, inv.lbl = if (takes(design, "two_levels")) "prob" else "response")
+      list(
+        tran = family_of(object)$link,
+        inv.lbl = if (takes(design, "two_levels")) "prob" else "response"
+      )
     }
   )
 }

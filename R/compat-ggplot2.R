@@ -73,7 +73,13 @@ autoplot_curves <- function(fit, space) {
       },
       ggplot2::geom_ribbon(mapping(ymin = "lwr", ymax = "upr"), fill = ink$inner),
       if (!is_binary(fit)) {
-        ggplot2::geom_point(mapping(y = "y"), stack("points"), colour = ink$point, alpha = 0.6, size = 1)
+        ggplot2::geom_point(
+          mapping(y = "y"),
+          stack("points"),
+          colour = ink$point,
+          alpha = 0.6,
+          size = 1
+        )
       }
     ) +
     ggplot2::geom_line(mapping(y = "mean"), colour = ink$line) +

@@ -76,7 +76,10 @@ parsnip_chances <- function(chances, object) {
   if (!is.matrix(chances)) {
     chances <- `colnames<-`(cbind(1 - chances, chances), object$fit$design$classes)
   }
-  columns <- cbind(chances, 0)[, match(object$lvl, colnames(chances), ncol(chances) + 1), drop = FALSE]
+  columns <- cbind(chances, 0)[,
+    match(object$lvl, colnames(chances), ncol(chances) + 1),
+    drop = FALSE
+  ]
   as_tidy(stats::setNames(as.data.frame(columns), object$lvl))
 }
 
@@ -88,12 +91,23 @@ register_classification <- function(register) {
   limits <- function(results, object) {
     if (!is.list(results)) {
       results <- list(lwr = results[, "lwr"], upr = results[, "upr"])
-      results <- list(lwr = cbind(1 - results$upr, results$lwr), upr = cbind(1 - results$lwr, results$upr))
+      results <- list(
+        lwr = cbind(1 - results$upr, results$lwr),
+        upr = cbind(1 - results$lwr, results$upr)
+      )
       results <- lapply(results, `colnames<-`, object$fit$design$classes)
     }
     sides <- lapply(results[c("lwr", "upr")], parsnip_chances, object)
-    table <- stats::setNames(cbind(sides$lwr, sides$upr), paste0(".pred_", rep(c("lower_", "upper_"), each = length(object$lvl)), object$lvl))
+    table <- stats::setNames(
+      cbind(sides$lwr, sides$upr),
+      paste0(".pred_", rep(c("lower_", "upper_"), each = length(object$lvl)), object$lvl)
+    )
     as_tidy(table[order(rep(seq_along(object$lvl), 2))])
   }
-  register("conf_int", limits, "predict", c(parsnip_arguments, interval = "credible", level = quote(level)))
+  register(
+    "conf_int",
+    limits,
+    "predict",
+    c(parsnip_arguments, interval = "credible", level = quote(level))
+  )
 }

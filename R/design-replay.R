@@ -107,7 +107,11 @@ replay_design <- function(
     label <- labels[k]
     values[[k]] <- value <- if (!is_needed[k]) {
       placeholder(variables[[k]], count)
-    } else if (is.logical(columns[[label]]) && identical(label, design$response) && !takes(design, level_forms)) {
+    } else if (
+      is.logical(columns[[label]]) &&
+        identical(label, design$response) &&
+        !takes(design, level_forms)
+    ) {
       as.double(columns[[label]])
     } else {
       replay_variable(variables[[k]], label, columns, design$env, count)
@@ -121,5 +125,9 @@ replay_design <- function(
     }
   }
   rows <- new_rows(values, columns, count, data)
-  if (length(design$offsets) > 0) without_exposure(design, rows, design$response %in% needed) else rows
+  if (length(design$offsets) > 0) {
+    without_exposure(design, rows, design$response %in% needed)
+  } else {
+    rows
+  }
 }

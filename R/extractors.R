@@ -58,7 +58,11 @@ vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
   covariance <- by_class(object, coefficient_covariance, function(parts) {
     # Classes are fitted apart, so nothing is known of how their errors go together.
     class <- rep(seq_along(parts), each = nrow(parts[[1]]))
-    replace(matrix(NA_real_, length(class), length(class)), outer(class, class, `==`), unlist(parts))
+    replace(
+      matrix(NA_real_, length(class), length(class)),
+      outer(class, class, `==`),
+      unlist(parts)
+    )
   })
   means <- stats::coef(object)
   unknown <- is.na(means)

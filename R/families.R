@@ -87,7 +87,9 @@ families <- list(
     function() family_student(),
     "identity",
     has_noise = TRUE,
-    draw = function(latent, noise, own) latent + sqrt(noise) * stats::rt(length(latent), own$freedom),
+    draw = function(latent, noise, own) {
+      latent + sqrt(noise) * stats::rt(length(latent), own$freedom)
+    },
     quantile = function(predictive, probability) smooth_quantile(predictive, probability)
   ),
   binomial = binomial_entry("logit"),

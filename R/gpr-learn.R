@@ -72,7 +72,11 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     model$mixture$rows <- rows
   }
   if (!is.null(found$log_evidence)) {
-    model <- with_posterior(model, found, if (has_exact_sites(family)) summary$count %||% rows$count else rows$count)
+    model <- with_posterior(
+      model,
+      found,
+      if (has_exact_sites(family)) summary$count %||% rows$count else rows$count
+    )
   }
   list(design = design, model = model, noise = learnt_noise(noise, found, design))
 }

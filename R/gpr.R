@@ -42,7 +42,6 @@
 #' with a warning, only if the exact factorisation fails, or if an approximation's noise is below
 #' that floor.
 #'
-#' @inheritSection blr Counts
 #' @inheritParams blr
 #' @param formula A formula, with or without kernel terms.
 #' @param data A data frame, a list or, unless `method` is `"exact"` or [vecchia()], [data_chunks()].

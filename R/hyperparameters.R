@@ -9,7 +9,7 @@
 #'
 #' @param fit A fit.
 #' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"`,
-#'   `"correlation"` or `"noise_sd"`), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's
+#'   `"correlation"`, `"noise_sd"` or a [family's][families] own), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's
 #'   units.
 #' @inherit gpr references
 #' @examples
@@ -19,7 +19,9 @@ hyperparameters <- function(fit) hyperparameter_limits(open_fit(fit, "fit"), 0.9
 
 hyperparameter_limits <- function(fit, level) {
   by_class(fit, function(own) limits_of_function(own, level), function(tables) {
-    name <- function(table, class) replace(table, "term", list(paste0(class, ": ", table$term, recycle0 = TRUE)))
+    name <- function(table, class) {
+      replace(table, "term", list(paste0(class, ": ", table$term, recycle0 = TRUE)))
+    }
     do.call(rbind, unname(Map(name, tables, names(tables))))
   })
 }
@@ -60,7 +62,9 @@ limits_of_function <- function(fit, level) {
   if (is_integrated(fit)) {
     own <- seq_along(own$estimate)
     limits[own, ] <- integrated_limits(fit, limits[own, , drop = FALSE], level)
-    if (has_doubted_noise(fit)) limits[length(own) + seq_along(noise$estimate), ] <- noise_limits(fit, level)
+    if (has_doubted_noise(fit)) {
+      limits[length(own) + seq_along(noise$estimate), ] <- noise_limits(fit, level)
+    }
   }
   list2DF(c(
     table[c("term", "parameter", "input")],

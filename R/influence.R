@@ -30,7 +30,9 @@ is_classical <- function(fit) {
 
 # A row that alone determines a coefficient has no prediction when left out.
 leverages <- function(left_out) {
-  each <- lapply(functions_of(left_out), function(own) replace(1 - own$noise_share, is.na(own$noise_share), 1))
+  each <- lapply(functions_of(left_out), function(own) {
+    replace(1 - own$noise_share, is.na(own$noise_share), 1)
+  })
   Reduce(`+`, each)
 }
 
@@ -110,7 +112,9 @@ anova.woodbury_fit <- function(object, ...) {
   is_fit <- !nzchar(names(given) %||% character(length(given))) | vapply(given, is_regression, NA)
   fits <- lapply(unname(given[is_fit]), open_regression, "...")
   is_estimate <- function(fit) {
-    is_classical(fit) && has_classical_twin(fit) && (noise_is_estimated(fit$noise) || !has_noise(fit))
+    is_classical(fit) &&
+      has_classical_twin(fit) &&
+      (noise_is_estimated(fit$noise) || !has_noise(fit))
   }
   if (all(vapply(fits, function(fit) is_estimate(fit) && is.null(noise_labels(fit$noise)), NA))) {
     return(do.call(stats::anova, c(lapply(fits, as_classical), given[!is_fit])))

@@ -1,7 +1,8 @@
 #' Log densities
 #'
 #' For a regression, the log predictive density of each row's response: normal with the moments of
-#' [predict()][predict.woodbury_gpr] under Gaussian noise, and the log probability for a count. For
+#' [predict()][predict.woodbury_gpr] under Gaussian noise, and the log probability of a count,
+#' a class or a censored value. For
 #' an [mvnormal()] with mean \eqn{m} and covariance \eqn{S}, it is
 #' \eqn{-(k \log 2\pi + \log|S| + (x - m)^\top S^{-1} (x - m)) / 2}{-(k log(2 pi) + log|S| + (x -
 #' m)' S^-1 (x - m)) / 2}.

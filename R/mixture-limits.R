@@ -37,7 +37,11 @@ has_doubted_noise <- function(fit) {
 
 # What sigma() gives.
 noise_level <- function(fit) {
-  if (is_integrated(fit) && noise_is_estimated(fit$noise) && has_doubted_noise(fit)) noise_limits(fit, 0)[2] else fit$noise$sd
+  if (is_integrated(fit) && noise_is_estimated(fit$noise) && has_doubted_noise(fit)) {
+    noise_limits(fit, 0)[2]
+  } else {
+    fit$noise$sd
+  }
 }
 
 # The noise variances of some rows, with a column for each component.

@@ -59,7 +59,13 @@ with_parameter_nodes <- function(fit) {
   asked <- core_integrate(model$settings$integrate)
   share <- if (isTRUE(asked$always)) 1 else min(2 - model$count / 25, 1)
   error <- fit$noise$error
-  if (is.null(asked) || is_classical(fit) || share <= 0 || !isTRUE(error > 0) || !learns_likelihood(fit)) {
+  if (
+    is.null(asked) ||
+      is_classical(fit) ||
+      share <= 0 ||
+      !isTRUE(error > 0) ||
+      !learns_likelihood(fit)
+  ) {
     return(fit)
   }
   mixture <- model$mixture %||% list(shares = 1)
@@ -132,7 +138,9 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
   key <- .subset(fit, sealed_fields)
   slot <- paste0("class", key$model$slot)
   if (!identical(key, cached[[slot]]$key)) {
-    if (is.null(key$model$slot)) rm(list = names(cached), envir = cached)
+    if (is.null(key$model$slot)) {
+      rm(list = names(cached), envir = cached)
+    }
     cached[[slot]] <- list(key = key, parts = vector("list", length(mixture_of(fit)$shares)))
   }
   parts <- cached[[slot]]$parts
@@ -147,7 +155,9 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
       found <- condition_in_core(part, rows, "posterior", known, part$model$sites, data)
       part$model <- with_posterior(part$model, found, part$model$count)
       class(part) <- oldClass(fit)
-      if (bytes < most_cached_bytes && identical(key, cached[[slot]]$key)) cached[[slot]]$parts[[k]] <- part
+      if (bytes < most_cached_bytes && identical(key, cached[[slot]]$key)) {
+        cached[[slot]]$parts[[k]] <- part
+      }
     }
     visit(part, k)
   })

@@ -6,7 +6,10 @@ chance_bands <- function(fit, space, axes, level = NULL) {
   query <- new_query(fit, at$data, list(noisy = FALSE))
   predictive <- answer_query(fit, query, "variance")
   chances <- class_chances(predictive)
-  columns <- c(list(mean = chances), if (!is.null(level)) chance_doubts(predictive, chances, level)[-1])
+  columns <- c(
+    list(mean = chances),
+    if (!is.null(level)) chance_doubts(predictive, chances, level)[-1]
+  )
   classes <- fit$design$classes
   data.frame(
     at$grid[rep(seq_len(nrow(at$grid)), length(classes)), , drop = FALSE],

@@ -94,7 +94,10 @@ response_label <- function(fit, before = NULL) {
   if (!is_binary(fit)) {
     return(paste0(before, fit$design$response))
   }
-  paste("Probability of", if (is_factor_response(fit$design)) fit$design$classes[2] else fit$design$response)
+  paste(
+    "Probability of",
+    if (is_factor_response(fit$design)) fit$design$classes[2] else fit$design$response
+  )
 }
 
 # Some training `rows` and their `residuals`.
@@ -113,10 +116,12 @@ input_panel <- function(name, fit, space, level, sample) {
       stats::setNames(list(axis_values(space, name, 200)), name),
       level
     ),
-    points = if (!is_binary(fit)) list(
-      x = sample$rows[[name]],
-      y = stats::predict(fit, grid_over(space, sample$rows[name])$data) + sample$residuals
-    )
+    points = if (!is_binary(fit)) {
+      list(
+        x = sample$rows[[name]],
+        y = stats::predict(fit, grid_over(space, sample$rows[name])$data) + sample$residuals
+      )
+    }
   )
 }
 

@@ -81,7 +81,9 @@ draw_calibration <- function(tables, colours, ...) {
 # The share of events against their predicted probability, in bins of equal counts, with limits that
 # hold the true share 19 times in 20. For several classes the event is the likeliest one's coming true.
 draw_reliability <- function(tables, colours, ...) {
-  is_binary <- nlevels(tables[[1]]$predicted) == 2 && !anyNA(tables[[1]]$mean) && all(tables[[1]]$observed <= 1)
+  is_binary <- nlevels(tables[[1]]$predicted) == 2 &&
+    !anyNA(tables[[1]]$mean) &&
+    all(tables[[1]]$observed <= 1)
   labels <- if (is_binary) {
     list(xlab = "Predicted probability", ylab = "Share of successes")
   } else {

@@ -172,8 +172,16 @@ plot_curve <- function(fit, space, level, ...) {
   draw_bands(bands, space, name, points, labels, ...)
   draw_legend(
     c(points$x, rep(bands[[1]], 3)),
-    c(points$y, bands$mean, bands$prediction_lwr %||% bands$lwr, bands$prediction_upr %||% bands$upr),
-    legend = c("Mean", paste0(100 * level, "% ", c("credible", if (!is.null(bands$prediction_lwr)) "prediction"))),
+    c(
+      points$y,
+      bands$mean,
+      bands$prediction_lwr %||% bands$lwr,
+      bands$prediction_upr %||% bands$upr
+    ),
+    legend = c(
+      "Mean",
+      paste0(100 * level, "% ", c("credible", if (!is.null(bands$prediction_lwr)) "prediction"))
+    ),
     col = c(ink$line, ink$inner, ink$outer),
     lty = c(1, NA, NA),
     lwd = 2,
@@ -276,7 +284,8 @@ draw_map <- function(map, field, space, names, title, ..., marked = NULL) {
   graphics::points(
     space$inputs[[names[1]]][shown],
     space$inputs[[names[2]]][shown],
-    pch = if (is.null(marked)) 16 else ifelse(marked[shown], 16, 1),
+    pch = if (is.null(marked)) 16 else ifelse(marked[shown], 21, 1),
+    bg = "white",
     cex = if (length(shown) > 200 + 200 * !is.null(marked)) 0.2 else 0.5,
     col = "#00000066"
   )

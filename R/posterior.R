@@ -4,7 +4,9 @@
 # its site's variance that is `noise`. Without a row, each component loses what that row told of it.
 leave_one_out <- function(fit, rows) {
   if (has_classes(fit)) {
-    return(classes_predictive(map_classes(fit, function(own, recode) leave_one_out(own, recode(rows)))))
+    return(classes_predictive(map_classes(fit, function(own, recode) {
+      leave_one_out(own, recode(rows))
+    })))
   }
   parts <- map_components(fit, function(part, k) {
     model <- part$model

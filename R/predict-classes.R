@@ -28,11 +28,17 @@ functions_of <- function(predictive) predictive$classes %||% list(predictive)
 # a column for each point. The points are those of a Kronecker sequence.
 spread_of_chances <- function(predictive, rows, count = 1000) {
   functions <- functions_of(predictive)
-  primes <- Filter(function(k) all(k %% seq_len(floor(sqrt(k)))[-1] != 0), 2:(30 * length(functions)))
+  primes <- Filter(
+    function(k) all(k %% seq_len(floor(sqrt(k)))[-1] != 0),
+    2:(30 * length(functions))
+  )
   points <- outer(seq_len(count), sqrt(primes[seq_len(2 * length(functions))])) %% 1
   points <- (apply(points, 2, rank) - 0.5) / count
   from <- lapply(seq_along(functions), function(k) {
-    pmin(findInterval(points[, 2 * k], cumsum(functions[[k]]$shares)) + 1, length(functions[[k]]$shares))
+    pmin(
+      findInterval(points[, 2 * k], cumsum(functions[[k]]$shares)) + 1,
+      length(functions[[k]]$shares)
+    )
   })
   latent <- lapply(seq_along(functions), function(k) {
     at <- function(values) as.matrix(values)[rows, from[[k]], drop = FALSE]
@@ -85,7 +91,12 @@ shape_chance_moments <- function(fit, query) {
   chances <- named_chances(fit, predictive)
   variance <- chances * (1 - chances)
   epistemic <- chance_doubts(predictive, chances)$variance
-  columns <- list(mean = chances, variance = variance, epistemic = epistemic, aleatoric = variance - epistemic)
+  columns <- list(
+    mean = chances,
+    variance = variance,
+    epistemic = epistemic,
+    aleatoric = variance - epistemic
+  )
   data.frame(
     lapply(columns, function(values) c(fill_rows(values, query$known))),
     response = as_classes(fit$design, rep(seq_len(ncol(chances)), each = length(query$names)))
@@ -93,7 +104,10 @@ shape_chance_moments <- function(fit, query) {
 }
 
 likeliest_class <- function(design, chances) {
-  as_classes(design, stats::setNames(max.col(chances, "first"), rownames(chances)) - takes(design, "two_levels"))
+  as_classes(
+    design,
+    stats::setNames(max.col(chances, "first"), rownames(chances)) - takes(design, "two_levels")
+  )
 }
 
 shape_class <- function(fit, query) {
@@ -105,13 +119,18 @@ shape_class <- function(fit, query) {
 }
 
 # Each class's result on the link's scale, side by side if it is a vector.
-beside_classes <- function(parts) if (is.vector(parts[[1]], "numeric")) do.call(cbind, parts) else parts
+beside_classes <- function(parts) {
+  if (is.vector(parts[[1]], "numeric")) do.call(cbind, parts) else parts
+}
 
 # The classes' numbers, a column for each draw.
 draw_classes <- function(predictive) {
   latent <- lapply(functions_of(predictive), latent_draws)
   own <- functions_of(predictive)[[1]]
-  chances <- families[[predictive$family]]$chances(latent, parameters_from(own, attr(own$draws, "from")))
+  chances <- families[[predictive$family]]$chances(
+    latent,
+    parameters_from(own, attr(own$draws, "from"))
+  )
   uniform <- stats::runif(length(latent[[1]]))
   below <- lapply(seq_len(length(chances) - 1), function(k) Reduce(`+`, chances[seq_len(k)]))
   Reduce(`+`, lapply(below, `<`, uniform), 1)

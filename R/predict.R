@@ -10,11 +10,18 @@
 #' was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the number of
 #' columns with a flat prior; otherwise it is normal.
 #'
-#' @section Counts:
-#' Under `poisson()` the mean is that of the count, \eqn{E[e^f]}{E[exp(f)]}. The epistemic variance
-#' is that of \eqn{e^f}{exp(f)}, and the aleatoric one equals the mean. Credible limits are
-#' quantiles of \eqn{e^f}{exp(f)}, and prediction limits are whole numbers that cover at least
-#' `level`. Joint distributions, terms and derivatives are of \eqn{f}.
+#' @section Other families:
+#' Under the other [families] the mean is that of the response, as in \eqn{E[e^f]}{E[exp(f)]} for a
+#' count. The epistemic variance is that of \eqn{E[y \mid f]}{E[y | f]}, and credible limits are its
+#' quantiles. Prediction limits of a count are whole numbers that cover at least `level`; those of a
+#' share are for as many trials as `weights`. A censored response is predicted as it would be
+#' uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
+#'
+#' Ordered and unordered classes get a matrix of probabilities; with `se.fit` or a credible `interval`,
+#' a list of the matrices `fit`, `se.fit`, `lwr` and `upr`. Their `"moments"` are of each class's
+#' indicator, one `response` after another. Unordered classes have a function each, so `"link"` gives a
+#' matrix, and other answers about \eqn{f} a list by class. `simulate()` draws factors for a factor, and
+#' with `noise = FALSE` the function of ordered classes.
 #'
 #' @section Terms:
 #' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the
@@ -27,7 +34,7 @@
 #' @param object A fit from [blr()] or [gpr()].
 #' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training
 #'   rows.
-#' @param type A string: `"response"`, `"link"`, `"moments"`, `"joint"` or `"terms"`.
+#' @param type A string: `"response"`, `"link"`, `"moments"`, `"joint"`, `"terms"` or `"class"`.
 #' @param se.fit Logical: give the epistemic standard deviation too?
 #' @param interval A string: `"none"`, `"credible"` (or `"confidence"`) for the function, or
 #'   `"prediction"` for a new observation.
@@ -45,6 +52,7 @@
 #'   `se.fit`, a list of that as `fit`, and `se.fit`, `df` and `residual.scale`.
 #' * `"link"`: the same for the latent function, which under Gaussian noise is no different.
 #' * `"moments"`: a data frame of `mean`, `variance`, `epistemic` and `aleatoric`.
+#' * `"class"`: a factor of the most probable classes.
 #' * `"joint"`: an [mvnormal()].
 #' * `"terms"`: a matrix with a column for each term and the attribute `constant`. With `se.fit` or
 #'   an `interval`, a list as from [predict.lm()].
@@ -107,7 +115,13 @@ predict.woodbury_gpr <- function(
     )
   )
   if (gives_chances(object$model$family) && !query$link && type != "class") {
-    return(if (type == "moments") shape_chance_moments(object, query) else shape_chances(object, query, shape))
+    return(
+      if (type == "moments") {
+        shape_chance_moments(object, query)
+      } else {
+        shape_chances(object, query, shape)
+      }
+    )
   }
   answer <- function(fit) {
     switch(
@@ -281,7 +295,11 @@ query_rows <- function(fit, newdata, labels, weights) {
 # The query's predictive distribution, with what is `wanted` of posterior_of().
 answer_query <- function(fit, query, wanted, target = query$target) {
   if (has_classes(fit)) {
-    return(by_class(fit, function(own) answer_query(own, query, wanted, target), classes_predictive))
+    return(by_class(
+      fit,
+      function(own) answer_query(own, query, wanted, target),
+      classes_predictive
+    ))
   }
   rows <- query$rows
   if (rows$count == 0) {

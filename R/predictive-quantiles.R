@@ -16,7 +16,9 @@ latent_quantile <- function(predictive, probability, noise = 0) {
 
 # The least count whose cumulative probability reaches `probability`.
 count_quantile <- function(predictive, probability) {
-  reached <- function(count) predictive_cumulative(predictive, list(response = count)) >= probability
+  reached <- function(count) {
+    predictive_cumulative(predictive, list(response = count)) >= probability
+  }
   # By Markov's inequality, a count is at most its mean over the chance of exceeding it.
   upper <- ceiling(pmin(predictive_mean(predictive) / (1 - probability), .Machine$double.xmax))
   bisect(reached, 0 * upper - 1, upper)
@@ -50,7 +52,9 @@ smooth_quantile <- function(predictive, probability) {
   for (round in 1:100) {
     trial <- pmin(pmax(at + step, reach[1]), reach[2])
     open <- which(abs(missed) > 1e-5 & trial != at)
-    if (length(open) == 0) break
+    if (length(open) == 0) {
+      break
+    }
     found <- miss(replace(NA * at, open, trial[open]))[open]
     lower[open[found < 0]] <- trial[open[found < 0]]
     upper[open[found >= 0]] <- trial[open[found >= 0]]

@@ -12,10 +12,17 @@ new_predictive <- function(at, family, noise, freedom, shares = 1) {
 
 # A fit with its hyperparameters plugged in has one component.
 predictive_for <- function(fit, at, noise) {
-  predictive <- new_predictive(at, fit$model$family, noise, interval_freedom(fit), component_shares(fit))
+  predictive <- new_predictive(
+    at,
+    fit$model$family,
+    noise,
+    interval_freedom(fit),
+    component_shares(fit)
+  )
   if (!has_exact_sites(fit$model$family)) {
     own <- held_likelihood(fit)
-    own$parameters <- mixture_of(fit)$parameters %||% if (!is.null(own$parameters)) as.matrix(own$parameters)
+    own$parameters <- mixture_of(fit)$parameters %||%
+      if (!is.null(own$parameters)) as.matrix(own$parameters)
     predictive$likelihood <- own
   }
   predictive

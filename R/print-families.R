@@ -12,7 +12,9 @@ describe_family <- function(fit) {
     family$family,
     if (!has_identity_link(fit)) paste(family$link, "link"),
     if (has_classes(fit)) "each class against the others",
-    if (takes(fit$design, "censored")) paste(c(if (!is.null(limits)) sum(limits[, 1] < limits[, 2]), "censored"), collapse = " "),
+    if (takes(fit$design, "censored")) {
+      paste(c(if (!is.null(limits)) sum(limits[, 1] < limits[, 2]), "censored"), collapse = " ")
+    },
     if (!is.null(family$constants$freedom)) paste(number(family$constants$freedom), "df"),
     if (!is.null(table)) paste0(own, " ", number(table$estimate), if (table$fixed) " (held)")
   ))

@@ -245,13 +245,22 @@ print.woodbury_summary <- function(x, ...) {
   )
   if (!is.null(x$leave_one_out)) {
     scores <- number(x$leave_one_out, 3)
-    labels <- c(rmse = "RMSE", log_density = "log density", crps = "CRPS", coverage = "95% coverage", brier = "Brier score", accuracy = "accuracy")
+    labels <- c(
+      rmse = "RMSE",
+      log_density = "log density",
+      crps = "CRPS",
+      coverage = "95% coverage",
+      brier = "Brier score",
+      accuracy = "accuracy"
+    )
     shown <- paste(labels[names(x$leave_one_out)], scores)
     cat("\nLeave-one-out: ", toString(shown[!is.na(x$leave_one_out)]), "\n", sep = "")
   }
   if (!is.null(x$outliers)) {
     cat("\n")
-    print_fields(c(`Rows taken for outliers` = if (length(x$outliers) > 0) toString(x$outliers) else "none"))
+    print_fields(c(
+      `Rows taken for outliers` = if (length(x$outliers) > 0) toString(x$outliers) else "none"
+    ))
   }
   print_trouble(x$trouble)
   invisible(x)

@@ -2,7 +2,11 @@
 
 #' @rdname woodbury-extractors
 #' @export
-residuals.woodbury_fit <- function(object, type = c("response", "pearson", "deviance", "quantile"), ...) {
+residuals.woodbury_fit <- function(
+  object,
+  type = c("response", "pearson", "deviance", "quantile"),
+  ...
+) {
   object <- open_fit(object)
   rows <- training_rows(object, "`residuals()`")
   type <- check_choice(type, c("response", "pearson", "deviance", "quantile"), "type")
@@ -13,7 +17,11 @@ residuals.woodbury_fit <- function(object, type = c("response", "pearson", "devi
   values <- switch(
     type,
     quantile = fill_rows(normal_scores(held_out_table(object, NULL, FALSE, TRUE)), is_active),
-    deviance = replace(numeric(rows$count), is_active, deviance_residuals(object, active_rows(rows))),
+    deviance = replace(
+      numeric(rows$count),
+      is_active,
+      deviance_residuals(object, active_rows(rows))
+    ),
     plain_residuals(object, rows, type == "pearson")
   )
   stats::naresid(rows$omitted, for_all_rows(values, list(known = TRUE, names = row_names(rows))))
@@ -60,7 +68,10 @@ deviance_residuals <- function(fit, rows) {
   best <- if (gives_chances(fit$model$family)) {
     0
   } else {
-    own <- predictive_log_density(at(family$linkfun(pmax(observed, if (!has_noise(fit)) 1e-300 else -Inf))), outcomes)
+    own <- predictive_log_density(
+      at(family$linkfun(pmax(observed, if (!has_noise(fit)) 1e-300 else -Inf))),
+      outcomes
+    )
     replace(own, outcomes$uppers > outcomes$response, 0)
   }
   repeats <- if (family_of(fit)$repeats_rows) precisions else 1
@@ -114,7 +125,11 @@ dispersion_note <- function(name, found) {
   if (isTRUE(is_wide || is_absorbed)) {
     paste0(
       "The counts look overdispersed: ",
-      if (is_wide) paste("they vary", signif(ratio, 2), "times as much as `poisson()` allows") else "the kernel acts as noise",
+      if (is_wide) {
+        paste("they vary", signif(ratio, 2), "times as much as `poisson()` allows")
+      } else {
+        "the kernel acts as noise"
+      },
       ". Try `family = family_negbin()`."
     )
   }

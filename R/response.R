@@ -19,7 +19,13 @@ under_family <- function(design) paste0("Under `", families[[design_family(desig
 censored_matrix <- function(column, name) {
   type <- attr(column, "type")
   if (!type %in% c("right", "left", "interval")) {
-    abort("`", name, "` must be censored on the left, the right or in an interval, not \"", type, "\".")
+    abort(
+      "`",
+      name,
+      "` must be censored on the left, the right or in an interval, not \"",
+      type,
+      "\"."
+    )
   }
   values <- unclass(column)
   status <- values[, ncol(values)]
@@ -65,8 +71,13 @@ without_exposure <- function(design, rows, has_response = TRUE) {
     bad <- if (has_response) none[which(rows$values[[design$response]][none] > 0)]
     if (length(bad) > 0) {
       abort(
-        "`", label, "` gives no exposure in row ", row_names(rows)[bad[1]], ", but `",
-        design$response, "` is positive there."
+        "`",
+        label,
+        "` gives no exposure in row ",
+        row_names(rows)[bad[1]],
+        ", but `",
+        design$response,
+        "` is positive there."
       )
     }
     if (length(none) > 0) rows$values[[label]][none] <- least_offset
@@ -80,8 +91,12 @@ settle_classes <- function(design) {
   }
   if (takes(design, "two_levels") && length(design$classes) > 2) {
     abort(
-      under_family(design), "`", design$response, "` must have two levels, but has ",
-      quoted(design$classes), ". Use `family_categorical()` or `family_ordinal()`."
+      under_family(design),
+      "`",
+      design$response,
+      "` must have two levels, but has ",
+      quoted(design$classes),
+      ". Use `family_categorical()` or `family_ordinal()`."
     )
   }
   design
@@ -89,8 +104,16 @@ settle_classes <- function(design) {
 
 abort_response <- function(design, rows, rule, shown, row) {
   abort(
-    under_family(design), "`", design$response, "` must hold ", rule, ", but is ", shown,
-    " in row ", row_names(rows)[row], "."
+    under_family(design),
+    "`",
+    design$response,
+    "` must hold ",
+    rule,
+    ", but is ",
+    shown,
+    " in row ",
+    row_names(rows)[row],
+    "."
   )
 }
 

@@ -25,7 +25,7 @@ gpr(x, ...)
 \method{gpr}{default}(x, y, intercept = TRUE, ...)
 }
 \arguments{
-\item{x, y}{A numeric matrix (or a data frame) of inputs, and a numeric response.}
+\item{x, y}{A numeric matrix (or a data frame) of inputs, and a response.}
 
 \item{...}{For the matrix form, the other arguments of the formula form.}
 
@@ -42,14 +42,15 @@ function of inputs.}
 \item{method}{\code{"auto"}, \code{"exact"}, \code{\link[=vecchia]{vecchia()}} or \code{\link[=inducing]{inducing()}}.}
 
 \item{weights}{A numeric vector of precisions: a row's noise variance is \code{noise_sd^2 / weight}.
-Rows of weight 0 are not fitted.}
+Rows of weight 0 are not fitted. Other \link{families} say what a weight is to them.}
 
 \item{subset}{A logical, numeric or character vector: the rows to use.}
 
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}} or \code{\link[=na.exclude]{na.exclude()}}. If it is not given, rows with
 missing values are left out with a warning.}
 
-\item{family}{\code{\link[=gaussian]{gaussian()}} or \code{\link[=poisson]{poisson()}}, or its name. See the section on counts.}
+\item{family}{One of the \link{families}, its function or its name: for classes, counts, shares,
+outliers and censoring.}
 
 \item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the hyperparameters},
 or plug in the evidence's maximum? \code{"auto"} averages where that changes the answers.}
@@ -111,15 +112,6 @@ A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and \code{pri
 ends there for want of noise. A given \code{noise_sd}, 0 included, is used as it is; jitter is added,
 with a warning, only if the exact factorisation fails, or if an approximation's noise is below
 that floor.
-}
-
-\section{Counts}{
-
-Under \code{family = poisson()} the response is a count with mean \eqn{e^f}{exp(f)}, where \eqn{f} is
-the linear predictor or the process, plus any \code{\link[=offset]{offset()}} such as the log of an exposure. A row's
-weight multiplies its log likelihood. The posterior and the evidence are approximated by
-expectation propagation; \code{\link[=prior_flat]{prior_flat()}} gives the estimates of \code{\link[=glm]{glm()}}. It needs the rows in
-memory and, in \code{\link[=gpr]{gpr()}}, the exact method.
 }
 
 \examples{

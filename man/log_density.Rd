@@ -30,7 +30,8 @@ A numeric vector with a value for each row or point, \code{NA} for one that is i
 }
 \description{
 For a regression, the log predictive density of each row's response: normal with the moments of
-\link[=predict.woodbury_gpr]{predict()} under Gaussian noise, and the log probability for a count. For
+\link[=predict.woodbury_gpr]{predict()} under Gaussian noise, and the log probability of a count,
+a class or a censored value. For
 an \code{\link[=mvnormal]{mvnormal()}} with mean \eqn{m} and covariance \eqn{S}, it is
 \eqn{-(k \log 2\pi + \log|S| + (x - m)^\top S^{-1} (x - m)) / 2}{-(k log(2 pi) + log|S| + (x -
 m)' S^-1 (x - m)) / 2}.

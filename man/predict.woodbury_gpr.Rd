@@ -73,7 +73,7 @@
 \item{newdata}{A data frame or list, or a matrix for a fit to one. \code{NULL} means the training
 rows.}
 
-\item{type}{A string: \code{"response"}, \code{"link"}, \code{"moments"}, \code{"joint"} or \code{"terms"}.}
+\item{type}{A string: \code{"response"}, \code{"link"}, \code{"moments"}, \code{"joint"}, \code{"terms"} or \code{"class"}.}
 
 \item{se.fit}{Logical: give the epistemic standard deviation too?}
 
@@ -105,6 +105,7 @@ By \code{type}:
 \code{se.fit}, a list of that as \code{fit}, and \code{se.fit}, \code{df} and \code{residual.scale}.
 \item \code{"link"}: the same for the latent function, which under Gaussian noise is no different.
 \item \code{"moments"}: a data frame of \code{mean}, \code{variance}, \code{epistemic} and \code{aleatoric}.
+\item \code{"class"}: a factor of the most probable classes.
 \item \code{"joint"}: an \code{\link[=mvnormal]{mvnormal()}}.
 \item \code{"terms"}: a matrix with a column for each term and the attribute \code{constant}. With \code{se.fit} or
 an \code{interval}, a list as from \code{\link[=predict.lm]{predict.lm()}}.
@@ -128,12 +129,19 @@ they are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(vari
 was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the number of
 columns with a flat prior; otherwise it is normal.
 }
-\section{Counts}{
+\section{Other families}{
 
-Under \code{poisson()} the mean is that of the count, \eqn{E[e^f]}{E[exp(f)]}. The epistemic variance
-is that of \eqn{e^f}{exp(f)}, and the aleatoric one equals the mean. Credible limits are
-quantiles of \eqn{e^f}{exp(f)}, and prediction limits are whole numbers that cover at least
-\code{level}. Joint distributions, terms and derivatives are of \eqn{f}.
+Under the other \link{families} the mean is that of the response, as in \eqn{E[e^f]}{E[exp(f)]} for a
+count. The epistemic variance is that of \eqn{E[y \mid f]}{E[y | f]}, and credible limits are its
+quantiles. Prediction limits of a count are whole numbers that cover at least \code{level}; those of a
+share are for as many trials as \code{weights}. A censored response is predicted as it would be
+uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
+
+Ordered and unordered classes get a matrix of probabilities; with \code{se.fit} or a credible \code{interval},
+a list of the matrices \code{fit}, \code{se.fit}, \code{lwr} and \code{upr}. Their \code{"moments"} are of each class's
+indicator, one \code{response} after another. Unordered classes have a function each, so \code{"link"} gives a
+matrix, and other answers about \eqn{f} a list by class. \code{simulate()} draws factors for a factor, and
+with \code{noise = FALSE} the function of ordered classes.
 }
 
 \section{Terms}{

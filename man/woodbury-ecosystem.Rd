@@ -88,7 +88,8 @@ for \code{\link[=gpr]{gpr()}} or with \code{newdata}, of the function's values \
 \item \strong{loo}: \code{loo()} gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
 closed form, for \code{loo_compare()} and \code{loo_model_weights()}. It needs no Pareto diagnostics.
 \item \strong{parsnip}: \code{linear_reg(engine = "woodbury")} fits \code{\link[=blr]{blr()}}, with numeric, \code{"conf_int"} and
-\code{"pred_int"} predictions. Give \code{prior} and \code{noise_sd} to \code{set_engine()}.
+\code{"pred_int"} predictions. \code{logistic_reg()} and \code{multinom_reg()} classify, by \code{binomial()} and
+\code{family_categorical()}. Give \code{prior}, \code{noise_sd} and \code{family} to \code{set_engine()}.
 }
 }
 \examples{

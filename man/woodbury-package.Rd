@@ -13,6 +13,7 @@ The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A n
 
 \itemize{
 \item \code{\link[=blr]{blr()}} with a \link[=prior_normal]{prior}, and \code{\link[=gpr]{gpr()}} with \link{kernels} and \code{\link[=lonlat]{lonlat()}}.
+\item \link[=families]{Families}: classes, counts, shares, outliers and censoring.
 \item \link[=woodbury-integration]{Uncertain hyperparameters}: their priors, and \code{integrate}.
 \item \link[=predict.woodbury_gpr]{predict()} and \code{simulate()}: intervals, moments, terms and derivatives.
 \item \code{\link[=hyperparameters]{hyperparameters()}}, \code{\link[=estimated]{estimated()}}, \link[=summary.woodbury_fit]{summary()},

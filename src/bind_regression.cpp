@@ -91,14 +91,13 @@ SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows) {
 // `weights` and, unless "moments" are `wanted`, a `response` for its "log_density" or "cumulative".
 // [[Rcpp::export(rng = false)]]
 SEXP core_respond(SEXP settings, SEXP likelihood, SEXP rows, const std::string& wanted) {
-  return run(settings, [&] {
-    return respond(as_record(likelihood), as_record(rows), wanted);
-  });
+  return run(settings, [&] { return respond(as_record(likelihood), as_record(rows), wanted); });
 }
 
 // [[Rcpp::export(rng = false)]]
 SEXP core_sites(SEXP settings, SEXP likelihood, SEXP rows) {
-  return run(settings, [&] { return sites_from_marginals(as_record(likelihood), as_record(rows)); });
+  return run(settings,
+             [&] { return sites_from_marginals(as_record(likelihood), as_record(rows)); });
 }
 
 // [[Rcpp::export(rng = false)]]

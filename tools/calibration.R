@@ -63,7 +63,7 @@ regression <- function(draw, fit) {
 real <- function(fitter, formula, data) {
   function(count) {
     if (count > nrow(data) - 10) {
-      return(numeric())
+      return(matrix(0, 1, 0))
     }
     train <- sample(nrow(data), count)
     new <- head(data[-train, ][sample(nrow(data) - count), ], tested)
@@ -88,6 +88,46 @@ imputation <- function(curved, fit) {
     c(mean(z < qnorm(0.75)), mean(z < qnorm(0.975)))
   }
 }
+
+# A count's limits are whole, and so cover more than they need to. Classes have none.
+family_study <- function(fitter, draw, family, respond) {
+  force(family)
+  force(respond)
+  function(count) {
+    truth <- draw(count + tested)
+    data <- data.frame(x = truth$x)
+    train <- seq_len(count)
+    data$y <- respond(truth$f)
+    model <- tryCatch(fitter(y ~ ., data[train, ], family = family), woodbury_error = identity)
+    # A few rows may all be of one class.
+    if (inherits(model, "error")) {
+      return(NULL)
+    }
+    band <- predict(model, data[-train, ], type = "link", interval = "credible")
+    f <- truth$f[-train]
+    y <- if (inherits(data$y, "Surv")) rnorm(tested, f, 0.3) else data$y[-train]
+    c(
+      if (is.double(y)) coverage(model, data[-train, ], y),
+      mean(f >= band[, "lwr"] & f <= band[, "upr"])
+    )
+  }
+}
+
+responses <- list(
+  binomial = list(binomial(), function(f) runif(length(f)) < plogis(f)),
+  ordinal = list(family_ordinal(), function(f) {
+    cut(f + rlogis(length(f)), c(-Inf, -0.7, 0.7, Inf), ordered_result = TRUE)
+  }),
+  Poisson = list(poisson(), function(f) rpois(length(f), exp(f)) + 0),
+  `negative binomial` = list(family_negbin(), function(f) rnbinom(length(f), 2, mu = exp(f)) + 0),
+  Gamma = list(Gamma("log"), function(f) rgamma(length(f), 4, 4 / exp(f))),
+  beta = list(family_beta(), function(f) rbeta(length(f), 20 * plogis(f), 20 * plogis(-f))),
+  `Student's t` = list(family_student(), function(f) f + 0.3 * rt(length(f), 4)),
+  censored = list(gaussian(), function(f) {
+    y <- rnorm(length(f), f, 0.3)
+    survival::Surv(pmax(y, -0.5), y > -0.5, type = "left")
+  })
+)
 
 linear <- function(...) function(count) draw_linear(count, ...)
 process <- function(...) function(count) draw_process(count, ...)
@@ -127,6 +167,13 @@ studies <- list(
   })
 )
 
+for (name in names(responses)) {
+  own <- responses[[name]]
+  halved <- function(count) within(draw_linear(count, 3), f <- f / 2)
+  studies[[paste0("family: blr, ", name)]] <- family_study(blr, halved, own[[1]], own[[2]])
+  studies[[paste0("family: gpr, ", name)]] <- family_study(gpr, process(2), own[[1]], own[[2]])
+}
+
 repeats <- c(`10` = 200, `20` = 200, `100` = 60, `600` = 20)
 table_row <- function(...) cat("| ", paste(c(...), collapse = " | "), " |\n", sep = "")
 table_row("Model", paste(names(repeats), "rows"))
@@ -134,9 +181,9 @@ table_row(rep("---", 1 + length(repeats)))
 for (name in grep(c(commandArgs(TRUE), "")[1], names(studies), value = TRUE)) {
   cell <- function(count, times) {
     set.seed(1)
-    times <- times / if (startsWith(name, "gplvm")) 4 else 1
+    times <- times / if (grepl("^(gplvm|family: gpr)", name)) 4 else 1
     shares <- replicate(times, suppressWarnings(studies[[name]](count)), simplify = FALSE)
-    paste(sprintf("%.0f", 100 * Reduce(`+`, shares) / times), collapse = " / ")
+    paste(sprintf("%.0f", 100 * colMeans(do.call(rbind, shares))), collapse = " / ")
   }
   table_row(name, mapply(cell, as.integer(names(repeats)), repeats))
 }

@@ -54,7 +54,8 @@ Vector Evidence::move_to(const Vector& at) {
 
 Settled Evidence::settle(double jitter) {
   sites_.jitter = jitter;
-  Settled settled = settle_sites(*solver_, moved_ ? *moved_ : likelihood_, outcomes_, effort_, sites_);
+  Settled settled =
+      settle_sites(*solver_, moved_ ? *moved_ : likelihood_, outcomes_, effort_, sites_);
   warm_ = std::isfinite(settled.log_evidence) && iterates(likelihood_, effort_.rule);
   return settled;
 }
@@ -63,7 +64,9 @@ Settled Evidence::settle(double jitter) {
 Settled Evidence::settle_or_raise() {
   Settled settled = settle(0);
   const double jitter = kLeastNoiseShare * solver_->prior_size().variance;
-  return std::isnan(settled.log_evidence) && jitter > 0 && sites_.precisions.allFinite() ? settle(jitter) : settled;
+  return std::isnan(settled.log_evidence) && jitter > 0 && sites_.precisions.allFinite()
+             ? settle(jitter)
+             : settled;
 }
 
 Settled Evidence::condition(const Vector& at) {

@@ -173,7 +173,8 @@ std::optional<SmoothedMaximum> tied_maximum(const Search& search) {
   const Hyperprior ties(space, count, Vector::Ones(length(groups)));
   const Index size = ties.size() - length(groups);
   const Box box{ties.box().lower.head(size), ties.box().upper.head(size)};
-  Evidence evidence = search.evidence(std::make_shared<DenseSolver>(space.kernel(), sample.rows), sample, final_tolerance(sample.count()));
+  Evidence evidence = search.evidence(std::make_shared<DenseSolver>(space.kernel(), sample.rows),
+                                      sample, final_tolerance(sample.count()));
   SmoothedMaximum best{{{}, {-kInfinity, {}, {}}}};
   for (const Vector& start : all_starts(space, sample, sample.count())) {
     SmoothedMaximum found =

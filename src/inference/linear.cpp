@@ -54,7 +54,8 @@ Record fit_linear(const Record& model, const Record& rows) {
     evidence.remember_sites();
     correction = correction_of_sites(*likelihood, outcomes, found.at);
     if (found.at.size() > 0 && !settled["unbounded"].flag()) {
-      doubt = likelihood_doubt({solver->held(), *likelihood, outcomes, {rule}}, solver->parameters(), found);
+      doubt = likelihood_doubt({solver->held(), *likelihood, outcomes, {rule}},
+                               solver->parameters(), found);
     }
     const Vector errors = doubt.root.size() > 0 ? Vector(doubt.root.rowwise().norm())
                                                 : Vector(Vector::Constant(found.at.size(), kNaN));

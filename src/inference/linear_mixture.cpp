@@ -161,7 +161,8 @@ Record integrate_normal(const LinearScales& found, const NoiseProblem& noise, bo
       always || !posterior.is_plain()
           ? 1
           : std::max(noise.given.is_free() ? fading(noise.freedom, kFreedomForStudent / 2) : 0,
-                     1 - fading(size_doubt(scan, coarse.shares(), best, std::isfinite(noise.wall)), kMatteringDoubt));
+                     1 - fading(size_doubt(scan, coarse.shares(), best, std::isfinite(noise.wall)),
+                                kMatteringDoubt));
   if (!(share > 0)) return {};
 
   const Vector ratios = finer_ratios(scan.log_ratios, coarse.log_weights);

@@ -36,8 +36,13 @@ constexpr double kDifferenceStep = 0.01;
 // The evidence at each ratio, with the noise at its best within both ranges.
 class RatioProfile {
  public:
-  RatioProfile(const EvidenceCurve& curve, const Range& prior, const Range& noise, const NoiseProblem& problem)
-      : curve_(curve), prior_(prior), noise_(noise), freedom_(problem.freedom), class_noise_(problem.class_noise) {}
+  RatioProfile(const EvidenceCurve& curve, const Range& prior, const Range& noise,
+               const NoiseProblem& problem)
+      : curve_(curve),
+        prior_(prior),
+        noise_(noise),
+        freedom_(problem.freedom),
+        class_noise_(problem.class_noise) {}
 
   double lowest() const { return square(prior_.lower / noise_.upper); }
   double highest() const { return square(prior_.upper / noise_.lower); }
@@ -63,7 +68,8 @@ class RatioProfile {
       const double variance = noise_variance(ratios[k], parts.quadratic[k]);
       result[k] = -(freedom_ * std::log(variance) + parts.log_determinant[k] +
                     parts.quadratic[k] / variance) /
-                  2 - std::log1p(ratios[k] / square(class_noise_));
+                      2 -
+                  std::log1p(ratios[k] / square(class_noise_));
     }
     return result;
   }
@@ -81,7 +87,8 @@ class RatioProfile {
 
 // The highest of the profile's `values` on a `grid` of log ratios, refined. With a `start`, it is
 // the first peak uphill from there.
-double best_ratio(const RatioProfile& profile, const Vector& grid, const Vector& values, double start) {
+double best_ratio(const RatioProfile& profile, const Vector& grid, const Vector& values,
+                  double start) {
   // So that no maximum jumps away faster than the sites can follow.
   constexpr int kMostSteps = 12;
   Index top = 0;
@@ -89,7 +96,9 @@ double best_ratio(const RatioProfile& profile, const Vector& grid, const Vector&
   if (!std::isnan(start)) {
     (grid.array() - start).abs().minCoeff(&top);
     const Index side = top + 1 < grid.size() && values[top + 1] > values[top] ? 1 : -1;
-    for (int step = 0; step < kMostSteps && top + side >= 0 && top + side < grid.size() && values[top + side] > values[top]; ++step)
+    for (int step = 0; step < kMostSteps && top + side >= 0 && top + side < grid.size() &&
+                       values[top + side] > values[top];
+         ++step)
       top += side;
   }
   const double at_top = values[top];
@@ -152,7 +161,8 @@ LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const 
   const Vector ratios = grid.array().exp();
   EvidenceParts parts = curve.parts(ratios);
   const double ratio = grid.size() == 1 ? profile.lowest()
-                                        : best_ratio(profile, grid, profile.values(ratios, parts), 2 * std::log(noise.last_sd));
+                                        : best_ratio(profile, grid, profile.values(ratios, parts),
+                                                     2 * std::log(noise.last_sd));
 
   // With r the share of each direction that the data determine, the log determinant's first two
   // derivatives by log(ratio) are the sums of r and of r (1 - r).
@@ -176,7 +186,8 @@ LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const 
           errors[1],
           {},
           true,
-          RatioScan{curve, prior, prior_range, given_or(square(noise.usual), unit), std::move(grid), std::move(parts)}};
+          RatioScan{curve, prior, prior_range, given_or(square(noise.usual), unit), std::move(grid),
+                    std::move(parts)}};
 }
 
 LinearScales learn_flat(double residual_squares, const NoiseProblem& noise) {

@@ -39,7 +39,8 @@ Vector start_from_sample(const Likelihood& likelihood, const Outcomes& outcomes,
   Vector at = likelihood.start(kEvenShare);
   if (at.size() > 0) {
     const Box held{join(prior, box.lower), join(prior, box.upper)};
-    at = maximise_newton(std::ref(evidence), join(prior, at), held, kRoughEffort).at.tail(at.size());
+    at =
+        maximise_newton(std::ref(evidence), join(prior, at), held, kRoughEffort).at.tail(at.size());
   }
   if (!evidence.condition(join(prior, at)).converged) return at;
   const Vector coefficients = solver->posterior()["coefficients"].vector();
@@ -67,7 +68,8 @@ Vector start_from_sample(const Likelihood& likelihood, const Outcomes& outcomes,
 double size_of_guesses(const Likelihood& likelihood, const Outcomes& outcomes) {
   const Columns response = columns_of(likelihood.first_sites(outcomes, {}, 0).response);
   const ColumnMoments moments = column_moments(response, outcomes.weights);
-  return std::max(response_size(moments.sds(true)[0], moments.means[0]), likelihood.link().least_size);
+  return std::max(response_size(moments.sds(true)[0], moments.means[0]),
+                  likelihood.link().least_size);
 }
 
 Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const Columns& columns,
@@ -122,7 +124,10 @@ SiteCorrection correction_of_sites(const Likelihood& likelihood, const Outcomes&
                                    const Vector& at) {
   return [&likelihood, &outcomes, at](const std::shared_ptr<Solver>& solver) {
     const double of_sites = solver->condition(outcomes.known);
-    return Evidence(solver, likelihood, outcomes, kSitesForWeights).condition_as_set(0, at).log_evidence - of_sites;
+    return Evidence(solver, likelihood, outcomes, kSitesForWeights)
+               .condition_as_set(0, at)
+               .log_evidence -
+           of_sites;
   };
 }
 
@@ -134,7 +139,8 @@ LinearScales with_corrected_curve(LinearScales scales,
   RatioScan& scan = *scales.scan;
   const double lowest = scan.log_ratios[0], highest = scan.log_ratios.tail(1)[0];
   const double usual = std::log(scan.unit);
-  const double first = std::clamp(std::max(2 * std::log(scales.prior_sd), usual - kDepth), lowest, highest);
+  const double first =
+      std::clamp(std::max(2 * std::log(scales.prior_sd), usual - kDepth), lowest, highest);
   const double step = std::clamp(2 * scales.prior_error, 0.05, 1.0);
   const auto of_sites = [curve = scan.curve](double at) {
     const EvidenceParts parts = curve.parts(Vector::Constant(1, std::exp(at)));
@@ -148,7 +154,9 @@ LinearScales with_corrected_curve(LinearScales scales,
       const double gain = correction(std::exp(at / 2));
       if (std::isnan(gain)) break;
       // With many rows for each column, the sites hardly follow the prior.
-      if (at == first - step && std::abs(gain - centre) < kNegligible * square(step) / 2 && first > usual - kDepth / 2) return scales;
+      if (at == first - step && std::abs(gain - centre) < kNegligible * square(step) / 2 &&
+          first > usual - kDepth / 2)
+        return scales;
       side < 0 ? gains.push_front(gain) : gains.push_back(gain);
       from = std::min(from, at);
       const double value = of_sites(at) + gain - std::abs(at - usual);
@@ -167,13 +175,15 @@ LinearScales with_corrected_curve(LinearScales scales,
       double gain = (1 - share) * gains[left] + share * gains[left + 1] - centre;
       // Beyond the walk, the evidence is no higher than at its end.
       if (at != within)
-        gain += std::min(of_sites(within) + (parts.log_determinant[k] + parts.quadratic[k]) / 2, 0.0);
+        gain +=
+            std::min(of_sites(within) + (parts.log_determinant[k] + parts.quadratic[k]) / 2, 0.0);
       parts.log_determinant[k] -= 2 * gain;
     }
     return parts;
   };
   // On the scan's own grid, the determinant is left to tell the model's size.
-  const Eigen::ArrayXd losses = scan.curve.parts(scan.log_ratios.array().exp()).log_determinant - scan.parts.log_determinant;
+  const Eigen::ArrayXd losses =
+      scan.curve.parts(scan.log_ratios.array().exp()).log_determinant - scan.parts.log_determinant;
   scan.parts.quadratic.array() += losses - losses.minCoeff();
   return scales;
 }
@@ -181,8 +191,8 @@ LinearScales with_corrected_curve(LinearScales scales,
 std::vector<Index> unbounded_columns(const Basis& basis, const Columns& columns,
                                      const Record& posterior) {
   const ConstMap coefficients = posterior["coefficients"].matrix();
-  const Matrix root =
-      inverse_root(posterior["triangle"].matrix().topLeftCorner(coefficients.rows(), coefficients.rows()));
+  const Matrix root = inverse_root(
+      posterior["triangle"].matrix().topLeftCorner(coefficients.rows(), coefficients.rows()));
   if (columns.count() == 0) return {};
   Vector variances = Vector::Zero(columns.count());
   for (Index k = 0; k < root.cols(); ++k)

@@ -12,7 +12,8 @@ double size_of_guesses(const Likelihood& likelihood, const Outcomes& outcomes);
 // Sets the likelihood's limits, and learns its parameters where `evidence` has none of its own.
 // With many rows, a fit to a few of them first gives all their sites.
 Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const Columns& columns,
-                         bool intercept, double size, const std::function<Evidence(double tolerance)>& evidence);
+                         bool intercept, double size,
+                         const std::function<Evidence(double tolerance)>& evidence);
 
 // What is not known of the likelihood's parameters, with the prior held.
 struct LikelihoodDoubt {

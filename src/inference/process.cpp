@@ -88,12 +88,12 @@ Record fit_process(const Record& model, const Record& rows) {
   require_freedom(read_given(model["likelihood"]["given"]), freedom,
                   static_cast<double>(outcomes.count()));
 
-  Sample sample =
-      make_sample(process_rows(trend.basis, rows), std::move(outcomes), *likelihood);
+  Sample sample = make_sample(process_rows(trend.basis, rows), std::move(outcomes), *likelihood);
   const Record& covariance = model["covariance"];
   Space space(read_kernel(covariance), covariance["parameters"], *likelihood, sample, trend.size);
   const std::vector<Index> unbounded = anchor_if_unbounded(
-      trend.basis, rows, space, std::max(summary.moments().sds(true).tail(1)[0], least_size), sample.outcomes);
+      trend.basis, rows, space, std::max(summary.moments().sds(true).tail(1)[0], least_size),
+      sample.outcomes);
   // Without variation to explain, the evidence only rises towards the bounds.
   const bool is_fixed = space.box().size() == 0 && likelihood->smoothed_groups().empty();
   const Search search(space, sample, is_fixed || trend.nothing_left);
@@ -126,7 +126,7 @@ Record fit_process(const Record& model, const Record& rows) {
                                 {"parameters", describe_parameters(space, found.at, errors)},
                                 {"likelihood", report},
                                 {"freedom", freedom},
-{"prior_variance", prior_variance},
+                                {"prior_variance", prior_variance},
                                 {"determined", plan.found.determined},
                                 {"method", plan.settings},
                                 {"nothing_left", trend.nothing_left},

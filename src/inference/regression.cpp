@@ -15,7 +15,8 @@ void require_freedom(const Given& noise, double freedom, double count) {
   if (noise.is_free() && freedom < 1) throw Refusal("no_freedom", Record::list({{"count", count}}));
 }
 
-void settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result, const Vector& own) {
+void settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result,
+                      const Vector& own) {
   // Powers of ten of the prior variance: from just above rounding, to where jitter would be noise.
   constexpr int kFirstJitter = -12;
   constexpr int kLastJitter = -5;
@@ -32,7 +33,8 @@ void settle_posterior(Evidence& evidence, double jitter, double log_volume, Reco
       .set("sites_settled", settled.converged)
       .set("unbounded", settled.unbounded)
       .set("sites", evidence.iterated_sites());
-  if (settled.cavities.variance.size() > 0) result.set("left_out", evidence.describe_cavities(settled));
+  if (settled.cavities.variance.size() > 0)
+    result.set("left_out", evidence.describe_cavities(settled));
 }
 
 Record fit_regression(const Record& model, const Record& rows) {

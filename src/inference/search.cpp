@@ -76,7 +76,8 @@ std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap)
 Maximum Search::climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                       const Effort& effort) const {
   if (settled_) return {start, {0, {}, {}}};
-  return maximise_newton(evidence(std::move(solver), sample, effort.tolerance), start, space_.box(), effort);
+  return maximise_newton(evidence(std::move(solver), sample, effort.tolerance), start, space_.box(),
+                         effort);
 }
 
 SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sample,
@@ -165,8 +166,9 @@ std::vector<Maximum> Search::climb_all(const SolverMaker& make, const Sample& su
   for (Index first = 0; first < length(starts); first += together) {
     std::vector<Maximum> results(std::min(together, length(starts) - first));
     parallel_for(length(results), [&](Index k) {
-      results[k] = maximise_newton(evidence(make(space_.kernel(), subset.rows), subset, tolerance), starts[first + k], space_.box(),
-                                   {tolerance, kMostSubsetPasses}, is_known);
+      results[k] = maximise_newton(evidence(make(space_.kernel(), subset.rows), subset, tolerance),
+                                   starts[first + k], space_.box(), {tolerance, kMostSubsetPasses},
+                                   is_known);
     });
     for (Maximum& result : results) {
       if (result.found() && !is_known(result.at, result.score)) found.push_back(std::move(result));
@@ -184,7 +186,8 @@ std::vector<Maximum> Search::climb_all(const SolverMaker& make, const Sample& su
 
 const std::vector<Maximum>& Search::pilot() const {
   if (pilot_.empty()) {
-    pilot_ = climb_all(make_dense, subset_of(pilot_size()), all_starts(space_, sample_, pilot_size()), true);
+    pilot_ = climb_all(make_dense, subset_of(pilot_size()),
+                       all_starts(space_, sample_, pilot_size()), true);
   }
   return pilot_;
 }

@@ -35,8 +35,8 @@ class Search {
                     double tolerance = kRoughEffort.tolerance) const;
   // Gives all the rows sites from the pilot's predictions, if they need iterating and have none.
   void guide_sites() const;
-  // Sweeps a few times at `at`, learns the likelihood's part of that for the new cavities, and keeps
-  // the sites. Returns what that part gained, or NaN, and sets its `information`.
+  // Sweeps a few times at `at`, learns the likelihood's part of that for the new cavities, and
+  // keeps the sites. Returns what that part gained, or NaN, and sets its `information`.
   double improve_sites(std::shared_ptr<Solver> solver, const Sample& sample, Vector& at,
                        double tolerance, Matrix& information) const;
 

@@ -90,9 +90,8 @@ void learn_points(const Search& search, Vector& at, Matrix& points) {
   };
   const auto objective = [&](const Vector& all) {
     Matrix by_points;
-    Score score =
-        search.evidence(solver_on(search, sample, moved(all)), sample)
-            .score(all.head(count), &by_points);
+    Score score = search.evidence(solver_on(search, sample, moved(all)), sample)
+                      .score(all.head(count), &by_points);
     if (score.usable())
       score.gradient = join(score.gradient, cells_of(by_points * sds.asDiagonal()));
     return score;

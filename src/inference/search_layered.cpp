@@ -118,8 +118,7 @@ Plan search_layered(const Search& search, const Record& settings, const LayerKin
       layered_start(search, settings, kind.order(local_part(kernel, settings)), solver);
   Plan plan{search.finish(solver, search.sample(), start), settings, solver};
   if (shared_products(settings).empty()) return plan;
-  if (search.settled())
-    search.evidence(solver, search.sample()).condition(start);
+  if (search.settled()) search.evidence(solver, search.sample()).condition(start);
   if (const double left = solver->left_at_limit(); left > kFinishingSlack)
     plan.settings.set("left", left);
   plan.solver = maker_for(settings)(kernel, rows);

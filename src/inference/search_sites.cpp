@@ -1,8 +1,8 @@
 // The search's dealings with sites that have to be iterated.
 //
 // An exact solver settles them at every point. An approximation's cavities do not match its
-// evidence, and its passes are dear, so it climbs on sites that are held, and sweeps between climbs.
-// Both end where the gradient is zero on settled sites.
+// evidence, and its passes are dear, so it climbs on sites that are held, and sweeps between
+// climbs. Both end where the gradient is zero on settled sites.
 #include "inference/search.h"
 #include "solver/dense.h"
 #include "solver/predict_global.h"
@@ -11,7 +11,8 @@
 namespace woodbury {
 namespace {
 
-// A score is in error by what the sites have left to gain, which must be small beside a step's gain.
+// A score is in error by what the sites have left to gain, which must be small beside a step's
+// gain.
 constexpr double kSiteShare = 0.03;
 // Sites that take longer than this belong to a point that the search will leave.
 constexpr int kMostSearchSweeps = 40;
@@ -50,9 +51,8 @@ void Search::guide_sites() const {
       plain_request(sample_.rows->inputs, Vector::Ones(length(kernel.products())), {});
   request.flat_columns = sample_.identified_by(picked)->flat_columns;
   const Record posterior = solver->posterior();
-  Matrix means =
-      GlobalPredictor(kernel, posterior, std::move(request)).moments(false).mean +
-      sample_.rows->baseline;
+  Matrix means = GlobalPredictor(kernel, posterior, std::move(request)).moments(false).mean +
+                 sample_.rows->baseline;
   if (!outcomes.pools.empty()) means = take_rows(means, outcomes.pools);
   const Vector own = space_.likelihood_part(at);
   outcomes.known = sites_for(
@@ -67,7 +67,8 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
   const Likelihood& likelihood = space_.likelihood();
   const Index count = space_.likelihood_part(at).size();
   if (outcomes.known_at.size() == count) at.tail(count) = outcomes.known_at;
-  Evidence sweeps(std::move(solver), likelihood, outcomes, {SiteRule::kMoments, tolerance, kSweepsInRound});
+  Evidence sweeps(std::move(solver), likelihood, outcomes,
+                  {SiteRule::kMoments, tolerance, kSweepsInRound});
   const Settled settled = sweeps.condition(at);
   if (std::isnan(settled.log_evidence)) return kNaN;
   double gain = 0;
@@ -84,8 +85,10 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
     at.tail(count) = own.at;
   }
   outcomes.known_at = at.tail(count);
-  outcomes.known = between(sweeps.sites(), sites_for(*likelihood.moved_to(outcomes.known_at), outcomes, settled.cavities),
- Eigen::ArrayXd::Constant(outcomes.count(), likelihood.longest_step()));
+  outcomes.known =
+      between(sweeps.sites(),
+              sites_for(*likelihood.moved_to(outcomes.known_at), outcomes, settled.cavities),
+              Eigen::ArrayXd::Constant(outcomes.count(), likelihood.longest_step()));
   return gain;
 }
 

@@ -74,7 +74,8 @@ class GridSearch {
       if (!judged) return std::nullopt;
       if (needed_steps(stage, at, judged->variance, 1) == steps) {
         if (misses_structure(stage, *judged)) return std::nullopt;
-        const auto on_rows = std::make_shared<SplineSolver>(space_.kernel(), whole_.rows, stage.grid);
+        const auto on_rows =
+            std::make_shared<SplineSolver>(space_.kernel(), whole_.rows, stage.grid);
         if (!has_own_sites) {
           // The grid was judged by the pilot's sites, and is judged again by its own.
           Matrix information;
@@ -83,7 +84,8 @@ class GridSearch {
           continue;
         }
         return Plan{is_iterated_ ? search_.finish(on_rows, whole_, at)
-                    : search_.finish(solver(stage), sample(), at, final_tolerance(whole_.count())),
+                                 : search_.finish(solver(stage), sample(), at,
+                                                  final_tolerance(whole_.count())),
                     spline_settings(stage.grid), on_rows};
       }
       const Vector needed = needed_steps(stage, at, judged->variance, kAimedShare);
@@ -148,8 +150,7 @@ class GridSearch {
 
   std::optional<Judged> judge(const Stage& stage, const Vector& at) const {
     const std::shared_ptr<SplineSolver> own = solver(stage);
-    if (std::isnan(search_.evidence(own, sample()).condition(at).log_evidence))
-      return std::nullopt;
+    if (std::isnan(search_.evidence(own, sample()).condition(at).log_evidence)) return std::nullopt;
     const Rows picked = evenly_spaced(first_rows(whole_.count()), kJudgedRows);
     const Matrix none(length(picked), 0);
     Vector variances =

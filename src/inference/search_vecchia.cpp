@@ -19,7 +19,8 @@ Plan search_vecchia(const Search& search, const Record& settings, const Vector& 
   const Vector rough = search.climb(search.vecchia_on(sets), sample, start, kRoughEffort).at;
   sets = search.neighbours_at(rough, neighbours, sample.count(), sets->order);
   const std::shared_ptr<Solver> solver = std::make_shared<VecchiaSolver>(
-      search.space().kernel(), sample.rows, std::move(sets), settings["nearest"].present() ? settings["nearest"].count() : neighbours);
+      search.space().kernel(), sample.rows, std::move(sets),
+      settings["nearest"].present() ? settings["nearest"].count() : neighbours);
   return {search.finish(solver, sample, rough), settings, solver};
 }
 

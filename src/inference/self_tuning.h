@@ -67,7 +67,8 @@ class SelfTuning final : public Solver {
             static_cast<double>(basis_.constants() + (is_a("flat") ? basis_.size() : 0))};
     if (std::isfinite(link_.wall) && unit_sd() > 0) {
       noise_.wall = link_.wall / unit_sd();
-      noise_.usual = (std::isfinite(link_.class_noise) ? std::sqrt(link_.class_noise) : 1) / unit_sd();
+      noise_.usual =
+          (std::isfinite(link_.class_noise) ? std::sqrt(link_.class_noise) : 1) / unit_sd();
       noise_.class_noise = std::sqrt(link_.class_noise) / unit_sd();
     }
     if (std::isfinite(largest_sd_) && solver_) noise_.last_sd = scales_.prior_sd;
@@ -77,7 +78,9 @@ class SelfTuning final : public Solver {
       scales_ = learn_flat(square(triangle(basis_.size(), basis_.size())), noise);
     } else if (is_a("ard")) {
       scales_ = learn_relevances(shortened(sites), noise);
-      if (std::isfinite(link_.class_noise)) scales_.relevances = scales_.relevances.cwiseMin(link_.wall * basis_.scale.cwiseProduct(*sds_).cwiseInverse());
+      if (std::isfinite(link_.class_noise))
+        scales_.relevances = scales_.relevances.cwiseMin(
+            link_.wall * basis_.scale.cwiseProduct(*sds_).cwiseInverse());
       whole_ = std::exchange(basis_, with_relevances(basis_, scales_.relevances));
     } else if (summary_) {
       scales_ = learn_normal(curve_of(shortened(sites)), given_sd(), noise,
@@ -114,20 +117,20 @@ class SelfTuning final : public Solver {
       if ((*sds_)[j] == 0) constant.push_back(j);
     }
     Record result = Record::list({{"basis", basis_.record()},
-                         {"method", Record::list({{"name", form_}})},
-                         {"prior_sd", scales_.prior_sd},
-                         {"prior_error", scales_.prior_error},
-                         {"relevances", scales_.relevances},
-                         {"likelihood", report},
-                         {"freedom", noise_.freedom},
-                         {"constant", Record::of_positions(constant)},
-                         {"converged", scales_.converged}});
+                                  {"method", Record::list({{"name", form_}})},
+                                  {"prior_sd", scales_.prior_sd},
+                                  {"prior_error", scales_.prior_error},
+                                  {"relevances", scales_.relevances},
+                                  {"likelihood", report},
+                                  {"freedom", noise_.freedom},
+                                  {"constant", Record::of_positions(constant)},
+                                  {"converged", scales_.converged}});
     for (const auto& [name, value] : settled.fields()) result.set(name, value);
     return result;
   }
 
-  // For the `sites` that it was last conditioned on, which need a `correction` unless they are exact.
-  // Then, if the rows are many, the components can be conditioned on the `summary` alone.
+  // For the `sites` that it was last conditioned on, which need a `correction` unless they are
+  // exact. Then, if the rows are many, the components can be conditioned on the `summary` alone.
   Record mixture(const Sites& sites, bool always, const SiteCorrection& correction) {
     constexpr double kRowsForSummary = 4;
     const bool exact = !correction;
@@ -138,7 +141,8 @@ class SelfTuning final : public Solver {
       if (result.present()) {
         const std::vector<Index> used = result["columns"].positions();
         result.set("scale", take_rows(basis_.scale, used));
-        if (!exact) result.set("shares", corrected_shares(result["relevances"].matrix(), used, correction));
+        if (!exact)
+          result.set("shares", corrected_shares(result["relevances"].matrix(), used, correction));
       }
       std::swap(basis_, whole_);
     } else if (scales_.scan) {

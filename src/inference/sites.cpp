@@ -55,7 +55,12 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
                  const Sites& sites, Moments cavities) {
   const Index count = outcomes.count();
   Proposal next{{Matrix(count, 1), Vector(count), 1, sites.jitter},
-                std::move(cavities), Matrix(count, 2), 0, 0, 0, 0};
+                std::move(cavities),
+                Matrix(count, 2),
+                0,
+                0,
+                0,
+                0};
   const auto part = [&](Index begin, Index end) {
     Eigen::Array4d sums = Eigen::Array4d::Zero();
     for (Index row = begin; row < end; ++row) {
@@ -74,7 +79,8 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
       const Tilted tilted = tilt(likelihood, outcomes, row, mean, variance);
       next.sites.response(row, 0) = tilted.response;
       next.sites.precisions[row] = tilted.precision;
-      next.moves(row, 0) = std::sqrt(own / precision) *
+      next.moves(row, 0) =
+          std::sqrt(own / precision) *
           (tilted.precision * (tilted.response - marginal) - precision * (response - marginal));
       next.moves(row, 1) = own * (tilted.precision / precision - 1);
       const bool is_certain =
@@ -96,7 +102,8 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
 }  // namespace
 
 Sites between(const Sites& from, Sites to, const Eigen::ArrayXd& steps) {
-  const Eigen::ArrayXd kept = (1 - steps) * from.precisions.array(), added = steps * to.precisions.array();
+  const Eigen::ArrayXd kept = (1 - steps) * from.precisions.array(),
+                       added = steps * to.precisions.array();
   to.response = (kept * from.response.array() + added * to.response.array()) / (kept + added);
   to.precisions = kept + added;
   return to;
@@ -136,7 +143,8 @@ Sites sites_for(const Likelihood& likelihood, const Outcomes& outcomes, const Mo
 Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcomes& outcomes,
                      const SiteEffort& effort, Sites& sites) {
   if (!iterates(likelihood, effort.rule)) return {solver.condition(sites)};
-  const double tolerance = given_or(effort.tolerance, usual_tolerance(effort.rule, outcomes.count()));
+  const double tolerance =
+      given_or(effort.tolerance, usual_tolerance(effort.rule, outcomes.count()));
   Sites last_sites;
   Matrix last_moves;
   const double longest = effort.rule == SiteRule::kMode ? 1 : likelihood.longest_step();
@@ -168,8 +176,9 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
       const Eigen::ArrayXd before = kDyingAway * last_moves.rowwise().squaredNorm();
       // Rows may swing together, or a few of them against each other.
       const bool swings = along.sum() < -before.sum();
-      steps = (along < (swings || longest < 1 ? -1 : -kInfinity) * before).select(kStepCut * steps,
-          (along > before).select((kStepRecovery * steps).min(longest), steps));
+      steps = (along < (swings || longest < 1 ? -1 : -kInfinity) * before)
+                  .select(kStepCut * steps,
+                          (along > before).select((kStepRecovery * steps).min(longest), steps));
     }
     last_moves = std::move(next.moves);
     last_change = change;

@@ -31,7 +31,8 @@ class Beta final : public Smooth {
   // A share very near an end says far less than its logit does.
   double guess(const Outcome& outcome) const override {
     const double own = logit(outcome), usual = std::log1p(parameter()) + 2;
-    return std::abs(own) < usual ? own : std::copysign(usual + std::log(std::abs(own) / usual), own);
+    return std::abs(own) < usual ? own
+                                 : std::copysign(usual + std::log(std::abs(own) / usual), own);
   }
 
   double constant(const Row& row) const override {

@@ -17,7 +17,8 @@ class Binomial : public Smooth {
   static double empirical_logit(const Outcome& row) {
     // Most rows are single trials.
     constexpr double kLogThree = 1.0986122886681098;
-    if (row.weight == 1 && (row.value == 0 || row.value == 1)) return kLogThree * (2 * row.value - 1);
+    if (row.weight == 1 && (row.value == 0 || row.value == 1))
+      return kLogThree * (2 * row.value - 1);
     return std::log((successes(row) + 0.5) / (failures(row) + 0.5));
   }
   static double below_at_logit(const Row& row, double logit) {
@@ -59,8 +60,9 @@ class Probit final : public Binomial {
   ResponseMoments predictive(double weight, double mean, double variance) const override {
     const double centre = -std::abs(mean), rare = normal_below(centre / std::sqrt(1 + variance));
     double epistemic = 0;
-    over_normal(centre, variance, {0, kExponentialStep},
-                [&](double f, double share) { epistemic += share * square(normal_below(f) - rare); });
+    over_normal(centre, variance, {0, kExponentialStep}, [&](double f, double share) {
+      epistemic += share * square(normal_below(f) - rare);
+    });
     return {mean > 0 ? 1 - rare : rare, epistemic,
             std::max(rare * (1 - rare) - epistemic, 0.0) / weight};
   }

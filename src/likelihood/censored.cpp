@@ -52,9 +52,9 @@ class Censored final : public Iterated {
       const auto [lower, weight, upper] = outcomes[i];
       const double finite = std::isinf(lower) ? upper : lower;
       sites.response(i, 0) = std::isinf(upper - lower) ? finite : (lower + upper) / 2;
-      sites.precisions[i] = 1 / (noise_of(weight) + (std::isinf(upper - lower)
-                                                         ? noise_of(weight)
-                                                         : square(upper - lower) / 12));
+      sites.precisions[i] =
+          1 / (noise_of(weight) +
+               (std::isinf(upper - lower) ? noise_of(weight) : square(upper - lower) / 12));
     }
     return sites;
   }

@@ -38,7 +38,7 @@ Box Iterated::limits(const ResponseScale& scale) {
   // A parameter that is no noise gets as wide a range.
   constexpr double kReach = 1e3;
   typical_ = std::min(scale.size, std::max(scale.sd, link().least_size)) *
- std::sqrt(law_.is_weighted ? scale.weight : 1);
+             std::sqrt(law_.is_weighted ? scale.weight : 1);
   const double first = law_.power == 0 ? law_.factor / kReach : for_noise(kLeastNoise);
   const double last = law_.power == 0 ? law_.factor * kReach : for_noise(kMostNoise);
   range_ = search_range(given_, {for_noise(1), std::min(first, last), std::max(first, last)});

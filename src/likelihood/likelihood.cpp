@@ -19,7 +19,11 @@ std::unique_ptr<Likelihood> make_beta(const Record& settings);
 
 std::unique_ptr<Likelihood> make_likelihood(const Record& settings) {
   using Maker = std::unique_ptr<Likelihood> (*)(const Record&);
-  static const std::pair<const char*, Maker> makers[] = {{"gaussian", make_gaussian}, {"censored", make_censored}, {"student", make_student}, {"binomial", make_binomial}, {"probit", make_probit}, {"ordinal", make_ordinal}, {"poisson", make_poisson}, {"negbin", make_negbin}, {"gamma", make_gamma}, {"beta", make_beta}};
+  static const std::pair<const char*, Maker> makers[] = {
+      {"gaussian", make_gaussian}, {"censored", make_censored}, {"student", make_student},
+      {"binomial", make_binomial}, {"probit", make_probit},     {"ordinal", make_ordinal},
+      {"poisson", make_poisson},   {"negbin", make_negbin},     {"gamma", make_gamma},
+      {"beta", make_beta}};
   for (const auto& [name, make] : makers) {
     if (settings["name"].text() == name) return make(settings);
   }
@@ -39,15 +43,22 @@ Outcomes Outcomes::subset(const Rows& picked) const {
                      [&](int a, int b) { return places[pools[a]] < places[pools[b]]; });
     for (const int row : rows) own_pools.push_back(places[pools[row]]);
   }
-  return {take_rows(values, rows), take_rows(weights, rows), take_rows(offset, rows),
-          take_rows(basis, rows), std::move(own_pools), take_rows(uppers, rows), anchor,
- {take_rows(known.response, rows), take_rows(known.precisions, rows)}, known_at};
+  return {take_rows(values, rows),
+          take_rows(weights, rows),
+          take_rows(offset, rows),
+          take_rows(basis, rows),
+          std::move(own_pools),
+          take_rows(uppers, rows),
+          anchor,
+          {take_rows(known.response, rows), take_rows(known.precisions, rows)},
+          known_at};
 }
 
 Outcomes read_outcomes(const Record& rows) {
   const std::vector<Index> pools = rows["pools"].positions();
-  Outcomes outcomes{rows["response"].vector(), rows["weights"].vector(), rows["offset"].vector(),
-                    rows["basis"].matrix(), Rows(pools.begin(), pools.end()), rows["uppers"].vector()};
+  Outcomes outcomes{rows["response"].vector(),        rows["weights"].vector(),
+                    rows["offset"].vector(),          rows["basis"].matrix(),
+                    Rows(pools.begin(), pools.end()), rows["uppers"].vector()};
   if (const Record& anchor = rows["anchor"]; anchor.present())
     outcomes.anchor = {anchor["mean"].number(), anchor["precision"].number()};
   outcomes.known = {rows["sites"]["response"].matrix(), rows["sites"]["precisions"].vector()};
@@ -70,15 +81,15 @@ Record respond(const Record& settings, const Record& rows, const std::string& wa
   const ConstMap parameters = settings["parameters"].matrix();
   std::vector<std::unique_ptr<Likelihood>> likelihoods;
   for (Index k = 0; k < parameters.cols() && parameters.size() > 0; ++k)
-    likelihoods.push_back(make_likelihood(Record(settings).set("parameters", Vector(parameters.col(k)))));
+    likelihoods.push_back(
+        make_likelihood(Record(settings).set("parameters", Vector(parameters.col(k)))));
   if (likelihoods.empty()) likelihoods.push_back(make_likelihood(settings));
   const bool moments = wanted == "moments";
   const bool density = wanted == "log_density";
   const Index count = means.size();
-  require(
-      variances.size() == count && weights.size() == count && (moments || values.size() == count) &&
- uppers.size() == values.size(),
-      "each row must have a mean, a variance, a weight and a response");
+  require(variances.size() == count && weights.size() == count &&
+              (moments || values.size() == count) && uppers.size() == values.size(),
+          "each row must have a mean, a variance, a weight and a response");
   Matrix result(count, moments ? 3 : 1);
   parallel_blocks(count, kRowsInTask, [&](Index top, Index size) {
     for (Index i = top; i < top + size; ++i) {

@@ -39,22 +39,24 @@ struct Outcomes {
   // Empty unless some rows are censored.
   Vector uppers{};
   Anchor anchor{};
-  // The best sites that a search has found so far, if any, and the likelihood's part of their point.
-  // Only the calling thread may set them.
+  // The best sites that a search has found so far, if any, and the likelihood's part of their
+  // point. Only the calling thread may set them.
   mutable Sites known{};
   mutable Vector known_at{};
 
   bool has_known_sites() const { return known.precisions.size() > 0; }
   Index count() const { return values.size(); }
   Outcome operator[](Index row) const {
-    return {values[row], weights.size() > 0 ? weights[row] : 1, uppers.size() > 0 ? uppers[row] : values[row]};
+    return {values[row], weights.size() > 0 ? weights[row] : 1,
+            uppers.size() > 0 ? uppers[row] : values[row]};
   }
   double offset_of(Index row) const { return offset.size() > 0 ? offset[row] : 0; }
   // For some of the solver's rows.
   Outcomes subset(const Rows& picked) const;
 };
 
-// From `response`, and optionally `weights`, `offset`, `basis`, `pools`, `uppers`, `anchor` and known `sites`.
+// From `response`, and optionally `weights`, `offset`, `basis`, `pools`, `uppers`, `anchor` and
+// known `sites`.
 Outcomes read_outcomes(const Record& rows);
 
 // One row's likelihood times a normal cavity: the log of its integral, and the Gaussian site that
@@ -129,7 +131,7 @@ class Likelihood {
   virtual Record held_at(const Vector& /*at*/, double /*prior_variance*/) const { return {}; }
   virtual std::vector<Index> smoothed_groups() const { return {}; }
   virtual NoiseSlopes slopes(const Outcomes& outcomes, const Vector& at,
- double /*prior_variance*/) const {
+                             double /*prior_variance*/) const {
     return {Matrix(outcomes.count(), 0), Matrix(0, 1 + at.size())};
   }
   // The largest prior SD beside which the sites' variances are not lost in rounding.
@@ -147,8 +149,8 @@ class Likelihood {
 std::unique_ptr<Likelihood> make_likelihood(const Record& settings);
 
 // For each of the `rows`, whose function is normal with a `mean` and a `variance`: the response's
-// "moments", or the "log_density" or "cumulative" probability of its outcome. If the `settings` have
-// several columns of `parameters`, each is for an equal run of the rows.
+// "moments", or the "log_density" or "cumulative" probability of its outcome. If the `settings`
+// have several columns of `parameters`, each is for an equal run of the rows.
 Record respond(const Record& settings, const Record& rows, const std::string& wanted);
 
 }  // namespace woodbury

@@ -15,17 +15,18 @@ class Ordinal final : public Smooth {
   ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
     double average = 0, squares = 0, spread = 0;
     const double span = (cuts_[cuts_.size() - 1] - cuts_[0]) / 2;
-    over_normal(mean, variance, {cuts_[0] + span, kLogisticStep, span}, [&](double f, double share) {
-      double first = 0, second = 0;
-      for (Index k = 0; k < cuts_.size(); ++k) {
-        const double above = logistic(f - cuts_[k]);
-        first += above;
-        second += static_cast<double>(2 * k + 1) * above;
-      }
-      average += share * first;
-      squares += share * square(first);
-      spread += share * (second - square(first));
-    });
+    over_normal(mean, variance, {cuts_[0] + span, kLogisticStep, span},
+                [&](double f, double share) {
+                  double first = 0, second = 0;
+                  for (Index k = 0; k < cuts_.size(); ++k) {
+                    const double above = logistic(f - cuts_[k]);
+                    first += above;
+                    second += static_cast<double>(2 * k + 1) * above;
+                  }
+                  average += share * first;
+                  squares += share * square(first);
+                  spread += share * (second - square(first));
+                });
     return {1 + average, std::max(squares - square(average), 0.0), spread};
   }
 

@@ -37,8 +37,8 @@ class Trapezoid {
   double centre_ = 0, far_ = 0, ratio_ = 0, first_ = 0;
 };
 
-// Calls visit(score, share) for the Gauss-Hermite rule with 3 or 7 nodes, which is all that a function
-// needs if it hardly bends over the normal.
+// Calls visit(score, share) for the Gauss-Hermite rule with 3 or 7 nodes, which is all that a
+// function needs if it hardly bends over the normal.
 template <typename Visit>
 void over_hermite(int count, const Visit& visit) {
   constexpr QuadratureNode kHalves[] = {{1.7320508075688772, 1.0 / 6},

@@ -92,13 +92,17 @@ Sites Smooth::guesses(const Outcomes& outcomes) const {
     for (Index i = top; i < top + count; ++i) {
       const Row row = row_of(outcomes[i]);
       sites.response(i, 0) = row.peak;
-      sites.precisions[i] = std::max(-log_density(row, row.peak).curvature, least_precision(row, row.peak, 0, 0));
+      sites.precisions[i] =
+          std::max(-log_density(row, row.peak).curvature, least_precision(row, row.peak, 0, 0));
     }
   });
   return sites;
 }
 
-double Smooth::least_precision(const Row& /*row*/, double /*mean*/, double /*variance*/, double /*slope*/) const { return kLeastPrecision; }
+double Smooth::least_precision(const Row& /*row*/, double /*mean*/, double /*variance*/,
+                               double /*slope*/) const {
+  return kLeastPrecision;
+}
 
 double Smooth::largest_sd(const Outcomes& outcomes) const {
   if (std::isinf(link().wall)) return kInfinity;
@@ -115,9 +119,11 @@ Tilted Smooth::tilted(const Outcome& outcome, double mean, double variance) cons
   };
   const LogDensity centre = log_density(row, mean);
   if (!(variance > 0))
-    return finish(centre.value, {centre.slope, given_or(information(row, mean), -centre.curvature)});
+    return finish(centre.value,
+                  {centre.slope, given_or(information(row, mean), -centre.curvature)});
   const Bend shape = bend(row);
-  const double change = variance * (square(centre.slope) + 2 * std::abs(centre.curvature) + 1 / square(shape.step));
+  const double change =
+      variance * (square(centre.slope) + 2 * std::abs(centre.curvature) + 1 / square(shape.step));
   const double sd = std::sqrt(variance);
   if (change < kFairCavity) {
     TiltedSums sums(centre.value, centre.slope);
@@ -189,7 +195,8 @@ ResponseMoments logistic_moments(double mean, double variance) {
 ResponseMoments exponential_moments(double mean, double variance, double linear, double squared) {
   const double rate = std::exp(mean + variance / 2);
   const double epistemic = square(rate) * std::expm1(variance);
-  return {rate, epistemic, linear * rate + (squared > 0 ? squared * (square(rate) + epistemic) : 0)};
+  return {rate, epistemic,
+          linear * rate + (squared > 0 ? squared * (square(rate) + epistemic) : 0)};
 }
 
 }  // namespace woodbury

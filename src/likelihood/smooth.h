@@ -55,7 +55,8 @@ class Smooth : public Iterated {
 // Of logistic(f): its mean and variance, and the mean of its product with its complement.
 ResponseMoments logistic_moments(double mean, double variance);
 
-// Of exp(f), where a response's variance is `linear` times its mean plus `squared` times the square.
+// Of exp(f), where a response's variance is `linear` times its mean plus `squared` times the
+// square.
 ResponseMoments exponential_moments(double mean, double variance, double linear, double squared);
 
 }  // namespace woodbury

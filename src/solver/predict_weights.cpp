@@ -43,7 +43,8 @@ class WeightPredictor : public Predictor {
 
   Matrix deviations(Index draws, const NormalSource& normals) const final {
     Matrix result = std::sqrt(scale_) * coefficient_draws(draws, normals);
-    if (shifts_.size() > 0) add_product(result, plain(shifts_), plain(normals(shifts_.cols(), draws)));
+    if (shifts_.size() > 0)
+      add_product(result, plain(shifts_), plain(normals(shifts_.cols(), draws)));
     if (!has_rows_) return result;
     return product(plain(basis_.with_constant(columns_, constant_)), plain(result));
   }

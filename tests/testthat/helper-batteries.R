@@ -52,7 +52,10 @@ preset <- function(fitter, ...) {
   arguments <- list(...)
   function(...) {
     given <- as.list(match.call())[-1]
-    eval(as.call(c(as.name(fitter), given, arguments[!names(arguments) %in% names(given)])), parent.frame())
+    eval(
+      as.call(c(as.name(fitter), given, arguments[!names(arguments) %in% names(given)])),
+      parent.frame()
+    )
   }
 }
 
@@ -196,7 +199,9 @@ family_cases <- list(
   ordinal = list(
     family = family_ordinal(),
     parameters = c(1, 1),
-    drawn = function(f) cut(f + rlogis(length(f)), c(-Inf, -1:1, Inf), letters[1:4], ordered_result = TRUE),
+    drawn = function(f) {
+      cut(f + rlogis(length(f)), c(-Inf, -1:1, Inf), letters[1:4], ordered_result = TRUE)
+    },
     density = function(y, f) plogis(c(-1:1, Inf)[y] - f) - plogis(c(-Inf, -1:1)[y] - f),
     cumulative = function(y, f) plogis(c(-1:1, Inf)[y] - f)
   ),

@@ -5,7 +5,11 @@ saved_answers <- function(fit, new) {
     coefficients = list(coef(fit), vcov(fit), confint(fit)),
     hyperparameters = hyperparameters(fit)[c("estimate", "lwr", "upr")],
     terms = predict(fit, new, type = "terms", se.fit = TRUE)[1:2],
-    limits = predict(fit, new, interval = "prediction"),
+    limits = predict(
+      fit,
+      new,
+      interval = if (is.matrix(predict(fit, new))) "credible" else "prediction"
+    ),
     joint = unclass(predict(fit, new, type = "joint")),
     draws = simulate(fit, 2, seed = 1, newdata = new),
     grown = list(predict(grown, new, type = "moments"), logLik(grown)),

@@ -131,7 +131,10 @@ test_that("a mixture's moments, limits and density are those of its components t
     list(centre, mixed(at$variance + at$mean^2) - centre^2, c(0.5, 0.5))
   )
   sds <- sqrt(at$variance + 0.5)
-  expect_close(predictive_log_density(normal, list(response = 1:2)), log(mixed(dnorm(1:2, at$mean, sds))))
+  expect_close(
+    predictive_log_density(normal, list(response = 1:2)),
+    log(mixed(dnorm(1:2, at$mean, sds)))
+  )
   expect_close(
     mixed(pnorm(predictive_limits(normal, 0.8, TRUE)[, "upr"], at$mean, sds)),
     c(0.9, 0.9)

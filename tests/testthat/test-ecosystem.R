@@ -212,19 +212,35 @@ test_that("lmtest gives what it does for lm(), and agrees with confint() otherwi
 })
 
 test_that("classes reach parsnip, emmeans, broom and geom_smooth()", {
-  for (package in c("parsnip", "emmeans", "generics", "ggplot2")) skip_if_not_installed(package)
+  for (package in c("parsnip", "emmeans", "generics", "ggplot2")) {
+    skip_if_not_installed(package)
+  }
   cars <- transform(mtcars, am = factor(am, labels = c("automatic", "manual")), vs = factor(vs))
   own <- blr(am ~ wt, cars, family = binomial())
   two <- parsnip::fit(parsnip::logistic_reg(engine = "woodbury"), am ~ wt, cars)
   expect_close(predict(two, cars, type = "prob")$.pred_manual, predict(own, cars))
   expect_equal(predict(two, cars)$.pred_class, unname(predict(own, cars, type = "class")))
-  expect_close(predict(two, cars, type = "conf_int")$.pred_upper_manual, predict(own, cars, interval = "credible")[, "upr"])
+  expect_close(
+    predict(two, cars, type = "conf_int")$.pred_upper_manual,
+    predict(own, cars, interval = "credible")[, "upr"]
+  )
   several <- parsnip::fit(parsnip::multinom_reg(engine = "woodbury"), Species ~ ., iris)
   expect_close(predict(several, iris, type = "prob"), predict(several$fit, iris))
   expect_equal(generics::augment(several$fit)$.fitted, predict(several, iris)$.pred_class)
   means <- function(fit) summary(emmeans::emmeans(fit, ~vs, type = "response"))[c("prob", "SE")]
-  expect_close(means(blr(am ~ vs, cars, prior_flat(), family = binomial())), means(glm(am ~ vs, binomial(), cars)), 1e-4)
-  smooth <- ggplot2::geom_smooth(method = blr, formula = y ~ x, method.args = list(family = binomial()))
+  expect_close(
+    means(blr(am ~ vs, cars, prior_flat(), family = binomial())),
+    means(glm(am ~ vs, binomial(), cars)),
+    1e-4
+  )
+  smooth <- ggplot2::geom_smooth(
+    method = blr,
+    formula = y ~ x,
+    method.args = list(family = binomial())
+  )
   drawn <- ggplot2::layer_data(ggplot2::ggplot(mtcars, ggplot2::aes(wt, am)) + smooth)
-  expect_close(drawn[c("y", "ymin", "ymax")], predict(own, list(wt = drawn$x), interval = "credible"))
+  expect_close(
+    drawn[c("y", "ymin", "ymax")],
+    predict(own, list(wt = drawn$x), interval = "credible")
+  )
 })

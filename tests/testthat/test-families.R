@@ -1,6 +1,8 @@
 # What every family must do, on every solver.
 
-cases <- family_cases[if (requireNamespace("survival", quietly = TRUE)) TRUE else names(family_cases) != "censored"]
+cases <- family_cases[
+  if (requireNamespace("survival", quietly = TRUE)) TRUE else names(family_cases) != "censored"
+]
 smooth <- Filter(function(case) !is.null(case$density), cases)
 
 # The average of `value(f)` under a normal, by a fine sum.
@@ -24,8 +26,14 @@ for (name in names(smooth)) {
         predictive$likelihood$parameters <- if (!is_scale) cbind(case$parameters)
         want <- function(read) sapply(y, function(y) over_normal(function(f) read(y, f), mean, sd))
         outcomes <- list(response = y)
-        expect_lt(max(abs(predictive_log_density(predictive, outcomes) - log(want(case$density)))), 1e-4)
-        expect_lt(max(abs(predictive_cumulative(predictive, outcomes) - want(case$cumulative))), 1e-4)
+        expect_lt(
+          max(abs(predictive_log_density(predictive, outcomes) - log(want(case$density)))),
+          1e-4
+        )
+        expect_lt(
+          max(abs(predictive_cumulative(predictive, outcomes) - want(case$cumulative))),
+          1e-4
+        )
       }
     }
   })
@@ -55,14 +63,20 @@ for (name in names(cases)) {
   is_class <- name %in% c("ordinal", "categorical")
 
   test_that(paste(name, "gives one posterior by every solver"), {
-    fit <- function(kernel, ...) gpr(y ~ x, data, kernel, ..., family = case$family, integrate = FALSE)
+    fit <- function(kernel, ...) {
+      gpr(y ~ x, data, kernel, ..., family = case$family, integrate = FALSE)
+    }
     link <- function(fit) predict(fit, new, type = "link")
     held <- k_rbf(sd = 1, lengthscale = 1)
     want <- link(fit(held))
     expect_close(link(fit(held, method = inducing(data))), want, 0.02)
     expect_close(link(fit(held, method = vecchia(90))), want, 0.02)
     pieces <- data_chunks(split(data, data$g))
-    expect_close(link(gpr(y ~ x, pieces, held, family = case$family, integrate = FALSE)), want, 0.02)
+    expect_close(
+      link(gpr(y ~ x, pieces, held, family = case$family, integrate = FALSE)),
+      want,
+      0.02
+    )
     linear <- function(data, ...) blr(y ~ x + b, data, ..., family = case$family)
     expect_close(link(linear(data, solver = "dual")), link(linear(data)), 0.005)
     expect_close(link(linear(pieces)), link(linear(data)), 0.005)
@@ -98,7 +112,13 @@ for (name in names(cases)) {
   })
 
   test_that(paste(name, "leaves rows out, takes new ones, and is plotted"), {
-    fit <- gpr(y ~ x, data[1:40, ], k_rbf(sd = 1, lengthscale = 1), family = case$family, integrate = FALSE)
+    fit <- gpr(
+      y ~ x,
+      data[1:40, ],
+      k_rbf(sd = 1, lengthscale = 1),
+      family = case$family,
+      integrate = FALSE
+    )
     left_out <- cross_validate(fit)
     expect_lt(mean(abs(left_out$log_density - cross_validate(fit, folds = 40)$log_density)), 0.03)
     whole <- add_observations(fit, new)
@@ -129,16 +149,29 @@ test_that("a flat prior gives maximum likelihood, with its errors", {
     expect_close(anova(fit)$Deviance[-1], anova(want)$Deviance[-1], 1e-4)
   }
   shares <- transform(esoph, size = ncases + ncontrols)
-  same(blr(ncases / size ~ agegp + tobgp, shares, prior_flat(), weights = size, family = family), want)
+  same(
+    blr(ncases / size ~ agegp + tobgp, shares, prior_flat(), weights = size, family = family),
+    want
+  )
   want <- MASS::glm.nb(Days ~ ., MASS::quine)
   fit <- flat(Days ~ ., MASS::quine, family_negbin())
   same(fit, want)
   expect_close(c(hyperparameters(fit)$estimate, deviance(fit)), c(want$theta, deviance(want)), 1e-4)
   want <- glm(Volume ~ Girth, Gamma("log"), trees)
   fit <- flat(Volume ~ Girth, trees, Gamma("log"))
-  expect_close(c(coef(fit), hyperparameters(fit)$estimate), c(coef(want), MASS::gamma.shape(want)$alpha), 1e-4)
+  expect_close(
+    c(coef(fit), hyperparameters(fit)$estimate),
+    c(coef(want), MASS::gamma.shape(want)$alpha),
+    1e-4
+  )
   want <- MASS::polr(Sat ~ Infl + Cont, MASS::housing, Freq, Hess = TRUE)
-  fit <- blr(Sat ~ Infl + Cont, MASS::housing, prior_flat(), weights = Freq, family = family_ordinal)
+  fit <- blr(
+    Sat ~ Infl + Cont,
+    MASS::housing,
+    prior_flat(),
+    weights = Freq,
+    family = family_ordinal
+  )
   same(fit, want)
   expect_close(summary(fit)$cut_points, want$zeta, 1e-4)
   responses <- expression(

@@ -7,7 +7,12 @@ data <- withr::with_seed(1, {
 
 test_that("two classes may be typed in any form", {
   want <- predict(blr(is ~ x, data, family = binomial()), data)
-  forms <- expression(is + 0, factor(is, c(FALSE, TRUE, NA)), ifelse(is, "yes", "no"), cbind(is + 0, 1 - is))
+  forms <- expression(
+    is + 0,
+    factor(is, c(FALSE, TRUE, NA)),
+    ifelse(is, "yes", "no"),
+    cbind(is + 0, 1 - is)
+  )
   for (form in forms) {
     fit <- blr(as.formula(call("~", form, quote(x))), data, family = "binomial")
     expect_close(predict(fit, data), want)
@@ -29,7 +34,10 @@ test_that("classes keep their names, and none is special", {
   expect_true(all(band$lwr <= band$fit + 0.01 & band$fit <= band$upr + 0.01))
   expect_named(summary(cross_validate(fit))[2:4], c("log_density", "brier", "accuracy"))
   expect_equal(names(coef(fit))[3], "versicolor:(Intercept)")
-  expect_refusal(log_density(fit, data.frame(Petal.Width = 1, Species = "rose")), "\"rose\" in row 1")
+  expect_refusal(
+    log_density(fit, data.frame(Petal.Width = 1, Species = "rose")),
+    "\"rose\" in row 1"
+  )
   expect_refusal(deviance(fit), "one for each class")
   ranks <- transform(data, rank = cut(x + u, c(-9, 1, 1.5, 3, 9), ordered_result = TRUE))
   up <- blr(rank ~ x, ranks, family = family_ordinal())
@@ -51,7 +59,11 @@ test_that("a column that separates the outcomes is named, and every fit is finit
     expect_lt(abs(log(90 * mean(fitted(model(rare ~ x + u, data, family = binomial()))))), 0.5)
   }
   skip_if_not_installed("survival")
-  data$seen <- survival::Surv(ifelse(data$g == "r", -1, data$x + data$u), data$g != "r", type = "left")
+  data$seen <- survival::Surv(
+    ifelse(data$g == "r", -1, data$x + data$u),
+    data$g != "r",
+    type = "left"
+  )
   expect_report(blr(seen ~ g + x, data, prior_flat()), "^`gr` separates")
   expect_lt(max(fitted(expect_silent(blr(seen ~ g + x, data)))[data$g == "r"]), -1)
 })
@@ -70,7 +82,11 @@ test_that("overdispersion gets a hint, and its absence does no harm", {
 
 test_that("gross outliers are named, and move nothing", {
   clean <- transform(data, y = sin(x) + u / 10)
-  fit <- gpr(y ~ x, transform(clean, y = replace(y, c(3, 50), c(1e6, -9))), family = family_student())
+  fit <- gpr(
+    y ~ x,
+    transform(clean, y = replace(y, c(3, 50), c(1e6, -9))),
+    family = family_student()
+  )
   expect_equal(summary(fit)$outliers, c("3", "50"))
   expect_lt(max(abs(fitted(fit) - sin(data$x))), 0.1)
   scaled <- gpr(1e6 * y + 5 ~ x, clean, family = family_student())
@@ -90,7 +106,12 @@ test_that("an impossible response is refused, with its column and row", {
       expect_refusal(blr(formula, given, family = family), pattern)
     }
   }
-  data <- transform(data, less = replace(y, 4, -1), half = replace(y, 5, 0.5), share = replace(x / 5, 6, 1))
+  data <- transform(
+    data,
+    less = replace(y, 4, -1),
+    half = replace(y, 5, 0.5),
+    share = replace(x / 5, 6, 1)
+  )
   refused(less ~ x, poisson(), "`less`.*negative.*-1 in row 4")
   refused(half ~ x, family_negbin(), "`half`.*whole.*0.5 in row 5")
   refused(share ~ x, family_beta(), "`share`.*strictly.*row 6")

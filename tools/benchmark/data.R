@@ -62,3 +62,27 @@ plane <- function(count, width) {
   data <- data.frame(lapply(names, function(name) rnorm(count)))
   cbind(data, y = data$x1 - data$x2 + rnorm(count))
 }
+
+# Presence and absence, whose log odds are a Matern 3/2 field with a length scale of 0.05.
+binary_field <- function(count) {
+  places <- data.frame(lon = runif(count + 5000), lat = runif(count + 5000))
+  frequencies <- 20 * matrix(rnorm(2000), 1000) * sqrt(3 / rchisq(1000, 3))
+  odds <- 0
+  for (k in 1:1000) {
+    odds <- odds +
+      cos(frequencies[k, 1] * places$lon + frequencies[k, 2] * places$lat + k^2) / sqrt(500)
+  }
+  places$y <- as.double(odds + rlogis(count + 5000) > 0)
+  list(train = places[-(1:5000), ], new = places[1:5000, ], truth = odds[1:5000])
+}
+
+# Twenty rows in each group, crossed with fifty larger ones.
+binary_groups <- function(count) {
+  data <- data.frame(
+    g = sample(count / 20, count, TRUE),
+    h = sample(50, count, TRUE),
+    x = rnorm(count)
+  )
+  odds <- -0.5 + data$x + rnorm(count / 20)[data$g] + rnorm(50, sd = 0.5)[data$h]
+  cbind(data, y = as.double(odds + rlogis(count) > 0))
+}

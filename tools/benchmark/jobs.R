@@ -153,6 +153,57 @@ jobs <- list(
     score = coefficient_error,
     runners = linear_runners(500)
   ),
+  `logistic, 1e6 by 50` = list(
+    data = function(folder, share) {
+      transform(plane(1e6 * share, 50), y = x1 - x2 + rlogis(length(y)) > 0)
+    },
+    score = coefficient_error,
+    runners = lapply(list(woodbury = function(...) woodbury::blr(...), glm = glm), function(fit) {
+      function(data) function() coef(fit(y ~ ., data = data, family = binomial()))
+    })
+  ),
+  `binary field, 20,000 rows` = list(
+    data = function(folder, share) binary_field(20000 * share),
+    score = test_error,
+    runners = list(
+      woodbury = function(data) {
+        function() {
+          kernel <- woodbury::k_matern(nu = 3 / 2)
+          fit <- woodbury::gpr(y ~ lon + lat, data$train, kernel, family = binomial())
+          predict(fit, data$new, type = "link")
+        }
+      },
+      mgcv = function(data) {
+        function() {
+          formula <- y ~ s(lon, lat, k = 500)
+          predict(mgcv::bam(formula, binomial(), data$train, discrete = TRUE), data$new)
+        }
+      }
+    )
+  ),
+  `logistic mixed model, 1e5 rows` = list(
+    data = function(folder, share) binary_groups(1e5 * share),
+    score = function(data, result) root_mean_square(result - c(-0.5, 1)),
+    runners = list(
+      woodbury = function(data) {
+        function() coef(woodbury::blr(y ~ x + (1 | g) + (1 | h), data, family = binomial()))
+      },
+      lme4 = function(data) {
+        function() lme4::fixef(lme4::glmer(y ~ x + (1 | g) + (1 | h), data, binomial()))
+      },
+      gpboost = function(data) {
+        function() {
+          fit <- gpboost::fitGPModel(
+            group_data = data[c("g", "h")],
+            y = data$y,
+            X = cbind(1, data$x),
+            likelihood = "bernoulli_logit"
+          )
+          head(c(rbind(fit$get_coef())[1, ]), 2)
+        }
+      }
+    )
+  ),
   `PPCA, 5000 by 200, 20% missing` = list(
     data = function(folder, share) low_rank(5000 * share, 200, 0.2),
     score = signal_error,

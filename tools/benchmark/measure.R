@@ -36,7 +36,7 @@ measure_algebra <- function(runner) {
 
 measure_job <- function(job, runner) {
   data <- job$data(arguments$folder, as.numeric(arguments$share))
-  if (!runner %in% c("lm", "prcomp")) {
+  if (!runner %in% c("lm", "glm", "prcomp")) {
     loadNamespace(runner)
   }
   run <- job$runners[[runner]](data)

@@ -31,7 +31,7 @@ skipped <- if (!"--gpboost" %in% arguments) "gpboost"
 
 use_library(tempfile("library"))
 install_woodbury()
-install_from_debian("r-bioc-pcamethods")
+install_from_debian(c("r-bioc-pcamethods", "r-cran-lme4", "r-cran-mgcv"))
 peer_library <- file.path(tools::R_user_dir("woodbury", "cache"), "peers")
 use_library(peer_library)
 # GpGp only suggests fields, but needs it to fit.
