@@ -11,9 +11,9 @@
 #'
 #' `summary()` gives the RMSE, the mean log density, the continuous ranked probability score (lower
 #' is better) and the coverage of 95% intervals, beside those of a default [blr()] on the same
-#' inputs. For classes it gives the log density, the Brier score (lower is better) and the share that
-#' are predicted rightly. `difference` is the log density less the best model's, and `se` its standard error, by
-#' groups if there are any. `plot()` shows calibration.
+#' inputs. For classes it gives the log density, the Brier score (lower is better) and the share
+#' that are predicted rightly. `difference` is the log density less the best model's, and `se` its
+#' standard error, by groups if there are any. `plot()` shows calibration.
 #'
 #' @param fit A fit from [blr()] or [gpr()].
 #' @param ... More fits to the same rows, to compare. For the methods, graphical parameters.
@@ -25,8 +25,9 @@
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
 #'   `log_density`, `fit`, `row` and `fold`. Other [families] than the Gaussian have no CRPS, and
 #'   add the randomised `quantile` of each row. Classes are `observed` as their numbers, and add the
-#'   `predicted` class, its `chance`, whether it `is_right`, and the `brier` score. A row that alone determines a
-#'   flat-prior coefficient has no leave-one-out prediction, and gets `NA` with a warning.
+#'   `predicted` class, its `chance`, whether it `is_right`, and the `brier` score. A row that alone
+#'   determines a flat-prior coefficient has no leave-one-out prediction, and gets `NA` with a
+#'   warning.
 #' @references Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 #'   and estimation. *Journal of the American Statistical Association*, 102, 359--378.
 #' @examples

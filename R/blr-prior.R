@@ -11,10 +11,10 @@
 #'   a constant one gets an `NA` coefficient and a warning.
 #' * `prior_ard()` learns an `sd` for each coefficient, which may be 0, and
 #'   [averages][woodbury-integration] over which columns matter. The choice is among the columns as
-#'   typed, and so depends on a factor's contrasts. With `integrate = FALSE`, irrelevant columns drop
-#'   out, with a coefficient and an interval of exactly 0, and intervals do not allow for that. If
-#'   there are then over half as many columns as rows, the evidence alone would fit the noise, so a
-#'   column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.
+#'   typed, and so depends on a factor's contrasts. With `integrate = FALSE`, irrelevant columns
+#'   drop out, with a coefficient and an interval of exactly 0, and intervals do not allow for that.
+#'   If there are then over half as many columns as rows, the evidence alone would fit the noise, so
+#'   a column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.
 #'
 #' @param sd Numeric, with one value or one for each coefficient; or `NULL` or [estimated()].
 #' @param mean Numeric, with one value or one for each coefficient as typed.

@@ -27,8 +27,9 @@
 #'   missing values are left out with a warning.
 #' @param family One of the [families], its function or its name: for classes, counts, shares,
 #'   outliers and censoring.
-#' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the hyperparameters][woodbury-integration],
-#'   or plug in the evidence's maximum? `"auto"` averages where that changes the answers.
+#' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the
+#'   hyperparameters][woodbury-integration], or plug in the evidence's maximum? `"auto"` averages
+#'   where that changes the answers.
 #' @param x,y A numeric matrix (or a data frame) of inputs, and a response.
 #' @param intercept Logical: fit an intercept?
 #' @param ... For the matrix form, the other arguments of the formula form.

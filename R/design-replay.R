@@ -124,10 +124,5 @@ replay_design <- function(
       warn_of_look_alikes(value, variables[[k]]$levels, label)
     }
   }
-  rows <- new_rows(values, columns, count, data)
-  if (length(design$offsets) > 0) {
-    without_exposure(design, rows, design$response %in% needed)
-  } else {
-    rows
-  }
+  without_exposure(design, new_rows(values, columns, count, data), design$response %in% needed)
 }

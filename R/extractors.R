@@ -16,10 +16,10 @@
 #' @param data A data frame, or `NULL` for the training rows: whose linear columns to give.
 #' @param parm Character or numeric: which coefficients.
 #' @param level A number: the interval's probability.
-#' @param type A string. For `residuals()`: `"response"`, `"pearson"` or `"deviance"`, as for [glm()],
-#'   or `"quantile"` for each row's normal score under its leave-one-out prediction. A count, a class or
-#'   a censored value gets a repeatable random place within its own probability. For `weights()`:
-#'   `"prior"`, or `"working"` for what each row counts for in the fit.
+#' @param type A string. For `residuals()`: `"response"`, `"pearson"` or `"deviance"`, as for
+#'   [glm()], or `"quantile"` for each row's normal score under its leave-one-out prediction. A
+#'   count, a class or a censored value gets a repeatable random place within its own probability.
+#'   For `weights()`: `"prior"`, or `"working"` for what each row counts for in the fit.
 #' @param k A number: the penalty for each hyperparameter.
 #' @param formula. A formula of changes. For [gpr()], `.` is the formula with its kernel written
 #'   out, so an added bare term is linear.

@@ -187,8 +187,8 @@ has_identity_link <- function(fit) family_of(fit)$link == "identity"
 
 has_exact_sites <- function(name) (name %||% "gaussian") == "gaussian"
 
-# The `name` of a `family`, which is a family object, its function or its name, as for glm(); and the
-# `constants` that the core reads with it.
+# The `name` of a `family`, which is a family object, its function or its name, as for glm(); and
+# the `constants` that the core reads with it.
 read_family <- function(family) {
   # Most fits take this way, which matters to the smallest.
   if (identical(family, "gaussian")) {

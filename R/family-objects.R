@@ -1,3 +1,5 @@
+# The rows of a table cannot be broken.
+# nolint start: line_length_linter.
 #' Families: classes, counts, shares, outliers and censoring
 #'
 #' `family` in [blr()] and [gpr()] says how a response depends on the function. It is one of these,
@@ -30,9 +32,9 @@
 #' `family_ordinal()` is the proportional-odds model. Its cut points have a mean of zero, and
 #' [summary()] gives them less the intercept, as `polr()` does.
 #'
-#' `family_categorical()` has a function for each class, with its own hyperparameters: the log odds of
-#' that class against all the others. Their probabilities are scaled to add up to 1. This is not the
-#' multinomial logit model, and [blr()] can draw only a straight boundary around each class.
+#' `family_categorical()` has a function for each class, with its own hyperparameters: the log odds
+#' of that class against all the others. Their probabilities are scaled to add up to 1. This is not
+#' the multinomial logit model, and [blr()] can draw only a straight boundary around each class.
 #'
 #' For both, [predict()][predict.woodbury_gpr] gives a matrix of probabilities, and
 #' `type = "class"` the most probable class.
@@ -58,6 +60,7 @@
 #' predict(fit, iris[c(1, 75, 150), ])
 #' @name families
 NULL
+# nolint end
 
 new_family <- function(name, link, ...) {
   links <- unclass(stats::make.link(link))[c("linkfun", "linkinv", "mu.eta")]

@@ -61,7 +61,7 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
       doubt_notes(found$method, covariance),
       integration_note(found$mixture),
       if (isTRUE(settings$integrate) && is.null(model$integrate)) {
-        "The hyperparameters are plugged in: to integrate over them, so many rows must be in memory."
+        "The hyperparameters are plugged in: so many rows must be in memory to integrate over them."
       },
       jitter_note(found$jitter),
       constant_note(design$linear$names, found$basis$kept),

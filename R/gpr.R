@@ -44,7 +44,8 @@
 #'
 #' @inheritParams blr
 #' @param formula A formula, with or without kernel terms.
-#' @param data A data frame, a list or, unless `method` is `"exact"` or [vecchia()], [data_chunks()].
+#' @param data A data frame, a list or, unless `method` is `"exact"` or [vecchia()],
+#'   [data_chunks()].
 #' @param kernel A [kernel][kernels], for a formula without kernel terms.
 #' @param method `"auto"`, `"exact"`, [vecchia()] or [inducing()].
 #' @return A fit of class `woodbury_gpr`, for [predict()][predict.woodbury_gpr],

@@ -21,8 +21,8 @@
 #' @param center,scale. Logical: subtract each column's mean, and divide by its SD?
 #' @param subset A logical, numeric or character vector: the rows to use.
 #' @param na.action A function such as [na.omit()]. By default incomplete rows are kept.
-#' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the loadings][woodbury-integration], or plug
-#'   in the likelihood's maximum? `"auto"` averages when cells are missing and rows are few.
+#' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the loadings][woodbury-integration],
+#'   or plug in the likelihood's maximum? `"auto"` averages when cells are missing and rows are few.
 #' @param ... Must be empty.
 #' @return A fit of class `woodbury_ppca` or `woodbury_dual_ppca`, for
 #'   [predict()][predict.woodbury_ppca] and [plot()][plot.woodbury_ppca]. `coef()` gives the

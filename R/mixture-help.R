@@ -1,3 +1,5 @@
+# The rows of a table cannot be broken.
+# nolint start: line_length_linter.
 #' Uncertain hyperparameters
 #'
 #' With few rows the data leave length scales, SDs and the noise in doubt, and intervals that take
@@ -60,3 +62,4 @@
 #' predict(plugged, mtcars[18:20, ], interval = "prediction")
 #' @name woodbury-integration
 NULL
+# nolint end

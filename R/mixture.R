@@ -1,6 +1,6 @@
-# A fit that is integrated over its hyperparameters. Its `model$mixture` has the components' `shares`
-# and their hyperparameters; the rest of the model is the fit at the evidence's maximum. Each
-# component is a plugged-in fit, whose posterior is made when it is needed.
+# A fit that is integrated over its hyperparameters. Its `model$mixture` has the components'
+# `shares` and their hyperparameters; the rest of the model is the fit at the evidence's maximum.
+# Each component is a plugged-in fit, whose posterior is made when it is needed.
 
 # A sample's weights are reported if they rest on fewer points than this.
 least_effective_points <- 8

@@ -1,6 +1,7 @@
 # The noise of a regression: a list with its `sd` and, if it changes with the inputs, the `bases`
 # and `coefficients` of the log of its ratio to that. A row's variance is divided by its weight.
-# Under a family with no noise, the `sd` is held at 1, and the family's own `parameters` are kept here.
+# Under a family with no noise, the `sd` is held at 1, and the family's own `parameters` are kept
+# here.
 
 check_noise_sd <- function(noise_sd, zero) {
   if (is.numeric(noise_sd) && length(noise_sd) > 1) {

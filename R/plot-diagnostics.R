@@ -79,7 +79,8 @@ draw_calibration <- function(tables, colours, ...) {
 }
 
 # The share of events against their predicted probability, in bins of equal counts, with limits that
-# hold the true share 19 times in 20. For several classes the event is the likeliest one's coming true.
+# hold the true share 19 times in 20. For several classes the event is the likeliest one's coming
+# true.
 draw_reliability <- function(tables, colours, ...) {
   is_binary <- nlevels(tables[[1]]$predicted) == 2 &&
     !anyNA(tables[[1]]$mean) &&

@@ -5,10 +5,10 @@
 #' not. New data are matched by name and give one result for each row, `NA` for a row with a missing
 #' input.
 #'
-#' The limits of an [integrated][woodbury-integration] fit are the quantiles of its mixture. Otherwise
-#' they are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If the noise
-#' was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the number of
-#' columns with a flat prior; otherwise it is normal.
+#' The limits of an [integrated][woodbury-integration] fit are the quantiles of its mixture.
+#' Otherwise they are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}.
+#' If the noise was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being
+#' the number of columns with a flat prior; otherwise it is normal.
 #'
 #' @section Other families:
 #' Under the other [families] the mean is that of the response, as in \eqn{E[e^f]}{E[exp(f)]} for a
@@ -17,11 +17,11 @@
 #' share are for as many trials as `weights`. A censored response is predicted as it would be
 #' uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
 #'
-#' Ordered and unordered classes get a matrix of probabilities; with `se.fit` or a credible `interval`,
-#' a list of the matrices `fit`, `se.fit`, `lwr` and `upr`. Their `"moments"` are of each class's
-#' indicator, one `response` after another. Unordered classes have a function each, so `"link"` gives a
-#' matrix, and other answers about \eqn{f} a list by class. `simulate()` draws factors for a factor, and
-#' with `noise = FALSE` the function of ordered classes.
+#' Ordered and unordered classes get a matrix of probabilities; with `se.fit` or a credible
+#' `interval`, a list of the matrices `fit`, `se.fit`, `lwr` and `upr`. Their `"moments"` are of
+#' each class's indicator, one `response` after another. Unordered classes have a function each, so
+#' `"link"` gives a matrix, and other answers about \eqn{f} a list by class. `simulate()` draws
+#' factors for a factor, and with `noise = FALSE` the function of ordered classes.
 #'
 #' @section Terms:
 #' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the

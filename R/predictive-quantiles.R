@@ -70,7 +70,8 @@ smooth_quantile <- function(predictive, probability) {
   inverse_links[[link]](at)
 }
 
-# For each row, the least whole number above `lower` at which `reached` holds, as it does at `upper`.
+# For each row, the least whole number above `lower` at which `reached` holds, as it does at
+# `upper`.
 bisect <- function(reached, lower, upper) {
   repeat {
     middle <- floor((lower + upper) / 2)

@@ -3,8 +3,8 @@
 # It is a mixture of components with weights `shares`, which may have a row for each row. In each, a
 # row's latent function is normal, with a `mean` and a `variance` (a column for each component), and
 # its response follows the `family`, with the variance `noise` if that has any. Limits are Student's
-# on `freedom` degrees. It may also have the whole mixture's joint `covariance`, or `draws` from it, and the
-# `likelihood`'s other settings, with a column of `parameters` for each component.
+# on `freedom` degrees. It may also have the whole mixture's joint `covariance`, or `draws` from it,
+# and the `likelihood`'s other settings, with a column of `parameters` for each component.
 
 new_predictive <- function(at, family, noise, freedom, shares = 1) {
   c(at, list(family = family, noise = noise, freedom = freedom, shares = shares))

@@ -186,8 +186,8 @@ condition_again <- function(fit, rows) {
 extend_fit <- function(fit, added) {
   before <- fit$model
   fit$model$method <- method <- method_for_more_rows(before$method, fit, added)
-  # Sites that were iterated all change with each new row, if their rows are there to be had. A method
-  # that was planned again shares nothing with the old one.
+  # Sites that were iterated all change with each new row, if their rows are there to be had. A
+  # method that was planned again shares nothing with the old one.
   goes_on <- is.null(before$sites) && method$name == before$method$name && !isTRUE(method$is_new)
   fit$model$method$is_new <- NULL
   known <- if (goes_on) before$posterior

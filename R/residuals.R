@@ -49,8 +49,8 @@ plain_residuals <- function(fit, rows, is_pearson) {
   (observed - fitted) * sqrt(precisions / variances)
 }
 
-# For the active rows, at the function's mean. The families of stats have their own deviance. For the
-# others it is minus twice the log likelihood, less its least value in the row.
+# For the active rows, at the function's mean. The families of stats have their own deviance. For
+# the others it is minus twice the log likelihood, less its least value in the row.
 deviance_residuals <- function(fit, rows) {
   check_one_function(fit)
   query <- list(rows = rows, link = TRUE, noise = 0)
@@ -89,7 +89,8 @@ weights.woodbury_fit <- function(object, type = c("prior", "working"), ...) {
   if (!is.null(weights)) stats::napredict(rows$omitted, weights)
 }
 
-# What each row counts for beside a typical one under Student's t, and otherwise its site's precision.
+# What each row counts for beside a typical one under Student's t, and otherwise its site's
+# precision.
 working_weights <- function(fit, rows) {
   check_one_function(fit)
   freedom <- fit$model$settings$constants$freedom
@@ -110,8 +111,8 @@ outliers_of <- function(fit) {
   }
 }
 
-# Counts vary too much if rows are further from their predictions than chance allows, or if the kernel
-# has had to stand in for noise, so that no row tells much of another.
+# Counts vary too much if rows are further from their predictions than chance allows, or if the
+# kernel has had to stand in for noise, so that no row tells much of another.
 dispersion_note <- function(name, found) {
   squares <- found$left_out$residuals
   if (name != "poisson" || length(squares) == 0) {

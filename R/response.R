@@ -57,7 +57,7 @@ describe_response <- function(design, values, family) {
     if (isTRUE(variable$logical) && isTRUE(family$is_default)) {
       warn("`", label, "` is logical, but is fitted as numbers. Give `family = binomial()`.")
     }
-    advice <- " For classes, give `family = binomial()`, `family_ordinal()` or `family_categorical()`."
+    advice <- " For classes, give a `family` such as `binomial()` or `family_categorical()`."
     values[[label]] <- single_numbers(values[[label]], variable, label, advice)
     design$variables[[label]][c("levels", "logical", "ordered")] <- NULL
   }
@@ -66,7 +66,7 @@ describe_response <- function(design, values, family) {
 
 # A row with no exposure and no count says nothing, and has a mean of zero.
 without_exposure <- function(design, rows, has_response = TRUE) {
-  for (label in if (takes(design, "exposure")) design$offsets) {
+  for (label in if (length(design$offsets) > 0 && takes(design, "exposure")) design$offsets) {
     none <- which(rows$values[[label]] == -Inf)
     bad <- if (has_response) none[which(rows$values[[design$response]][none] > 0)]
     if (length(bad) > 0) {

@@ -29,8 +29,9 @@ cross_validate(fit, ..., folds = NULL, group = NULL, refit = FALSE)
 A data frame with a row for each held-out row and fit: \code{observed}, \code{mean}, \code{variance},
 \code{log_density}, \code{fit}, \code{row} and \code{fold}. Other \link{families} than the Gaussian have no CRPS, and
 add the randomised \code{quantile} of each row. Classes are \code{observed} as their numbers, and add the
-\code{predicted} class, its \code{chance}, whether it \code{is_right}, and the \code{brier} score. A row that alone determines a
-flat-prior coefficient has no leave-one-out prediction, and gets \code{NA} with a warning.
+\code{predicted} class, its \code{chance}, whether it \code{is_right}, and the \code{brier} score. A row that alone
+determines a flat-prior coefficient has no leave-one-out prediction, and gets \code{NA} with a
+warning.
 }
 \description{
 Predicts held-out rows, and scores them. By default each row is left out in turn, in closed form:
@@ -45,9 +46,9 @@ the held-out rows. In any other they have, which flatters a model with many of t
 
 \code{summary()} gives the RMSE, the mean log density, the continuous ranked probability score (lower
 is better) and the coverage of 95\% intervals, beside those of a default \code{\link[=blr]{blr()}} on the same
-inputs. For classes it gives the log density, the Brier score (lower is better) and the share that
-are predicted rightly. \code{difference} is the log density less the best model's, and \code{se} its standard error, by
-groups if there are any. \code{plot()} shows calibration.
+inputs. For classes it gives the log density, the Brier score (lower is better) and the share
+that are predicted rightly. \code{difference} is the log density less the best model's, and \code{se} its
+standard error, by groups if there are any. \code{plot()} shows calibration.
 }
 \examples{
 constant <- gpr(dist ~ speed, cars)

@@ -64,9 +64,9 @@ names it. Beside kernel or group terms, the function then gets a weak prior that
 \code{family_ordinal()} is the proportional-odds model. Its cut points have a mean of zero, and
 \code{\link[=summary]{summary()}} gives them less the intercept, as \code{polr()} does.
 
-\code{family_categorical()} has a function for each class, with its own hyperparameters: the log odds of
-that class against all the others. Their probabilities are scaled to add up to 1. This is not the
-multinomial logit model, and \code{\link[=blr]{blr()}} can draw only a straight boundary around each class.
+\code{family_categorical()} has a function for each class, with its own hyperparameters: the log odds
+of that class against all the others. Their probabilities are scaled to add up to 1. This is not
+the multinomial logit model, and \code{\link[=blr]{blr()}} can draw only a straight boundary around each class.
 
 For both, \link[=predict.woodbury_gpr]{predict()} gives a matrix of probabilities, and
 \code{type = "class"} the most probable class.

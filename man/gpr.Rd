@@ -31,7 +31,8 @@ gpr(x, ...)
 
 \item{formula}{A formula, with or without kernel terms.}
 
-\item{data}{A data frame, a list or, unless \code{method} is \code{"exact"} or \code{\link[=vecchia]{vecchia()}}, \code{\link[=data_chunks]{data_chunks()}}.}
+\item{data}{A data frame, a list or, unless \code{method} is \code{"exact"} or \code{\link[=vecchia]{vecchia()}},
+\code{\link[=data_chunks]{data_chunks()}}.}
 
 \item{kernel}{A \link[=kernels]{kernel}, for a formula without kernel terms.}
 
@@ -52,8 +53,8 @@ missing values are left out with a warning.}
 \item{family}{One of the \link{families}, its function or its name: for classes, counts, shares,
 outliers and censoring.}
 
-\item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the hyperparameters},
-or plug in the evidence's maximum? \code{"auto"} averages where that changes the answers.}
+\item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the hyperparameters}, or plug in the evidence's maximum? \code{"auto"} averages
+where that changes the answers.}
 
 \item{intercept}{Logical: fit an intercept?}
 }

@@ -70,8 +70,8 @@ dual_ppca(x, ...)
 
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}}. By default incomplete rows are kept.}
 
-\item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the loadings}, or plug
-in the likelihood's maximum? \code{"auto"} averages when cells are missing and rows are few.}
+\item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the loadings},
+or plug in the likelihood's maximum? \code{"auto"} averages when cells are missing and rows are few.}
 
 \item{formula}{A one-sided formula, such as \code{~ . - class}.}
 

@@ -124,10 +124,10 @@ not. New data are matched by name and give one result for each row, \code{NA} fo
 input.
 }
 \details{
-The limits of an \link[=woodbury-integration]{integrated} fit are the quantiles of its mixture. Otherwise
-they are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}. If the noise
-was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being the number of
-columns with a flat prior; otherwise it is normal.
+The limits of an \link[=woodbury-integration]{integrated} fit are the quantiles of its mixture.
+Otherwise they are \eqn{\mathrm{mean} \pm t \sqrt{\mathrm{variance}}}{mean +/- t sqrt(variance)}.
+If the noise was learnt, \eqn{t} is Student's on \eqn{n - q} degrees of freedom, \eqn{q} being
+the number of columns with a flat prior; otherwise it is normal.
 }
 \section{Other families}{
 
@@ -137,11 +137,11 @@ quantiles. Prediction limits of a count are whole numbers that cover at least \c
 share are for as many trials as \code{weights}. A censored response is predicted as it would be
 uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
 
-Ordered and unordered classes get a matrix of probabilities; with \code{se.fit} or a credible \code{interval},
-a list of the matrices \code{fit}, \code{se.fit}, \code{lwr} and \code{upr}. Their \code{"moments"} are of each class's
-indicator, one \code{response} after another. Unordered classes have a function each, so \code{"link"} gives a
-matrix, and other answers about \eqn{f} a list by class. \code{simulate()} draws factors for a factor, and
-with \code{noise = FALSE} the function of ordered classes.
+Ordered and unordered classes get a matrix of probabilities; with \code{se.fit} or a credible
+\code{interval}, a list of the matrices \code{fit}, \code{se.fit}, \code{lwr} and \code{upr}. Their \code{"moments"} are of
+each class's indicator, one \code{response} after another. Unordered classes have a function each, so
+\code{"link"} gives a matrix, and other answers about \eqn{f} a list by class. \code{simulate()} draws
+factors for a factor, and with \code{noise = FALSE} the function of ordered classes.
 }
 
 \section{Terms}{

@@ -74,10 +74,10 @@
 
 \item{data}{A data frame, or \code{NULL} for the training rows: whose linear columns to give.}
 
-\item{type}{A string. For \code{residuals()}: \code{"response"}, \code{"pearson"} or \code{"deviance"}, as for \code{\link[=glm]{glm()}},
-or \code{"quantile"} for each row's normal score under its leave-one-out prediction. A count, a class or
-a censored value gets a repeatable random place within its own probability. For \code{weights()}:
-\code{"prior"}, or \code{"working"} for what each row counts for in the fit.}
+\item{type}{A string. For \code{residuals()}: \code{"response"}, \code{"pearson"} or \code{"deviance"}, as for
+\code{\link[=glm]{glm()}}, or \code{"quantile"} for each row's normal score under its leave-one-out prediction. A
+count, a class or a censored value gets a repeatable random place within its own probability.
+For \code{weights()}: \code{"prior"}, or \code{"working"} for what each row counts for in the fit.}
 
 \item{formula.}{A formula of changes. For \code{\link[=gpr]{gpr()}}, \code{.} is the formula with its kernel written
 out, so an added bare term is linear.}

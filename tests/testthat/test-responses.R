@@ -121,7 +121,7 @@ test_that("an impossible response is refused, with its column and row", {
   refused(x > 0 ~ u, binomial(), "`x > 0`.*every row")
   refused(g ~ x, binomial(), "`g` must have two levels")
   refused(g ~ x, family_ordinal(), "`g` must be an ordered factor")
-  refused(g ~ x, gaussian(), "`g`.*`family")
+  refused(g ~ x, gaussian(), "`g`.*`family`")
   refused(y ~ offset(log(x * (y != 3))), poisson(), "no exposure in row")
   refused(y ~ x, Gamma(), "`family`.*inverse")
   expect_refusal(family_student(0), "`df`")
