@@ -5,7 +5,7 @@ template:
 
 reference:
   - title: Regression
-    contents: [blr, prior_normal, gpr, families, kernels, lonlat, estimated, woodbury-integration]
+    contents: [blr, prior_normal, gpr, families, kernels, k_auto, kernels-given, lonlat, estimated, woodbury-integration]
   - title: After the fit
     contents:
       - predict.woodbury_gpr
@@ -13,6 +13,7 @@ reference:
       - summary.woodbury_fit
       - hyperparameters
       - log_density
+      - woodbury-forecast
       - woodbury-extractors
       - woodbury-diagnostics
       - woodbury-effects

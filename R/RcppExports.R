@@ -49,6 +49,10 @@ core_structure <- function(settings, covariance, inputs) {
     .Call(`_woodbury_core_structure`, settings, covariance, inputs)
 }
 
+core_cycles <- function(settings, rows) {
+    .Call(`_woodbury_core_cycles`, settings, rows)
+}
+
 core_pools <- function(settings, values, most) {
     .Call(`_woodbury_core_pools`, settings, values, most)
 }

@@ -21,6 +21,8 @@
 #'   test)` row numbers of the data.
 #' @param group A column name, or a vector with a value for each row: its groups are held out whole.
 #' @param refit Logical: learn the hyperparameters again in each fold?
+#' @param horizon `NULL`, or an integer for a fit to one time: each fold then forecasts so many
+#'   times from those before them, and the last ends with the data. `folds` is five by default.
 #' @param object,x The result of `cross_validate()`.
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
 #'   `log_density`, `fit`, `row` and `fold`. Other [families] than the Gaussian have no CRPS, and
@@ -37,18 +39,22 @@
 #'
 #' # Rolling origins for a time series: forecast each decade from the years before it
 #' nile <- data.frame(year = 1871:1970, flow = c(Nile))
-#' origins <- lapply(seq(50, 90, 10), function(last) list(train = 1:last, test = last + 1:10))
-#' held_out <- cross_validate(gpr(flow ~ year, nile), folds = origins, refit = TRUE)
+#' held_out <- cross_validate(gpr(flow ~ year, nile), horizon = 10, refit = TRUE)
 #' summary(held_out)
 #' plot(held_out)
 #' @export
-cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) {
+cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE, horizon = NULL) {
   check_flag(refit, "refit")
   fits <- name_fits(list(fit, ...), as.list(substitute(list(fit, ...)))[-1])
   fit <- fits[[1]]
   rows <- common_rows(fits)
   groups <- find_groups(fit, rows, substitute(group), group, parent.frame())
-  splits <- if (refit || !is.null(folds) || !is.null(groups)) make_folds(rows, folds, groups)
+  splits <- if (!is.null(horizon)) {
+    check_rule(is.null(groups), groups, "group", "NULL with a `horizon`")
+    rolling_folds(fit, folds, horizon)
+  } else if (refit || !is.null(folds) || !is.null(groups)) {
+    make_folds(rows, folds, groups)
+  }
   validate <- function(fit) held_out_table(fit, splits, refit, in_row_order = !is.list(folds))
   tables <- with_progress(lapply(fits, validate))
   if (length(unique(lapply(tables, names))) > 1) {
@@ -76,7 +82,7 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE) 
   structure(
     table,
     baseline = baseline,
-    by_fold = !is.null(groups),
+    by_fold = !is.null(groups) || !is.null(horizon),
     class = c("woodbury_cv", "data.frame")
   )
 }

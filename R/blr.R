@@ -30,7 +30,8 @@
 #' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the
 #'   hyperparameters][woodbury-integration], or plug in the evidence's maximum? `"auto"` averages
 #'   where that changes the answers.
-#' @param x,y A numeric matrix (or a data frame) of inputs, and a response.
+#' @param x,y A numeric matrix (or a data frame) of inputs, and a response. In [gpr()], `x` may be a
+#'   [ts] alone: see [forecasts][woodbury-forecast].
 #' @param intercept Logical: fit an intercept?
 #' @param ... For the matrix form, the other arguments of the formula form.
 #' @return A fit of class `woodbury_blr`, for [predict()][predict.woodbury_gpr], the

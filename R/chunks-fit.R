@@ -139,6 +139,7 @@ fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   noise <- new_noise(noise_sd, task$request$noise, sample)
   learn <- function(method) learn_gpr(total$design, sample, settings, noise, total$summary, method)
   fit <- learn(settings$method)
+  settings <- fit$model$settings
   task[c("count", "to_mode")] <- list(total$summary$count, FALSE)
   task$sum_rows <- sum_process_rows
   task$add_sums <- add_process_sums

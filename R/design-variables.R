@@ -191,6 +191,6 @@ placeholder <- function(variable, count, fill = 1L) {
   } else if (variable$width > 1) {
     matrix(as.double(fill), count, variable$width)
   } else {
-    rep(as.double(fill), count)
+    rep(as.double(fill) * (variable$stand_in %||% 1), count)
   }
 }

@@ -54,6 +54,8 @@ read_design <- function(request, data) {
     if (is.double(values[[label]])) {
       variables[[label]]$is_group <- TRUE
       values[[label]] <- round_groups(values[[label]])
+      # Where the column is not needed, a group that exists stands in for it.
+      variables[[label]]$stand_in <- values[[label]][!is.na(values[[label]])][1]
     }
   }
   for (label in offsets) {

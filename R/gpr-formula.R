@@ -92,6 +92,7 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
     mean_parts <- c(attr(whole, "intercept"), calls[attr(whole, "offset")])
     terms <- stats::terms.formula(with_right_side(formula, join_sum(mean_parts)))
   }
+  kernel <- with_distinct_matrix_names(kernel)
   used <- kernel_expressions(kernel)
   labels <- labels_of(c(used$inputs, used$groups))
   unused <- without(names(offered), labels)
@@ -134,9 +135,17 @@ full_formula <- function(design, kernel = NULL) {
   parts <- c(
     if (attr(terms, "intercept") == 0) 0,
     lapply(attr(terms, "term.labels"), str2lang),
-    if (!is.null(kernel)) lapply(kernel_terms(kernel), kernel_call),
+    if (!is.null(kernel)) lapply(kernel_terms(kernel), kernel_call, named = TRUE),
     term_calls(terms)[attr(terms, "offset")]
   )
   formula <- as.call(c(quote(`~`), if (!is.null(design$response)) terms[[2]], join_sum(parts)))
-  stats::as.formula(formula, design$env)
+  known <- Filter(function(leaf) leaf$type == "known", if (!is.null(kernel)) kernel_leaves(kernel))
+  matrices <- stats::setNames(lapply(known, `[[`, "cov"), vapply(known, `[[`, "", "cov_name"))
+  if (length(matrices) == 0) {
+    return(stats::as.formula(formula, design$env))
+  }
+  stats::as.formula(
+    formula,
+    list2env(c(as.list(design$env, all.names = TRUE), matrices), parent = parent.env(design$env))
+  )
 }

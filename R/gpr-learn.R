@@ -3,6 +3,10 @@
 # The `design`, `model` and `noise`. If `rows` are only a sample of those in a `summary`, the model
 # has no posterior unless the `method` has the sums of them all.
 learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = settings$method) {
+  if (has_auto(settings$kernel)) {
+    settings$asked <- settings$kernel
+    settings$kernel <- choose_kernel(design, rows, settings, noise)
+  }
   learn_by_class(design, rows, function(design, rows) {
     learn_process(design, rows, settings, noise, summary, method)
   })
@@ -10,7 +14,7 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
 
 learn_process <- function(design, rows, settings, noise, summary, method) {
   family <- design_family(design)
-  layout <- input_layout(settings$kernel, design$variables)
+  layout <- input_layout(settings$kernel, design)
   check_input_count(length(layout$owner))
   width <- length(design$linear$names)
   check_memory(
@@ -29,6 +33,11 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
   pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows, inputs)
   count <- solver_rows(rows, pools)
   method$total <- summary$count
+  # Neither neighbours nor points can be found among the levels of a known covariance.
+  is_known <- length(layout$known) > 0
+  if (is_known && inherits(method, "woodbury_auto") && is.null(summary)) {
+    method <- new_method("exact")
+  }
   method <- method_for_rows(method, count, structured_method(covariance, inputs, pools, noise))
   rm(inputs)
   check_size(method, count, length(layout$owner))
@@ -59,6 +68,10 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     trouble = c(
       search_notes(found, covariance, noise),
       doubt_notes(found$method, covariance),
+      if (is_known && found$method$name == "vecchia") {
+        "`vecchia()` cannot tell which levels of `k_known()` are near each other. Use `method = \"exact\"`."
+      },
+      short_cycle_note(covariance, rows),
       integration_note(found$mixture),
       if (isTRUE(settings$integrate) && is.null(model$integrate)) {
         "The hyperparameters are plugged in: so many rows must be in memory to integrate over them."
@@ -83,13 +96,18 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
 
 #' @export
 relearn.woodbury_gpr <- function(fit, rows) {
-  learn_gpr(fit$design, rows, fit$model$settings, fit$noise)
+  settings <- fit$model$settings
+  settings$kernel <- settings$asked %||% settings$kernel
+  learn_gpr(fit$design, rows, settings, fit$noise)
 }
 
 # Whether every product of a term is independent between groups.
 is_grouped <- function(kernel) {
   if (is_leaf(kernel)) {
     return(kernel$type == "group" || kernel$type == "effects" || !is.null(kernel$by))
+  }
+  if (kernel$type == "change") {
+    return(is_grouped(kernel$parts[[1]]) || all(vapply(kernel$parts[-1], is_grouped, NA)))
   }
   (if (kernel$type == "+") all else any)(vapply(kernel$parts, is_grouped, NA))
 }
@@ -124,4 +142,22 @@ search_notes <- function(found, covariance, noise) {
     # On the floor, rounding in the objective ends the search, and the fit no longer changes.
     if (!found$converged && !isTRUE(level$on_floor)) unconverged_note
   )
+}
+
+# A held period that the rows do not span cannot be told from a trend.
+short_cycle_note <- function(covariance, rows) {
+  for (leaf in covariance$leaves) {
+    for (k in which(leaf$period > 0 & !is.na(covariance$parameters$held[pmax(leaf$period, 1)]))) {
+      span <- diff(range(kernel_inputs(covariance, rows)[, leaf$columns[k]]))
+      if (span > 0 && span < covariance$values[leaf$period[k]] / 2) {
+        return(paste0(
+          "The rows span only ",
+          signif(span / covariance$values[leaf$period[k]], 2),
+          " of the period of \"",
+          covariance$parameters$term[leaf$period[k]],
+          "\", which is too short to show a cycle."
+        ))
+      }
+    }
+  }
 }

@@ -56,17 +56,29 @@ exactly_centred_mean <- function(fit, request, target) {
     mean(predict_in_core(fit, at_reference, "mean", c(target, list(searched = abs(averaged))))$mean)
 }
 
+# A profile that falls from 1 faster than r^2 does.
+is_rough <- function(leaf, values) {
+  powers <- leaf$table$coefficients
+  switch(
+    leaf$profile,
+    matern12 = TRUE,
+    matern = values[leaf$shape] <= 1,
+    custom = powers[1, 1 + 2^leaf$table$bits] < 1.99 * powers[1, 1],
+    FALSE
+  )
+}
+
 check_differentiable <- function(covariance, request, deriv) {
   moving <- which(colSums(request$directions != 0) > 0)
   for (product in which(request$included != 0)) {
     for (leaf in covariance$leaves[covariance$products[[product]]]) {
-      if (leaf$profile == "matern12" && any(leaf$columns %in% moving)) {
+      if (is_rough(leaf, covariance$values) && any(leaf$columns %in% moving)) {
         abort(
           "The term \"",
           covariance$terms[covariance$product_term[product]],
           "\" has no derivative by `",
           deriv,
-          "`, since `k_matern()` with `nu = 1/2` is rough everywhere. Use `nu = 3/2`, or ",
+          "`, since its kernel is rough everywhere. Use `k_matern()` with `nu = 3/2`, or ",
           "`exclude` the term."
         )
       }

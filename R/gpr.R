@@ -91,8 +91,11 @@ gpr.formula <- function(
   )
   kernel_given <- !missing(kernel)
   if (!kernel_given) {
-    kernel <- default_kernel
+    kernel <- form$kernel %||% default_kernel
   }
+  settings$is_default <- !kernel_given &&
+    is.null(form$kernel) &&
+    !has_kernel(right_side(form$formula))
   request_for <- function(data) gpr_request(form$formula, data, kernel, kernel_given, noise_sd)
   fit_gpr(form, selection, request_for, settings, shared$noise_sd)
 }
@@ -100,11 +103,15 @@ gpr.formula <- function(
 #' @rdname gpr
 #' @export
 gpr.default <- function(x, y, intercept = TRUE, ...) {
-  if (missing(y)) {
-    abort("`y` must be given, unless the first argument is a formula.")
+  if (missing(y) && !stats::is.ts(x)) {
+    abort("`y` must be given, unless the first argument is a formula or a `ts`.")
   }
   check_input_count(NCOL(x))
-  form <- matrix_form(x, y, intercept, gather = FALSE)
+  form <- if (missing(y)) {
+    series_form(x, substitute(x))
+  } else {
+    matrix_form(x, y, intercept, gather = FALSE)
+  }
   gpr.formula(NULL, as_form_data(form, "gpr", ...names(), parent.frame(), match.call()), ...)
 }
 

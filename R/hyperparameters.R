@@ -9,8 +9,8 @@
 #'
 #' @param fit A fit.
 #' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"`,
-#'   `"correlation"`, `"noise_sd"` or a [family's][families] own), `input`, `estimate`, `lwr`, `upr`
-#'   and `fixed`, in the data's units.
+#'   `"nu"`, `"tilt"`, `"at"`, `"width"`, `"correlation"`, `"noise_sd"` or a [family's][families]
+#'   own), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's units.
 #' @inherit gpr references
 #' @examples
 #' hyperparameters(gpr(Volume ~ Girth + Height, trees))
@@ -65,6 +65,10 @@ limits_of_function <- function(fit, level) {
     if (has_doubted_noise(fit)) {
       limits[length(own) + seq_along(noise$estimate), ] <- noise_limits(fit, level)
     }
+  }
+  scales <- if (!is.null(fit$model$covariance)) shown_scales(fit$model$covariance)
+  for (k in which(lengths(scales) > 0)) {
+    limits[k, ] <- scales[[k]](limits[k, ])
   }
   list2DF(c(
     table[c("term", "parameter", "input")],

@@ -30,7 +30,11 @@ map_leaves <- function(kernel, change) {
 kernel_terms <- function(kernel) if (kernel$type == "+") kernel$parts else list(kernel)
 
 product_count <- function(kernel) {
-  if (is_leaf(kernel)) 1 else Reduce(kernel$type, lapply(kernel$parts, product_count))
+  if (is_leaf(kernel)) {
+    return(1)
+  }
+  counts <- lapply(kernel$parts, product_count)
+  if (kernel$type == "change") counts[[2]] + counts[[3]] else Reduce(kernel$type, counts)
 }
 
 #' @export
@@ -68,11 +72,22 @@ check_kernel_size <- function(leaves, products = 1) {
   }
 }
 
-# The call that makes the kernel. If `brief`, it has only the columns.
-kernel_call <- function(kernel, brief = FALSE) {
+# The call that makes the kernel. If `brief`, it has only the columns. A known covariance stands in
+# it whole, or by its name if `named`.
+kernel_call <- function(kernel, brief = FALSE, named = FALSE) {
+  if (!is_leaf(kernel) && kernel$type == "change") {
+    parts <- lapply(kernel$parts, kernel_call, brief, named)
+    own <- as.list(parts[[1]])
+    return(as.call(c(
+      own[1:2],
+      if (!brief) list(before = parts[[2]], after = parts[[3]]),
+      own[-(1:2)]
+    )))
+  }
   if (!is_leaf(kernel)) {
     parts <- lapply(kernel$parts, function(part) {
-      if (part$type == "+") call("(", kernel_call(part, brief)) else kernel_call(part, brief)
+      own <- kernel_call(part, brief, named)
+      if (part$type == "+") call("(", own) else own
     })
     return(Reduce(function(left, right) call(kernel$type, left, right), parts))
   }
@@ -91,6 +106,16 @@ kernel_call <- function(kernel, brief = FALSE) {
   }
   for (k in seq_along(settings)) {
     if (is_estimated(settings[[k]])) settings[[k]] <- estimated_call(settings[[k]])
+  }
+  if (!is.null(settings$cov)) {
+    settings$cov <- if (named) {
+      as.name(kernel$cov_name)
+    } else {
+      structure(kernel$cov, typed = kernel$cov_name)
+    }
+  }
+  if (is.object(settings$at)) {
+    settings$at <- as_numbers(settings$at)
   }
   as.call(c(as.name(paste0("k_", kernel$type)), kernel$inputs, settings))
 }
@@ -132,7 +157,7 @@ fill_inputs <- function(kernel, inputs) {
 kernel_expressions <- function(kernel) {
   inputs <- groups <- by <- list()
   for (leaf in kernel_leaves(kernel)) {
-    if (leaf$type == "group") {
+    if (leaf$type == "group" || leaf$type == "known") {
       groups <- c(groups, leaf$inputs)
     } else {
       inputs <- c(inputs, leaf$inputs)
@@ -143,7 +168,7 @@ kernel_expressions <- function(kernel) {
 }
 
 #' @export
-format.woodbury_kernel <- function(x, ...) deparse1(kernel_call(x))
+format.woodbury_kernel <- function(x, ...) deparse1(kernel_call(x, named = TRUE))
 
 #' @export
 print.woodbury_kernel <- function(x, ...) {

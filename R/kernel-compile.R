@@ -1,8 +1,10 @@
 # From a kernel and its variables to a `covariance`, the form that the core reads: `leaves`,
 # `products` of leaves, and flat `values` and `free`. The rest describes those for R.
 
-# The columns of the input matrix: one for each column of each variable that the kernel uses.
-input_layout <- function(kernel, variables) {
+# The columns of the input matrix: one for each column of each variable that the kernel uses, and
+# then one for each `known` covariance, with its levels' places in that.
+input_layout <- function(kernel, design) {
+  variables <- design$variables
   labels <- distinct(labels_of(unlist(kernel_expressions(kernel), FALSE)))
   widths <- integer(length(labels))
   spherical <- is_level <- logical(length(labels))
@@ -14,19 +16,38 @@ input_layout <- function(kernel, variables) {
     is_level[k] <- !is.null(variable$levels)
     names[[k]] <- if (spherical[k]) rep(labels[k], widths[k]) else column_names(variable, labels[k])
   }
-  list(
+  layout <- list(
     labels = labels,
     owner = rep(labels, widths),
     spherical = rep(spherical, widths),
     name = as.character(unlist(names)),
     is_level = rep(is_level, widths),
-    levels = if (any(is_level)) lapply(variables[labels], `[[`, "levels")
+    levels = if (any(is_level)) lapply(variables[labels], `[[`, "levels"),
+    prototypes = lapply(stats::setNames(nm = labels), variable_prototype, design = design)
   )
+  for (leaf in kernel_leaves(kernel)) {
+    if (leaf$type == "known") layout <- with_known_column(layout, leaf)
+  }
+  layout
+}
+
+known_column <- function(leaf) list(label = labels_of(leaf$inputs), levels = rownames(leaf$cov))
+
+with_known_column <- function(layout, leaf) {
+  own <- known_column(leaf)
+  layout$known <- c(layout$known, list(own))
+  added <- list(owner = own$label, spherical = FALSE, name = own$label, is_level = TRUE)
+  replace(layout, names(added), Map(c, layout[names(added)], added))
 }
 
 kernel_inputs <- function(covariance, rows) {
-  inputs <- as.double(unlist(lapply(rows$values[covariance$layout$labels], unclass), FALSE, FALSE))
-  dim(inputs) <- c(rows$count, length(covariance$layout$owner))
+  layout <- covariance$layout
+  values <- lapply(rows$values[layout$labels], unclass)
+  for (own in layout$known) {
+    values <- c(values, list(known_places(rows$values[[own$label]], own$levels, own$label)))
+  }
+  inputs <- as.double(unlist(values, FALSE, FALSE))
+  dim(inputs) <- c(rows$count, length(layout$owner))
   inputs
 }
 
@@ -36,6 +57,7 @@ compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = F
   built$leaves <- list()
   built$parameters <- no_parameters
   built$layout <- layout
+  built$inputs <- inputs
   # Only linear and periodic leaves need these.
   delayedAssign(
     "columns",
@@ -55,7 +77,7 @@ compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = F
     product_term <- c(product_term, rep(k, length(own)))
   }
   parameters <- built$parameters
-  layout$levels <- NULL
+  layout$levels <- layout$prototypes <- NULL
   list(
     leaves = built$leaves,
     products = products,
@@ -83,6 +105,9 @@ compile_node <- function(node, built, term, scaled) {
       own,
       if (!is.null(groups)) add_leaf(list(type = "group", inputs = groups), built, term, FALSE)
     )))
+  }
+  if (node$type == "change") {
+    return(compile_change(node, built, term, scaled))
   }
   learnable <- function(part) vapply(kernel_leaves(part), function(leaf) !is.numeric(leaf$sd), NA)
   if (node$type == "+") {
@@ -134,17 +159,24 @@ add_per_column <- function(built, leaf, parameter, term, columns) {
   add_parameters(built, leaf[[parameter]], parameter, term, inputs)[match(names, inputs)]
 }
 
-add_leaf <- function(leaf, built, term, scaled) {
-  layout <- built$layout
+has_closed_form <- function(nu) is.numeric(nu) && nu %in% c(0.5, 1.5, 2.5)
+
+# With no parameters yet.
+blank_leaf <- function(leaf, layout) {
+  own <- seq_len(length(layout$owner) - length(layout$known))
   columns <- integer()
   for (label in labels_of(leaf$inputs)) {
-    columns <- c(columns, seq_along(layout$owner)[layout$owner == label])
+    columns <- c(columns, own[layout$owner[own] == label])
+  }
+  if (leaf$type == "known") {
+    columns <- length(own) +
+      Position(function(column) identical(column, known_column(leaf)), layout$known)
   }
   none <- integer(length(columns))
-  compiled <- list(
+  list(
     profile = switch(
       leaf$type,
-      matern = paste0("matern", 2 * leaf$nu, "2"),
+      matern = if (has_closed_form(leaf$nu)) paste0("matern", 2 * leaf$nu, "2") else "matern",
       group = ,
       constant = "same",
       leaf$type
@@ -160,7 +192,19 @@ add_leaf <- function(leaf, built, term, scaled) {
     lengthscale = none,
     period = none
   )
+}
+
+add_leaf <- function(leaf, built, term, scaled) {
+  layout <- built$layout
+  compiled <- blank_leaf(leaf, layout)
+  columns <- compiled$columns
   slots <- parameters_of(leaf$type)
+  if (has_closed_form(leaf$nu)) {
+    slots <- slots[names(slots) != "nu"]
+  }
+  if (is.character(leaf$period)) {
+    leaf$period <- period_in_units(leaf$period, layout, if (leaf$ard) columns else columns[1])
+  }
   for (parameter in names(slots)[scaled | names(slots) != "sd" | !is.null(leaf$sd)]) {
     compiled[[slots[[parameter]]]] <- if (slots[[parameter]] %in% per_column_slots) {
       add_per_column(built, leaf, parameter, term, columns)
@@ -168,22 +212,44 @@ add_leaf <- function(leaf, built, term, scaled) {
       add_parameters(built, leaf[[parameter]], parameter, term)
     }
   }
-  if (leaf$type == "periodic") {
+  is_rotated <- !is.null(leaf$rotate) && length(columns) > 1
+  if (leaf$type == "periodic" || is_rotated) {
     unfit <- layout$owner[columns][compiled$is_level | layout$spherical[columns]]
     if (length(unfit) > 0) {
-      abort("`k_periodic()` must have plain numeric inputs, not ", ticked(unique(unfit)), ".")
+      what <- if (is_rotated) "A kernel with `rotate = TRUE`" else "`k_periodic()`"
+      abort(what, " must have plain numeric inputs, not ", ticked(unique(unfit)), ".")
     }
     compiled$centre <- built$columns$means[columns]
   }
-  if (leaf$type == "linear") {
-    compiled <- standardise_linear(
+  if (is_rotated) {
+    compiled$mixing <- c(compiled$lengthscale, add_tilts(built, term, layout$name[columns]))
+  }
+  built$leaves[[length(built$leaves) + 1]] <- switch(
+    leaf$type,
+    linear = standardise_linear(
       compiled,
       built$columns,
       leaf$standardize %||% !is.numeric(leaf$sd)
-    )
-  }
-  built$leaves[[length(built$leaves) + 1]] <- compiled
+    ),
+    known = utils::modifyList(
+      compiled,
+      list(known = unname(leaf$cov), mean_square = mean(diag(leaf$cov)))
+    ),
+    custom = {
+      check_correlation(leaf$correlation, min(length(columns), 10))
+      c(compiled, list(table = correlation_table(leaf$correlation)))
+    },
+    compiled
+  )
   length(built$leaves)
+}
+
+add_tilts <- function(built, term, names) {
+  if (length(names) > 12) {
+    abort("A kernel with `rotate = TRUE` may have at most 12 columns, not ", length(names), ".")
+  }
+  pairs <- effect_pairs(length(names))
+  add_parameters(built, NULL, "tilt", term, paste(names[pairs[, 2]], names[pairs[, 1]], sep = ", "))
 }
 
 standardise_linear <- function(leaf, columns, standardize) {

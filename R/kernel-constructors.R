@@ -9,7 +9,9 @@
 #' * `k_rbf()`: \eqn{\exp(-r^2 / 2)}{exp(-r^2 / 2)}, for very smooth functions.
 #' * `k_matern()`: with \eqn{t = \sqrt{2\nu}\, r}{t = sqrt(2 nu) r}, \eqn{e^{-t}}{exp(-t)},
 #'   \eqn{(1 + t) e^{-t}}{(1 + t) exp(-t)} or \eqn{(1 + t + t^2/3) e^{-t}}{(1 + t + t^2/3) exp(-t)}
-#'   for `nu` = 1/2, 3/2 or 5/2: functions with no, one or two derivatives.
+#'   for `nu` = 1/2, 3/2 or 5/2: functions with no, one or two derivatives. Any other `nu` gives
+#'   \eqn{2^{1 - \nu} t^\nu K_\nu(t) / \Gamma(\nu)}{2^(1 - nu) t^nu K_nu(t) / Gamma(nu)}, and is
+#'   interpolated to about ten digits. Only those three make a series exact at any size.
 #' * `k_rq()`: \eqn{(1 + r^2 / (2\alpha))^{-\alpha}}{(1 + r^2 / (2 alpha))^-alpha}, a mixture of
 #'   length scales.
 #' * `k_periodic()`: \eqn{\exp(-2 \sum \sin^2(\pi d / p) / \ell^2)}{exp(-2 sum sin^2(pi d / p) /
@@ -18,14 +20,21 @@
 #' * `k_group()`: 1 within a level, or combination of levels, and 0 across: a random intercept.
 #' * `k_constant()`: 1.
 #'
+#' A period that is learnt starts from the peaks of a periodogram, within its bounds and with the
+#' weights, after other periods and inputs have been taken out. Times may be uneven.
+#'
 #' Two different levels of a factor differ by 1, and the factor has one length scale. In a product
 #' only one `sd` can be learnt: the first that is not given. Any others left `NULL` are 1.
 #'
 #' @param ... Columns, as names or expressions such as `log(x)` or [lonlat()]. None means all
 #'   inputs.
 #' @param sd,lengthscale,alpha,period Numeric to hold it, `NULL` to estimate it, or [estimated()].
-#'   `lengthscale` and `period` may have a value for each column.
-#' @param nu Numeric: 1/2, 3/2 or 5/2.
+#'   `lengthscale` and `period` may have a value for each column. For dates and times, `period` may
+#'   be `"hour"`, `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`.
+#' @param nu A positive number, `NULL` to estimate it between 0.1 and 25, or [estimated()].
+#' @param rotate Logical: learn the direction of the length scales' axes too? Then \eqn{r^2} gains
+#'   twice the product of each two scaled differences times their `tilt`, between -1 and 1. With
+#'   more than two columns, the tilts are partial correlations.
 #' @param ard Logical: a length scale (and period) for each column, or one for all?
 #' @param by A column name or expression. Each of its levels gets an independent curve, with shared
 #'   hyperparameters, and a level never seen gets the prior.
@@ -36,7 +45,7 @@
 #'   typed? The default is `TRUE` unless `sd` is a number.
 #' @return An object of class `woodbury_kernel`.
 #' @inherit gpr references
-#' @seealso [kernel_matrix()], [gp_prior()]
+#' @seealso [k_auto()], [k_known()], [k_custom()], [k_change()], [kernel_matrix()], [gp_prior()]
 #' @examples
 #' seasonal <- k_rbf(lengthscale = 3, sd = 1) * k_periodic(period = 1, lengthscale = 1)
 #' seasonal
@@ -57,9 +66,10 @@ k_rbf <- function(
   ard = TRUE,
   by = NULL,
   name = NULL,
-  inputs = NULL
+  inputs = NULL,
+  rotate = FALSE
 ) {
-  settings <- list(sd = sd, lengthscale = lengthscale, ard = ard, name = name)
+  settings <- list(sd = sd, lengthscale = lengthscale, ard = ard, name = name, rotate = rotate)
   new_leaf("rbf", substitute(list(...)), inputs, substitute(by), settings)
 }
 
@@ -73,15 +83,19 @@ k_matern <- function(
   ard = TRUE,
   by = NULL,
   name = NULL,
-  inputs = NULL
+  inputs = NULL,
+  rotate = FALSE
 ) {
-  check_rule(
-    is_numbers(nu) && nu[1] %in% c(0.5, 1.5, 2.5) && length(nu) == 1,
-    nu,
-    "nu",
-    "1/2, 3/2 or 5/2"
+  # It must stay among the settings, where NULL would be left out.
+  nu <- nu %||% estimated()
+  settings <- list(
+    nu = nu,
+    sd = sd,
+    lengthscale = lengthscale,
+    ard = ard,
+    name = name,
+    rotate = rotate
   )
-  settings <- list(nu = nu, sd = sd, lengthscale = lengthscale, ard = ard, name = name)
   new_leaf("matern", substitute(list(...)), inputs, substitute(by), settings)
 }
 
@@ -95,9 +109,17 @@ k_rq <- function(
   ard = TRUE,
   by = NULL,
   name = NULL,
-  inputs = NULL
+  inputs = NULL,
+  rotate = FALSE
 ) {
-  settings <- list(alpha = alpha, sd = sd, lengthscale = lengthscale, ard = ard, name = name)
+  settings <- list(
+    alpha = alpha,
+    sd = sd,
+    lengthscale = lengthscale,
+    ard = ard,
+    name = name,
+    rotate = rotate
+  )
   new_leaf("rq", substitute(list(...)), inputs, substitute(by), settings)
 }
 
@@ -113,6 +135,9 @@ k_periodic <- function(
   name = NULL,
   inputs = NULL
 ) {
+  if (is.character(period)) {
+    period <- check_choice(sub("(.)s$", "\\1", tolower(period)), names(calendar_days), "period")
+  }
   settings <- list(period = period, sd = sd, lengthscale = lengthscale, ard = ard, name = name)
   new_leaf("periodic", substitute(list(...)), inputs, substitute(by), settings)
 }
@@ -144,12 +169,14 @@ k_constant <- function(..., sd = NULL, by = NULL, name = NULL) {
 
 # A constructor's arguments declare its kernel's parameters. This gives each parameter's slot in the
 # core's leaf, from which its starts and bounds follow, and in which order they are listed.
-parameter_slots <- c(sd = "sd", lengthscale = "lengthscale", alpha = "shape", period = "period")
+parameter_slots <- c(
+  sd = "sd",
+  lengthscale = "lengthscale",
+  alpha = "shape",
+  nu = "shape",
+  period = "period"
+)
 per_column_slots <- c("lengthscale", "period")
-
-kernel_arguments <- lapply(mget(ls(pattern = "^k_")), function(constructor) {
-  setdiff(names(formals(constructor)), c("...", "inputs"))
-})
 
 parameters_of <- function(type) {
   parameter_slots[names(parameter_slots) %in% kernel_arguments[[paste0("k_", type)]]]
@@ -179,7 +206,17 @@ new_leaf <- function(type, columns, inputs, by, settings) {
     check_flag(settings$ard, "ard")
   }
   settings <- settings[!vapply(settings, is.null, NA)]
-  for (parameter in names(settings)[names(settings) %in% names(parameter_slots)]) {
+  if (!is.null(settings$rotate) && !check_flag(settings$rotate, "rotate")) {
+    settings$rotate <- NULL
+  }
+  if (!is.null(settings$rotate) && !settings$ard) {
+    abort("`rotate = TRUE` needs a length scale for each column, and so `ard = TRUE`.")
+  }
+  in_words <- if (is.character(settings$period)) "period"
+  for (parameter in without(
+    names(settings)[names(settings) %in% names(parameter_slots)],
+    in_words
+  )) {
     single <- !parameter_slots[[parameter]] %in% per_column_slots || !settings$ard
     check_hyperparameter(settings[[parameter]], parameter, single)
   }

@@ -18,6 +18,7 @@
 #' @export
 kernel_matrix <- function(kernel, x, x2 = x) {
   check_kernel(kernel)
+  check_chosen(kernel)
   named <- setdiff(unlist(lapply(do.call(c, kernel_expressions(kernel)), symbols_in)), ".")
   form <- point_frame(x, named)
   kernel <- fill_inputs(kernel, lapply(names(form$data), as.name))
@@ -41,7 +42,7 @@ kernel_matrix <- function(kernel, x, x2 = x) {
     "This covariance matrix",
     "Use fewer points"
   )
-  layout <- input_layout(kernel, design$variables)
+  layout <- input_layout(kernel, design)
   inputs <- kernel_inputs(list(layout = layout), read$rows)
   as_typed <- map_leaves(kernel, function(leaf) {
     leaf$standardize <- leaf$standardize %||% FALSE
@@ -54,6 +55,8 @@ kernel_matrix <- function(kernel, x, x2 = x) {
 
 values_without_data <- function(given) {
   start <- pmin(pmax(1, given$lower, na.rm = TRUE), given$upper, na.rm = TRUE)
+  start[given$parameter == "nu"] <- 1.5
+  start[given$parameter == "at"] <- exp(5)
   ifelse(is.na(given$held), ifelse(is.na(given$start), start, given$start), given$held)
 }
 
@@ -96,12 +99,13 @@ plot.woodbury_kernel <- function(x, xlim = NULL, ...) {
   line <- map_leaves(x, function(leaf) {
     leaf[c("by", "name")] <- NULL
     leaf$inputs <- list()
-    if (leaf$type == "group") {
+    if (leaf$type == "group" || leaf$type == "known") {
       leaf$type <- "constant"
     }
     for (parameter in names(parameter_slots)[parameter_slots %in% per_column_slots]) {
       value <- leaf[[parameter]]
       leaf[[parameter]] <- if (is_estimated(value)) value$start[1] else value[1]
+      if (is.character(value)) leaf[[parameter]] <- calendar_days[[value]]
     }
     leaf
   })

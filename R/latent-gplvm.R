@@ -105,6 +105,10 @@ latent_kernel <- function(kernel, ndim, size) {
       "."
     )
   }
+  unfit <- intersect(vapply(kernel_leaves(kernel), `[[`, "", "type"), c("auto", "change", "known"))
+  if (length(unfit) > 0) {
+    abort("The positions are learnt, so `kernel` must not have `k_", unfit[1], "()`.")
+  }
   is_linear <- all(vapply(
     kernel_leaves(kernel),
     function(leaf) leaf$type %in% c("linear", "constant"),

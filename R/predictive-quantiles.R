@@ -20,7 +20,7 @@ count_quantile <- function(predictive, probability) {
     predictive_cumulative(predictive, list(response = count)) >= probability
   }
   # By Markov's inequality, a count is at most its mean over the chance of exceeding it.
-  upper <- ceiling(pmin(predictive_mean(predictive) / (1 - probability), .Machine$double.xmax))
+  upper <- ceiling(pmin(predictive_mean(predictive) / (1 - probability), 1e150))
   bisect(reached, 0 * upper - 1, upper)
 }
 
@@ -74,8 +74,13 @@ smooth_quantile <- function(predictive, probability) {
 # `upper`.
 bisect <- function(reached, lower, upper) {
   repeat {
-    middle <- floor((lower + upper) / 2)
-    open <- which(middle > lower & middle < upper)
+    # A wide prior can put the upper end very far out.
+    middle <- floor(ifelse(
+      upper > 8 * (lower + 2),
+      sqrt(lower + 2) * sqrt(upper),
+      lower / 2 + upper / 2
+    ))
+    open <- which(middle > lower & middle < upper & upper - lower > 1e-7 * lower)
     if (length(open) == 0) {
       return(upper)
     }

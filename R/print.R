@@ -126,6 +126,7 @@ fit_notes <- function(fit) {
     character(),
     model$trouble,
     model$hint,
+    default_kernel_note(fit),
     singular_note(model),
     if (isTRUE(model$noise_free)) {
       # With five rows or fewer for each hyperparameter, noisy data are often fitted exactly too.

@@ -19,7 +19,10 @@ update.woodbury_fit <- function(object, formula., ..., evaluate = TRUE) {
       env <- environment(formula.) %||% caller
       formula <- update_formula(formula, stats::as.formula(formula.))
     }
-    environment(formula) <- list2env(as.list(object$design$env, all.names = TRUE), parent = env)
+    environment(formula) <- list2env(
+      as.list(environment(stats::formula(object)), all.names = TRUE),
+      parent = env
+    )
     if (gathered_label %in% all.names(formula)) {
       if (!missing(formula.)) {
         abort("A formula whose `.` stands for over 1000 columns must be written in full.")

@@ -5,6 +5,7 @@
 #'
 #' @section Regression:
 #' * [blr()] with a [prior][prior_normal], and [gpr()] with [kernels] and [lonlat()].
+#' * [k_auto()] chooses the kernel, and [forecasts][woodbury-forecast] carry a series on.
 #' * [Families][families]: classes, counts, shares, outliers and censoring.
 #' * [Uncertain hyperparameters][woodbury-integration]: their priors, and `integrate`.
 #' * [predict()][predict.woodbury_gpr] and `simulate()`: intervals, moments, terms and derivatives.

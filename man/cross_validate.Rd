@@ -6,7 +6,14 @@
 \alias{plot.woodbury_cv}
 \title{Cross-validation}
 \usage{
-cross_validate(fit, ..., folds = NULL, group = NULL, refit = FALSE)
+cross_validate(
+  fit,
+  ...,
+  folds = NULL,
+  group = NULL,
+  refit = FALSE,
+  horizon = NULL
+)
 
 \method{summary}{woodbury_cv}(object, ...)
 
@@ -22,6 +29,9 @@ cross_validate(fit, ..., folds = NULL, group = NULL, refit = FALSE)
 \item{group}{A column name, or a vector with a value for each row: its groups are held out whole.}
 
 \item{refit}{Logical: learn the hyperparameters again in each fold?}
+
+\item{horizon}{\code{NULL}, or an integer for a fit to one time: each fold then forecasts so many times
+from those before them, and the last ends with the data. \code{folds} is five by default.}
 
 \item{object, x}{The result of \code{cross_validate()}.}
 }
@@ -57,8 +67,7 @@ summary(cross_validate(constant, changing))
 
 # Rolling origins for a time series: forecast each decade from the years before it
 nile <- data.frame(year = 1871:1970, flow = c(Nile))
-origins <- lapply(seq(50, 90, 10), function(last) list(train = 1:last, test = last + 1:10))
-held_out <- cross_validate(gpr(flow ~ year, nile), folds = origins, refit = TRUE)
+held_out <- cross_validate(gpr(flow ~ year, nile), horizon = 10, refit = TRUE)
 summary(held_out)
 plot(held_out)
 }

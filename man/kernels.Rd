@@ -19,7 +19,8 @@ k_rbf(
   ard = TRUE,
   by = NULL,
   name = NULL,
-  inputs = NULL
+  inputs = NULL,
+  rotate = FALSE
 )
 
 k_matern(
@@ -30,7 +31,8 @@ k_matern(
   ard = TRUE,
   by = NULL,
   name = NULL,
-  inputs = NULL
+  inputs = NULL,
+  rotate = FALSE
 )
 
 k_rq(
@@ -41,7 +43,8 @@ k_rq(
   ard = TRUE,
   by = NULL,
   name = NULL,
-  inputs = NULL
+  inputs = NULL,
+  rotate = FALSE
 )
 
 k_periodic(
@@ -75,7 +78,8 @@ k_constant(..., sd = NULL, by = NULL, name = NULL)
 inputs.}
 
 \item{sd, lengthscale, alpha, period}{Numeric to hold it, \code{NULL} to estimate it, or \code{\link[=estimated]{estimated()}}.
-\code{lengthscale} and \code{period} may have a value for each column.}
+\code{lengthscale} and \code{period} may have a value for each column. For dates and times, \code{period} may
+be \code{"hour"}, \code{"day"}, \code{"week"}, \code{"month"}, \code{"quarter"} or \code{"year"}.}
 
 \item{ard}{Logical: a length scale (and period) for each column, or one for all?}
 
@@ -87,7 +91,11 @@ hyperparameters, and a level never seen gets the prior.}
 
 \item{inputs}{A character vector of column names, for programming.}
 
-\item{nu}{Numeric: 1/2, 3/2 or 5/2.}
+\item{rotate}{Logical: learn the direction of the length scales' axes too? Then \eqn{r^2} gains
+twice the product of each two scaled differences times their \code{tilt}, between -1 and 1. With more
+than two columns, the tilts are partial correlations.}
+
+\item{nu}{A positive number, \code{NULL} to estimate it between 0.1 and 25, or \code{\link[=estimated]{estimated()}}.}
 
 \item{standardize}{Logical: apply \code{sd} to standardised columns rather than to the columns as
 typed? The default is \code{TRUE} unless \code{sd} is a number.}
@@ -111,7 +119,9 @@ times:
 \item \code{k_rbf()}: \eqn{\exp(-r^2 / 2)}{exp(-r^2 / 2)}, for very smooth functions.
 \item \code{k_matern()}: with \eqn{t = \sqrt{2\nu}\, r}{t = sqrt(2 nu) r}, \eqn{e^{-t}}{exp(-t)},
 \eqn{(1 + t) e^{-t}}{(1 + t) exp(-t)} or \eqn{(1 + t + t^2/3) e^{-t}}{(1 + t + t^2/3) exp(-t)}
-for \code{nu} = 1/2, 3/2 or 5/2: functions with no, one or two derivatives.
+for \code{nu} = 1/2, 3/2 or 5/2: functions with no, one or two derivatives. Any other \code{nu} gives
+\eqn{2^{1 - \nu} t^\nu K_\nu(t) / \Gamma(\nu)}{2^(1 - nu) t^nu K_nu(t) / Gamma(nu)}, and is
+interpolated to about ten digits. Only those three make a series exact at any size.
 \item \code{k_rq()}: \eqn{(1 + r^2 / (2\alpha))^{-\alpha}}{(1 + r^2 / (2 alpha))^-alpha}, a mixture of
 length scales.
 \item \code{k_periodic()}: \eqn{\exp(-2 \sum \sin^2(\pi d / p) / \ell^2)}{exp(-2 sum sin^2(pi d / p) /
@@ -120,6 +130,9 @@ length scales.
 \item \code{k_group()}: 1 within a level, or combination of levels, and 0 across: a random intercept.
 \item \code{k_constant()}: 1.
 }
+
+A period that is learnt starts from the peaks of a periodogram, within its bounds and with the
+weights, after other periods and inputs have been taken out. Times may be uneven.
 
 Two different levels of a factor differ by 1, and the factor has one length scale. In a product
 only one \code{sd} can be learnt: the first that is not given. Any others left \code{NULL} are 1.
@@ -138,5 +151,5 @@ Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Mac
 Learning}. MIT Press.
 }
 \seealso{
-\code{\link[=kernel_matrix]{kernel_matrix()}}, \code{\link[=gp_prior]{gp_prior()}}
+\code{\link[=k_auto]{k_auto()}}, \code{\link[=k_known]{k_known()}}, \code{\link[=k_custom]{k_custom()}}, \code{\link[=k_change]{k_change()}}, \code{\link[=kernel_matrix]{kernel_matrix()}}, \code{\link[=gp_prior]{gp_prior()}}
 }

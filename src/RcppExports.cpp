@@ -158,6 +158,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_cycles
+SEXP core_cycles(SEXP settings, SEXP rows);
+RcppExport SEXP _woodbury_core_cycles(SEXP settingsSEXP, SEXP rowsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_cycles(settings, rows));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_pools
 SEXP core_pools(SEXP settings, SEXP values, double most);
 RcppExport SEXP _woodbury_core_pools(SEXP settingsSEXP, SEXP valuesSEXP, SEXP mostSEXP) {
@@ -269,6 +280,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
     {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
     {"_woodbury_core_structure", (DL_FUNC) &_woodbury_core_structure, 3},
+    {"_woodbury_core_cycles", (DL_FUNC) &_woodbury_core_cycles, 2},
     {"_woodbury_core_pools", (DL_FUNC) &_woodbury_core_pools, 3},
     {"_woodbury_core_grid", (DL_FUNC) &_woodbury_core_grid, 4},
     {"_woodbury_core_spline_sums", (DL_FUNC) &_woodbury_core_spline_sums, 4},

@@ -1,5 +1,6 @@
 // Entry points for regressions. See inference/regression.h for their arguments.
 #include "convert.h"
+#include "inference/periods.h"
 #include "inference/regression.h"
 #include "inference/structure.h"
 #include "likelihood/mixture.h"
@@ -38,6 +39,11 @@ SEXP core_structure(SEXP settings, SEXP covariance, SEXP inputs) {
   return run(settings, [&] {
     return find_structure(read_kernel(as_record(covariance)), as_record(inputs).matrix());
   });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_cycles(SEXP settings, SEXP rows) {
+  return run(settings, [&] { return find_cycles(as_record(rows)); });
 }
 
 // [[Rcpp::export(rng = false)]]

@@ -7,6 +7,7 @@
 #include "inference/linear_scales.cpp"
 #include "inference/linear_sites.cpp"
 #include "inference/methods.cpp"
+#include "inference/periods.cpp"
 #include "inference/process.cpp"
 #include "inference/regression.cpp"
 #include "inference/scales.cpp"

@@ -36,6 +36,12 @@ if (version > 1) {
   fits$classes <- blr(cyl ~ wt, data, family = family_categorical())
   fits$wide_counts <- blr(round(hp) ~ wt, data, family = family_negbin())
   fits$outliers <- gpr(mpg ~ wt, data, family = family_student())
+  kin <- matrix(0.5, 3, 3, dimnames = rep(list(c(4, 6, 8)), 2)) + diag(3)
+  fits$given_kernels <- gpr(
+    mpg ~ k_known(cyl, kin) + k_change(wt, k_matern(wt, nu = 2), k_rbf(wt, hp, rotate = TRUE)),
+    data,
+    integrate = FALSE
+  )
   set.seed(1)
   many <- data.frame(wt = round(runif(4200, 1, 5), 2), hp = round(runif(4200, 50, 330)))
   many$cyl <- factor(rep_len(c(4, 6, 8), 4200))

@@ -39,6 +39,8 @@ LogPrior usual_prior(const Space& space, Index position) {
       return {std::log(kUsualReach * typical), kReachSpread};
     case Role::kPeriod:
       return {std::log(typical), kPeriodSpread};
+    case Role::kPlace:
+      return {std::log(typical), 2 * std::log(typical)};
     case Role::kCorrelation:
       return {0, kCorrelationSpread};
     default:

@@ -133,7 +133,7 @@ Record fit_process(const Record& model, const Record& rows) {
                                 {"converged", found.converged},
                                 {"mixture", std::move(mixture)},
                                 {"jitter", jitter}});
-  const auto is_mixed = [](const Leaf& leaf) { return !leaf.mixing.empty(); };
+  const auto is_mixed = [](const Leaf& leaf) { return leaf.has_effects(); };
   const std::vector<Leaf>& leaves = space.kernel().leaves();
   // Correlated effects are reported in other coordinates than those of the search.
   if (!search.settled() && std::any_of(leaves.begin(), leaves.end(), is_mixed))

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "inference/periods.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 
@@ -18,10 +19,13 @@ constexpr double kLongestRanges = 1e4;
 constexpr double kShortestGaps = 0.2;
 // A start may be a fifth of the typical length scale, so the bound leaves room below that.
 constexpr double kRoomBelow = 10;
-// A period needs two rows in a cycle and half a cycle in the data. Four cycles are the fallback.
-constexpr double kRowsInCycle = 2;
-constexpr double kLongestPeriodRanges = 2;
-constexpr double kTypicalCycles = 4;
+// A Matern kernel is nearly white noise below these, and nearly the RBF kernel above.
+constexpr Range kSmoothnessRange{1.5, 0.1, 25};
+// R puts a change's input between the logarithms 0 and 10.
+constexpr double kPlaces = 10;
+// A change starts wide enough to feel the rows far from it, and may narrow to a step between two.
+constexpr double kWidthsInRange = 50;
+constexpr double kWidthsInGap = 10;
 constexpr Index kCellsInTask = 1 << 16;
 
 // Two different levels are 1 apart, so this is the SD that gives the same mean squared distance.
@@ -34,6 +38,40 @@ ColumnScale level_scale(const ConstVectorView& codes) {
     alike += square(level.second / static_cast<double>(codes.size()));
   return {std::sqrt((1 - alike) / 2), 1, 1};
 }
+
+void scale_measure(const Leaf& leaf, Index LeafInput::*member, Index position, Scales& scales) {
+  double squares = 0, gap = kInfinity, least_gap = kInfinity, range = 0, own = 0, all = 0;
+  for (const LeafInput& input : leaf.inputs) {
+    const ColumnScale& column = scales.columns[input.column];
+    if (column.range == 0) continue;
+    ++all;
+    if (input.*member != position) continue;
+    ++own;
+    squares += square(column.sd);
+    gap = std::min(gap, column.gap);
+    least_gap = std::min(least_gap, column.least_gap);
+    range = std::max(range, column.range);
+  }
+  ParameterScale& scale = scales.parameters[position];
+  if (own == 0) {
+    scale.role = Role::kIdle;
+  } else if (member == &LeafInput::period) {
+    scale.role = Role::kPeriod;
+    scale.typical = period_range(least_gap, gap, range);
+  } else if (leaf.gate != 0) {
+    scale.role = Role::kWidth;
+    scale.typical = {range / kWidthsInRange, std::min(gap / kWidthsInGap, range / kWidthsInRange),
+                     range / kPlaces};
+  } else if (leaf.kind != LeafKind::kPeriodic) {
+    scale.role = Role::kDistance;
+    // Distances add up over columns, so more columns need longer scales to stay correlated.
+    const double typical = std::sqrt(squares / own * all);
+    scale.typical = {typical, std::min(kShortestGaps * gap, typical / kRoomBelow),
+                     kLongestRanges * range};
+  }
+}
+
+}  // namespace
 
 // The gap is the lower quartile of the gaps, and the SD is at most the width of the middle 80%.
 ColumnScale number_scale(const ConstVectorView& column) {
@@ -54,39 +92,9 @@ ColumnScale number_scale(const ConstVectorView& column) {
   const double middle = x[count - tenth] - x[tenth - 1];
   const auto shares = (x.array() - x[0]) / range;
   const double sd = range * std::sqrt((shares - shares.mean()).square().mean());
-  return {middle > 0 ? std::min(sd, middle) : sd, *quartile, range};
+  return {middle > 0 ? std::min(sd, middle) : sd, *quartile, range,
+          *std::min_element(gaps.begin(), gaps.end())};
 }
-
-void scale_measure(const Leaf& leaf, Index LeafInput::*member, Index position, Scales& scales) {
-  double squares = 0, gap = kInfinity, range = 0, own = 0, all = 0;
-  for (const LeafInput& input : leaf.inputs) {
-    const ColumnScale& column = scales.columns[input.column];
-    if (column.range == 0) continue;
-    ++all;
-    if (input.*member != position) continue;
-    ++own;
-    squares += square(column.sd);
-    gap = std::min(gap, column.gap);
-    range = std::max(range, column.range);
-  }
-  ParameterScale& scale = scales.parameters[position];
-  if (own == 0) {
-    scale.role = Role::kIdle;
-  } else if (member == &LeafInput::period) {
-    scale.role = Role::kPeriod;
-    const double shortest = kRowsInCycle * gap;
-    scale.typical = {range / kTypicalCycles, shortest,
-                     kLongestPeriodRanges * std::max(range, shortest)};
-  } else if (leaf.kind != LeafKind::kPeriodic) {
-    scale.role = Role::kDistance;
-    // Distances add up over columns, so more columns need longer scales to stay correlated.
-    const double typical = std::sqrt(squares / own * all);
-    scale.typical = {typical, std::min(kShortestGaps * gap, typical / kRoomBelow),
-                     kLongestRanges * range};
-  }
-}
-
-}  // namespace
 
 Index Scales::varying_columns() const {
   const auto varies = [](const ColumnScale& column) { return column.range > 0; };
@@ -117,7 +125,13 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
   for (Index number = 0; number < length(kernel.leaves()); ++number) {
     const Leaf& leaf = kernel.leaves()[number];
     if (leaf.sd != kNoParameter) scales.parameters[leaf.sd].role = Role::kSd;
-    for (Index k = 0; k < length(leaf.mixing); ++k) {
+    if (leaf.profile == Profile::kMatern) scales.parameters[leaf.shape].typical = kSmoothnessRange;
+    if (leaf.gate != 0)
+      scales.parameters[leaf.shape] = {Role::kPlace,
+                                       number,
+                                       leaf.inputs[0].column,
+                                       {std::exp(kPlaces / 2), 1, std::exp(kPlaces)}};
+    for (Index k = leaf.is_rotated() ? length(leaf.inputs) : 0; k < length(leaf.mixing); ++k) {
       ParameterScale& scale = scales.parameters[leaf.mixing[k]];
       scale.role = k < length(leaf.inputs) ? Role::kSd : Role::kCorrelation;
       scale.typical = kCorrelationRange;
@@ -145,7 +159,7 @@ Vector with_sds_for(const Kernel& kernel, Vector parameters, const Vector& sizes
   for (Index k = 0; k < sizes.size(); ++k) {
     for (const Index number : kernel.products()[k].leaves) {
       const Leaf& leaf = kernel.leaves()[number];
-      for (Index j = 0; j < leaf.root.rows(); ++j)
+      for (Index j = 0; leaf.has_effects() && j < leaf.root.rows(); ++j)
         parameters[leaf.mixing[j]] = sizes[k] / std::sqrt(static_cast<double>(leaf.root.rows()));
     }
   }

@@ -14,7 +14,10 @@ struct ColumnScale {
   // A small distance between distinct values.
   double gap = 0;
   double range = 0;
+  double least_gap = 0;
 };
+
+ColumnScale number_scale(const ConstVectorView& column);
 
 enum class Role {
   kSd,
@@ -24,6 +27,9 @@ enum class Role {
   // Has no units.
   kShape,
   kCorrelation,
+  // Where a change is, and how wide.
+  kPlace,
+  kWidth,
   // Measures only constant columns.
   kIdle
 };

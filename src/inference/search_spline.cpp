@@ -121,6 +121,10 @@ class GridSearch {
 
   // Empty if more than three numbers are tied together.
   Vector first_steps() const {
+    // A step cannot be interpolated.
+    const std::vector<Leaf>& leaves = space_.kernel().leaves();
+    if (std::any_of(leaves.begin(), leaves.end(), [](const Leaf& leaf) { return leaf.gate != 0; }))
+      return {};
     Vector steps = Vector::Ones(inputs().cols());
     const auto tied = tied_columns(space_.kernel());
     for (const std::vector<Index>& columns : tied) {

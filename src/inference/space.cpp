@@ -199,8 +199,9 @@ Vector Space::start(const Recipe& recipe) const {
 }
 
 Vector Space::with_periods_of(Vector at, const Vector& known) const {
-  for (const Index position : free_with(Role::kPeriod)) {
-    at[kernel_.slot(position)] = known[kernel_.slot(position)];
+  for (const Role role : {Role::kPeriod, Role::kPlace}) {
+    for (const Index position : free_with(role))
+      at[kernel_.slot(position)] = known[kernel_.slot(position)];
   }
   return at;
 }

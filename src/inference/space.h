@@ -2,11 +2,16 @@
 // judged on.
 #pragma once
 
+#include <optional>
+
 #include "inference/evidence.h"
 #include "inference/scales.h"
 #include "solver/kernel_solver.h"
 
 namespace woodbury {
+
+// For the slots of periods and of changes, logarithms to start from, the likeliest first.
+using Candidates = std::vector<std::pair<Index, std::vector<double>>>;
 
 // Its rows are the solver's, each of which may pool several outcomes.
 struct Sample {
@@ -14,8 +19,9 @@ struct Sample {
   Outcomes outcomes;
   // The first sites' response less the baseline, which starts and subsets are chosen by.
   Vector working;
-  // The rows in its order, once they have been asked for. Only the calling thread may ask.
+  // The rows in its order, and what it suggests, once asked for. Only the calling thread may ask.
   mutable Rows ranked{};
+  mutable std::optional<Candidates> candidates{};
 
   Index count() const { return rows->count(); }
   // Rows spaced evenly over the response's ranks, so that the choice does not depend on row order.
@@ -69,7 +75,7 @@ class Space {
   Vector start(const Recipe& recipe) const;
   // Makes that the start, whatever the recipe.
   void start_at(const Vector& at) { start_ = at.head(box_.size()); }
-  // `at` with the periods that `known` has.
+  // `at` with the periods and changes that `known` has.
   Vector with_periods_of(Vector at, const Vector& known) const;
 
  private:

@@ -1,6 +1,5 @@
 #include "inference/starts.h"
 
-#include "kernel/periodogram.h"
 #include "support/rows.h"
 
 namespace woodbury {
@@ -19,59 +18,95 @@ constexpr double kSdsInRange = 4;
 // A start at the rows' spacing is a new one only if it is well short of the wiggly start.
 constexpr double kDistinctShare = 0.6;
 
-// Frequencies to the width of a peak, so that a start lies within a tenth of a cycle over the
-// range.
-constexpr double kOversampling = 10;
-constexpr Index kPeaksTried = 3;
-// A trend leaks into all low frequencies, so a parabola is removed, at ten rows for each degree.
-constexpr Index kTrendDegree = 2;
-constexpr Index kRowsForDegree = 10;
-// The other candidates for a period are tried from the first recipes only.
+// A change is tried at the places where the response's level, and then its roughness, change most,
+// and at these shares of the rows.
+constexpr double kOtherPlaces[] = {0.25, 0.5, 0.75};
+// The other candidates are tried from the first recipes only.
 constexpr Index kRecipesForCandidates = 2;
 
 double spacing_of(const Space& space, double count) {
   return std::pow(count, -1 / static_cast<double>(space.scales().varying_columns()));
 }
 
-// `x` increases from 0 to 1.
-Vector less_trend(const Vector& x, Vector response) {
-  Matrix basis(x.size(), 1 + std::min(kTrendDegree, x.size() / kRowsForDegree));
-  for (Index j = 0; j < basis.cols(); ++j) {
-    auto column = basis.col(j);
-    column = (2 * x.array() - 1).pow(static_cast<double>(j));
-    const double before = column.norm();
-    for (Index k = 0; k < j; ++k) column -= basis.col(k) * basis.col(k).dot(column);
-    column *= column.norm() > std::sqrt(kRounding) * before ? 1 / column.norm() : 0;
-    response -= column * column.dot(response);
-  }
-  return response;
+Vector row_weights(const Sample& sample) {
+  const Outcomes& outcomes = sample.outcomes;
+  if (outcomes.pools.empty()) return outcomes.weights;
+  Vector weights = Vector::Zero(sample.count());
+  for (Index i = 0; i < outcomes.count(); ++i) weights[outcomes.pools[i]] += outcomes[i].weight;
+  return weights;
 }
 
-// The periods at which the response has most power.
-std::vector<double> strongest_periods(const ConstVectorView& input, const Vector& response,
-                                      const Range& range) {
-  Rows rows = order_by(input);
-  rows.resize(std::min(length(rows), kPeriodogramRows));
-  const Vector x = take_rows(input, rows).array() - input[rows[0]];
-  const double span = x[x.size() - 1];
-  const double fallback = std::sqrt(range.lower * range.upper);
-  if (span == 0) return {fallback};
-  const double step = 1 / (kOversampling * span);
-  const auto count = static_cast<Index>(
-      std::min(std::ceil(1 / (range.lower * step)), kOversampling * static_cast<double>(x.size())));
-  const Vector power = periodogram(x, less_trend(x / span, take_rows(response, rows)), step, count);
-  std::vector<double> periods;
-  for (const int k : order_by(-power)) {
-    const double period = 1 / (step * (k + 1));
-    const bool is_peak =
-        k > 0 && power[k] > power[k - 1] && power[k] >= (k + 1 < count ? power[k + 1] : 0);
-    if (is_peak && period == range.clamp(period)) periods.push_back(period);
-    if (length(periods) == kPeaksTried) break;
+// Periods that are held or have a start go out first, and then each that is found.
+void add_periods(const Space& space, const Sample& sample, Candidates& candidates) {
+  const Matrix& inputs = sample.rows->inputs;
+  const std::vector<ParameterScale>& scales = space.scales().parameters;
+  const auto is_open = [&](Index position) {
+    return space.kernel().slot(position) != kNoParameter && std::isnan(space.given(position).start);
+  };
+  for (Index column = 0; column < inputs.cols(); ++column) {
+    std::vector<Index> periods;
+    for (Index position = 0; position < length(scales); ++position) {
+      if (scales[position].role == Role::kPeriod && scales[position].column == column)
+        periods.push_back(position);
+    }
+    const auto open = std::stable_partition(periods.begin(), periods.end(), std::not_fn(is_open));
+    if (open == periods.end()) continue;
+    // Bounds that the user gave say which cycle is meant, so the narrowest chooses first.
+    std::stable_sort(open, periods.end(), [&](Index a, Index b) {
+      return space.ranges()[a].upper / space.ranges()[a].lower <
+             space.ranges()[b].upper / space.ranges()[b].lower;
+    });
+    CycleFinder finder(
+        inputs.col(column), sample.working, row_weights(sample),
+        side_by_side(inputs.leftCols(column), inputs.rightCols(inputs.cols() - column - 1)));
+    for (const Index position : periods) {
+      const Range& range = space.ranges()[position];
+      std::vector<double> logs;
+      for (const Cycle& cycle : is_open(position) ? finder.find(range) : std::vector<Cycle>())
+        logs.push_back(std::log(cycle.period));
+      if (position != periods.back())
+        finder.take_out(logs.empty() ? range.start : std::exp(logs[0]));
+      if (!logs.empty()) candidates.emplace_back(space.kernel().slot(position), std::move(logs));
+    }
   }
-  if (periods.empty()) return {fallback};
-  // The strongest line may be an overtone of the true period.
-  if (2 * periods[0] < range.upper) periods.push_back(2 * periods[0]);
-  return periods;
+}
+
+// The rank before which the values' mean differs most from that after it.
+Index likeliest_split(const Vector& values) {
+  const auto count = static_cast<double>(values.size());
+  const double mean = values.mean();
+  double sum = 0, best = -1;
+  Index split = 1;
+  for (Index rank = 1; rank < values.size(); ++rank) {
+    sum += values[rank - 1] - mean;
+    const double score =
+        square(sum) / (static_cast<double>(rank) * (count - static_cast<double>(rank)));
+    if (score > best) split = rank;
+    best = std::max(best, score);
+  }
+  return split;
+}
+
+void add_places(const Space& space, const Sample& sample, Candidates& candidates) {
+  const Index count = sample.count();
+  for (const Index position : space.free_with(Role::kPlace)) {
+    if (!std::isnan(space.given(position).start) || count < 3) continue;
+    const LeafInput& input =
+        space.kernel().leaves()[space.scales().parameters[position].leaf].inputs[0];
+    const auto values = sample.rows->inputs.col(input.column);
+    const Rows order = order_by(values);
+    const Vector response = take_rows(sample.working, order);
+    std::vector<Index> ranks{
+        likeliest_split(response),
+        likeliest_split((response.tail(count - 1) - response.head(count - 1)).cwiseAbs())};
+    for (const double share : kOtherPlaces)
+      ranks.push_back(1 + static_cast<Index>(share * static_cast<double>(count - 2)));
+    candidates.emplace_back(space.kernel().slot(position), std::vector<double>());
+    for (const Index rank : ranks) {
+      candidates.back().second.push_back(
+          ((values[order[rank - 1]] + values[order[rank]]) / 2 - input.centre) / input.divisor);
+    }
+  }
 }
 
 }  // namespace
@@ -98,26 +133,21 @@ Recipe fine_recipe(const Space& space, Index count) {
 }
 
 std::vector<Vector> all_starts(const Space& space, const Sample& sample, Index count) {
-  std::vector<std::pair<Index, std::vector<double>>> candidates;
-  Index options = 1;
-  for (const Index position : space.free_with(Role::kPeriod)) {
-    if (!std::isnan(space.given(position).start)) continue;
-    const auto input = sample.rows->inputs.col(space.scales().parameters[position].column);
-    candidates.emplace_back(space.kernel().slot(position),
-                            strongest_periods(input, sample.working, space.ranges()[position]));
-    options = std::max(options, length(candidates.back().second));
+  if (!sample.candidates) {
+    sample.candidates.emplace();
+    add_periods(space, sample, *sample.candidates);
+    add_places(space, sample, *sample.candidates);
   }
+  const Candidates& candidates = *sample.candidates;
+  Index options = 1;
+  for (const auto& [slot, logs] : candidates) options = std::max(options, length(logs));
   const std::vector<Recipe> recipes = start_recipes(space, static_cast<double>(count));
   std::vector<Vector> starts;
   for (Index option = 0; option < options; ++option) {
     for (Index number = 0; number < (option == 0 ? length(recipes) : kRecipesForCandidates);
          ++number) {
       Vector at = space.start(recipes[number]);
-      // With several periods to find, each starts from a different peak.
-      for (Index k = 0; k < length(candidates); ++k) {
-        const auto& [slot, periods] = candidates[k];
-        at[slot] = std::log(periods[(option + k) % length(periods)]);
-      }
+      for (const auto& [slot, logs] : candidates) at[slot] = logs[option % length(logs)];
       at = space.box().clamp(at);
       if (std::find(starts.begin(), starts.end(), at) == starts.end()) starts.push_back(at);
     }

@@ -1,12 +1,10 @@
 // Where the search for a kernel's parameters starts.
 #pragma once
 
+#include "inference/periods.h"
 #include "inference/space.h"
 
 namespace woodbury {
-
-// The periodogram costs rows times frequencies, and this many rows hold enough cycles.
-constexpr Index kPeriodogramRows = 20000;
 
 // The first is the one that suits most data. `count` is the rows that they will be tried on.
 std::vector<Recipe> start_recipes(const Space& space, double count);

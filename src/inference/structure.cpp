@@ -43,6 +43,8 @@ double typical_rank(const Leaf& leaf) {
       leaf.inputs.begin(), leaf.inputs.end(), [](const LeafInput& own) { return !own.is_level; }));
   switch (leaf.profile) {
     case Profile::kMatern12:
+    case Profile::kMatern:
+    case Profile::kCustom:
       return kInfinity;
     case Profile::kMatern32:
       return std::pow(500.0, numbers);
@@ -168,7 +170,7 @@ RankGuess guess_rank(const Kernel& kernel, const ConstView& inputs) {
     }
     if (leaf.kind == LeafKind::kLinear) {
       guess.rank *= static_cast<double>(leaf.feature_count());
-    } else if (leaf.profile != Profile::kSame) {
+    } else if (leaf.profile != Profile::kSame && leaf.profile != Profile::kKnown) {
       guess.rank *= typical_rank(leaf);
       // A cycle needs no more knots for covering more cycles.
       guess.is_open = guess.is_open || leaf.kind != LeafKind::kPeriodic || leaf.inputs.size() > 1;

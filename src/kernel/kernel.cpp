@@ -37,13 +37,17 @@ void Kernel::lay_out(Leaf& leaf) {
     check(input.period);
     require(input.column >= 0, "a kernel must refer to input columns");
     columns_needed_ = std::max(columns_needed_, input.column + 1);
-    scales_.insert(scales_.end(), leaf.features_per_input(), 1 / parameter(input.lengthscale));
+    scales_.insert(scales_.end(), leaf.features_per_input(),
+                   leaf.is_rotated() || leaf.gate != 0 ? 1 : 1 / parameter(input.lengthscale));
     is_level_.resize(scales_.size(), static_cast<char>(input.is_level));
   }
   for (const Index position : leaf.mixing) check(position);
   if (!leaf.mixing.empty()) set_mixing(leaf);
-  if (leaf.kind == LeafKind::kPeriodic) {
-    scales_.resize(scales_.size() + leaf.inputs.size(), 0);
+  if (leaf.profile == Profile::kMatern) leaf.table = matern_table(parameter(leaf.shape));
+  require((leaf.gate == 0 && leaf.profile != Profile::kKnown) || leaf.inputs.size() == 1,
+          "a change or a known covariance must have one input");
+  if (leaf.kind == LeafKind::kPeriodic || leaf.gate != 0) {
+    scales_.resize(scales_.size() + (leaf.gate != 0 ? 2 : leaf.inputs.size()), 0);
     is_level_.resize(scales_.size(), 0);
   }
 }
@@ -109,6 +113,23 @@ bool Kernel::holds_levels(Index column) const {
   return true;
 }
 
+void Kernel::set_gate(const Leaf& leaf, double input, double* features) const {
+  // Further out, products of the feature would be subnormal, and slow.
+  constexpr double kReach = 100;
+  const LeafInput& own = leaf.inputs[0];
+  const double past = input - own.divisor * std::log(parameter(leaf.shape));
+  const double width = parameter(own.lengthscale), score = leaf.gate * past / width;
+  if (own.lengthscale == kNoParameter || std::abs(score) > kReach) {
+    features[0] = (past >= 0) == (leaf.gate > 0) ? 1 : 0;
+    features[1] = features[2] = 0;
+    return;
+  }
+  features[0] = 1 / (1 + std::exp(-score));
+  const double slope = features[0] * (1 - features[0]);
+  features[1] = -slope * leaf.gate * own.divisor / width;
+  features[2] = -slope * score;
+}
+
 Features Kernel::features(const ConstView& inputs) const {
   require(inputs.cols() >= columns_needed_, "the inputs must have the kernel's columns");
   Features features(feature_count(), inputs.rows());
@@ -120,6 +141,10 @@ Features Kernel::features(const ConstView& inputs) const {
         const Index feature = leaf.feature(k);
         for (Index i = top; i < top + count; ++i) {
           const double x = inputs(i, input.column) - input.centre;
+          if (leaf.gate != 0) {
+            set_gate(leaf, x, &features(feature, i));
+            continue;
+          }
           if (leaf.kind != LeafKind::kPeriodic) {
             features(feature, i) = input.indicates == 0                          ? x / input.divisor
                                    : input.indicates < 0 || x == input.indicates ? 1
@@ -153,6 +178,9 @@ void Kernel::for_each_slope(const Leaf& leaf, Index k, const ConstView& points,
                              (is_cosine ? -frequency : frequency));
     return;
   }
+  if (leaf.gate != 0)
+    return visit(leaf.inputs[0].column,
+                 points.col(leaf.first_feature + 1) / -leaf.inputs[0].divisor);
   for (Index j = k; j < std::max(k + 1, leaf.root.rows()); ++j) {
     const LeafInput& source = leaf.inputs[j];
     if (source.is_level || source.indicates != 0) continue;

@@ -5,7 +5,7 @@
 
 #include <functional>
 
-#include "kernel/tile_routines.h"
+#include "kernel/table.h"
 #include "support/record.h"
 
 namespace woodbury {
@@ -38,14 +38,24 @@ struct Leaf {
   double mean_square = 1;
   // A linear leaf may be mixed, so that its inputs' coefficients have any covariance. These are
   // their sds, and then exp(atanh()) of their partial correlations, a row after another.
+  // A stationary leaf is mixed to rotate its axes, with its length scales in place of the sds.
   std::vector<Index> mixing;
   // Set by Kernel: that covariance's root, by which the features are mixed; and for each of those
-  // parameters the N with dK = features' N features.
+  // parameters the N with dK = features' N features, or d r2 = differences' N differences.
   Matrix root;
   std::vector<Matrix> changes;
+  // A linear leaf with a `gate` of 1 has one feature, which rises from 0 to 1 about a place on its
+  // input, over the length scale or else at once. That place is centre + divisor * log(shape). With
+  // -1 it falls. Its derivatives by the logs of the shape and of the length scale follow it.
+  int gate = 0;
+  ProfileTable table;
+  // The covariances of a known profile's levels.
+  Record known;
   // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
   Index first_feature = 0;
 
+  bool is_rotated() const { return kind == LeafKind::kStationary && !mixing.empty(); }
+  bool has_effects() const { return kind == LeafKind::kLinear && !mixing.empty(); }
   Index features_per_input() const { return kind == LeafKind::kPeriodic ? 2 : 1; }
   Index feature_count() const { return length(inputs) * features_per_input(); }
   Index feature(Index input) const { return first_feature + input * features_per_input(); }
@@ -91,7 +101,7 @@ class Kernel {
   double variance(const Leaf& leaf) const { return parameter(leaf.sd) * parameter(leaf.sd); }
   // With what the leaf's mixing adds, for inputs of size 1.
   double total_variance(const Leaf& leaf) const {
-    return variance(leaf) * (leaf.mixing.empty() ? 1 : leaf.root.squaredNorm());
+    return variance(leaf) * (leaf.has_effects() ? leaf.root.squaredNorm() : 1);
   }
   // A parameter's place in the gradient, or kNoParameter if it is held.
   Index slot(Index position) const {
@@ -117,6 +127,7 @@ class Kernel {
  private:
   void lay_out(Leaf& leaf);
   void set_mixing(Leaf& leaf) const;
+  void set_gate(const Leaf& leaf, double input, double* features) const;
 
   std::vector<Leaf> leaves_;
   std::vector<Product> products_;

@@ -6,7 +6,7 @@ namespace woodbury {
 
 void Kernel::set_mixing(Leaf& leaf) const {
   const Index size = length(leaf.inputs);
-  require(leaf.kind == LeafKind::kLinear && length(leaf.mixing) == size * (size + 1) / 2,
+  require(leaf.kind != LeafKind::kPeriodic && length(leaf.mixing) == size * (size + 1) / 2,
           "a mixed kernel must have a parameter for each pair of its inputs");
   // For each parameter, the row of C that it moves, and how.
   std::vector<std::pair<Index, Vector>> moves(size);
@@ -40,7 +40,11 @@ void Kernel::set_mixing(Leaf& leaf) const {
     const Matrix half = inverse.col(row).lazyProduct(move.transpose());
     leaf.changes.emplace_back(half + half.transpose());
   }
-  for (Index i = 0; i < size; ++i) factor.row(i) *= parameter(leaf.mixing[i]);
+  for (Index i = 0; i < size; ++i) {
+    const double own = parameter(leaf.mixing[i]);
+    factor.row(i) *= leaf.is_rotated() ? 1 / own : own;
+    if (leaf.is_rotated()) leaf.changes[i] *= -1;
+  }
   leaf.root = std::move(factor);
 }
 

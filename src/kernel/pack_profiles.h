@@ -95,6 +95,8 @@ inline void profile(const ProfileTask& task) {
       return run_profile<rational_quadratic>(task);
     case Profile::kSame:
       return run_profile<same>(task);
+    default:
+      return;
   }
 }
 

@@ -15,6 +15,10 @@ constexpr LeafType kLeafTypes[] = {{"rbf", LeafKind::kStationary, Profile::kRbf}
                                    {"matern32", LeafKind::kStationary, Profile::kMatern32},
                                    {"matern52", LeafKind::kStationary, Profile::kMatern52},
                                    {"rq", LeafKind::kStationary, Profile::kRationalQuadratic},
+                                   {"matern", LeafKind::kStationary, Profile::kMatern},
+                                   {"custom", LeafKind::kStationary, Profile::kCustom},
+                                   {"known", LeafKind::kStationary, Profile::kKnown},
+                                   {"change", LeafKind::kLinear, Profile::kRbf},
                                    {"same", LeafKind::kStationary, Profile::kSame},
                                    {"periodic", LeafKind::kPeriodic, Profile::kRbf},
                                    {"linear", LeafKind::kLinear, Profile::kRbf}};
@@ -42,6 +46,9 @@ Leaf read_leaf(const Record& from) {
   const ConstVectorMap divisors = from["divisor"].vector();
   const Rows& indicates = from["indicates"].integers();
   leaf.mixing = from["mixing"].positions();
+  if (from["gate"].present()) leaf.gate = static_cast<int>(from["gate"].count());
+  if (leaf.profile == Profile::kCustom) leaf.table = ProfileTable(from["table"]);
+  leaf.known = from["known"];
   const Index count = length(columns);
   require(length(lengthscales) == count && length(periods) == count && length(is_level) == count &&
               centres.size() == count && divisors.size() == count &&

@@ -72,15 +72,44 @@ void Tile::evaluate_leaf(const Leaf& leaf, LeafCells& cells, Order order) {
     run_.inner_products(layout_, features, kernel_.variance(leaf), sized(cells.value));
     return;
   }
+  if (leaf.profile == Profile::kKnown) return look_up(leaf, cells, order);
   // Only derivatives need the distances again.
   double* distances = sized(order == Order::kValue ? cells.value : cells.distance);
   run_.distances(layout_, features, nullptr, distances);
   const bool shape_is_free = kernel_.slot(leaf.shape) != kNoParameter;
-  run_.profile({leaf.profile, kernel_.variance(leaf), kernel_.parameter(leaf.shape), distances,
-                layout_.cells(), sized(cells.value),
-                order != Order::kValue ? sized(cells.slope) : nullptr,
-                order == Order::kCurvature ? sized(cells.curvature) : nullptr,
-                order != Order::kValue && shape_is_free ? sized(cells.by_log_shape) : nullptr});
+  const ProfileTask task{
+      leaf.profile,
+      kernel_.variance(leaf),
+      kernel_.parameter(leaf.shape),
+      distances,
+      layout_.cells(),
+      sized(cells.value),
+      order != Order::kValue ? sized(cells.slope) : nullptr,
+      order == Order::kCurvature ? sized(cells.curvature) : nullptr,
+      order != Order::kValue && shape_is_free ? sized(cells.by_log_shape) : nullptr};
+  if (leaf.profile == Profile::kMatern || leaf.profile == Profile::kCustom) {
+    leaf.table.evaluate(task);
+  } else {
+    run_.profile(task);
+  }
+}
+
+void Tile::look_up(const Leaf& leaf, LeafCells& cells, Order order) {
+  const ConstMap known = leaf.known.matrix();
+  const auto rows = rows_.col(leaf.first_feature), columns = columns_.col(leaf.first_feature);
+  const auto are_known = [](const auto& levels, Index count) {
+    return (levels.array() >= 1 && levels.array() <= static_cast<double>(count)).all();
+  };
+  require(are_known(rows, known.rows()) && are_known(columns, known.cols()),
+          "a known covariance must have every level");
+  double* value = sized(cells.value);
+  for (Index j = 0; j < layout_.columns; ++j) {
+    const auto own = known.col(static_cast<Index>(columns[j]) - 1);
+    for (Index i = layout_.first_row(j); i < layout_.rows; ++i)
+      *value++ = kernel_.variance(leaf) * own[static_cast<Index>(rows[i]) - 1];
+  }
+  if (order != Order::kValue) std::fill_n(sized(cells.slope), layout_.cells(), 0.0);
+  if (order == Order::kCurvature) std::fill_n(sized(cells.curvature), layout_.cells(), 0.0);
 }
 
 // The product of a product's leaves other than `skipped`, or null if there are none.

@@ -74,12 +74,14 @@ class Tile {
 
   FeatureSpan span(Index first, Index count) const;
   void evaluate_leaf(const Leaf& leaf, LeafCells& cells, Order order);
+  void look_up(const Leaf& leaf, LeafCells& cells, Order order);
   const double* multiply_leaves(const Product& product, Index skipped);
   void prepare_cofactors();
   const double* times_cofactor(const LeafCells& cells, const Vector& values);
   static const double* sensitivity(const LeafCells& cells);
   void visit_lengthscales(const Leaf& leaf, const LeafCells& cells, const Visitor& visit);
   void visit_mixing(const Leaf& leaf, const LeafCells& cells, const Visitor& visit);
+  void visit_gates(const Visitor& visit);
   void visit_periods(const Leaf& leaf, const LeafCells& cells, const Visitor& visit);
   Moved move_leaf(Index number, const ConstView& row_directions,
                   const ConstView* column_directions) const;
@@ -97,7 +99,7 @@ class Tile {
   std::vector<LeafCells> leaves_;
   bool cofactors_ready_ = false;
   const double* values_ = nullptr;
-  Vector total_, work_, weights_;
+  Vector total_, work_, weights_, by_gate_;
 };
 
 }  // namespace woodbury

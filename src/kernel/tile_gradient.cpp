@@ -98,9 +98,51 @@ void Tile::visit_mixing(const Leaf& leaf, const LeafCells& cells, const Visitor&
     FeatureSpan features = span(leaf.first_feature, leaf.feature_count());
     const Matrix changed =
         columns_.middleCols(leaf.first_feature, features.count).lazyProduct(leaf.changes[k]);
-    features.columns = changed.data();
-    run_.inner_products(layout_, features, kernel_.variance(leaf), sized(work_));
-    visit(slot, times_cofactor(cells, work_), 1);
+    if (!leaf.is_rotated()) {
+      features.columns = changed.data();
+      run_.inner_products(layout_, features, kernel_.variance(leaf), sized(work_));
+      visit(slot, times_cofactor(cells, work_), 1);
+      continue;
+    }
+    const auto own = rows_.middleCols(leaf.first_feature, features.count);
+    const Matrix own_changed = own.lazyProduct(leaf.changes[k]);
+    std::fill_n(sized(work_), layout_.cells(), 0.0);
+    for (Index j = 0, offset = 0; j < layout_.columns; ++j) {
+      const Index height = layout_.rows - layout_.first_row(j);
+      for (Index axis = 0; axis < features.count; ++axis) {
+        work_.segment(offset, height).array() +=
+            (own.col(axis).tail(height).array() - columns_(j, leaf.first_feature + axis)) *
+            (own_changed.col(axis).tail(height).array() - changed(j, axis));
+      }
+      offset += height;
+    }
+    run_.multiply(work_.data(), work_.data(), sensitivity(cells), layout_.cells());
+    visit(slot, work_.data(), 1);
+  }
+}
+
+// The two sides of a change share their parameters, and each parameter is visited once.
+void Tile::visit_gates(const Visitor& visit) {
+  const std::vector<Leaf>& leaves = kernel_.leaves();
+  for (const Leaf& rising : leaves) {
+    for (Index k = 1; rising.gate > 0 && k <= 2; ++k) {
+      const Index slot = kernel_.slot(k == 1 ? rising.shape : rising.inputs[0].lengthscale);
+      if (slot == kNoParameter) continue;
+      std::fill_n(sized(by_gate_), layout_.cells(), 0.0);
+      for (Index number = 0; number < length(leaves); ++number) {
+        const Leaf& leaf = leaves[number];
+        if (leaf.gate == 0 || leaf.shape != rising.shape || !leaves_[number].used) continue;
+        for (const bool moves_rows : {true, false}) {
+          FeatureSpan features = span(leaf.first_feature, 1);
+          (moves_rows ? features.rows : features.columns) +=
+              k * (moves_rows ? layout_.rows : layout_.columns);
+          run_.inner_products(layout_, features, kernel_.variance(leaf), sized(work_));
+          routines().add_scaled(by_gate_.data(), 1, times_cofactor(leaves_[number], work_),
+                                layout_.cells());
+        }
+      }
+      visit(slot, by_gate_.data(), 1);
+    }
   }
 }
 
@@ -118,9 +160,10 @@ void Tile::for_each_derivative(const Visitor& visit) {
     if (const Index slot = kernel_.slot(leaf.shape); slot != kNoParameter) {
       visit(slot, times_cofactor(cells, cells.by_log_shape), 1);
     }
-    visit_lengthscales(leaf, cells, visit);
+    if (!leaf.is_rotated()) visit_lengthscales(leaf, cells, visit);
     if (leaf.kind == LeafKind::kPeriodic) visit_periods(leaf, cells, visit);
   }
+  visit_gates(visit);
 }
 
 void Tile::set_weights(const ConstView& weights, double scale) {

@@ -5,8 +5,19 @@
 
 namespace woodbury {
 
-// The function of the squared scaled distance r2 that makes a stationary kernel.
-enum class Profile { kRbf, kMatern12, kMatern32, kMatern52, kRationalQuadratic, kSame };
+// The function of the squared scaled distance r2 that makes a stationary kernel. The last three
+// are looked up: two in a table of distances, and one in a matrix of levels.
+enum class Profile {
+  kRbf,
+  kMatern12,
+  kMatern32,
+  kMatern52,
+  kRationalQuadratic,
+  kSame,
+  kMatern,
+  kCustom,
+  kKnown
+};
 
 // Tiles are padded to multiples of this in both directions.
 constexpr Index kGranule = 4;

@@ -227,6 +227,10 @@ Index time_column(const Kernel& kernel, const Product& product) {
   Index time = kNoParameter;
   for (const Index number : product.leaves) {
     const Leaf& leaf = kernel.leaves()[number];
+    // A chain has no derivatives by a change's place or width.
+    if (leaf.gate != 0 &&
+        std::max(kernel.slot(leaf.shape), kernel.slot(leaf.inputs[0].lengthscale)) >= 0)
+      return kNoStrand;
     if (leaf.kind == LeafKind::kLinear || leaf.profile == Profile::kSame) continue;
     if ((leaf.kind != LeafKind::kPeriodic && matern_degree(leaf) < 0) || leaf.inputs.size() != 1 ||
         leaf.inputs[0].is_level || (time != kNoParameter && time != leaf.inputs[0].column)) {

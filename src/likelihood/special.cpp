@@ -96,6 +96,10 @@ double beta_below(double a, double b, double x) {
     return normal_below(((1 - 1 / (9 * b)) * root - 1 + 1 / (9 * a)) /
                         std::sqrt((square(root) / b + 1 / a) / 9));
   }
+  // Beside so large a shape, the other's gamma variable is all that varies.
+  constexpr double kDwarfing = 1e7;
+  if (b > kDwarfing * (a + 1)) return 1 - gamma_above(a, b * std::exp(x));
+  if (a > kDwarfing * (b + 1)) return gamma_above(b, a * std::exp(-x));
   const bool is_high = x > std::log((a + 1) / (b + 1));
   if (is_high) std::swap(a, b);
   const double logit = is_high ? -x : x, share = logistic(logit);

@@ -20,7 +20,7 @@ PriorSize KernelSolver::prior_size() const {
       const Index slot = kernel_.slot(kernel_.leaves()[leaf].sd);
       if (slot != kNoParameter) size.slopes[slot] += variances[k] / size.variance;
       const Leaf& own = kernel_.leaves()[leaf];
-      for (Index j = 0; j < own.root.rows(); ++j) {
+      for (Index j = 0; own.has_effects() && j < own.root.rows(); ++j) {
         const double share = own.root.row(j).squaredNorm() / own.root.squaredNorm();
         const Index mixed = kernel_.slot(own.mixing[j]);
         if (mixed != kNoParameter) size.slopes[mixed] += share * variances[k] / size.variance;

@@ -24,7 +24,9 @@ double variance_of(const Kernel& kernel, const Product& product) {
 // The first feature that holds the same values, so that a column makes one axis, not several.
 Index first_alike(const Kernel& kernel, const Leaf& leaf, Index input) {
   for (const Leaf& other : kernel.leaves()) {
-    if (leaf.kind != LeafKind::kStationary || other.kind != LeafKind::kStationary) continue;
+    if (leaf.kind != LeafKind::kStationary || other.kind != LeafKind::kStationary ||
+        leaf.is_rotated() || other.is_rotated())
+      continue;
     for (Index k = 0; k < length(other.inputs); ++k) {
       const LeafInput& own = leaf.inputs[input];
       if (other.inputs[k].column == own.column && other.inputs[k].is_level == own.is_level) {
@@ -45,7 +47,7 @@ void NeighbourIndex::add_axes(const Kernel& kernel, const Product& product, doub
       const Index input = k / leaf.features_per_input();
       const Index feature = first_alike(kernel, leaf, input) + k % leaf.features_per_input();
       const double scale =
-          kernel.scales()[leaf.first_feature + k] / (leaf.mixing.empty() ? 1 : leaf.root.norm());
+          kernel.scales()[leaf.first_feature + k] / (leaf.has_effects() ? leaf.root.norm() : 1);
       const bool is_group = leaf.profile == Profile::kSame;
       const double weight = std::sqrt(share * (is_group ? group_gap : scale * scale));
       const auto same = std::find_if(axes.begin(), axes.end(),

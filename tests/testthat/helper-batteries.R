@@ -82,6 +82,8 @@ limits <- function(data) {
   list(exact = "exact", vecchia = vecchia(nrow(data)), inducing = inducing(data))
 }
 
+kinship <- matrix(c(2, 1, 0, 1, 1, 0.5, 0, 0.5, 1), 3, dimnames = rep(list(c("r", "p", "q")), 2))
+
 kernels <- list(
   k_rbf = k_rbf(a, b),
   k_matern = k_matern(a, b, g),
@@ -92,6 +94,11 @@ kernels <- list(
   k_linear = k_linear(a, b, g),
   k_group = k_group(g),
   k_constant = k_constant(),
+  k_matern = k_matern(a, b, nu = NULL),
+  k_rbf = k_rbf(a, b, w, rotate = TRUE),
+  k_custom = k_custom(a, b, correlation = function(r) 1 / (1 + r^2), rotate = TRUE, by = g),
+  k_known = k_known(g, kinship) * k_matern(a, nu = 0.8),
+  k_change = k_change(a, k_rbf(b) + k_linear(a), k_matern(a), by = g),
   sum = k_rbf(a, by = g) + k_linear(b),
   product = (k_rq(a) + k_linear(b)) * k_periodic(a)
 )
@@ -108,7 +115,7 @@ random_kernel <- function(depth) {
 objectives_for <- function(kernel, data) {
   request <- gpr_request(y ~ b, data, kernel + k_rbf("b", sd = 0.1, lengthscale = 1), TRUE, NULL)
   made <- make_design(request, data, list(weights = data$w))
-  layout <- input_layout(request$kernel, made$design$variables)
+  layout <- input_layout(request$kernel, made$design)
   inputs <- kernel_inputs(list(layout = layout), made$rows)
   covariance <- compile_kernel(request$kernel, layout, inputs)
   rows <- core_rows(made$design, made$rows, covariance)
@@ -126,8 +133,10 @@ objectives_for <- function(kernel, data) {
     vecchia = list(name = "vecchia", neighbours = 6, nearest = 6),
     inducing = list(name = "inducing", locations = points)
   )
+  # A change starts in the middle of its column.
+  middle <- 5 * (covariance$parameters$parameter[covariance$free] == "at")
   list(
-    at = c(rnorm(sum(covariance$free), sd = 0.2), -0.7, 0.2),
+    at = c(rnorm(length(middle), middle, 0.2), -0.7, 0.2),
     by_method = lapply(methods, function(method) {
       function(at) core(core_condition, c(model, list(method = method, at = at)), rows, "score")
     })

@@ -86,3 +86,25 @@ binary_groups <- function(count) {
   odds <- -0.5 + data$x + rnorm(count / 20)[data$g] + rnorm(50, sd = 0.5)[data$h]
   cbind(data, y = as.double(odds + rlogis(count) > 0))
 }
+
+# R's own, less their last 18 months or 8 quarters.
+held_out_series <- function() {
+  names <- c(
+    "AirPassengers",
+    "co2",
+    "nottem",
+    "UKDriverDeaths",
+    "USAccDeaths",
+    "ldeaths",
+    "UKgas",
+    "JohnsonJohnson",
+    "austres"
+  )
+  lapply(mget(names, inherits = TRUE), function(series) {
+    count <- if (frequency(series) == 12) 18 else 8
+    list(
+      past = ts(head(c(series), -count), start(series), frequency = frequency(series)),
+      future = tail(c(series), count)
+    )
+  })
+}

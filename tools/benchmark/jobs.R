@@ -81,6 +81,21 @@ linear_runners <- function(times) {
   })
 }
 
+peer_forecaster <- function(name) {
+  function(series, count) {
+    ahead <- forecast::forecast(getExportedValue("forecast", name)(series), count, level = 95)
+    cbind(c(ahead$mean), c(ahead$lower), c(ahead$upper))
+  }
+}
+
+forecasters <- list(
+  woodbury = function(series, count) {
+    as.matrix(generics::forecast(woodbury::gpr(series), count)[-1])
+  },
+  ets = peer_forecaster("ets"),
+  auto.arima = peer_forecaster("auto.arima")
+)
+
 ppca_runner <- function(data) function() woodbury::ppca(data$values, 10)
 
 root_mean_square <- function(errors) c(RMSE = sqrt(mean(errors^2)))
@@ -152,6 +167,26 @@ jobs <- list(
     data = function(folder, share) plane(100 * share, 5),
     score = coefficient_error,
     runners = linear_runners(500)
+  ),
+  `forecasts of nine series` = list(
+    data = function(folder, share) held_out_series(),
+    score = function(data, bands) {
+      scores <- mapply(
+        function(own, band) {
+          scale <- mean(abs(diff(own$past, frequency(own$past))))
+          c(
+            mean(abs(band[, 1] - own$future)) / scale,
+            mean(own$future > band[, 2] & own$future < band[, 3])
+          )
+        },
+        data,
+        bands
+      )
+      stats::setNames(rowMeans(scores), c("scaled error", "coverage"))
+    },
+    runners = lapply(forecasters, function(forecaster) {
+      function(data) function() lapply(data, function(own) forecaster(own$past, length(own$future)))
+    })
   ),
   `logistic, 1e6 by 50` = list(
     data = function(folder, share) {

@@ -36,9 +36,15 @@ measure_algebra <- function(runner) {
 
 measure_job <- function(job, runner) {
   data <- job$data(arguments$folder, as.numeric(arguments$share))
-  if (!runner %in% c("lm", "glm", "prcomp")) {
-    loadNamespace(runner)
-  }
+  loadNamespace(switch(
+    runner,
+    lm = ,
+    glm = ,
+    prcomp = "stats",
+    ets = ,
+    auto.arima = "forecast",
+    runner
+  ))
   run <- job$runners[[runner]](data)
   # Saved at each stage, so that a run that is stopped still shows how far it got.
   report(list(started = Sys.time()))

@@ -31,7 +31,7 @@ skipped <- if (!"--gpboost" %in% arguments) "gpboost"
 
 use_library(tempfile("library"))
 install_woodbury()
-install_from_debian(c("r-bioc-pcamethods", "r-cran-lme4", "r-cran-mgcv"))
+install_from_debian(c("r-bioc-pcamethods", "r-cran-forecast", "r-cran-lme4", "r-cran-mgcv"))
 peer_library <- file.path(tools::R_user_dir("woodbury", "cache"), "peers")
 use_library(peer_library)
 # GpGp only suggests fields, but needs it to fit.
@@ -120,7 +120,7 @@ for (job in names(jobs)) {
       figures(seconds, 3, stopped),
       if (is_peer) paste(figures(seconds / own, 2, stopped), collapse = " / ") else "",
       if (all(stopped)) "" else round(last$megabytes),
-      if (all(stopped)) "" else paste(names(last$score), signif(last$score, 3))
+      if (all(stopped)) "" else toString(paste(names(last$score), signif(last$score, 3)))
     )
     ratio <- seconds / own
     times <- rbind(times, data.frame(job, runner, blas = names(preloads), seconds, ratio, stopped))
