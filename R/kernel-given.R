@@ -29,10 +29,12 @@
 #' gpr(dist ~ k_custom(speed, correlation = function(r) 1 / (1 + r^2)), cars)
 #'
 #' # Each state shares with those in its region and in its division
-#' kin <- (outer(state.region, state.region, `==`) + outer(state.division, state.division, `==`)) /
-#' 2 dimnames(kin) <- list(state.name, state.name) states <- data.frame(state = state.name, income =
-#' state.x77[, "Income"]) predict(gpr(income ~ k_known(state, kin), states[-1, ]), states[1, ],
-#' interval = "prediction")
+#' same <- function(labels) outer(labels, labels, `==`)
+#' kin <- (same(state.region) + same(state.division)) / 2
+#' dimnames(kin) <- list(state.name, state.name)
+#' states <- data.frame(state = state.name, income = state.x77[, "Income"])
+#' fit <- gpr(income ~ k_known(state, kin), states[-1, ])
+#' predict(fit, states[1, ], interval = "prediction")
 #' @name kernels-given
 NULL
 
