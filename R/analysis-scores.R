@@ -1,7 +1,11 @@
 # Scores of predictions for held-out rows.
 
 # Of a fit's predictions for some `rows`.
-score_rows <- function(fit, predictive, rows) {
+score_rows <- function(fit, predictive, rows, is_original = FALSE) {
+  transform <- if (is_original) response_transform(fit)
+  if (!is.null(transform)) {
+    return(original_scores(score_rows(fit, predictive, rows), predictive, transform, rows))
+  }
   outcomes <- outcomes_of(fit$design, rows)
   observed <- rows$values[[fit$design$response]]
   moments <- if (has_classes(fit)) {

@@ -95,18 +95,8 @@ log_improvement <- function(gain, sd) {
     )
 }
 
-# One column of the joint covariance, from blocks that each include its row.
+# One column of the joint covariance.
 covariances_with <- function(fit, query, pick) {
-  all <- seq_len(query$rows$count)
-  unlist(
-    lapply(split(all, (all - 1) %/% 383), function(block) {
-      posterior_of(
-        fit,
-        subset_rows(query$rows, c(pick, block)),
-        query$target,
-        "with_first"
-      )$covariance[-1]
-    }),
-    use.names = FALSE
-  )
+  query$target$sums <- cbind((seq_len(query$rows$count) == pick) + 0)
+  posterior_of(fit, query$rows, query$target, "with_sum")$covariance[-1]
 }

@@ -25,7 +25,7 @@
 #' predict(more, data.frame(speed = 20), type = "moments")
 #' @export
 add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
-  fit <- open_regression(fit)
+  fit <- open_regression(fit, takes_several = TRUE)
   newdata <- check_data(newdata, "newdata")
   check_rule(!is.null(newdata), newdata, "newdata", "a data frame or a list")
   design <- fit$design
@@ -45,12 +45,15 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   if (length(weights) == 1) {
     weights <- rep(weights, added$count)
   }
-  added <- read_response(design, select_rows(added, list(weights = weights, na.action = na.action)))
+  added <- read_response(design, select_rows(added, list(weights = weights, na.action = na.action), design))
   rows <- if (!is.null(fit$rows)) append_rows(fit$rows, added)
   before <- fit
   # Groups that were new are known from now on.
   for (label in names(Filter(is.factor, added$values))) {
     fit$design$variables[[label]]$levels <- levels(added$values[[label]])
+  }
+  if (has_responses(fit)) {
+    return(seal_fit(refit_responses(fit, rows, FALSE)))
   }
   added <- active_rows(added)
   variables <- fit$design$variables

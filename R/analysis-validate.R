@@ -16,7 +16,8 @@
 #' standard error, by groups if there are any. `plot()` shows calibration.
 #'
 #' @param fit A fit from [blr()] or [gpr()].
-#' @param ... More fits to the same rows, to compare. For the methods, graphical parameters.
+#' @param ... More fits to the same rows, to compare. If their responses are transformed
+#'   differently, as `log(y)` and `y` are, all are scored on the original scale. For the methods, graphical parameters.
 #' @param folds `NULL`, an integer (rows or groups are interleaved), or a list of `list(train,
 #'   test)` row numbers of the data.
 #' @param group A column name, or a vector with a value for each row: its groups are held out whole.
@@ -25,7 +26,7 @@
 #'   times from those before them, and the last ends with the data. `folds` is five by default.
 #' @param object,x The result of `cross_validate()`.
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
-#'   `log_density`, `fit`, `row` and `fold`. Other [families] than the Gaussian have no CRPS, and
+#'   `log_density`, `fit`, `row`, `fold` and, for several, the `response`. Other [families] than the Gaussian have no CRPS, and
 #'   add the randomised `quantile` of each row. Classes are `observed` as their numbers, and add the
 #'   `predicted` class, its `chance`, whether it `is_right`, and the `brier` score. A row that alone
 #'   determines a flat-prior coefficient has no leave-one-out prediction, and gets `NA` with a
@@ -55,7 +56,7 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE, 
   } else if (refit || !is.null(folds) || !is.null(groups)) {
     make_folds(rows, folds, groups)
   }
-  validate <- function(fit) held_out_table(fit, splits, refit, in_row_order = !is.list(folds))
+  validate <- function(fit) held_out_table(fit, splits, refit, !is.list(folds), attr(rows, "is_original"))
   tables <- with_progress(lapply(fits, validate))
   if (length(unique(lapply(tables, names))) > 1) {
     tables <- lapply(tables, function(table) {
@@ -93,7 +94,7 @@ name_fits <- function(fits, expressions) {
     if (!is_regression(fits[[k]]) && nzchar(names[k])) {
       abort("`cross_validate()` has no argument `", names[k], "`.")
     }
-    fits[[k]] <- open_regression(fits[[k]], if (k == 1) "fit" else "...")
+    fits[[k]] <- open_regression(fits[[k]], if (k == 1) "fit" else "...", takes_several = TRUE)
     if (!nzchar(names[k])) {
       names[k] <- if (is.name(expressions[[k]])) label_of(expressions[[k]]) else paste0("fit", k)
     }
@@ -105,6 +106,12 @@ common_rows <- function(fits) {
   rows <- lapply(fits, function(fit) active_rows(training_rows(fit, "`cross_validate()`")))
   responses <- Map(function(fit, rows) outcomes_of(fit$design, rows), fits, rows)
   differs <- !vapply(responses, identical, NA, responses[[1]])
+  is_original <- any(differs)
+  if (is_original) {
+    originals <- Map(original_responses, fits, rows)
+    is_same <- function(own) isTRUE(all.equal(own, originals[[1]], tolerance = 1e-10))
+    differs <- !vapply(originals, is_same, NA)
+  }
   if (any(differs)) {
     abort(
       "Fits to compare must have the same response and rows, but ",
@@ -115,7 +122,7 @@ common_rows <- function(fits) {
   if (length(unique(lapply(fits, function(fit) family_of(fit)$is_discrete))) > 1) {
     abort("Fits to compare must all give probabilities, as for counts, or all give densities.")
   }
-  rows[[1]]
+  structure(rows[[1]], is_original = is_original)
 }
 
 # The predictive distribution of some complete rows' responses.
@@ -124,15 +131,22 @@ predictive_at <- function(fit, rows) {
   answer_query(fit, query, "variance", whole_target(fit))
 }
 
-held_out_table <- function(fit, splits, refit, in_row_order) {
+held_out_table <- function(fit, splits, refit, in_row_order, is_original = FALSE) {
   rows <- active_rows(fit$rows)
-  table_of <- function(predictive, places, fold) {
-    table <- score_rows(fit, predictive, subset_rows(rows, places))
-    cbind(table[1:4], row = row_index(rows)[places], fold = fold, table[-(1:4)])
-  }
   all <- seq_len(rows$count)
+  # Rows are left out one at a time if there is no `fold`.
+  table_of <- function(fit, held, fold = NULL) {
+    if (has_responses(fit)) {
+      of_view <- function(view, k) table_of(view, response_rows(fit$design, held, k), fold)
+      return(stack_responses(map_responses(fit, of_view)))
+    }
+    predictive <- if (is.null(fold)) leave_one_out(fit, held) else predictive_at(fit, held)
+    table <- score_rows(fit, predictive, held, is_original)
+    row <- row_index(held)
+    cbind(table[1:4], row, fold = rep_len(fold %||% match(row, row_index(rows)), held$count), table[-(1:4)])
+  }
   if (is.null(splits)) {
-    return(table_of(leave_one_out(fit, rows), all, all))
+    return(table_of(fit, rows))
   }
   validate <- function(split, fold) {
     trained <- withCallingHandlers(
@@ -142,11 +156,11 @@ held_out_table <- function(fit, splits, refit, in_row_order) {
       }
     )
     progress_step(1 / length(splits))
-    table_of(predictive_at(trained, subset_rows(rows, split$test)), split$test, fold)
+    table_of(trained, subset_rows(rows, split$test), fold)
   }
   table <- do.call(rbind, unname(Map(validate, splits, seq_along(splits))))
   if (in_row_order) {
-    table <- table[order(unlist(lapply(splits, `[[`, "test"))), ]
+    table <- table[order(table$response %||% numeric(nrow(table)), match(table$row, row_index(rows))), ]
   }
   rownames(table) <- NULL
   table
@@ -165,12 +179,9 @@ linear_baseline <- function(fit) {
     constants = fit$model$settings$constants
   )
   settings$integrate <- fit$model$settings$integrate
-  noise <- new_noise(if (!has_noise(fit)) 1, list(), NULL)
-  fields <- learn_blr(design, active_rows(fit$rows), settings, noise)
-  structure(
-    c(fields, list(rows = fit$rows)),
-    class = c("woodbury_blr", "woodbury_fit")
-  )
+  noise <- new_noise(if (!has_noise(fit)) 1, list(), NULL, design$responses)
+  learn <- if (has_responses(fit)) learn_responses else learn_blr
+  new_part(learn(design, active_rows(fit$rows), settings, noise), fit$rows, "blr", NULL)
 }
 
 tables_by_fit <- function(x) split(as.data.frame(x), factor(x$fit, unique(x$fit)))
@@ -178,6 +189,15 @@ tables_by_fit <- function(x) split(as.data.frame(x), factor(x$fit, unique(x$fit)
 #' @rdname cross_validate
 #' @export
 summary.woodbury_cv <- function(object, ...) {
+  if (!is.null(object$response)) {
+    baseline <- attr(object, "baseline")
+    of_response <- function(name) {
+      own <- object[object$response == name, names(object) != "response"]
+      attributes(own)[c("baseline", "by_fold")] <- list(baseline[baseline$response == name, ], attr(object, "by_fold"))
+      summary(own)
+    }
+    return(stack_responses(lapply(stats::setNames(nm = levels(droplevels(object$response))), of_response)))
+  }
   tables <- tables_by_fit(object)
   key <- function(table) paste(table$fold, table$row)
   baseline <- attr(object, "baseline")
@@ -208,7 +228,7 @@ summary.woodbury_cv <- function(object, ...) {
 plot.woodbury_cv <- function(x, ...) {
   tables <- tables_by_fit(x)
   colours <- level_colours(length(tables))
-  if (is.null(x$brier)) {
+  if (is.null(x$brier) && is.null(x$response)) {
     local_panels(2)
     range <- range(x$observed, x$mean, na.rm = TRUE)
     open_panel(

@@ -12,8 +12,8 @@
 #' The noise and the prior's scale are learnt from the evidence, and are
 #' [integrated over][woodbury-integration] where the data leave them in doubt.
 #'
-#' @param formula A formula, as for [lm()]. It may have the group terms of [gpr()], and `prior` is
-#'   then [prior_flat()].
+#' @param formula A formula, as for [lm()], perhaps with [several responses][woodbury-responses]. It
+#'   may have the group terms of [gpr()], and `prior` is then [prior_flat()].
 #' @param data A data frame, a list or [data_chunks()].
 #' @param prior A prior: [prior_normal()], [prior_flat()] or [prior_ard()].
 #' @param noise_sd The noise's standard deviation: a number to hold it, `NULL` or [estimated()] to
@@ -30,7 +30,8 @@
 #' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the
 #'   hyperparameters][woodbury-integration], or plug in the evidence's maximum? `"auto"` averages
 #'   where that changes the answers.
-#' @param x,y A numeric matrix (or a data frame) of inputs, and a response. In [gpr()], `x` may be a
+#' @param x,y A numeric matrix (or a data frame) of inputs, and a response or a matrix of
+#'   [several][woodbury-responses]. In [gpr()], `x` may be a
 #'   [ts] alone: see [forecasts][woodbury-forecast].
 #' @param intercept Logical: fit an intercept?
 #' @param ... For the matrix form, the other arguments of the formula form.
@@ -122,10 +123,9 @@ fit_blr <- function(form, selection, settings, noise_sd) {
     from_chunks = function(...) fit_blr_to_chunks(..., settings, noise_sd),
     from_rows = function(made, request) {
       rows <- active_rows(made$rows)
-      c(
-        learn_blr(made$design, rows, settings, new_noise(noise_sd, request$inputs, rows)),
-        made["rows"]
-      )
+      noise <- new_noise(noise_sd, request$inputs, rows, made$design$responses)
+      learn <- if (has_responses(made)) learn_responses else learn_blr
+      c(learn(made$design, rows, settings, noise), made["rows"])
     }
   )
   report_trouble(new_fit("blr", fields, form$call))

@@ -70,6 +70,7 @@ learn_by_class <- function(design, rows, learn) {
 }
 
 check_one_function <- function(fit) {
+  check_one_response(fit)
   if (has_classes(fit)) {
     abort(
       "This needs one function, but `family_categorical()` has one for each class. Fit a class ",

@@ -95,7 +95,9 @@ loo_model_weights.woodbury_fit <- function(x, ...) {
   given <- list(x, ...)
   is_fit <- vapply(given, is_regression, NA)
   fits <- name_fits(given[is_fit], as.list(substitute(list(x, ...)))[-1][is_fit])
-  common_rows(fits)
+  if (attr(common_rows(fits), "is_original")) {
+    abort("Fits to weigh must have the same response, transformed in the same way.")
+  }
   do.call(loo::loo_model_weights, c(list(lapply(fits, loo::loo)), given[!is_fit]))
 }
 

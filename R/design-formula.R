@@ -158,7 +158,7 @@ matrix_form <- function(x, y, intercept, gather) {
   }
   response <- utils::tail(make.unique(c(names(form$data), "y")), 1)
   form$data <- as.data.frame(form$data)
-  form$data[[response]] <- y
+  form$data[[response]] <- if (is.data.frame(y)) numeric_matrix(y) else y
   right <- if (is.null(form$gathered)) quote(.) else as.name(gathered_label)
   if (!intercept) {
     right <- call("+", 0, right)

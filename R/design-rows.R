@@ -116,12 +116,17 @@ subset_index <- function(subset, rows) {
 }
 
 # Applies `weights`, `subset` and `na.action`, which `selection` holds.
-select_rows <- function(rows, selection, in_piece = FALSE) {
+select_rows <- function(rows, selection, design, in_piece = FALSE) {
   rows$weights <- check_weights(selection$weights, rows$count)
   if (!is.null(selection$subset)) {
     rows <- subset_rows(rows, subset_index(selection$subset, rows))
   }
   values <- c(rows$values, if (!is.null(rows$weights)) list(weights = rows$weights))
+  if (!is.null(design$responses)) {
+    # A row is kept if it has any of its responses.
+    cells <- values[[design$response]]
+    values[[design$response]] <- replace(rowSums(abs(cells), na.rm = TRUE), rowSums(!is.na(cells)) == 0, NA)
+  }
   missing <- incomplete_rows(values, rows)
   if (is.null(missing)) {
     return(rows)

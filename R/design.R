@@ -149,7 +149,7 @@ settle_design <- function(design, rows, factors = factor_labels(design, rows)) {
 
 make_design <- function(request, data, selection) {
   read <- read_design(request, data)
-  rows <- select_rows(read$rows, selection)
+  rows <- select_rows(read$rows, selection, read$design)
   factors <- factor_labels(read$design, rows)
   if (length(factors) > 0) {
     check_text_columns(read$design, rows)

@@ -64,7 +64,10 @@ vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
       unlist(parts)
     )
   })
-  means <- stats::coef(object)
+  named_covariance(covariance, stats::coef(object), complete)
+}
+
+named_covariance <- function(covariance, means, complete) {
   unknown <- is.na(means)
   covariance[unknown, ] <- covariance[, unknown] <- NA
   dimnames(covariance) <- rep(list(names(means)), 2)
@@ -72,6 +75,12 @@ vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
 }
 
 coefficient_table <- function(fit, level) {
+  if (has_responses(fit)) {
+    return(stack_classes(map_responses(fit, function(view, k) coefficient_table(view, level))))
+  }
+  if (!is.null(view_of(fit))) {
+    return(view_coefficients(fit, level))
+  }
   by_class(fit, function(own) coefficients_of_function(own, level), stack_classes)
 }
 
@@ -98,7 +107,7 @@ coefficients_of_function <- function(fit, level) {
 #' @export
 confint.woodbury_fit <- function(object, parm, level = 0.95, ...) {
   check_dots_empty("confint", ...)
-  object <- open_regression(object, "object")
+  object <- open_regression(object, "object", takes_several = TRUE)
   limits <- coefficient_table(object, check_level(level))[, c("lwr", "upr"), drop = FALSE]
   colnames(limits) <- paste(
     format(50 + c(-50, 50) * level, trim = TRUE, digits = 3, scientific = FALSE),
@@ -196,7 +205,7 @@ model.frame.woodbury_fit <- function(formula, ...) {
 #' @rdname woodbury-extractors
 #' @export
 model.matrix.woodbury_fit <- function(object, data = NULL, ...) {
-  object <- open_regression(object, "object")
+  object <- open_regression(object, "object", takes_several = TRUE)
   rows <- if (is.null(data)) {
     training_rows(object, "`model.matrix()` without `data`")
   } else {

@@ -6,7 +6,7 @@ new_fit <- function(model, fields, call) {
   fields$call <- portable_call(call, model)
   fields$format_version <- format_version
   fields <- seal_fit(fields)
-  class(fields) <- c(paste0("woodbury_", model), "woodbury_fit")
+  class(fields) <- c(if (has_responses(fields)) "woodbury_responses", paste0("woodbury_", model), "woodbury_fit")
   fields
 }
 
@@ -45,9 +45,18 @@ without_dispatch <- unclass
 
 is_regression <- function(fit) inherits(fit, c("woodbury_blr", "woodbury_gpr"))
 
-open_regression <- function(fit, name = "fit") {
+open_regression <- function(fit, name = "fit", takes_several = FALSE) {
   check_rule(is_regression(fit), fit, name, "a fit from blr() or gpr()")
+  if (!takes_several) {
+    check_one_response(fit)
+  }
   open_fit(fit, name)
+}
+
+check_one_response <- function(fit) {
+  if (has_responses(fit)) {
+    abort("This needs one response, but the fit has ", ticked(fit$design$responses), ". Fit each alone.")
+  }
 }
 
 # do.call() puts whole data sets and environments into a call, which saveRDS() would write again.

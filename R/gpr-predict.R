@@ -17,7 +17,7 @@ target_request.woodbury_gpr <- function(fit, rows, target) {
   request$averaged <- target$averaged[own]
   if (any(request$averaged != 0)) {
     most <- if (is_exact(fit$model$method)) Inf else rows_for_centring
-    request$reference <- reference_inputs(fit, most)
+    request$reference <- reference_inputs(fit, target, most)
   }
   if (!is.null(target$moved)) {
     request$directions <- encode_target(rows, target, function(rows) {
@@ -35,15 +35,15 @@ target_request.woodbury_gpr <- function(fit, rows, target) {
   request
 }
 
-reference_inputs <- function(fit, most) {
-  rows <- active_rows(fit$rows %||% fit$design$sample)
+reference_inputs <- function(fit, target, most) {
+  rows <- target$reference %||% active_rows(fit$rows %||% fit$design$sample)
   kernel_inputs(fit$model$covariance, subset_rows(rows, evenly_spaced(rows$count, most)))
 }
 
 exactly_centred_mean <- function(fit, request, target) {
   averaged <- request$averaged
   request$averaged[] <- 0
-  inputs <- reference_inputs(fit, rows_for_average)
+  inputs <- reference_inputs(fit, target, rows_for_average)
   zeros <- rep(list(numeric(nrow(inputs))), length(fit$model$basis$origin))
   at_reference <- list(
     columns = list(blocks = zeros, rows = nrow(inputs)),

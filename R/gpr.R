@@ -43,7 +43,8 @@
 #' that floor.
 #'
 #' @inheritParams blr
-#' @param formula A formula, with or without kernel terms.
+#' @param formula A formula, with or without kernel terms, and with one response or
+#'   [several][woodbury-responses].
 #' @param data A data frame, a list or, unless `method` is `"exact"` or [vecchia()],
 #'   [data_chunks()].
 #' @param kernel A [kernel][kernels], for a formula without kernel terms.
@@ -124,8 +125,9 @@ fit_gpr <- function(form, selection, request_for, settings, noise_sd, model = "g
     from_rows = function(made, request) {
       made$design$matrix_columns <- form$matrix_columns
       rows <- active_rows(made$rows)
-      noise <- new_noise(noise_sd, request$noise, rows)
-      c(learn_gpr(made$design, rows, c(request["kernel"], settings), noise), made["rows"])
+      noise <- new_noise(noise_sd, request$noise, rows, made$design$responses)
+      learn <- if (has_responses(made)) learn_responses else learn_gpr
+      c(learn(made$design, rows, c(request["kernel"], settings), noise), made["rows"])
     }
   )
   fields$typed <- `attributes<-`(form$formula, NULL)

@@ -18,12 +18,10 @@
 hyperparameters <- function(fit) hyperparameter_limits(open_fit(fit, "fit"), 0.95)
 
 hyperparameter_limits <- function(fit, level) {
-  by_class(fit, function(own) limits_of_function(own, level), function(tables) {
-    name <- function(table, class) {
-      replace(table, "term", list(paste0(class, ": ", table$term, recycle0 = TRUE)))
-    }
-    do.call(rbind, unname(Map(name, tables, names(tables))))
-  })
+  if (has_responses(fit)) {
+    return(response_hyperparameters(fit$model$form, fit, level))
+  }
+  by_class(fit, function(own) limits_of_function(own, level), stack_hyperparameters)
 }
 
 likelihood_table <- function(fit) {

@@ -140,6 +140,9 @@ add_effects_leaf <- function(leaf, built, term) {
       add_parameters(built, NULL, "correlation", term, names)
     )
   )
+  if (!is.null(leaf$held)) {
+    built$parameters$held[built$leaves[[length(built$leaves)]]$mixing[seq_len(count)]] <- leaf$held * sizes
+  }
   length(built$leaves)
 }
 
@@ -150,18 +153,24 @@ effects_leaves <- function(covariance) {
   Filter(function(leaf) leaf$type == "effects", covariance$leaves)
 }
 
-# The log SDs and the correlations' atanh() of the effects as typed, from their parameters' logs.
-typed_effects <- function(leaf, logs) {
+# A root of the covariance of the effects as typed, from their parameters' logs.
+effects_root <- function(leaf, logs) {
   count <- length(leaf$names)
-  pairs <- effect_pairs(count)
-  partial <- replace(diag(count), pairs, tanh(logs[-seq_len(count)]))
+  partial <- replace(diag(count), effect_pairs(count), tanh(logs[-seq_len(count)]))
   left <- t(apply(cbind(1, sqrt(1 - partial^2)), 1, cumprod))[, seq_len(count), drop = FALSE]
   to_typed <- diag(1 / leaf$divisor, count)
   to_typed[1, ] <- to_typed[1, ] - leaf$centre / leaf$divisor
-  covariance <- tcrossprod(to_typed %*% (exp(logs[seq_len(count)]) * partial * left))
-  sds <- sqrt(diag(covariance))
-  c(log(sds), atanh(pmin(pmax((covariance / outer(sds, sds))[pairs], -1), 1)))
+  to_typed %*% (exp(logs[seq_len(count)]) * partial * left)
 }
+
+# The log SDs, and then the correlations' atanh().
+stretched_covariance <- function(covariance) {
+  sds <- sqrt(diag(covariance))
+  correlations <- (covariance / outer(sds, sds))[effect_pairs(length(sds))]
+  c(log(sds), atanh(pmin(pmax(correlations, 1e-15 - 1), 1 - 1e-15)))
+}
+
+typed_effects <- function(leaf, logs) stretched_covariance(tcrossprod(effects_root(leaf, logs)))
 
 # A hyperparameter table with the effects as typed, and errors by the delta method.
 with_typed_effects <- function(table, model) {
@@ -173,7 +182,9 @@ with_typed_effects <- function(table, model) {
       (typed_effects(leaf, logs + step) - typed_effects(leaf, logs - step)) / 2e-5
     }
     slopes <- matrix(apply(diag(1e-5, length(own)), 2, slope_by), length(own))
-    covariance <- model$log_covariance[slots[own], slots[own], drop = FALSE]
+    is_free <- model$covariance$free[own]
+    slopes <- slopes[, is_free, drop = FALSE]
+    covariance <- model$log_covariance[slots[own][is_free], slots[own][is_free], drop = FALSE]
     typed <- typed_effects(leaf, logs)
     table$estimate[own] <- ifelse(table$parameter[own] == "sd", exp(typed), tanh(typed))
     table$error[own] <- if (is.null(covariance)) {

@@ -25,6 +25,7 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
   check_rule(!is_formula(x), x, "x", "a numeric matrix or a data frame")
   made <- read_latent(x, NULL, list())
   values <- latent_matrix(made$design, made$rows)
+  values <- values[rowSums(!is.na(values)) > 0, , drop = FALSE]
   colnames(values) <- make.unique(colnames(values))
   folds <- min(check_count(folds, "folds", 2), nrow(values))
   fold <- (seq_len(nrow(values)) - 1) %% folds
@@ -32,13 +33,12 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
   if (all(ndim > most)) {
     abort_rank(min(ndim), 1, paste("at most", most + 1))
   }
-  if (any(ndim > most) && !missing(ndim)) {
-    warn(
-      "`ndim` must be below the rank of the data, so ",
-      listing(ndim[ndim > most]),
-      " was left out."
-    )
+  # Every fit might repeat a warning, so they are gathered into one.
+  notes <- if (any(ndim > most) && !missing(ndim)) {
+    paste0("`ndim` must be below the rank of the data, so ", listing(ndim[ndim > most]), " was left out.")
   }
+  troubled <- integer()
+  first <- NULL
   ndim <- as.integer(unique(ndim[ndim <= most]))
   if (identical(model, ppca) && !"integrate" %in% ...names()) {
     model <- function(...) ppca(..., integrate = FALSE)
@@ -48,7 +48,14 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
     function(size) {
       densities <- values
       for (held in split(seq_len(nrow(values)), fold)) {
-        fit <- model(values[-held, , drop = FALSE], ndim = size, ...)
+        fit <- withCallingHandlers(
+          model(values[-held, , drop = FALSE], ndim = size, ...),
+          woodbury_warning = function(warning) {
+            if (length(troubled) == 0) first <<- conditionMessage(warning)
+            troubled <<- c(troubled, size)
+            invokeRestart("muffleWarning")
+          }
+        )
         densities[held, ] <- cell_densities(fit, values[held, , drop = FALSE], held)
         progress_step(1 / (folds * length(ndim)))
       }
@@ -58,6 +65,12 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
     },
     numeric(2)
   ))
+  if (length(troubled) > 0) {
+    notes <- c(notes, paste0("Fits with `ndim` ", listing(unique(troubled)), " warned, the first thus: ", first))
+  }
+  if (length(notes) > 0) {
+    warn(paste(notes, collapse = " "))
+  }
   structure(
     data.frame(ndim = ndim, score = scores[1, ], se = scores[2, ]),
     class = c("woodbury_ndim", "data.frame")

@@ -58,7 +58,7 @@ read_latent <- function(x, data, selection) {
   read <- read_design(request, data)
   rows <- read$rows
   if (!is.null(selection$na.action)) {
-    rows <- select_rows(rows, selection)
+    rows <- select_rows(rows, selection, read$design)
   } else if (!is.null(selection$subset)) {
     rows <- subset_rows(rows, subset_index(selection$subset, rows))
   }
@@ -165,16 +165,36 @@ latent_settings <- function(ndim, center, scale) {
 }
 
 # The fields that all latent fits share. `learn(data, ndim)` returns the `model` and the `noise`.
-fit_latent <- function(x, data, settings, selection, caller, learn) {
+# If it `is_sensitive` to rounding, it gets the rows in an order that depends on their values alone.
+fit_latent <- function(x, data, settings, selection, caller, learn, is_sensitive = FALSE) {
   data <- if (is_formula(x)) check_data(data, "data")
   if (is_chunks(x) || is_chunks(data)) {
     abort("Of the latent variable models, only `ppca()` takes `data_chunks()`.")
   }
   envs <- list(environment(x) %||% caller, caller)
   made <- read_latent(x, data, selection_in(selection, data %||% if (is.data.frame(x)) x, envs))
-  standardised <- standardise_latent(made$design, made$rows, settings$center, settings$scale)
-  standardised$names <- latent_names(made$design)
-  c(made, finish_latent(with_progress(learn(standardised, settings$ndim)), standardised))
+  order <- if (is_sensitive) order_by_values(latent_values(made$design, made$rows))
+  rows <- if (is_sensitive) subset_rows(made$rows, order) else made$rows
+  standardised <- standardise_latent(made$design, rows, settings$center, settings$scale)
+  fields <- finish_latent(with_progress(learn(standardised, settings$ndim)), standardised)
+  for (name in if (is_sensitive) intersect(c("positions", "position_sds"), names(fields$model))) {
+    fields$model[[name]][order, ] <- fields$model[[name]]
+  }
+  c(made, fields)
+}
+
+# By the first columns, which does not depend on their units, and then by all.
+order_by_values <- function(values) {
+  first <- lapply(seq_len(min(ncol(values), 20)), function(j) values[, j])
+  do.call(order, c(first, list(row_keys_of(values))))
+}
+
+row_keys_of <- function(values) scrambled(replace(values, is.na(values), Inf))
+
+# As from standardise_latent(), for `values` that are centred already.
+bare_latent_data <- function(values) {
+  standard <- list(centre = numeric(ncol(values)), scale = rep(1, ncol(values)))
+  list(standard = standard, values = values, cells = colSums(!is.na(values)), count = nrow(values), center = FALSE)
 }
 
 finish_latent <- function(learnt, data) {

@@ -85,3 +85,39 @@ loading_variance <- function(doubt, positions, covariances) {
   }
   multiply(squares, doubt, transpose_right = TRUE)
 }
+
+# Dual PPCA is PPCA of the columns, whose loadings are the rows' positions. A column's observed mean
+# has its rows' signal in it, so the centre is corrected from a first fit.
+learn_dual_with_gaps <- function(data, ndim) {
+  principal_axes(data, ndim, values = replace(data$values, is.na(data$values), 0))
+  used <- rowSums(!is.na(data$values)) > 0
+  values <- data$values[used, , drop = FALSE]
+  standard <- data$standard
+  for (corrects in c(if (data$center) TRUE, FALSE)) {
+    found <- learn_ppca_by_steps(bare_latent_data(t(values)), ndim, "auto")
+    columns <- place.woodbury_ppca(list(model = found$model, noise = list(sd = found$noise_sd)), t(values))
+    if (corrects) {
+      fitted <- multiply(found$model$loadings, columns$positions, transpose_right = TRUE)
+      shift <- colMeans(ifelse(is.na(values), fitted, values))
+      values <- values - rep(shift, each = nrow(values))
+      standard$centre <- standard$centre + standard$scale * shift
+    }
+  }
+  signs <- leading_signs(columns$positions)
+  positions <- matrix(0, data$count, ndim)
+  positions[used, ] <- scale_columns(found$model$loadings, signs)
+  cells <- packed_cells(ndim)
+  doubt <- scale_columns(columns$covariances[, cells[, 1] + ndim * (cells[, 2] - 1), drop = FALSE], signs[cells[, 1]] * signs[cells[, 2]])
+  model <- c(
+    found$model[c("log_evidence", "other_parameters", "shares", "trouble")],
+    list(
+      positions = positions,
+      precisions = colSums(positions^2) + found$noise_sd^2,
+      loadings = scale_columns(columns$positions, signs),
+      doubt = cbind(doubt, matrix(0, nrow(doubt), ndim), data$center * found$noise_sd^2 / data$cells),
+      is_integrated = !is.null(found$model$doubt),
+      standard = standard
+    )
+  )
+  list(model = model, noise_sd = found$noise_sd)
+}

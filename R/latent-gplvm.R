@@ -3,8 +3,9 @@
 #' A nonlinear map of data in a few dimensions. Each column of the centred data is a Gaussian
 #' process of the unknown positions \eqn{X}, \eqn{N(0, K(X) + s^2 I)}. The fit maximises that
 #' likelihood, times a \eqn{N(0, I)} prior on each position, over the positions and the
-#' hyperparameters, starting from [dual_ppca()]. Early on, the rows that fit worst are placed
-#' afresh, so that they can jump to another cluster. Cells may be missing.
+#' hyperparameters. It starts from the principal components and from the rows' neighbours (Isomap),
+#' and goes on from the better. Early on, the rows that fit worst are placed afresh, so that they
+#' can jump to another cluster. Cells may be missing, and the order of the rows does not matter.
 #'
 #' Shrinking the positions and a length scale together would raise the objective without limit, so a
 #' length scale is 1 (and a period \eqn{2\pi}{2 pi}) unless it is given; the positions are the ones
@@ -13,13 +14,21 @@
 #' The positions creep for thousands of steps after the map has settled, so the search ends when ten
 #' steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows).
 #'
+#' @section Uncertain positions:
+#' `positions = "bayes"` gives each position a normal posterior, and maximises a lower bound on the
+#' evidence, which `logLik()` gives and by which fits can be compared. The length scales are learnt.
+#' With `kernel = k_rbf()` each dimension has its own, so give `ndim` some to spare: those that are
+#' not needed switch off, and come last. `plot(fit, which = "relevance")` shows them. The bound's
+#' expectations are sums over a few nodes for each row, so any kernel serves.
+#'
 #' @inheritParams ppca
 #' @param data A data frame.
 #' @param ndim An integer, at most the rank of the data: the number of latent dimensions.
 #' @param kernel A [kernel][kernels] of the positions.
 #' @param method `"exact"`, [inducing()] with a number of points, or `"auto"`, which is exact up to
 #'   1500 rows and takes 100 learnt points beyond. An exact step costs \eqn{O(n^3)}.
-#' @param positions A string: `"map"` for the prior on the positions, or `"ml"` for none.
+#' @param positions A string: `"map"` for the prior on the positions, `"ml"` for none, or
+#'   `"bayes"` to integrate over them, which takes 50 learnt points unless `method` says otherwise.
 #' @param noise_sd A number to hold the noise SD, or `NULL` or [estimated()] to learn it.
 #' @return A fit of class `woodbury_gplvm`, for [predict()][predict.woodbury_ppca] and
 #'   [plot()][plot.woodbury_ppca]. `logLik()` is at the fitted positions, without their prior, and
@@ -39,7 +48,7 @@ gplvm.default <- function(
   ndim = 2,
   kernel = k_rbf(ard = FALSE),
   method = "auto",
-  positions = c("map", "ml"),
+  positions = c("map", "ml", "bayes"),
   noise_sd = NULL,
   center = TRUE,
   scale. = FALSE,
@@ -51,7 +60,7 @@ gplvm.default <- function(
   learn <- gplvm_learner(kernel, method, positions, noise_sd)
   settings <- latent_settings(ndim, center, scale.)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
-  fields <- fit_latent(x, NULL, settings, selection, parent.frame(), learn)
+  fields <- fit_latent(x, NULL, settings, selection, parent.frame(), learn, is_sensitive = TRUE)
   report_trouble(new_fit("gplvm", fields, match.call()))
 }
 
@@ -63,7 +72,7 @@ gplvm.formula <- function(
   ndim = 2,
   kernel = k_rbf(ard = FALSE),
   method = "auto",
-  positions = c("map", "ml"),
+  positions = c("map", "ml", "bayes"),
   noise_sd = NULL,
   center = TRUE,
   scale. = FALSE,
@@ -75,7 +84,7 @@ gplvm.formula <- function(
   learn <- gplvm_learner(kernel, method, positions, noise_sd)
   settings <- latent_settings(ndim, center, scale.)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
-  fields <- fit_latent(formula, data, settings, selection, parent.frame(), learn)
+  fields <- fit_latent(formula, data, settings, selection, parent.frame(), learn, is_sensitive = TRUE)
   report_trouble(new_fit("gplvm", fields, match.call()))
 }
 
@@ -83,7 +92,7 @@ gplvm_learner <- function(kernel, method, positions, noise_sd) {
   settings <- list(
     kernel = check_kernel(kernel),
     method = as_method(method),
-    prior_precision = as.double(check_choice(positions, c("map", "ml"), "positions") == "map"),
+    positions = check_choice(positions, c("map", "ml", "bayes"), "positions"),
     noise = expand_hyperparameter(check_hyperparameter(noise_sd, "noise_sd"), "noise_sd")
   )
   function(data, ndim) learn_gplvm(data, ndim, settings)
@@ -158,8 +167,16 @@ check_latent_size <- function(count, cells_for_row) {
   )
 }
 
+# The method on which the starts are tried.
+pilot_method <- function(method, count) {
+  m <- as.numeric(Sys.getenv("T_pilot", "0"))
+  if (m > 0 && count > 3 * m) inducing(m, FALSE) else method
+}
+
 learn_gplvm <- function(data, ndim, settings) {
-  method <- method_for_latent(settings$method, data$count, ndim)
+  is_bayes <- settings$positions == "bayes"
+  method <- if (is_bayes) bayes_method(settings$method, data, ndim) else method_for_latent(settings$method, data$count, ndim)
+  settings$prior_precision <- as.double(settings$positions != "ml")
   filled <- filled_for_start(data, ndim)
   linear <- principal_axes(data, ndim, spare = 0, values = filled)
   size <- sqrt((sum(linear$squares) + linear$leftover) / length(filled))
@@ -178,7 +195,10 @@ learn_gplvm <- function(data, ndim, settings) {
     covariance = covariance,
     method = method,
     positions = positions,
-    size = size
+    filled = filled,
+    size = size,
+    pilot = pilot_method(method, data$count),
+    bayes = if (is_bayes) list(scales = prior_scales(fill_inputs(settings$kernel, lapply(names, as.name))))
   )
   found <- core(core_fit_latent, "gplvm", c(problem, settings[c("noise", "prior_precision")]))
   covariance$values <- found$values
@@ -204,5 +224,8 @@ learn_gplvm <- function(data, ndim, settings) {
       )
     )
   )
+  if (is_bayes) {
+    model <- with_standard_prior(model, c(found, list(kernel = settings$kernel)), problem$bayes$scales)
+  }
   list(model = model, noise_sd = found$noise_sd, given = settings$noise)
 }

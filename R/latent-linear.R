@@ -7,7 +7,8 @@
 #'
 #' On complete data both have a closed form, from the leading singular vectors. With missing cells
 #' `ppca()` maximises the likelihood of the observed ones, by parameter-expanded EM with SQUAREM
-#' acceleration, and estimates the mean with the rest. Dimensions are ordered by variance, and each
+#' acceleration, and estimates the mean with the rest. `dual_ppca()` does the same with the
+#' rows and columns exchanged, and integrates over the positions of rows with few cells. Dimensions are ordered by variance, and each
 #' is signed so that its largest loading is positive (the first, if several tie).
 #'
 #' With `scale. = TRUE`, `coef()` and `sigma()` refer to the scaled columns, while predictions and
@@ -100,7 +101,7 @@ dual_ppca.default <- function(
   settings <- latent_settings(ndim, center, scale.)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fields <- fit_latent(x, NULL, settings, selection, parent.frame(), learn_dual_ppca)
-  new_fit("dual_ppca", fields, match.call())
+  report_trouble(new_fit("dual_ppca", fields, match.call()))
 }
 
 #' @rdname ppca
@@ -119,7 +120,7 @@ dual_ppca.formula <- function(
   settings <- latent_settings(ndim, center, scale.)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fields <- fit_latent(formula, data, settings, selection, parent.frame(), learn_dual_ppca)
-  new_fit("dual_ppca", fields, match.call())
+  report_trouble(new_fit("dual_ppca", fields, match.call()))
 }
 
 fit_ppca <- function(x, data, settings, selection, caller, call) {
@@ -245,13 +246,8 @@ learn_ppca <- function(data, ndim, integrate = FALSE) {
 }
 
 learn_dual_ppca <- function(data, ndim) {
-  gappy <- data$cells < data$count
-  if (any(gappy)) {
-    abort(
-      "`dual_ppca()` needs complete data, but ",
-      ticked(data$names[gappy]),
-      " has missing cells. Use `ppca()` or `gplvm()`."
-    )
+  if (any(data$cells < data$count)) {
+    return(learn_dual_with_gaps(data, ndim))
   }
   found <- principal_axes(data, ndim)
   best <- spectral_maximum(found, length(data$cells), data$count)

@@ -1,7 +1,7 @@
 # What the latent variable models answer to their shared methods, in standardised units.
 
 # The `positions` and flattened `covariances` of rows with gaps. If `training`, `values` are the
-# training rows, whose positions were fitted. A model whose posterior has several `modes` adds them.
+# training rows, whose positions were fitted.
 place <- function(fit, values, training) UseMethod("place")
 
 # The `mean` of the noise-free row at each position and, if `covariances` are given (empty for
@@ -29,8 +29,11 @@ place.woodbury_dual_ppca <- function(fit, values, training) {
 place.woodbury_gplvm <- function(fit, values, training) {
   map <- fit$model
   fitted <- if (!training) map_to_data(fit, map$positions)$mean
-  modes <- core(core_predict_latent, "gplvm", map, list(values = values, fitted = fitted))
-  placed <- c(highest_modes(modes), list(modes = modes))
+  placed <- core(core_predict_latent, "gplvm", map, list(values = values, fitted = fitted))
+  if (training && !is.null(map$position_sds)) {
+    placed$covariances[] <- 0
+    placed$covariances[, diagonal_cells(latent_ndim(fit))] <- map$position_sds^2
+  }
   # A row with nothing observed could be anywhere on the map.
   empty <- !training & rowSums(!is.na(values)) == 0
   placed$positions[empty, ] <- rep(colMeans(map$positions), each = sum(empty))
@@ -38,9 +41,7 @@ place.woodbury_gplvm <- function(fit, values, training) {
   placed
 }
 
-highest_modes <- function(modes) {
-  lapply(modes[c("positions", "covariances")], take_rows, !duplicated(modes$row))
-}
+diagonal_cells <- function(size) seq(1, size^2, size + 1)
 
 #' @export
 map_to_data.woodbury_fit <- function(fit, positions, covariances = NULL) {
@@ -60,7 +61,7 @@ map_to_data.woodbury_fit <- function(fit, positions, covariances = NULL) {
     variance <- variance + loading_variance(fit$model$doubt, positions, covariances)
   }
   # In dual PPCA the loadings are uncertain too.
-  if (!is.null(fit$model$precisions)) {
+  if (!is.null(fit$model$precisions) && is.null(fit$model$doubt)) {
     variance <- variance + fit$noise$sd^2 * c(positions^2 %*% (1 / fit$model$precisions))
   }
   list(mean = mean, variance = variance)

@@ -4,10 +4,22 @@
 #' M^{-1})}{N(M^-1 W'y, s^2 M^-1)}, with \eqn{M = W^\top W + s^2 I}{M = W'W + s^2 I} over its
 #' observed cells. In [dual_ppca()] and [gplvm()] a new row is placed where its predictive density
 #' is highest, with standard errors from the Fisher information there. The GP-LVM searches from five
-#' training rows that match the new one. Its positions and reconstructions are at the best mode,
-#' while imputed cells average over all the modes found. Both models fit \eqn{q} numbers to each row
-#' of \eqn{d} cells, which biases `sigma()` down, so the variances for rows are multiplied by
-#' \eqn{d / (d - q)}.
+#' training rows that match the new one. Both models fit \eqn{q} numbers to each row of \eqn{d}
+#' cells, which biases `sigma()` down, so the variances for rows are multiplied by
+#' \eqn{d / (d - q)}, unless the positions are integrated over.
+#'
+#' @section Imputation by the GP-LVM:
+#' An incomplete row may fit in several places, so its cells are averaged over its position. That
+#' has a prior about the other rows' positions. The prior's width, the noise, a share for the
+#' answer of [ppca()] and the size of the standard errors are all set on cells of the training rows
+#' that are held out for the purpose, the first time that a fit imputes.
+#'
+#' @section Multiple imputation:
+#' `simulate(fit, nsim, newdata = x)` gives a list of copies of `x`, each with its gaps filled by a
+#' joint draw. For each copy the linear models draw their loadings, means and noise too, by Gibbs
+#' sampling on the training rows, and the GP-LVM weighs the training rows by the Bayesian bootstrap.
+#' Pool analyses of them with `mitools::imputationList(copies)`, or with
+#' `mice::pool(lapply(copies, analyse))`.
 #'
 #' @param object A fit from [ppca()], [dual_ppca()] or [gplvm()].
 #' @param newdata A matrix or a data frame, matched by column name. `NULL` means the training rows.
@@ -20,8 +32,8 @@
 #' @param seed `NULL`, or an integer seed for these draws alone.
 #' @param noise Logical: add the noise?
 #' @param ... Must be empty.
-#' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. `simulate()` gives
-#'   a data frame with a matrix column for each data set. Its rows are drawn independently: for
+#' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. Without `newdata`,
+#'   `simulate()` gives a data frame with a matrix column for each data set. Its rows are drawn independently: for
 #'   `ppca()` at new positions from the prior, for the others at the fitted positions, or at
 #'   `latent`.
 #' @inherit ppca references
@@ -58,22 +70,23 @@ predict.woodbury_ppca <- function(
   } else {
     replay_design(design, newdata)
   }
+  if (type == "imputed") {
+    values <- rows_to_place(object, rows, is.null(newdata))
+    result <- in_data_units(object, impute(object, values, is.null(newdata), se.fit))
+    result <- keep_observed(result, latent_values(design, rows))
+    return(shape_latent(c(result, list(rows = rows$names)), se.fit, if (is.null(newdata)) rows$omitted))
+  }
   known <- is.null(newdata) && !se.fit && !is.null(object$model$positions)
-  placed <- if (known) object$model["positions"] else place_rows(object, rows, is.null(newdata))
+  placed <- if (known) object$model["positions"] else place(object, rows_to_place(object, rows, is.null(newdata)), is.null(newdata))
   result <- if (type == "positions") {
     ndim <- latent_ndim(object)
     list(
       mean = placed$positions,
-      variance = placed$covariances[, seq(1, ndim^2, ndim + 1), drop = FALSE],
+      variance = placed$covariances[, diagonal_cells(ndim), drop = FALSE],
       names = dimension_names(ndim)
     )
-  } else if (type == "imputed" && length(placed$modes$row) > rows$count) {
-    average_over_modes(object, placed$modes, se.fit)
   } else {
     in_data_space(object, placed$positions, if (se.fit) placed$covariances)
-  }
-  if (type == "imputed") {
-    result <- keep_observed(object, result, latent_values(design, rows))
   }
   result$variance <- result$variance * noise_inflation(object)
   shape_latent(c(result, list(rows = rows$names)), se.fit, if (is.null(newdata)) rows$omitted)
@@ -87,7 +100,8 @@ predict.woodbury_dual_ppca <- predict.woodbury_ppca
 #' @export
 predict.woodbury_gplvm <- predict.woodbury_ppca
 
-place_rows <- function(fit, rows, training) {
+# Standardised.
+rows_to_place <- function(fit, rows, training) {
   values <- latent_values(fit$design, rows, fit$model$standard)
   if (!training) {
     check_no_infinite_cells(values, fit$design)
@@ -98,41 +112,28 @@ place_rows <- function(fit, rows, training) {
     paste("Placing", counted(rows$count, "row"), "in", counted(latent_ndim(fit), "dimension")),
     "Use fewer rows at a time"
   )
-  place(fit, values, training)
+  values
 }
 
 # Fitted positions soak up part of each row's noise, so the noise variance that maximises the
 # likelihood is too small for new cells. This restores the degrees of freedom.
 noise_inflation <- function(fit) {
-  if (is.null(fit$model$positions) || !noise_is_estimated(fit$noise)) {
+  if (is.null(fit$model$positions) || isTRUE(fit$model$is_integrated) || !noise_is_estimated(fit$noise)) {
     return(1)
   }
   cells <- fit$model$count * length(fit$model$standard$scale) - fit$model$missing_cells
   1 / max(1 - length(fit$model$positions) / cells, 0.1)
 }
 
-in_data_space <- function(fit, positions, covariances) {
+in_data_space <- function(fit, positions, covariances) in_data_units(fit, map_to_data(fit, positions, covariances))
+
+in_data_units <- function(fit, at) {
   standard <- fit$model$standard
-  at <- map_to_data(fit, positions, covariances)
   list(
-    mean = scale_columns(at$mean, standard$scale) + rep(standard$centre, each = nrow(positions)),
-    variance = if (!is.null(covariances)) scale_columns(at$variance, standard$scale^2),
+    mean = scale_columns(at$mean, standard$scale) + rep(standard$centre, each = nrow(at$mean)),
+    variance = if (!is.null(at$variance)) scale_columns(at$variance, standard$scale^2),
     names = latent_names(fit$design)
   )
-}
-
-# The moments of a mixture: an incomplete row often fits in several places.
-average_over_modes <- function(fit, modes, with_variance) {
-  at <- in_data_space(fit, modes$positions, if (with_variance) modes$covariances)
-  mean <- rowsum(modes$share * at$mean, modes$row)
-  if (with_variance) {
-    at$variance <- rowsum(
-      modes$share * (at$variance + (at$mean - mean[modes$row, , drop = FALSE])^2),
-      modes$row
-    )
-  }
-  at$mean <- mean
-  at
 }
 
 at_latent <- function(fit, latent, with_variance) {
@@ -156,11 +157,11 @@ at_latent <- function(fit, latent, with_variance) {
 
 cell_noise <- function(fit, rows) rep((fit$noise$sd * fit$model$standard$scale)^2, each = rows)
 
-keep_observed <- function(fit, result, given) {
+keep_observed <- function(result, given) {
   observed <- !is.na(given)
   result$mean[observed] <- given[observed]
   if (!is.null(result$variance)) {
-    result$variance <- (result$variance + cell_noise(fit, nrow(given))) * !observed
+    result$variance <- result$variance * !observed
   }
   result
 }
@@ -185,12 +186,19 @@ simulate.woodbury_ppca <- function(
   seed = NULL,
   latent = NULL,
   noise = TRUE,
-  ...
+  ...,
+  newdata = NULL
 ) {
   check_dots_empty("simulate", ...)
   object <- open_fit(object)
   nsim <- check_count(nsim, "nsim")
   check_flag(noise, "noise")
+  if (!is.null(newdata)) {
+    if (!is.null(latent) || !noise) {
+      abort("`newdata` asks for its gaps to be filled, so `latent` and `noise` do not apply.")
+    }
+    return(with_seed(seed, imputed_copies(object, newdata, nsim)))
+  }
   latent <- latent %||% object$model$positions
   fixed <- if (!is.null(latent)) at_latent(object, latent, TRUE)
   count <- nrow(fixed$mean) %||% object$model$count
@@ -205,15 +213,7 @@ simulate.woodbury_ppca <- function(
       sqrt(at$variance + noise * cell_noise(object, count)) * normal_matrix(count, ncol(at$mean))
     structure(values, dimnames = list(NULL, at$names))
   }
-  with_seed(
-    seed,
-    structure(
-      lapply(seq_len(nsim), draw),
-      names = paste0("sim_", seq_len(nsim)),
-      class = "data.frame",
-      row.names = .set_row_names(count)
-    )
-  )
+  with_seed(seed, matrix_frame(lapply(seq_len(nsim), draw), .set_row_names(count)))
 }
 
 #' @rdname predict.woodbury_ppca

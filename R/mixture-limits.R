@@ -46,6 +46,10 @@ noise_level <- function(fit) {
 
 # The noise variances of some rows, with a column for each component.
 predictive_noise <- function(fit, rows) {
+  view <- view_of(fit)
+  if (!is.null(view)) {
+    return(response_noise(view$whole$model$form, view, rows))
+  }
   if (family_of(fit)$repeats_rows) {
     return(1)
   }

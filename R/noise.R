@@ -4,15 +4,8 @@
 # here.
 
 check_noise_sd <- function(noise_sd, zero) {
-  if (is.numeric(noise_sd) && length(noise_sd) > 1) {
-    abort(
-      "`noise_sd` must be one number, not ",
-      counted(length(noise_sd), "number"),
-      ". For a known SD `s` in each row, write `noise_sd = 1, weights = 1 / s^2`."
-    )
-  }
   if (!is_formula(noise_sd)) {
-    return(check_hyperparameter(noise_sd, "noise_sd", zero = zero))
+    return(check_hyperparameter(noise_sd, "noise_sd", single = !is.numeric(noise_sd), zero = zero))
   }
   if (length(noise_sd) != 2) {
     abort(
@@ -45,7 +38,14 @@ noise_expressions <- function(noise_sd, inputs) {
 }
 
 # The noise before fitting, with a basis for each column that it depends on.
-new_noise <- function(noise_sd, expressions, rows) {
+new_noise <- function(noise_sd, expressions, rows, responses = NULL) {
+  if (is.numeric(noise_sd) && length(noise_sd) > 1 && is.null(responses)) {
+    abort(
+      "`noise_sd` must be one number, not ",
+      counted(length(noise_sd), "number"),
+      ". For a known SD `s` in each row, write `noise_sd = 1, weights = 1 / s^2`."
+    )
+  }
   bases <- list()
   widths <- integer()
   for (label in labels_of(expressions)) {
@@ -64,7 +64,7 @@ new_noise <- function(noise_sd, expressions, rows) {
     }
   }
   list(
-    given = expand_hyperparameter(if (!is_formula(noise_sd)) noise_sd, "noise_sd"),
+    given = expand_hyperparameter(if (!is_formula(noise_sd)) noise_sd, "noise_sd", responses %||% NA_character_),
     bases = bases,
     owner = rep(seq_along(bases), widths),
     coefficients = numeric(sum(widths))
@@ -119,7 +119,7 @@ noise_basis <- function(noise, rows) {
 
 noise_labels <- function(noise) if (length(noise$bases) > 0) vapply(noise$bases, `[[`, "", "label")
 
-noise_is_estimated <- function(noise) is.na(noise$given$held)
+noise_is_estimated <- function(noise) anyNA(noise$given$held)
 
 # Each row's precision relative to that of a typical row of weight 1, or NULL if all are 1.
 relative_precisions <- function(noise, rows) {

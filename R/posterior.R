@@ -3,6 +3,9 @@
 # The predictive distribution of each of the fit's active `rows` given the others, with the share of
 # its site's variance that is `noise`. Without a row, each component loses what that row told of it.
 leave_one_out <- function(fit, rows) {
+  if (!is.null(view_of(fit))) {
+    return(view_left_out(fit))
+  }
   if (has_classes(fit)) {
     return(classes_predictive(map_classes(fit, function(own, recode) {
       leave_one_out(own, recode(rows))
@@ -34,17 +37,25 @@ gather_components <- function(parts) {
 
 # The `mean` of a target at some complete rows, less the offsets, with a column for each component;
 # and what is `wanted` with it: nothing ("mean"), their "variance", or the whole mixture's
-# "covariance" or its first column ("with_first"). Or else, `target$draws` columns of "draws".
+# "covariance". Or else, `target$draws` columns of "draws". If the target has a matrix of `sums`,
+# with a row for each row, those stand in for the rows; but "with_sum" gives the rows' covariances
+# with the one sum.
 posterior_of <- function(fit, rows, target, wanted) {
+  view <- view_of(fit)
+  if (!is.null(view)) {
+    return(response_posterior(view$whole$model$form, view, rows, target, wanted))
+  }
   request <- target_request(fit, rows, target)
+  request$sums <- target$sums
+  is_summed <- !is.null(target$sums) && wanted != "mean"
   answer <- function(part, count = NULL) {
     part <- without_dispatch(part)
     target$draws <- count
-    at <- predict_in_core(part, request, wanted, target)
+    at <- predict_in_core(part, request, if (is_summed) "with_sums" else wanted, target)
     if (any(request$averaged != 0) && !is_exact(part$model$method)) {
       at$mean <- exactly_centred_mean(part, request, target)
     }
-    at
+    if (is.null(target$sums)) at else summed_posterior(at, target$sums, wanted)
   }
   if (wanted == "draws") {
     draw <- function(part, count) do.call(`+`, answer(part, count)[c("mean", "deviations")])
@@ -58,10 +69,25 @@ posterior_of <- function(fit, rows, target, wanted) {
     paste("An integrated fit's prediction at", counted(rows$count, "row")),
     "Predict fewer rows at a time"
   )
-  if (wanted %in% c("covariance", "with_first")) {
+  if (wanted %in% c("covariance", "with_sum")) {
     return(mixed_covariance(fit, answer))
   }
   gather_components(map_components(fit, function(part, k) answer(part)))
+}
+
+# From the rows' `mean`, and their `covariance` with the sums.
+summed_posterior <- function(at, sums, wanted) {
+  mean <- c(at$mean %*% sums)
+  switch(
+    wanted,
+    mean = list(mean = mean),
+    variance = list(mean = mean, variance = pmax(colSums(sums * at$covariance), 0)),
+    with_sum = list(mean = c(mean, at$mean), covariance = c(sum(sums * at$covariance), at$covariance)),
+    covariance = {
+      covariance <- multiply(sums, at$covariance, transpose_left = TRUE)
+      list(mean = mean, covariance = (covariance + t(covariance)) / 2)
+    }
+  )
 }
 
 mixed_mean <- function(fit, means) {

@@ -76,17 +76,23 @@ shape_chances <- function(fit, query, shape) {
   if (shape$interval == "prediction") {
     abort("A class has no prediction interval: its probabilities say what to expect.")
   }
-  predictive <- answer_query(fit, query, "variance")
+  sums <- query$sums
+  predictive <- answer_query(fit, query[names(query) != "sums"], "variance")
   chances <- named_chances(fit, predictive)
+  if (!is.null(sums)) {
+    chances <- `colnames<-`(add_up(sums, chances), colnames(chances))
+  }
   if (wanted_for(shape) == "mean") {
     return(for_all_rows(chances, query))
   }
-  doubts <- chance_doubts(predictive, chances, if (shape$interval != "none") shape$level)
+  level <- if (shape$interval != "none") shape$level
+  doubts <- if (is.null(sums)) chance_doubts(predictive, chances, level) else summed_chance_doubts(fit, query, level)
   lapply(c(list(fit = chances, se.fit = sqrt(doubts$variance)), doubts[-1]), for_all_rows, query)
 }
 
 # One class after another, for the indicator of each.
 shape_chance_moments <- function(fit, query) {
+  check_not_summed(query)
   predictive <- answer_query(fit, query, "variance")
   chances <- named_chances(fit, predictive)
   variance <- chances * (1 - chances)
@@ -110,7 +116,14 @@ likeliest_class <- function(design, chances) {
   )
 }
 
+check_not_summed <- function(query) {
+  if (!is.null(query$sums)) {
+    abort("Classes cannot be added up, so `combine` needs `type = \"response\"` or `\"link\"`.")
+  }
+}
+
 shape_class <- function(fit, query) {
+  check_not_summed(query)
   if (!takes(fit$design, level_forms)) {
     abort("`type = \"class\"` needs a `family` for classes, not `", family_of(fit)$typed, "`.")
   }
@@ -123,15 +136,19 @@ beside_classes <- function(parts) {
   if (is.vector(parts[[1]], "numeric")) do.call(cbind, parts) else parts
 }
 
-# The classes' numbers, a column for each draw.
-draw_classes <- function(predictive) {
-  latent <- lapply(functions_of(predictive), latent_draws)
+# A matrix for each class, with a column for each draw.
+drawn_chances <- function(predictive) {
   own <- functions_of(predictive)[[1]]
-  chances <- families[[predictive$family]]$chances(
-    latent,
+  families[[predictive$family]]$chances(
+    lapply(functions_of(predictive), latent_draws),
     parameters_from(own, attr(own$draws, "from"))
   )
-  uniform <- stats::runif(length(latent[[1]]))
+}
+
+# The classes' numbers, a column for each draw.
+draw_classes <- function(predictive) {
+  chances <- drawn_chances(predictive)
+  uniform <- stats::runif(length(chances[[1]]))
   below <- lapply(seq_len(length(chances) - 1), function(k) Reduce(`+`, chances[seq_len(k)]))
   Reduce(`+`, lapply(below, `<`, uniform), 1)
 }

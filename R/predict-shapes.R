@@ -1,5 +1,25 @@
 # From a predictive distribution to each shape that predict() returns.
 
+shape_of <- function(fit, query, type, shape) {
+  if (type == "class") {
+    return(shape_class(fit, query))
+  }
+  if (gives_chances(fit$model$family) && !query$link) {
+    return(if (type == "moments") shape_chance_moments(fit, query) else shape_chances(fit, query, shape))
+  }
+  answer <- function(fit) {
+    switch(
+      type,
+      link = ,
+      response = shape_response(fit, query, shape),
+      moments = shape_moments(fit, query),
+      joint = shape_joint(fit, query),
+      terms = shape_terms(fit, query, shape)
+    )
+  }
+  by_class(fit, answer, beside_classes)
+}
+
 # Values for the complete rows, in their places among all rows and named.
 for_all_rows <- function(values, query) {
   values <- fill_rows(values, query$known)
@@ -11,6 +31,9 @@ for_all_rows <- function(values, query) {
   values
 }
 
+# Whether the response that is asked for is the function itself, but for noise.
+is_linear <- function(fit, query) query$link || has_identity_link(fit) && is.null(query$transform)
+
 wanted_for <- function(shape) if (shape$se.fit || shape$interval != "none") "variance" else "mean"
 
 shape_limits <- function(predictive, shape) {
@@ -19,8 +42,8 @@ shape_limits <- function(predictive, shape) {
 
 shape_response <- function(fit, query, shape) {
   # Through a link, even the mean depends on the function's variance.
-  linear <- query$link || has_identity_link(fit)
-  predictive <- answer_query(fit, query, if (linear) wanted_for(shape) else "variance")
+  is_plain <- is_linear(fit, query) || !is.null(query$sums)
+  predictive <- answer_query(fit, query, if (is_plain) wanted_for(shape) else "variance")
   result <- predictive_mean(predictive)
   if (shape$interval != "none") {
     result <- cbind(fit = result, shape_limits(predictive, shape))
@@ -43,13 +66,16 @@ shape_moments <- function(fit, query) {
   structure(lapply(columns, fill_rows, query$known), class = "data.frame", row.names = names)
 }
 
-shape_joint <- function(fit, query) {
-  count <- length(query$names)
+check_joint_size <- function(count) {
   check_memory(
     3 * count^2,
     paste("The joint covariance of", counted(count, "row")),
     "Use `type = \"moments\"` or `simulate()`"
   )
+}
+
+shape_joint <- function(fit, query) {
+  check_joint_size(length(query$names))
   at <- answer_query(fit, query, "covariance")
   covariance <- at$covariance
   diag(covariance) <- diag(covariance) +
@@ -76,7 +102,7 @@ shape_terms <- function(fit, query, shape) {
   table_of <- function(read) {
     matrix(
       as.double(unlist(lapply(parts, read))),
-      query$rows$count,
+      query$sums$count %||% query$rows$count,
       length(chosen),
       dimnames = list(NULL, labels[chosen])
     )

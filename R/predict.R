@@ -23,6 +23,21 @@
 #' `"link"` gives a matrix, and other answers about \eqn{f} a list by class. `simulate()` draws
 #' factors for a factor, and with `noise = FALSE` the function of ordered classes.
 #'
+#' @section Averages, totals and contrasts:
+#' `combine = ~zone` gives each zone's average in place of its rows, and `~1` the average of all. A
+#' matrix gives a result for each of its rows, whose columns weigh the rows of `newdata`: ones for a
+#' total, or 1 and -1 for a contrast. A new observation is then that sum of new observations. The
+#' rows' joint uncertainty is exact, and their covariance is never formed. Where the sum is not
+#' linear in the function, through a link or on the original scale, its mean is still exact, and its
+#' variance and limits come from 1,000 to 10,000 repeatable draws.
+#'
+#' @section The original scale:
+#' For a response such as `log(y)`, `scale = "original"` predicts `y` itself. The mean is
+#' \eqn{E[y]}, not the median; credible limits are those of \eqn{E[y \mid f]}{E[y | f]}, and
+#' prediction limits are those of the fit, transformed back. It undoes any nesting of `log()`,
+#' `log1p()`, `log2()`, `log10()`, `exp()`, `sqrt()`, powers, `qlogis()`, `qnorm()`, `asinh()`,
+#' `scale()` and arithmetic with constants. A root or a power that is predicted below 0 counts as 0.
+#'
 #' @section Terms:
 #' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the
 #' sum of those named, without the constant or offsets; add `"(Intercept)"` for the constant.
@@ -44,6 +59,9 @@
 #' @param noise Logical: are joint predictions and draws of new observations, or of the function?
 #' @param weights A numeric vector, or a one-sided formula: the new rows' precisions.
 #' @param neighbours An integer: under [vecchia()], the training rows that each prediction uses.
+#' @param combine A one-sided formula of the columns that name each row's zone, or a numeric matrix
+#'   with a column for each row.
+#' @param scale A string: `"fitted"` for the response as it is in the formula, or `"original"`.
 #' @param nsim An integer: the number of draws.
 #' @param seed `NULL`, or an integer seed for these draws alone.
 #' @param ... Must be empty.
@@ -56,6 +74,8 @@
 #' * `"joint"`: an [mvnormal()].
 #' * `"terms"`: a matrix with a column for each term and the attribute `constant`. With `se.fit` or
 #'   an `interval`, a list as from [predict.lm()].
+#'
+#' [Several responses][woodbury-responses] have a column each.
 #'
 #' `simulate()` gives a data frame with a column for each joint draw. Beyond 2000 rows, or fewer
 #' under [vecchia()], a Gaussian process is drawn without forming its covariance. Each product of
@@ -70,6 +90,10 @@
 #' predict(fit, new, interval = "prediction")
 #' predict(fit, new, deriv = "speed", interval = "credible")
 #' simulate(fit, nsim = 3, seed = 1, newdata = new)
+#'
+#' # The gain from 10 to 30, and a mean in the response's own units
+#' predict(fit, new, combine = rbind(gain = c(-1, 1)), interval = "credible")
+#' predict(gpr(log(dist) ~ speed, cars), new, scale = "original", interval = "prediction")
 #'
 #' # Components
 #' air <- gpr(Ozone ~ k_rbf(Wind, name = "wind") + k_rbf(Temp, name = "heat"), na.omit(airquality))
@@ -89,7 +113,9 @@ predict.woodbury_gpr <- function(
   noise = FALSE,
   weights = NULL,
   neighbours = NULL,
-  ...
+  ...,
+  combine = NULL,
+  scale = c("fitted", "original")
 ) {
   check_dots_empty("predict", ...)
   object <- open_fit(object)
@@ -110,30 +136,13 @@ predict.woodbury_gpr <- function(
       deriv = deriv,
       weights = weights,
       neighbours = neighbours,
+      combine = combine,
+      scale = scale,
       noisy = type == "moments" || interval == "prediction" || noise,
       link = type %in% c("joint", "terms", "link")
     )
   )
-  if (gives_chances(object$model$family) && !query$link && type != "class") {
-    return(
-      if (type == "moments") {
-        shape_chance_moments(object, query)
-      } else {
-        shape_chances(object, query, shape)
-      }
-    )
-  }
-  answer <- function(fit) {
-    switch(
-      type,
-      link = ,
-      response = shape_response(fit, query, shape),
-      moments = shape_moments(fit, query),
-      joint = shape_joint(fit, query),
-      terms = shape_terms(fit, query, shape)
-    )
-  }
-  if (type == "class") shape_class(object, query) else by_class(object, answer, beside_classes)
+  (if (has_responses(object)) shape_responses else shape_of)(object, query, type, shape)
 }
 
 #' @rdname predict.woodbury_gpr
@@ -172,7 +181,9 @@ simulate.woodbury_gpr <- function(
   deriv = NULL,
   weights = NULL,
   neighbours = NULL,
-  ...
+  ...,
+  combine = NULL,
+  scale = c("fitted", "original")
 ) {
   check_dots_empty("simulate", ...)
   object <- open_fit(object)
@@ -186,13 +197,21 @@ simulate.woodbury_gpr <- function(
       deriv = deriv,
       weights = weights,
       neighbours = neighbours,
+      combine = combine,
+      scale = scale,
       noisy = check_flag(noise, "noise")
     )
   )
+  query$target$draws <- nsim
+  if (has_responses(object)) {
+    return(with_seed(seed, simulate_responses(object, query, noise)))
+  }
   if (!noise) {
     check_one_function(object)
   }
-  query$target$draws <- nsim
+  if (!is.null(query$sums)) {
+    return(with_seed(seed, draws_frame(drawn_sums(object, query, nsim, noise), query$names)))
+  }
   check_draws(query$rows$count, nsim)
   with_seed(seed, {
     draws <- predictive_draws(answer_query(object, query, "draws"), noise)
@@ -208,118 +227,3 @@ simulate.woodbury_gpr <- function(
 #' @rdname predict.woodbury_gpr
 #' @export
 simulate.woodbury_blr <- simulate.woodbury_gpr
-
-# A query has the complete `rows`, which of all the rows they are (`known`), the `names` of all, the
-# `target`, whether it is on the scale of the `link` and, if it is `noisy`, the `noise` variances.
-new_query <- function(fit, newdata, asked) {
-  fit <- without_dispatch(fit)
-  target <- choose_target(fit, asked$terms, asked$exclude)
-  if (!has_exact_sites(fit$model$family)) {
-    check_scale(fit, asked, target)
-  }
-  noisy <- asked$noisy && is.null(asked$deriv)
-  labels <- target_labels(fit, target)
-  needed <- if (noisy) distinct(c(labels, noise_labels(fit$noise), asked$also)) else labels
-  query <- query_rows(fit, newdata, needed, asked$weights)
-  if (!is.null(asked$also) && !is.null(newdata)) {
-    query$rows <- read_response(fit$design, query$rows)
-  }
-  if (!is.null(asked$deriv)) {
-    target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
-  }
-  if (!is.null(asked$neighbours)) {
-    target$neighbours <- check_neighbours(asked$neighbours)
-  }
-  target$available <- labels
-  query$target <- target
-  query$link <- isTRUE(asked$link)
-  query$noise <- if (noisy) predictive_noise(fit, query$rows) else as.double(!has_noise(fit))
-  query
-}
-
-# Under a link, parts of the function have no response, and the function has no noise.
-check_scale <- function(fit, asked, target) {
-  problem <- if (!is.null(asked$weights) && family_of(fit)$repeats_rows) {
-    "`weights` apply only to the rows that are fitted"
-  } else if (isTRUE(asked$link)) {
-    if (asked$noisy && !takes(fit$design, "censored")) {
-      "the link's scale has no new observations: use `simulate()`, or another `type`"
-    }
-  } else if (!has_identity_link(fit) && (!is.null(asked$deriv) || target$constant == 0)) {
-    "a derivative or a centred term is on the link's scale: use `predict(type = \"link\")`"
-  }
-  if (!is.null(problem)) {
-    abort(under_family(fit$design), problem, ".")
-  }
-}
-
-query_rows <- function(fit, newdata, labels, weights) {
-  rows <- if (is.null(newdata)) {
-    training_rows(fit, "Predicting without `newdata`")
-  } else {
-    replay_design(fit$design, newdata, labels)
-  }
-  if (is_formula(weights)) {
-    weights <- evaluate_call(
-      right_side(weights),
-      if (is.list(newdata)) newdata,
-      environment(weights),
-      "weights"
-    )
-  }
-  if (length(weights) == 1) {
-    weights <- rep(weights, rows$count)
-  }
-  if (!is.null(weights)) {
-    rows$weights <- check_weights(weights, rows$count)
-  }
-  if (is.null(newdata)) {
-    # na.exclude() asks for the rows that were left out to be put back.
-    places <- stats::napredict(rows$omitted, stats::setNames(seq_len(rows$count), row_names(rows)))
-    return(list(
-      rows = rows,
-      known = unname(!is.na(places)),
-      names = names(places),
-      automatic = FALSE
-    ))
-  }
-  missing <- incomplete_rows(rows$values[labels], rows)
-  list(
-    rows = if (is.null(missing)) rows else subset_rows(rows, !missing),
-    known = if (is.null(missing)) TRUE else !missing,
-    names = row_names(rows),
-    automatic = is.null(rows$names)
-  )
-}
-
-# The query's predictive distribution, with what is `wanted` of posterior_of().
-answer_query <- function(fit, query, wanted, target = query$target) {
-  if (has_classes(fit)) {
-    return(by_class(
-      fit,
-      function(own) answer_query(own, query, wanted, target),
-      classes_predictive
-    ))
-  }
-  rows <- query$rows
-  if (rows$count == 0) {
-    at <- list(
-      mean = numeric(),
-      variance = numeric(),
-      covariance = matrix(0, 0, 0),
-      draws = structure(matrix(0, 0, target$draws %||% 0), from = rep(1, target$draws %||% 0))
-    )
-  } else {
-    at <- posterior_of(fit, rows, target, wanted)
-  }
-  fit <- without_dispatch(fit)
-  at$mean <- at$mean + target_offset(fit, rows, target)
-  if (anyNA(at$mean) || anyNA(at$variance) || anyNA(at$draws)) {
-    abort(
-      "The prediction is not a number: the fit is damaged, or the new rows are too large ",
-      "or outside a term's domain."
-    )
-  }
-  predictive <- predictive_for(fit, at, query$noise)
-  if (query$link) on_link_scale(predictive) else predictive
-}

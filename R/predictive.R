@@ -5,6 +5,8 @@
 # its response follows the `family`, with the variance `noise` if that has any. Limits are Student's
 # on `freedom` degrees. It may also have the whole mixture's joint `covariance`, or `draws` from it,
 # and the `likelihood`'s other settings, with a column of `parameters` for each component.
+# With a `transform`, results are of the response once that is undone. Sums that are not linear in
+# the function have only their `moments`, and a function that gives a `sample`.
 
 new_predictive <- function(at, family, noise, freedom, shares = 1) {
   c(at, list(family = family, noise = noise, freedom = freedom, shares = shares))
@@ -83,7 +85,10 @@ respond <- function(predictive, wanted, outcomes = list()) {
 
 # The epistemic variance includes the differences between the components' means.
 predictive_moments <- function(predictive) {
-  each <- respond(predictive, "moments")
+  if (!is.null(predictive$moments)) {
+    return(predictive$moments)
+  }
+  each <- if (is.null(predictive$transform)) respond(predictive, "moments") else original_moments(predictive)
   mean <- over_components(predictive, each[, 1])
   between <- if (length(predictive$shares) > 1) (each[, 1] - mean)^2 else 0
   epistemic <- over_components(predictive, each[, 2] + between)
@@ -92,7 +97,7 @@ predictive_moments <- function(predictive) {
 }
 
 predictive_mean <- function(predictive) {
-  if (is.null(predictive$variance)) {
+  if (is.null(predictive$variance) && is.null(predictive$moments)) {
     return(over_components(predictive, predictive$mean))
   }
   predictive_moments(predictive)$mean
@@ -117,7 +122,11 @@ predictive_cumulative <- function(predictive, outcomes) {
 predictive_limits <- function(predictive, level, noisy) {
   family <- families[[predictive$family]]
   limit <- function(probability) {
-    if (noisy) {
+    if (!is.null(predictive$sample)) {
+      apply(predictive$sample(noisy), 1, stats::quantile, probability, names = FALSE)
+    } else if (!is.null(predictive$transform)) {
+      original_quantile(predictive, probability, noisy)
+    } else if (noisy) {
       family$quantile(predictive, probability)
     } else {
       inverse_links[[family$link]](latent_quantile(predictive, probability))
@@ -133,14 +142,18 @@ predictive_draws <- function(predictive, noisy) {
     return(draw_classes(predictive))
   }
   latent <- latent_draws(predictive)
+  from <- attr(predictive$draws, "from")
+  noise <- if (is.matrix(predictive$noise)) predictive$noise[, from] else predictive$noise
+  transform <- predictive$transform
+  if (!noisy && !is.null(transform)) {
+    return(original_mean(transform, latent, noise))
+  }
   if (!noisy) {
     return(if (gives_chances(predictive$family)) latent else inverse_links[[family$link]](latent))
   }
-  from <- attr(predictive$draws, "from")
-  noise <- if (is.matrix(predictive$noise)) predictive$noise[, from] else predictive$noise
   own <- predictive$likelihood
   own$parameters <- parameters_from(predictive, from)
-  replace(latent, TRUE, family$draw(latent, noise, own))
+  undo(transform, replace(latent, TRUE, family$draw(latent, noise, own)))
 }
 
 latent_draws <- function(predictive) predictive$mean + `attr<-`(predictive$draws, "from", NULL)

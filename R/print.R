@@ -32,7 +32,7 @@ print_table <- function(title, table, most) {
 
 model_title <- function(fit) {
   switch(
-    class(fit)[1],
+    without(class(fit), "woodbury_responses")[1],
     woodbury_blr = "Bayesian linear regression",
     woodbury_gpr = "Gaussian process regression",
     woodbury_ppca = "Probabilistic PCA",
@@ -59,13 +59,16 @@ describe_rows <- function(fit) {
 describe_noise <- function(fit) {
   labels <- unique(noise_labels(fit$noise))
   paste0(
-    number(noise_level(fit)),
+    listing(number(stats::sigma(fit))),
     if (length(labels) > 0) paste(" typically, changing with", listing(labels)),
     if (!noise_is_estimated(fit$noise)) " (held)"
   )
 }
 
 describe_integration <- function(fit) {
+  if (has_responses(fit)) {
+    return(describe_integration(fit$model$form$parts[[1]]))
+  }
   if (by_class(fit, is_integrated, function(each) any(unlist(each)))) {
     "integrated over"
   } else if (!is_classical(fit) && !all(hyperparameters(fit)$fixed)) {
@@ -85,10 +88,14 @@ header_fields <- function(fit) {
       Rows = describe_rows(fit),
       Columns = paste0(length(model$standard$scale), if (model$standard$scaled) " (scaled)"),
       `Missing cells` = if (model$missing_cells > 0) model$missing_cells,
-      Dimensions = latent_ndim(fit),
+      Dimensions = paste0(
+        latent_ndim(fit),
+        if (!is.null(model$position_sds)) paste0(" (", sum(colSums(model$positions != 0) > 0), " in use)")
+      ),
       Kernel = if (!is.null(model$kernel)) format(model$kernel),
       Method = if (!is.null(model$method)) format(model$method),
       Loadings = if (!is.null(model$doubt)) "integrated over",
+      Positions = if (isTRUE(model$is_integrated)) "integrated over",
       `Noise SD` = describe_noise(fit),
       `Log likelihood` = evidence
     ))
@@ -96,6 +103,7 @@ header_fields <- function(fit) {
   c(
     Formula = gsub(gathered_label, "<matrix>", deparse1(stats::formula(fit)), fixed = TRUE),
     Rows = describe_rows(fit),
+    Responses = if (has_responses(fit)) describe_responses_line(fit),
     Prior = if (!is.null(model$settings$prior)) format(model$settings$prior),
     Family = describe_family(fit),
     Classes = if (is_factor_response(fit$design)) toString(fit$design$classes),
@@ -153,12 +161,14 @@ print.woodbury_fit <- function(x, ...) {
   print_fields(header_fields(x), 3)
   if (!is.null(x$model$covariance)) {
     table <- hyperparameters(x)
-    table <- utils::head(table, nrow(table) - length(likelihood_parameters(x)))
+    table <- table[!grepl("(^|: )(noise|family)$", table$term), ]
     print_table("Kernel", readable_hyperparameters(table)[1:4], 12)
   }
   if (is_regression(x)) {
     coefficients <- stats::coef(x)
-    if (length(coefficients) > 0) {
+    if (is.matrix(coefficients)) {
+      print_table("Coefficients", coefficients[, seq_len(min(ncol(coefficients), 6)), drop = FALSE], 12)
+    } else if (length(coefficients) > 0) {
       cat(
         "\nCoefficients",
         if (length(coefficients) > 12) {

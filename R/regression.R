@@ -159,6 +159,9 @@ set_aside <- function(fit) {
 
 # The fit on other rows of the same design, with the hyperparameters held unless `learn`.
 refit_to <- function(fit, rows, learn) {
+  if (has_responses(fit)) {
+    return(refit_responses(fit, rows, learn))
+  }
   if (learn) {
     fit[c("model", "noise")] <- relearn(fit, active_rows(rows))[c("model", "noise")]
   } else {

@@ -53,7 +53,9 @@ describe_response <- function(design, values, family) {
   is_kept <- is_censored ||
     has_levels && takes(design, level_forms) ||
     variable$width == 2 && takes(design, "two_columns")
-  if (!is_kept) {
+  if (!is_kept && variable$width > 1) {
+    design <- describe_responses(design)
+  } else if (!is_kept) {
     if (isTRUE(variable$logical) && isTRUE(family$is_default)) {
       warn("`", label, "` is logical, but is fitted as numbers. Give `family = binomial()`.")
     }

@@ -25,12 +25,14 @@ blr(x, ...)
 \method{blr}{default}(x, y, intercept = TRUE, ...)
 }
 \arguments{
-\item{x, y}{A numeric matrix (or a data frame) of inputs, and a response.}
+\item{x, y}{A numeric matrix (or a data frame) of inputs, and a response or a matrix of
+\link[=woodbury-responses]{several}. In \code{\link[=gpr]{gpr()}}, \code{x} may be a
+\link{ts} alone: see \link[=woodbury-forecast]{forecasts}.}
 
 \item{...}{For the matrix form, the other arguments of the formula form.}
 
-\item{formula}{A formula, as for \code{\link[=lm]{lm()}}. It may have the group terms of \code{\link[=gpr]{gpr()}}, and \code{prior} is
-then \code{\link[=prior_flat]{prior_flat()}}.}
+\item{formula}{A formula, as for \code{\link[=lm]{lm()}}, perhaps with \link[=woodbury-responses]{several responses}. It
+may have the group terms of \code{\link[=gpr]{gpr()}}, and \code{prior} is then \code{\link[=prior_flat]{prior_flat()}}.}
 
 \item{data}{A data frame, a list or \code{\link[=data_chunks]{data_chunks()}}.}
 

@@ -22,7 +22,8 @@ cross_validate(
 \arguments{
 \item{fit}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}
 
-\item{...}{More fits to the same rows, to compare. For the methods, graphical parameters.}
+\item{...}{More fits to the same rows, to compare. If their responses are transformed
+differently, as \code{log(y)} and \code{y} are, all are scored on the original scale. For the methods, graphical parameters.}
 
 \item{folds}{\code{NULL}, an integer (rows or groups are interleaved), or a list of \code{list(train, test)} row numbers of the data.}
 
@@ -30,14 +31,14 @@ cross_validate(
 
 \item{refit}{Logical: learn the hyperparameters again in each fold?}
 
-\item{horizon}{\code{NULL}, or an integer for a fit to one time: each fold then forecasts so many times
-from those before them, and the last ends with the data. \code{folds} is five by default.}
+\item{horizon}{\code{NULL}, or an integer for a fit to one time: each fold then forecasts so many
+times from those before them, and the last ends with the data. \code{folds} is five by default.}
 
 \item{object, x}{The result of \code{cross_validate()}.}
 }
 \value{
 A data frame with a row for each held-out row and fit: \code{observed}, \code{mean}, \code{variance},
-\code{log_density}, \code{fit}, \code{row} and \code{fold}. Other \link{families} than the Gaussian have no CRPS, and
+\code{log_density}, \code{fit}, \code{row}, \code{fold} and, for several, the \code{response}. Other \link{families} than the Gaussian have no CRPS, and
 add the randomised \code{quantile} of each row. Classes are \code{observed} as their numbers, and add the
 \code{predicted} class, its \code{chance}, whether it \code{is_right}, and the \code{brier} score. A row that alone
 determines a flat-prior coefficient has no leave-one-out prediction, and gets \code{NA} with a

@@ -13,7 +13,7 @@ gplvm(x, ...)
   ndim = 2,
   kernel = k_rbf(ard = FALSE),
   method = "auto",
-  positions = c("map", "ml"),
+  positions = c("map", "ml", "bayes"),
   noise_sd = NULL,
   center = TRUE,
   scale. = FALSE,
@@ -28,7 +28,7 @@ gplvm(x, ...)
   ndim = 2,
   kernel = k_rbf(ard = FALSE),
   method = "auto",
-  positions = c("map", "ml"),
+  positions = c("map", "ml", "bayes"),
   noise_sd = NULL,
   center = TRUE,
   scale. = FALSE,
@@ -49,7 +49,8 @@ gplvm(x, ...)
 \item{method}{\code{"exact"}, \code{\link[=inducing]{inducing()}} with a number of points, or \code{"auto"}, which is exact up to
 1500 rows and takes 100 learnt points beyond. An exact step costs \eqn{O(n^3)}.}
 
-\item{positions}{A string: \code{"map"} for the prior on the positions, or \code{"ml"} for none.}
+\item{positions}{A string: \code{"map"} for the prior on the positions, \code{"ml"} for none, or
+\code{"bayes"} to integrate over them, which takes 50 learnt points unless \code{method} says otherwise.}
 
 \item{noise_sd}{A number to hold the noise SD, or \code{NULL} or \code{\link[=estimated]{estimated()}} to learn it.}
 
@@ -72,8 +73,9 @@ A fit of class \code{woodbury_gplvm}, for \link[=predict.woodbury_ppca]{predict(
 A nonlinear map of data in a few dimensions. Each column of the centred data is a Gaussian
 process of the unknown positions \eqn{X}, \eqn{N(0, K(X) + s^2 I)}. The fit maximises that
 likelihood, times a \eqn{N(0, I)} prior on each position, over the positions and the
-hyperparameters, starting from \code{\link[=dual_ppca]{dual_ppca()}}. Early on, the rows that fit worst are placed
-afresh, so that they can jump to another cluster. Cells may be missing.
+hyperparameters. It starts from the principal components and from the rows' neighbours (Isomap),
+and goes on from the better. Early on, the rows that fit worst are placed afresh, so that they
+can jump to another cluster. Cells may be missing, and the order of the rows does not matter.
 }
 \details{
 Shrinking the positions and a length scale together would raise the objective without limit, so a
@@ -83,6 +85,15 @@ that the kernel measures distance in. A kernel may name them as \code{dim1}, \co
 The positions creep for thousands of steps after the map has settled, so the search ends when ten
 steps gain less than 0.002 in log likelihood for each cell (1e-6 up to 300 rows).
 }
+\section{Uncertain positions}{
+
+\code{positions = "bayes"} gives each position a normal posterior, and maximises a lower bound on the
+evidence, which \code{logLik()} gives and by which fits can be compared. The length scales are learnt.
+With \code{kernel = k_rbf()} each dimension has its own, so give \code{ndim} some to spare: those that are
+not needed switch off, and come last. \code{plot(fit, which = "relevance")} shows them. The bound's
+expectations are sums over a few nodes for each row, so any kernel serves.
+}
+
 \examples{
 fit <- gplvm(~ . - Species, iris, ndim = 2)
 plot(fit, colour = iris$Species)

@@ -25,11 +25,14 @@ gpr(x, ...)
 \method{gpr}{default}(x, y, intercept = TRUE, ...)
 }
 \arguments{
-\item{x, y}{A numeric matrix (or a data frame) of inputs, and a response.}
+\item{x, y}{A numeric matrix (or a data frame) of inputs, and a response or a matrix of
+\link[=woodbury-responses]{several}. In \code{\link[=gpr]{gpr()}}, \code{x} may be a
+\link{ts} alone: see \link[=woodbury-forecast]{forecasts}.}
 
 \item{...}{For the matrix form, the other arguments of the formula form.}
 
-\item{formula}{A formula, with or without kernel terms.}
+\item{formula}{A formula, with or without kernel terms, and with one response or
+\link[=woodbury-responses]{several}.}
 
 \item{data}{A data frame, a list or, unless \code{method} is \code{"exact"} or \code{\link[=vecchia]{vecchia()}},
 \code{\link[=data_chunks]{data_chunks()}}.}

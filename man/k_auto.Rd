@@ -10,7 +10,8 @@ k_auto(..., period = NULL, by = NULL, name = NULL, inputs = NULL)
 \item{...}{Columns, as names or expressions such as \code{log(x)} or \code{\link[=lonlat]{lonlat()}}. None means all
 inputs.}
 
-\item{period}{For one input: numbers, or words as for \code{\link[=k_periodic]{k_periodic()}}, for cycles that are expected.}
+\item{period}{For one input: numbers, or words as for \code{\link[=k_periodic]{k_periodic()}}, for cycles that are
+expected.}
 
 \item{by}{A column name or expression. Each of its levels gets an independent curve, with shared
 hyperparameters, and a level never seen gets the prior.}
@@ -28,23 +29,26 @@ An object of class \code{woodbury_kernel}.
 }
 \details{
 \itemize{
-\item \strong{One input}: a \code{"line"}, a \code{"trend"}, \code{"fast"} variation, and up to three cycles that may drift.
-Cycles come from \code{period} and from a periodogram. One that matches the calendar, or a whole number
-of the rows' steps, is held there. Terms that are not needed fade away under their priors. Without a
-cycle, one Matern kernel is taken if it does as well, unless the input is a date or a \code{ts}'s time.
-\item \strong{Two or three}: the smoothness, and then whether to rotate the axes and to add a second scale.
+\item \strong{One input}: a \code{"line"}, a \code{"trend"}, \code{"fast"} variation, and up to three cycles that may
+drift. Cycles come from \code{period} and from a periodogram. One that matches the calendar, or a
+whole number of the rows' steps, is held there. Terms that are not needed fade away under their
+priors. Without a cycle, one Matern kernel is taken if it does as well, unless the input is a
+date or a \code{ts}'s time.
+\item \strong{Two or three}: the smoothness, and then whether to rotate the axes and to add a second
+scale.
 \item \strong{More, or factors}: the smoothness, and then whether to add a linear or an additive part.
 }
 
 Candidates are compared by their evidence on at most 1200 rows, some spread out and some close
-together. Each must gain over the default kernel, and pay for each hyperparameter that it adds. The
-intervals do not allow for that choice.
+together. Each must gain over the default kernel, and pay for each hyperparameter that it adds.
+The intervals do not allow for that choice.
 }
 \examples{
 formula(gpr(flow ~ k_auto(year), data.frame(year = 1871:1970, flow = c(Nile))))
 gpr(Volume ~ Girth + Height, trees, kernel = k_auto())
 }
 \references{
-Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with Gaussian
-processes needs priors. \emph{Machine Learning and Knowledge Discovery in Databases}, 103--117.
+Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with
+Gaussian processes needs priors. \emph{Machine Learning and Knowledge Discovery in Databases},
+103--117.
 }

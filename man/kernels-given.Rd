@@ -44,16 +44,16 @@ inputs.}
 \item{inputs}{A character vector of column names, for programming.}
 
 \item{rotate}{Logical: learn the direction of the length scales' axes too? Then \eqn{r^2} gains
-twice the product of each two scaled differences times their \code{tilt}, between -1 and 1. With more
-than two columns, the tilts are partial correlations.}
+twice the product of each two scaled differences times their \code{tilt}, between -1 and 1. With
+more than two columns, the tilts are partial correlations.}
 
 \item{before, after}{Kernels.}
 
-\item{at}{A number or a date to hold the point, \code{NULL} to learn it, or \code{\link[=estimated]{estimated()}} with a start or
-bounds.}
+\item{at}{A number or a date to hold the point, \code{NULL} to learn it, or \code{\link[=estimated]{estimated()}} with a start
+or bounds.}
 
-\item{width}{A number in the units of \code{x}, 0 for a step, \code{NULL} or \code{\link[=estimated]{estimated()}}. \code{NULL} is a step
-if \code{at} is held.}
+\item{width}{A number in the units of \code{x}, 0 for a step, \code{NULL} or \code{\link[=estimated]{estimated()}}. \code{NULL} is a
+step if \code{at} is held.}
 }
 \value{
 An object of class \code{woodbury_kernel}.
@@ -63,14 +63,14 @@ These work in sums, products and \code{by} as the other \link{kernels} do.
 }
 \details{
 \itemize{
-\item \code{k_known()} has a covariance that is given, such as a kinship, a phylogeny's, or one from a map's
-neighbours. Levels are matched by its \code{dimnames}, and those with no rows can be predicted. It is
-exact by default at any size, at the cost of a dense fit to the distinct rows.
+\item \code{k_known()} has a covariance that is given, such as a kinship, a phylogeny's, or one from a
+map's neighbours. Levels are matched by its \code{dimnames}, and those with no rows can be
+predicted. It is exact by default at any size, at the cost of a dense fit to the distinct rows.
 \item \code{k_custom()} is \code{sd}^2 times a function of the scaled distance. That is called while the fit is
-set up, and is interpolated from there on, so it costs what a built-in kernel does. It is tested
-for being positive definite in as many dimensions as it has columns.
-\item \code{k_change()} is one kernel before a point and another from there on, with independent functions.
-To learn the point, it blends them by a logistic curve, whose \code{width} is learnt too.
+set up, and is interpolated from there on, so it costs what a built-in kernel does. It is
+tested for being positive definite in as many dimensions as it has columns.
+\item \code{k_change()} is one kernel before a point and another from there on, with independent
+functions. To learn the point, it blends them by a logistic curve, whose \code{width} is learnt too.
 }
 }
 \examples{
@@ -80,10 +80,12 @@ hyperparameters(gpr(flow ~ k_change(year, k_constant(), k_constant()), nile))
 gpr(dist ~ k_custom(speed, correlation = function(r) 1 / (1 + r^2)), cars)
 
 # Each state shares with those in its region and in its division
-kin <- (outer(state.region, state.region, `==`) + outer(state.division, state.division, `==`)) / 2
+same <- function(labels) outer(labels, labels, `==`)
+kin <- (same(state.region) + same(state.division)) / 2
 dimnames(kin) <- list(state.name, state.name)
 states <- data.frame(state = state.name, income = state.x77[, "Income"])
-predict(gpr(income ~ k_known(state, kin), states[-1, ]), states[1, ], interval = "prediction")
+fit <- gpr(income ~ k_known(state, kin), states[-1, ])
+predict(fit, states[1, ], interval = "prediction")
 }
 \references{
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine

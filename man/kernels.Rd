@@ -92,8 +92,8 @@ hyperparameters, and a level never seen gets the prior.}
 \item{inputs}{A character vector of column names, for programming.}
 
 \item{rotate}{Logical: learn the direction of the length scales' axes too? Then \eqn{r^2} gains
-twice the product of each two scaled differences times their \code{tilt}, between -1 and 1. With more
-than two columns, the tilts are partial correlations.}
+twice the product of each two scaled differences times their \code{tilt}, between -1 and 1. With
+more than two columns, the tilts are partial correlations.}
 
 \item{nu}{A positive number, \code{NULL} to estimate it between 0.1 and 25, or \code{\link[=estimated]{estimated()}}.}
 

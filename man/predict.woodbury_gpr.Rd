@@ -20,7 +20,9 @@
   noise = FALSE,
   weights = NULL,
   neighbours = NULL,
-  ...
+  ...,
+  combine = NULL,
+  scale = c("fitted", "original")
 )
 
 \method{predict}{woodbury_blr}(
@@ -36,7 +38,9 @@
   noise = FALSE,
   weights = NULL,
   neighbours = NULL,
-  ...
+  ...,
+  combine = NULL,
+  scale = c("fitted", "original")
 )
 
 \method{simulate}{woodbury_gpr}(
@@ -50,7 +54,9 @@
   deriv = NULL,
   weights = NULL,
   neighbours = NULL,
-  ...
+  ...,
+  combine = NULL,
+  scale = c("fitted", "original")
 )
 
 \method{simulate}{woodbury_blr}(
@@ -64,7 +70,9 @@
   deriv = NULL,
   weights = NULL,
   neighbours = NULL,
-  ...
+  ...,
+  combine = NULL,
+  scale = c("fitted", "original")
 )
 }
 \arguments{
@@ -94,6 +102,11 @@ rows.}
 
 \item{...}{Must be empty.}
 
+\item{combine}{A one-sided formula of the columns that name each row's zone, or a numeric matrix
+with a column for each row.}
+
+\item{scale}{A string: \code{"fitted"} for the response as it is in the formula, or \code{"original"}.}
+
 \item{nsim}{An integer: the number of draws.}
 
 \item{seed}{\code{NULL}, or an integer seed for these draws alone.}
@@ -110,6 +123,8 @@ By \code{type}:
 \item \code{"terms"}: a matrix with a column for each term and the attribute \code{constant}. With \code{se.fit} or
 an \code{interval}, a list as from \code{\link[=predict.lm]{predict.lm()}}.
 }
+
+\link[=woodbury-responses]{Several responses} have a column each.
 
 \code{simulate()} gives a data frame with a column for each joint draw. Beyond 2000 rows, or fewer
 under \code{\link[=vecchia]{vecchia()}}, a Gaussian process is drawn without forming its covariance. Each product of
@@ -144,6 +159,25 @@ each class's indicator, one \code{response} after another. Unordered classes hav
 factors for a factor, and with \code{noise = FALSE} the function of ordered classes.
 }
 
+\section{Averages, totals and contrasts}{
+
+\code{combine = ~zone} gives each zone's average in place of its rows, and \code{~1} the average of all. A
+matrix gives a result for each of its rows, whose columns weigh the rows of \code{newdata}: ones for a
+total, or 1 and -1 for a contrast. A new observation is then that sum of new observations. The
+rows' joint uncertainty is exact, and their covariance is never formed. Where the sum is not
+linear in the function, through a link or on the original scale, its mean is still exact, and its
+variance and limits come from 1,000 to 10,000 repeatable draws.
+}
+
+\section{The original scale}{
+
+For a response such as \code{log(y)}, \code{scale = "original"} predicts \code{y} itself. The mean is
+\eqn{E[y]}, not the median; credible limits are those of \eqn{E[y \mid f]}{E[y | f]}, and
+prediction limits are those of the fit, transformed back. It undoes any nesting of \code{log()},
+\code{log1p()}, \code{log2()}, \code{log10()}, \code{exp()}, \code{sqrt()}, powers, \code{qlogis()}, \code{qnorm()}, \code{asinh()},
+\code{scale()} and arithmetic with constants. A root or a power that is predicted below 0 counts as 0.
+}
+
 \section{Terms}{
 
 Each term is centred on the training rows, in its mean and in its variance. \code{terms} gives the
@@ -161,6 +195,10 @@ predict(fit, new, type = "moments")
 predict(fit, new, interval = "prediction")
 predict(fit, new, deriv = "speed", interval = "credible")
 simulate(fit, nsim = 3, seed = 1, newdata = new)
+
+# The gain from 10 to 30, and a mean in the response's own units
+predict(fit, new, combine = rbind(gain = c(-1, 1)), interval = "credible")
+predict(gpr(log(dist) ~ speed, cars), new, scale = "original", interval = "prediction")
 
 # Components
 air <- gpr(Ozone ~ k_rbf(Wind, name = "wind") + k_rbf(Temp, name = "heat"), na.omit(airquality))

@@ -36,11 +36,35 @@
   ...
 )
 
-\method{simulate}{woodbury_ppca}(object, nsim = 1, seed = NULL, latent = NULL, noise = TRUE, ...)
+\method{simulate}{woodbury_ppca}(
+  object,
+  nsim = 1,
+  seed = NULL,
+  latent = NULL,
+  noise = TRUE,
+  ...,
+  newdata = NULL
+)
 
-\method{simulate}{woodbury_dual_ppca}(object, nsim = 1, seed = NULL, latent = NULL, noise = TRUE, ...)
+\method{simulate}{woodbury_dual_ppca}(
+  object,
+  nsim = 1,
+  seed = NULL,
+  latent = NULL,
+  noise = TRUE,
+  ...,
+  newdata = NULL
+)
 
-\method{simulate}{woodbury_gplvm}(object, nsim = 1, seed = NULL, latent = NULL, noise = TRUE, ...)
+\method{simulate}{woodbury_gplvm}(
+  object,
+  nsim = 1,
+  seed = NULL,
+  latent = NULL,
+  noise = TRUE,
+  ...,
+  newdata = NULL
+)
 }
 \arguments{
 \item{object}{A fit from \code{\link[=ppca]{ppca()}}, \code{\link[=dual_ppca]{dual_ppca()}} or \code{\link[=gplvm]{gplvm()}}.}
@@ -64,8 +88,8 @@ those of observed cells are 0.}
 \item{noise}{Logical: add the noise?}
 }
 \value{
-A matrix, or with \code{se.fit} a list of the matrices \code{fit} and \code{se.fit}. \code{simulate()} gives
-a data frame with a matrix column for each data set. Its rows are drawn independently: for
+A matrix, or with \code{se.fit} a list of the matrices \code{fit} and \code{se.fit}. Without \code{newdata},
+\code{simulate()} gives a data frame with a matrix column for each data set. Its rows are drawn independently: for
 \code{ppca()} at new positions from the prior, for the others at the fitted positions, or at
 \code{latent}.
 }
@@ -74,11 +98,27 @@ Rows may be incomplete. In \code{\link[=ppca]{ppca()}} a row's position is \eqn{
 M^{-1})}{N(M^-1 W'y, s^2 M^-1)}, with \eqn{M = W^\top W + s^2 I}{M = W'W + s^2 I} over its
 observed cells. In \code{\link[=dual_ppca]{dual_ppca()}} and \code{\link[=gplvm]{gplvm()}} a new row is placed where its predictive density
 is highest, with standard errors from the Fisher information there. The GP-LVM searches from five
-training rows that match the new one. Its positions and reconstructions are at the best mode,
-while imputed cells average over all the modes found. Both models fit \eqn{q} numbers to each row
-of \eqn{d} cells, which biases \code{sigma()} down, so the variances for rows are multiplied by
-\eqn{d / (d - q)}.
+training rows that match the new one. Both models fit \eqn{q} numbers to each row of \eqn{d}
+cells, which biases \code{sigma()} down, so the variances for rows are multiplied by
+\eqn{d / (d - q)}, unless the positions are integrated over.
 }
+\section{Imputation by the GP-LVM}{
+
+An incomplete row may fit in several places, so its cells are averaged over its position. That
+has a prior about the other rows' positions. The prior's width, the noise, a share for the
+answer of \code{\link[=ppca]{ppca()}} and the size of the standard errors are all set on cells of the training rows
+that are held out for the purpose, the first time that a fit imputes.
+}
+
+\section{Multiple imputation}{
+
+\code{simulate(fit, nsim, newdata = x)} gives a list of copies of \code{x}, each with its gaps filled by a
+joint draw. For each copy the linear models draw their loadings, means and noise too, by Gibbs
+sampling on the training rows, and the GP-LVM weighs the training rows by the Bayesian bootstrap.
+Pool analyses of them with \code{mitools::imputationList(copies)}, or with
+\code{mice::pool(lapply(copies, analyse))}.
+}
+
 \examples{
 fit <- ppca(iris[1:4], ndim = 2)
 row <- data.frame(Sepal.Length = 6, Sepal.Width = 3, Petal.Length = NA, Petal.Width = 1.5)

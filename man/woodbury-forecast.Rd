@@ -25,14 +25,15 @@ forecast.woodbury_fit(object, h = 10, level = 0.95, ...)
 A data frame of \code{time}, \code{fit}, \code{lwr} and \code{upr}.
 }
 \description{
-\code{forecast()}, the generic of the generics and forecast packages, predicts the times after the last of
-a fit whose one input is a time. They go on at the usual spacing: by months if the dates are monthly,
-and on weekdays if the data are. \code{plot()} draws a fan of the 50\%, 80\% and \code{level} intervals.
+\code{forecast()}, the generic of the generics and forecast packages, predicts the times after the
+last of a fit whose one input is a time. They go on at the usual spacing: by months if the dates
+are monthly, and on weekdays if the data are. \code{plot()} draws a fan of the 50\%, 80\% and \code{level}
+intervals.
 }
 \details{
 \code{gpr()} on a \link{ts} alone fits \code{\link[=k_auto]{k_auto()}} to its times, with its frequency for a period. For a
-series whose swings grow with its level, fit the logarithm. \code{cross_validate(fit, horizon = )} scores
-forecasts from rolling origins.
+series whose swings grow with its level, fit the logarithm. \code{cross_validate(fit, horizon = )}
+scores forecasts from rolling origins.
 }
 \examples{
 \dontshow{if (requireNamespace("generics", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
@@ -42,6 +43,7 @@ plot(generics::forecast(fit, h = 24))
 \dontshow{\}) # examplesIf}
 }
 \references{
-Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with Gaussian
-processes needs priors. \emph{Machine Learning and Knowledge Discovery in Databases}, 103--117.
+Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with
+Gaussian processes needs priors. \emph{Machine Learning and Knowledge Discovery in Databases},
+103--117.
 }

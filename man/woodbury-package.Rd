@@ -13,6 +13,7 @@ The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A n
 
 \itemize{
 \item \code{\link[=blr]{blr()}} with a \link[=prior_normal]{prior}, and \code{\link[=gpr]{gpr()}} with \link{kernels} and \code{\link[=lonlat]{lonlat()}}.
+\item \code{\link[=k_auto]{k_auto()}} chooses the kernel, and \link[=woodbury-forecast]{forecasts} carry a series on.
 \item \link[=families]{Families}: classes, counts, shares, outliers and censoring.
 \item \link[=woodbury-integration]{Uncertain hyperparameters}: their priors, and \code{integrate}.
 \item \link[=predict.woodbury_gpr]{predict()} and \code{simulate()}: intervals, moments, terms and derivatives.

@@ -34,6 +34,20 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_least_errors
+SEXP core_least_errors(SEXP settings, SEXP covariance, SEXP inputs, SEXP values, SEXP observed);
+RcppExport SEXP _woodbury_core_least_errors(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP inputsSEXP, SEXP valuesSEXP, SEXP observedSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type inputs(inputsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type values(valuesSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type observed(observedSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_least_errors(settings, covariance, inputs, values, observed));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_columns
 SEXP core_columns(SEXP settings, SEXP columns, const std::string& wanted);
 RcppExport SEXP _woodbury_core_columns(SEXP settingsSEXP, SEXP columnsSEXP, SEXP wantedSEXP) {
@@ -270,6 +284,7 @@ END_RCPP
 static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_uses_avx2", (DL_FUNC) &_woodbury_core_uses_avx2, 1},
     {"_woodbury_core_kernel_matrix", (DL_FUNC) &_woodbury_core_kernel_matrix, 4},
+    {"_woodbury_core_least_errors", (DL_FUNC) &_woodbury_core_least_errors, 5},
     {"_woodbury_core_columns", (DL_FUNC) &_woodbury_core_columns, 3},
     {"_woodbury_core_product", (DL_FUNC) &_woodbury_core_product, 5},
     {"_woodbury_core_factorise", (DL_FUNC) &_woodbury_core_factorise, 3},

@@ -5,6 +5,7 @@
 #include "linalg/product.h"
 #include "linalg/routines.h"
 #include "linear/basis.h"
+#include "linear/smoother.h"
 #include "support/rows.h"
 
 using namespace woodbury;
@@ -43,6 +44,14 @@ SEXP core_kernel_matrix(SEXP settings, SEXP covariance, SEXP rows, SEXP columns)
     Matrix result(down.cols(), across.cols());
     fill_cross(kernel, down, across, result);
     return result;
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_least_errors(SEXP settings, SEXP covariance, SEXP inputs, SEXP values, SEXP observed) {
+  return run(settings, [&] {
+    return least_errors(read_kernel(as_record(covariance)), as_record(inputs).matrix(),
+                        as_record(values).matrix(), as_record(observed).matrix());
   });
 }
 

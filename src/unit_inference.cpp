@@ -15,6 +15,7 @@
 #include "inference/search_automatic.cpp"
 #include "inference/search_field.cpp"
 #include "inference/search_inducing.cpp"
+#include "inference/search_kronecker.cpp"
 #include "inference/search_layered.cpp"
 #include "inference/search_sites.cpp"
 #include "inference/search_spline.cpp"

@@ -6,4 +6,6 @@
 #include "linear/inclusion.cpp"
 #include "linear/levels.cpp"
 #include "linear/relevance.cpp"
+#include "linear/root.cpp"
+#include "linear/smoother.cpp"
 #include "linear/summary.cpp"

@@ -6,6 +6,7 @@
 #include "solver/inducing_gradient.cpp"
 #include "solver/kd_tree.cpp"
 #include "solver/kernel_solver.cpp"
+#include "solver/kronecker.cpp"
 #include "solver/local_errors.cpp"
 #include "solver/neighbours.cpp"
 #include "solver/paths.cpp"

@@ -45,18 +45,23 @@ Matrix LocalShare::apply(const ConstView& values) const {
   return result;
 }
 
-Matrix LocalShare::covariances(Index columns) const {
-  if (!is_included()) return Matrix::Zero(count(), columns);
-  Matrix result = errors().covariance(columns);
-  result.diagonal() = own_.variances.head(columns);
+Matrix LocalShare::covariance() const {
+  if (!is_included()) return Matrix::Zero(count(), count());
+  Matrix result = errors().covariance();
+  result.diagonal() = own_.variances;
   return result;
+}
+
+Matrix LocalShare::covariances_with(const ConstView& weights) const {
+  if (!is_included() || weights.isZero(0)) return Matrix::Zero(count(), weights.cols());
+  return errors().covariances_with(weights);
 }
 
 Matrix LocalShare::deviations(Index draws, const NormalSource& normals) const {
   if (!is_included()) return Matrix::Zero(count(), draws);
   if (count() > kLargestDenseDraw || !has_few_pairs(inputs_.rows(), own_.weights.rows.size()))
     return errors().draw(own_.variances, draws, normals).transpose();
-  const Matrix root = semidefinite_root(covariances(count()));
+  const Matrix root = semidefinite_root(covariance());
   return product(plain(root), plain(normals(root.cols(), draws)));
 }
 

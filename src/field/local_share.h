@@ -20,7 +20,8 @@ class LocalShare {
 
   // Of the targets' errors.
   const Vector& variances() const { return own_.variances; }
-  Matrix covariances(Index columns) const;
+  Matrix covariance() const;
+  Matrix covariances_with(const ConstView& weights) const;
   Matrix deviations(Index draws, const NormalSource& normals) const;
 
  private:

@@ -31,14 +31,14 @@ class NearbyPosterior final : public LayerPosterior {
 
   Matrix covariance() const override {
     Matrix result = Matrix::Zero(count_ + 1, count_ + 1);
-    result.topLeftCorner(count_, count_) = share_.covariances(count_);
+    result.topLeftCorner(count_, count_) = share_.covariance();
     result(count_, count_) = average_variance_;
     return result;
   }
 
-  Vector covariances_with(Index quantity) const override {
-    if (quantity == count_) return average_variance_ * Vector::Unit(count_ + 1, count_);
-    return join(share_.covariances(quantity + 1).col(quantity), Vector::Zero(1));
+  Matrix covariances_with(const ConstView& weights) const override {
+    return stacked(share_.covariances_with(weights.topRows(count_)),
+                   average_variance_ * weights.bottomRows(1));
   }
 
   Matrix deviations(Index draws, const NormalSource& normals) const override {

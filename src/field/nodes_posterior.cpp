@@ -55,17 +55,16 @@ class NodesPosterior final : public LayerPosterior {
   }
 
   Matrix covariance() const override {
-    Matrix result = outer_square(plain(system().times_root(spread(0, count() + 1))));
+    Matrix result = outer_square(plain(system().times_root(spread(Matrix::Identity(count() + 1, count() + 1)))));
     for (const LocalShare& share : shares_)
-      result.topLeftCorner(count(), count()) += share.covariances(count());
+      result.topLeftCorner(count(), count()) += share.covariance();
     return result;
   }
 
-  Vector covariances_with(Index quantity) const override {
-    Vector result = combine(system().solve(spread(quantity, 1)).transpose());
-    if (quantity == count()) return result;
+  Matrix covariances_with(const ConstView& weights) const override {
+    Matrix result = combine(system().solve(spread(weights)).transpose());
     for (const LocalShare& share : shares_)
-      result.head(count()) += share.covariances(quantity + 1).col(quantity);
+      result.topRows(count()) += share.covariances_with(weights.topRows(count()));
     return result;
   }
 
@@ -92,13 +91,12 @@ class NodesPosterior final : public LayerPosterior {
     }
   }
 
-  // Some quantities' weights on all the nodes, a row each.
-  Matrix spread(Index first, Index size) const {
-    Matrix result = Matrix::Zero(size, average_.size());
-    for (Index i = 0; i < size; ++i) {
-      if (first + i == count()) result.row(i) = average_;
-      for (Index k = 0; k < cliques_.rows() && first + i < count(); ++k) {
-        if (cliques_(k, first + i) >= 0) result(i, cliques_(k, first + i)) = weights_(k, first + i);
+  // The weights on all the nodes of some sums of the quantities, a row for each sum.
+  Matrix spread(const ConstView& sums) const {
+    Matrix result = product(transposed(sums.bottomRows(1)), transposed(average_));
+    for (Index i = 0; i < count(); ++i) {
+      for (Index k = 0; k < cliques_.rows(); ++k) {
+        if (cliques_(k, i) >= 0) result.col(cliques_(k, i)) += weights_(k, i) * sums.row(i).transpose();
       }
     }
     return result;

@@ -8,6 +8,7 @@
 #include "layered/strands.h"
 #include "solver/dense.h"
 #include "solver/inducing.h"
+#include "solver/kronecker.h"
 #include "solver/predict_global.h"
 #include "solver/predict_local.h"
 #include "solver/predict_sparse.h"
@@ -21,6 +22,14 @@ namespace {
 std::unique_ptr<KernelSolver> dense_solver(const Kernel& kernel, SharedRows rows,
                                            const Record& /*settings*/, const Record& known) {
   return std::make_unique<DenseSolver>(kernel, std::move(rows), known);
+}
+
+// Rows that have lost the structure, such as some added with gaps, are solved densely.
+std::unique_ptr<KernelSolver> kronecker_solver(const Kernel& kernel, SharedRows rows,
+                                               const Record& settings, const Record& /*known*/) {
+  const std::optional<Index> leaf = response_leaf(kernel, rows->inputs);
+  if (!leaf) return dense_solver(kernel, std::move(rows), settings, {});
+  return std::make_unique<KroneckerSolver>(kernel, std::move(rows), *leaf);
 }
 
 std::unique_ptr<KernelSolver> inducing_solver(const Kernel& kernel, SharedRows rows,
@@ -117,7 +126,8 @@ constexpr Method layered_method(const char* name) {
 }
 
 constexpr Method kMethods[] = {{"exact", dense_solver, global_predictor, search_exact},
-                               {"sparse", sparse_solver, sparse_predictor, search_whole},
+                               {"kronecker", kronecker_solver, global_predictor, search_kronecker},
+{"sparse", sparse_solver, sparse_predictor, search_whole},
                                layered_method<kChain>("series"),
                                layered_method<kBlocks>("blocks"),
                                layered_method<kNodes>("nodes"),

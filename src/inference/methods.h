@@ -29,6 +29,7 @@ Index method_count();
 
 // The search for any solver that is exact, and so has nothing of its own to choose.
 Plan search_exact(const Search& search, const Record& settings);
+Plan search_kronecker(const Search& search, const Record& settings);
 Plan search_vecchia(const Search& search, const Record& settings, const Vector& start);
 Plan search_inducing(const Search& whole, const Record& settings, const Vector& start);
 // Inducing points, if they leave less variance than is `allowed` at the `start`.

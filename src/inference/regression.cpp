@@ -75,7 +75,11 @@ Record predict_regression(const Record& model, const Record& target, const std::
   Record result = Record::list({{"mean", std::move(mean)}});
   if (wanted == "variance") result.set("variance", moments.variance);
   if (wanted == "covariance") result.set("covariance", predictor->covariance());
-  if (wanted == "with_first") result.set("covariance", predictor->covariances_with_first());
+  if (wanted == "with_sums") {
+    const ConstMap weights = target["sums"].matrix();
+    require(weights.rows() == moments.mean.rows(), "each row must have a weight in each sum");
+    result.set("covariance", predictor->covariances_with(weights));
+  }
   if (wanted == "draws")
     result.set("deviations", predictor->deviations(target["draws"].count(), normals));
   return result;

@@ -97,7 +97,7 @@ ColumnScale number_scale(const ConstVectorView& column) {
 }
 
 Index Scales::varying_columns() const {
-  const auto varies = [](const ColumnScale& column) { return column.range > 0; };
+  const auto varies = [](const ColumnScale& column) { return column.range > 0 && !column.is_slope; };
   return std::max<Index>(1, std::count_if(columns.begin(), columns.end(), varies));
 }
 
@@ -122,6 +122,13 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
           kernel.holds_levels(j) ? level_scale(inputs.col(j)) : number_scale(inputs.col(j));
     }
   });
+  for (const bool has_effects : {true, false}) {
+    for (const Leaf& leaf : kernel.leaves()) {
+      for (const LeafInput& input : leaf.inputs) {
+        if (leaf.has_effects() == has_effects) scales.columns[input.column].is_slope = has_effects;
+      }
+    }
+  }
   for (Index number = 0; number < length(kernel.leaves()); ++number) {
     const Leaf& leaf = kernel.leaves()[number];
     if (leaf.sd != kNoParameter) scales.parameters[leaf.sd].role = Role::kSd;
@@ -159,8 +166,10 @@ Vector with_sds_for(const Kernel& kernel, Vector parameters, const Vector& sizes
   for (Index k = 0; k < sizes.size(); ++k) {
     for (const Index number : kernel.products()[k].leaves) {
       const Leaf& leaf = kernel.leaves()[number];
-      for (Index j = 0; leaf.has_effects() && j < leaf.root.rows(); ++j)
-        parameters[leaf.mixing[j]] = sizes[k] / std::sqrt(static_cast<double>(leaf.root.rows()));
+      for (Index j = 0; leaf.has_effects() && j < leaf.root.rows(); ++j) {
+        if (kernel.slot(leaf.mixing[j]) != kNoParameter)
+          parameters[leaf.mixing[j]] = sizes[k] / std::sqrt(static_cast<double>(leaf.root.rows()));
+      }
     }
   }
   for (const Index position : open) {

@@ -15,6 +15,8 @@ struct ColumnScale {
   double gap = 0;
   double range = 0;
   double least_gap = 0;
+  // Only effects read it, so it adds no dimension to the inputs.
+  bool is_slope = false;
 };
 
 ColumnScale number_scale(const ConstVectorView& column);

@@ -228,6 +228,11 @@ std::optional<Vector> Search::finer_start(const Vector& best) const {
   return std::nullopt;
 }
 
+Vector Search::with_fine_detail(std::shared_ptr<Solver> solver, const Vector& start) const {
+  const std::optional<Vector> finer = settled_ ? std::nullopt : finer_start(start);
+  return finer ? better_of(std::move(solver), start, *finer) : start;
+}
+
 // An input that a subset found useless has a length scale so long that the gradient is flat there.
 // More rows may show its effect, but only to a climb that starts afresh.
 std::optional<Vector> Search::restart_of_dropped_inputs(const Vector& best) const {

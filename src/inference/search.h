@@ -49,6 +49,8 @@ class Search {
   // The distinct maxima, best first. A pilot's passes are small, and it has to rank its starts.
   std::vector<Maximum> climb_all(const SolverMaker& make, const Sample& subset,
                                  const std::vector<Vector>& starts, bool is_pilot) const;
+  // The `start`, or one for finer detail than a subset shows, if all the rows favour that.
+  Vector with_fine_detail(std::shared_ptr<Solver> solver, const Vector& start) const;
   // By the evidence of all the rows.
   Vector better_of(std::shared_ptr<Solver> solver, const Vector& first, const Vector& second) const;
   Maximum climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,

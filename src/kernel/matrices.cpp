@@ -118,6 +118,28 @@ void fill_lower(const Kernel& kernel, const Features& points, View result, Index
   });
 }
 
+Matrix product_by_blocks(const Kernel& kernel, Index count, const BlockFiller& fill,
+                         const ConstView& weights) {
+  std::vector<Selection> runs;
+  for (Index left = 0; left < weights.rows(); left += kTileSize) {
+    const Index width = std::min(kTileSize, weights.rows() - left);
+    if (!weights.middleRows(left, width).isZero(0)) runs.push_back({left, width});
+  }
+  Matrix result = Matrix::Zero(count, weights.cols());
+  parallel_blocks(count, kTileSize, [&](Index top, Index height) {
+    Tile tile(kernel);
+    Matrix storage(height, kTileSize);
+    for (const Selection& run : runs) {
+      poll();
+      auto block = storage.leftCols(run.count);
+      fill(tile, {top, height}, run, block);
+      add_product(result.middleRows(top, height), plain(block),
+                  plain(weights.middleRows(run.first, run.count)));
+    }
+  });
+  return result;
+}
+
 Vector kernel_diagonal(Tile& tile, const Features& points, const Selection& selection) {
   Vector diagonal(selection.count);
   Matrix block(kDiagonalTile, kDiagonalTile);

@@ -19,6 +19,12 @@ void fill_lower(const Kernel& kernel, const Features& points, View result, Index
 // The lower triangle of K for some of the points, on the calling thread.
 void fill_lower(Tile& tile, const Features& points, const Selection& selection, View result);
 
+// M * weights, where fill(tile, rows, columns, result) gives any block of the matrix M, which has
+// `count` rows. Runs of zero weights cost nothing.
+using BlockFiller = std::function<void(Tile&, const Selection&, const Selection&, View)>;
+Matrix product_by_blocks(const Kernel& kernel, Index count, const BlockFiller& fill,
+                         const ConstView& weights);
+
 // k(x, x) for each selected point.
 Vector kernel_diagonal(Tile& tile, const Features& points, const Selection& selection);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/kernel.h"
+#include "latent/ppca.h"
 
 namespace woodbury {
 
@@ -42,20 +43,11 @@ struct PlacementRule {
   bool climbs;
 };
 
-// A local maximum of a row's posterior density.
-struct Mode {
-  Index row;
-  Vector position;
-  Matrix covariance;
-  // Its share of the row's posterior mass, by Laplace's approximation.
-  double share;
-};
-
-// Climbs each row's posterior density from its starts, and returns the distinct modes, by row and
-// highest first. Column i of `starts` lists rows of `positions`, padded with -1. `data` are
-// centred, with NaN for a missing cell.
-std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
-                             const ConstView& positions, const RowMatrix& starts);
+// Climbs each row's posterior density from its starts, and returns the highest mode. Column i of
+// `starts` lists rows of `positions`, padded with -1. `data` are centred, with NaN for a missing
+// cell.
+Placement place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
+                     const ConstView& positions, const RowMatrix& starts);
 
 // For each row of `data`, a few training rows whose `fitted` values match its observed cells best
 // and whose positions are apart, so that they lead to different modes.

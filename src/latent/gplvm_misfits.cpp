@@ -50,11 +50,9 @@ void relocate_misfits(const MapMaker& map_of, const Matrix& all, const Placement
 
   const Matrix values = take_rows(all, worst);
   const Matrix before = take_rows(positions, worst);
-  Matrix after = before;
-  const std::vector<Mode> modes =
-      place_rows(*map, rule, values, rest, choose_starts(values, take_rows(fitted, others), rest));
-  for (auto mode = modes.rbegin(); mode != modes.rend(); ++mode)
-    after.row(mode->row) = mode->position;
+  const Matrix after =
+      place_rows(*map, rule, values, rest, choose_starts(values, take_rows(fitted, others), rest))
+          .positions;
   const auto density_at = [&](const Matrix& at) -> Vector {
     const auto [means, own] = map->moments(at, Matrix());
     return densities(values, means, own.array() + noise) -

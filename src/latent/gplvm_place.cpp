@@ -9,6 +9,7 @@
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -95,40 +96,20 @@ void climb(const LatentMap& map, const PlacementRule& rule, const ConstView& dat
   }
 }
 
-// Adds the modes that one row's searches found. Two within a standard error are one.
-void add_modes(std::vector<RowSearch> searches, std::vector<Mode>& modes) {
-  // Searches that end at one mode must not be told apart by rounding.
-  const auto level = [](const RowSearch& search) { return std::round(search.cost / kSameCost); };
-  std::stable_sort(searches.begin(), searches.end(),
-                   [&](const RowSearch& a, const RowSearch& b) { return level(a) < level(b); });
-  require(!searches.empty() && std::isfinite(searches[0].cost),
-          "each row must have a finite density on the map");
-  const Index first = length(modes);
-  double total = 0;
-  for (const RowSearch& search : searches) {
-    Matrix root = search.covariance;
-    if (!std::isfinite(search.cost) || (!cholesky(root) && total > 0)) continue;
-    const auto is_same = [&](const Mode& mode) {
-      Vector gap = mode.position - search.position;
-      solve_forward(root, gap);
-      return gap.squaredNorm() < 1;
-    };
-    if (std::any_of(modes.begin() + first, modes.end(), is_same)) continue;
-    modes.push_back({search.row, search.position, search.covariance,
-                     std::exp(searches[0].cost - search.cost + log_determinant(root) / 2)});
-    total += modes.back().share;
-  }
-  for (Index k = first; k < length(modes); ++k) modes[k].share /= total;
+// Searches that end at one mode must not be told apart by rounding.
+bool is_higher(const RowSearch& first, const RowSearch& second) {
+  return std::round(first.cost / kSameCost) < std::round(second.cost / kSameCost);
 }
 
 }  // namespace
 
-std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
+Placement place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
                              const ConstView& positions, const RowMatrix& starts) {
   require(data.cols() == map.columns() && starts.cols() == data.rows() &&
               (starts.size() == 0 || starts.maxCoeff() < positions.rows()),
           "the data and the starts must match the map");
-  std::vector<std::vector<Mode>> by_block(block_count(data.rows(), kRowsInTask));
+  Placement placement{Matrix(data.rows(), positions.cols()),
+ Matrix(data.rows(), positions.cols() * positions.cols())};
   parallel_blocks(data.rows(), kRowsInTask, [&](Index top, Index count) {
     std::vector<RowSearch> searches;
     std::vector<Index> ends{0};
@@ -141,14 +122,14 @@ std::vector<Mode> place_rows(const LatentMap& map, const PlacementRule& rule, co
     }
     climb(map, rule, data, searches);
     for (Index i = 0; i < count; ++i) {
-      add_modes({searches.begin() + ends[i], searches.begin() + ends[i + 1]},
-                by_block[top / kRowsInTask]);
+      const auto end = searches.begin() + ends[i + 1];
+      const auto best = std::min_element(searches.begin() + ends[i], end, is_higher);
+      require(best != end && std::isfinite(best->cost), "each row must have a finite density on the map");
+      placement.positions.row(top + i) = best->position;
+      placement.covariances.row(top + i) = cells_of(best->covariance);
     }
   });
-  std::vector<Mode> modes;
-  for (const std::vector<Mode>& block : by_block)
-    modes.insert(modes.end(), block.begin(), block.end());
-  return modes;
+  return placement;
 }
 
 RowMatrix choose_starts(const ConstView& data, const ConstView& fitted,

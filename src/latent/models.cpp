@@ -2,7 +2,7 @@
 
 #include "latent/dual_ppca.h"
 #include "latent/gplvm.h"
-#include "latent/gplvm_map.h"
+#include "latent/gplvm_impute.h"
 #include "latent/principal.h"
 #include "support/rows.h"
 
@@ -56,12 +56,13 @@ Record predict_dual(const Record& model, const Record& request) {
       request["values"].matrix()));
 }
 
-// Gives every mode of each row, with its `row` and `share`. The search starts from the best matches
+// Places each row at its highest mode. The search starts from the best matches
 // among the `fitted` training rows. Without those the values are the training rows themselves, and
 // stay where they are.
 Record predict_gplvm(const Record& model, const Record& request) {
   const LatentMap map(read_kernel(model["covariance"]), model["points"].matrix(), model["weights"],
                       model["reduction"]);
+  if (request["wanted"].present()) return impute_cells(map, request);
   if (request["positions"].present()) {
     auto [means, variances] =
         map.moments(request["positions"].matrix(), request["covariances"].matrix());
@@ -73,20 +74,9 @@ Record predict_gplvm(const Record& model, const Record& request) {
   RowMatrix starts(1, values.rows());
   std::iota(starts.data(), starts.data() + starts.size(), 0);
   if (climbs) starts = choose_starts(values, request["fitted"].matrix(), positions);
-  const std::vector<Mode> modes =
+  return describe(
       place_rows(map, {model["noise_variance"].number(), model["prior_precision"].number(), climbs},
-                 values, positions, starts);
-  Placement placement{Matrix(length(modes), positions.cols()),
-                      Matrix(length(modes), positions.cols() * positions.cols())};
-  std::vector<Index> rows;
-  Vector shares(length(modes));
-  for (Index k = 0; k < length(modes); ++k) {
-    placement.positions.row(k) = modes[k].position;
-    placement.covariances.row(k) = cells_of(modes[k].covariance);
-    rows.push_back(modes[k].row);
-    shares[k] = modes[k].share;
-  }
-  return describe(std::move(placement)).set("row", Record::of_positions(rows)).set("share", shares);
+                 values, positions, starts));
 }
 
 constexpr LatentModel kModels[] = {{"ppca", fit_with_gaps, predict_ppca},

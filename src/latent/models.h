@@ -9,7 +9,8 @@ struct LatentModel {
   const char* name;
   Record (*fit)(const Record& problem);
   // Places the request's `values`, which gives `positions` and their flattened `covariances`. The
-  // GP-LVM also maps a request's `positions` to the data's `mean` and `variance`.
+  // GP-LVM also maps a request's `positions` to the data's `mean` and `variance`, and imputes
+  // the cells that are `wanted`.
   Record (*predict)(const Record& model, const Record& request);
 };
 

@@ -154,19 +154,23 @@ class BlocksPosterior final : public ExactPosterior {
     return gather(1, of_piece).topRows(count());
   }
 
-  Vector covariances_with(Index quantity) const override {
-    return gather(1, [&](const Piece& piece, const PieceView& view) -> Matrix {
-      const auto found = std::find(piece.targets.begin(), piece.targets.end(), quantity);
-      if (quantity < count() && found == piece.targets.end())
-        return Matrix::Zero(view.count() + 1, 1);
-      return covariances(piece, view, found - piece.targets.begin(), 1);
+  Matrix covariances_with(const ConstView& weights) const override {
+    return gather(weights.cols(), [&](const Piece& piece, const PieceView& view) -> Matrix {
+      const Matrix own = stacked(take_rows(weights, piece.targets), weights.bottomRows(1));
+      Matrix result = -outer_square_times(whitened(piece, view), own);
+      for (Index first = 0; first < own.rows(); first += kTileSize) {
+        poll();
+        const auto run = own.middleRows(first, std::min(kTileSize, own.rows() - first));
+        if (!run.isZero(0)) add_product(result, plain(view.prior(first, run.rows())), plain(run));
+      }
+      return result;
     });
   }
 
   Matrix covariance() const override {
     Matrix result = Matrix::Zero(count() + 1, count() + 1);
     const auto of_piece = [&](const Piece& piece, const PieceView& view) -> Matrix {
-      const Matrix own = covariances(piece, view, 0, view.count() + 1);
+      const Matrix own = covariances(piece, view);
       for (Index j = 0; j < view.count(); ++j) {
         for (Index i = 0; i < view.count(); ++i)
           result(piece.targets[i], piece.targets[j]) = own(i, j);
@@ -220,10 +224,10 @@ class BlocksPosterior final : public ExactPosterior {
     return cross;
   }
 
-  Matrix covariances(const Piece& piece, const PieceView& view, Index first, Index width) const {
+  Matrix covariances(const Piece& piece, const PieceView& view) const {
     const Matrix cross = whitened(piece, view);
-    Matrix result = view.prior(first, width);
-    add_product(result, plain(cross), transposed(cross.middleRows(first, width)), -1);
+    Matrix result = view.prior(0, cross.rows());
+    add_product(result, plain(cross), transposed(cross), -1);
     return result;
   }
 
@@ -231,7 +235,7 @@ class BlocksPosterior final : public ExactPosterior {
   Matrix draw(const Piece& piece, const PieceView& view, Index draws,
               const NormalSource& normals) const {
     if (view.count() <= kLargestDenseDraw || !piece.references.empty()) {
-      const Matrix root = semidefinite_root(covariances(piece, view, 0, view.count() + 1));
+      const Matrix root = semidefinite_root(covariances(piece, view));
       return product(plain(root), plain(normals(root.cols(), draws)));
     }
     // A new group is given a row of another, which tells nothing about it.

@@ -51,31 +51,10 @@ class ChainPosterior final : public ExactPosterior {
     return given_.reading.cwiseProduct(given_.entering).colwise().sum().head(targets_);
   }
 
-  Vector covariances_with(Index quantity) const override {
+  Matrix covariances_with(const ConstView& weights) const override {
     condition();
-    Vector result = Vector::Zero(targets_ + 1), states = Vector::Zero(timeline_.states());
-    GeneralMotion motion(timeline_);
-    const auto visit = [&](Index row, const Matrix& read, const Matrix& enter, bool with_itself) {
-      const Index end = sources_[row] - rows_, place = std::min(end, targets_);
-      if (place == quantity && with_itself) states += enter.col(end);
-      result[place] += read.col(end).dot(states);
-      if (place == quantity && !with_itself) states += enter.col(end);
-    };
-    for (Index row = 0; row < timeline_.count(); ++row) {
-      poll_at(motion, row);
-      motion.visit(row);
-      motion.advance(states.transpose());
-      states -= (motion.reading().dot(states) + kAboveSubnormal) * factor_.gains.col(row);
-      if (sources_[row] >= rows_) visit(row, given_.reading, given_.entering, true);
-    }
-    states.setZero();
-    for (Index row = timeline_.count() - 1; row >= 0; --row) {
-      poll_at(motion, row);
-      motion.visit(row);
-      if (sources_[row] >= rows_) visit(row, given_.entering, given_.reading, false);
-      states -= (factor_.gains.col(row).dot(states) + kAboveSubnormal) * motion.reading();
-      motion.retreat(states.transpose());
-    }
+    Matrix result(targets_ + 1, weights.cols());
+    parallel_for(weights.cols(), [&](Index k) { result.col(k) = with_sum(weights.col(k)); });
     return result;
   }
 
@@ -92,7 +71,7 @@ class ChainPosterior final : public ExactPosterior {
       for (Index k = 0; k < own.size(); ++k)
         result(passed[k], end) = result(end, passed[k]) = own[k];
     });
-    result.row(targets_) = result.col(targets_) = covariances_with(targets_);
+    result.row(targets_) = result.col(targets_) = with_sum(Vector::Unit(targets_ + 1, targets_));
     return result;
   }
 
@@ -122,6 +101,35 @@ class ChainPosterior final : public ExactPosterior {
   }
 
  private:
+  // The covariances with one weighted sum: what reaches each end from the earlier ones, and then
+  // from the later ones.
+  Vector with_sum(const ConstVectorView& weights) const {
+    Vector result = Vector::Zero(targets_ + 1), states = Vector::Zero(timeline_.states());
+    GeneralMotion motion(timeline_);
+    const auto visit = [&](Index row, const Matrix& read, const Matrix& enter, bool with_itself) {
+      const Index end = sources_[row] - rows_, place = std::min(end, targets_);
+      if (with_itself) states += weights[place] * enter.col(end);
+      result[place] += read.col(end).dot(states);
+      if (!with_itself) states += weights[place] * enter.col(end);
+    };
+    for (Index row = 0; row < timeline_.count(); ++row) {
+      poll_at(motion, row);
+      motion.visit(row);
+      motion.advance(states.transpose());
+      states -= (motion.reading().dot(states) + kAboveSubnormal) * factor_.gains.col(row);
+      if (sources_[row] >= rows_) visit(row, given_.reading, given_.entering, true);
+    }
+    states.setZero();
+    for (Index row = timeline_.count() - 1; row >= 0; --row) {
+      poll_at(motion, row);
+      motion.visit(row);
+      if (sources_[row] >= rows_) visit(row, given_.entering, given_.reading, false);
+      states -= (factor_.gains.col(row).dot(states) + kAboveSubnormal) * motion.reading();
+      motion.retreat(states.transpose());
+    }
+    return result;
+  }
+
   // Sorts `merged_`, whose first rows are in order already, and returns where each row came from.
   Rows merged_order(const Kernel& kernel) {
     const InputColumns columns = chain_order(kernel);

@@ -37,8 +37,8 @@ class LayerPosterior {
   // Of the targets alone.
   virtual Vector variances() const = 0;
   virtual Matrix covariance() const = 0;
-  // The covariances with one of the quantities.
-  virtual Vector covariances_with(Index quantity) const = 0;
+  // covariance() * weights
+  virtual Matrix covariances_with(const ConstView& weights) const = 0;
   virtual Matrix deviations(Index draws, const NormalSource& normals) const = 0;
 };
 

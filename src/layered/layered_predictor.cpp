@@ -39,19 +39,24 @@ class SharedTargets {
         .cwiseMax(0);
   }
 
-  Matrix covariances(Index count) const {
-    Matrix result(target_.count(), count);
+  Matrix covariance() const {
+    const Index count = target_.count();
+    Matrix result(count, count);
     parallel_blocks(count, kTileSize, [&](Index left, Index width) {
       Tile tile(target_.kernel());
-      target_.prior(tile, {0, target_.count()}, {left, width}, result.middleCols(left, width));
+      target_.prior(tile, {0, count}, {left, width}, result.middleCols(left, width));
     });
-    add_product(result, plain(columns_), transposed(columns_.topRows(count)), -1);
+    add_product(result, plain(columns_), transposed(columns_), -1);
     return result;
+  }
+
+  Matrix covariances_with(const ConstView& weights) const {
+    return target_.prior_times(weights) - outer_square_times(columns_, weights);
   }
 
   Matrix deviations(Index draws, const NormalSource& normals) const {
     if (target_.count() <= kLargestDenseDraw) {
-      const Matrix root = semidefinite_root(covariances(target_.count()));
+      const Matrix root = semidefinite_root(covariance());
       return product(plain(root), plain(normals(root.cols(), draws)));
     }
     return PriorPaths(knots_.kernel(), 0, request_, knots_.inputs(), true)
@@ -123,7 +128,7 @@ class LayeredPredictor final : public Predictor {
     if (!with_variance) return result;
     result.variance = own_->variances() + row_squares(restored());
     if (local_request_.has_average()) {
-      const Vector average = own_->covariances_with(count());
+      const Vector average = own_->covariances_with(Vector(Vector::Unit(count() + 1, count())));
       result.variance.array() += 2 * average.head(count()).array() + average[count()];
     }
     for_each_shared([&](const SharedTargets& part) { result.variance += part.variances(); });
@@ -135,19 +140,16 @@ class LayeredPredictor final : public Predictor {
     Matrix result = with_average(with_average(own_->covariance()).transpose());
     const Matrix root = restored();
     add_product(result, plain(root), transposed(root));
-    for_each_shared([&](const SharedTargets& part) { result += part.covariances(count()); });
+    for_each_shared([&](const SharedTargets& part) { result += part.covariance(); });
     result.diagonal() = result.diagonal().cwiseMax(0);
     mirror_lower(result);
     return result;
   }
 
-  Vector covariances_with_first() const override {
-    Vector own = own_->covariances_with(0);
-    if (local_request_.has_average()) own += own_->covariances_with(count());
-    Matrix result = with_average(own);
-    const Matrix root = restored();
-    add_product(result, plain(root), transposed(root.topRows(1)));
-    for_each_shared([&](const SharedTargets& part) { result += part.covariances(1); });
+  Matrix covariances_with(const ConstView& weights) const override {
+    Matrix result = with_average(own_->covariances_with(stacked(weights, weights.colwise().sum())));
+    result += outer_square_times(restored(), weights);
+    for_each_shared([&](const SharedTargets& part) { result += part.covariances_with(weights); });
     return result;
   }
 

@@ -48,6 +48,11 @@ Matrix product(const Factor& left, const Factor& right);
 // factor * factor', both triangles.
 Matrix outer_square(const Factor& factor);
 
+// root * root' * weights
+inline Matrix outer_square_times(const ConstView& root, const ConstView& weights) {
+  return product(plain(root), plain(product(transposed(root), plain(weights))));
+}
+
 // Copies the lower triangle onto the upper one.
 void mirror_lower(View matrix);
 

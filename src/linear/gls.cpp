@@ -7,18 +7,18 @@
 
 namespace woodbury {
 
-Gls solve_gls(const ConstView& lower, const ConstView& flat_columns, const ConstView& response) {
-  const Index rows = lower.rows();
+Gls solve_gls(const Root& lower, const ConstView& flat_columns, const ConstView& response) {
+  const Index rows = lower.size();
   const Index flat = flat_columns.cols();
   require(flat_columns.rows() == rows && response.rows() == rows,
           "the response and the mean's columns must match the covariance");
   Matrix solved = side_by_side(flat_columns, response).transpose();
-  solve_rows(solved, lower);
+  lower.solve_rows(solved);
   solved.transposeInPlace();
   const Matrix triangle = triangle_of(solved.leftCols(flat));
 
   Gls fit{Matrix::Zero(flat, response.cols()), solved.rightCols(response.cols()),
-          Matrix(rows + flat, flat), log_determinant(lower) + log_determinant(triangle)};
+          Matrix(rows + flat, flat), lower.log_determinant() + log_determinant(triangle)};
   if (flat == 0) return fit;
   fit.restoring.topRows(rows) = -solved.leftCols(flat);
   fit.restoring.bottomRows(flat).setIdentity();
@@ -38,9 +38,9 @@ double Gls::log_evidence(double scale) const {
   return -(static_cast<double>(whitened.cols()) * each + whitened.squaredNorm() / scale) / 2;
 }
 
-Matrix Gls::weights(const ConstView& lower) const {
+Matrix Gls::weights(const Root& lower) const {
   Matrix result = whitened;
-  for (Index j = 0; j < result.cols(); ++j) solve_backward(lower, result.col(j));
+  for (Index j = 0; j < result.cols(); ++j) lower.solve_backward(result.col(j));
   return result;
 }
 
@@ -48,11 +48,11 @@ Matrix Gls::flat_part(const Matrix& inverse_root) const {
   return product(plain(inverse_root), plain(restoring.topRows(whitened.rows())));
 }
 
-Matrix whiten_cross(const ConstView& lower, const ConstView& restoring, const View& cross,
+Matrix whiten_cross(const Root& lower, const ConstView& restoring, const View& cross,
                     const ConstView& flat_columns) {
   require(restoring.rows() == cross.cols() + flat_columns.cols(),
           "the posterior must match the mean's columns");
-  solve_rows(cross, lower);
+  lower.solve_rows(cross);
   Matrix restored = product(plain(cross), plain(restoring.topRows(cross.cols())));
   add_product(restored, plain(flat_columns), plain(restoring.bottomRows(flat_columns.cols())));
   return restored;

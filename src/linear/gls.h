@@ -3,7 +3,7 @@
 // precision of a column once b is integrated out.
 #pragma once
 
-#include "support/types.h"
+#include "linear/root.h"
 
 namespace woodbury {
 
@@ -22,15 +22,15 @@ struct Gls {
   // The restricted log likelihood, if the covariance is really `scale` times L L'.
   double log_evidence(double scale = 1) const;
   // Q Y
-  Matrix weights(const ConstView& lower) const;
+  Matrix weights(const Root& lower) const;
   // E, for Q = U U' - E E' with U = L^-T.
   Matrix flat_part(const Matrix& inverse_root) const;
 };
 
-Gls solve_gls(const ConstView& lower, const ConstView& flat_columns, const ConstView& response);
+Gls solve_gls(const Root& lower, const ConstView& flat_columns, const ConstView& response);
 
 // Turns `cross` into A in place, and returns [A, h] * restoring.
-Matrix whiten_cross(const ConstView& lower, const ConstView& restoring, const View& cross,
+Matrix whiten_cross(const Root& lower, const ConstView& restoring, const View& cross,
                     const ConstView& flat_columns);
 
 }  // namespace woodbury

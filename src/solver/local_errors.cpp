@@ -72,19 +72,18 @@ Matrix LocalErrors::errors_of(const ConstView& values) const {
   return errors;
 }
 
-Matrix LocalErrors::covariance(Index columns) const {
+Matrix LocalErrors::covariance() const {
   const Features known = kernel_.features(inputs_);
   const Target target(kernel_, request_, known);
   const Index used = known.cols(), count = target.count();
-  // For each used row, its weight in each of the first targets. They were numbered in that order.
-  std::vector<std::vector<std::pair<Index, double>>> users(
-      local_.rows.leftCols(columns).maxCoeff() + 1);
-  for (Index j = 0; j < columns; ++j) {
+  // For each used row, its weight in each target.
+  std::vector<std::vector<std::pair<Index, double>>> users(used);
+  for (Index j = 0; j < count; ++j) {
     for (Index k = 0; k < local_.rows.rows() && local_.rows(k, j) >= 0; ++k)
       users[local_.rows(k, j)].emplace_back(j, local_.weights(k, j));
   }
   const auto sum_part = [&](Index begin, Index end) {
-    Matrix sums = Matrix::Zero(count, columns);
+    Matrix sums = Matrix::Zero(count, count);
     Tile known_tile(kernel_), target_tile(target.kernel());
     Matrix storage(std::min(kTileSize, end - begin), used + count);
     for (Index top = begin; top < end; top += kTileSize) {
@@ -105,7 +104,7 @@ Matrix LocalErrors::covariance(Index columns) const {
     return sums;
   };
   Matrix result = parallel_sum(length(users), kTileSize, sum_part, 2);
-  parallel_blocks(columns, kTileSize, [&](Index left, Index width) {
+  parallel_blocks(count, kTileSize, [&](Index left, Index width) {
     Tile tile(target.kernel());
     Matrix prior(width, used + count);
     target.cross(tile, {left, width}, all_points(known), prior.leftCols(used));
@@ -113,6 +112,24 @@ Matrix LocalErrors::covariance(Index columns) const {
     result.middleCols(left, width) += errors_of(prior).transpose();
   });
   return result;
+}
+
+Matrix LocalErrors::covariances_with(const ConstView& weights) const {
+  const Features known = kernel_.features(inputs_);
+  const Target target(kernel_, request_, known);
+  Matrix by_rows = Matrix::Zero(known.cols(), weights.cols());
+  for (Index j = 0; j < target.count(); ++j) {
+    for (Index k = 0; k < local_.rows.rows() && local_.rows(k, j) >= 0; ++k)
+      by_rows.row(local_.rows(k, j)) -= local_.weights(k, j) * weights.row(j);
+  }
+  const auto among_rows = [&](Tile& tile, const Selection& rows, const Selection& columns,
+                              const View& block) {
+    fill_cross(tile, known, rows, known, columns, block);
+  };
+  const Matrix with_rows = product_by_blocks(kernel_, known.cols(), among_rows, by_rows) +
+                           noise_.asDiagonal() * by_rows + target.known_times(weights);
+  const Matrix with_targets = target.prior_times(weights) + target.cross_times(by_rows);
+  return errors_of(stacked(with_rows, with_targets).transpose()).transpose();
 }
 
 Matrix LocalErrors::draw(const Vector& variances, Index draws, const NormalSource& normals) const {

@@ -19,9 +19,10 @@ class LocalErrors {
   LocalErrors(const Kernel& kernel, const TargetRequest& request, const ConstView& inputs,
               const ConstVectorView& noise, LocalWeights weights);
 
-  // The first `columns` of the covariance matrix. It takes a kernel value for each pair of rows
-  // that those targets and any target use.
-  Matrix covariance(Index columns) const;
+  // Each takes a kernel value for each pair of rows that the targets use.
+  Matrix covariance() const;
+  Matrix covariances_with(const ConstView& weights) const;
+
   // A row for each draw, from PriorPaths. Where those are approximate, each target is scaled to
   // its own variance.
   Matrix draw(const Vector& variances, Index draws, const NormalSource& normals) const;

@@ -12,13 +12,14 @@ constexpr Index kBlockRows = 192;
 
 GlobalPredictor::GlobalPredictor(Kernel kernel, const Record& posterior, TargetRequest request)
     : KernelPredictor(std::move(kernel), posterior["inputs"].matrix(), std::move(request)),
-      lower_(posterior["lower"].matrix()),
+      posterior_(posterior),
+      lower_(posterior["lower"].matrix(), posterior["rotation"].matrix()),
       weights_(posterior["weights"].matrix()),
       coefficients_(posterior["coefficients"].matrix()),
       restoring_(posterior["restoring"].matrix()) {
   const Index size = known_.cols();
   const Index flat = target_.flat_columns().cols();
-  require(lower_.rows() == size && lower_.cols() == size && weights_.rows() == size &&
+  require(lower_.size() == size && weights_.rows() == size &&
               coefficients_.rows() == flat && restoring_.rows() == size + flat,
           "the parts of the posterior must agree in size");
 }
@@ -85,6 +86,19 @@ Matrix GlobalPredictor::covariance() const {
   return result;
 }
 
+Matrix GlobalPredictor::covariances_with(const ConstView& weights) const {
+  const Matrix& flat = target_.flat_columns();
+  Matrix whitened = target_.known_times(weights).transpose();
+  const Matrix restored =
+      whiten_cross(lower_, restoring_, whitened, product(transposed(weights), plain(flat)));
+  const Matrix spread = product(plain(restoring_), transposed(restored));
+  Matrix by_known = spread.topRows(known_.cols()) - whitened.transpose();
+  parallel_for(by_known.cols(), [&](Index k) { lower_.solve_backward(by_known.col(k)); });
+  Matrix result = target_.prior_times(weights) + target_.cross_times(by_known);
+  add_product(result, plain(flat), plain(spread.bottomRows(flat.cols())));
+  return result;
+}
+
 Matrix GlobalPredictor::deviations_by_paths(Index draws, const NormalSource& normals) const {
   const Index size = known_.cols();
   Matrix values = Matrix::Zero(draws, size + target_.count());
@@ -92,10 +106,11 @@ Matrix GlobalPredictor::deviations_by_paths(Index draws, const NormalSource& nor
     values += PriorPaths(kernel_, number, request_, known_inputs_, true).draw(draws, normals);
   // The factor is of the kernel plus a diagonal: the noise, or the inducing points' jitter.
   Tile tile(kernel_);
-  const Vector noise = row_squares(lower_) - kernel_diagonal(tile, known_, all_points(known_));
+  const Vector noise = posterior_["noise"].present() ? Vector(posterior_["noise"].vector()) : row_squares(posterior_["lower"].matrix()) - kernel_diagonal(tile, known_, all_points(known_));
+  require(noise.size() == size, "each row must have a noise variance");
   auto seen = values.leftCols(size);
   seen += normals(draws, size) * noise.cwiseMax(0).cwiseSqrt().asDiagonal();
-  solve_rows(seen, lower_);
+  lower_.solve_rows(seen);
   const Matrix given = normals(restoring_.cols(), draws);
   Matrix result = values.rightCols(target_.count()).transpose();
   parallel_blocks(target_.count(), kBlockRows, [&](Index top, Index count) {

@@ -2,6 +2,7 @@
 // inducing points. The formulas are beside Gls in linear/gls.h.
 #pragma once
 
+#include "linear/root.h"
 #include "solver/kernel_solver.h"
 
 namespace woodbury {
@@ -14,13 +15,16 @@ class GlobalPredictor final : public KernelPredictor {
   // Streams over the new points in blocks.
   Moments moments(bool with_variance) const override;
   Matrix covariance() const override;
+  Matrix covariances_with(const ConstView& weights) const override;
 
  private:
   Matrix deviations_by_paths(Index draws, const NormalSource& normals) const override;
   // A and [A, h] * restoring for a run of new points.
   std::pair<Matrix, Matrix> whiten(const Selection& targets) const;
 
-  ConstMap lower_, weights_, coefficients_, restoring_;
+  const Record& posterior_;
+  Root lower_;
+  ConstMap weights_, coefficients_, restoring_;
 };
 
 }  // namespace woodbury

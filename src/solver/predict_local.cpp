@@ -135,18 +135,18 @@ std::pair<LocalPredictor::Parts, LocalErrors> LocalPredictor::with_errors() cons
           LocalErrors(kernel_, request_, known_inputs_, noise_, std::move(weights))};
 }
 
-Matrix LocalPredictor::first_covariances(Index columns) const {
+Matrix LocalPredictor::covariance() const {
   const auto [parts, errors] = with_errors();
-  Matrix result = errors.covariance(columns);
-  result.diagonal() = parts.moments.variance.head(columns);
-  add_product(result, plain(parts.restored), transposed(parts.restored.topRows(columns)));
+  Matrix result = errors.covariance();
+  result.diagonal() = parts.moments.variance;
+  add_product(result, plain(parts.restored), transposed(parts.restored));
+  mirror_lower(result);
   return result;
 }
 
-Matrix LocalPredictor::covariance() const {
-  Matrix result = first_covariances(target_.count());
-  mirror_lower(result);
-  return result;
+Matrix LocalPredictor::covariances_with(const ConstView& weights) const {
+  const auto [parts, errors] = with_errors();
+  return errors.covariances_with(weights) + outer_square_times(parts.restored, weights);
 }
 
 bool LocalPredictor::has_cheap_covariance() const {

@@ -31,7 +31,7 @@ class LocalPredictor final : public KernelPredictor {
 
   Moments moments(bool with_variance) const override;
   Matrix covariance() const override;
-  Vector covariances_with_first() const override { return first_covariances(1); }
+  Matrix covariances_with(const ConstView& weights) const override;
 
  private:
   class Worker;
@@ -39,7 +39,6 @@ class LocalPredictor final : public KernelPredictor {
   Matrix deviations_by_paths(Index draws, const NormalSource& normals) const override;
   bool has_cheap_covariance() const override;
   std::pair<Parts, LocalErrors> with_errors() const;
-  Matrix first_covariances(Index columns) const;
   Index most_rows() const { return std::min(rule_.nearest + length(anchors_), known_.cols()); }
 
   // The flat columns, and then the response's.

@@ -56,8 +56,25 @@ class SparsePredictor final : public Predictor {
     return result;
   }
 
-  Matrix covariance() const override { return first_covariances(count()); }
-  Vector covariances_with_first() const override { return first_covariances(1); }
+  Matrix covariance() const override {
+    Matrix result = covariances_with(Matrix::Identity(count(), count()));
+    result.diagonal() = result.diagonal().cwiseMax(0);
+    mirror_lower(result);
+    return result;
+  }
+
+  Matrix covariances_with(const ConstView& weights) const override {
+    Matrix result = outer_square_times(restored(), weights);
+    parallel_blocks(weights.cols(), kEffectVectors, [&](Index first, Index width) {
+      const Matrix own = weights.middleCols(first, width).transpose();
+      Matrix vectors = gather_effects(coordinates_, values_, own, all_);
+      add_product(vectors.leftCols(average_.size()), plain(Vector(own.rowwise().sum())),
+                  transposed(average_));
+      apply_inverse(vectors);
+      result.middleCols(first, width) += targets_of(vectors).transpose();
+    });
+    return result;
+  }
 
   Matrix deviations(Index draws, const NormalSource& normals) const override {
     const Matrix root = restored();
@@ -90,22 +107,6 @@ class SparsePredictor final : public Predictor {
   Matrix restored() const {
     return product(plain(flat_columns_), plain(posterior_["restoring"].matrix())) -
            targets_of(posterior_["flat_effects"].matrix()).transpose();
-  }
-
-  Matrix first_covariances(Index columns) const {
-    const Matrix root = restored();
-    Matrix result = product(plain(root), transposed(root.topRows(columns)));
-    parallel_blocks(columns, kEffectVectors, [&](Index first, Index width) {
-      Matrix vectors =
-          gather_effects(coordinates_.middleCols(first, width), values_.middleCols(first, width),
-                         Matrix::Identity(width, width), all_);
-      vectors.leftCols(average_.size()).rowwise() += average_.transpose();
-      apply_inverse(vectors);
-      result.middleCols(first, width) += targets_of(vectors).transpose();
-    });
-    result.diagonal() = result.diagonal().cwiseMax(0);
-    mirror_lower(result.topRows(columns));
-    return result;
   }
 
   const Record& posterior_;

@@ -41,6 +41,12 @@ class WeightPredictor : public Predictor {
     return result;
   }
 
+  Matrix covariances_with(const ConstView& weights) const final {
+    Matrix result = scale_ * covariances_times(weights);
+    if (shifts_.size() > 0) result += outer_square_times(at_target(shifts_), weights);
+    return result;
+  }
+
   Matrix deviations(Index draws, const NormalSource& normals) const final {
     Matrix result = std::sqrt(scale_) * coefficient_draws(draws, normals);
     if (shifts_.size() > 0)
@@ -53,6 +59,7 @@ class WeightPredictor : public Predictor {
   // All in units of the scale.
   virtual Vector variances(const Columns& coordinates) const = 0;
   virtual Matrix covariances() const = 0;
+  virtual Matrix covariances_times(const ConstView& weights) const = 0;
   virtual Vector coefficient_variances() const = 0;
   virtual Matrix coefficient_draws(Index draws, const NormalSource& normals) const = 0;
 
@@ -97,10 +104,16 @@ class PrimalPredictor final : public WeightPredictor {
   using WeightPredictor::WeightPredictor;
 
  private:
-  Matrix covariances() const override {
-    Matrix root = side_by_side(constant_column(), to_matrix(basis_.coordinates(columns_)));
-    solve_rows(root, lower());
-    return outer_square(plain(root));
+  Matrix root() const {
+    Matrix result = side_by_side(constant_column(), to_matrix(basis_.coordinates(columns_)));
+    solve_rows(result, lower());
+    return result;
+  }
+
+  Matrix covariances() const override { return outer_square(plain(root())); }
+
+  Matrix covariances_times(const ConstView& weights) const override {
+    return outer_square_times(root(), weights);
   }
 
   ConstView lower() const {
@@ -138,6 +151,14 @@ class DualPredictor final : public WeightPredictor {
     const Matrix restored = whiten(cross, constant_column());
     return ratio_ * row_gram(coordinates) - outer_square(plain(cross)) +
            outer_square(plain(restored));
+  }
+
+  Matrix covariances_times(const ConstView& weights) const override {
+    const Columns coordinates = basis_.coordinates(columns_);
+    Matrix cross = ratio_ * row_products(coordinates, known());
+    const Matrix restored = whiten(cross, constant_column());
+    return ratio_ * outer_square_times(to_matrix(coordinates), weights) -
+           outer_square_times(cross, weights) + outer_square_times(restored, weights);
   }
 
   Columns known() const { return basis_.coordinates(basis_.centred(read_columns(training_))); }

@@ -85,7 +85,8 @@ class Predictor {
 
   virtual Moments moments(bool with_variance) const = 0;
   virtual Matrix covariance() const = 0;
-  virtual Vector covariances_with_first() const { return covariance().col(0); }
+  // covariance() * weights, without forming the covariance.
+  virtual Matrix covariances_with(const ConstView& weights) const = 0;
   // Joint draws about the mean, a column each.
   virtual Matrix deviations(Index draws, const NormalSource& normals) const = 0;
 };

@@ -100,6 +100,35 @@ void Target::prior(Tile& tile, const Selection& rows, const Selection& columns, 
   }
 }
 
+Matrix Target::prior_times(const ConstView& weights) const {
+  return product_by_blocks(
+      included_, count(),
+      [this](Tile& tile, const Selection& rows, const Selection& columns, const View& block) {
+        prior(tile, rows, columns, block);
+      },
+      weights);
+}
+
+Matrix Target::cross_times(const ConstView& weights) const {
+  return product_by_blocks(
+      included_, count(),
+      [this](Tile& tile, const Selection& targets, const Selection& known, const View& block) {
+        cross(tile, targets, known, block);
+      },
+      weights);
+}
+
+Matrix Target::known_times(const ConstView& weights) const {
+  return product_by_blocks(
+      included_, known_.cols(),
+      [this](Tile& tile, const Selection& known, const Selection& targets, View block) {
+        Matrix own(targets.count, known.count);
+        cross(tile, targets, known, own);
+        block = own.transpose();
+      },
+      weights);
+}
+
 Vector Target::prior_variances(Tile& tile, const Selection& targets) const {
   constexpr Index kSide = 8;
   Vector variances(targets.count);

@@ -38,6 +38,11 @@ class Target {
   void prior(Tile& tile, const Selection& rows, const Selection& columns, View result) const;
   Vector prior_variances(Tile& tile, const Selection& targets) const;
 
+  // The whole of prior(), of cross() and of its transpose, each times some weights.
+  Matrix prior_times(const ConstView& weights) const;
+  Matrix cross_times(const ConstView& weights) const;
+  Matrix known_times(const ConstView& weights) const;
+
  private:
   bool is_derivative() const { return request_.directions.size() > 0; }
   Matrix directions(const Selection& targets) const;

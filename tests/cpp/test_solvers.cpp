@@ -98,6 +98,7 @@ std::vector<Case> kernel_cases(const Problem& problem) {
   };
   const Matrix inputs = problem.inputs.topRows(problem.count), few = 3 * uniform(7, 2, 5);
   return {{kField, with("exact"), with("exact"), true},
+          {kField, with("kronecker"), with("kronecker"), true},
           {kField, with("vecchia", "neighbours", 1000), with("vecchia", "neighbours", 4)},
           {kField, with("inducing", "locations", inputs), with("inducing", "locations", few), true},
           {kCurves, under_shared("series"), under_shared("series")},
@@ -161,6 +162,8 @@ void check_against_oracle(Solver& solver, const PredictorFor& predictor_for, con
   CHECK(gap(moments.mean, want.mean) < 1e-6);
   CHECK(gap(moments.variance, want.covariance.diagonal()) < 1e-6);
   CHECK(gap(predictor_for(posterior)->covariance(), want.covariance) < 1e-4);
+  const Matrix sums = uniform(kNewRows, 2, 9).array() - 0.3;
+  CHECK(gap(predictor_for(posterior)->covariances_with(sums), Matrix(want.covariance * sums)) < 1e-4);
 }
 
 void check_gradient(Solver& solver, const Vector& logs, const Sites& sites, bool with_information) {
@@ -208,7 +211,7 @@ TEST_CASE("each kernel solver's gradient is right, over several blocks and threa
   const Problem problem{530};
   for (const Case& own : kernel_cases(problem)) {
     INFO(own.rough["name"].text());
-    const Problem used = own.suited({own.rough["name"].text() == "exact" ? 310 : problem.count});
+    const Problem used = own.suited({own.takes_gaps && !own.rough["locations"].present() ? 310 : problem.count});
     for (const Index columns : {1, 3})
       check_gradient(*own.solver(used, own.rough), used.logs, used.sites(columns), true);
     if (own.takes_gaps)

@@ -1,0 +1,137 @@
+# What is asked of a fit, and the predictive distribution that answers it.
+
+# A query has the complete `rows`, which of all the rows they are (`known`), the `names` of all, the
+# `target`, whether it is on the scale of the `link` and, if it `is_noisy`, the `noise` variances.
+# It may have `sums` of the rows, which the `names` are then of, and a `transform` to undo.
+new_query <- function(fit, newdata, asked) {
+  fit <- without_dispatch(fit)
+  target <- choose_target(fit, asked$terms, asked$exclude)
+  if (!has_exact_sites(fit$model$family)) {
+    check_scale(fit, asked, target)
+  }
+  is_original <- !is.null(asked$scale) && is_original_scale(asked, target)
+  # On the original scale even the mean depends on the noise.
+  noisy <- (asked$noisy || is_original) && is.null(asked$deriv)
+  labels <- target_labels(fit, target)
+  needed <- if (noisy) distinct(c(labels, noise_labels(fit$noise), asked$also)) else labels
+  query <- query_rows(fit, newdata, needed, asked$weights)
+  if (!is.null(asked$also) && !is.null(newdata)) {
+    query$rows <- read_response(fit$design, query$rows)
+  }
+  if (!is.null(asked$deriv)) {
+    target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
+  }
+  if (!is.null(asked$neighbours)) {
+    target$neighbours <- check_neighbours(asked$neighbours)
+  }
+  target$available <- labels
+  query$target <- target
+  query$link <- isTRUE(asked$link)
+  query$is_noisy <- noisy
+  query$is_original <- is_original
+  if (!is.null(asked$combine)) {
+    query <- with_sums(query, asked$combine, fit, newdata)
+  }
+  if (has_responses(fit)) query else with_noise_and_scale(fit, query)
+}
+
+with_noise_and_scale <- function(fit, query) {
+  query$noise <- if (query$is_noisy) predictive_noise(fit, query$rows) else as.double(!has_noise(fit))
+  query$transform <- if (query$is_original) response_transform(fit)
+  query
+}
+
+# Under a link, parts of the function have no response, and the function has no noise.
+check_scale <- function(fit, asked, target) {
+  problem <- if (!is.null(asked$weights) && family_of(fit)$repeats_rows) {
+    "`weights` apply only to the rows that are fitted"
+  } else if (isTRUE(asked$link)) {
+    if (asked$noisy && !takes(fit$design, "censored")) {
+      "the link's scale has no new observations: use `simulate()`, or another `type`"
+    }
+  } else if (!has_identity_link(fit) && (!is.null(asked$deriv) || target$constant == 0)) {
+    "a derivative or a centred term is on the link's scale: use `predict(type = \"link\")`"
+  }
+  if (!is.null(problem)) {
+    abort(under_family(fit$design), problem, ".")
+  }
+}
+
+query_rows <- function(fit, newdata, labels, weights) {
+  rows <- if (is.null(newdata)) {
+    training_rows(fit, "Predicting without `newdata`")
+  } else {
+    replay_design(fit$design, newdata, labels)
+  }
+  if (is_formula(weights)) {
+    weights <- evaluate_call(
+      right_side(weights),
+      if (is.list(newdata)) newdata,
+      environment(weights),
+      "weights"
+    )
+  }
+  if (length(weights) == 1) {
+    weights <- rep(weights, rows$count)
+  }
+  if (!is.null(weights)) {
+    rows$weights <- check_weights(weights, rows$count)
+  }
+  if (is.null(newdata)) {
+    # na.exclude() asks for the rows that were left out to be put back.
+    places <- stats::napredict(rows$omitted, stats::setNames(seq_len(rows$count), row_names(rows)))
+    return(list(
+      rows = rows,
+      known = unname(!is.na(places)),
+      names = names(places),
+      automatic = FALSE
+    ))
+  }
+  missing <- incomplete_rows(rows$values[labels], rows)
+  list(
+    rows = if (is.null(missing)) rows else subset_rows(rows, !missing),
+    known = if (is.null(missing)) TRUE else !missing,
+    names = row_names(rows),
+    automatic = is.null(rows$names)
+  )
+}
+
+# The query's predictive distribution, with what is `wanted` of posterior_of().
+answer_query <- function(fit, query, wanted, target = query$target) {
+  if (!is.null(query$sums)) {
+    return(answer_sums(fit, query, wanted, target))
+  }
+  if (has_classes(fit)) {
+    return(by_class(
+      fit,
+      function(own) answer_query(own, query, wanted, target),
+      classes_predictive
+    ))
+  }
+  rows <- query$rows
+  if (rows$count == 0) {
+    at <- list(
+      mean = numeric(),
+      variance = numeric(),
+      covariance = matrix(0, 0, 0),
+      draws = structure(matrix(0, 0, target$draws %||% 0), from = rep(1, target$draws %||% 0))
+    )
+  } else {
+    at <- posterior_of(fit, rows, target, wanted)
+  }
+  fit <- without_dispatch(fit)
+  offset <- target_offset(fit, rows, target)
+  at$mean <- at$mean + if (is.null(target$sums)) offset else colSums(offset * target$sums)
+  if (anyNA(at$mean) || anyNA(at$variance) || anyNA(at$draws)) {
+    abort(
+      "The prediction is not a number: the fit is damaged, or the new rows are too large ",
+      "or outside a term's domain."
+    )
+  }
+  predictive <- predictive_for(fit, at, query$noise)
+  if (query$link || !is.null(query$transform)) {
+    predictive <- on_link_scale(predictive)
+  }
+  predictive$transform <- query$transform
+  predictive
+}

@@ -1,0 +1,287 @@
+# Many responses, as a few principal axes with a process each (Higdon et al. 2008). The responses
+# are `centre + loadings %*% scores` plus a `remainder`. Each is first divided by its `unit`: the
+# error of predicting it, so that the noise is alike in all and the axes stand out from it.
+
+most_axes <- 40
+# The errors are measured on so many rows.
+rows_for_units <- 400
+# An axis with less than this share of those errors' variance is lost in them.
+negligible_share <- 1e-3
+
+has_given_sd <- function(kernel) {
+  any(vapply(kernel_leaves(kernel), function(leaf) !is.null(leaf$sd), NA))
+}
+
+# A row's scores need several of its responses.
+suits_axes <- function(values, kernel) {
+  nrow(values) > 3 && stats::median(rowSums(!is.na(values))) > most_stacked_responses / 2 && !has_given_sd(kernel)
+}
+
+# The design and rows of a process for some scores, to which the offsets do not apply.
+axis_design <- function(design) replace(response_design(design, 1), "offsets", list(character()))
+
+axis_rows <- function(design, rows, scores, precisions = NULL) {
+  rows$values[[design$response]] <- c(scores)
+  if (!is.null(precisions)) rows$weights <- row_weights(rows) * pmax(precisions, 1e-6)
+  rows
+}
+
+leading_axes <- function(values, count) core(core_fit_latent, "dual_ppca", list(values = values, ndim = count))
+
+# The root mean square of each response's leave-one-out errors, under the first axis's kernel.
+prediction_errors <- function(design, rows, filled, observed, settings) {
+  picked <- sampled_places(axis_rows(design, rows, 0 * filled[, 1]), min(rows$count, rows_for_units))
+  rows <- subset_rows(rows, picked)
+  sds <- sqrt(colMeans(filled^2))
+  values <- scale_columns(filled[picked, , drop = FALSE], 1 / (sds + 1e-150))
+  settings[c("method", "integrate")] <- list(new_method("exact"), FALSE)
+  first <- axis_rows(design, rows, leading_axes(values, 1)$scores)
+  covariance <- learn_gpr(axis_design(design), first, settings, new_noise(NULL, list(), NULL))$model$covariance
+  columns <- model_matrix(design, rows)
+  if (ncol(columns) > 0) values <- qr.resid(qr(columns), values)
+  seen <- observed[picked, , drop = FALSE] + 0
+  errors <- core(core_least_errors, covariance, kernel_inputs(covariance, rows), values, seen)
+  sds * sqrt(ifelse(colSums(seen) > 2, pmax(errors, 1e-12), 1))
+}
+
+# Noise alone would give no squared singular value above the edge (Marchenko and Pastur 1967).
+axes_above_noise <- function(found, count, width) {
+  before <- seq_along(found$squares)
+  left <- found$leftover + sum(found$squares) - cumsum(found$squares)
+  edge <- 1.1 * (sqrt(count) + sqrt(width))^2
+  level <- left / pmax((count - 1 - before) * (width - before), 1)
+  least <- pmax(edge * pmin(level, 1), min(negligible_share * count * width, edge))
+  max(1, sum(cumprod(found$squares > least)))
+}
+
+# Centred `values` with their gaps filled by PPCA.
+filled_responses <- function(values) {
+  if (!anyNA(values)) {
+    return(values)
+  }
+  sds <- sqrt(colMeans(values^2, na.rm = TRUE)) + 1e-150
+  data <- bare_latent_data(scale_columns(values, 1 / sds))
+  count <- min(10, min(data$cells, stats::median(rowSums(!is.na(values)))) %/% 2)
+  scale_columns(filled_for_start(data, max(count, 1)), sds)
+}
+
+learn_axes <- function(design, rows, settings, noise) {
+  values <- response_matrix(design, rows)
+  check_memory(12 * length(values), paste("A fit to", counted(length(values), "cell")), "Use fewer responses")
+  observed <- !is.na(values)
+  centre <- colMeans(values, na.rm = TRUE) * design$linear$intercept
+  filled <- filled_responses(values - rep(centre, each = rows$count))
+  held <- noise$given$held
+  is_known <- isTRUE(all(held > 0))
+  units <- if (is_known) held else prediction_errors(design, rows, filled, observed, settings)
+  found <- leading_axes(scale_columns(filled, 1 / (units + 1e-150)), min(most_axes, dim(values) - 2))
+  own <- seq_len(axes_above_noise(found, rows$count, ncol(values)))
+  axes <- found$axes[, own, drop = FALSE]
+  form <- list(
+    centre = centre,
+    units = units,
+    axes = scale_columns(axes, leading_signs(axes)),
+    strengths = found$squares[own] / rows$count
+  )
+  form$loadings <- units * form$axes
+  noise$given <- expand_hyperparameter(if (!anyNA(held)) as.double(is_known), "noise_sd")
+  form <- with_axis_parts(form, design, rows, function(rows, k) {
+    new_part(learn_gpr(axis_design(design), rows, settings, noise), rows, "gpr", k)
+  })
+  # Without noise the remainder is signal that the axes miss.
+  form$missed <- form$remainder * isTRUE(all(held == 0))
+  form$leftover <- if (anyNA(held)) form$remainder else held^2 * (1 - rowSums(axes^2))
+  noise_sds <- vapply(form$parts, noise_level, 0)
+  form$noise_sds <- if (anyNA(held)) sqrt(c(form$loadings^2 %*% noise_sds^2) + form$leftover) else held
+  form$method <- new_method("axes", each = format(form$parts[[1]]$model$method))
+  form$label <- paste("by", length(own), if (length(own) == 1) "principal axis" else "principal axes")
+  form$trouble <- c(
+    notes_of_parts(form$parts, paste("axis", own)),
+    if (length(own) == most_axes) {
+      paste("The responses vary along more than", most_axes, "axes, and the rest is taken for noise.")
+    }
+  )
+  structure(form, class = "woodbury_low_rank")
+}
+
+# Each row's `scores` and, if it has gaps, their `precisions` beside those of a complete row.
+axis_scores <- function(form, values) {
+  whitened <- scale_columns(values - rep(form$centre, each = nrow(values)), 1 / (form$units + 1e-150))
+  if (!anyNA(whitened)) {
+    return(list(scores = multiply(whitened, form$axes)))
+  }
+  sds <- sqrt(form$strengths)
+  model <- list(loadings = scale_columns(form$axes, sds), noise_variance = 1)
+  placed <- core(core_predict_latent, "ppca", model, list(values = whitened))
+  left <- placed$covariances[, diagonal_cells(length(sds)), drop = FALSE]
+  # The prior is taken out again, as the process has its own.
+  informed <- pmax(1 - left, 1e-12)
+  list(
+    scores = scale_columns(placed$positions / informed, sds),
+    precisions = pmin(scale_columns(informed / left, 1 / form$strengths), 1)
+  )
+}
+
+# `fit_axis(rows, k)` gives a part. The remainder's variance is learnt from the first rows given.
+with_axis_parts <- function(form, design, rows, fit_axis) {
+  values <- response_matrix(design, rows)
+  placed <- axis_scores(form, values)
+  own <- seq_along(form$strengths)
+  form$parts <- lapply(own, function(k) {
+    fit_axis(axis_rows(design, rows, placed$scores[, k], placed$precisions[, k]), k)
+  })
+  left <- values - rep(form$centre, each = rows$count) - multiply(placed$scores, form$loadings, transpose_right = TRUE)
+  squares <- colSums(row_weights(rows) * left^2, na.rm = TRUE)
+  counts <- colSums(!is.na(values))
+  form$remainder <- form$remainder %||% (squares / pmax(counts - length(own) - 1, 1))
+  form$doubt <- form$doubt %||% (form$remainder / colSums(row_weights(rows) * !is.na(values)))
+  varies <- form$remainder > 0
+  rest <- counts * log(2 * pi * form$remainder) + squares / form$remainder
+  form$log_evidence <- sum(vapply(form$parts, function(part) part$model$log_evidence, 0)) -
+    sum(rest[varies]) / 2 + rows$count * length(own) * mean(log(2 * pi * form$remainder / form$units^2)[varies]) / 2
+  form
+}
+
+#' @export
+format.woodbury_axes <- function(x, ...) paste(x$each, "for each axis")
+
+#' @export
+evidence_kind.woodbury_axes <- function(method) "approximation"
+
+#' @export
+response_view.woodbury_low_rank <- function(form, fit, k, memo) derived_view(fit, k, memo)
+
+#' @export
+condition_form.woodbury_low_rank <- function(form, fit, rows) {
+  with_axis_parts(form, fit$design, rows, function(rows, k) refit_to(form$parts[[k]], rows, FALSE))
+}
+
+# The parts' `mean`, and their `variance` or `covariance`, side by side.
+axis_moments <- function(form, read) {
+  each <- lapply(form$parts, read)
+  list(
+    mean = do.call(cbind, lapply(each, `[[`, "mean")),
+    variance = do.call(cbind, lapply(each, `[[`, "variance")),
+    covariances = lapply(each, `[[`, "covariance")
+  )
+}
+
+axes_at <- function(form, rows, target, wanted) {
+  axis_moments(form, function(part) {
+    at <- posterior_of(part, rows, target, wanted)
+    c(matched_moments(part, at), list(covariance = at$covariance))
+  })
+}
+
+# A response's loadings are regression coefficients on the scores. Their errors, in units of
+# sqrt(doubt), move some quantities by the columns of this root.
+loading_errors <- function(form, means, constants) {
+  cbind(constants, scale_columns(means, 1 / sqrt(form$strengths)))
+}
+
+# From the axes' moments of some quantities, which give these weights to a constant.
+from_axes <- function(form, k, at, constants) {
+  loadings <- form$loadings[k, ]
+  doubt <- function() loading_errors(form, at$mean, constants)
+  list(
+    mean = c(at$mean %*% loadings) + constants * form$centre[k],
+    variance = if (!is.null(at$variance)) {
+      c(at$variance %*% loadings^2) + form$doubt[k] * rowSums(doubt()^2) + constants^2 * form$missed[k]
+    },
+    covariance = if (!is.null(at$covariances[[1]])) {
+      Reduce(`+`, Map(`*`, at$covariances, loadings^2)) + form$doubt[k] * outer_square(doubt())
+    }
+  )
+}
+
+#' @export
+response_posterior.woodbury_low_rank <- function(form, view, rows, target, wanted) {
+  if (wanted == "draws") {
+    draws <- axes_draws(form, view$k, rows, target)
+    return(list(mean = 0, draws = structure(draws, from = rep(1, ncol(draws)))))
+  }
+  at <- remembered(view$memo, list(wanted, target, rows), axes_at(form, rows, target, wanted))
+  from_axes(form, view$k, at, constant_weights(target, rows))
+}
+
+axes_draws <- function(form, chosen, rows, target) {
+  draws <- do.call(cbind, lapply(form$parts, function(part) c(posterior_of(part, rows, target, "draws")$draws)))
+  doubt <- loading_errors(form, axes_at(form, rows, target, "mean")$mean, constant_weights(target, rows))
+  each <- lapply(chosen, function(k) {
+    matrix(draws %*% form$loadings[k, ], rows$count) +
+      target$constant * (form$centre[k] + sqrt(form$missed[k]) * normal_matrix(rows$count, target$draws)) +
+      sqrt(form$doubt[k]) * doubt %*% normal_matrix(ncol(doubt), target$draws)
+  })
+  do.call(rbind, each)
+}
+
+#' @export
+response_noise.woodbury_low_rank <- function(form, view, rows) {
+  each <- remembered(view$memo, rows, {
+    do.call(cbind, lapply(form$parts, function(part) matched_noise(part, rows)))
+  })
+  c(each %*% form$loadings[view$k, ]^2) + form$leftover[view$k] / row_weights(rows)
+}
+
+#' @export
+response_left_out.woodbury_low_rank <- function(form, view) {
+  at <- remembered(view$memo, "left out", {
+    axis_moments(form, function(part) {
+      moments <- predictive_moments(leave_one_out(part, part$rows))
+      list(mean = moments$mean, variance = moments$epistemic)
+    })
+  })
+  rows <- active_rows(view$whole$rows)
+  own <- from_axes(form, view$k, at, rep(1, rows$count))
+  list(mean = own$mean, variance = own$variance, noise = response_noise(form, view, rows), shares = 1)
+}
+
+joint_from_axes <- function(form, at, constants) {
+  errors <- loading_errors(form, at$mean, constants)
+  count <- length(form$centre)
+  covariance <- kronecker(diag(form$doubt, count), outer_square(errors)) +
+    diag(c(outer(constants^2, form$missed)), count * length(constants))
+  for (k in seq_along(form$parts)) {
+    covariance <- covariance + kronecker(tcrossprod(form$loadings[, k]), at$covariances[[k]])
+  }
+  list(mean = c(tcrossprod(at$mean, form$loadings) + outer(constants, form$centre)), covariance = covariance)
+}
+
+#' @export
+joint_posterior.woodbury_low_rank <- function(form, fit, rows, target, wanted) {
+  if (wanted == "draws") {
+    return(list(draws = axes_draws(form, seq_along(form$centre), rows, target)))
+  }
+  joint_from_axes(form, axes_at(form, rows, target, wanted), constant_weights(target, rows))
+}
+
+#' @export
+response_coefficients.woodbury_low_rank <- function(form, fit, wanted) {
+  at <- axis_moments(form, function(part) {
+    covariance <- coefficient_covariance(part)
+    list(mean = coefficient_estimates(part), variance = diag(covariance), covariance = covariance)
+  })
+  constants <- (coefficient_names(fit) == "(Intercept)") + 0
+  each <- lapply(seq_along(form$centre), from_axes, form = form, at = at[1:2], constants = constants)
+  list(
+    mean = do.call(cbind, lapply(each, `[[`, "mean")),
+    variance = do.call(cbind, lapply(each, `[[`, "variance")),
+    covariance = if (wanted == "covariance") joint_from_axes(form, at, constants)$covariance
+  )
+}
+
+#' @export
+noise_root.woodbury_low_rank <- function(form, fit) {
+  if (!anyNA(fit$noise$given$held)) {
+    return(matrix(0, length(form$centre), 0))
+  }
+  scale_columns(form$loadings, vapply(form$parts, noise_level, 0)) / (form$noise_sds + 1e-150)
+}
+
+#' @export
+response_hyperparameters.woodbury_low_rank <- function(form, fit, level) {
+  tables <- lapply(form$parts, hyperparameter_limits, level)
+  noise <- data.frame(term = "noise", parameter = "noise_sd", input = fit$design$responses, estimate = form$noise_sds)
+  noise[c("lwr", "upr", "fixed")] <- list(NA_real_, NA_real_, !is.na(fit$noise$given$held))
+  rbind(stack_hyperparameters(stats::setNames(tables, paste("axis", seq_along(tables)))), noise)
+}
