@@ -5,7 +5,7 @@ template:
 
 reference:
   - title: Regression
-    contents: [blr, prior_normal, gpr, families, kernels, k_auto, kernels-given, lonlat, estimated, woodbury-integration]
+    contents: [blr, prior_normal, gpr, families, kernels, k_auto, kernels-given, lonlat, estimated, woodbury-integration, woodbury-responses]
   - title: After the fit
     contents:
       - predict.woodbury_gpr
@@ -32,4 +32,4 @@ reference:
 articles:
   - title: Guides
     navbar: ~
-    contents: [woodbury, linear, kernels, families, large-data, latent]
+    contents: [woodbury, linear, kernels, families, responses, report, large-data, latent]

@@ -32,11 +32,11 @@ variance_shares <- function(fit, draws = 4096) {
     )
   }
   check_memory(6 * as.double(draws) * count, "This sample", "Lower `draws`")
-  # Multiples of the roots of primes fill the cube evenly.
-  roots <- sqrt(Filter(function(k) all(k %% seq_len(floor(sqrt(k)))[-1] != 0), 2:(20 * count + 20)))
+  points <- even_points(draws, 2 * count)
+  sorted <- lapply(seq_len(count), function(j) sort(slot_values(columns, slots, j)))
   sample_of <- function(j, shift) {
-    values <- sort(slot_values(columns, slots, j))
-    values[floor(length(values) * ((seq_len(draws) * roots[j + shift]) %% 1)) + 1]
+    values <- sorted[[j]]
+    values[floor(length(values) * points[, j + shift]) + 1]
   }
   set_slot <- function(data, j, shift) {
     name <- slots$source[j]

@@ -2,6 +2,7 @@
 #'
 #' Picks a batch one point at a time. Each pick is then treated as known, at its predicted value and
 #' without noise, which removes the variance near it and so keeps the batch from crowding together.
+#' Picks also keep a fifth of the spacing that `n` points would have if spread evenly.
 #'
 #' `"variance"` picks the largest epistemic variance \eqn{\sigma^2}{sigma^2}. `"min"` and `"max"`
 #' pick the largest expected improvement \eqn{\sigma (z \Phi(z) + \phi(z))}{sigma (z pnorm(z) +
@@ -12,18 +13,43 @@
 #'   nor, if there is no noise, points that were measured.
 #' @param n An integer: the number of points.
 #' @param goal A string: `"variance"`, `"min"` or `"max"`.
-#' @return `n` rows of `candidates`, in the order picked.
+#' @param lower,upper Named numeric vectors, or lists for dates: without `candidates`, the corners
+#'   of a box to search. By default it is the training range. A factor may take any of its levels.
+#' @return `n` rows of `candidates` or of the box, in the order picked.
 #' @references Jones, D. R., Schonlau, M. and Welch, W. J. (1998). Efficient global optimization of
 #'   expensive black-box functions. *Journal of Global Optimization*, 13, 455--492.
 #' @examples
 #' fit <- gpr(dist ~ speed, cars)
 #' suggest_points(fit, data.frame(speed = 4:30), n = 3)
+#' suggest_points(fit, lower = c(speed = 10), upper = c(speed = 30), n = 2, goal = "max")
 #' @export
-suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "max")) {
+suggest_points <- function(fit, candidates = NULL, n = 1, goal = c("variance", "min", "max"), lower = NULL, upper = NULL) {
   fit <- open_regression(fit)
   n <- check_count(n, "n")
   goal <- check_choice(goal, c("variance", "min", "max"), "goal")
-  check_rule(!is.null(candidates), candidates, "candidates", "a data frame")
+  check_one_function(fit)
+  if (is.null(candidates)) {
+    return(suggest_in_box(fit, n, goal, lower, upper))
+  }
+  if (!is.null(lower) || !is.null(upper)) {
+    abort("Give either `candidates`, or `lower` and `upper`, not both.")
+  }
+  chosen <- pick_candidates(fit, candidates, n, goal)
+  if (is.list(candidates) && !is.data.frame(candidates)) lapply(candidates, take_rows, chosen) else take_rows(candidates, chosen)
+}
+
+# The share of an even spacing that picks keep between them.
+least_spacing <- 0.2
+
+# A row for each candidate: the columns that vary, each with a range of 1.
+unit_places <- function(fit, rows) {
+  places <- do.call(cbind, lapply(unname(rows$values[input_labels(fit$design)]), unclass))
+  spans <- apply(places, 2, function(column) diff(range(column)))
+  scale_columns(places[, spans > 0, drop = FALSE], 1 / spans[spans > 0])
+}
+
+# The numbers of the rows.
+pick_candidates <- function(fit, candidates, n, goal) {
   query <- new_query(fit, candidates, list(noisy = FALSE, link = TRUE))
   check_rule(
     n <= query$rows$count,
@@ -44,6 +70,8 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
   nugget <- 1e-8 * max(at$variance) + 1e-300
   explained <- matrix(0, query$rows$count, 0)
   picked <- integer()
+  places <- if (n > 1) unit_places(fit, query$rows)
+  crowded <- logical(query$rows$count)
   repeat {
     variance <- pmax(at$variance - rowSums(explained^2), 1e-6 * nugget)
     merit <- if (goal == "variance") {
@@ -51,22 +79,19 @@ suggest_points <- function(fit, candidates, n = 1, goal = c("variance", "min", "
     } else {
       log_improvement(sign * at$mean - best, sqrt(variance))
     }
-    pick <- which.max(replace(merit, closed, NA))
+    pick <- which.max(replace(merit, closed | crowded & !all(closed | crowded), NA))
     closed <- closed | keys == keys[pick]
     picked <- c(picked, pick)
     if (length(picked) == n) {
       break
     }
+    squares <- rowSums((places - rep(places[pick, ], each = nrow(places)))^2)
+    crowded <- crowded | squares < (least_spacing / n^(1 / ncol(places)))^2
     best <- max(best, sign * at$mean[pick])
     covariances <- covariances_with(fit, query, pick) - c(explained %*% explained[pick, ])
     explained <- cbind(explained, covariances / sqrt(variance[pick] + nugget))
   }
-  chosen <- row_index(query$rows)[picked]
-  if (is.list(candidates) && !is.data.frame(candidates)) {
-    lapply(candidates, take_rows, chosen)
-  } else {
-    take_rows(candidates, chosen)
-  }
+  row_index(query$rows)[picked]
 }
 
 # Without noise a second measurement tells nothing, so candidates that are alike share a key, and

@@ -1,9 +1,4 @@
-# The parsnip engine. It is registered when parsnip loads, so woodbury never loads it.
-
-.onLoad <- function(libname, pkgname) {
-  setHook(packageEvent("parsnip", "onLoad"), register_parsnip_engine)
-  if (isNamespaceLoaded("parsnip")) register_parsnip_engine()
-}
+# The parsnip engine.
 
 register_parsnip_engine <- function(...) {
   if ("woodbury" %in% parsnip::get_from_env("linear_reg")$engine) {
@@ -14,6 +9,11 @@ register_parsnip_engine <- function(...) {
   register_classification(register_model("logistic_reg", "classification", two))
   several <- list(family = quote(woodbury::family_categorical()))
   register_classification(register_model("multinom_reg", "classification", several))
+  register_regression(register_model("poisson_reg", "regression", list(family = quote(stats::poisson()))))
+  if ("ordinal_reg" %in% parsnip::get_from_env("models")) {
+    ordered <- list(family = quote(woodbury::family_ordinal()))
+    register_classification(register_model("ordinal_reg", "classification", ordered))
+  }
 }
 
 # Returns a function that registers a `type` of prediction.
@@ -84,7 +84,7 @@ parsnip_chances <- function(chances, object) {
 }
 
 register_classification <- function(register) {
-  classes <- function(results, object) factor(as.character(results), object$lvl)
+  classes <- function(results, object) factor(as.character(results), object$lvl, ordered = isTRUE(object$ordered))
   register("class", classes, "predict", c(parsnip_arguments, type = "class"))
   register("prob", parsnip_chances, "predict", parsnip_arguments)
   register("raw", NULL, "predict", parsnip_arguments)

@@ -9,6 +9,8 @@ source_prototypes <- function(columns) {
     column <- columns[[k]]
     if (is.object(column) && (is.null(dim(column)) || has_units(column))) {
       prototypes[[names(columns)[k]]] <- column[0]
+    } else if (!is.null(attr(column, "points"))) {
+      prototypes[[names(columns)[k]]] <- attr(column, "points")
     }
   }
   prototypes
@@ -17,6 +19,9 @@ source_prototypes <- function(columns) {
 conform_source <- function(column, prototype, name) {
   if (is.null(prototype) && is.null(attributes(column))) {
     return(column)
+  }
+  if (is_points(prototype)) {
+    return(conform_points(column, prototype, name))
   }
   if (is.factor(prototype) && is.atomic(column)) {
     column <- if (inherits(column, "integer64")) column else clean_column(column, name)

@@ -31,7 +31,8 @@ find_sources <- function(expressions, data, env, groups) {
     if (has_long_integers(columns[[k]]) && name %in% identifying_columns(expressions, groups)) {
       columns[[k]] <- factor(as.character(columns[[k]]))
     }
-    columns[[k]] <- clean_column(columns[[k]], name)
+    is_geometry <- inherits(columns[[k]], "sfc") && name %in% labels_of(expressions)
+    columns[[k]] <- (if (is_geometry) point_coordinates else clean_column)(columns[[k]], name)
   }
   columns
 }
@@ -45,6 +46,9 @@ is_bare_numbers <- function(value, count) {
 
 # The record of one `variable`, and its training `value`.
 describe_variable <- function(call, label, columns, env, count) {
+  if (is.name(call) && is.matrix(columns[[label]])) {
+    call <- call_for_points(call, columns[[label]])
+  }
   variable <- list(call = call, sources = label)
   if (is.name(call)) {
     value <- columns[[label]]

@@ -28,7 +28,7 @@ plot_chance_curves <- function(fit, space, level, ..., names = space$numeric[1])
   panels <- lapply(stats::setNames(nm = names), function(name) {
     bands <- chance_curves(fit, space, name, level)
     defaults <- list(ylab = "Probability", ylim = c(0, 1.04))
-    draw_level_curves(bands, c(name, fit$design$response), NULL, defaults, ...)
+    draw_level_curves(bands, c(name, fit$design$response), NULL, defaults, level, ...)
     shown <- evenly_spaced(length(space$inputs[[name]]), 1500)
     classes <- training_response(fit)[shown]
     colours <- level_colours(length(fit$design$classes))[classes]
@@ -47,8 +47,11 @@ plot_chances_by_input <- function(fit, space, level, ...) {
 }
 
 plot_chance_maps <- function(fit, space, level, ...) {
-  names <- space$numeric[1:2]
-  axes <- lapply(stats::setNames(nm = names), axis_values, space = space, count = 80)
+  if (!is.null(space$newdata)) {
+    abort("Maps of several classes take no `newdata`. Draw `predict(fit, newdata)` instead.")
+  }
+  names <- map_axes(fit, space)
+  axes <- map_grid(space, names)
   maps <- chance_bands(fit, space, axes)
   maps$mean[far_from_data(maps[seq_len(prod(lengths(axes))), 1:2], space$inputs[names])] <- NA
   classes <- fit$design$classes
@@ -56,7 +59,7 @@ plot_chance_maps <- function(fit, space, level, ...) {
   for (k in seq_along(classes)) {
     title <- paste("Probability of", classes[k])
     is_own <- training_response(fit) == k
-    draw_map(maps[as.integer(maps[[3]]) == k, ], "mean", space, names, title, ..., marked = is_own)
+    draw_map(fit, maps[as.integer(maps[[3]]) == k, ], "mean", space, names, title, ..., marked = is_own)
   }
   maps
 }

@@ -1,10 +1,22 @@
 # What the regression plots show, apart from how they are drawn.
 
+# Levels get a colour and a band each, up to this many.
+most_level_curves <- 7
+
 # The training `inputs`, those that can be an axis (`numeric` and `discrete`), and a `typical` row.
+# Inputs that are many `groups` are typically a new one. The coordinates of `points` are two inputs.
 plot_inputs <- function(fit) {
   inputs <- training_inputs(fit)
   design <- fit$design
-  of_levels <- vapply(design$variables, function(variable) !is.null(variable$levels), NA)
+  points <- points_source(design)
+  if (!is.null(points)) {
+    coordinates <- as.list(as.data.frame(inputs[[points]]))
+    inputs[[points]] <- NULL
+    names(coordinates) <- utils::tail(make.unique(c(names(inputs), names(coordinates))), 2)
+    inputs <- c(inputs, coordinates)
+    points <- list(source = points, names = names(coordinates))
+  }
+  of_levels <- vapply(design$variables, function(variable) !is.null(variable$levels %||% variable$is_group), NA)
   by_level <- setdiff(
     sources_of(design, names(which(of_levels))),
     sources_of(design, names(which(!of_levels)))
@@ -34,20 +46,44 @@ plot_inputs <- function(fit) {
     inputs,
     names(inputs)
   )
+  known <- vapply(fit$model$covariance$layout$known, `[[`, "", "label")
+  open <- intersect(single[is_discrete], setdiff(names(design$variables), c(known, sources_of(design, design$closed))))
+  groups <- open[vapply(inputs[open], function(column) length(unique(column)) > most_level_curves, NA)]
+  typical[groups] <- lapply(inputs[groups], function(column) {
+    if (column_type(column) == "levels") "(a new group)" else max(column) + 1
+  })
   list(
     inputs = inputs,
+    groups = groups,
+    points = points,
     numeric = single[!is_discrete & varies],
     discrete = single[is_discrete & varies],
     typical = typical
   )
 }
 
-axis_values <- function(space, name, count) {
+# From a list of the inputs to the columns that the fit reads.
+as_newdata <- function(space, inputs) {
+  if (is.null(space$points)) {
+    return(inputs)
+  }
+  inputs <- as.list(inputs)
+  inputs[[space$points$source]] <- unname(do.call(cbind, inputs[space$points$names]))
+  inputs
+}
+
+# The inputs that some of the fit's variables read.
+inputs_of <- function(labels, fit, space) {
+  sources <- sources_of(fit$design, labels)
+  c(without(sources, space$points$source), if (any(sources == space$points$source)) space$points$names)
+}
+
+axis_values <- function(space, name, count, limits = space$xlim) {
   column <- space$inputs[[name]]
   if (name %in% space$discrete) {
     return(sort(unique(column)))
   }
-  ends <- range(as_numbers(column))
+  ends <- range(as_numbers(limits %||% column))
   values <- seq(ends[1], ends[2], length.out = count)
   if (is.object(column)) with_units_of(values, column[0]) else values
 }
@@ -57,14 +93,17 @@ grid_over <- function(space, axes) {
   grid <- expand.grid(axes, KEEP.OUT.ATTRS = FALSE, stringsAsFactors = FALSE)
   data <- lapply(space$typical, take_rows, rep(1, nrow(grid)))
   data[names(grid)] <- grid
-  list(grid = grid, data = data)
+  list(grid = grid, data = as_newdata(space, data))
 }
 
 # The mean with its credible band and, for the whole function, its predictive one.
 bands_over <- function(fit, space, axes, level, terms = NULL, predicts = TRUE) {
-  at <- grid_over(space, axes)
+  at <- if (is.null(attr(axes, "data"))) grid_over(space, axes) else list(grid = axes, data = attr(axes, "data"))
   whole <- is.null(terms)
-  query <- new_query(fit, at$data, list(terms = terms, noisy = whole, link = !whole))
+  weights <- active_rows(fit$rows %||% fit$design$sample)$weights
+  asked <- list(terms = terms, noisy = whole, link = !whole, scale = if (whole) space$scale)
+  asked$weights <- if (!is.null(weights) && !family_of(fit)$repeats_rows) sort(weights)[ceiling(length(weights) / 2)]
+  query <- new_query(fit, at$data, asked)
   predictive <- answer_query(fit, query, "variance")
   moments <- predictive_moments(predictive)
   bands <- cbind(
@@ -90,9 +129,12 @@ training_response <- function(fit) {
 
 is_binary <- function(fit) takes(fit$design, "two_levels") && all(training_response(fit) %in% 0:1)
 
-response_label <- function(fit, before = NULL) {
+response_label <- function(fit, space, before = NULL) {
   if (!is_binary(fit)) {
-    return(paste0(before, fit$design$response))
+    variable <- fit$design$variables[[fit$design$response]]
+    is_undone <- identical(space$scale, "original") && !is.null(response_transform(fit))
+    original <- if (is_undone) toString(intersect(symbols_in(variable$call), variable$sources))
+    return(paste0(before, original %||% fit$design$title %||% fit$design$response))
   }
   paste(
     "Probability of",
@@ -100,55 +142,59 @@ response_label <- function(fit, before = NULL) {
   )
 }
 
-# Some training `rows` and their `residuals`.
-partial_sample <- function(fit, space) {
-  shown <- evenly_spaced(NROW(space$inputs[[1]]), 2000)
+# Some training `rows`, and their `residuals` from what a new group would have.
+partial_sample <- function(fit, space, most = 2000) {
+  shown <- evenly_spaced(NROW(space$inputs[[1]]), most)
   rows <- lapply(space$inputs, take_rows, shown)
-  list(rows = rows, residuals = training_response(fit)[shown] - stats::predict(fit, rows))
+  in_new <- replace(rows, space$groups, lapply(space$typical[space$groups], rep, length(shown)))
+  observed <- training_response(fit)[shown]
+  list(rows = rows, observed = observed, residuals = observed - suppressWarnings(stats::predict(fit, as_newdata(space, in_new))))
+}
+
+# The sample's responses, as they would be with the inputs other than the `names` typical.
+adjusted_responses <- function(fit, space, sample, names) {
+  values <- sample$observed
+  if (length(setdiff(names(space$inputs), c(names, space$groups))) > 0) {
+    data <- replace(lapply(space$typical, take_rows, rep(1, length(values))), setdiff(names, space$groups), sample$rows[setdiff(names, space$groups)])
+    fitted <- stats::predict(fit, as_newdata(space, data))
+    # Under a log link the other inputs multiply.
+    values <- if (family_of(fit)$link == "log") values * fitted / (values - sample$residuals) else fitted + sample$residuals
+  }
+  undo(if (identical(space$scale, "original")) response_transform(fit), values)
 }
 
 # The `bands` along one input, and the sample's partial residuals as `points`.
 input_panel <- function(name, fit, space, level, sample) {
   list(
-    bands = bands_over(
-      fit,
-      space,
-      stats::setNames(list(axis_values(space, name, 200)), name),
-      level
-    ),
-    points = if (!is_binary(fit)) {
-      list(
-        x = sample$rows[[name]],
-        y = stats::predict(fit, grid_over(space, sample$rows[name])$data) + sample$residuals
-      )
-    }
+    bands = bands_over(fit, space, stats::setNames(list(axis_values(space, name, 200)), name), level),
+    points = if (!is_binary(fit)) list(x = sample$rows[[name]], y = adjusted_responses(fit, space, sample, name))
   )
 }
 
-# Which grid points are further from every training point than a tenth of the plot's side, or than
-# the data's own spacing if that is more.
-far_from_data <- function(grid, points) {
-  sides <- vapply(grid, function(axis) diff(range(as_numbers(axis))), 0)
-  scaled <- function(columns) scale_columns(do.call(cbind, lapply(columns, as_numbers)), 1 / sides)
-  grid <- scaled(grid)
-  points <- unique(round(scaled(points), 2))
-  nearest <- rep(Inf, nrow(grid))
-  for (i in seq_len(nrow(points))) {
-    nearest <- pmin(nearest, (grid[, 1] - points[i, 1])^2 + (grid[, 2] - points[i, 2])^2)
-  }
-  nearest > max(0.1, 0.8 / sqrt(nrow(points)))^2
+level_axes <- function(space, along, by) {
+  stats::setNames(list(axis_values(space, along, 100), utils::head(axis_values(space, by), 100)), c(along, by))
 }
 
-map_over <- function(fit, space, names, level, terms = NULL) {
-  axes <- lapply(stats::setNames(nm = names), axis_values, space = space, count = 80)
-  # No map shows prediction limits, and only a Gaussian response has them for free.
-  map <- bands_over(fit, space, axes, level, terms, has_exact_sites(fit$model$family))
-  map[far_from_data(map[1:2], space$inputs[names]), -(1:2)] <- NA
-  map
+# The same along the first numeric input, `by` the one factor if there is one.
+curve_panel <- function(fit, space, level) {
+  name <- space$numeric[1]
+  by <- setdiff(space$discrete, space$groups)
+  by <- if (length(by) == 1) by
+  axes <- if (is.null(by)) stats::setNames(list(axis_values(space, name, curve_length(space))), name) else level_axes(space, name, by)
+  sample <- partial_sample(fit, space, 20000)
+  heights <- if (is_binary(fit)) sample$observed else adjusted_responses(fit, space, sample, c(name, by))
+  list(
+    name = name,
+    by = by,
+    bands = bands_over(fit, space, axes, level),
+    points = c(list(x = sample$rows[[name]], y = heights), if (!is.null(by)) list(level = sample$rows[[by]]))
+  )
 }
 
 default_view <- function(fit, space) {
-  if (
+  if (!is.null(space$points) || !is.null(space$newdata)) {
+    "map"
+  } else if (
     length(space$inputs) <= 2 &&
       length(space$numeric) == 1 &&
       length(term_labels(fit)) == 1 ||
@@ -172,7 +218,7 @@ default_view <- function(fit, space) {
 coefficients_to_show <- function(fit, level, most = 30) {
   table <- coefficient_table(fit, level)
   table <- table[
-    !is.na(table[, "estimate"]) & (rownames(table) != "(Intercept)" | nrow(table) == 1),
+    !is.na(table[, "estimate"]) & (!endsWith(rownames(table), "(Intercept)") | all(endsWith(rownames(table), "(Intercept)"))),
     ,
     drop = FALSE
   ]

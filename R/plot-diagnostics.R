@@ -11,7 +11,7 @@ plot_diagnostics <- function(fit, space, level, ...) {
     open_panel(
       range,
       range,
-      list(xlab = "Predicted", ylab = "Observed", main = "Leave-one-out predictions"),
+      list(xlab = "Predicted", ylab = "Observed", main = titled(fit, "Leave-one-out predictions")),
       ...
     )
     graphics::abline(0, 1, col = ink$frame)
@@ -30,6 +30,7 @@ plot_diagnostics <- function(fit, space, level, ...) {
     lty = c(2, 1, 2)
   )
   draw_points(predicted, table$z, ink$line)
+  draw_legend(predicted, table$z, legend = paste0(100 * level, "% limits"), col = ink$frame, lty = 2)
   normal <- stats::qqnorm(table$z, plot.it = FALSE)
   open_panel(
     normal$x,
@@ -62,6 +63,7 @@ draw_calibration <- function(tables, colours, ...) {
     stats::qbinom(0.975, count, nominal) / count,
     "#E8E8E8"
   )
+  graphics::legend("bottomright", "95% by chance", col = "#E8E8E8", pch = 15, pt.cex = 2, bty = "n", cex = 0.8)
   graphics::abline(0, 1, col = ink$frame)
   do.call(
     rbind,
@@ -91,6 +93,7 @@ draw_reliability <- function(tables, colours, ...) {
     list(xlab = "Probability of the likeliest class", ylab = "Share right")
   }
   open_panel(0:1, 0:1, c(labels, main = "Calibration"), ...)
+  graphics::legend("bottomright", "95% limits", col = ink$inner, lwd = 3, bty = "n", cex = 0.8)
   graphics::abline(0, 1, col = ink$frame)
   draw <- function(table, name, colour) {
     table <- table[!is.na(table$chance), ]

@@ -11,6 +11,8 @@
 #' @param newdata A matrix or data frame of new rows, drawn as crosses.
 #' @param dims An integer vector: the one or two dimensions to draw.
 #' @param ... Graphical parameters, such as `main`.
+#' @param which A string: `"map"`, or `"relevance"` for the slope of the map along each dimension,
+#'   beside the steepest.
 #' @return The data that were drawn, invisibly, as a data frame.
 #' @inherit ppca references
 #' @examples
@@ -19,8 +21,13 @@
 #' biplot(fit)
 #' screeplot(fit)
 #' @export
-plot.woodbury_ppca <- function(x, colour = NULL, newdata = NULL, dims = NULL, ...) {
+plot.woodbury_ppca <- function(x, colour = NULL, newdata = NULL, dims = NULL, ..., which = c("map", "relevance")) {
   x <- open_fit(x, "x")
+  if (check_choice(which, c("map", "relevance"), "which") == "relevance") {
+    table <- dimension_relevance(x)
+    draw_dimension_bars(table$relevance, "Relevance", ...)
+    return(invisible(table))
+  }
   map <- latent_map(x, colour, newdata, dims)
   draw_latent_map(x, map, ...)
   invisible(map)
@@ -109,14 +116,15 @@ draw_latent_map <- function(fit, map, extent = NULL, ...) {
     cex = min(1, (100 / nrow(map))^0.2)
   )
   graphics::points(map[map$new, 1:2], pch = 4, lwd = 1.5, cex = min(1.1, (100 / sum(map$new))^0.3))
-  entries <- c(key$legend, if (any(map$new)) "New rows")
+  others <- c(if (any(map$new)) "New rows", if (inherits(fit, "woodbury_gplvm")) "Uncertain map")
+  entries <- c(key$legend, others)
   if (length(entries) > 0) {
     draw_legend(
       map[[1]],
       map[[2]],
       legend = entries,
-      col = c(key$swatches, "black"),
-      pch = c(rep(16, length(key$legend)), 4),
+      col = c(key$swatches, ifelse(others == "New rows", "black", "grey60")),
+      pch = c(rep(16, length(key$legend)), ifelse(others == "New rows", 4, 15)),
       ncol = ceiling(length(entries) / 12)
     )
   }
@@ -172,14 +180,7 @@ screeplot.woodbury_ppca <- function(x, ...) {
   shares <- x$model$shares
   dims <- seq_along(shares)
   noise <- (1 - sum(shares)) / (min(length(x$model$standard$scale), x$model$count) - length(shares))
-  open_panel(
-    c(0.5, length(dims) + 0.5),
-    c(0, 1.2 * shares),
-    list(xlab = "Dimension", ylab = "Share of variance", xaxt = "n"),
-    ...
-  )
-  graphics::axis(1, dims, col = NA, col.ticks = ink$frame, cex.axis = 0.85)
-  graphics::rect(dims - 0.35, 0, dims + 0.35, shares, col = ink$inner, border = NA)
+  draw_dimension_bars(shares, "Share of variance", ...)
   graphics::abline(h = noise, lty = 2, col = ink$point)
   graphics::legend(
     "topright",
@@ -195,3 +196,10 @@ screeplot.woodbury_ppca <- function(x, ...) {
 #' @rdname plot.woodbury_ppca
 #' @export
 screeplot.woodbury_dual_ppca <- screeplot.woodbury_ppca
+
+draw_dimension_bars <- function(heights, label, ...) {
+  dims <- seq_along(heights)
+  open_panel(c(0.5, length(dims) + 0.5), c(0, 1.2 * heights), list(xlab = "Dimension", ylab = label, xaxt = "n"), ...)
+  graphics::axis(1, dims, col = NA, col.ticks = ink$frame, cex.axis = 0.85)
+  graphics::rect(dims - 0.35, 0, dims + 0.35, heights, col = ink$inner, border = ink$inner)
+}

@@ -18,15 +18,18 @@ level_colours <- function(count) {
   }
 }
 
+# While several responses are drawn, they share one layout.
+shared_layout <- new.env(parent = emptyenv())
+
 # Lays out panels until the calling function returns. One panel leaves the user's layout alone, so
 # that it can be part of a larger figure, or be drawn on.
-local_panels <- function(count, stacked = FALSE, caller = parent.frame()) {
-  if (count > 1) {
+local_panels <- function(count, stacked = FALSE, caller = parent.frame(), columns = NULL) {
+  if (count > 1 && !isTRUE(shared_layout$is_set)) {
     saved <- graphics::par(c("mfrow", "cex", "mex", "mar", "mgp"))
     do.call(on.exit, list(bquote(graphics::par(.(saved))), add = TRUE), envir = caller)
-    columns <- if (count <= 3) c(count, 1)[1 + stacked] else min(4, ceiling(sqrt(count)))
+    columns <- columns %||% if (count <= 3) c(count, 1)[1 + stacked] else min(4, ceiling(sqrt(count)))
     graphics::par(
-      mfrow = c(min(3, ceiling(count / columns)), columns),
+      mfrow = c(min(3 + (columns < 4 && count %in% (4 * columns)), ceiling(count / columns)), columns),
       mar = c(3.8, 4.4, 2, 1),
       mgp = c(2.6, 0.7, 0)
     )
@@ -61,6 +64,20 @@ draw_band <- function(x, lower, upper, colour) {
   graphics::polygon(c(x, rev(x)), c(lower, rev(upper)), col = colour, border = NA)
 }
 
+# The entries of a legend for a mean with its bands.
+band_key <- function(bands, level, space = NULL) {
+  kinds <- c("credible", if (!is.null(bands$prediction_lwr)) "prediction")
+  list(
+    legend = c("Mean", paste0(100 * level, "% ", kinds)),
+    title = if (length(space$groups) > 0) paste("For a new", listing(space$groups)),
+    col = c(ink$line, ink$inner, ink$outer),
+    lty = c(1, NA, NA),
+    lwd = 2,
+    pch = c(NA, 15, 15),
+    pt.cex = 2
+  )
+}
+
 # A legend in the corner that hides fewest of the points `x`, `y`.
 draw_legend <- function(x, y, ...) {
   corners <- c("topleft", "topright", "bottomright", "bottomleft")
@@ -74,35 +91,6 @@ draw_legend <- function(x, y, ...) {
     0
   )
   do.call(graphics::legend, c(corners[which.min(hidden)], settings))
-}
-
-# A surface over a grid, with labelled contours in place of a colour key.
-draw_surface <- function(x, y, values, palette, defaults, ...) {
-  open_panel(x, y, c(defaults, xaxs = "i", yaxs = "i"), ...)
-  values <- matrix(values, length(x))
-  if (!isTRUE(diff(range(values, na.rm = TRUE)) > 0)) {
-    return(invisible())
-  }
-  raster <- !identical(grDevices::dev.capabilities()$rasterImage, "no") &&
-    all(abs(diff(diff(as.double(x)))) < 1e-8 * diff(range(as.double(x))))
-  graphics::image(
-    as.double(x),
-    as.double(y),
-    values,
-    col = palette,
-    add = TRUE,
-    useRaster = raster && !anyNA(values)
-  )
-  graphics::contour(
-    as.double(x),
-    as.double(y),
-    values,
-    nlevels = 7,
-    add = TRUE,
-    col = "#222222",
-    lwd = 0.6,
-    labcex = 0.65
-  )
 }
 
 mean_palette <- function() grDevices::hcl.colors(80, "YlGnBu", rev = TRUE)[1:64]

@@ -2,7 +2,8 @@
 #'
 #' Bands are the intervals of [predict()][predict.woodbury_gpr]: the darker one for the function
 #' (epistemic), inside the lighter one for a new observation. Inputs that are not on an axis are at
-#' their median or commonest value.
+#' their median or commonest value, and the points are moved to match. Where the rows are in more
+#' than seven groups, the bands are for a new group.
 #'
 #' @param x A fit from [blr()] or [gpr()].
 #' @param which A string. The default suits the fit.
@@ -10,7 +11,8 @@
 #'   level if there is one factor too.
 #' * `"terms"`: a panel for each term, centred.
 #' * `"inputs"`: a panel for each input, with partial residuals.
-#' * `"map"`: the mean and epistemic SD over the first two numeric inputs, blank far from the data.
+#' * `"map"`: the mean and epistemic SD over the coordinates (a geometry, or the two inputs of a
+#'   kernel term), blank far from the data.
 #' * `"coefficients"`: the linear coefficients with their intervals; at most the 30 clearest.
 #' * `"diagnostics"`: leave-one-out predictions, residuals and calibration.
 #' * `"calibration"`: how often leave-one-out intervals cover, or for classes how often what was
@@ -18,7 +20,13 @@
 #'
 #' For classes, the curves and maps are of probabilities.
 #' @param level A number: the bands' probability.
-#' @param ... Graphical parameters, such as `main` or `ylim`.
+#' @param ... Graphical parameters, such as `main`. `xlim`, and a map's `ylim`, also set how far
+#'   the predictions reach.
+#' @param newdata A data frame or an sf object: the cells of a map, with all the inputs.
+#' @param scale A string: `"original"` [undoes a transformation][predict.woodbury_gpr] of the
+#'   response in curves and maps.
+#' @param response Character or numeric: which of [several responses][woodbury-responses] to draw. By
+#'   default it is up to 12, evenly spread.
 #' @return The data that were drawn, invisibly: a data frame, or a list with one for each panel.
 #' @inherit gpr references
 #' @examples
@@ -31,7 +39,10 @@ plot.woodbury_gpr <- function(
   x,
   which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics", "calibration"),
   level = 0.95,
-  ...
+  ...,
+  newdata = NULL,
+  scale = c("fitted", "original"),
+  response = NULL
 ) {
   x <- open_fit(x, "x")
   check_level(level)
@@ -43,10 +54,14 @@ plot.woodbury_gpr <- function(
   if (which == "auto" && length(x$design$linear$names) > 200) {
     which <- "coefficients"
   }
-  space <- if (!which %in% c("coefficients", "diagnostics", "calibration")) plot_inputs(x)
+  asked <- list(xlim = list(...)[["xlim"]], ylim = list(...)[["ylim"]], newdata = newdata)
+  asked$scale <- check_choice(scale, c("fitted", "original"), "scale")
+  space_of <- function(fit) if (!which %in% c("coefficients", "diagnostics", "calibration")) c(plot_inputs(fit), asked)
+  space <- space_of(x)
   if (which == "auto") {
     which <- default_view(x, space)
   }
+  check_rule(is.null(newdata) || which == "map", newdata, "newdata", "NULL unless `which = \"map\"`")
   needed <- c(fit = 1, map = 2)[which]
   if (isTRUE(length(space$numeric) < needed)) {
     abort(
@@ -70,15 +85,35 @@ plot.woodbury_gpr <- function(
     diagnostics = plot_diagnostics,
     calibration = plot_calibration
   )
-  invisible(draw(x, space, level, ...))
+  if (!has_responses(x)) {
+    check_rule(is.null(response), response, "response", "NULL for a fit with one")
+    return(invisible(draw(x, space, level, ...)))
+  }
+  chosen <- chosen_responses(x, response)
+  each <- switch(which, map = 2, diagnostics = 4, terms = length(term_labels(x)), inputs = length(shown_inputs(space)), 1)
+  local_panels(length(chosen) * each, columns = if (each %in% 2:4) each)
+  on.exit(shared_layout$is_set <- FALSE, add = TRUE)
+  shared_layout$is_set <- TRUE
+  invisible(map_responses(x, function(view, k) draw(seal_fit(view), space_of(view), level, ...), chosen))
 }
+
+chosen_responses <- function(fit, response) {
+  names <- fit$design$responses
+  chosen <- if (is.character(response)) match(response, names) else response %||% evenly_spaced(length(names), 12)
+  check_rule(is_counts(chosen) && all(chosen <= length(names)), response, "response", paste("among", ticked(names)))
+  chosen
+}
+
+# A title that begins with the response's name, if it is one of several.
+titled <- function(fit, title) paste(c(fit$design$title, title), collapse = ": ")
 
 #' @rdname plot.woodbury_gpr
 #' @export
 plot.woodbury_blr <- plot.woodbury_gpr
 
-# One panel along the first axis of `bands`, with `points` (a list of x and y) if there are any.
-draw_bands <- function(bands, space, name, points, defaults, ...) {
+# One panel along the first axis of `bands`, with `points` (a list of x and y) if there are any,
+# and a legend if it has a `key`.
+draw_bands <- function(bands, space, name, points, defaults, key, ...) {
   along <- bands[[1]]
   heights <- c(bands$lwr, bands$upr, bands$prediction_lwr, bands$prediction_upr, points$y)
   defaults$xlab <- name
@@ -86,6 +121,9 @@ draw_bands <- function(bands, space, name, points, defaults, ...) {
     places <- seq_along(along)
     open_panel(c(0.5, length(along) + 0.5), heights, c(defaults, xaxt = "n"), ...)
     graphics::axis(1, places, as.character(along), col = NA, col.ticks = ink$frame, cex.axis = 0.85)
+    if (!is.null(bands$prediction_lwr)) {
+      graphics::segments(places, bands$prediction_lwr, y1 = bands$prediction_upr, col = ink$outer, lwd = 10, lend = 1)
+    }
     if (!is.null(points)) {
       draw_points(
         match(points$x, along) + 0.4 * (scrambled(seq_along(points$x)) - 0.5),
@@ -95,6 +133,7 @@ draw_bands <- function(bands, space, name, points, defaults, ...) {
     }
     graphics::segments(places, bands$lwr, y1 = bands$upr, col = ink$inner, lwd = 4, lend = 1)
     graphics::points(places, bands$mean, pch = 16, col = ink$line, cex = 1.2)
+    draw_key(key, places, bands, NULL)
     return(bands)
   }
   open_panel(along, heights, defaults, ...)
@@ -106,27 +145,27 @@ draw_bands <- function(bands, space, name, points, defaults, ...) {
     draw_points(points$x, points$y)
   }
   graphics::lines(along, bands$mean, col = ink$line, lwd = if (nrow(bands) > 600) 1 else 2)
+  draw_key(key, along, bands, points)
   bands
 }
 
+draw_key <- function(key, along, bands, points) {
+  heights <- c(bands$mean, bands$prediction_lwr %||% bands$lwr, bands$prediction_upr %||% bands$upr)
+  if (!is.null(key)) do.call(draw_legend, c(list(c(rep(along, 3), points$x), c(heights, points$y)), key))
+}
+
 # A curve for each level of the second axis, with bands if there are few.
-draw_level_curves <- function(bands, names, points, defaults, ...) {
+draw_level_curves <- function(bands, names, points, defaults, level, ...) {
   curves <- split(bands, bands[[2]], drop = TRUE)
-  colours <- level_colours(length(curves))
-  few <- length(curves) <= 7
-  open_panel(
-    bands[[1]],
-    c(bands$mean, points$y, if (few) c(bands$lwr, bands$upr)),
-    c(defaults, xlab = names[1]),
-    ...
-  )
+  few <- length(curves) <= most_level_curves
+  colours <- if (few) level_colours(length(curves)) else rep(grDevices::adjustcolor(ink$line, 0.5), length(curves))
+  reach <- if (few) unlist(bands[intersect(c("lwr", "upr", "prediction_lwr", "prediction_upr"), names(bands))])
+  open_panel(bands[[1]], c(bands$mean, points$y, reach), c(defaults, xlab = names[1]), ...)
+  shades <- c(credible = 0.22, prediction = if (!is.null(bands$prediction_lwr)) 0.08)
   for (k in seq_along(curves)[few]) {
-    draw_band(
-      curves[[k]][[1]],
-      curves[[k]]$lwr,
-      curves[[k]]$upr,
-      grDevices::adjustcolor(colours[k], 0.18)
-    )
+    own <- curves[[k]]
+    draw_band(own[[1]], own$lwr, own$upr, grDevices::adjustcolor(colours[k], shades[1]))
+    if (length(shades) > 1) draw_band(own[[1]], own$prediction_lwr, own$prediction_upr, grDevices::adjustcolor(colours[k], shades[2]))
   }
   if (!is.null(points)) {
     draw_points(points$x, points$y, colours[match(as.character(points$level), names(curves))])
@@ -134,171 +173,88 @@ draw_level_curves <- function(bands, names, points, defaults, ...) {
   for (k in seq_along(curves)) {
     graphics::lines(curves[[k]][[1]], curves[[k]]$mean, col = colours[k], lwd = if (few) 2 else 1)
   }
-  if (few) {
-    draw_legend(
-      c(bands[[1]], points$x),
-      c(bands$mean, points$y),
-      legend = names(curves),
+  key <- if (few) {
+    list(
+      legend = c(names(curves), paste0(100 * level, "% ", names(shades))),
       title = names[2],
-      col = colours,
+      col = c(colours, grDevices::rgb(0, 0, 0, 1.3 * shades)),
+      lty = c(rep(1, length(curves)), NA, NA),
+      pch = c(rep(NA, length(curves)), 15, 15),
+      pt.cex = 2,
       lwd = 2
     )
+  } else {
+    list(legend = paste("Each", names[2]), col = colours[1], lwd = 1)
   }
+  draw_key(key, bands[[1]], bands, points)
   bands
-}
-
-level_axes <- function(space, along, by) {
-  stats::setNames(
-    list(axis_values(space, along, 100), utils::head(axis_values(space, by), 100)),
-    c(along, by)
-  )
 }
 
 plot_curve <- function(fit, space, level, ...) {
-  name <- space$numeric[1]
-  points <- list(x = space$inputs[[name]], y = training_response(fit))
-  labels <- list(ylab = response_label(fit))
-  if (length(space$discrete) == 1) {
-    points$level <- space$inputs[[space$discrete]]
-    bands <- bands_over(fit, space, level_axes(space, name, space$discrete), level)
-    return(draw_level_curves(bands, c(name, space$discrete), points, labels, ...))
+  panel <- curve_panel(fit, space, level)
+  labels <- list(ylab = response_label(fit, space))
+  if (!is.null(panel$by)) {
+    labels$main <- if (length(space$groups) > 0) paste("Bands for a new", listing(space$groups))
+    return(draw_level_curves(panel$bands, c(panel$name, panel$by), panel$points, labels, level, ...))
   }
-  bands <- bands_over(
-    fit,
-    space,
-    stats::setNames(list(axis_values(space, name, curve_length(space))), name),
-    level
-  )
-  draw_bands(bands, space, name, points, labels, ...)
-  draw_legend(
-    c(points$x, rep(bands[[1]], 3)),
-    c(
-      points$y,
-      bands$mean,
-      bands$prediction_lwr %||% bands$lwr,
-      bands$prediction_upr %||% bands$upr
-    ),
-    legend = c(
-      "Mean",
-      paste0(100 * level, "% ", c("credible", if (!is.null(bands$prediction_lwr)) "prediction"))
-    ),
-    col = c(ink$line, ink$inner, ink$outer),
-    lty = c(1, NA, NA),
-    lwd = 2,
-    pch = c(NA, 15, 15),
-    pt.cex = 2
-  )
-  bands
+  draw_bands(panel$bands, space, panel$name, panel$points, labels, band_key(panel$bands, level, space), ...)
 }
 
-plot_each_input <- function(fit, space, level, ...) {
+shown_inputs <- function(space) {
   names <- intersect(names(space$inputs), c(space$numeric, space$discrete))
   if (length(names) == 0) {
     abort("This fit has no single column to plot against.")
   }
-  panels <- lapply(
-    stats::setNames(nm = names),
-    input_panel,
-    fit = fit,
-    space = space,
-    level = level,
-    sample = partial_sample(fit, space)
-  )
+  names
+}
+
+input_panels <- function(fit, space, level) {
+  lapply(stats::setNames(nm = shown_inputs(space)), input_panel, fit = fit, space = space, level = level, sample = partial_sample(fit, space))
+}
+
+plot_each_input <- function(fit, space, level, ...) {
+  panels <- input_panels(fit, space, level)
   # One scale for all, so that the panels show which inputs matter.
   heights <- range(
     unlist(lapply(panels, function(panel) c(panel$points$y, panel$bands$lwr, panel$bands$upr))),
     finite = TRUE
   )
-  local_panels(length(names))
-  Map(
-    function(panel, name) {
-      draw_bands(
-        panel$bands,
-        space,
-        name,
-        panel$points,
-        list(ylab = response_label(fit), ylim = heights),
-        ...
-      )
-    },
-    panels,
-    names
-  )
+  local_panels(length(panels))
+  labels <- list(ylab = response_label(fit, space), ylim = heights)
+  draw <- function(panel, name) {
+    key <- if (name == names(panels)[1]) band_key(panel$bands, level, space)
+    draw_bands(panel$bands, space, name, panel$points, labels, key, ...)
+  }
+  Map(draw, panels, names(panels))
 }
 
 plot_terms <- function(fit, space, level, ...) {
   check_one_function(fit)
   labels <- term_labels(fit)
-  sources <- lapply(variables_by_term(fit), sources_of, design = fit$design)
+  sources <- lapply(variables_by_term(fit), inputs_of, fit = fit, space = space)
   drawable <- vapply(sources, function(own) any(own %in% c(space$numeric, space$discrete)), NA)
   if (!any(drawable)) {
     abort("No term of this fit has a single column to plot it against.")
   }
   local_panels(sum(drawable), stacked = length(space$inputs) == 1)
-  Map(
-    function(term, own) {
-      numeric <- intersect(own, space$numeric)
-      discrete <- intersect(own, space$discrete)
-      defaults <- list(ylab = "Centred effect", main = term)
-      if (length(numeric) > 1) {
-        return(draw_map(
-          map_over(fit, space, numeric[1:2], level, term),
-          "mean",
-          space,
-          numeric[1:2],
-          term,
-          ...
-        ))
-      }
-      if (length(numeric) == 1 && length(discrete) > 0) {
-        bands <- bands_over(fit, space, level_axes(space, numeric, discrete[1]), level, term)
-        return(draw_level_curves(bands, c(numeric, discrete[1]), NULL, defaults, ...))
-      }
-      name <- c(numeric, discrete)[1]
-      bands <- bands_over(
-        fit,
-        space,
-        stats::setNames(list(axis_values(space, name, curve_length(space))), name),
-        level,
-        term
-      )
-      draw_bands(bands, space, name, NULL, defaults, ...)
-    },
-    labels[drawable],
-    sources[drawable]
-  )
-}
-
-# Rows that are not `marked` are hollow.
-draw_map <- function(map, field, space, names, title, ..., marked = NULL) {
-  palette <- if (field == "mean") mean_palette() else uncertainty_palette()
-  draw_surface(
-    unique(map[[1]]),
-    unique(map[[2]]),
-    map[[field]],
-    palette,
-    list(xlab = names[1], ylab = names[2], main = title),
-    ...
-  )
-  shown <- evenly_spaced(length(space$inputs[[names[1]]]), 1500)
-  graphics::points(
-    space$inputs[[names[1]]][shown],
-    space$inputs[[names[2]]][shown],
-    pch = if (is.null(marked)) 16 else ifelse(marked[shown], 21, 1),
-    bg = "white",
-    cex = if (length(shown) > 200 + 200 * !is.null(marked)) 0.2 else 0.5,
-    col = "#00000066"
-  )
-  map
-}
-
-plot_maps <- function(fit, space, level, ...) {
-  names <- space$numeric[1:2]
-  map <- map_over(fit, space, names, level)
-  local_panels(2)
-  marked <- if (is_binary(fit)) training_response(fit) == 1
-  draw_map(map, "mean", space, names, response_label(fit, "Mean of "), ..., marked = marked)
-  draw_map(map, "sd", space, names, "Epistemic SD", ...)
+  draw <- function(term, own) {
+    numeric <- intersect(own, space$numeric)
+    discrete <- intersect(own, space$discrete)
+    defaults <- list(ylab = "Centred effect", main = titled(fit, term))
+    if (length(numeric) > 1) {
+      map <- map_over(fit, space, numeric[1:2], level, term)
+      return(draw_map(fit, map, "mean", space, numeric[1:2], defaults$main, ...))
+    }
+    if (length(numeric) == 1 && length(discrete) > 0) {
+      bands <- bands_over(fit, space, level_axes(space, numeric, discrete[1]), level, term)
+      return(draw_level_curves(bands, c(numeric, discrete[1]), NULL, defaults, level, ...))
+    }
+    name <- c(numeric, discrete)[1]
+    axes <- stats::setNames(list(axis_values(space, name, curve_length(space))), name)
+    bands <- bands_over(fit, space, axes, level, term)
+    draw_bands(bands, space, name, NULL, defaults, band_key(bands, level), ...)
+  }
+  Map(draw, labels[drawable], sources[drawable])
 }
 
 plot_coefficients <- function(fit, space, level, ...) {
@@ -314,7 +270,7 @@ plot_coefficients <- function(fit, space, level, ...) {
     xlab = paste0("Coefficient, with its ", 100 * level, "% interval"),
     ylab = "",
     yaxt = "n",
-    main = title
+    main = titled(fit, title)
   )
   open_panel(c(0, table$lwr, table$upr), c(0.5, nrow(table) + 0.5), defaults, ...)
   graphics::mtext(

@@ -28,11 +28,7 @@ functions_of <- function(predictive) predictive$classes %||% list(predictive)
 # a column for each point. The points are those of a Kronecker sequence.
 spread_of_chances <- function(predictive, rows, count = 1000) {
   functions <- functions_of(predictive)
-  primes <- Filter(
-    function(k) all(k %% seq_len(floor(sqrt(k)))[-1] != 0),
-    2:(30 * length(functions))
-  )
-  points <- outer(seq_len(count), sqrt(primes[seq_len(2 * length(functions))])) %% 1
+  points <- even_points(count, 2 * length(functions))
   points <- (apply(points, 2, rank) - 0.5) / count
   from <- lapply(seq_along(functions), function(k) {
     pmin(

@@ -151,12 +151,16 @@ drawn_sums <- function(fit, query, count, noisy) {
   draw_sums(fit, query, query$sums, count, function(at) list(predictive_draws(at, noisy)))[[1]]
 }
 
-# The same draws at every call, from a stream of their own.
-repeatable_sums <- function(fit, query, sums, read) {
+# The same draws at every call, which leave the user's random stream as it was.
+repeatably <- function(code) {
   had_stream <- exists(".Random.seed", globalenv(), inherits = FALSE)
   on.exit(if (!had_stream) rm(".Random.seed", envir = globalenv()))
+  `attr<-`(with_seed(1, code), "seed", NULL)
+}
+
+repeatable_sums <- function(fit, query, sums, read) {
   count <- min(max(cells_for_sample %/% sums$rows, sample_sizes[1]), sample_sizes[2])
-  with_seed(1, draw_sums(fit, query, sums, count, read))
+  repeatably(draw_sums(fit, query, sums, count, read))
 }
 
 row_variances <- function(draws) rowSums((draws - rowMeans(draws))^2) / (ncol(draws) - 1)

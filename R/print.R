@@ -14,20 +14,57 @@ print_fields <- function(fields, most_lines = 4) {
 
 number <- function(values, digits = 4) vapply(values, format, "", digits = digits)
 
-print_table <- function(title, table, most) {
+shortened <- function(labels, width) {
+  ifelse(nchar(labels, "width") > width, paste0(strtrim(labels, width - 3), "..."), labels)
+}
+
+# The longest labels are cut, as far as 12 characters, so that a row fits on a line.
+print_table <- function(title, table, most, digits = 4) {
   if (NROW(table) == 0) {
     return(invisible())
   }
-  cat("\n", title, ":\n", sep = "")
-  shown <- as.data.frame(utils::head(table, most))
-  for (k in which(vapply(shown, is.numeric, NA))) {
-    blank <- is.na(shown[[k]]) & names(shown)[k] != "estimate"
-    cells <- format(c(names(shown)[k], ifelse(blank, "", number(shown[[k]]))), justify = "right")
-    shown[[k]] <- cells[-1]
-    names(shown)[k] <- cells[1]
+  cat("\n", shortened(title, getOption("width") - 1), ":\n", sep = "")
+  shown <- as.list(as.data.frame(utils::head(table, most)))
+  if (is.matrix(table)) {
+    shown <- c(list(utils::head(rownames(table), most)), shown)
   }
-  print(shown, row.names = is.matrix(table), right = FALSE)
+  is_number <- vapply(shown, is.numeric, NA)
+  cells <- Map(function(column, name) {
+    c(name, if (is.numeric(column)) ifelse(is.na(column) & name != "estimate", "", number(column, digits)) else as.character(column))
+  }, shown, names(shown))
+  widths <- vapply(cells, function(column) max(nchar(column, "width")), 0)
+  while (sum(widths + 1) >= getOption("width") && any(widths[!is_number] > 12)) {
+    widest <- which.max(widths * !is_number)
+    widths[widest] <- widths[widest] - 1
+  }
+  cells <- Map(format, Map(shortened, cells, widths), justify = ifelse(is_number, "right", "left"))
+  # Columns that still do not fit go below, beside the first again.
+  block <- cumsum(widths[-1] + 1) %/% max(getOption("width") - widths[1] - 1 - max(widths[-1]) * (sum(widths + 1) >= getOption("width")), 1)
+  for (own in split(cells[-1], block)) {
+    writeLines(trimws(do.call(paste, unname(c("", cells[1], own))), "right"))
+  }
   if (nrow(table) > most) cat("... and ", counted(nrow(table) - most, "more row"), "\n", sep = "")
+}
+
+# A kernel that can shift the whole function takes the intercept's meaning, as cut points do.
+hides_intercept <- function(fit) !all(fit$model$term_is_grouped) || takes(fit$design, "ordered_levels")
+
+without_intercept <- function(coefficients, hides) {
+  if (!isTRUE(hides)) {
+    return(coefficients)
+  }
+  take_rows(coefficients, !endsWith(rownames(coefficients) %||% names(coefficients) %||% character(), "(Intercept)"))
+}
+
+linear_kernel_notes <- function(fit) {
+  covariance <- if (is_regression(fit)) fit$model$covariance
+  note <- function(leaf) {
+    paste0(
+      "The SD in ", covariance$parameters$term[leaf$sd], " is that of a slope on ",
+      if (all(leaf$divisor == 1)) "the columns as they are." else "standardised columns."
+    )
+  }
+  vapply(Filter(function(leaf) leaf$type == "linear" && leaf$sd > 0, covariance$leaves), note, "")
 }
 
 model_title <- function(fit) {
@@ -121,8 +158,6 @@ readable_hyperparameters <- function(table) {
   }
   table$input[is.na(table$input)] <- ""
   table$term <- ifelse(c(FALSE, table$term[-1] == table$term[-nrow(table)]), "", table$term)
-  long <- nchar(table$term) > 28
-  table$term[long] <- paste0(strtrim(table$term[long], 25), "...")
   table$parameter[table$fixed] <- paste(table$parameter[table$fixed], "(held)")
   table[names(table) != "fixed" & (!names(table) %in% c("lwr", "upr") | !all(is.na(table$lwr)))]
 }
@@ -165,7 +200,7 @@ print.woodbury_fit <- function(x, ...) {
     print_table("Kernel", readable_hyperparameters(table)[1:4], 12)
   }
   if (is_regression(x)) {
-    coefficients <- stats::coef(x)
+    coefficients <- without_intercept(stats::coef(x), hides_intercept(x))
     if (is.matrix(coefficients)) {
       print_table("Coefficients", coefficients[, seq_len(min(ncol(coefficients), 6)), drop = FALSE], 12)
     } else if (length(coefficients) > 0) {
@@ -185,94 +220,5 @@ print.woodbury_fit <- function(x, ...) {
     print(round(stats::setNames(x$model$shares, dimension_names(latent_ndim(x))), 3))
   }
   print_trouble(fit_notes(x))
-  invisible(x)
-}
-
-#' Summarise a fit
-#'
-#' For a regression: the coefficients and hyperparameters with their 95% limits, the leave-one-out
-#' scores, and the effective degrees of freedom \eqn{\sum_i \partial \hat y_i / \partial y_i}{sum of
-#' d fitted[i] / d y[i]}. For a latent variable model: the loadings and each dimension's share of
-#' the variance. Both list any trouble in fitting.
-#'
-#' @param object A fit.
-#' @param ... Must be empty.
-#' @return A list that prints as a report, with `hyperparameters` and `trouble`; for a regression,
-#'   `coefficients`, `edf` and `leave_one_out` (see [cross_validate()]; `NULL` without the rows);
-#'   and for a latent variable model, `loadings` and, if it is linear, `shares`.
-#' @inherit gpr references
-#' @examples
-#' summary(gpr(Volume ~ Girth + Height, trees))
-#' summary(ppca(USArrests, scale. = TRUE))
-#' @export
-summary.woodbury_fit <- function(object, ...) {
-  check_dots_empty("summary", ...)
-  object <- open_fit(object)
-  result <- list(
-    title = model_title(object),
-    header = header_fields(object),
-    hyperparameters = hyperparameters(object),
-    trouble = fit_notes(object)
-  )
-  if (is_regression(object)) {
-    result$coefficients <- coefficient_table(object, 0.95)
-    result$cut_points <- cut_points(object)
-    if (!is.null(object$rows) && object$model$count > 1) {
-      rows <- active_rows(object$rows)
-      left_out <- leave_one_out(object, rows)
-      result$edf <- sum(leverages(left_out))
-      result$leave_one_out <- held_out_scores(score_rows(object, left_out, rows))
-      result$outliers <- outliers_of(object)
-    }
-  } else {
-    result$loadings <- stats::coef(object)
-    result$shares <- object$model$shares
-  }
-  structure(result, class = "woodbury_summary")
-}
-
-#' @export
-print.woodbury_summary <- function(x, ...) {
-  cat(x$title, "\n\n", sep = "")
-  print_fields(c(x$header, `Effective df` = if (!is.null(x$edf)) number(x$edf, 3)), 10)
-  print_table("Coefficients, with 95% limits", x$coefficients, 30)
-  print_cut_points(x$cut_points)
-  print_table("Loadings", x$loadings, 20)
-  if (!is.null(x$shares)) {
-    print_table(
-      "Share of variance",
-      matrix(
-        round(c(x$shares, cumsum(x$shares)), 3),
-        ncol = 2,
-        dimnames = list(colnames(x$loadings), c("share", "cumulative"))
-      ),
-      20
-    )
-  }
-  print_table(
-    paste0("Hyperparameters", if (!is.null(x$coefficients)) ", with 95% limits"),
-    readable_hyperparameters(x$hyperparameters),
-    30
-  )
-  if (!is.null(x$leave_one_out)) {
-    scores <- number(x$leave_one_out, 3)
-    labels <- c(
-      rmse = "RMSE",
-      log_density = "log density",
-      crps = "CRPS",
-      coverage = "95% coverage",
-      brier = "Brier score",
-      accuracy = "accuracy"
-    )
-    shown <- paste(labels[names(x$leave_one_out)], scores)
-    cat("\nLeave-one-out: ", toString(shown[!is.na(x$leave_one_out)]), "\n", sep = "")
-  }
-  if (!is.null(x$outliers)) {
-    cat("\n")
-    print_fields(c(
-      `Rows taken for outliers` = if (length(x$outliers) > 0) toString(x$outliers) else "none"
-    ))
-  }
-  print_trouble(x$trouble)
   invisible(x)
 }

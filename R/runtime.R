@@ -10,11 +10,16 @@ thread_count <- function() {
   if (is.na(usual)) min(check_count(threads, "options(woodbury.threads)"), 256L) else usual
 }
 
+most_lanes <- function(vectorise) {
+  if (isFALSE(vectorise)) 2L else if (identical(vectorise, "AVX2")) 4L else 8L
+}
+
 # `names` are those of the linear columns, for a refusal's message.
 core <- function(routine, ..., names = NULL) {
+  vectorise <- getOption("woodbury.vectorise")
   settings <- list(
     threads = thread_count(),
-    vectorise = !identical(getOption("woodbury.vectorise"), FALSE),
+    lanes = if (is.null(vectorise)) 8L else most_lanes(vectorise),
     progress = if (progress$active) progress_step
   )
   result <- withCallingHandlers(routine(settings, ...), `C++Error` = abort_core_error)
@@ -49,14 +54,14 @@ evenly_spaced <- function(count, most) {
 #' @section Options:
 #' * `woodbury.threads`: the number of threads. The default is `getOption("Ncpus")`, or else 2.
 #'   Results do not depend on it.
-#' * `woodbury.vectorise`: `FALSE` forces the portable code in place of AVX2.
+#' * `woodbury.vectorise`: `"AVX2"` forgoes AVX-512, and `FALSE` forgoes both.
 #' * `woodbury.memory_limit`: in GB. A job whose estimated need is larger is refused before it
 #'   starts. The default is 80% of the memory that the process may use on Linux, and 16 elsewhere.
 #' * `woodbury.progress`: `FALSE` hides the progress bar that long fits show in interactive
 #'   sessions.
 #'
-#' @return A list of `threads`, `vector_instructions` (`"AVX2"` or `"portable"`), `linear_algebra`
-#'   and `memory_limit` (GB).
+#' @return A list of `threads`, `vector_instructions` (`"AVX-512"`, `"AVX2"`, `"NEON"` or
+#'   `"portable"`), `linear_algebra` and `memory_limit` (GB).
 #' @references Goto, K. and van de Geijn, R. (2008). Anatomy of high-performance matrix
 #'   multiplication. *ACM Transactions on Mathematical Software*, 34(3).
 #' @examples
@@ -66,7 +71,7 @@ woodbury_config <- function() {
   structure(
     list(
       threads = thread_count(),
-      vector_instructions = if (core(core_uses_avx2)) "AVX2" else "portable",
+      vector_instructions = core(core_instruction_set),
       linear_algebra = "built in (blocked and threaded)",
       memory_limit = memory_limit()
     ),

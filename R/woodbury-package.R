@@ -40,3 +40,12 @@
 #' @importFrom stats nobs predict residuals screeplot sigma simulate terms update vcov weights
 #' @keywords internal
 "_PACKAGE"
+
+# Each runs when its package loads, so woodbury never loads one.
+.onLoad <- function(libname, pkgname) {
+  hooks <- list(parsnip = register_parsnip_engine, marginaleffects = allow_marginaleffects)
+  for (package in names(hooks)) {
+    setHook(packageEvent(package, "onLoad"), hooks[[package]])
+    if (isNamespaceLoaded(package)) hooks[[package]]()
+  }
+}

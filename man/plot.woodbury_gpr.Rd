@@ -10,7 +10,10 @@
   which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics",
     "calibration"),
   level = 0.95,
-  ...
+  ...,
+  newdata = NULL,
+  scale = c("fitted", "original"),
+  response = NULL
 )
 
 \method{plot}{woodbury_blr}(
@@ -18,7 +21,10 @@
   which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics",
     "calibration"),
   level = 0.95,
-  ...
+  ...,
+  newdata = NULL,
+  scale = c("fitted", "original"),
+  response = NULL
 )
 }
 \arguments{
@@ -30,7 +36,8 @@
 level if there is one factor too.
 \item \code{"terms"}: a panel for each term, centred.
 \item \code{"inputs"}: a panel for each input, with partial residuals.
-\item \code{"map"}: the mean and epistemic SD over the first two numeric inputs, blank far from the data.
+\item \code{"map"}: the mean and epistemic SD over the coordinates (a geometry, or the two inputs of a
+kernel term), blank far from the data.
 \item \code{"coefficients"}: the linear coefficients with their intervals; at most the 30 clearest.
 \item \code{"diagnostics"}: leave-one-out predictions, residuals and calibration.
 \item \code{"calibration"}: how often leave-one-out intervals cover, or for classes how often what was
@@ -41,7 +48,16 @@ For classes, the curves and maps are of probabilities.}
 
 \item{level}{A number: the bands' probability.}
 
-\item{...}{Graphical parameters, such as \code{main} or \code{ylim}.}
+\item{...}{Graphical parameters, such as \code{main}. \code{xlim}, and a map's \code{ylim}, also set how far
+the predictions reach.}
+
+\item{newdata}{A data frame or an sf object: the cells of a map, with all the inputs.}
+
+\item{scale}{A string: \code{"original"} \link[=predict.woodbury_gpr]{undoes a transformation} of the
+response in curves and maps.}
+
+\item{response}{Character or numeric: which of \link[=woodbury-responses]{several responses} to draw. By
+default it is up to 12, evenly spread.}
 }
 \value{
 The data that were drawn, invisibly: a data frame, or a list with one for each panel.
@@ -49,7 +65,8 @@ The data that were drawn, invisibly: a data frame, or a list with one for each p
 \description{
 Bands are the intervals of \link[=predict.woodbury_gpr]{predict()}: the darker one for the function
 (epistemic), inside the lighter one for a new observation. Inputs that are not on an axis are at
-their median or commonest value.
+their median or commonest value, and the points are moved to match. Where the rows are in more
+than seven groups, the bands are for a new group.
 }
 \examples{
 plot(gpr(dist ~ speed, cars))

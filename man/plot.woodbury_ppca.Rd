@@ -10,11 +10,32 @@
 \alias{screeplot.woodbury_dual_ppca}
 \title{Plot a latent variable model}
 \usage{
-\method{plot}{woodbury_ppca}(x, colour = NULL, newdata = NULL, dims = NULL, ...)
+\method{plot}{woodbury_ppca}(
+  x,
+  colour = NULL,
+  newdata = NULL,
+  dims = NULL,
+  ...,
+  which = c("map", "relevance")
+)
 
-\method{plot}{woodbury_dual_ppca}(x, colour = NULL, newdata = NULL, dims = NULL, ...)
+\method{plot}{woodbury_dual_ppca}(
+  x,
+  colour = NULL,
+  newdata = NULL,
+  dims = NULL,
+  ...,
+  which = c("map", "relevance")
+)
 
-\method{plot}{woodbury_gplvm}(x, colour = NULL, newdata = NULL, dims = NULL, ...)
+\method{plot}{woodbury_gplvm}(
+  x,
+  colour = NULL,
+  newdata = NULL,
+  dims = NULL,
+  ...,
+  which = c("map", "relevance")
+)
 
 \method{biplot}{woodbury_ppca}(x, colour = NULL, dims = 1:2, ...)
 
@@ -34,6 +55,9 @@
 \item{dims}{An integer vector: the one or two dimensions to draw.}
 
 \item{...}{Graphical parameters, such as \code{main}.}
+
+\item{which}{A string: \code{"map"}, or \code{"relevance"} for the slope of the map along each dimension,
+beside the steepest.}
 }
 \value{
 The data that were drawn, invisibly, as a data frame.

@@ -4,7 +4,14 @@
 \alias{suggest_points}
 \title{Suggest where to observe next}
 \usage{
-suggest_points(fit, candidates, n = 1, goal = c("variance", "min", "max"))
+suggest_points(
+  fit,
+  candidates = NULL,
+  n = 1,
+  goal = c("variance", "min", "max"),
+  lower = NULL,
+  upper = NULL
+)
 }
 \arguments{
 \item{fit}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}
@@ -15,13 +22,17 @@ nor, if there is no noise, points that were measured.}
 \item{n}{An integer: the number of points.}
 
 \item{goal}{A string: \code{"variance"}, \code{"min"} or \code{"max"}.}
+
+\item{lower, upper}{Named numeric vectors, or lists for dates: without \code{candidates}, the corners
+of a box to search. By default it is the training range. A factor may take any of its levels.}
 }
 \value{
-\code{n} rows of \code{candidates}, in the order picked.
+\code{n} rows of \code{candidates} or of the box, in the order picked.
 }
 \description{
 Picks a batch one point at a time. Each pick is then treated as known, at its predicted value and
 without noise, which removes the variance near it and so keeps the batch from crowding together.
+Picks also keep a fifth of the spacing that \code{n} points would have if spread evenly.
 }
 \details{
 \code{"variance"} picks the largest epistemic variance \eqn{\sigma^2}{sigma^2}. \code{"min"} and \code{"max"}
@@ -31,6 +42,7 @@ dnorm(z))}, where \eqn{z \sigma}{z sigma} is how far the mean beats the best fit
 \examples{
 fit <- gpr(dist ~ speed, cars)
 suggest_points(fit, data.frame(speed = 4:30), n = 3)
+suggest_points(fit, lower = c(speed = 10), upper = c(speed = 30), n = 2, goal = "max")
 }
 \references{
 Jones, D. R., Schonlau, M. and Welch, W. J. (1998). Efficient global optimization of

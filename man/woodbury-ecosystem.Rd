@@ -29,7 +29,8 @@ augment.woodbury_fit(
   se_fit = FALSE,
   interval = c("none", "confidence", "prediction"),
   conf.level = 0.95,
-  ...
+  ...,
+  scale = c("fitted", "original")
 )
 
 autoplot.woodbury_fit(object, colour = NULL, ...)
@@ -58,6 +59,9 @@ loo.woodbury_fit(x, ...)
 
 \item{interval}{A string: \code{"none"}, \code{"confidence"} or \code{"prediction"}.}
 
+\item{scale}{A string: \code{"original"} \link[=predict.woodbury_gpr]{undoes a transformation} of the
+response.}
+
 \item{colour}{A vector with a value for each row, for a latent variable model's map.}
 
 \item{ndraws}{An integer: the number of draws.}
@@ -77,10 +81,16 @@ loaded.
 \item \strong{broom} or \strong{generics}: \code{tidy()} gives the coefficients of a \code{\link[=blr]{blr()}} fit, the
 hyperparameters of a \code{\link[=gpr]{gpr()}} fit, or the loadings of a latent variable model. \code{glance()} gives
 one row for the fit. \code{augment()} adds \code{.fitted} and \code{.resid}, or the positions as \code{.dim1} and
-so on.
+so on. For \strong{sf} data it gives an sf object.
 \item \strong{ggplot2}: \code{autoplot()}, and \code{geom_smooth(method = gpr)} or \code{method = blr}, whose band is the
 function's.
-\item \strong{emmeans}: \code{emmeans()} for \code{\link[=blr]{blr()}}.
+\item \strong{emmeans}: \code{emmeans()}. The grid of a \code{\link[=gpr]{gpr()}} fit has the joint posterior of the function,
+with group terms and \code{\link[=k_group]{k_group()}} at zero. Make a numeric input a factor of the grid with \code{at}.
+\item \strong{insight}, and through it \strong{ggeffects}, \strong{performance} and \strong{modelsummary}. A table of a
+\code{\link[=gpr]{gpr()}} fit has its linear coefficients. \code{r2()} gives the share explained in sample and left out.
+\item \strong{marginaleffects}: its standard errors come from the function's joint posterior at the rows
+that it asks for. Where that has a rank above 300, they are from 300 repeatable draws, and good
+to about 4\%.
 \item \strong{lmtest}: \code{coeftest()} and \code{coefci()} agree with \code{confint()}. \code{lrtest()} and \code{waldtest()}
 take fits with \code{\link[=prior_flat]{prior_flat()}}. Tests such as \code{bptest()} fit the formula again by least squares.
 \item \strong{posterior}: \code{as_draws()} and its variants give independent draws of the coefficients or,
@@ -88,8 +98,8 @@ for \code{\link[=gpr]{gpr()}} or with \code{newdata}, of the function's values \
 \item \strong{loo}: \code{loo()} gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
 closed form, for \code{loo_compare()} and \code{loo_model_weights()}. It needs no Pareto diagnostics.
 \item \strong{parsnip}: \code{linear_reg(engine = "woodbury")} fits \code{\link[=blr]{blr()}}, with numeric, \code{"conf_int"} and
-\code{"pred_int"} predictions. \code{logistic_reg()} and \code{multinom_reg()} classify, by \code{binomial()} and
-\code{family_categorical()}. Give \code{prior}, \code{noise_sd} and \code{family} to \code{set_engine()}.
+\code{"pred_int"} predictions. \code{poisson_reg()} does so for counts. \code{logistic_reg()},
+\code{multinom_reg()} and \code{ordinal_reg()} classify. Give \code{prior}, \code{noise_sd} and \code{family} to \code{set_engine()}.
 }
 }
 \examples{

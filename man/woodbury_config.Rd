@@ -7,8 +7,8 @@
 woodbury_config()
 }
 \value{
-A list of \code{threads}, \code{vector_instructions} (\code{"AVX2"} or \code{"portable"}), \code{linear_algebra}
-and \code{memory_limit} (GB).
+A list of \code{threads}, \code{vector_instructions} (\code{"AVX-512"}, \code{"AVX2"}, \code{"NEON"} or
+\code{"portable"}), \code{linear_algebra} and \code{memory_limit} (GB).
 }
 \description{
 Threads, vector instructions and linear algebra in use
@@ -18,7 +18,7 @@ Threads, vector instructions and linear algebra in use
 \itemize{
 \item \code{woodbury.threads}: the number of threads. The default is \code{getOption("Ncpus")}, or else 2.
 Results do not depend on it.
-\item \code{woodbury.vectorise}: \code{FALSE} forces the portable code in place of AVX2.
+\item \code{woodbury.vectorise}: \code{"AVX2"} forgoes AVX-512, and \code{FALSE} forgoes both.
 \item \code{woodbury.memory_limit}: in GB. A job whose estimated need is larger is refused before it
 starts. The default is 80\% of the memory that the process may use on Linux, and 16 elsewhere.
 \item \code{woodbury.progress}: \code{FALSE} hides the progress bar that long fits show in interactive

@@ -11,13 +11,13 @@ Rcpp::Rostream<true>&  Rcpp::Rcout = Rcpp::Rcpp_cout_get();
 Rcpp::Rostream<false>& Rcpp::Rcerr = Rcpp::Rcpp_cerr_get();
 #endif
 
-// core_uses_avx2
-SEXP core_uses_avx2(SEXP settings);
-RcppExport SEXP _woodbury_core_uses_avx2(SEXP settingsSEXP) {
+// core_instruction_set
+SEXP core_instruction_set(SEXP settings);
+RcppExport SEXP _woodbury_core_instruction_set(SEXP settingsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_uses_avx2(settings));
+    rcpp_result_gen = Rcpp::wrap(core_instruction_set(settings));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -282,7 +282,7 @@ END_RCPP
 }
 
 static const R_CallMethodDef CallEntries[] = {
-    {"_woodbury_core_uses_avx2", (DL_FUNC) &_woodbury_core_uses_avx2, 1},
+    {"_woodbury_core_instruction_set", (DL_FUNC) &_woodbury_core_instruction_set, 1},
     {"_woodbury_core_kernel_matrix", (DL_FUNC) &_woodbury_core_kernel_matrix, 4},
     {"_woodbury_core_least_errors", (DL_FUNC) &_woodbury_core_least_errors, 5},
     {"_woodbury_core_columns", (DL_FUNC) &_woodbury_core_columns, 3},

@@ -31,8 +31,8 @@ Summary merged_summary(const Record& request) {
 }  // namespace
 
 // [[Rcpp::export(rng = false)]]
-SEXP core_uses_avx2(SEXP settings) {
-  return run(settings, [] { return use_avx2(); });
+SEXP core_instruction_set(SEXP settings) {
+  return run(settings, [] { return instruction_set_name(); });
 }
 
 // [[Rcpp::export(rng = false)]]

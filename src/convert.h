@@ -13,7 +13,7 @@ namespace woodbury {
 Record as_record(SEXP value);
 SEXP to_r(const Record& record);
 
-// Runs `job` under the `settings`: the `threads`, whether to `vectorise`, and perhaps a function
+// Runs `job` under the `settings`: the `threads`, the most `lanes`, and perhaps a function
 // that shows `progress`. A refusal comes back as a list of class woodbury_refusal.
 SEXP run(SEXP settings, const std::function<Record()>& job);
 

@@ -42,6 +42,15 @@ if (version > 1) {
     data,
     integrate = FALSE
   )
+  fits$apart <- blr(cbind(mpg, carb) ~ wt + hp, data)
+  fits$kronecker <- gpr(cbind(mpg, carb) ~ wt + hp, data, integrate = FALSE)
+  fits$stacked <- gpr(cbind(mpg, few = ifelse(wt > 4, NA, carb)) ~ k_rbf(hp) + (1 | cyl), data)
+  fits$axes <- gpr(sin(outer(mpg, 1:13 / 50)) ~ wt, data, integrate = FALSE)
+  fits$dual_gaps <- dual_ppca(replace(as.matrix(numbers), c(3, 40), NA), 1)
+  fits$bayes <- gplvm(numbers, 2, k_rbf(), inducing(8, TRUE), "bayes", scale. = TRUE)
+  fits$positive <- blr(mpg ~ wt, data, family = Gamma("log"))
+  fits$shares <- blr(I(mpg / 40) ~ wt, data, family = family_beta())
+  fits$censored <- blr(survival::Surv(mpg, carb < 4) ~ wt, data)
   set.seed(1)
   many <- data.frame(wt = round(runif(4200, 1, 5), 2), hp = round(runif(4200, 50, 330)))
   many$cyl <- factor(rep_len(c(4, 6, 8), 4200))

@@ -15,7 +15,17 @@ struct ProfileValues {
   Pack by_log_shape;
 };
 
-WOODBURY_INLINE Pack inverse_or_zero(Pack x) { return x > 1e-100 ? 1.0 / x : Pack{}; }
+WOODBURY_INLINE Pack inverse_or_zero(Pack x) {
+#if WOODBURY_LANES == 8
+  // Two of Newton's steps from 14 bits are much faster than a division.
+  Pack inverse = _mm512_maskz_rcp14_pd(0xff, x);
+  inverse += inverse * (1.0 - x * inverse);
+  inverse += inverse * (1.0 - x * inverse);
+#else
+  const Pack inverse = 1.0 / x;
+#endif
+  return x > 1e-100 ? inverse : Pack{};
+}
 
 WOODBURY_INLINE ProfileValues rbf(Pack r2, double /*shape*/) {
   const Pack value = exp_of_negative(-0.5 * r2);
@@ -60,15 +70,16 @@ WOODBURY_INLINE ProfileValues same(Pack r2, double /*shape*/) {
 template <ProfileValues (*Function)(Pack, double), int Outputs>
 void profile_loop(const ProfileTask task) {
   for (Index i = 0; i < task.cells; i += kLanes) {
+    const Mask mask = lanes_below(task.cells - i);
     // An overflowed distance would give infinity times zero.
-    const Pack r2 = load(task.distances + i);
+    const Pack r2 = load(task.distances + i, mask);
     const ProfileValues at = Function(r2 > 1e200 ? broadcast(1e200) : r2, task.shape);
-    store(task.value + i, task.variance * at.value);
-    if constexpr (Outputs > 1) store(task.slope + i, task.variance * at.slope);
+    store(task.value + i, task.variance * at.value, mask);
+    if constexpr (Outputs > 1) store(task.slope + i, task.variance * at.slope, mask);
     if constexpr (Outputs > 2) {
-      if (task.curvature != nullptr) store(task.curvature + i, task.variance * at.curvature);
+      if (task.curvature != nullptr) store(task.curvature + i, task.variance * at.curvature, mask);
       if (task.by_log_shape != nullptr)
-        store(task.by_log_shape + i, task.variance * at.by_log_shape);
+        store(task.by_log_shape + i, task.variance * at.by_log_shape, mask);
     }
   }
 }

@@ -25,9 +25,10 @@ WOODBURY_INLINE void sum_over_features(const TileLayout layout, const FeatureSpa
     const Index top = layout.first_row(j);
     const Index height = layout.rows - top;
     for (Index i = 0; i < height; i += kLanes) {
+      const Mask mask = lanes_below(height - i);
       Pack sums[kGranule] = {};
       for (Index k = 0; k < span.count; ++k) {
-        const Pack row = load(span.rows + k * layout.rows + top + i);
+        const Pack row = load(span.rows + k * layout.rows + top + i, mask);
         const double* column = span.columns + k * layout.columns + j;
         if (span.is_level[k] != 0) {
           WOODBURY_UNROLL
@@ -43,7 +44,7 @@ WOODBURY_INLINE void sum_over_features(const TileLayout layout, const FeatureSpa
       for (Index c = 0; c < kGranule; ++c) {
         const Index cell = offset + c * height + i;
         store(cells + cell,
-              sums[c] * (multiplier != nullptr ? load(multiplier + cell) : broadcast(scale)));
+              sums[c] * (multiplier != nullptr ? load(multiplier + cell, mask) : broadcast(scale)), mask);
       }
     }
     offset += kGranule * height;
@@ -61,7 +62,10 @@ inline void inner_products(const TileLayout& layout, const FeatureSpan& span, do
 }
 
 inline void multiply(double* result, const double* first, const double* second, Index cells) {
-  for (Index i = 0; i < cells; i += kLanes) store(result + i, load(first + i) * load(second + i));
+  for (Index i = 0; i < cells; i += kLanes) {
+    const Mask mask = lanes_below(cells - i);
+    store(result + i, load(first + i, mask) * load(second + i, mask), mask);
+  }
 }
 
 inline void apply(const TileLayout& shape, const double* cells, double scale, const double* right,
@@ -76,15 +80,16 @@ inline void apply(const TileLayout& shape, const double* cells, double scale, co
     WOODBURY_UNROLL
     for (Index c = 0; c < kGranule; ++c) factors[c] = broadcast(scale * right[j + c]);
     for (Index i = 0; i < height; i += kLanes) {
-      const Pack weight = left != nullptr && i >= below_diagonal ? load(left + top + i) : Pack{};
-      Pack sum = load(row_sums + top + i);
+      const Mask mask = lanes_below(height - i);
+      const Pack weight = left != nullptr ? load(left + top + i, lanes_from(below_diagonal - i, mask)) : Pack{};
+      Pack sum = load(row_sums + top + i, mask);
       WOODBURY_UNROLL
       for (Index c = 0; c < kGranule; ++c) {
-        const Pack cell = load(cells + c * height + i);
+        const Pack cell = load(cells + c * height + i, mask);
         sum += cell * factors[c];
         sums[c] += cell * weight;
       }
-      store(row_sums + top + i, sum);
+      store(row_sums + top + i, sum, mask);
     }
     if (left != nullptr) {
       WOODBURY_UNROLL
@@ -101,15 +106,16 @@ inline void difference_sums(const TileLayout& shape, const double* cells, const 
   for (Index j = 0; j < layout.columns; j += kGranule) {
     Pack sums[kGranule] = {};
     for (Index i = 0; i < layout.rows; i += kLanes) {
-      const Pack row = load(row_feature + i);
-      Pack sum = load(row_sums + i);
+      const Mask mask = lanes_below(layout.rows - i);
+      const Pack row = load(row_feature + i, mask);
+      Pack sum = load(row_sums + i, mask);
       WOODBURY_UNROLL
       for (Index c = 0; c < kGranule; ++c) {
-        const Pack part = load(cells + (j + c) * layout.rows + i) * (row - column_feature[j + c]);
+        const Pack part = load(cells + (j + c) * layout.rows + i, mask) * (row - column_feature[j + c]);
         sum += part;
         sums[c] += part;
       }
-      store(row_sums + i, sum);
+      store(row_sums + i, sum, mask);
     }
     WOODBURY_UNROLL
     for (Index c = 0; c < kGranule; ++c) column_sums[j + c] = lane_sum(sums[c]);

@@ -5,9 +5,13 @@ namespace woodbury {
 namespace {
 
 const TileRoutines& tile_routines() {
+#ifdef WOODBURY_HAS_AVX512
+  static const TileRoutines avx512 = avx512_tile_routines();
+  if (vector_lanes() == 8) return avx512;
+#endif
 #ifdef WOODBURY_HAS_AVX2
   static const TileRoutines avx2 = avx2_tile_routines();
-  if (use_avx2()) return avx2;
+  if (vector_lanes() == 4) return avx2;
 #endif
   static const TileRoutines portable = portable_tile_routines();
   return portable;

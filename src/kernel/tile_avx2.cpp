@@ -2,7 +2,7 @@
 #include "kernel/tile_routines.h"
 
 #ifdef WOODBURY_HAS_AVX2
-#define WOODBURY_PACK_AVX2
+#define WOODBURY_LANES 4
 #include "linalg/pack_begin.h"
 
 #include "kernel/pack_profiles.h"

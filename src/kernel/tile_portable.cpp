@@ -1,6 +1,7 @@
 // The tile routines on two lanes, for any processor.
 #include "kernel/tile_routines.h"
 
+#define WOODBURY_LANES 2
 #include "linalg/pack_begin.h"
 
 #include "kernel/pack_profiles.h"

@@ -76,8 +76,7 @@ struct TileRoutines {
 };
 
 TileRoutines portable_tile_routines();
-#ifdef WOODBURY_HAS_AVX2
 TileRoutines avx2_tile_routines();
-#endif
+TileRoutines avx512_tile_routines();
 
 }  // namespace woodbury

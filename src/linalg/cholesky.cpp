@@ -15,7 +15,7 @@ constexpr Index kSmallSolve = 64;
 constexpr Index kSmallFactor = 144;
 constexpr double kLostPivot = 2e-14;
 
-Index first_half(Index size) { return round_up(size / 2, 12); }
+Index first_half(Index size) { return round_up(size / 2, kTileMultiple); }
 
 void solve_strip(View values, const ConstView& lower) {
   const Index size = lower.rows();
@@ -35,7 +35,7 @@ void solve_strip(View values, const ConstView& lower) {
 // Rows in a task: enough to pay for packing the triangle, and an even number of tasks.
 Index strip_height(Index rows, Index most) {
   if (rows < 96) return 96;
-  return round_up(block_count(rows, round_up(block_count(rows, most), 2)), 12);
+  return round_up(block_count(rows, round_up(block_count(rows, most), 2)), kTileMultiple);
 }
 
 // The step that turns a factor of the first `head` rows into one of the whole matrix.
@@ -118,7 +118,7 @@ Matrix inverse_root(const ConstView& lower) {
   if (size < 300) {
     for (Index top = 0; top < size; top += 48) solve_from(top, std::min<Index>(48, size - top));
   } else {
-    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, 12), 48, 288), solve_from);
+    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, kTileMultiple), 48, 288), solve_from);
   }
   return root;
 }

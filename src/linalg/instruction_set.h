@@ -1,14 +1,20 @@
-// Which vector instructions this build has, and whether this processor can run them.
+// Which vector instructions this build has, and which of them to use.
 #pragma once
 
-// MinGW's GCC misaligns 256-bit spills (GCC bug 54412), so Windows takes the portable path.
-#if defined(__x86_64__) && !defined(_WIN32)
+#ifdef __x86_64__
 #define WOODBURY_HAS_AVX2
+// Older versions of MinGW's GCC cannot save the sixteen further registers.
+#ifndef _WIN32
+#define WOODBURY_HAS_AVX512
+#endif
 #endif
 
 namespace woodbury {
 
-// False when the processor lacks AVX2 and FMA, or the portable path was asked for.
-bool use_avx2();
+// The doubles in a vector: 8 for AVX-512, 4 for AVX2 with FMA, and otherwise 2. It is the most that
+// the processor has, and the runtime allows.
+int vector_lanes();
+
+const char* instruction_set_name();
 
 }  // namespace woodbury

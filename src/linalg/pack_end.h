@@ -1,5 +1,5 @@
 // Closes the region that pack_begin.h opened.
-#ifdef WOODBURY_PACK_AVX2
+#if WOODBURY_LANES > 2
 #ifdef __clang__
 #pragma clang attribute pop
 #else

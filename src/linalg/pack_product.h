@@ -5,9 +5,47 @@
 namespace woodbury {
 namespace {
 
-// Twelve accumulators, three operands and one broadcast fill the sixteen vector registers.
+// The accumulators, three operands and one broadcast fill the 16 or 32 vector registers.
 constexpr Index kTileRows = 3 * kLanes;
+#if WOODBURY_LANES == 8 || defined(__aarch64__)
+constexpr Index kTileColumns = 8;
+#else
 constexpr Index kTileColumns = 4;
+#endif
+// Processors with AVX-512 have a larger level 2 cache.
+constexpr Index kRowBlock = kLanes == 8 ? kMostBlockRows : kMostBlockRows / 2;
+
+// Exchanges the blocks of Half lanes that lie off the diagonal, and then smaller ones.
+template <Index Half>
+WOODBURY_INLINE void transpose_blocks(Pack (&rows)[kLanes]) {
+  WOODBURY_UNROLL
+  for (Index i = 0; i < kLanes; ++i) {
+    if ((i & Half) != 0) continue;
+    const Pack first = rows[i], second = rows[i + Half];
+#if WOODBURY_LANES == 8
+    const PackBits lanes{0, 1, 2, 3, 4, 5, 6, 7}, picks = lanes + (lanes & Half) * (kLanes / Half - 1);
+    rows[i] = _mm512_permutex2var_pd(first, reinterpret_cast<__m512i>(picks), second);
+    rows[i + Half] = _mm512_permutex2var_pd(first, reinterpret_cast<__m512i>(picks + Half), second);
+#elif WOODBURY_LANES == 4
+    rows[i] = Half == 2 ? _mm256_permute2f128_pd(first, second, 0x20) : _mm256_unpacklo_pd(first, second);
+    rows[i + Half] = Half == 2 ? _mm256_permute2f128_pd(first, second, 0x31) : _mm256_unpackhi_pd(first, second);
+#else
+    rows[i] = Pack{first[0], second[0]};
+    rows[i + Half] = Pack{first[1], second[1]};
+#endif
+  }
+  if constexpr (Half > 1) transpose_blocks<Half / 2>(rows);
+}
+
+// A square of kLanes on a side.
+WOODBURY_INLINE void copy_transposed(const double* from, Index from_step, double* to, Index to_step) {
+  Pack rows[kLanes];
+  WOODBURY_UNROLL
+  for (Index i = 0; i < kLanes; ++i) rows[i] = load(from + i * from_step);
+  transpose_blocks<kLanes / 2>(rows);
+  WOODBURY_UNROLL
+  for (Index i = 0; i < kLanes; ++i) store(to + i * to_step, rows[i]);
+}
 
 // Copies `count` by `depth` values into panels of Width rows, padding the last with zeros.
 template <Index Width>
@@ -30,7 +68,12 @@ void pack_panels(const double* from, const Operand& layout, Index count, Index d
     }
   } else {
     for (Index row = 0; row < whole; row += Width) {
-      for (Index k = 0; k < depth; ++k) {
+      Index k = 0;
+      for (; depth_step == 1 && k + kLanes <= depth; k += kLanes) {
+        for (Index i = 0; i < Width; i += kLanes)
+          copy_transposed(from + (row + i) * step + k, step, to + row * depth + k * Width + i, Width);
+      }
+      for (; k < depth; ++k) {
         WOODBURY_UNROLL
         for (Index i = 0; i < Width; ++i) {
           to[row * depth + k * Width + i] = from[(row + i) * step + k * depth_step];
@@ -40,6 +83,14 @@ void pack_panels(const double* from, const Operand& layout, Index count, Index d
   }
   if (whole == count) return;
   double* panel = to + whole * depth;
+  if (kHasMasks && step == 1) {
+    for (Index k = 0; k < depth; ++k) {
+      WOODBURY_UNROLL
+      for (Index i = 0; i < Width; i += kLanes)
+        store(panel + k * Width + i, load(from + whole + i + k * depth_step, lanes_below(count - whole - i)));
+    }
+    return;
+  }
   std::memset(panel, 0, sizeof(double) * Width * depth);
   for (Index i = whole; i < count; ++i) {
     for (Index k = 0; k < depth; ++k)
@@ -47,52 +98,69 @@ void pack_panels(const double* from, const Operand& layout, Index count, Index d
   }
 }
 
-// One register tile, of Packs * kLanes rows.
-template <Index Packs>
+// One register tile, of Packs * kLanes rows, of which `rows` and `columns` are in the result. A tile
+// at the edge has the same arithmetic as any other, so that no result depends on how the product was
+// cut into tasks.
+template <Index Packs, Index Columns>
 WOODBURY_INLINE void multiply_tile(const double* left, const double* right, Index depth,
-                                   double scale, bool accumulate, double* result, Index stride) {
-  Pack sums[kTileColumns][Packs] = {};
+                                   double scale, bool accumulate, double* result, Index stride,
+                                   Index rows = Packs * kLanes, Index columns = Columns) {
+  Pack sums[Columns][Packs] = {};
   WOODBURY_UNROLL
-  for (Index j = 0; j < kTileColumns; ++j) {
-    __builtin_prefetch(result + j * stride, 1);
-    __builtin_prefetch(result + j * stride + Packs * kLanes - 1, 1);
+  for (Index j = 0; j < Columns; ++j) {
+    WOODBURY_UNROLL
+    for (Index i = 0; i < Packs * kLanes + 7; i += 8) __builtin_prefetch(result + std::min(j, columns - 1) * stride + std::min(i, rows - 1), 1);
   }
   _Pragma("GCC unroll 4") for (Index k = 0; k < depth; ++k) {
+    if constexpr (kLanes == 8) {
+      constexpr Index kStepsAhead = 6;
+      WOODBURY_UNROLL
+      for (Index i = 0; i < Packs; ++i) __builtin_prefetch(left + (k + kStepsAhead) * kTileRows + i * kLanes);
+    }
     WOODBURY_UNROLL
-    for (Index j = 0; j < kTileColumns; ++j) {
+    for (Index j = 0; j < Columns; ++j) {
       const Pack factor = broadcast(right[k * kTileColumns + j]);
       WOODBURY_UNROLL
-      for (Index i = 0; i < Packs; ++i) {
-        sums[j][i] += load(left + k * kTileRows + i * kLanes) * factor;
-      }
+      for (Index i = 0; i < Packs; ++i)
+        sums[j][i] = multiply_add(load(left + k * kTileRows + i * kLanes), factor, sums[j][i]);
     }
   }
   WOODBURY_UNROLL
-  for (Index j = 0; j < kTileColumns; ++j) {
+  for (Index j = 0; j < Columns; ++j) {
     WOODBURY_UNROLL
     for (Index i = 0; i < Packs; ++i) {
+      if (j >= columns) break;
       double* cell = result + j * stride + i * kLanes;
-      store(cell, sums[j][i] * scale + (accumulate ? load(cell) : Pack{}));
+      const Mask mask = lanes_below(rows - i * kLanes);
+      store(cell, multiply_add(sums[j][i], broadcast(scale), accumulate ? load(cell, mask) : Pack{}), mask);
     }
   }
 }
 
-// A tile at the edge goes through a buffer and the same arithmetic as any other, so that no
-// result depends on how the product was cut into tasks.
+template <Index Columns>
+void multiply_part(const double* left, const double* right, Index depth, double scale,
+                   bool accumulate, double* result, Index stride, Index rows, Index columns) {
+  if (rows <= kLanes) {
+    multiply_tile<1, Columns>(left, right, depth, scale, accumulate, result, stride, rows, columns);
+  } else if (rows <= 2 * kLanes) {
+    multiply_tile<2, Columns>(left, right, depth, scale, accumulate, result, stride, rows, columns);
+  } else {
+    multiply_tile<3, Columns>(left, right, depth, scale, accumulate, result, stride, rows, columns);
+  }
+}
+
+// Without masks, rows that end within a pack go through a buffer.
 inline void multiply_edge(const double* left, const double* right, Index depth, double scale,
                           bool accumulate, double* result, Index stride, Index rows,
                           Index columns) {
+  const auto multiply = columns <= kTileColumns / 2 ? multiply_part<kTileColumns / 2> : multiply_part<kTileColumns>;
+  if (kHasMasks || rows % kLanes == 0)
+    return multiply(left, right, depth, scale, accumulate, result, stride, rows, columns);
   double buffer[kTileRows * kTileColumns] = {};
   for (Index j = 0; accumulate && j < columns; ++j) {
     for (Index i = 0; i < rows; ++i) buffer[i + j * kTileRows] = result[i + j * stride];
   }
-  if (rows <= kLanes) {
-    multiply_tile<1>(left, right, depth, scale, true, buffer, kTileRows);
-  } else if (rows <= 2 * kLanes) {
-    multiply_tile<2>(left, right, depth, scale, true, buffer, kTileRows);
-  } else {
-    multiply_tile<3>(left, right, depth, scale, true, buffer, kTileRows);
-  }
+  multiply(left, right, depth, scale, true, buffer, kTileRows, rows, columns);
   for (Index j = 0; j < columns; ++j) {
     for (Index i = 0; i < rows; ++i) result[i + j * stride] = buffer[i + j * kTileRows];
   }
@@ -110,7 +178,7 @@ inline void multiply_packed(const ProductTask& task, const double* left, const d
       const double* right_panel = right + j * depth + zeros * kTileColumns;
       double* result = task.result + top + i + j * task.stride;
       if (i + kTileRows <= rows && j + kTileColumns <= task.columns) {
-        multiply_tile<3>(left_panel, right_panel, depth - zeros, task.scale, accumulate, result,
+        multiply_tile<3, kTileColumns>(left_panel, right_panel, depth - zeros, task.scale, accumulate, result,
                          task.stride);
       } else {
         multiply_edge(left_panel, right_panel, depth - zeros, task.scale, accumulate, result,

@@ -13,24 +13,45 @@ struct Panel {
   double inverse[4];
 };
 
+// A panel's corner is four rows high, or two packs of two.
+using Corner = double __attribute__((vector_size(kLanes > 2 ? 32 : 16)));
+
+template <typename Value>
+WOODBURY_INLINE Value multiply_subtract(Value first, double second, Value sum) {
+  return multiply_add<Value>(-first, second - Value{}, sum);
+}
+
+template <bool IsMasked, typename Value>
+WOODBURY_INLINE Value load_rows(const double* from, bool is_last, Mask last) {
+  if constexpr (IsMasked) {
+    if (is_last) return load(from, last);
+  }
+  return load<Value>(from);
+}
+
 // Removes the earlier columns' part from Count values down each column of the panel and, if
-// Solve, substitutes forward through the panel's own triangle.
-template <typename Value, Index Count, Index Width, bool Solve>
-WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& panel) {
-  constexpr Index kStep = std::is_same_v<Value, double> ? 1 : kLanes;
+// Solve, substitutes forward through the panel's own triangle. If IsMasked, only the `last` lanes
+// of the last value count.
+template <typename Value, Index Count, Index Width, bool Solve, bool IsMasked = false>
+WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& panel, Mask last = {}) {
+  constexpr Index kStep = sizeof(Value) / sizeof(double);
   const double* lower = panel.lower + panel.first;
   double* target = values + panel.first * stride;
   Value sums[Width][Count];
   WOODBURY_UNROLL
   for (Index j = 0; j < Width; ++j) {
     WOODBURY_UNROLL
-    for (Index i = 0; i < Count; ++i) sums[j][i] = load<Value>(target + j * stride + i * kStep);
+    for (Index i = 0; i < Count; ++i)
+      sums[j][i] = load_rows<IsMasked, Value>(target + j * stride + i * kStep, i + 1 == Count, last);
   }
   for (Index k = 0; k < panel.first; ++k, lower += panel.stride, values += stride) {
+    Value own[Count];
+    WOODBURY_UNROLL
+    for (Index i = 0; i < Count; ++i) own[i] = load_rows<IsMasked, Value>(values + i * kStep, i + 1 == Count, last);
     WOODBURY_UNROLL
     for (Index j = 0; j < Width; ++j) {
       WOODBURY_UNROLL
-      for (Index i = 0; i < Count; ++i) sums[j][i] -= load<Value>(values + i * kStep) * lower[j];
+      for (Index i = 0; i < Count; ++i) sums[j][i] = multiply_subtract(own[i], lower[j], sums[j][i]);
     }
   }
   WOODBURY_UNROLL
@@ -39,35 +60,49 @@ WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& pane
     for (Index i = 0; i < Count; ++i) {
       if constexpr (Solve) {
         WOODBURY_UNROLL
-        for (Index k = 0; k < j; ++k) sums[j][i] -= sums[k][i] * lower[j + k * panel.stride];
+        for (Index k = 0; k < j; ++k)
+          sums[j][i] = multiply_subtract(sums[k][i], lower[j + k * panel.stride], sums[j][i]);
         sums[j][i] *= panel.inverse[j];
+      }
+      if constexpr (IsMasked) {
+        if (i + 1 == Count) {
+          store(target + j * stride + i * kStep, sums[j][i], last);
+          continue;
+        }
       }
       store(target + j * stride + i * kStep, sums[j][i]);
     }
   }
 }
 
+// The rows that fill at most Count packs.
+template <Index Count, Index Width>
+WOODBURY_INLINE void solve_rest(double* values, Index stride, Index rows, const Panel& panel) {
+  constexpr Index kBefore = (Count - 1) * kLanes;
+  if (rows > kBefore + (kHasMasks ? 0 : kLanes - 1)) {
+    reduce_rows<Pack, Count, Width, true, kHasMasks>(values, stride, panel, lanes_below(rows - kBefore));
+  } else if constexpr (Count > 1) {
+    solve_rest<Count - 1, Width>(values, stride, rows, panel);
+  }
+}
+
 template <Index Width>
 void solve_panel(double* values, Index stride, Index rows, const Panel& panel) {
+  // As many accumulators as leave room for their operands.
+  constexpr Index kPacks = kLanes == 8 ? 5 : 3;
   Index row = 0;
-  for (; row + 3 * kLanes <= rows; row += 3 * kLanes) {
-    reduce_rows<Pack, 3, Width, true>(values + row, stride, panel);
-  }
-  if (row + 2 * kLanes <= rows) {
-    reduce_rows<Pack, 2, Width, true>(values + row, stride, panel);
-    row += 2 * kLanes;
-  } else if (row + kLanes <= rows) {
-    reduce_rows<Pack, 1, Width, true>(values + row, stride, panel);
-    row += kLanes;
-  }
-  for (; row < rows; ++row) reduce_rows<double, 1, Width, true>(values + row, stride, panel);
+  for (; row + kPacks * kLanes <= rows; row += kPacks * kLanes)
+    reduce_rows<Pack, kPacks, Width, true>(values + row, stride, panel);
+  solve_rest<kHasMasks ? kPacks : kPacks - 1, Width>(values + row, stride, rows - row, panel);
+  for (row = kHasMasks ? rows : rows - rows % kLanes; row < rows; ++row)
+    reduce_rows<double, 1, Width, true>(values + row, stride, panel);
 }
 
 template <Index Width>
 bool factorise_panel(double* matrix, Index stride, Index rows, Index first) {
   Panel panel{matrix, stride, first, {}};
   if constexpr (Width == 4) {
-    reduce_rows<Pack, 4 / kLanes, Width, false>(matrix + first, stride, panel);
+    reduce_rows<Corner, 4 * sizeof(double) / sizeof(Corner), Width, false>(matrix + first, stride, panel);
   } else {
     reduce_rows<double, Width, Width, false>(matrix + first, stride, panel);
   }

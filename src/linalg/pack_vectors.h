@@ -10,10 +10,15 @@ inline double dot(const double* first, const double* second, Index size) {
   for (; i + 4 * kLanes <= size; i += 4 * kLanes) {
     WOODBURY_UNROLL
     for (Index j = 0; j < 4; ++j) {
-      sums[j] += load(first + i + j * kLanes) * load(second + i + j * kLanes);
+      sums[j] = multiply_add(load(first + i + j * kLanes), load(second + i + j * kLanes), sums[j]);
     }
   }
   for (; i + kLanes <= size; i += kLanes) sums[0] += load(first + i) * load(second + i);
+  if constexpr (kHasMasks) {
+    const Mask mask = lanes_below(size - i);
+    sums[1] += load(first + i, mask) * load(second + i, mask);
+    i = size;
+  }
   double sum = lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
   for (; i < size; ++i) sum += first[i] * second[i];
   return sum;
@@ -22,26 +27,27 @@ inline double dot(const double* first, const double* second, Index size) {
 inline void add_scaled(double* target, double scale, const double* source, Index size) {
   Index i = 0;
   _Pragma("GCC unroll 2") for (; i + kLanes <= size; i += kLanes) {
-    store(target + i, load(target + i) + scale * load(source + i));
+    store(target + i, multiply_add(load(source + i), broadcast(scale), load(target + i)));
   }
+  // A masked store would stall the next call's loads, which often overlap it.
   for (; i < size; ++i) target[i] += scale * source[i];
 }
 
 inline void capped_distances(const double* points, Index stride, Index count, const double* query,
                              const double* caps, Index dimensions, double* distances) {
-  for (Index i = 0; i < count; i += 2 * kLanes) {
-    Pack sums[2] = {};
+  constexpr Index kPacks = kLanes == 8 ? 1 : 2;
+  for (Index i = 0; i < count; i += kPacks * kLanes) {
+    Pack sums[kPacks] = {};
     for (Index k = 0; k < dimensions; ++k) {
       const Pack cap = broadcast(caps[k]);
       WOODBURY_UNROLL
-      for (Index j = 0; j < 2; ++j) {
+      for (Index j = 0; j < kPacks; ++j) {
         const Pack difference = load(points + k * stride + i + j * kLanes) - query[k];
         const Pack square = difference * difference;
         sums[j] += square < cap ? square : cap;
       }
     }
-    store(distances + i, sums[0]);
-    store(distances + i + kLanes, sums[1]);
+    for (Index j = 0; j < kPacks; ++j) store(distances + i + j * kLanes, sums[j]);
   }
 }
 

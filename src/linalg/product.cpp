@@ -25,7 +25,7 @@ TaskSize task_size(Index rows, Index columns, Index depth, Shape shape) {
   while (down * across < wanted && std::max(rows / down, columns / across) > 48) {
     ++(rows / down >= columns / across ? down : across);
   }
-  return {round_up(block_count(rows, down), 12), round_up(block_count(columns, across), 12)};
+  return {round_up(block_count(rows, down), kTileMultiple), round_up(block_count(columns, across), kTileMultiple)};
 }
 
 // Packing costs more than multiplying a small matrix by one vector, or a few long vectors by a few.
@@ -106,7 +106,7 @@ void multiply(View& result, const Factor& left, const Factor& right, double scal
     task.accumulate = accumulate;
     routines().product(
         task,
-        thread_scratch((kRowBlock + task.columns + 4) * std::min(task.depth, kDepthBlock) + 8));
+        thread_scratch((kMostBlockRows + task.columns + 8) * std::min(task.depth, kDepthBlock) + 8));
   });
 }
 

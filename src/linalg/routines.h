@@ -34,12 +34,14 @@ struct ProductTask {
   Index left_zeros;
 };
 
-// Cache blocks: kRowBlock by kDepthBlock of the left operand stays in the level 2 cache.
+// Cache blocks: up to kMostBlockRows by kDepthBlock of the left operand stays in the level 2 cache.
 constexpr Index kDepthBlock = 256;
-constexpr Index kRowBlock = 96;
+constexpr Index kMostBlockRows = 192;
+// Both sides of every instruction set's register tile divide this.
+constexpr Index kTileMultiple = 24;
 
 struct Routines {
-  // `scratch` holds (kRowBlock + columns + 4) * min(depth, kDepthBlock) + 8 numbers.
+  // `scratch` holds (kMostBlockRows + columns + 8) * min(depth, kDepthBlock) + 8 numbers.
   void (*product)(const ProductTask& task, double* scratch);
   // Cholesky factor L of the top square, in place; the rows below it become rows * L^-T.
   bool (*factorise)(double* matrix, Index stride, Index rows, Index columns);
@@ -56,9 +58,8 @@ struct Routines {
 };
 
 Routines portable_routines();
-#ifdef WOODBURY_HAS_AVX2
 Routines avx2_routines();
-#endif
+Routines avx512_routines();
 
 const Routines& routines();
 

@@ -2,7 +2,7 @@
 #include "linalg/routines.h"
 
 #ifdef WOODBURY_HAS_AVX2
-#define WOODBURY_PACK_AVX2
+#define WOODBURY_LANES 4
 #include "linalg/pack_begin.h"
 
 #include "linalg/pack_product.h"

@@ -1,6 +1,7 @@
 // The dense routines on two lanes, for any processor.
 #include "linalg/routines.h"
 
+#define WOODBURY_LANES 2
 #include "linalg/pack_begin.h"
 
 #include "linalg/pack_product.h"

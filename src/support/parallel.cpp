@@ -188,7 +188,7 @@ Runtime::~Runtime() {
   inside_task = was_inside_;
 }
 
-bool vector_path_allowed() { return current_team->options().vector_path; }
+int most_lanes() { return current_team->options().most_lanes; }
 
 int available_threads() { return inside_task ? 1 : current_team->options().threads; }
 

@@ -12,7 +12,8 @@ namespace woodbury {
 
 struct RuntimeOptions {
   int threads = 1;
-  bool vector_path = true;
+  // The widest vectors to use, in doubles: 2, 4 or 8.
+  int most_lanes = 8;
   // Called now and then on the calling thread; it throws to stop the work.
   void (*check_interrupt)() = nullptr;
   // Called on the calling thread at each step of a search, if it is set.
@@ -35,7 +36,7 @@ class Runtime {
   bool was_inside_;
 };
 
-bool vector_path_allowed();
+int most_lanes();
 
 // Threads that a parallel_for started here would use: 1 inside another parallel_for.
 int available_threads();

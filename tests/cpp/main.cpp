@@ -2,14 +2,19 @@
 #define CATCH_CONFIG_RUNNER
 #include <testthat/vendor/catch.h>
 
+#include <utility>
+
+#include "linalg/instruction_set.h"
 #include "support/parallel.h"
 
-// Every test runs on two threads with vector instructions, and then on three without.
+// Every test runs on each instruction set that the processor has; the narrowest gets three threads.
 int main(int count, char** arguments) {
   Catch::Session session;
   int failures = session.applyCommandLine(count, arguments);
-  for (const bool vectorise : {true, false}) {
-    const woodbury::Runtime runtime({vectorise ? 2 : 3, vectorise, nullptr, nullptr});
+  int tested = 0;
+  for (const int lanes : {8, 4, 2}) {
+    const woodbury::Runtime runtime({lanes == 2 ? 3 : 2, lanes, nullptr, nullptr});
+    if (std::exchange(tested, woodbury::vector_lanes()) == woodbury::vector_lanes()) continue;
     if (failures == 0) failures = session.run();
   }
   return failures == 0 ? 0 : 1;

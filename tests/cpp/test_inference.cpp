@@ -139,7 +139,7 @@ Record covariance_record(bool scales_free) {
 // The `job`'s number is the same to the last bit on one thread as on several.
 void check_threads(const std::function<double()>& job) {
   const double several = job();
-  const Runtime alone({1, vector_path_allowed(), nullptr, nullptr});
+  const Runtime alone({1, most_lanes(), nullptr, nullptr});
   CHECK(job() == several);
 }
 

@@ -12,11 +12,11 @@ expect_report <- function(code, pattern) {
   testthat::expect_warning(code, pattern, class = "woodbury_warning")
 }
 
-# Runs a test on the vector path and on its portable twin.
-test_both_paths <- function(description, code) {
+# Runs a test on each instruction set.
+test_each_path <- function(description, code) {
   code <- substitute(code)
-  for (vectorise in c(TRUE, FALSE)) {
-    label <- paste0(description, if (!vectorise) " (portable)")
+  for (vectorise in list(TRUE, "AVX2", FALSE)) {
+    label <- paste0(description, " (vectorise = ", vectorise, ")")
     withr::with_options(
       list(woodbury.vectorise = vectorise),
       eval(call("test_that", label, code), parent.frame())

@@ -1,7 +1,7 @@
 data <- example_data()
 new <- example_data(5, seed = 2)
 
-test_both_paths("both forms equal the dense posterior, with a full prior, a mean and weights", {
+test_each_path("both forms equal the dense posterior, with a full prior, a mean and weights", {
   set.seed(1)
   for (shape in list(c(40, 5), c(6, 15))) {
     x <- matrix(rnorm(prod(shape), 1), shape[1])
@@ -85,7 +85,7 @@ test_that("a flat prior gives lm()", {
   expect_equal(terms[[1]], terms[[2]])
 })
 
-test_both_paths("large designs are as accurate as QR, well conditioned or not", {
+test_each_path("large designs are as accurate as QR, well conditioned or not", {
   set.seed(1)
   for (width in c(12, 90)) {
     x <- matrix(rnorm(9000 * width, 1e4), 9000)

@@ -48,7 +48,7 @@ for (name in names(limits(data))) {
     )
   }
 
-  test_both_paths(paste(name, "equals the dense posterior, and gives a new group the prior"), {
+  test_each_path(paste(name, "equals the dense posterior, and gives a new group the prior"), {
     at <- transform(new, g = c("p", "new", "new", "other", "q"))
     want <- oracle(at, each_term(diag(5)), cbind(1, new$b))
     expect_posterior(want, at)
@@ -78,7 +78,7 @@ for (name in names(limits(data))) {
     expect_refusal(predict(fit, new, exclude = "cycel"), "cycel")
   })
 
-  test_both_paths(paste(name, "differentiates"), {
+  test_each_path(paste(name, "differentiates"), {
     tolerance <<- 1e-4
     around <- rbind(transform(new, a = a + 1e-4), transform(new, a = a - 1e-4))
     slope <- cbind(diag(5), -diag(5)) / 2e-4

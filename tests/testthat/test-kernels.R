@@ -6,7 +6,7 @@ test_that("every exported kernel is in the battery", {
 })
 
 for (kernel in kernels) {
-  test_both_paths(paste(format(kernel), "is a covariance with the right gradients"), {
+  test_each_path(paste(format(kernel), "is a covariance with the right gradients"), {
     set.seed(1)
     data <- example_data(70)
     covariance <- kernel_matrix(kernel, data)
@@ -17,7 +17,7 @@ for (kernel in kernels) {
   })
 }
 
-test_both_paths("kernels equal their formulas, near and far", {
+test_each_path("kernels equal their formulas, near and far", {
   x <- cbind(c(0, 1e-9, 0.3, 2, 9, 40), c(1, 1, 0, -2, 5, 3))
   expect_close(
     log(kernel_matrix(k_rbf(sd = 2, lengthscale = 2:3), x)),
@@ -62,7 +62,7 @@ test_that("distances on the sphere are chords in km, and longitudes wrap", {
   expect_refusal(lonlat(10, 120), "lat.*120")
 })
 
-test_that("random kernel trees have the right gradients, on both paths alike", {
+test_that("random kernel trees have the right gradients, on every instruction set alike", {
   set.seed(2)
   for (count in c(5, 8, 33, 64, 65, 129)) {
     kernel <- random_kernel(2)

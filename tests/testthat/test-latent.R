@@ -18,7 +18,7 @@ for (name in names(latent_models)) {
     expect_close(abs(cor(c(fitted(model(1000 * whole + 5, 2))), c(fitted(fit)))), 1, 1e-3)
   })
 
-  test_both_paths(paste(name, "places, reconstructs and imputes new rows"), {
+  test_each_path(paste(name, "places, reconstructs and imputes new rows"), {
     placed <- predict(fit, gappy, se.fit = TRUE)
     expect_close(predict(fit, as.data.frame(gappy)[3, 6:1]), placed$fit[3, ], 1e-4)
     expect_true(all(placed$se.fit > 0))
@@ -53,7 +53,7 @@ for (name in names(latent_models)) {
   })
 }
 
-test_both_paths("both linear models equal their closed forms, tall and wide", {
+test_each_path("both linear models equal their closed forms, tall and wide", {
   for (values in list(whole, t(whole))) {
     centred <- scale(values, scale = FALSE)
     for (dual in c(FALSE, TRUE)) {
@@ -110,7 +110,7 @@ test_that("dual PPCA places a row where its predictive density is highest", {
   expect_refusal(dual_ppca(gappy), "ppca")
 })
 
-test_both_paths("PPCA with gaps maximises the likelihood of the observed cells", {
+test_each_path("PPCA with gaps maximises the likelihood of the observed cells", {
   likelihood <- function(at) {
     covariance <- tcrossprod(matrix(at[7:18], 6)) + diag(at[19]^2, 6)
     sum(apply(gappy, 1, function(row) {

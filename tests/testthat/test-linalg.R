@@ -1,6 +1,6 @@
 edge_sizes <- c(1:5, 11:13, 63:65, 95:97, 143:146, 255:257, 301)
 
-test_both_paths("products equal R's at sizes around every tile edge", {
+test_each_path("products equal R's at sizes around every tile edge", {
   set.seed(1)
   for (size in c(edge_sizes, 770)) {
     left <- matrix(rnorm(size * 259), size)
@@ -10,7 +10,7 @@ test_both_paths("products equal R's at sizes around every tile edge", {
   }
 })
 
-test_both_paths("factors and solves equal R's at sizes around every tile edge", {
+test_each_path("factors and solves equal R's at sizes around every tile edge", {
   set.seed(1)
   for (size in edge_sizes) {
     rows <- matrix(rnorm(size * (size + 220)), ncol = size)
@@ -59,7 +59,8 @@ test_that("leading singular vectors are found by each route, repeated ones too",
 
 test_that("the configuration follows the options", {
   withr::local_options(woodbury.threads = NULL, Ncpus = 1, woodbury.vectorise = FALSE)
-  expect_equal(woodbury_config()[1:2], list(threads = 1L, vector_instructions = "portable"))
+  expect_equal(woodbury_config()$threads, 1L)
+  expect_true(woodbury_config()$vector_instructions %in% c("portable", "NEON"))
   expect_output(print(woodbury_config()), "Threads: +1")
   withr::local_options(woodbury.threads = -1)
   expect_refusal(woodbury_config(), "woodbury.threads")

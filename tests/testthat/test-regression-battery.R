@@ -7,7 +7,7 @@ for (name in names(regressions)) {
   fit <- model(y ~ a + b + g, data)
   plain <- moments(fit, new)
 
-  test_both_paths(paste(name, "gives prediction shapes that agree"), {
+  test_each_path(paste(name, "gives prediction shapes that agree"), {
     fit <- expect_silent(model(y ~ a + b + g, data))
     at <- moments(fit, new)
     expect_close(at, plain, 1e-5)

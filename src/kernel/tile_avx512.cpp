@@ -1,0 +1,16 @@
+// The tile routines on eight lanes, for processors with AVX-512.
+#include "kernel/tile_routines.h"
+
+#ifdef WOODBURY_HAS_AVX512
+#define WOODBURY_LANES 8
+#include "linalg/pack_begin.h"
+
+#include "kernel/pack_profiles.h"
+#include "kernel/pack_tiles.h"
+
+#include "linalg/pack_end.h"
+
+woodbury::TileRoutines woodbury::avx512_tile_routines() {
+  return {distances, inner_products, profile, multiply, apply, difference_sums};
+}
+#endif
