@@ -20,10 +20,19 @@ box_side <- function(given, name, space, default) {
   if (is.null(names(given)) && length(given) == length(names)) {
     names(given) <- names
   }
-  check_rule(setequal(names(given), names) && !anyDuplicated(names(given)), names(given), name, paste("named", ticked(names)))
+  check_rule(
+    setequal(names(given), names) && !anyDuplicated(names(given)),
+    names(given),
+    name,
+    paste("named", ticked(names))
+  )
   side <- function(input) {
     value <- if (is.list(given)) given[[input]] else given[input]
-    value <- conform_units(value, if (has_units(space$inputs[[input]])) space$inputs[[input]][0], input)
+    value <- conform_units(
+      value,
+      if (has_units(space$inputs[[input]])) space$inputs[[input]][0],
+      input
+    )
     holds <- length(value) == 1 && column_type(value) %in% numeric_types && is.finite(value)
     as_numbers(check_rule(holds, value, name, paste0("a finite number for `", input, "`")))
   }
@@ -39,7 +48,11 @@ suggest_in_box <- function(fit, n, goal, lower, upper) {
   lower <- box_side(lower, "lower", space, min)
   upper <- box_side(upper, "upper", space, max)
   if (any(lower > upper)) {
-    abort("`lower` must not exceed `upper`, but does for ", ticked(names(lower)[lower > upper]), ".")
+    abort(
+      "`lower` must not exceed `upper`, but does for ",
+      ticked(names(lower)[lower > upper]),
+      "."
+    )
   }
   as_inputs <- function(points) {
     column <- function(name, shares) {
@@ -48,9 +61,17 @@ suggest_in_box <- function(fit, n, goal, lower, upper) {
         return(levels[pmax(ceiling(shares * length(levels)), 1)])
       }
       values <- lower[[name]] + shares * (upper[[name]] - lower[[name]])
-      if (has_units(space$inputs[[name]])) with_units_of(values, space$inputs[[name]][0]) else values
+      if (has_units(space$inputs[[name]])) {
+        with_units_of(values, space$inputs[[name]][0])
+      } else {
+        values
+      }
     }
-    list2DF(Map(column, names(space$inputs), lapply(seq_len(ncol(points)), function(j) points[, j])))
+    list2DF(Map(
+      column,
+      names(space$inputs),
+      lapply(seq_len(ncol(points)), function(j) points[, j])
+    ))
   }
   # A little beyond the box, so that its faces and corners get some.
   within <- function(points) unique(pmin(pmax(points, 0), 1))
@@ -59,8 +80,13 @@ suggest_in_box <- function(fit, n, goal, lower, upper) {
   around <- 2 * even_points(closer_points, size) - 1
   for (reach in c(closer_reaches, 0)) {
     points <- points[!duplicated(as_inputs(points)), , drop = FALSE]
-    picks <- points[pick_candidates(fit, as_newdata(space, as_inputs(points)), n, goal), , drop = FALSE]
-    closer <- picks[rep(seq_len(n), each = closer_points), , drop = FALSE] + reach * around[rep(seq_len(closer_points), n), ]
+    picks <- points[
+      pick_candidates(fit, as_newdata(space, as_inputs(points)), n, goal),
+      ,
+      drop = FALSE
+    ]
+    closer <- picks[rep(seq_len(n), each = closer_points), , drop = FALSE] +
+      reach * around[rep(seq_len(closer_points), n), ]
     points <- within(rbind(points, closer))
   }
   as_inputs(picks)

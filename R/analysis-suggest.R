@@ -23,7 +23,14 @@
 #' suggest_points(fit, data.frame(speed = 4:30), n = 3)
 #' suggest_points(fit, lower = c(speed = 10), upper = c(speed = 30), n = 2, goal = "max")
 #' @export
-suggest_points <- function(fit, candidates = NULL, n = 1, goal = c("variance", "min", "max"), lower = NULL, upper = NULL) {
+suggest_points <- function(
+  fit,
+  candidates = NULL,
+  n = 1,
+  goal = c("variance", "min", "max"),
+  lower = NULL,
+  upper = NULL
+) {
   fit <- open_regression(fit)
   n <- check_count(n, "n")
   goal <- check_choice(goal, c("variance", "min", "max"), "goal")
@@ -35,7 +42,11 @@ suggest_points <- function(fit, candidates = NULL, n = 1, goal = c("variance", "
     abort("Give either `candidates`, or `lower` and `upper`, not both.")
   }
   chosen <- pick_candidates(fit, candidates, n, goal)
-  if (is.list(candidates) && !is.data.frame(candidates)) lapply(candidates, take_rows, chosen) else take_rows(candidates, chosen)
+  if (is.list(candidates) && !is.data.frame(candidates)) {
+    lapply(candidates, take_rows, chosen)
+  } else {
+    take_rows(candidates, chosen)
+  }
 }
 
 # The share of an even spacing that picks keep between them.

@@ -45,7 +45,10 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   if (length(weights) == 1) {
     weights <- rep(weights, added$count)
   }
-  added <- read_response(design, select_rows(added, list(weights = weights, na.action = na.action), design))
+  added <- read_response(
+    design,
+    select_rows(added, list(weights = weights, na.action = na.action), design)
+  )
   rows <- if (!is.null(fit$rows)) append_rows(fit$rows, added)
   before <- fit
   # Groups that were new are known from now on.

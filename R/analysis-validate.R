@@ -56,7 +56,9 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE, 
   } else if (refit || !is.null(folds) || !is.null(groups)) {
     make_folds(rows, folds, groups)
   }
-  validate <- function(fit) held_out_table(fit, splits, refit, !is.list(folds), attr(rows, "is_original"))
+  validate <- function(fit) {
+    held_out_table(fit, splits, refit, !is.list(folds), attr(rows, "is_original"))
+  }
   tables <- with_progress(lapply(fits, validate))
   if (length(unique(lapply(tables, names))) > 1) {
     tables <- lapply(tables, function(table) {
@@ -143,7 +145,12 @@ held_out_table <- function(fit, splits, refit, in_row_order, is_original = FALSE
     predictive <- if (is.null(fold)) leave_one_out(fit, held) else predictive_at(fit, held)
     table <- score_rows(fit, predictive, held, is_original)
     row <- row_index(held)
-    cbind(table[1:4], row, fold = rep_len(fold %||% match(row, row_index(rows)), held$count), table[-(1:4)])
+    cbind(
+      table[1:4],
+      row,
+      fold = rep_len(fold %||% match(row, row_index(rows)), held$count),
+      table[-(1:4)]
+    )
   }
   if (is.null(splits)) {
     return(table_of(fit, rows))
@@ -160,7 +167,9 @@ held_out_table <- function(fit, splits, refit, in_row_order, is_original = FALSE
   }
   table <- do.call(rbind, unname(Map(validate, splits, seq_along(splits))))
   if (in_row_order) {
-    table <- table[order(table$response %||% numeric(nrow(table)), match(table$row, row_index(rows))), ]
+    table <- table[
+      order(table$response %||% numeric(nrow(table)), match(table$row, row_index(rows))),
+    ]
   }
   rownames(table) <- NULL
   table
@@ -193,10 +202,16 @@ summary.woodbury_cv <- function(object, ...) {
     baseline <- attr(object, "baseline")
     of_response <- function(name) {
       own <- object[object$response == name, names(object) != "response"]
-      attributes(own)[c("baseline", "by_fold")] <- list(baseline[baseline$response == name, ], attr(object, "by_fold"))
+      attributes(own)[c("baseline", "by_fold")] <- list(
+        baseline[baseline$response == name, ],
+        attr(object, "by_fold")
+      )
       summary(own)
     }
-    return(stack_responses(lapply(stats::setNames(nm = levels(droplevels(object$response))), of_response)))
+    return(stack_responses(lapply(
+      stats::setNames(nm = levels(droplevels(object$response))),
+      of_response
+    )))
   }
   tables <- tables_by_fit(object)
   key <- function(table) paste(table$fold, table$row)

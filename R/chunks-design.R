@@ -28,7 +28,11 @@ chunk_task <- function(chunks, request_for, selection) {
     abort(piece_label(chunks$pieces, number), " could not be used: ", conditionMessage(error))
   })
   if (has_responses(read)) {
-    abort("With `data_chunks()` there must be one response, not ", ticked(read$design$responses), ".")
+    abort(
+      "With `data_chunks()` there must be one response, not ",
+      ticked(read$design$responses),
+      "."
+    )
   }
   check_text_columns(read$design, read$rows)
   for (label in names(read$design$variables)) {
@@ -154,7 +158,12 @@ piece_rows <- function(data, task, strict = TRUE) {
   if (!is.null(task$design$weights$design)) {
     selection$weights <- weights_as_in_fit(task$design$weights$design, data)
   }
-  selected <- select_rows(rows, c(selection, list(na.action = task$na.action)), task$design, in_piece = TRUE)
+  selected <- select_rows(
+    rows,
+    c(selection, list(na.action = task$na.action)),
+    task$design,
+    in_piece = TRUE
+  )
   rows <- active_rows(if (strict) read_response(task$design, selected) else selected)
   for (label in if (strict) names(Filter(is.factor, rows$values))) {
     variable <- task$design$variables[[label]]

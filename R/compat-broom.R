@@ -136,7 +136,14 @@ augment.woodbury_fit <- function(
       }
   )
   added <- if (is_regression(x)) {
-    augment_regression(x, newdata, se_fit, interval, conf.level, check_choice(scale, c("fitted", "original"), "scale"))
+    augment_regression(
+      x,
+      newdata,
+      se_fit,
+      interval,
+      conf.level,
+      check_choice(scale, c("fitted", "original"), "scale")
+    )
   } else {
     positions <- stats::predict(x, newdata)
     stats::setNames(as.data.frame(positions), paste0(".", colnames(positions)))
@@ -182,12 +189,26 @@ augment_regression <- function(fit, newdata, se_fit, interval, level, scale) {
     columns <- stats::setNames(as.data.frame(unname(chances)), paste0(".pred_", colnames(chances)))
     return(cbind(.fitted = unname(likeliest_class(fit$design, chances)), columns))
   }
-  at <- stats::predict(fit, newdata, se.fit = TRUE, interval = interval, level = level, scale = scale)
+  at <- stats::predict(
+    fit,
+    newdata,
+    se.fit = TRUE,
+    interval = interval,
+    level = level,
+    scale = scale
+  )
   if (has_responses(fit)) {
-    parts <- list(.fitted = at$fit, .lower = at$lwr, .upper = at$upr, .se.fit = if (check_flag(se_fit, "se_fit")) at$se.fit)
+    parts <- list(
+      .fitted = at$fit,
+      .lower = at$lwr,
+      .upper = at$upr,
+      .se.fit = if (check_flag(se_fit, "se_fit")) at$se.fit
+    )
     parts$.resid <- if (is.null(newdata) && scale == "fitted") stats::residuals(fit)
     parts <- parts[lengths(parts) > 0]
-    names <- outer(fit$design$responses, names(parts), function(response, part) paste0(part, "_", response))
+    names <- outer(fit$design$responses, names(parts), function(response, part) {
+      paste0(part, "_", response)
+    })
     return(stats::setNames(as.data.frame(unname(do.call(cbind, parts))), names))
   }
   added <- stats::setNames(

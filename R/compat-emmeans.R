@@ -45,7 +45,13 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
       grid[[name]] <- with_units_of(grid[[name]], design$prototypes[[name]])
     }
   }
-  is_linear <- !has_responses(object) && all(population_target(object)$included[seq_along(term_labels(object)) > length(design$linear$labels)] == 0)
+  is_linear <- !has_responses(object) &&
+    all(
+      population_target(object)$included[
+        seq_along(term_labels(object)) > length(design$linear$labels)
+      ] ==
+        0
+    )
   basis <- if (is_linear) {
     list(
       X = model_matrix(design, replay_design(design, grid, unlist(design$linear$variables))),
@@ -56,26 +62,33 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
   } else {
     grid_basis(object, grid)
   }
-  freedom <- summary_freedom(if (has_responses(object)) response_view(object$model$form, object, 1, NULL) else object)
-  c(basis, list(
-    dffun = function(k, dfargs) dfargs$df,
-    dfargs = list(df = freedom),
-    misc = if (has_responses(object)) {
-      list(ylevs = list(rep.meas = design$responses))
-    } else if (has_identity_link(object) || gives_chances(object$model$family)) {
-      list()
-    } else {
-      list(
-        tran = family_of(object)$link,
-        inv.lbl = if (takes(design, "two_levels")) "prob" else "response"
-      )
-    }
-  ))
+  freedom <- summary_freedom(
+    if (has_responses(object)) response_view(object$model$form, object, 1, NULL) else object
+  )
+  c(
+    basis,
+    list(
+      dffun = function(k, dfargs) dfargs$df,
+      dfargs = list(df = freedom),
+      misc = if (has_responses(object)) {
+        list(ylevs = list(rep.meas = design$responses))
+      } else if (has_identity_link(object) || gives_chances(object$model$family)) {
+        list()
+      } else {
+        list(
+          tran = family_of(object)$link,
+          inv.lbl = if (takes(design, "two_levels")) "prob" else "response"
+        )
+      }
+    )
+  )
 }
 
 # The groups' own effects are left at zero, as they are for lme4's fits.
 population_target <- function(fit) {
-  is_effect <- function(term) any(vapply(kernel_leaves(term), `[[`, "", "type") %in% c("effects", "group"))
+  is_effect <- function(term) {
+    any(vapply(kernel_leaves(term), `[[`, "", "type") %in% c("effects", "group"))
+  }
   kernel <- fit$model$settings$kernel
   effects <- if (!is.null(kernel)) term_names(kernel)[vapply(kernel_terms(kernel), is_effect, NA)]
   choose_target(fit, NULL, effects)
@@ -87,7 +100,12 @@ grid_basis <- function(fit, grid) {
   query <- new_query(fit, grid, list(exclude = left_out, noisy = FALSE, link = TRUE))
   query$target$offset <- FALSE
   joint <- (if (has_responses(fit)) shape_joint_responses else shape_joint)(fit, query)
-  list(X = diag(1, length(joint$mean)), bhat = unname(joint$mean), nbasis = matrix(NA), V = unname(joint$cov))
+  list(
+    X = diag(1, length(joint$mean)),
+    bhat = unname(joint$mean),
+    nbasis = matrix(NA),
+    V = unname(joint$cov)
+  )
 }
 
 # An orthonormal basis of the changes to the coefficients about which the fit says nothing.

@@ -8,12 +8,21 @@ find_formula.woodbury_fit <- function(x, verbose = TRUE, ...) {
   kernel <- x$model$settings$kernel
   terms <- if (!is.null(kernel)) kernel_terms(kernel)
   is_random <- vapply(terms, function(term) term$type == "effects", NA)
-  inputs <- do.call(c, lapply(terms[!is_random], function(term) unname(do.call(c, kernel_expressions(term)))))
+  inputs <- do.call(
+    c,
+    lapply(terms[!is_random], function(term) unname(do.call(c, kernel_expressions(term))))
+  )
   parts <- distinct_expressions(c(split_sum(right_side(formula))$parts, inputs))
   is_constant <- vapply(parts, identical, NA, 1)
-  random <- lapply(terms[is_random], function(term) stats::as.formula(call("~", effects_call(term)[[2]])))
+  random <- lapply(terms[is_random], function(term) {
+    stats::as.formula(call("~", effects_call(term)[[2]]))
+  })
   formulas <- list(conditional = with_right_side(formula, join_sum(parts[!is_constant])))
-  formulas$random <- if (length(random) == 1) random[[1]] else if (length(random) > 1) random
+  formulas$random <- if (length(random) == 1) {
+    random[[1]]
+  } else if (length(random) > 1) {
+    random
+  }
   structure(formulas, class = c("insight_formula", "list"))
 }
 
@@ -34,9 +43,17 @@ model_info.woodbury_fit <- function(x, ...) {
   x <- open_regression(x, "x", takes_several = TRUE)
   family <- stats::family(x)
   # insight knows a family by its name in glm(), or by a class.
-  known <- c(negbin = "negative binomial", student = "gaussian", censored = "gaussian", ordinal = "cumulative")
+  known <- c(
+    negbin = "negative binomial",
+    student = "gaussian",
+    censored = "gaussian",
+    ordinal = "cumulative"
+  )
   family$family <- if (x$model$family %in% names(known)) known[[x$model$family]] else family$family
-  info <- insight::model_info(structure(list(family = family), class = "woodbury_family_holder"), verbose = FALSE)
+  info <- insight::model_info(
+    structure(list(family = family), class = "woodbury_family_holder"),
+    verbose = FALSE
+  )
   info$is_mixed <- !is.null(insight::find_formula(x)$random)
   info$is_censored <- takes(x$design, "censored")
   info$is_bernoulli <- is_binary(x)
@@ -68,18 +85,30 @@ get_df.woodbury_fit <- function(x, type = "residual", ...) {
 #' @exportS3Method insight::get_predicted
 get_predicted.woodbury_fit <- function(x, data = NULL, predict = "expectation", ci = NULL, ...) {
   x <- open_regression(x, "x")
-  predict <- check_choice(predict %||% "expectation", c("expectation", "response", "link", "prediction", "classification"), "predict")
+  predict <- check_choice(
+    predict %||% "expectation",
+    c("expectation", "response", "link", "prediction", "classification"),
+    "predict"
+  )
   if (predict == "classification") {
     return(stats::predict(x, data, type = "class"))
   }
-  table <- limits_table(x, data, ci %||% 0.95, if (predict == "link") "link" else "response", predict == "prediction")
+  table <- limits_table(
+    x,
+    data,
+    ci %||% 0.95,
+    if (predict == "link") "link" else "response",
+    predict == "prediction"
+  )
   if (!is.null(table$class)) {
     rows <- rep_len(seq_len(nrow(table) / nlevels(table$class)), nrow(table))
     return(data.frame(Row = rows, Response = table$class, Predicted = table$fit))
   }
   structure(
     table$fit,
-    ci_data = if (!is.null(ci)) stats::setNames(table[c("se", "lwr", "upr")], c("SE", "CI_low", "CI_high")),
+    ci_data = if (!is.null(ci)) {
+      stats::setNames(table[c("se", "lwr", "upr")], c("SE", "CI_low", "CI_high"))
+    },
     data = data %||% insight::get_data(x),
     class = c("get_predicted", "numeric")
   )
@@ -98,14 +127,26 @@ limits_table <- function(fit, data, level, type, noisy, ...) {
 
 # Groups that were not asked for are left out, as ggeffects does for lme4's fits.
 #' @exportS3Method ggeffects::get_predictions
-get_predictions.woodbury_fit <- function(model, data_grid = NULL, terms = NULL, ci_level = 0.95, interval = "confidence", ...) {
+get_predictions.woodbury_fit <- function(
+  model,
+  data_grid = NULL,
+  terms = NULL,
+  ci_level = 0.95,
+  interval = "confidence",
+  ...
+) {
   model <- open_regression(model, "model", takes_several = TRUE)
   asked <- sub("\\s*\\[.*", "", terms)
   is_asked <- function(labels) any(setdiff(labels, model$design$closed) %in% asked)
-  is_left_out <- population_target(model)$included == 0 & !vapply(variables_by_term(model), is_asked, NA)
+  is_left_out <- population_target(model)$included == 0 &
+    !vapply(variables_by_term(model), is_asked, NA)
   has_limits <- isTRUE(ci_level > 0)
   table <- limits_table(
-    model, data_grid, if (has_limits) ci_level else 0.95, "response", identical(interval, "prediction"),
+    model,
+    data_grid,
+    if (has_limits) ci_level else 0.95,
+    "response",
+    identical(interval, "prediction"),
     exclude = term_labels(model)[is_left_out]
   )
   result <- data_grid[rep_len(seq_len(nrow(data_grid)), nrow(table)), , drop = FALSE]
@@ -154,9 +195,21 @@ model_parameters.woodbury_fit <- function(model, ci = 0.95, exponentiate = FALSE
     table <- cbind(exp(table[, -2, drop = FALSE]), sd = exp(table[, 1]) * table[, 2])
   }
   result <- data.frame(
-    Parameter = as.character(rownames(table)), Coefficient = table[, "estimate"], SE = table[, "sd"], CI = level,
-    CI_low = table[, "lwr"], CI_high = table[, "upr"], t = score, df_error = freedom,
-    p = 2 * stats::pt(-abs(score), freedom), row.names = NULL
+    Parameter = as.character(rownames(table)),
+    Coefficient = table[, "estimate"],
+    SE = table[, "sd"],
+    CI = level,
+    CI_low = table[, "lwr"],
+    CI_high = table[, "upr"],
+    t = score,
+    df_error = freedom,
+    p = 2 * stats::pt(-abs(score), freedom),
+    row.names = NULL
   )
-  structure(result, ci = level, model_class = class(model), class = c("parameters_model", "data.frame"))
+  structure(
+    result,
+    ci = level,
+    model_class = class(model),
+    class = c("parameters_model", "data.frame")
+  )
 }

@@ -14,16 +14,21 @@ allow_marginaleffects <- function(...) {
 sanitize_model_specific.woodbury_fit <- function(model, calling_function = "", ...) {
   model <- open_regression(model, "model")
   has_scores <- !is.null(model$model$covariance) || has_classes(model)
-  structure(model, asked = new.env(parent = emptyenv()), has_scores = has_scores && !identical(calling_function, "hypotheses"))
+  structure(
+    model,
+    asked = new.env(parent = emptyenv()),
+    has_scores = has_scores && !identical(calling_function, "hypotheses")
+  )
 }
 
 #' @exportS3Method marginaleffects::get_coef
 get_coef.woodbury_fit <- function(model, ...) {
-  attr(model, "moved") %||% if (isTRUE(attr(model, "has_scores"))) {
-    stats::setNames(numeric(score_count), paste0("score", seq_len(score_count)))
-  } else {
-    stats::coef(model, complete = FALSE)
-  }
+  attr(model, "moved") %||%
+    if (isTRUE(attr(model, "has_scores"))) {
+      stats::setNames(numeric(score_count), paste0("score", seq_len(score_count)))
+    } else {
+      stats::coef(model, complete = FALSE)
+    }
 }
 
 #' @exportS3Method marginaleffects::set_coef
@@ -34,7 +39,12 @@ get_vcov.woodbury_fit <- function(model, vcov = NULL, ...) {
   if (isFALSE(vcov)) {
     return(NULL)
   }
-  check_rule(is.null(vcov) || isTRUE(vcov), vcov, "vcov", "TRUE or FALSE, since the posterior gives the uncertainty")
+  check_rule(
+    is.null(vcov) || isTRUE(vcov),
+    vcov,
+    "vcov",
+    "TRUE or FALSE, since the posterior gives the uncertainty"
+  )
   if (!isTRUE(attr(model, "has_scores"))) {
     return(stats::vcov(model, complete = FALSE))
   }
@@ -49,7 +59,9 @@ get_group_names.woodbury_fit <- function(model, type = "response", ...) {
 # A root with `size` columns of the function's covariance at all the `rows`.
 score_root <- function(fit, rows, size) {
   query <- list(rows = rows, link = TRUE, noise = 0, target = whole_target(fit))
-  root <- if (rows$count <= 2000) semidefinite_root(answer_query(fit, query, "covariance")$covariance)
+  root <- if (rows$count <= 2000) {
+    semidefinite_root(answer_query(fit, query, "covariance")$covariance)
+  }
   if (is.null(root) || ncol(root) > size) {
     query$target$draws <- size
     mean <- predictive_mean(answer_query(fit, query, "mean"))
@@ -67,19 +79,26 @@ function_shifts <- function(fit, asked, entry, moved) {
   size <- score_count %/% length(functions_of(entry$predictive))
   if (is.null(asked$roots)) {
     rows <- Reduce(append_rows, lapply(asked$entries, function(own) own$query$rows))
-    roots <- by_class(fit, function(own) list(score_root(own, rows, size)), function(each) do.call(c, each))
+    roots <- by_class(fit, function(own) list(score_root(own, rows, size)), function(each) {
+      do.call(c, each)
+    })
     asked$roots <- roots
   }
   own <- entry$first + seq_len(entry$query$rows$count)
   if (max(own) > nrow(asked$roots[[1]])) {
     abort("marginaleffects asked for standard errors at rows that it had not predicted.")
   }
-  shift <- function(k) asked$roots[[k]][own, , drop = FALSE] %*% moved[(k - 1) * size + seq_len(size)]
+  shift <- function(k) {
+    asked$roots[[k]][own, , drop = FALSE] %*% moved[(k - 1) * size + seq_len(size)]
+  }
   do.call(cbind, lapply(seq_along(asked$roots), shift))
 }
 
 noted_entry <- function(fit, asked, newdata, type) {
-  columns <- .subset(newdata, intersect(sources_of(fit$design, input_labels(fit$design)), names(newdata)))
+  columns <- .subset(
+    newdata,
+    intersect(sources_of(fit$design, input_labels(fit$design)), names(newdata))
+  )
   entry <- Find(function(own) identical(own$key, list(columns, nrow(newdata), type)), asked$entries)
   if (is.null(entry)) {
     query <- new_query(fit, newdata, list(noisy = FALSE, link = type == "link"))
@@ -96,7 +115,12 @@ noted_entry <- function(fit, asked, newdata, type) {
 }
 
 #' @exportS3Method marginaleffects::get_predict
-get_predict.woodbury_fit <- function(model, newdata = insight::get_data(model), type = "response", ...) {
+get_predict.woodbury_fit <- function(
+  model,
+  newdata = insight::get_data(model),
+  type = "response",
+  ...
+) {
   type <- check_choice(type %||% "response", c("response", "link"), "type")
   asked <- attr(model, "asked") %||% new.env(parent = emptyenv())
   entry <- noted_entry(model, asked, newdata, type)

@@ -9,7 +9,11 @@ register_parsnip_engine <- function(...) {
   register_classification(register_model("logistic_reg", "classification", two))
   several <- list(family = quote(woodbury::family_categorical()))
   register_classification(register_model("multinom_reg", "classification", several))
-  register_regression(register_model("poisson_reg", "regression", list(family = quote(stats::poisson()))))
+  register_regression(register_model(
+    "poisson_reg",
+    "regression",
+    list(family = quote(stats::poisson()))
+  ))
   if ("ordinal_reg" %in% parsnip::get_from_env("models")) {
     ordered <- list(family = quote(woodbury::family_ordinal()))
     register_classification(register_model("ordinal_reg", "classification", ordered))
@@ -84,7 +88,9 @@ parsnip_chances <- function(chances, object) {
 }
 
 register_classification <- function(register) {
-  classes <- function(results, object) factor(as.character(results), object$lvl, ordered = isTRUE(object$ordered))
+  classes <- function(results, object) {
+    factor(as.character(results), object$lvl, ordered = isTRUE(object$ordered))
+  }
   register("class", classes, "predict", c(parsnip_arguments, type = "class"))
   register("prob", parsnip_chances, "predict", parsnip_arguments)
   register("raw", NULL, "predict", parsnip_arguments)

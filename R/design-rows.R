@@ -5,7 +5,9 @@
 
 new_rows <- function(values, columns, count, data) {
   names <- if (inherits(data, "data.frame") && .row_names_info(data) > 0) attr(data, "row.names")
-  is_value <- vapply(columns, is.numeric, NA) & vapply(values[names(columns)], is.double, NA)
+  is_value <- vapply(columns, is.numeric, NA) &
+    vapply(values[names(columns)], is.double, NA) &
+    lengths(columns) == lengths(values[names(columns)])
   list(count = count, given = count, values = values, sources = columns[!is_value], names = names)
 }
 
@@ -125,7 +127,11 @@ select_rows <- function(rows, selection, design, in_piece = FALSE) {
   if (!is.null(design$responses)) {
     # A row is kept if it has any of its responses.
     cells <- values[[design$response]]
-    values[[design$response]] <- replace(rowSums(abs(cells), na.rm = TRUE), rowSums(!is.na(cells)) == 0, NA)
+    values[[design$response]] <- replace(
+      rowSums(abs(cells), na.rm = TRUE),
+      rowSums(!is.na(cells)) == 0,
+      NA
+    )
   }
   missing <- incomplete_rows(values, rows)
   if (is.null(missing)) {

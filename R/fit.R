@@ -6,7 +6,11 @@ new_fit <- function(model, fields, call) {
   fields$call <- portable_call(call, model)
   fields$format_version <- format_version
   fields <- seal_fit(fields)
-  class(fields) <- c(if (has_responses(fields)) "woodbury_responses", paste0("woodbury_", model), "woodbury_fit")
+  class(fields) <- c(
+    if (has_responses(fields)) "woodbury_responses",
+    paste0("woodbury_", model),
+    "woodbury_fit"
+  )
   fields
 }
 
@@ -55,7 +59,11 @@ open_regression <- function(fit, name = "fit", takes_several = FALSE) {
 
 check_one_response <- function(fit) {
   if (has_responses(fit)) {
-    abort("This needs one response, but the fit has ", ticked(fit$design$responses), ". Fit each alone.")
+    abort(
+      "This needs one response, but the fit has ",
+      ticked(fit$design$responses),
+      ". Fit each alone."
+    )
   }
 }
 

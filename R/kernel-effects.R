@@ -141,7 +141,9 @@ add_effects_leaf <- function(leaf, built, term) {
     )
   )
   if (!is.null(leaf$held)) {
-    built$parameters$held[built$leaves[[length(built$leaves)]]$mixing[seq_len(count)]] <- leaf$held * sizes
+    built$parameters$held[built$leaves[[length(built$leaves)]]$mixing[seq_len(
+      count
+    )]] <- leaf$held * sizes
   }
   length(built$leaves)
 }

@@ -1,15 +1,19 @@
 # What is particular to the Bayesian GP-LVM.
 
-# Its bound needs inducing points. So many describe a map of a few dimensions, and their cost is
-# multiplied by two nodes for each dimension.
-bayes_points <- 50
+# Its bound needs inducing points: from 50 to 100, as many as keep a step to this much work.
+bayes_work <- 2.5e7
 
 bayes_method <- function(method, data, ndim) {
   if (inherits(method, "woodbury_exact")) {
-    abort("`positions = \"bayes\"` maximises a bound, so `method` must be \"auto\" or `inducing()`.")
+    abort(
+      "`positions = \"bayes\"` maximises a bound, so `method` must be \"auto\" or `inducing()`."
+    )
   }
   if (inherits(method, "woodbury_auto")) {
-    method <- inducing(as.numeric(Sys.getenv("T_m", bayes_points)), TRUE)
+    method <- inducing(
+      min(max(floor(sqrt(bayes_work / data$count / (ndim + 1))), 50), latent_points),
+      TRUE
+    )
   }
   nodes <- max(2 * ndim * as.double(data$count), min(200 * data$count, 6e4))
   check_latent_size(data$count, nodes / data$count * (4 * ncol(data$values) + 8 * ndim))
@@ -19,7 +23,9 @@ bayes_method <- function(method, data, ndim) {
 # The core learns the prior's SD in place of the length scales, unless the user gave those.
 prior_scales <- function(kernel) {
   leaves <- kernel_leaves(kernel)
-  is_given <- function(leaf) !is.null(leaf$period) || leaf$type != "periodic" && !is.null(leaf$lengthscale)
+  is_given <- function(leaf) {
+    !is.null(leaf$period) || leaf$type != "periodic" && !is.null(leaf$lengthscale)
+  }
   if (any(vapply(leaves, is_given, NA))) {
     "held"
   } else if (all(vapply(leaves, function(leaf) !isFALSE(leaf$ard) && is.null(leaf$rotate), NA))) {
@@ -39,7 +45,10 @@ with_standard_prior <- function(model, found, scales) {
   is_on <- found$prior_sds[order] > 0
   units <- pmax(found$prior_sds[order], 1e-8)
   standard <- function(values) scale_columns(values[, order, drop = FALSE], 1 / units)
-  model[c("positions", "points", "position_sds")] <- lapply(found[c("positions", "points", "sds")], standard)
+  model[c("positions", "points", "position_sds")] <- lapply(
+    found[c("positions", "points", "sds")],
+    standard
+  )
   model$position_sds[, !is_on] <- 1
   for (k in seq_along(covariance$leaves)[scales != "held"]) {
     leaf <- covariance$leaves[[k]]
@@ -47,7 +56,9 @@ with_standard_prior <- function(model, found, scales) {
     covariance$values[own] <- model$covariance$values[own] / units[leaf$columns][own > 0]
     covariance$parameters$held[own] <- NA
     covariance$free[own] <- TRUE
-    if (leaf$type == "linear") covariance$leaves[[k]]$divisor <- leaf$divisor / units[leaf$columns]
+    if (leaf$type == "linear") {
+      covariance$leaves[[k]]$divisor <- leaf$divisor / units[leaf$columns]
+    }
     if (leaf$type == "periodic") covariance$leaves[[k]]$centre <- leaf$centre / units[leaf$columns]
   }
   model$covariance <- covariance

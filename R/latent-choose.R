@@ -35,7 +35,11 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
   }
   # Every fit might repeat a warning, so they are gathered into one.
   notes <- if (any(ndim > most) && !missing(ndim)) {
-    paste0("`ndim` must be below the rank of the data, so ", listing(ndim[ndim > most]), " was left out.")
+    paste0(
+      "`ndim` must be below the rank of the data, so ",
+      listing(ndim[ndim > most]),
+      " was left out."
+    )
   }
   troubled <- integer()
   first <- NULL
@@ -51,7 +55,9 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
         fit <- withCallingHandlers(
           model(values[-held, , drop = FALSE], ndim = size, ...),
           woodbury_warning = function(warning) {
-            if (length(troubled) == 0) first <<- conditionMessage(warning)
+            if (length(troubled) == 0) {
+              first <<- conditionMessage(warning)
+            }
             troubled <<- c(troubled, size)
             invokeRestart("muffleWarning")
           }
@@ -66,7 +72,10 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
     numeric(2)
   ))
   if (length(troubled) > 0) {
-    notes <- c(notes, paste0("Fits with `ndim` ", listing(unique(troubled)), " warned, the first thus: ", first))
+    notes <- c(
+      notes,
+      paste0("Fits with `ndim` ", listing(unique(troubled)), " warned, the first thus: ", first)
+    )
   }
   if (length(notes) > 0) {
     warn(paste(notes, collapse = " "))

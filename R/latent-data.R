@@ -194,7 +194,13 @@ row_keys_of <- function(values) scrambled(replace(values, is.na(values), Inf))
 # As from standardise_latent(), for `values` that are centred already.
 bare_latent_data <- function(values) {
   standard <- list(centre = numeric(ncol(values)), scale = rep(1, ncol(values)))
-  list(standard = standard, values = values, cells = colSums(!is.na(values)), count = nrow(values), center = FALSE)
+  list(
+    standard = standard,
+    values = values,
+    cells = colSums(!is.na(values)),
+    count = nrow(values),
+    center = FALSE
+  )
 }
 
 finish_latent <- function(learnt, data) {

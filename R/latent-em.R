@@ -95,7 +95,10 @@ learn_dual_with_gaps <- function(data, ndim) {
   standard <- data$standard
   for (corrects in c(if (data$center) TRUE, FALSE)) {
     found <- learn_ppca_by_steps(bare_latent_data(t(values)), ndim, "auto")
-    columns <- place.woodbury_ppca(list(model = found$model, noise = list(sd = found$noise_sd)), t(values))
+    columns <- place.woodbury_ppca(
+      list(model = found$model, noise = list(sd = found$noise_sd)),
+      t(values)
+    )
     if (corrects) {
       fitted <- multiply(found$model$loadings, columns$positions, transpose_right = TRUE)
       shift <- colMeans(ifelse(is.na(values), fitted, values))
@@ -107,14 +110,21 @@ learn_dual_with_gaps <- function(data, ndim) {
   positions <- matrix(0, data$count, ndim)
   positions[used, ] <- scale_columns(found$model$loadings, signs)
   cells <- packed_cells(ndim)
-  doubt <- scale_columns(columns$covariances[, cells[, 1] + ndim * (cells[, 2] - 1), drop = FALSE], signs[cells[, 1]] * signs[cells[, 2]])
+  doubt <- scale_columns(
+    columns$covariances[, cells[, 1] + ndim * (cells[, 2] - 1), drop = FALSE],
+    signs[cells[, 1]] * signs[cells[, 2]]
+  )
   model <- c(
     found$model[c("log_evidence", "other_parameters", "shares", "trouble")],
     list(
       positions = positions,
       precisions = colSums(positions^2) + found$noise_sd^2,
       loadings = scale_columns(columns$positions, signs),
-      doubt = cbind(doubt, matrix(0, nrow(doubt), ndim), data$center * found$noise_sd^2 / data$cells),
+      doubt = cbind(
+        doubt,
+        matrix(0, nrow(doubt), ndim),
+        data$center * found$noise_sd^2 / data$cells
+      ),
       is_integrated = !is.null(found$model$doubt),
       standard = standard
     )

@@ -1,6 +1,7 @@
 # The GP-LVM's imputations. Its own noise is too small for cells that it has not seen, so an
 # `imputer` is tuned on some: the prior's `spread` about each position, the `noise_variance`, the
-# `share` of a `linear` model, and an `inflation` of the variances.
+# `share` of a `linear` model, and an `inflation` of the variances that makes 95% intervals cover.
+# Pooling needs the mean square instead, so draws have a `draw_inflation`.
 
 # The positions that stand for the prior, and the rows and cells that are held out.
 most_prior_positions <- 2000
@@ -47,10 +48,19 @@ map_of_rows <- function(fit, positions, values) {
   covariance$parameters$held <- covariance$values
   covariance$free[] <- FALSE
   problem <- list(
-    is_held = TRUE, values = values, positions = positions, points = model$points, covariance = covariance,
-    method = model$method, noise = list(held = fit$noise$sd), size = 1
+    is_held = TRUE,
+    values = values,
+    positions = positions,
+    points = model$points,
+    covariance = covariance,
+    method = model$method,
+    noise = list(held = fit$noise$sd),
+    size = 1
   )
-  c(core(core_fit_latent, "gplvm", problem)[c("points", "weights", "reduction")], list(covariance = covariance))
+  c(
+    core(core_fit_latent, "gplvm", problem)[c("points", "weights", "reduction")],
+    list(covariance = covariance)
+  )
 }
 
 # The `observed` values of some hidden cells, and their predictions under each candidate.
@@ -62,18 +72,27 @@ score_imputers <- function(fit, positions, values, held, candidates, repeats) {
   # Rows lose as many cells as the incomplete training rows did, or else a quarter.
   gaps <- rowMeans(is.na(values))
   share <- if (any(gaps > 0)) mean(gaps[gaps > 0]) else 0.25
-  counts <- pmin(floor(share * ncol(rows) + scrambled(seq_len(nrow(rows)))), rowSums(!is.na(rows)) - 1)
+  counts <- pmin(
+    floor(share * ncol(rows) + scrambled(seq_len(nrow(rows)))),
+    rowSums(!is.na(rows)) - 1
+  )
   hidden <- !is.na(turns) & turns <= pmax(counts, 1)
   wanted <- hidden & turns <= most_hidden_cells
   masked <- replace(rows, hidden, NA)
   request <- imputation_request(positions[-held, , drop = FALSE], known, masked, wanted)
   map <- map_of_rows(fit, positions[-held, , drop = FALSE], known)
   linear <- linear_imputer(known, latent_ndim(fit))
-  at <- if (is.null(linear)) list(mean = NA * rows, variance = NA * rows) else impute_linearly(linear, masked)
+  at <- if (is.null(linear)) {
+    list(mean = NA * rows, variance = NA * rows)
+  } else {
+    impute_linearly(linear, masked)
+  }
   picked <- function(cells) t(cells)[t(wanted)]
   c(
     core(core_predict_latent, "gplvm", map, c(request, candidates)),
-    list(cells = cbind(observed = picked(rows), mean = picked(at$mean), variance = picked(at$variance)))
+    list(
+      cells = cbind(observed = picked(rows), mean = picked(at$mean), variance = picked(at$variance))
+    )
   )
 }
 
@@ -84,7 +103,10 @@ blend <- function(first, second, share) {
   }
   list(
     mean = (1 - share) * first$mean + share * second$mean,
-    variance = (1 - share) * first$variance + share * second$variance + share * (1 - share) * (first$mean - second$mean)^2
+    variance = (1 - share) *
+      first$variance +
+      share * second$variance +
+      share * (1 - share) * (first$mean - second$mean)^2
   )
 }
 
@@ -95,14 +117,31 @@ tune_imputer <- function(fit) {
   values <- values[order, , drop = FALSE]
   positions <- fit$model$positions[order, , drop = FALSE]
   size <- sqrt(max(apply(positions, 2, stats::var)))
-  noises <- exp(seq(log(fit$noise$sd^2), log(max(mean(values^2, na.rm = TRUE) / 2, fit$noise$sd^2)), length.out = 7))
+  noises <- exp(seq(
+    log(fit$noise$sd^2),
+    log(max(mean(values^2, na.rm = TRUE) / 2, fit$noise$sd^2)),
+    length.out = 7
+  ))
   candidates <- as.list(expand.grid(spreads = size * candidate_spreads, noise_variances = noises))
   count <- nrow(values)
   folds <- split(seq_len(count), seq_len(count) %% imputer_folds)
-  folds <- utils::head(lapply(folds, function(held) held[evenly_spaced(length(held), rows_to_tune_imputer)]), ceiling(imputer_folds * rows_to_tune_imputer / count))
+  folds <- utils::head(
+    lapply(folds, function(held) held[evenly_spaced(length(held), rows_to_tune_imputer)]),
+    ceiling(imputer_folds * rows_to_tune_imputer / count)
+  )
   repeats <- min(ceiling(2 * rows_to_tune_imputer / count), 4)
-  scores <- lapply(folds, score_imputers, fit = fit, positions = positions, values = values, candidates = candidates, repeats = repeats)
-  all <- lapply(c(mean = "mean", variance = "variance", cells = "cells"), function(name) do.call(rbind, lapply(scores, `[[`, name)))
+  scores <- lapply(
+    folds,
+    score_imputers,
+    fit = fit,
+    positions = positions,
+    values = values,
+    candidates = candidates,
+    repeats = repeats
+  )
+  all <- lapply(c(mean = "mean", variance = "variance", cells = "cells"), function(name) {
+    do.call(rbind, lapply(scores, `[[`, name))
+  })
   observed <- all$cells[, "observed"]
   best <- which.min(colMeans((all$mean - observed)^2))
   local <- list(mean = all$mean[, best], variance = all$variance[, best])
@@ -118,7 +157,8 @@ tune_imputer <- function(fit) {
     values = values,
     linear = linear,
     share = share,
-    inflation = (reach / stats::qnorm(0.975))^2
+    inflation = (reach / stats::qnorm(0.975))^2,
+    draw_inflation = mean((observed - mixed$mean)^2) / mean(mixed$variance)
   )
 }
 
@@ -134,7 +174,9 @@ impute_locally <- function(fit, imputer, values, changes = list()) {
   request <- imputation_request(imputer$positions, imputer$values, values, is.na(values))
   request[names(changes)] <- changes
   at <- core(core_predict_latent, "gplvm", fit$model, c(request, imputer$settings))
-  lapply(at, function(cells) t(replace(matrix(0, ncol(values), nrow(values)), t(is.na(values)), cells)))
+  lapply(at, function(cells) {
+    t(replace(matrix(0, ncol(values), nrow(values)), t(is.na(values)), cells))
+  })
 }
 
 impute_blended <- function(fit, imputer, values) {
@@ -171,7 +213,9 @@ gap_sampler.woodbury_gplvm <- function(fit, values) {
     at <- impute_locally(fit, imputer, values, changes)
     drawn <- at$mean + sqrt(at$variance) * normal_matrix(count, ncol(values))
     is_linear <- stats::runif(count) < imputer$share
-    if (any(is_linear)) drawn[is_linear, ] <- (centre + draw_linear())[is_linear, ]
-    mean + sqrt(imputer$inflation) * (drawn - mean)
+    if (any(is_linear)) {
+      drawn[is_linear, ] <- (centre + draw_linear())[is_linear, ]
+    }
+    mean + sqrt(imputer$draw_inflation) * (drawn - mean)
   }
 }

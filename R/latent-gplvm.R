@@ -28,7 +28,7 @@
 #' @param method `"exact"`, [inducing()] with a number of points, or `"auto"`, which is exact up to
 #'   1500 rows and takes 100 learnt points beyond. An exact step costs \eqn{O(n^3)}.
 #' @param positions A string: `"map"` for the prior on the positions, `"ml"` for none, or
-#'   `"bayes"` to integrate over them, which takes 50 learnt points unless `method` says otherwise.
+#'   `"bayes"` to integrate over them, which takes 50 to 100 learnt points by default.
 #' @param noise_sd A number to hold the noise SD, or `NULL` or [estimated()] to learn it.
 #' @return A fit of class `woodbury_gplvm`, for [predict()][predict.woodbury_ppca] and
 #'   [plot()][plot.woodbury_ppca]. `logLik()` is at the fitted positions, without their prior, and
@@ -84,7 +84,15 @@ gplvm.formula <- function(
   learn <- gplvm_learner(kernel, method, positions, noise_sd)
   settings <- latent_settings(ndim, center, scale.)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
-  fields <- fit_latent(formula, data, settings, selection, parent.frame(), learn, is_sensitive = TRUE)
+  fields <- fit_latent(
+    formula,
+    data,
+    settings,
+    selection,
+    parent.frame(),
+    learn,
+    is_sensitive = TRUE
+  )
   report_trouble(new_fit("gplvm", fields, match.call()))
 }
 
@@ -167,15 +175,18 @@ check_latent_size <- function(count, cells_for_row) {
   )
 }
 
-# The method on which the starts are tried.
+# The starts are tried on inducing points, once those are much cheaper than the rows.
 pilot_method <- function(method, count) {
-  m <- as.numeric(Sys.getenv("T_pilot", "0"))
-  if (m > 0 && count > 3 * m) inducing(m, FALSE) else method
+  if (is_exact(method) && count > 3 * latent_points) inducing(latent_points) else method
 }
 
 learn_gplvm <- function(data, ndim, settings) {
   is_bayes <- settings$positions == "bayes"
-  method <- if (is_bayes) bayes_method(settings$method, data, ndim) else method_for_latent(settings$method, data$count, ndim)
+  method <- if (is_bayes) {
+    bayes_method(settings$method, data, ndim)
+  } else {
+    method_for_latent(settings$method, data$count, ndim)
+  }
   settings$prior_precision <- as.double(settings$positions != "ml")
   filled <- filled_for_start(data, ndim)
   linear <- principal_axes(data, ndim, spare = 0, values = filled)
@@ -198,7 +209,9 @@ learn_gplvm <- function(data, ndim, settings) {
     filled = filled,
     size = size,
     pilot = pilot_method(method, data$count),
-    bayes = if (is_bayes) list(scales = prior_scales(fill_inputs(settings$kernel, lapply(names, as.name))))
+    bayes = if (is_bayes) {
+      list(scales = prior_scales(fill_inputs(settings$kernel, lapply(names, as.name))))
+    }
   )
   found <- core(core_fit_latent, "gplvm", c(problem, settings[c("noise", "prior_precision")]))
   covariance$values <- found$values
@@ -225,7 +238,11 @@ learn_gplvm <- function(data, ndim, settings) {
     )
   )
   if (is_bayes) {
-    model <- with_standard_prior(model, c(found, list(kernel = settings$kernel)), problem$bayes$scales)
+    model <- with_standard_prior(
+      model,
+      c(found, list(kernel = settings$kernel)),
+      problem$bayes$scales
+    )
   }
   list(model = model, noise_sd = found$noise_sd, given = settings$noise)
 }

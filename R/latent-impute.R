@@ -19,7 +19,9 @@ impute.woodbury_fit <- function(fit, values, training, with_variance) {
 # (Matheron's rule).
 draw_positions <- function(loadings, noise_sd, values) {
   prior <- normal_matrix(nrow(values), ncol(loadings))
-  left <- values - multiply(prior, loadings, transpose_right = TRUE) - noise_sd * normal_matrix(nrow(values), ncol(values))
+  left <- values -
+    multiply(prior, loadings, transpose_right = TRUE) -
+    noise_sd * normal_matrix(nrow(values), ncol(values))
   model <- list(loadings = loadings, noise_variance = noise_sd^2)
   prior + core(core_predict_latent, "ppca", model, list(values = left))$positions
 }
@@ -45,7 +47,11 @@ gibbs_sweep <- function(state, training) {
 
 #' @export
 gap_sampler.woodbury_fit <- function(fit, values) {
-  linear_sampler(fit, values, if (!is.null(fit$rows)) latent_values(fit$design, fit$rows, fit$model$standard))
+  linear_sampler(
+    fit,
+    values,
+    if (!is.null(fit$rows)) latent_values(fit$design, fit$rows, fit$model$standard)
+  )
 }
 
 # Without `training` rows, which are then very many, the loadings are held.
@@ -55,29 +61,44 @@ linear_sampler <- function(fit, values, training) {
   loadings <- scale_columns(model$loadings, sqrt(colMeans(rbind(model$positions %||% 1)^2)))
   sds <- pmax(sqrt(colMeans(loadings^2)), 1e-6 * fit$noise$sd)
   width <- flat_prior_width * sqrt(sum(sds^2) + fit$noise$sd^2) * any(model$standard$centre != 0)
-  state <- list(loadings = loadings, mean = numeric(nrow(loadings)), noise_sd = fit$noise$sd, prior_sds = c(sds, width))
+  state <- list(
+    loadings = loadings,
+    mean = numeric(nrow(loadings)),
+    noise_sd = fit$noise$sd,
+    prior_sds = c(sds, width)
+  )
   advance <- function() {
-    for (sweep in seq_len(if (is.null(training)) 0 else sweeps_for_copy)) state <<- gibbs_sweep(state, training)
+    for (sweep in seq_len(if (is.null(training)) 0 else sweeps_for_copy)) {
+      state <<- gibbs_sweep(state, training)
+    }
   }
   advance()
   function() {
     advance()
     mean <- rep(state$mean, each = nrow(values))
     positions <- draw_positions(state$loadings, state$noise_sd, values - mean)
-    mean + multiply(positions, state$loadings, transpose_right = TRUE) + state$noise_sd * normal_matrix(nrow(values), ncol(values))
+    mean +
+      multiply(positions, state$loadings, transpose_right = TRUE) +
+      state$noise_sd * normal_matrix(nrow(values), ncol(values))
   }
 }
 
 imputed_copies <- function(fit, newdata, count) {
   rows <- replay_design(fit$design, newdata)
   values <- rows_to_place(fit, rows, FALSE)
-  check_memory((count + 8) * as.double(length(values)), paste("Making", counted(count, "imputation")), "Lower `nsim`")
+  check_memory(
+    (count + 8) * as.double(length(values)),
+    paste("Making", counted(count, "imputation")),
+    "Lower `nsim`"
+  )
   gaps <- is.na(values)
   incomplete <- rowSums(gaps) > 0
   places <- column_places(fit$design, newdata)
   draw <- if (any(incomplete)) gap_sampler(fit, values[incomplete, , drop = FALSE])
   copy <- function(number) {
-    if (any(incomplete)) values[incomplete, ] <- in_data_units(fit, list(mean = draw()))$mean
+    if (any(incomplete)) {
+      values[incomplete, ] <- in_data_units(fit, list(mean = draw()))$mean
+    }
     for (j in which(colSums(gaps) > 0)) {
       newdata <- with_cells(newdata, places[[j]], gaps[, j], values[gaps[, j], j])
     }
@@ -92,11 +113,19 @@ column_places <- function(design, data) {
   of_variable <- function(label) {
     variable <- design$variables[[label[1]]]
     if (length(label) > 1 || !is.name(variable$call)) {
-      abort("Copies can be filled only in plain columns, not in `", paste(label, collapse = ":"), "`. Make it a column first.")
+      abort(
+        "Copies can be filled only in plain columns, not in `",
+        paste(label, collapse = ":"),
+        "`. Make it a column first."
+      )
     }
     names <- usable_names(variable$names)
     lapply(seq_len(variable$width), function(k) {
-      if (is.null(variable$gathered)) list(name = label, column = k) else list(name = if (is.null(names) || is.null(given)) k else names[k], column = 1)
+      if (is.null(variable$gathered)) {
+        list(name = label, column = k)
+      } else {
+        list(name = if (is.null(names) || is.null(given)) k else names[k], column = 1)
+      }
     })
   }
   do.call(c, lapply(design$linear$variables, of_variable))
@@ -104,7 +133,13 @@ column_places <- function(design, data) {
 
 with_cells <- function(data, place, rows, values) {
   if (!is.list(data)) {
-    return(if (is.matrix(data)) `[<-`(data, rows, place$name, values) else replace(data, place$name, values))
+    return(
+      if (is.matrix(data)) {
+        `[<-`(data, rows, place$name, values)
+      } else {
+        replace(data, place$name, values)
+      }
+    )
   }
   column <- data[[place$name]]
   if (is.matrix(column)) {

@@ -74,10 +74,18 @@ predict.woodbury_ppca <- function(
     values <- rows_to_place(object, rows, is.null(newdata))
     result <- in_data_units(object, impute(object, values, is.null(newdata), se.fit))
     result <- keep_observed(result, latent_values(design, rows))
-    return(shape_latent(c(result, list(rows = rows$names)), se.fit, if (is.null(newdata)) rows$omitted))
+    return(shape_latent(
+      c(result, list(rows = rows$names)),
+      se.fit,
+      if (is.null(newdata)) rows$omitted
+    ))
   }
   known <- is.null(newdata) && !se.fit && !is.null(object$model$positions)
-  placed <- if (known) object$model["positions"] else place(object, rows_to_place(object, rows, is.null(newdata)), is.null(newdata))
+  placed <- if (known) {
+    object$model["positions"]
+  } else {
+    place(object, rows_to_place(object, rows, is.null(newdata)), is.null(newdata))
+  }
   result <- if (type == "positions") {
     ndim <- latent_ndim(object)
     list(
@@ -118,14 +126,20 @@ rows_to_place <- function(fit, rows, training) {
 # Fitted positions soak up part of each row's noise, so the noise variance that maximises the
 # likelihood is too small for new cells. This restores the degrees of freedom.
 noise_inflation <- function(fit) {
-  if (is.null(fit$model$positions) || isTRUE(fit$model$is_integrated) || !noise_is_estimated(fit$noise)) {
+  if (
+    is.null(fit$model$positions) ||
+      isTRUE(fit$model$is_integrated) ||
+      !noise_is_estimated(fit$noise)
+  ) {
     return(1)
   }
   cells <- fit$model$count * length(fit$model$standard$scale) - fit$model$missing_cells
   1 / max(1 - length(fit$model$positions) / cells, 0.1)
 }
 
-in_data_space <- function(fit, positions, covariances) in_data_units(fit, map_to_data(fit, positions, covariances))
+in_data_space <- function(fit, positions, covariances) {
+  in_data_units(fit, map_to_data(fit, positions, covariances))
+}
 
 in_data_units <- function(fit, at) {
   standard <- fit$model$standard

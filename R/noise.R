@@ -64,7 +64,11 @@ new_noise <- function(noise_sd, expressions, rows, responses = NULL) {
     }
   }
   list(
-    given = expand_hyperparameter(if (!is_formula(noise_sd)) noise_sd, "noise_sd", responses %||% NA_character_),
+    given = expand_hyperparameter(
+      if (!is_formula(noise_sd)) noise_sd,
+      "noise_sd",
+      responses %||% NA_character_
+    ),
     bases = bases,
     owner = rep(seq_along(bases), widths),
     coefficients = numeric(sum(widths))

@@ -59,7 +59,16 @@ plot_chance_maps <- function(fit, space, level, ...) {
   for (k in seq_along(classes)) {
     title <- paste("Probability of", classes[k])
     is_own <- training_response(fit) == k
-    draw_map(fit, maps[as.integer(maps[[3]]) == k, ], "mean", space, names, title, ..., marked = is_own)
+    draw_map(
+      fit,
+      maps[as.integer(maps[[3]]) == k, ],
+      "mean",
+      space,
+      names,
+      title,
+      ...,
+      marked = is_own
+    )
   }
   maps
 }

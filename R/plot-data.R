@@ -16,7 +16,11 @@ plot_inputs <- function(fit) {
     inputs <- c(inputs, coordinates)
     points <- list(source = points, names = names(coordinates))
   }
-  of_levels <- vapply(design$variables, function(variable) !is.null(variable$levels %||% variable$is_group), NA)
+  of_levels <- vapply(
+    design$variables,
+    function(variable) !is.null(variable$levels %||% variable$is_group),
+    NA
+  )
   by_level <- setdiff(
     sources_of(design, names(which(of_levels))),
     sources_of(design, names(which(!of_levels)))
@@ -47,8 +51,15 @@ plot_inputs <- function(fit) {
     names(inputs)
   )
   known <- vapply(fit$model$covariance$layout$known, `[[`, "", "label")
-  open <- intersect(single[is_discrete], setdiff(names(design$variables), c(known, sources_of(design, design$closed))))
-  groups <- open[vapply(inputs[open], function(column) length(unique(column)) > most_level_curves, NA)]
+  open <- intersect(
+    single[is_discrete],
+    setdiff(names(design$variables), c(known, sources_of(design, design$closed)))
+  )
+  groups <- open[vapply(
+    inputs[open],
+    function(column) length(unique(column)) > most_level_curves,
+    NA
+  )]
   typical[groups] <- lapply(inputs[groups], function(column) {
     if (column_type(column) == "levels") "(a new group)" else max(column) + 1
   })
@@ -75,7 +86,10 @@ as_newdata <- function(space, inputs) {
 # The inputs that some of the fit's variables read.
 inputs_of <- function(labels, fit, space) {
   sources <- sources_of(fit$design, labels)
-  c(without(sources, space$points$source), if (any(sources == space$points$source)) space$points$names)
+  c(
+    without(sources, space$points$source),
+    if (any(sources == space$points$source)) space$points$names
+  )
 }
 
 axis_values <- function(space, name, count, limits = space$xlim) {
@@ -98,11 +112,17 @@ grid_over <- function(space, axes) {
 
 # The mean with its credible band and, for the whole function, its predictive one.
 bands_over <- function(fit, space, axes, level, terms = NULL, predicts = TRUE) {
-  at <- if (is.null(attr(axes, "data"))) grid_over(space, axes) else list(grid = axes, data = attr(axes, "data"))
+  at <- if (is.null(attr(axes, "data"))) {
+    grid_over(space, axes)
+  } else {
+    list(grid = axes, data = attr(axes, "data"))
+  }
   whole <- is.null(terms)
   weights <- active_rows(fit$rows %||% fit$design$sample)$weights
   asked <- list(terms = terms, noisy = whole, link = !whole, scale = if (whole) space$scale)
-  asked$weights <- if (!is.null(weights) && !family_of(fit)$repeats_rows) sort(weights)[ceiling(length(weights) / 2)]
+  asked$weights <- if (!is.null(weights) && !family_of(fit)$repeats_rows) {
+    sort(weights)[ceiling(length(weights) / 2)]
+  }
   query <- new_query(fit, at$data, asked)
   predictive <- answer_query(fit, query, "variance")
   moments <- predictive_moments(predictive)
@@ -148,17 +168,29 @@ partial_sample <- function(fit, space, most = 2000) {
   rows <- lapply(space$inputs, take_rows, shown)
   in_new <- replace(rows, space$groups, lapply(space$typical[space$groups], rep, length(shown)))
   observed <- training_response(fit)[shown]
-  list(rows = rows, observed = observed, residuals = observed - suppressWarnings(stats::predict(fit, as_newdata(space, in_new))))
+  list(
+    rows = rows,
+    observed = observed,
+    residuals = observed - suppressWarnings(stats::predict(fit, as_newdata(space, in_new)))
+  )
 }
 
 # The sample's responses, as they would be with the inputs other than the `names` typical.
 adjusted_responses <- function(fit, space, sample, names) {
   values <- sample$observed
   if (length(setdiff(names(space$inputs), c(names, space$groups))) > 0) {
-    data <- replace(lapply(space$typical, take_rows, rep(1, length(values))), setdiff(names, space$groups), sample$rows[setdiff(names, space$groups)])
+    data <- replace(
+      lapply(space$typical, take_rows, rep(1, length(values))),
+      setdiff(names, space$groups),
+      sample$rows[setdiff(names, space$groups)]
+    )
     fitted <- stats::predict(fit, as_newdata(space, data))
     # Under a log link the other inputs multiply.
-    values <- if (family_of(fit)$link == "log") values * fitted / (values - sample$residuals) else fitted + sample$residuals
+    values <- if (family_of(fit)$link == "log") {
+      values * fitted / (values - sample$residuals)
+    } else {
+      fitted + sample$residuals
+    }
   }
   undo(if (identical(space$scale, "original")) response_transform(fit), values)
 }
@@ -166,13 +198,23 @@ adjusted_responses <- function(fit, space, sample, names) {
 # The `bands` along one input, and the sample's partial residuals as `points`.
 input_panel <- function(name, fit, space, level, sample) {
   list(
-    bands = bands_over(fit, space, stats::setNames(list(axis_values(space, name, 200)), name), level),
-    points = if (!is_binary(fit)) list(x = sample$rows[[name]], y = adjusted_responses(fit, space, sample, name))
+    bands = bands_over(
+      fit,
+      space,
+      stats::setNames(list(axis_values(space, name, 200)), name),
+      level
+    ),
+    points = if (!is_binary(fit)) {
+      list(x = sample$rows[[name]], y = adjusted_responses(fit, space, sample, name))
+    }
   )
 }
 
 level_axes <- function(space, along, by) {
-  stats::setNames(list(axis_values(space, along, 100), utils::head(axis_values(space, by), 100)), c(along, by))
+  stats::setNames(
+    list(axis_values(space, along, 100), utils::head(axis_values(space, by), 100)),
+    c(along, by)
+  )
 }
 
 # The same along the first numeric input, `by` the one factor if there is one.
@@ -180,14 +222,25 @@ curve_panel <- function(fit, space, level) {
   name <- space$numeric[1]
   by <- setdiff(space$discrete, space$groups)
   by <- if (length(by) == 1) by
-  axes <- if (is.null(by)) stats::setNames(list(axis_values(space, name, curve_length(space))), name) else level_axes(space, name, by)
+  axes <- if (is.null(by)) {
+    stats::setNames(list(axis_values(space, name, curve_length(space))), name)
+  } else {
+    level_axes(space, name, by)
+  }
   sample <- partial_sample(fit, space, 20000)
-  heights <- if (is_binary(fit)) sample$observed else adjusted_responses(fit, space, sample, c(name, by))
+  heights <- if (is_binary(fit)) {
+    sample$observed
+  } else {
+    adjusted_responses(fit, space, sample, c(name, by))
+  }
   list(
     name = name,
     by = by,
     bands = bands_over(fit, space, axes, level),
-    points = c(list(x = sample$rows[[name]], y = heights), if (!is.null(by)) list(level = sample$rows[[by]]))
+    points = c(
+      list(x = sample$rows[[name]], y = heights),
+      if (!is.null(by)) list(level = sample$rows[[by]])
+    )
   )
 }
 
@@ -218,7 +271,8 @@ default_view <- function(fit, space) {
 coefficients_to_show <- function(fit, level, most = 30) {
   table <- coefficient_table(fit, level)
   table <- table[
-    !is.na(table[, "estimate"]) & (!endsWith(rownames(table), "(Intercept)") | all(endsWith(rownames(table), "(Intercept)"))),
+    !is.na(table[, "estimate"]) &
+      (!endsWith(rownames(table), "(Intercept)") | all(endsWith(rownames(table), "(Intercept)"))),
     ,
     drop = FALSE
   ]

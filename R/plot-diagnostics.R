@@ -30,7 +30,13 @@ plot_diagnostics <- function(fit, space, level, ...) {
     lty = c(2, 1, 2)
   )
   draw_points(predicted, table$z, ink$line)
-  draw_legend(predicted, table$z, legend = paste0(100 * level, "% limits"), col = ink$frame, lty = 2)
+  draw_legend(
+    predicted,
+    table$z,
+    legend = paste0(100 * level, "% limits"),
+    col = ink$frame,
+    lty = 2
+  )
   normal <- stats::qqnorm(table$z, plot.it = FALSE)
   open_panel(
     normal$x,
@@ -63,7 +69,15 @@ draw_calibration <- function(tables, colours, ...) {
     stats::qbinom(0.975, count, nominal) / count,
     "#E8E8E8"
   )
-  graphics::legend("bottomright", "95% by chance", col = "#E8E8E8", pch = 15, pt.cex = 2, bty = "n", cex = 0.8)
+  graphics::legend(
+    "bottomright",
+    "95% by chance",
+    col = "#E8E8E8",
+    pch = 15,
+    pt.cex = 2,
+    bty = "n",
+    cex = 0.8
+  )
   graphics::abline(0, 1, col = ink$frame)
   do.call(
     rbind,

@@ -21,7 +21,14 @@
 #' biplot(fit)
 #' screeplot(fit)
 #' @export
-plot.woodbury_ppca <- function(x, colour = NULL, newdata = NULL, dims = NULL, ..., which = c("map", "relevance")) {
+plot.woodbury_ppca <- function(
+  x,
+  colour = NULL,
+  newdata = NULL,
+  dims = NULL,
+  ...,
+  which = c("map", "relevance")
+) {
   x <- open_fit(x, "x")
   if (check_choice(which, c("map", "relevance"), "which") == "relevance") {
     table <- dimension_relevance(x)
@@ -199,7 +206,12 @@ screeplot.woodbury_dual_ppca <- screeplot.woodbury_ppca
 
 draw_dimension_bars <- function(heights, label, ...) {
   dims <- seq_along(heights)
-  open_panel(c(0.5, length(dims) + 0.5), c(0, 1.2 * heights), list(xlab = "Dimension", ylab = label, xaxt = "n"), ...)
+  open_panel(
+    c(0.5, length(dims) + 0.5),
+    c(0, 1.2 * heights),
+    list(xlab = "Dimension", ylab = label, xaxt = "n"),
+    ...
+  )
   graphics::axis(1, dims, col = NA, col.ticks = ink$frame, cex.axis = 0.85)
   graphics::rect(dims - 0.35, 0, dims + 0.35, heights, col = ink$inner, border = ink$inner)
 }

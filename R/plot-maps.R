@@ -3,20 +3,35 @@
 # The two inputs of a geometry, or else of the first kernel term that has just two numeric ones.
 map_axes <- function(fit, space) {
   kernel <- fit$model$settings$kernel
-  leaves <- if (!is.null(kernel)) Filter(function(leaf) !leaf$type %in% c("linear", "effects"), kernel_leaves(kernel))
-  own <- lapply(leaves, function(leaf) intersect(inputs_of(labels_of(leaf$inputs), fit, space), space$numeric))
+  leaves <- if (!is.null(kernel)) {
+    Filter(function(leaf) !leaf$type %in% c("linear", "effects"), kernel_leaves(kernel))
+  }
+  own <- lapply(leaves, function(leaf) {
+    intersect(inputs_of(labels_of(leaf$inputs), fit, space), space$numeric)
+  })
   pairs <- c(list(space$points$names), own)
-  named <- space$numeric[vapply(coordinate_patterns, function(pattern) grep(pattern, tolower(space$numeric))[1], 0L)]
-  names <- Find(function(pair) length(pair) == 2, pairs) %||% if (anyNA(named)) space$numeric[1:2] else named
+  named <- space$numeric[vapply(
+    coordinate_patterns,
+    function(pattern) grep(pattern, tolower(space$numeric))[1],
+    0L
+  )]
+  names <- Find(function(pair) length(pair) == 2, pairs) %||%
+    if (anyNA(named)) space$numeric[1:2] else named
   if (identical(rev(names), named)) named else names
 }
 
-coordinate_patterns <- c("^(x|x.?(loc|coord).*|lon|long|longitude|lng|east.*)$", "^(y|y.?(loc|coord).*|lat|latitude|north.*)$")
+coordinate_patterns <- c(
+  "^(x|x.?(loc|coord).*|lon|long|longitude|lng|east.*)$",
+  "^(y|y.?(loc|coord).*|lat|latitude|north.*)$"
+)
 
 # Inputs whose ranges are alike, or that are plainly coordinates, are drawn at equal scale.
 map_aspect <- function(fit, space, names) {
   values <- lapply(space$inputs[names], as_numbers)
-  on_sphere <- names(Filter(function(variable) call_name(variable$call) == "lonlat", fit$design$variables))
+  on_sphere <- names(Filter(
+    function(variable) call_name(variable$call) == "lonlat",
+    fit$design$variables
+  ))
   is_named <- mapply(grepl, coordinate_patterns, tolower(names))
   is_degrees <- all(names %in% inputs_of(on_sphere, fit, space)) ||
     all(is_named) && startsWith(tolower(names[2]), "lat") && all(abs(values[[2]]) <= 90)
@@ -43,7 +58,10 @@ far_from_data <- function(grid, points) {
 }
 
 map_grid <- function(space, names) {
-  stats::setNames(list(axis_values(space, names[1], 80), axis_values(space, names[2], 80, space$ylim)), names)
+  stats::setNames(
+    list(axis_values(space, names[1], 80), axis_values(space, names[2], 80, space$ylim)),
+    names
+  )
 }
 
 # The two inputs of new data, with those as the attribute `data`.
@@ -83,26 +101,59 @@ draw_colour_key <- function(ends, palette) {
   bottom <- limits[3] + 0.15 * diff(limits[3:4])
   height <- 0.7 * diff(limits[3:4])
   edges <- bottom + height * seq(0, 1, length.out = length(palette) + 1)
-  graphics::rect(limits[2] + 0.4 * line, edges[-length(edges)], limits[2] + 1.1 * line, edges[-1], col = palette, border = palette, xpd = NA)
+  graphics::rect(
+    limits[2] + 0.4 * line,
+    edges[-length(edges)],
+    limits[2] + 1.1 * line,
+    edges[-1],
+    col = palette,
+    border = palette,
+    xpd = NA
+  )
   marks <- Filter(function(mark) mark >= ends[1] && mark <= ends[2], pretty(ends))
-  graphics::text(limits[2] + 1.1 * line, bottom + height * (marks - ends[1]) / diff(ends), format(marks, trim = TRUE), pos = 4, offset = 0.2, cex = 0.8, xpd = NA)
+  graphics::text(
+    limits[2] + 1.1 * line,
+    bottom + height * (marks - ends[1]) / diff(ends),
+    format(marks, trim = TRUE),
+    pos = 4,
+    offset = 0.2,
+    cex = 0.8,
+    xpd = NA
+  )
 }
 
 # Rows that are not `marked` are hollow.
 draw_map <- function(fit, map, field, space, names, title, ..., marked = NULL) {
   saved <- graphics::par(mar = pmax(graphics::par("mar"), c(0, 0, 0, 3.6)))
   on.exit(graphics::par(saved))
-  defaults <- list(xlab = names[1], ylab = names[2], main = title, asp = map_aspect(fit, space, names), las = 0)
+  defaults <- list(
+    xlab = names[1],
+    ylab = names[2],
+    main = title,
+    asp = map_aspect(fit, space, names),
+    las = 0
+  )
   open_panel(map[[1]], map[[2]], defaults, ...)
   palette <- if (field == "mean") mean_palette() else uncertainty_palette()
   values <- map[[field]]
   ends <- range(values, finite = TRUE)
   ends <- ends + c(-1, 1) * (diff(ends) == 0) * (abs(ends[1]) + 1) / 100
-  colours <- palette[pmin(1 + floor(length(palette) * (values - ends[1]) / diff(ends)), length(palette))]
+  colours <- palette[pmin(
+    1 + floor(length(palette) * (values - ends[1]) / diff(ends)),
+    length(palette)
+  )]
   x <- as_numbers(map[[1]])
   y <- as_numbers(map[[2]])
   half <- c(cell_side(x), cell_side(y)) / 2
-  graphics::rect(x - half[1], y - half[2], x + half[1], y + half[2], col = colours, border = colours, lwd = 0.5)
+  graphics::rect(
+    x - half[1],
+    y - half[2],
+    x + half[1],
+    y + half[2],
+    col = colours,
+    border = colours,
+    lwd = 0.5
+  )
   draw_colour_key(ends, palette)
   shown <- evenly_spaced(length(space$inputs[[names[1]]]), 1500)
   graphics::points(
@@ -113,7 +164,11 @@ draw_map <- function(fit, map, field, space, names, title, ..., marked = NULL) {
     cex = if (length(shown) > 200 + 200 * !is.null(marked)) 0.2 else 0.5,
     col = "#00000066"
   )
-  key <- if (is.null(marked)) list(legend = "Rows", pch = 16) else list(legend = c("Its rows", "Others"), pch = c(21, 1), pt.bg = "white")
+  key <- if (is.null(marked)) {
+    list(legend = "Rows", pch = 16)
+  } else {
+    list(legend = c("Its rows", "Others"), pch = c(21, 1), pt.bg = "white")
+  }
   do.call(draw_legend, c(list(x[!is.na(values)], y[!is.na(values)], col = "#00000066"), key))
   map
 }
@@ -131,7 +186,10 @@ plot_maps <- function(fit, space, level, ...) {
   map <- map_over(fit, space, names, level)
   local_panels(2)
   marked <- if (is_binary(fit)) training_response(fit) == 1
-  title <- paste(c(response_label(fit, space, "Mean of "), held_inputs_note(space, names)), collapse = ", ")
+  title <- paste(
+    c(response_label(fit, space, "Mean of "), held_inputs_note(space, names)),
+    collapse = ", "
+  )
   draw_map(fit, map, "mean", space, names, title, ..., marked = marked)
   draw_map(fit, map, "sd", space, names, "Epistemic SD", ...)
 }

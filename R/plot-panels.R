@@ -27,9 +27,13 @@ local_panels <- function(count, stacked = FALSE, caller = parent.frame(), column
   if (count > 1 && !isTRUE(shared_layout$is_set)) {
     saved <- graphics::par(c("mfrow", "cex", "mex", "mar", "mgp"))
     do.call(on.exit, list(bquote(graphics::par(.(saved))), add = TRUE), envir = caller)
-    columns <- columns %||% if (count <= 3) c(count, 1)[1 + stacked] else min(4, ceiling(sqrt(count)))
+    columns <- columns %||%
+      if (count <= 3) c(count, 1)[1 + stacked] else min(4, ceiling(sqrt(count)))
     graphics::par(
-      mfrow = c(min(3 + (columns < 4 && count %in% (4 * columns)), ceiling(count / columns)), columns),
+      mfrow = c(
+        min(3 + (columns < 4 && count %in% (4 * columns)), ceiling(count / columns)),
+        columns
+      ),
       mar = c(3.8, 4.4, 2, 1),
       mgp = c(2.6, 0.7, 0)
     )

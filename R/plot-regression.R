@@ -56,12 +56,19 @@ plot.woodbury_gpr <- function(
   }
   asked <- list(xlim = list(...)[["xlim"]], ylim = list(...)[["ylim"]], newdata = newdata)
   asked$scale <- check_choice(scale, c("fitted", "original"), "scale")
-  space_of <- function(fit) if (!which %in% c("coefficients", "diagnostics", "calibration")) c(plot_inputs(fit), asked)
+  space_of <- function(fit) {
+    if (!which %in% c("coefficients", "diagnostics", "calibration")) c(plot_inputs(fit), asked)
+  }
   space <- space_of(x)
   if (which == "auto") {
     which <- default_view(x, space)
   }
-  check_rule(is.null(newdata) || which == "map", newdata, "newdata", "NULL unless `which = \"map\"`")
+  check_rule(
+    is.null(newdata) || which == "map",
+    newdata,
+    "newdata",
+    "NULL unless `which = \"map\"`"
+  )
   needed <- c(fit = 1, map = 2)[which]
   if (isTRUE(length(space$numeric) < needed)) {
     abort(
@@ -90,17 +97,37 @@ plot.woodbury_gpr <- function(
     return(invisible(draw(x, space, level, ...)))
   }
   chosen <- chosen_responses(x, response)
-  each <- switch(which, map = 2, diagnostics = 4, terms = length(term_labels(x)), inputs = length(shown_inputs(space)), 1)
+  each <- switch(
+    which,
+    map = 2,
+    diagnostics = 4,
+    terms = length(term_labels(x)),
+    inputs = length(shown_inputs(space)),
+    1
+  )
   local_panels(length(chosen) * each, columns = if (each %in% 2:4) each)
   on.exit(shared_layout$is_set <- FALSE, add = TRUE)
   shared_layout$is_set <- TRUE
-  invisible(map_responses(x, function(view, k) draw(seal_fit(view), space_of(view), level, ...), chosen))
+  invisible(map_responses(
+    x,
+    function(view, k) draw(seal_fit(view), space_of(view), level, ...),
+    chosen
+  ))
 }
 
 chosen_responses <- function(fit, response) {
   names <- fit$design$responses
-  chosen <- if (is.character(response)) match(response, names) else response %||% evenly_spaced(length(names), 12)
-  check_rule(is_counts(chosen) && all(chosen <= length(names)), response, "response", paste("among", ticked(names)))
+  chosen <- if (is.character(response)) {
+    match(response, names)
+  } else {
+    response %||% evenly_spaced(length(names), 12)
+  }
+  check_rule(
+    is_counts(chosen) && all(chosen <= length(names)),
+    response,
+    "response",
+    paste("among", ticked(names))
+  )
   chosen
 }
 
@@ -122,7 +149,14 @@ draw_bands <- function(bands, space, name, points, defaults, key, ...) {
     open_panel(c(0.5, length(along) + 0.5), heights, c(defaults, xaxt = "n"), ...)
     graphics::axis(1, places, as.character(along), col = NA, col.ticks = ink$frame, cex.axis = 0.85)
     if (!is.null(bands$prediction_lwr)) {
-      graphics::segments(places, bands$prediction_lwr, y1 = bands$prediction_upr, col = ink$outer, lwd = 10, lend = 1)
+      graphics::segments(
+        places,
+        bands$prediction_lwr,
+        y1 = bands$prediction_upr,
+        col = ink$outer,
+        lwd = 10,
+        lend = 1
+      )
     }
     if (!is.null(points)) {
       draw_points(
@@ -151,21 +185,36 @@ draw_bands <- function(bands, space, name, points, defaults, key, ...) {
 
 draw_key <- function(key, along, bands, points) {
   heights <- c(bands$mean, bands$prediction_lwr %||% bands$lwr, bands$prediction_upr %||% bands$upr)
-  if (!is.null(key)) do.call(draw_legend, c(list(c(rep(along, 3), points$x), c(heights, points$y)), key))
+  if (!is.null(key)) {
+    do.call(draw_legend, c(list(c(rep(along, 3), points$x), c(heights, points$y)), key))
+  }
 }
 
 # A curve for each level of the second axis, with bands if there are few.
 draw_level_curves <- function(bands, names, points, defaults, level, ...) {
   curves <- split(bands, bands[[2]], drop = TRUE)
   few <- length(curves) <= most_level_curves
-  colours <- if (few) level_colours(length(curves)) else rep(grDevices::adjustcolor(ink$line, 0.5), length(curves))
-  reach <- if (few) unlist(bands[intersect(c("lwr", "upr", "prediction_lwr", "prediction_upr"), names(bands))])
+  colours <- if (few) {
+    level_colours(length(curves))
+  } else {
+    rep(grDevices::adjustcolor(ink$line, 0.5), length(curves))
+  }
+  reach <- if (few) {
+    unlist(bands[intersect(c("lwr", "upr", "prediction_lwr", "prediction_upr"), names(bands))])
+  }
   open_panel(bands[[1]], c(bands$mean, points$y, reach), c(defaults, xlab = names[1]), ...)
   shades <- c(credible = 0.22, prediction = if (!is.null(bands$prediction_lwr)) 0.08)
   for (k in seq_along(curves)[few]) {
     own <- curves[[k]]
     draw_band(own[[1]], own$lwr, own$upr, grDevices::adjustcolor(colours[k], shades[1]))
-    if (length(shades) > 1) draw_band(own[[1]], own$prediction_lwr, own$prediction_upr, grDevices::adjustcolor(colours[k], shades[2]))
+    if (length(shades) > 1) {
+      draw_band(
+        own[[1]],
+        own$prediction_lwr,
+        own$prediction_upr,
+        grDevices::adjustcolor(colours[k], shades[2])
+      )
+    }
   }
   if (!is.null(points)) {
     draw_points(points$x, points$y, colours[match(as.character(points$level), names(curves))])
@@ -195,9 +244,24 @@ plot_curve <- function(fit, space, level, ...) {
   labels <- list(ylab = response_label(fit, space))
   if (!is.null(panel$by)) {
     labels$main <- if (length(space$groups) > 0) paste("Bands for a new", listing(space$groups))
-    return(draw_level_curves(panel$bands, c(panel$name, panel$by), panel$points, labels, level, ...))
+    return(draw_level_curves(
+      panel$bands,
+      c(panel$name, panel$by),
+      panel$points,
+      labels,
+      level,
+      ...
+    ))
   }
-  draw_bands(panel$bands, space, panel$name, panel$points, labels, band_key(panel$bands, level, space), ...)
+  draw_bands(
+    panel$bands,
+    space,
+    panel$name,
+    panel$points,
+    labels,
+    band_key(panel$bands, level, space),
+    ...
+  )
 }
 
 shown_inputs <- function(space) {
@@ -209,7 +273,14 @@ shown_inputs <- function(space) {
 }
 
 input_panels <- function(fit, space, level) {
-  lapply(stats::setNames(nm = shown_inputs(space)), input_panel, fit = fit, space = space, level = level, sample = partial_sample(fit, space))
+  lapply(
+    stats::setNames(nm = shown_inputs(space)),
+    input_panel,
+    fit = fit,
+    space = space,
+    level = level,
+    sample = partial_sample(fit, space)
+  )
 }
 
 plot_each_input <- function(fit, space, level, ...) {

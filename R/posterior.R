@@ -82,7 +82,10 @@ summed_posterior <- function(at, sums, wanted) {
     wanted,
     mean = list(mean = mean),
     variance = list(mean = mean, variance = pmax(colSums(sums * at$covariance), 0)),
-    with_sum = list(mean = c(mean, at$mean), covariance = c(sum(sums * at$covariance), at$covariance)),
+    with_sum = list(
+      mean = c(mean, at$mean),
+      covariance = c(sum(sums * at$covariance), at$covariance)
+    ),
     covariance = {
       covariance <- multiply(sums, at$covariance, transpose_left = TRUE)
       list(mean = mean, covariance = (covariance + t(covariance)) / 2)

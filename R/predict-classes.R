@@ -82,7 +82,11 @@ shape_chances <- function(fit, query, shape) {
     return(for_all_rows(chances, query))
   }
   level <- if (shape$interval != "none") shape$level
-  doubts <- if (is.null(sums)) chance_doubts(predictive, chances, level) else summed_chance_doubts(fit, query, level)
+  doubts <- if (is.null(sums)) {
+    chance_doubts(predictive, chances, level)
+  } else {
+    summed_chance_doubts(fit, query, level)
+  }
   lapply(c(list(fit = chances, se.fit = sqrt(doubts$variance)), doubts[-1]), for_all_rows, query)
 }
 

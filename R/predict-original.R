@@ -85,14 +85,29 @@ response_transform <- function(fit) {
     call <- found$inside
   }
   # What is left is a column, or is made of several, as a rate is.
-  if (is.call(call) && !call_name(call) %in% c("$", "[[", "[") && length(intersect(symbols_in(call), variable$sources)) < 2) {
-    abort("The response `", title, "` has no original scale, since `", call_name(call), "()` cannot be undone.")
+  if (
+    is.call(call) &&
+      !call_name(call) %in% c("$", "[[", "[") &&
+      length(intersect(symbols_in(call), variable$sources)) < 2
+  ) {
+    abort(
+      "The response `",
+      title,
+      "` has no original scale, since `",
+      call_name(call),
+      "()` cannot be undone."
+    )
   }
   if (length(steps) == 0) {
     return(NULL)
   }
   if (!design_family(design) %in% c("gaussian", "censored")) {
-    abort(under_family(design), "`", title, "` has no mean on its original scale. That needs `gaussian()`.")
+    abort(
+      under_family(design),
+      "`",
+      title,
+      "` has no mean on its original scale. That needs `gaussian()`."
+    )
   }
   check_one_to_one(fit, call, steps, title)
   steps
@@ -103,10 +118,24 @@ check_one_to_one <- function(fit, call, steps, title) {
   rows <- fit$rows
   label <- fit$design$response
   sources <- intersect(symbols_in(call), names(rows$sources))
-  given <- if (length(sources) > 0 && !takes(fit$design, "censored")) quietly(eval(call, rows$sources[sources], fit$design$env))
-  if (is.numeric(given) && length(given) == rows$count &&
-    !isTRUE(all.equal(undo(steps, rows$values[[label]]), c(unclass(given)), tolerance = 1e-6, check.attributes = FALSE))) {
-    abort("The response `", title, "` has no original scale, since it gives different values the same result.")
+  given <- if (length(sources) > 0 && !takes(fit$design, "censored")) {
+    quietly(eval(call, rows$sources[sources], fit$design$env))
+  }
+  if (
+    is.numeric(given) &&
+      length(given) == rows$count &&
+      !isTRUE(all.equal(
+        undo(steps, rows$values[[label]]),
+        c(unclass(given)),
+        tolerance = 1e-6,
+        check.attributes = FALSE
+      ))
+  ) {
+    abort(
+      "The response `",
+      title,
+      "` has no original scale, since it gives different values the same result."
+    )
   }
 }
 
@@ -149,7 +178,11 @@ original_mean <- function(transform, values, noise) {
   nodes <- sqrt(5 + c(-1, 1) * sqrt(10))
   at <- function(node) undo(transform, values + node * sqrt(noise))
   weights <- (7 + c(2, -2) * sqrt(10)) / 60
-  8 / 15 * at(0) + weights[1] * (at(nodes[1]) + at(-nodes[1])) + weights[2] * (at(nodes[2]) + at(-nodes[2]))
+  8 /
+    15 *
+    at(0) +
+    weights[1] * (at(nodes[1]) + at(-nodes[1])) +
+    weights[2] * (at(nodes[2]) + at(-nodes[2]))
 }
 
 # As from respond(). With y = sum of c[k] He[k](z) in the Hermite polynomials of f + noise, and r the
@@ -158,7 +191,8 @@ original_moments <- function(predictive) {
   degree <- 20
   polynomials <- cbind(1, normal_nodes, matrix(0, length(normal_nodes), degree - 1))
   for (k in 2:degree) {
-    polynomials[, k + 1] <- (normal_nodes * polynomials[, k] - sqrt(k - 1) * polynomials[, k - 1]) / sqrt(k)
+    polynomials[, k + 1] <- (normal_nodes * polynomials[, k] - sqrt(k - 1) * polynomials[, k - 1]) /
+      sqrt(k)
   }
   weights <- proportions(stats::dnorm(normal_nodes))
   means <- c(predictive$mean)
@@ -167,15 +201,21 @@ original_moments <- function(predictive) {
   moments <- matrix(0, length(means), 3)
   for (own in split(seq_along(means), seq_along(means) %/% 20000)) {
     centre <- undo(predictive$transform, means[own])
-    values <- undo(predictive$transform, means[own] + outer(sqrt(total[own]), normal_nodes)) - centre
+    values <- undo(predictive$transform, means[own] + outer(sqrt(total[own]), normal_nodes)) -
+      centre
     values[!is.finite(values) & abs(normal_nodes[col(values)]) > likely_reach] <- 0
     parts <- multiply(values, weights * polynomials)
     variance <- c(values^2 %*% weights) - parts[, 1]^2
-    epistemic <- pmin(rowSums(parts[, -1, drop = FALSE]^2 * outer(shares[own], seq_len(degree), `^`)), variance)
+    epistemic <- pmin(
+      rowSums(parts[, -1, drop = FALSE]^2 * outer(shares[own], seq_len(degree), `^`)),
+      variance
+    )
     moments[own, ] <- c(centre + parts[, 1], pmax(epistemic, 0), pmax(variance - epistemic, 0))
   }
   if (!all(is.finite(moments[!is.na(means), ]))) {
-    abort("The original scale has no mean here: predictions reach where it is infinite. Fit `log()` of it instead.")
+    abort(
+      "The original scale has no mean here: predictions reach where it is infinite. Fit `log()` of it instead."
+    )
   }
   moments
 }
@@ -183,7 +223,11 @@ original_moments <- function(predictive) {
 original_quantile <- function(predictive, probability, noisy) {
   transform <- predictive$transform
   middle <- stats::median(c(predictive$mean))
-  ends <- undo(transform, middle + c(-1, 1) * (1e-3 * abs(middle) + stats::median(sqrt(predictive$variance + predictive$noise))))
+  ends <- undo(
+    transform,
+    middle +
+      c(-1, 1) * (1e-3 * abs(middle) + stats::median(sqrt(predictive$variance + predictive$noise)))
+  )
   if (isTRUE(ends[2] < ends[1])) {
     probability <- 1 - probability
   }
@@ -192,12 +236,19 @@ original_quantile <- function(predictive, probability, noisy) {
   }
   latent <- latent_quantile(predictive, probability)
   noise <- over_components(predictive, predictive$noise + 0 * predictive$variance)
-  original_moments(list(mean = latent, variance = 0 * latent, noise = noise, transform = transform))[, 1]
+  original_moments(list(
+    mean = latent,
+    variance = 0 * latent,
+    noise = noise,
+    transform = transform
+  ))[, 1]
 }
 
 # The responses of a fit's `rows` with any transformation undone.
 original_responses <- function(fit, rows) {
-  undone <- function(fit, values) undo(tryCatch(response_transform(fit), woodbury_error = function(error) NULL), values)
+  undone <- function(fit, values) {
+    undo(tryCatch(response_transform(fit), woodbury_error = function(error) NULL), values)
+  }
   values <- rows$values[[fit$design$response]]
   if (has_responses(fit)) {
     return(unname(map_responses(fit, function(view, k) unname(undone(view, values[, k])))))
@@ -210,13 +261,19 @@ original_scores <- function(table, predictive, transform, rows) {
   slopes <- log_slope(transform, table$observed) + numeric(nrow(table))
   if (!all(is.finite(slopes))) {
     abort(
-      "Row ", listing(row_names(rows)[!is.finite(slopes)]), " is on the edge of a response's transformation, ",
+      "Row ",
+      listing(row_names(rows)[!is.finite(slopes)]),
+      " is on the edge of a response's transformation, ",
       "where it has no density on the original scale. Add a constant, as in `sqrt(y + 1)`."
     )
   }
   table$quantile <- table$quantile %||% stats::pnorm(normal_scores(table))
   moments <- predictive_moments(c(on_link_scale(predictive), list(transform = transform)))
   table$log_density <- table$log_density - slopes * !(table$is_censored %||% FALSE)
-  table[c("observed", "mean", "variance")] <- list(undo(transform, table$observed), moments$mean, moments$variance)
+  table[c("observed", "mean", "variance")] <- list(
+    undo(transform, table$observed),
+    moments$mean,
+    moments$variance
+  )
   table
 }

@@ -36,7 +36,11 @@ new_query <- function(fit, newdata, asked) {
 }
 
 with_noise_and_scale <- function(fit, query) {
-  query$noise <- if (query$is_noisy) predictive_noise(fit, query$rows) else as.double(!has_noise(fit))
+  query$noise <- if (query$is_noisy) {
+    predictive_noise(fit, query$rows)
+  } else {
+    as.double(!has_noise(fit))
+  }
   query$transform <- if (query$is_original) response_transform(fit)
   query
 }

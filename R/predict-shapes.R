@@ -5,7 +5,9 @@ shape_of <- function(fit, query, type, shape) {
     return(shape_class(fit, query))
   }
   if (gives_chances(fit$model$family) && !query$link) {
-    return(if (type == "moments") shape_chance_moments(fit, query) else shape_chances(fit, query, shape))
+    return(
+      if (type == "moments") shape_chance_moments(fit, query) else shape_chances(fit, query, shape)
+    )
   }
   answer <- function(fit) {
     switch(

@@ -18,21 +18,52 @@ zone_sums <- function(formula, fit, newdata, count) {
     as_new_data(fit$design, newdata, "newdata")
   }
   absent <- without(all.vars(formula), names(data))
-  absent <- absent[!vapply(absent, function(name) is.atomic(get0(name, environment(formula), ifnotfound = list())), NA)]
+  absent <- absent[
+    !vapply(
+      absent,
+      function(name) is.atomic(get0(name, environment(formula), ifnotfound = list())),
+      NA
+    )
+  ]
   if (length(absent) > 0) {
     abort("`newdata` must have the column ", ticked(absent), " for `combine`.")
   }
-  columns <- Map(function(call, label) {
-    values <- evaluate_call(call, data, environment(formula), label)
-    check_rule(is.atomic(values) && length(values) == count, values, label, "a column with each row's zone")
-    if (anyNA(values)) {
-      abort("Every row must be in a zone, but `", label, "` is missing in row ", listing(which(is.na(values))), ".")
-    }
-    values
-  }, calls, names(calls))
-  zones <- if (length(calls) == 0) factor(rep("average", count)) else interaction(columns, drop = TRUE, sep = ":")
+  columns <- Map(
+    function(call, label) {
+      values <- evaluate_call(call, data, environment(formula), label)
+      check_rule(
+        is.atomic(values) && length(values) == count,
+        values,
+        label,
+        "a column with each row's zone"
+      )
+      if (anyNA(values)) {
+        abort(
+          "Every row must be in a zone, but `",
+          label,
+          "` is missing in row ",
+          listing(which(is.na(values))),
+          "."
+        )
+      }
+      values
+    },
+    calls,
+    names(calls)
+  )
+  zones <- if (length(calls) == 0) {
+    factor(rep("average", count))
+  } else {
+    interaction(columns, drop = TRUE, sep = ":")
+  }
   sum <- as.integer(zones)
-  list(count = nlevels(zones), names = levels(zones), row = seq_len(count), sum = sum, weight = 1 / tabulate(sum)[sum])
+  list(
+    count = nlevels(zones),
+    names = levels(zones),
+    row = seq_len(count),
+    sum = sum,
+    weight = 1 / tabulate(sum)[sum]
+  )
 }
 
 matrix_sums <- function(weights, count) {
@@ -42,7 +73,12 @@ matrix_sums <- function(weights, count) {
   is_numbers <- (is.numeric(weights) || is.logical(weights)) && all(is.finite(weights))
   check_rule(is_numbers, weights, "combine", "a one-sided formula, or a matrix of finite numbers")
   weights <- if (is.matrix(weights)) weights else matrix(weights, 1)
-  check_rule(ncol(weights) == count, weights, "combine", paste("a matrix with a column for each of the", counted(count, "row")))
+  check_rule(
+    ncol(weights) == count,
+    weights,
+    "combine",
+    paste("a matrix with a column for each of the", counted(count, "row"))
+  )
   cells <- which(weights != 0)
   list(
     count = nrow(weights),
@@ -54,16 +90,27 @@ matrix_sums <- function(weights, count) {
 }
 
 with_sums <- function(query, combine, fit, newdata) {
-  known <- if (is.null(newdata)) rep(TRUE, query$rows$count) else rep_len(query$known, length(query$names))
-  sums <- if (is_formula(combine)) zone_sums(combine, fit, newdata, length(known)) else matrix_sums(combine, length(known))
+  known <- if (is.null(newdata)) {
+    rep(TRUE, query$rows$count)
+  } else {
+    rep_len(query$known, length(query$names))
+  }
+  sums <- if (is_formula(combine)) {
+    zone_sums(combine, fit, newdata, length(known))
+  } else {
+    matrix_sums(combine, length(known))
+  }
   if (sums$count == 0 || query$rows$count == 0 && all(known)) {
     abort("`combine` needs at least one row, and one sum of them.")
   }
   lost <- which(!known[sums$row])
   if (length(lost) > 0) {
     abort(
-      "`combine` needs every row that it uses, but row ", listing(unique(query$names[sums$row[lost]])),
-      " of ", quoted(unique(sums$names[sums$sum[lost]])), " has a missing input. Fill it in, or leave it out."
+      "`combine` needs every row that it uses, but row ",
+      listing(unique(query$names[sums$row[lost]])),
+      " of ",
+      quoted(unique(sums$names[sums$sum[lost]])),
+      " has a missing input. Fill it in, or leave it out."
     )
   }
   sums$row <- cumsum(known)[sums$row]
@@ -73,7 +120,12 @@ with_sums <- function(query, combine, fit, newdata) {
 }
 
 # A column for each of the sums that are `chosen`, and a row for each of the `rows`.
-dense_sums <- function(sums, entries = TRUE, rows = seq_len(sums$rows), chosen = seq_len(sums$count)) {
+dense_sums <- function(
+  sums,
+  entries = TRUE,
+  rows = seq_len(sums$rows),
+  chosen = seq_len(sums$count)
+) {
   check_memory(
     5 * as.double(length(rows)) * length(chosen),
     paste("Combining", counted(length(rows), "row"), "in", counted(length(chosen), "way")),
@@ -90,7 +142,10 @@ add_up <- function(sums, values, power = 1) {
     return(multiply(dense_sums(sums)^power, values, transpose_left = TRUE))
   }
   totals <- matrix(0, sums$count, ncol(values))
-  totals[sort(unique(sums$sum)), ] <- rowsum(sums$weight^power * values[sums$row, , drop = FALSE], sums$sum)
+  totals[sort(unique(sums$sum)), ] <- rowsum(
+    sums$weight^power * values[sums$row, , drop = FALSE],
+    sums$sum
+  )
   totals
 }
 
@@ -102,28 +157,40 @@ answer_sums <- function(fit, query, wanted, target) {
     return(sampled_sums(fit, query, sums, wanted))
   }
   noise <- query$noise
-  if (!is.matrix(noise)) noise <- rep_len(noise, sums$rows)
+  if (!is.matrix(noise)) {
+    noise <- rep_len(noise, sums$rows)
+  }
   if (wanted == "covariance") {
     target$sums <- dense_sums(sums)
     predictive <- answer_query(fit, query, wanted, target)
     # Sums that share a row share its noise.
-    variances <- rep_len(if (is.matrix(noise)) mixed_mean(fit, predictive$noise) else predictive$noise, sums$rows)
+    variances <- rep_len(
+      if (is.matrix(noise)) mixed_mean(fit, predictive$noise) else predictive$noise,
+      sums$rows
+    )
     predictive$covariance <- predictive$covariance + crossprod(target$sums, variances * target$sums)
     return(replace(predictive, "noise", 0))
   }
   batch_of <- function(sum) (sum - 1) %/% sums_at_once
   batches <- split(seq_len(sums$count), batch_of(seq_len(sums$count)))
   entries <- split(seq_along(sums$sum), factor(batch_of(sums$sum), seq_along(batches) - 1))
-  parts <- Map(function(chosen, entries) {
-    used <- sort(unique(c(sums$row[entries], 1)))
-    target$sums <- dense_sums(sums, entries, used, chosen)
-    if (!is.null(target$moved)) {
-      step <- rep_len(target$moved$step, sums$rows)[used]
-      target$moved <- c(lapply(target$moved[c("above", "below")], subset_rows, used), list(step = step))
-    }
-    query$rows <- subset_rows(query$rows, used)
-    answer_query(fit, query, wanted, target)
-  }, batches, entries)
+  parts <- Map(
+    function(chosen, entries) {
+      used <- sort(unique(c(sums$row[entries], 1)))
+      target$sums <- dense_sums(sums, entries, used, chosen)
+      if (!is.null(target$moved)) {
+        step <- rep_len(target$moved$step, sums$rows)[used]
+        target$moved <- c(
+          lapply(target$moved[c("above", "below")], subset_rows, used),
+          list(step = step)
+        )
+      }
+      query$rows <- subset_rows(query$rows, used)
+      answer_query(fit, query, wanted, target)
+    },
+    batches,
+    entries
+  )
   predictive <- parts[[1]]
   for (field in c("mean", if (wanted == "variance") "variance")) {
     predictive[[field]] <- do.call(rbind, lapply(parts, function(part) as.matrix(part[[field]])))
@@ -165,6 +232,31 @@ repeatable_sums <- function(fit, query, sums, read) {
 
 row_variances <- function(draws) rowSums((draws - rowMeans(draws))^2) / (ncol(draws) - 1)
 
+# Draws cost a factorisation for each component. With many rows they come from a few, and are then
+# stretched to the whole mixture's mean, and to its variance of the sum's linear part.
+rows_for_all_components <- 500
+
+thinned <- function(fit, count) {
+  change_by_class(fit, function(own, recode) {
+    shares <- component_shares(own)
+    if (is_integrated(own)) {
+      own$model$mixture$shares <- proportions(
+        shares * (rank(-shares, ties.method = "first") <= count)
+      )
+    }
+    own
+  })
+}
+
+# How fast each row's mean follows its function.
+response_slopes <- function(fit, query, moments) {
+  query[c("link", "transform")] <- list(TRUE, NULL)
+  sqrt(
+    moments$epistemic /
+      (predictive_moments(answer_query(fit, query, "variance"))$epistemic + 1e-300)
+  )
+}
+
 sampled_sums <- function(fit, query, sums, wanted) {
   rows <- predictive_moments(answer_query(fit, query, "variance"))
   moments <- list(mean = c(add_up(sums, rows$mean)), aleatoric = c(add_up(sums, rows$aleatoric, 2)))
@@ -172,19 +264,46 @@ sampled_sums <- function(fit, query, sums, wanted) {
   if (wanted == "mean") {
     return(predictive)
   }
-  read <- function(at) c(list(predictive_draws(at, FALSE)), if (query$is_noisy) list(predictive_draws(at, TRUE)))
-  draws <- repeatable_sums(fit, query, sums, read)
+  is_thinned <- is_integrated(fit) && sums$rows > rows_for_all_components
+  slopes <- if (is_thinned) response_slopes(fit, query, rows)
+  read <- function(at) {
+    c(
+      list(means = predictive_draws(at, FALSE)),
+      if (query$is_noisy) list(noisy = predictive_draws(at, TRUE)),
+      if (is_thinned) list(linear = slopes * latent_draws(at))
+    )
+  }
+  draws <- repeatable_sums(if (is_thinned) thinned(fit, 1) else fit, query, sums, read)
+  if (is_thinned) {
+    sums$weight <- sums$weight * slopes[sums$row]
+    query[c("sums", "link", "transform")] <- list(sums, TRUE, NULL)
+    wanted <- predictive_moments(answer_query(fit, query, "variance"))$epistemic
+    stretch <- sqrt(wanted / (row_variances(draws$linear) + 1e-300))
+    change <- moments$mean + stretch * (draws$means - rowMeans(draws$means)) - draws$means
+    draws <- lapply(draws, `+`, change)
+  }
   epistemic <- row_variances(draws[[1]])
   predictive$moments <- list(
-    mean = moments$mean, variance = epistemic + moments$aleatoric, epistemic = epistemic, aleatoric = moments$aleatoric
+    mean = moments$mean,
+    variance = epistemic + moments$aleatoric,
+    epistemic = epistemic,
+    aleatoric = moments$aleatoric
   )
   c(predictive, sample = function(noisy) draws[[1 + noisy]])
 }
 
 # As from chance_doubts(), for sums of the classes' probabilities.
 summed_chance_doubts <- function(fit, query, level) {
+  if (query$rows$count > rows_for_all_components) {
+    fit <- thinned(fit, 8)
+  }
   draws <- repeatable_sums(fit, query, query$sums, drawn_chances)
   by_class <- function(read) `colnames<-`(do.call(cbind, lapply(draws, read)), fit$design$classes)
-  limit <- function(side) by_class(function(own) apply(own, 1, stats::quantile, (1 + side * level) / 2))
-  c(list(variance = by_class(row_variances)), if (!is.null(level)) list(lwr = limit(-1), upr = limit(1)))
+  limit <- function(side) {
+    by_class(function(own) apply(own, 1, stats::quantile, (1 + side * level) / 2))
+  }
+  c(
+    list(variance = by_class(row_variances)),
+    if (!is.null(level)) list(lwr = limit(-1), upr = limit(1))
+  )
 }

@@ -88,7 +88,11 @@ predictive_moments <- function(predictive) {
   if (!is.null(predictive$moments)) {
     return(predictive$moments)
   }
-  each <- if (is.null(predictive$transform)) respond(predictive, "moments") else original_moments(predictive)
+  each <- if (is.null(predictive$transform)) {
+    respond(predictive, "moments")
+  } else {
+    original_moments(predictive)
+  }
   mean <- over_components(predictive, each[, 1])
   between <- if (length(predictive$shares) > 1) (each[, 1] - mean)^2 else 0
   epistemic <- over_components(predictive, each[, 2] + between)

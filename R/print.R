@@ -29,9 +29,20 @@ print_table <- function(title, table, most, digits = 4) {
     shown <- c(list(utils::head(rownames(table), most)), shown)
   }
   is_number <- vapply(shown, is.numeric, NA)
-  cells <- Map(function(column, name) {
-    c(name, if (is.numeric(column)) ifelse(is.na(column) & name != "estimate", "", number(column, digits)) else as.character(column))
-  }, shown, names(shown))
+  cells <- Map(
+    function(column, name) {
+      c(
+        name,
+        if (is.numeric(column)) {
+          ifelse(is.na(column) & name != "estimate", "", number(column, digits))
+        } else {
+          as.character(column)
+        }
+      )
+    },
+    shown,
+    names(shown)
+  )
   widths <- vapply(cells, function(column) max(nchar(column, "width")), 0)
   while (sum(widths + 1) >= getOption("width") && any(widths[!is_number] > 12)) {
     widest <- which.max(widths * !is_number)
@@ -39,7 +50,14 @@ print_table <- function(title, table, most, digits = 4) {
   }
   cells <- Map(format, Map(shortened, cells, widths), justify = ifelse(is_number, "right", "left"))
   # Columns that still do not fit go below, beside the first again.
-  block <- cumsum(widths[-1] + 1) %/% max(getOption("width") - widths[1] - 1 - max(widths[-1]) * (sum(widths + 1) >= getOption("width")), 1)
+  block <- cumsum(widths[-1] + 1) %/%
+    max(
+      getOption("width") -
+        widths[1] -
+        1 -
+        max(widths[-1]) * (sum(widths + 1) >= getOption("width")),
+      1
+    )
   for (own in split(cells[-1], block)) {
     writeLines(trimws(do.call(paste, unname(c("", cells[1], own))), "right"))
   }
@@ -47,20 +65,27 @@ print_table <- function(title, table, most, digits = 4) {
 }
 
 # A kernel that can shift the whole function takes the intercept's meaning, as cut points do.
-hides_intercept <- function(fit) !all(fit$model$term_is_grouped) || takes(fit$design, "ordered_levels")
+hides_intercept <- function(fit) {
+  !all(fit$model$term_is_grouped) || takes(fit$design, "ordered_levels")
+}
 
 without_intercept <- function(coefficients, hides) {
   if (!isTRUE(hides)) {
     return(coefficients)
   }
-  take_rows(coefficients, !endsWith(rownames(coefficients) %||% names(coefficients) %||% character(), "(Intercept)"))
+  take_rows(
+    coefficients,
+    !endsWith(rownames(coefficients) %||% names(coefficients) %||% character(), "(Intercept)")
+  )
 }
 
 linear_kernel_notes <- function(fit) {
   covariance <- if (is_regression(fit)) fit$model$covariance
   note <- function(leaf) {
     paste0(
-      "The SD in ", covariance$parameters$term[leaf$sd], " is that of a slope on ",
+      "The SD in ",
+      covariance$parameters$term[leaf$sd],
+      " is that of a slope on ",
       if (all(leaf$divisor == 1)) "the columns as they are." else "standardised columns."
     )
   }
@@ -127,7 +152,9 @@ header_fields <- function(fit) {
       `Missing cells` = if (model$missing_cells > 0) model$missing_cells,
       Dimensions = paste0(
         latent_ndim(fit),
-        if (!is.null(model$position_sds)) paste0(" (", sum(colSums(model$positions != 0) > 0), " in use)")
+        if (!is.null(model$position_sds)) {
+          paste0(" (", sum(colSums(model$positions != 0) > 0), " in use)")
+        }
       ),
       Kernel = if (!is.null(model$kernel)) format(model$kernel),
       Method = if (!is.null(model$method)) format(model$method),
@@ -202,7 +229,11 @@ print.woodbury_fit <- function(x, ...) {
   if (is_regression(x)) {
     coefficients <- without_intercept(stats::coef(x), hides_intercept(x))
     if (is.matrix(coefficients)) {
-      print_table("Coefficients", coefficients[, seq_len(min(ncol(coefficients), 6)), drop = FALSE], 12)
+      print_table(
+        "Coefficients",
+        coefficients[, seq_len(min(ncol(coefficients), 6)), drop = FALSE],
+        12
+      )
     } else if (length(coefficients) > 0) {
       cat(
         "\nCoefficients",

@@ -72,8 +72,13 @@ condition_form.woodbury_apart <- function(form, fit, rows) {
 unit_residuals <- function(form, fit) {
   observed <- !is.na(response_matrix(fit$design, active_rows(fit$rows)))
   residuals <- 0 * observed
-  residuals[observed] <- unlist(lapply(form$parts, function(part) plain_residuals(part, part$rows, TRUE)))
-  structure(scale_columns(residuals, 1 / sqrt(colSums(residuals^2) + 1e-300)), observed = observed + 0)
+  residuals[observed] <- unlist(lapply(form$parts, function(part) {
+    plain_residuals(part, part$rows, TRUE)
+  }))
+  structure(
+    scale_columns(residuals, 1 / sqrt(colSums(residuals^2) + 1e-300)),
+    observed = observed + 0
+  )
 }
 
 # Estimates go together only as far as they come from the same rows.
@@ -127,9 +132,16 @@ joint_posterior.woodbury_apart <- function(form, fit, rows, target, wanted) {
   }
   moments <- Map(matched_moments, form$parts, each("variance"))
   sds <- lapply(moments, function(own) sqrt(own$variance))
-  scores <- Map(function(at, own, sd) c(at$draws - own$mean) / (sd + 1e-150), each("draws"), moments, sds)
+  scores <- Map(
+    function(at, own, sd) c(at$draws - own$mean) / (sd + 1e-150),
+    each("draws"),
+    moments,
+    sds
+  )
   mixed <- multiply(do.call(cbind, scores), symmetric_root(correlations))
-  draws <- lapply(seq_along(sds), function(k) moments[[k]]$mean + sds[[k]] * matrix(mixed[, k], rows$count))
+  draws <- lapply(seq_along(sds), function(k) {
+    moments[[k]]$mean + sds[[k]] * matrix(mixed[, k], rows$count)
+  })
   list(draws = do.call(rbind, draws))
 }
 

@@ -14,7 +14,9 @@ has_given_sd <- function(kernel) {
 
 # A row's scores need several of its responses.
 suits_axes <- function(values, kernel) {
-  nrow(values) > 3 && stats::median(rowSums(!is.na(values))) > most_stacked_responses / 2 && !has_given_sd(kernel)
+  nrow(values) > 3 &&
+    stats::median(rowSums(!is.na(values))) > most_stacked_responses / 2 &&
+    !has_given_sd(kernel)
 }
 
 # The design and rows of a process for some scores, to which the offsets do not apply.
@@ -22,23 +24,37 @@ axis_design <- function(design) replace(response_design(design, 1), "offsets", l
 
 axis_rows <- function(design, rows, scores, precisions = NULL) {
   rows$values[[design$response]] <- c(scores)
-  if (!is.null(precisions)) rows$weights <- row_weights(rows) * pmax(precisions, 1e-6)
+  if (!is.null(precisions)) {
+    rows$weights <- row_weights(rows) * pmax(precisions, 1e-6)
+  }
   rows
 }
 
-leading_axes <- function(values, count) core(core_fit_latent, "dual_ppca", list(values = values, ndim = count))
+leading_axes <- function(values, count) {
+  core(core_fit_latent, "dual_ppca", list(values = values, ndim = count))
+}
 
 # The root mean square of each response's leave-one-out errors, under the first axis's kernel.
 prediction_errors <- function(design, rows, filled, observed, settings) {
-  picked <- sampled_places(axis_rows(design, rows, 0 * filled[, 1]), min(rows$count, rows_for_units))
+  picked <- sampled_places(
+    axis_rows(design, rows, 0 * filled[, 1]),
+    min(rows$count, rows_for_units)
+  )
   rows <- subset_rows(rows, picked)
   sds <- sqrt(colMeans(filled^2))
   values <- scale_columns(filled[picked, , drop = FALSE], 1 / (sds + 1e-150))
   settings[c("method", "integrate")] <- list(new_method("exact"), FALSE)
   first <- axis_rows(design, rows, leading_axes(values, 1)$scores)
-  covariance <- learn_gpr(axis_design(design), first, settings, new_noise(NULL, list(), NULL))$model$covariance
+  covariance <- learn_gpr(
+    axis_design(design),
+    first,
+    settings,
+    new_noise(NULL, list(), NULL)
+  )$model$covariance
   columns <- model_matrix(design, rows)
-  if (ncol(columns) > 0) values <- qr.resid(qr(columns), values)
+  if (ncol(columns) > 0) {
+    values <- qr.resid(qr(columns), values)
+  }
   seen <- observed[picked, , drop = FALSE] + 0
   errors <- core(core_least_errors, covariance, kernel_inputs(covariance, rows), values, seen)
   sds * sqrt(ifelse(colSums(seen) > 2, pmax(errors, 1e-12), 1))
@@ -67,14 +83,21 @@ filled_responses <- function(values) {
 
 learn_axes <- function(design, rows, settings, noise) {
   values <- response_matrix(design, rows)
-  check_memory(12 * length(values), paste("A fit to", counted(length(values), "cell")), "Use fewer responses")
+  check_memory(
+    12 * length(values),
+    paste("A fit to", counted(length(values), "cell")),
+    "Use fewer responses"
+  )
   observed <- !is.na(values)
   centre <- colMeans(values, na.rm = TRUE) * design$linear$intercept
   filled <- filled_responses(values - rep(centre, each = rows$count))
   held <- noise$given$held
   is_known <- isTRUE(all(held > 0))
   units <- if (is_known) held else prediction_errors(design, rows, filled, observed, settings)
-  found <- leading_axes(scale_columns(filled, 1 / (units + 1e-150)), min(most_axes, dim(values) - 2))
+  found <- leading_axes(
+    scale_columns(filled, 1 / (units + 1e-150)),
+    min(most_axes, dim(values) - 2)
+  )
   own <- seq_len(axes_above_noise(found, rows$count, ncol(values)))
   axes <- found$axes[, own, drop = FALSE]
   form <- list(
@@ -92,13 +115,25 @@ learn_axes <- function(design, rows, settings, noise) {
   form$missed <- form$remainder * isTRUE(all(held == 0))
   form$leftover <- if (anyNA(held)) form$remainder else held^2 * (1 - rowSums(axes^2))
   noise_sds <- vapply(form$parts, noise_level, 0)
-  form$noise_sds <- if (anyNA(held)) sqrt(c(form$loadings^2 %*% noise_sds^2) + form$leftover) else held
+  form$noise_sds <- if (anyNA(held)) {
+    sqrt(c(form$loadings^2 %*% noise_sds^2) + form$leftover)
+  } else {
+    held
+  }
   form$method <- new_method("axes", each = format(form$parts[[1]]$model$method))
-  form$label <- paste("by", length(own), if (length(own) == 1) "principal axis" else "principal axes")
+  form$label <- paste(
+    "by",
+    length(own),
+    if (length(own) == 1) "principal axis" else "principal axes"
+  )
   form$trouble <- c(
     notes_of_parts(form$parts, paste("axis", own)),
     if (length(own) == most_axes) {
-      paste("The responses vary along more than", most_axes, "axes, and the rest is taken for noise.")
+      paste(
+        "The responses vary along more than",
+        most_axes,
+        "axes, and the rest is taken for noise."
+      )
     }
   )
   structure(form, class = "woodbury_low_rank")
@@ -106,7 +141,10 @@ learn_axes <- function(design, rows, settings, noise) {
 
 # Each row's `scores` and, if it has gaps, their `precisions` beside those of a complete row.
 axis_scores <- function(form, values) {
-  whitened <- scale_columns(values - rep(form$centre, each = nrow(values)), 1 / (form$units + 1e-150))
+  whitened <- scale_columns(
+    values - rep(form$centre, each = nrow(values)),
+    1 / (form$units + 1e-150)
+  )
   if (!anyNA(whitened)) {
     return(list(scores = multiply(whitened, form$axes)))
   }
@@ -130,7 +168,9 @@ with_axis_parts <- function(form, design, rows, fit_axis) {
   form$parts <- lapply(own, function(k) {
     fit_axis(axis_rows(design, rows, placed$scores[, k], placed$precisions[, k]), k)
   })
-  left <- values - rep(form$centre, each = rows$count) - multiply(placed$scores, form$loadings, transpose_right = TRUE)
+  left <- values -
+    rep(form$centre, each = rows$count) -
+    multiply(placed$scores, form$loadings, transpose_right = TRUE)
   squares <- colSums(row_weights(rows) * left^2, na.rm = TRUE)
   counts <- colSums(!is.na(values))
   form$remainder <- form$remainder %||% (squares / pmax(counts - length(own) - 1, 1))
@@ -138,7 +178,8 @@ with_axis_parts <- function(form, design, rows, fit_axis) {
   varies <- form$remainder > 0
   rest <- counts * log(2 * pi * form$remainder) + squares / form$remainder
   form$log_evidence <- sum(vapply(form$parts, function(part) part$model$log_evidence, 0)) -
-    sum(rest[varies]) / 2 + rows$count * length(own) * mean(log(2 * pi * form$remainder / form$units^2)[varies]) / 2
+    sum(rest[varies]) / 2 +
+    rows$count * length(own) * mean(log(2 * pi * form$remainder / form$units^2)[varies]) / 2
   form
 }
 
@@ -186,7 +227,9 @@ from_axes <- function(form, k, at, constants) {
   list(
     mean = c(at$mean %*% loadings) + constants * form$centre[k],
     variance = if (!is.null(at$variance)) {
-      c(at$variance %*% loadings^2) + form$doubt[k] * rowSums(doubt()^2) + constants^2 * form$missed[k]
+      c(at$variance %*% loadings^2) +
+        form$doubt[k] * rowSums(doubt()^2) +
+        constants^2 * form$missed[k]
     },
     covariance = if (!is.null(at$covariances[[1]])) {
       Reduce(`+`, Map(`*`, at$covariances, loadings^2)) + form$doubt[k] * outer_square(doubt())
@@ -205,11 +248,19 @@ response_posterior.woodbury_low_rank <- function(form, view, rows, target, wante
 }
 
 axes_draws <- function(form, chosen, rows, target) {
-  draws <- do.call(cbind, lapply(form$parts, function(part) c(posterior_of(part, rows, target, "draws")$draws)))
-  doubt <- loading_errors(form, axes_at(form, rows, target, "mean")$mean, constant_weights(target, rows))
+  draws <- do.call(
+    cbind,
+    lapply(form$parts, function(part) c(posterior_of(part, rows, target, "draws")$draws))
+  )
+  doubt <- loading_errors(
+    form,
+    axes_at(form, rows, target, "mean")$mean,
+    constant_weights(target, rows)
+  )
   each <- lapply(chosen, function(k) {
     matrix(draws %*% form$loadings[k, ], rows$count) +
-      target$constant * (form$centre[k] + sqrt(form$missed[k]) * normal_matrix(rows$count, target$draws)) +
+      target$constant *
+        (form$centre[k] + sqrt(form$missed[k]) * normal_matrix(rows$count, target$draws)) +
       sqrt(form$doubt[k]) * doubt %*% normal_matrix(ncol(doubt), target$draws)
   })
   do.call(rbind, each)
@@ -233,7 +284,12 @@ response_left_out.woodbury_low_rank <- function(form, view) {
   })
   rows <- active_rows(view$whole$rows)
   own <- from_axes(form, view$k, at, rep(1, rows$count))
-  list(mean = own$mean, variance = own$variance, noise = response_noise(form, view, rows), shares = 1)
+  list(
+    mean = own$mean,
+    variance = own$variance,
+    noise = response_noise(form, view, rows),
+    shares = 1
+  )
 }
 
 joint_from_axes <- function(form, at, constants) {
@@ -244,7 +300,10 @@ joint_from_axes <- function(form, at, constants) {
   for (k in seq_along(form$parts)) {
     covariance <- covariance + kronecker(tcrossprod(form$loadings[, k]), at$covariances[[k]])
   }
-  list(mean = c(tcrossprod(at$mean, form$loadings) + outer(constants, form$centre)), covariance = covariance)
+  list(
+    mean = c(tcrossprod(at$mean, form$loadings) + outer(constants, form$centre)),
+    covariance = covariance
+  )
 }
 
 #' @export
@@ -262,7 +321,13 @@ response_coefficients.woodbury_low_rank <- function(form, fit, wanted) {
     list(mean = coefficient_estimates(part), variance = diag(covariance), covariance = covariance)
   })
   constants <- (coefficient_names(fit) == "(Intercept)") + 0
-  each <- lapply(seq_along(form$centre), from_axes, form = form, at = at[1:2], constants = constants)
+  each <- lapply(
+    seq_along(form$centre),
+    from_axes,
+    form = form,
+    at = at[1:2],
+    constants = constants
+  )
   list(
     mean = do.call(cbind, lapply(each, `[[`, "mean")),
     variance = do.call(cbind, lapply(each, `[[`, "variance")),
@@ -281,7 +346,12 @@ noise_root.woodbury_low_rank <- function(form, fit) {
 #' @export
 response_hyperparameters.woodbury_low_rank <- function(form, fit, level) {
   tables <- lapply(form$parts, hyperparameter_limits, level)
-  noise <- data.frame(term = "noise", parameter = "noise_sd", input = fit$design$responses, estimate = form$noise_sds)
+  noise <- data.frame(
+    term = "noise",
+    parameter = "noise_sd",
+    input = fit$design$responses,
+    estimate = form$noise_sds
+  )
   noise[c("lwr", "upr", "fixed")] <- list(NA_real_, NA_real_, !is.na(fit$noise$given$held))
   rbind(stack_hyperparameters(stats::setNames(tables, paste("axis", seq_along(tables)))), noise)
 }

@@ -38,9 +38,15 @@ shape_responses <- function(fit, query, type, shape) {
     return(beside_responses(parts))
   }
   means <- lapply(parts, function(part) if (shape$se.fit) part$fit else part)
-  column <- function(name) beside_responses(lapply(means, function(own) stats::setNames(own[, name], rownames(own))))
+  column <- function(name) {
+    beside_responses(lapply(means, function(own) stats::setNames(own[, name], rownames(own))))
+  }
   c(
-    if (shape$interval == "none") list(fit = beside_responses(means)) else lapply(c(fit = "fit", lwr = "lwr", upr = "upr"), column),
+    if (shape$interval == "none") {
+      list(fit = beside_responses(means))
+    } else {
+      lapply(c(fit = "fit", lwr = "lwr", upr = "upr"), column)
+    },
     if (shape$se.fit) list(se.fit = beside_responses(lapply(parts, `[[`, "se.fit")))
   )
 }
@@ -69,11 +75,15 @@ shape_joint_responses <- function(fit, query) {
   at$mean <- at$mean + target_offset(fit, rows, query$target)
   if (query$is_noisy) {
     sds <- c(noise_sds_at(fit, rows))
-    at$covariance <- at$covariance + outer(sds, sds) * kronecker(noise_correlation(fit), diag(1, rows$count))
+    at$covariance <- at$covariance +
+      outer(sds, sds) * kronecker(noise_correlation(fit), diag(1, rows$count))
   }
   if (!is.null(query$sums)) {
     weights <- kronecker(diag(1, count), dense_sums(query$sums))
-    at <- list(mean = c(at$mean %*% weights), covariance = crossprod(weights, at$covariance %*% weights))
+    at <- list(
+      mean = c(at$mean %*% weights),
+      covariance = crossprod(weights, at$covariance %*% weights)
+    )
   }
   known <- rep(rep_len(query$known, length(query$names)), count)
   new_mvnormal(
@@ -88,27 +98,45 @@ simulate_responses <- function(fit, query, noisy) {
   count <- length(fit$design$responses)
   nsim <- query$target$draws
   check_draws(as.double(rows$count) * count, nsim)
-  draws <- if (rows$count > 0) joint_posterior(fit$model$form, fit, rows, query$target, "draws")$draws else matrix(0, 0, nsim)
+  draws <- if (rows$count > 0) {
+    joint_posterior(fit$model$form, fit, rows, query$target, "draws")$draws
+  } else {
+    matrix(0, 0, nsim)
+  }
   root <- if (query$is_noisy) noise_root(fit$model$form, fit)
   sds <- if (query$is_noisy) noise_sds_at(fit, rows)
-  transforms <- if (query$is_original) map_responses(fit, function(view, k) response_transform(view))
+  transforms <- if (query$is_original) {
+    map_responses(fit, function(view, k) response_transform(view))
+  }
   one <- function(number) {
     values <- matrix(draws[, number] + target_offset(fit, rows, query$target), rows$count, count)
     if (noisy && query$is_noisy) {
       shared <- multiply(normal_matrix(rows$count, ncol(root)), root, transpose_right = TRUE)
-      values <- values + sds * (shared + scale_columns(normal_matrix(rows$count, count), sqrt(pmax(1 - rowSums(root^2), 0))))
+      values <- values +
+        sds *
+          (shared +
+            scale_columns(normal_matrix(rows$count, count), sqrt(pmax(1 - rowSums(root^2), 0))))
     }
     for (k in which(lengths(transforms) > 0)) {
       values[, k] <- original_mean(transforms[[k]], values[, k], if (noisy) 0 else sds[, k]^2)
     }
-    values <- if (is.null(query$sums)) fill_rows(values, query$known) else add_up(query$sums, values)
+    values <- if (is.null(query$sums)) {
+      fill_rows(values, query$known)
+    } else {
+      add_up(query$sums, values)
+    }
     `dimnames<-`(values, list(query$names, fit$design$responses))
   }
   matrix_frame(lapply(seq_len(nsim), one), make.unique(query$names))
 }
 
 matrix_frame <- function(draws, names) {
-  structure(draws, names = paste0("sim_", seq_along(draws)), class = "data.frame", row.names = names)
+  structure(
+    draws,
+    names = paste0("sim_", seq_along(draws)),
+    class = "data.frame",
+    row.names = names
+  )
 }
 
 # leave_one_out() for a view, at the rows in which its response was observed.
@@ -122,16 +150,26 @@ view_left_out <- function(fit) {
   own <- lapply(at[c("mean", "variance", "noise")], take_rows, seen)
   shares <- if (is.matrix(at$shares)) take_rows(at$shares, seen) else at$shares
   predictive <- new_predictive(own[1:2], "gaussian", own$noise, interval_freedom(fit), shares)
-  c(predictive, list(noise_share = over_components(predictive, own$noise / (own$noise + own$variance))))
+  c(
+    predictive,
+    list(noise_share = over_components(predictive, own$noise / (own$noise + own$variance)))
+  )
 }
 
 view_coefficients <- function(fit, level) {
   view <- view_of(fit)
-  all <- remembered(view$memo, "coefficients", response_coefficients(view$whole$model$form, view$whole, "variance"))
+  all <- remembered(
+    view$memo,
+    "coefficients",
+    response_coefficients(view$whole$model$form, view$whole, "variance")
+  )
   estimate <- all$mean[, view$k]
   sd <- sqrt(all$variance[, view$k])
   reach <- stats::qt((1 + level) / 2, summary_freedom(fit)) * sd
-  `rownames<-`(cbind(estimate, sd, lwr = estimate - reach, upr = estimate + reach), coefficient_names(fit))
+  `rownames<-`(
+    cbind(estimate, sd, lwr = estimate - reach, upr = estimate + reach),
+    coefficient_names(fit)
+  )
 }
 
 #' @export
@@ -162,11 +200,18 @@ cells_of_views <- function(fit, read) {
   cells <- fit$rows$values[[fit$design$response]]
   places <- row_index(fit$rows)
   each <- map_responses(fit, function(view, k) read(view)[match(places, row_index(view$rows))])
-  stats::naresid(fit$rows$omitted, `dimnames<-`(replace(cells, TRUE, unlist(each)), list(row_names(fit$rows), names(each))))
+  stats::naresid(
+    fit$rows$omitted,
+    `dimnames<-`(replace(cells, TRUE, unlist(each)), list(row_names(fit$rows), names(each)))
+  )
 }
 
 #' @export
-residuals.woodbury_responses <- function(object, type = c("response", "pearson", "deviance", "quantile"), ...) {
+residuals.woodbury_responses <- function(
+  object,
+  type = c("response", "pearson", "deviance", "quantile"),
+  ...
+) {
   object <- open_fit(object)
   type <- check_choice(type, c("response", "pearson", "deviance", "quantile"), "type")
   if (type == "response") {
@@ -179,7 +224,9 @@ residuals.woodbury_responses <- function(object, type = c("response", "pearson",
       normal_scores(held_out_table(view, NULL, FALSE, TRUE))
     } else {
       at <- predictive_at(view, rows)
-      (rows$values[[view$design$response]] - predictive_mean(at)) * noise_level(view) / sqrt(matched_noise(view, rows))
+      (rows$values[[view$design$response]] - predictive_mean(at)) *
+        noise_level(view) /
+        sqrt(matched_noise(view, rows))
     }
     fill_rows(values, row_weights(view$rows) > 0)
   })
@@ -191,10 +238,17 @@ log_density.woodbury_responses <- function(x, newdata = NULL, weights = NULL, ..
   x <- open_fit(x, "x")
   label <- x$design$response
   query <- new_query(x, newdata, list(weights = weights, noisy = TRUE))
-  given <- if (is.null(newdata)) x$rows else subset_rows(replay_design(x$design, newdata, label), row_index(query$rows))
+  given <- if (is.null(newdata)) {
+    x$rows
+  } else {
+    subset_rows(replay_design(x$design, newdata, label), row_index(query$rows))
+  }
   beside_responses(map_responses(x, function(view, k) {
     predictive <- answer_query(view, with_noise_and_scale(view, query), "variance")
-    for_all_rows(predictive_log_density(predictive, list(response = given$values[[label]][, k])), query)
+    for_all_rows(
+      predictive_log_density(predictive, list(response = given$values[[label]][, k])),
+      query
+    )
   }))
 }
 
@@ -214,14 +268,21 @@ response_correlations <- function(fit, table) {
   if (length(names) > 2000) {
     return(NULL)
   }
-  correlations <- function(values) as_matrix(suppressWarnings(stats::cor(values, use = "complete.obs")))
-  list(`fitted values` = correlations(stats::fitted(fit)), noise = as_matrix(noise_correlation(fit)))
+  correlations <- function(values) {
+    as_matrix(suppressWarnings(stats::cor(values, use = "complete.obs")))
+  }
+  list(
+    `fitted values` = correlations(stats::fitted(fit)),
+    noise = as_matrix(noise_correlation(fit))
+  )
 }
 
 describe_responses_line <- function(fit) {
   gaps <- sum(is.na(fit$rows$values[[fit$design$response]]))
   paste0(
-    length(fit$design$responses), ", ", fit$model$form$label,
+    length(fit$design$responses),
+    ", ",
+    fit$model$form$label,
     if (gaps > 0) paste0(" (", counted(gaps, "missing cell"), ")")
   )
 }

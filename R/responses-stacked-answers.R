@@ -1,13 +1,20 @@
 # What responses that are fitted together answer. See responses-stacked.R for the form.
 
 #' @export
-response_view.woodbury_stacked <- function(form, fit, k, memo) derived_view(fit, k, memo, form$parts[[1]])
+response_view.woodbury_stacked <- function(form, fit, k, memo) {
+  derived_view(fit, k, memo, form$parts[[1]])
+}
 
 # posterior_of() for the responses that are `chosen`, one after another.
 stacked_posterior <- function(form, fit, chosen, rows, target, wanted) {
   cells_at <- function(rows) {
     loadings <- form$loadings[rep(chosen, each = rows$count), , drop = FALSE]
-    cell_rows(rows, rep(seq_len(rows$count), length(chosen)), loadings, mean_columns(form, fit, rows, target))
+    cell_rows(
+      rows,
+      rep(seq_len(rows$count), length(chosen)),
+      loadings,
+      mean_columns(form, fit, rows, target)
+    )
   }
   part <- form$parts[[1]]
   linear <- length(part$design$linear$labels)
@@ -18,7 +25,9 @@ stacked_posterior <- function(form, fit, chosen, rows, target, wanted) {
   inner$available <- c(target$available, loadings_label)
   if (any(inner$averaged != 0)) {
     if (length(chosen) > 1) {
-      abort("With several responses, joint results and draws cannot centre a term or hold one at its average.")
+      abort(
+        "With several responses, joint results and draws cannot centre a term or hold one at its average."
+      )
     }
     inner$reference <- cells_at(active_rows(fit$rows))
   }
@@ -68,7 +77,9 @@ response_left_out.woodbury_stacked <- function(form, view) {
     take_rows(as.matrix(values), cells[seq(level, length(cells), length(loadings))])
   }
   total <- function(values, power) {
-    parts <- lapply(which(loadings != 0), function(level) loadings[level]^power * at_level(values, level))
+    parts <- lapply(which(loadings != 0), function(level) {
+      loadings[level]^power * at_level(values, level)
+    })
     Reduce(`+`, parts, matrix(0, rows$count, NCOL(values)))
   }
   shares <- inner$shares
@@ -101,7 +112,10 @@ stacked_noise_root <- function(form, noise) {
     return(diag(form$held, length(form$held)))
   }
   levels <- if (count > 1) noise$coefficients[seq_len(count)] else 0
-  scale_columns(form$loadings, noise$sd * exp(levels - sum(levels * noise$bases[[1]]$centre[seq_len(count)][count > 1])))
+  scale_columns(
+    form$loadings,
+    noise$sd * exp(levels - sum(levels * noise$bases[[1]]$centre[seq_len(count)][count > 1]))
+  )
 }
 
 log_noise_sds <- function(form, noise) log(rowSums(stacked_noise_root(form, noise)^2)) / 2
@@ -112,19 +126,28 @@ noise_root.woodbury_stacked <- function(form, fit) {
   root / (sqrt(rowSums(root^2)) + 1e-150)
 }
 
-# The `mean` and `sd` of `read(noise, values)`, given the inner noise and the kernel's values: over
-# an integrated fit's components, or else by the delta method.
+# The `mean` and `sd` of `read(noise, values)`, given the inner noise and the kernel's values, over
+# an integrated fit's components.
 stacked_report <- function(form, read) {
   part <- form$parts[[1]]
   mixture <- mixture_of(part)
-  values <- part$model$covariance$values
-  if (!is.null(mixture)) {
-    each <- lapply(seq_along(mixture$shares), function(k) {
-      read(component_noise(part$noise, mixture, k), mixture$values[, k])
-    })
-    moments <- apply(do.call(cbind, each), 1, weighted_moments, mixture$shares)
-    return(list(mean = vapply(moments, `[[`, 0, "mean"), sd = vapply(moments, `[[`, 0, "sd")))
+  if (is.null(mixture)) {
+    return(delta_report(part, read))
   }
+  each <- lapply(seq_along(mixture$shares), function(k) {
+    read(component_noise(part$noise, mixture, k), mixture$values[, k])
+  })
+  moments <- apply(do.call(cbind, each), 1, weighted_moments, mixture$shares)
+  # The components keep only the spread that changes predictions. What the data pin down may have
+  # little of that, and there the delta method holds.
+  local <- delta_report(part, read)$sd
+  sds <- pmax(vapply(moments, `[[`, 0, "sd"), ifelse(local < 0.5, local, 0), na.rm = TRUE)
+  list(mean = vapply(moments, `[[`, 0, "mean"), sd = sds)
+}
+
+# The same at the evidence's maximum, by the delta method.
+delta_report <- function(part, read) {
+  values <- part$model$covariance$values
   free <- which(part$model$covariance$free)
   covariance <- part$model$log_covariance %||% matrix(0, 0, 0)
   moved_by <- function(steps) {
@@ -156,21 +179,36 @@ response_hyperparameters.woodbury_stacked <- function(form, fit, level) {
     score <- stats::qnorm((1 + level) / 2)
     inputs <- c(names, paste(names[pairs[, 2]], names[pairs[, 1]], sep = ", "))
     data.frame(
-      term, parameter = ifelse(is_sd, parameter, "correlation"), input = inputs,
-      estimate = at(0), lwr = at(-score), upr = at(score), fixed = seq_along(is_sd) %in% is_held
+      term,
+      parameter = ifelse(is_sd, parameter, "correlation"),
+      input = inputs,
+      estimate = at(0),
+      lwr = at(-score),
+      upr = at(score),
+      fixed = seq_along(is_sd) %in% is_held
     )
   }
   inner <- hyperparameter_limits(part, level)[seq_along(covariance$values), ]
   is_own <- function(leaf) identical(covariance$layout$owner[leaf$columns[1]], loadings_label)
   tables <- lapply(Filter(is_own, effects_leaves(covariance)), function(leaf) {
     term <- covariance$parameters$term[leaf$mixing[1]]
-    read <- function(noise, values) tcrossprod(form$loadings %*% effects_root(leaf, log(values[leaf$mixing])))
+    read <- function(noise, values) {
+      tcrossprod(form$loadings %*% effects_root(leaf, log(values[leaf$mixing])))
+    }
     is_held <- form$kept[!covariance$free[leaf$mixing[seq_along(form$kept)]]]
-    rbind(rows_for(term, "sd", read, is_held), inner[setdiff(which(inner$term == term), leaf$mixing), ])
+    own <- rows_for(term, "sd", read, is_held)
+    # The term's own held SD then stands for them all.
+    rbind(
+      own[own$parameter != "sd" | length(is_held) < length(form$kept), ],
+      inner[setdiff(which(inner$term == term), leaf$mixing), ]
+    )
   })
   read <- function(noise, values) tcrossprod(stacked_noise_root(form, noise))
   noise <- rows_for("noise", "noise_sd", read, which(!is.na(form$held)))
   noise[noise$parameter == "correlation", c("lwr", "upr")] <- NA
-  table <- do.call(rbind, c(tables, list(noise[noise$parameter == "noise_sd" | !is.null(form$is_rotated), ])))
+  table <- do.call(
+    rbind,
+    c(tables, list(noise[noise$parameter == "noise_sd" | !is.null(form$is_rotated), ]))
+  )
   `rownames<-`(table[!is.na(table$estimate), ], NULL)
 }

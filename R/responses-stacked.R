@@ -31,7 +31,10 @@ dependence_of <- function(values, k, kept, intercept) {
   for (parents in c(as.list(kept), if (length(covering) > 1) list(covering))) {
     found <- exact_relation(values[, k], cbind(intercept + 0, values[, parents]))
     if (!is.null(found)) {
-      return(list(constant = found[[1]], slopes = replace(numeric(ncol(values)), parents, found[-1])))
+      return(list(
+        constant = found[[1]],
+        slopes = replace(numeric(ncol(values)), parents, found[-1])
+      ))
     }
   }
 }
@@ -50,7 +53,11 @@ response_basis <- function(design, rows) {
     if (is.null(found)) {
       kept <- c(kept, k)
       seen <- !is.na(values[, k])
-      left <- if (ncol(columns) > 1) qr.resid(qr(columns[seen, , drop = FALSE]), values[seen, k]) else 0
+      left <- if (ncol(columns) > 1) {
+        qr.resid(qr(columns[seen, , drop = FALSE]), values[seen, k])
+      } else {
+        0
+      }
       whole <- sqrt(mean(values[seen, k]^2))
       loadings[k, k] <- if (sqrt(mean(left^2)) > 1e-6 * whole) sqrt(mean(left^2)) else whole
     } else {
@@ -58,7 +65,12 @@ response_basis <- function(design, rows) {
       loadings[k, ] <- found$slopes * diag(loadings)
     }
   }
-  list(centre = centre, loadings = loadings[, kept, drop = FALSE], kept = kept, origin = colMeans(columns) * intercept)
+  list(
+    centre = centre,
+    loadings = loadings[, kept, drop = FALSE],
+    kept = kept,
+    origin = colMeans(columns) * intercept
+  )
 }
 
 # A column for each response that is kept.
@@ -66,7 +78,11 @@ standard_responses <- function(form, design, rows) {
   values <- response_matrix(design, rows) - rep(form$centre, each = rows$count)
   standard <- values[, form$kept, drop = FALSE]
   own <- form$loadings[form$kept, , drop = FALSE]
-  standard <- if (is.null(form$is_rotated)) scale_columns(standard, 1 / diag(own)) else t(forwardsolve(own, t(standard)))
+  standard <- if (is.null(form$is_rotated)) {
+    scale_columns(standard, 1 / diag(own))
+  } else {
+    t(forwardsolve(own, t(standard)))
+  }
   for (k in setdiff(which(rowSums(form$loadings != 0) == 1), form$kept)) {
     parent <- which(form$loadings[k, ] != 0)
     gaps <- is.na(standard[, parent])
@@ -79,11 +95,17 @@ standard_responses <- function(form, design, rows) {
 # of the mean, for all the rows.
 cell_rows <- function(rows, index, loadings, columns) {
   cells <- subset_rows(rows, index)
-  blocks <- lapply(seq_len(ncol(loadings)), function(k) loadings[, k] * columns[index, , drop = FALSE])
+  blocks <- lapply(seq_len(ncol(loadings)), function(k) {
+    loadings[, k] * columns[index, , drop = FALSE]
+  })
   cells$values[[mean_label]] <- do.call(cbind, blocks)
   cells$values[[loadings_label]] <- loadings
   level <- max.col(abs(loadings), "first")
-  cells$values[[level_label]] <- structure(level, levels = as.character(seq_len(ncol(loadings))), class = "factor")
+  cells$values[[level_label]] <- structure(
+    level,
+    levels = as.character(seq_len(ncol(loadings))),
+    class = "factor"
+  )
   cells
 }
 
@@ -92,7 +114,8 @@ mean_columns <- function(form, fit, rows, target) {
   linear <- fit$design$linear
   included <- target$included[seq_along(linear$labels)] != 0
   origin <- target_origin(fit, target, utils::tail(form$origin, length(linear$names)))
-  columns <- column_matrix(linear_columns(fit$design, rows, included)) - rep(origin, each = rows$count)
+  columns <- column_matrix(linear_columns(fit$design, rows, included)) -
+    rep(origin, each = rows$count)
   cbind(if (linear$intercept) rep(target$constant, rows$count), columns)
 }
 
@@ -104,14 +127,23 @@ training_cells <- function(form, design, rows, held) {
   whole <- list(included = rep(1, length(design$linear$labels)), averaged = 0, constant = 1)
   whole$averaged <- 0 * whole$included
   columns <- mean_columns(form, list(design = design), rows, whole)
-  cells <- cell_rows(rows, col(standard)[seen], diag(nrow(standard))[level, , drop = FALSE], columns)
+  cells <- cell_rows(
+    rows,
+    col(standard)[seen],
+    diag(nrow(standard))[level, , drop = FALSE],
+    columns
+  )
   cells$values[[design$response]] <- standard[seen]
-  if (isTRUE(all(held > 0))) cells$weights <- row_weights(cells) * noise_precisions(form, held)[level]
+  if (isTRUE(all(held > 0))) {
+    cells$weights <- row_weights(cells) * noise_precisions(form, held)[level]
+  }
   cells$places <- seen
   cells
 }
 
-noise_precisions <- function(form, held) (diag(form$loadings[form$kept, , drop = FALSE]) / held[form$kept])^2
+noise_precisions <- function(form, held) {
+  (diag(form$loadings[form$kept, , drop = FALSE]) / held[form$kept])^2
+}
 
 stacked_design <- function(form, design, cells) {
   names <- design$responses[form$kept]
@@ -122,7 +154,12 @@ stacked_design <- function(form, design, cells) {
   inner$variables[[mean_label]] <- added(mean_label, width = length(names) * length(coefficients))
   terms <- stats::terms(stats::reformulate(c("0", if (length(coefficients) > 0) mean_label)))
   inner$linear <- describe_linear(terms, inner$variables, cells)
-  inner$linear$names <- paste0(rep(names, each = length(coefficients)), ":", coefficients, recycle0 = TRUE)
+  inner$linear$names <- paste0(
+    rep(names, each = length(coefficients)),
+    ":",
+    coefficients,
+    recycle0 = TRUE
+  )
   inner
 }
 
@@ -132,7 +169,12 @@ stacked_term <- function(term, name, sds) {
   if (any(vapply(leaves, function(leaf) is_estimated(leaf$sd), NA))) {
     abort("With several responses a term has an SD for each, so `sd` must not be `estimated()`.")
   }
-  own <- list(type = "effects", inputs = list(as.name(loadings_label)), intercept = FALSE, name = name)
+  own <- list(
+    type = "effects",
+    inputs = list(as.name(loadings_label)),
+    intercept = FALSE,
+    name = name
+  )
   if (term$type == "effects" && length(term$inputs) == 0) {
     return(structure(c(own, list(groups = term$groups)), class = "woodbury_kernel"))
   }
@@ -149,11 +191,16 @@ stacked_term <- function(term, name, sds) {
 fit_stacked <- function(form, design, rows, settings, noise) {
   held <- noise$given$held
   if (!all(is.na(unlist(noise$given[-1])))) {
-    abort("With several responses `gpr()` takes `noise_sd` as numbers, NULL or a formula, not `estimated()`.")
+    abort(
+      "With several responses `gpr()` takes `noise_sd` as numbers, NULL or a formula, not `estimated()`."
+    )
   }
   count <- length(form$kept)
   check_memory(
-    3 * as.double(rows$count) * count * (count * (length(form$origin) + 1) + length(rows$values) + 10),
+    3 *
+      as.double(rows$count) *
+      count *
+      (count * (length(form$origin) + 1) + length(rows$values) + 10),
     paste("A fit to", counted(as.double(rows$count) * count, "cell")),
     "Use fewer rows or responses"
   )
@@ -163,23 +210,33 @@ fit_stacked <- function(form, design, rows, settings, noise) {
   settings$kernel <- Reduce(`+`, Map(stacked_term, terms, term_names(settings$kernel), list(sds)))
   is_product <- length(terms) == 1 && cells$count == count * rows$count && count > 1
   limit <- switch(settings$method$name, auto = largest_exact, exact = Inf, 0)
-  if (is_product && rows$count <= limit) settings$method <- new_method("kronecker", responses = count)
+  if (is_product && rows$count <= limit) {
+    settings$method <- new_method("kronecker", responses = count)
+  }
   labels <- c(if (anyNA(held) && count > 1) level_label, distinct(noise_labels(noise)))
   inner <- new_noise(if (!anyNA(held)) as.double(held[1] > 0), lapply(labels, str2lang), cells)
-  part <- new_part(learn_gpr(stacked_design(form, design, cells), cells, settings, inner), cells, "gpr", NULL)
+  part <- new_part(
+    learn_gpr(stacked_design(form, design, cells), cells, settings, inner),
+    cells,
+    "gpr",
+    NULL
+  )
   with_stacked_part(form, part, design, noise)
 }
 
 with_stacked_part <- function(form, part, design, noise) {
   form$parts <- list(part)
   counts <- tabulate(part$rows$values[[level_label]], length(form$kept)) - length(form$origin)
-  form$log_evidence <- part$model$log_evidence - sum(counts * log(diag(form$loadings[form$kept, , drop = FALSE])))
+  form$log_evidence <- part$model$log_evidence -
+    sum(counts * log(diag(form$loadings[form$kept, , drop = FALSE])))
   form$method <- part$model$method
   form$trouble <- part$model$trouble
   form$label <- paste0("fitted together", if (!is.null(form$is_rotated)) ", with correlated noise")
   form$held <- noise$given$held
   class(form) <- "woodbury_stacked"
-  form$noise_sds <- exp(stacked_report(form, function(noise, values) log_noise_sds(form, noise))$mean)
+  form$noise_sds <- exp(
+    stacked_report(form, function(noise, values) log_noise_sds(form, noise))$mean
+  )
   form
 }
 
@@ -190,7 +247,15 @@ noise_correlations <- function(form, design, rows, settings) {
   settings[c("method", "integrate")] <- list(new_method("exact"), FALSE)
   residuals <- apply(standard, 2, function(values) {
     own <- axis_rows(design, rows, values)
-    left_out <- leave_one_out(new_part(learn_gpr(axis_design(design), own, settings, new_noise(NULL, list(), NULL)), own, "gpr", NULL), own)
+    left_out <- leave_one_out(
+      new_part(
+        learn_gpr(axis_design(design), own, settings, new_noise(NULL, list(), NULL)),
+        own,
+        "gpr",
+        NULL
+      ),
+      own
+    )
     (values - left_out$mean) / sqrt(left_out$variance + left_out$noise)
   })
   stats::cor(residuals, use = "complete.obs")
@@ -202,16 +267,26 @@ learn_stacked <- function(design, rows, settings, noise) {
   basis <- response_basis(design, rows)
   form <- fit_stacked(basis, design, rows, settings, noise)
   count <- length(basis$kept)
-  is_open <- count > 1 && rows$count >= 10 * count && !anyNA(response_matrix(design, rows)) &&
-    anyNA(noise$given$held) && !has_given_sd(settings$kernel) && !form$parts[[1]]$model$noise_free
+  is_open <- count > 1 &&
+    rows$count >= 10 * count &&
+    !anyNA(response_matrix(design, rows)) &&
+    anyNA(noise$given$held) &&
+    !has_given_sd(settings$kernel) &&
+    !form$parts[[1]]$model$noise_free
   correlations <- if (is_open) quietly(noise_correlations(basis, design, rows, settings))
-  root <- if (isTRUE(any(abs(correlations - diag(count)) > least_noise_correlation))) quietly(t(chol(correlations)))
+  root <- if (isTRUE(any(abs(correlations - diag(count)) > least_noise_correlation))) {
+    quietly(t(chol(correlations)))
+  }
   if (is.null(root)) {
     return(form)
   }
   basis[c("loadings", "is_rotated")] <- list(basis$loadings %*% root, TRUE)
   rotated <- fit_stacked(basis, design, rows, settings, noise)
-  if (rotated$log_evidence - form$log_evidence > choose(count, 2) * log(rows$count) / 2) rotated else form
+  if (rotated$log_evidence - form$log_evidence > choose(count, 2) * log(rows$count) / 2) {
+    rotated
+  } else {
+    form
+  }
 }
 
 #' @export

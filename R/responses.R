@@ -84,7 +84,11 @@ describe_responses <- function(design) {
   if (!has_exact_sites(design$family)) {
     abort(
       under_family(design),
-      "`", label, "` must be one response, not ", variable$width, ". Several need `gaussian()`."
+      "`",
+      label,
+      "` must be one response, not ",
+      variable$width,
+      ". Several need `gaussian()`."
     )
   }
   parts <- if (call_name(variable$call) == "cbind") labels_of(as.list(variable$call)[-1])
@@ -134,7 +138,8 @@ learn_responses <- function(design, rows, settings, noise) {
   if (any(counts == 0)) {
     abort(
       "Every response must have an observed cell, but ",
-      ticked(design$responses[counts == 0]), " has none."
+      ticked(design$responses[counts == 0]),
+      " has none."
     )
   }
   if (!is.null(settings$kernel) && has_auto(settings$kernel)) {
@@ -182,7 +187,8 @@ noise_for <- function(noise, k) replace(noise, "given", list(lapply(noise$given,
 derived_view <- function(fit, k, memo, part = NULL) {
   form <- fit$model$form
   noise <- c(noise_for(fit$noise, k), sd = form$noise_sds[k])
-  noise$freedom <- form$parts[[1]]$noise$freedom / (part$design$variables[[loadings_label]]$width %||% 1)
+  noise$freedom <- form$parts[[1]]$noise$freedom /
+    (part$design$variables[[loadings_label]]$width %||% 1)
   model <- fit$model[names(fit$model) != "form"]
   model$mixture <- mixture_of(part)[c("shares", "is_student")]
   model$view <- list(whole = fit, k = k, memo = memo)
@@ -243,7 +249,10 @@ stack_hyperparameters <- function(tables) {
 # The `mean` and `variance` of posterior_of() over all of a fit's components.
 matched_moments <- function(fit, at) {
   mean <- mixed_mean(fit, at$mean)
-  list(mean = mean, variance = if (!is.null(at$variance)) mixed_mean(fit, at$variance + (at$mean - mean)^2))
+  list(
+    mean = mean,
+    variance = if (!is.null(at$variance)) mixed_mean(fit, at$variance + (at$mean - mean)^2)
+  )
 }
 
 # The weight that a target's rows, or sums of them, give to a constant.

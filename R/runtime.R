@@ -11,7 +11,13 @@ thread_count <- function() {
 }
 
 most_lanes <- function(vectorise) {
-  if (isFALSE(vectorise)) 2L else if (identical(vectorise, "AVX2")) 4L else 8L
+  if (isFALSE(vectorise)) {
+    2L
+  } else if (identical(vectorise, "AVX2")) {
+    4L
+  } else {
+    8L
+  }
 }
 
 # `names` are those of the linear columns, for a refusal's message.

@@ -14,10 +14,19 @@ explained_shares <- function(fit, left_out, rows) {
   }
   weights <- row_weights(rows)
   squares <- function(errors) sum(weights * errors^2, na.rm = TRUE)
-  level <- if (fit$design$linear$intercept || !is_classical(fit)) colSums(weights * as.matrix(observed)) / sum(weights) else 0
+  level <- if (fit$design$linear$intercept || !is_classical(fit)) {
+    colSums(weights * as.matrix(observed)) / sum(weights)
+  } else {
+    0
+  }
   total <- squares(observed - rep(level, each = rows$count))
   held_out <- if (is_chances) class_chances(left_out) else predictive_mean(left_out)
-  shares <- 1 - c(in_sample = squares(plain_residuals(fit, rows, FALSE)), left_out = squares(observed - held_out)) / total
+  shares <- 1 -
+    c(
+      in_sample = squares(plain_residuals(fit, rows, FALSE)),
+      left_out = squares(observed - held_out)
+    ) /
+      total
   replace(shares, total == 0, NA)
 }
 
@@ -29,8 +38,14 @@ typical_ends <- function(column) {
 }
 
 input_effect <- function(fit, space, sample, name) {
-  values <- if (name %in% space$discrete) axis_values(space, name) else typical_ends(space$inputs[[name]])
-  if (name %in% space$groups || length(values) > most_level_curves || gives_chances(fit$model$family)) {
+  values <- if (name %in% space$discrete) {
+    axis_values(space, name)
+  } else {
+    typical_ends(space$inputs[[name]])
+  }
+  if (
+    name %in% space$groups || length(values) > most_level_curves || gives_chances(fit$model$family)
+  ) {
     return(data.frame(from = "", to = "", effect = NA_real_, lwr = NA_real_, upr = NA_real_))
   }
   count <- NROW(sample[[1]])
@@ -39,8 +54,18 @@ input_effect <- function(fit, space, sample, name) {
   changes <- kronecker(cbind(-1, diag(length(values) - 1)), matrix(1 / count, 1, count))
   limits <- stats::predict(fit, as_newdata(space, data), combine = changes, interval = "credible")
   best <- which.max(abs(limits[, "fit"]))
-  shown <- if (is.numeric(values) && !is.object(values)) number(values, 3) else format(values, trim = TRUE, justify = "none")
-  data.frame(from = shown[1], to = shown[best + 1], effect = limits[best, 1], lwr = limits[best, 2], upr = limits[best, 3])
+  shown <- if (is.numeric(values) && !is.object(values)) {
+    number(values, 3)
+  } else {
+    format(values, trim = TRUE, justify = "none")
+  }
+  data.frame(
+    from = shown[1],
+    to = shown[best + 1],
+    effect = limits[best, 1],
+    lwr = limits[best, 2],
+    upr = limits[best, 3]
+  )
 }
 
 # NULL if the fit cannot be asked about rows of mixed inputs.
@@ -55,11 +80,25 @@ input_effects <- function(fit) {
   sample <- lapply(space$inputs, take_rows, sampled_places(rows, min(rows$count, rows_for_effects)))
   table <- function() {
     shares <- variance_shares(fit, if (is_exact(fit$model$method)) 1024 else 256)
-    places <- pmax(match(names, shares$input), match(paste0(space$points$source, names), shares$input), na.rm = TRUE)
-    effects <- do.call(rbind, lapply(names, input_effect, fit = fit, space = space, sample = sample))
-    data.frame(input = names, share = round(shares$total[places], 2), effects, row.names = NULL)
+    places <- pmax(
+      match(names, shares$input),
+      match(paste0(space$points$source, names), shares$input),
+      na.rm = TRUE
+    )
+    effects <- do.call(
+      rbind,
+      lapply(names, input_effect, fit = fit, space = space, sample = sample)
+    )
+    data.frame(
+      input = names,
+      share = round(shares$total[places] / min(sum(shares$total), 1), 2),
+      effects,
+      row.names = NULL
+    )
   }
-  if (length(names) > 0) tryCatch(suppressWarnings(table(), "woodbury_warning"), woodbury_error = function(error) NULL)
+  if (length(names) > 0) {
+    tryCatch(suppressWarnings(table(), "woodbury_warning"), woodbury_error = function(error) NULL)
+  }
 }
 
 term_shares <- function(fit) {
@@ -74,5 +113,10 @@ term_shares <- function(fit) {
     mixed_mean(fit, posterior_of(fit, rows, target, "mean")$mean)
   }
   covariances <- stats::cov(vapply(labels, value_of, numeric(rows$count)))
-  data.frame(term = labels, share = round(rowSums(covariances) / sum(covariances), 2), sd = sqrt(diag(covariances)), row.names = NULL)
+  data.frame(
+    term = labels,
+    share = round(rowSums(covariances) / sum(covariances), 2),
+    sd = sqrt(diag(covariances)),
+    row.names = NULL
+  )
 }

@@ -58,14 +58,17 @@ summarise_regression <- function(fit) {
   }
   rows <- active_rows(fit$rows)
   left_out <- leave_one_out(fit, rows)
-  c(result, list(
-    edf = sum(leverages(left_out)),
-    leave_one_out = held_out_scores(score_rows(fit, left_out, rows)),
-    explained = explained_shares(fit, left_out, rows),
-    inputs = input_effects(fit),
-    terms = term_shares(fit)
-    , outliers = outliers_of(fit)
-  ))
+  c(
+    result,
+    list(
+      edf = sum(leverages(left_out)),
+      leave_one_out = held_out_scores(score_rows(fit, left_out, rows)),
+      explained = explained_shares(fit, left_out, rows),
+      inputs = input_effects(fit),
+      terms = term_shares(fit),
+      outliers = outliers_of(fit)
+    )
+  )
 }
 
 summarise_responses <- function(fit, hyperparameters) {
@@ -74,7 +77,13 @@ summarise_responses <- function(fit, hyperparameters) {
     left_out <- leave_one_out(view, rows)
     explained <- explained_shares(view, left_out, rows)
     scores <- held_out_scores(score_rows(view, left_out, rows))
-    c(rows = rows$count, noise_sd = noise_level(view), explained = explained[[1]], left_out = explained[[2]], scores[c("rmse", "coverage")])
+    c(
+      rows = rows$count,
+      noise_sd = noise_level(view),
+      explained = explained[[1]],
+      left_out = explained[[2]],
+      scores[c("rmse", "coverage")]
+    )
   })
   list(
     coefficients = coefficient_table(fit, 0.95),
@@ -84,25 +93,45 @@ summarise_responses <- function(fit, hyperparameters) {
 }
 
 print_scores <- function(scores) {
-  labels <- c(rmse = "RMSE", log_density = "log density", crps = "CRPS", coverage = "95% coverage", brier = "Brier score", accuracy = "accuracy")
+  labels <- c(
+    rmse = "RMSE",
+    log_density = "log density",
+    crps = "CRPS",
+    coverage = "95% coverage",
+    brier = "Brier score",
+    accuracy = "accuracy"
+  )
   cat("\n")
-  print_fields(c(`Leave-one-out` = toString(paste(labels[names(scores)], number(scores, 3))[!is.na(scores)])))
+  print_fields(c(
+    `Leave-one-out` = toString(paste(labels[names(scores)], number(scores, 3))[!is.na(scores)])
+  ))
 }
 
 #' @export
 print.woodbury_summary <- function(x, ...) {
   cat(x$title, "\n\n", sep = "")
   explained <- if (!is.null(x$explained)) {
-    sprintf("%.1f%% of the variance in sample, %.1f%% left out", 100 * x$explained[1], 100 * x$explained[2])
+    sprintf(
+      "%.1f%% of the variance in sample, %.1f%% left out",
+      100 * x$explained[1],
+      100 * x$explained[2]
+    )
   }
-  print_fields(c(x$header, `Effective df` = if (!is.null(x$edf)) number(x$edf, 3), Explained = explained), 10)
+  print_fields(
+    c(x$header, `Effective df` = if (!is.null(x$edf)) number(x$edf, 3), Explained = explained),
+    10
+  )
   print_table("Responses, with leave-one-out scores", x$responses, 12, 3)
   for (name in names(x$correlations)[vapply(x$correlations, nrow, 0L) <= 8]) {
     print_table(paste("Correlations in", name), round(x$correlations[[name]], 2), 8)
   }
   print_table("Inputs, and the effect of each with 95% limits", x$inputs, 20, 3)
   print_table("Terms", x$terms, 20, 3)
-  print_table("Coefficients, with 95% limits", without_intercept(x$coefficients, x$hides_intercept), 30)
+  print_table(
+    "Coefficients, with 95% limits",
+    without_intercept(x$coefficients, x$hides_intercept),
+    30
+  )
   print_cut_points(x$cut_points)
   print_table("Loadings", x$loadings, 20)
   print_table("Dimensions", x$relevance, 20, 3)

@@ -50,7 +50,7 @@ gplvm(x, ...)
 1500 rows and takes 100 learnt points beyond. An exact step costs \eqn{O(n^3)}.}
 
 \item{positions}{A string: \code{"map"} for the prior on the positions, \code{"ml"} for none, or
-\code{"bayes"} to integrate over them, which takes 50 learnt points unless \code{method} says otherwise.}
+\code{"bayes"} to integrate over them, which takes 50 to 100 learnt points by default.}
 
 \item{noise_sd}{A number to hold the noise SD, or \code{NULL} or \code{\link[=estimated]{estimated()}} to learn it.}
 

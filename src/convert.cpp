@@ -102,8 +102,8 @@ SEXP to_r(const Record& record) {
 
 SEXP run(SEXP settings, const std::function<Record()>& job) {
   const Record given = as_record(settings);
-  RuntimeOptions options{static_cast<int>(given["threads"].count()), static_cast<int>(given["lanes"].count()),
-                         check_interrupt, nullptr};
+  RuntimeOptions options{static_cast<int>(given["threads"].count()),
+                         static_cast<int>(given["lanes"].count()), check_interrupt, nullptr};
   if (SEXP show = Rcpp::List(settings)["progress"]; Rf_isFunction(show)) {
     options.show_progress = [show](double share) { Rcpp::Function{show}(share); };
   }

@@ -2,7 +2,9 @@
 # dimensions has another label, and how well cells are imputed. Run: Rscript tools/latent-study.R
 library(woodbury)
 
-public <- function(name, package) get(utils::data(list = name, package = package, envir = environment()))
+public <- function(name, package) {
+  get(utils::data(list = name, package = package, envir = environment()))
+}
 labelled <- function(values, label) {
   kept <- stats::complete.cases(values, label)
   values <- data.matrix(values)[kept, ]
@@ -36,7 +38,10 @@ sets <- list(
   vowels = from("Vowel", "mlbench", 2:10, "Class"),
   `Swiss roll` = generated(cbind(angle * cos(angle), 15 * v, angle * sin(angle)) / 7, squares),
   `S curve` = generated(cbind(sin(bend), 2 * v, sign(bend) * (cos(bend) - 1)), squares),
-  clusters = generated(matrix(stats::rnorm(64), 8)[cluster, ] + stats::rnorm(3200, sd = 0.5), cluster)
+  clusters = generated(
+    matrix(stats::rnorm(64), 8)[cluster, ] + stats::rnorm(3200, sd = 0.5),
+    cluster
+  )
 )
 
 errors <- function(map, label) {

@@ -55,7 +55,8 @@ class NodesPosterior final : public LayerPosterior {
   }
 
   Matrix covariance() const override {
-    Matrix result = outer_square(plain(system().times_root(spread(Matrix::Identity(count() + 1, count() + 1)))));
+    Matrix result = outer_square(
+        plain(system().times_root(spread(Matrix::Identity(count() + 1, count() + 1)))));
     for (const LocalShare& share : shares_)
       result.topLeftCorner(count(), count()) += share.covariance();
     return result;
@@ -96,7 +97,8 @@ class NodesPosterior final : public LayerPosterior {
     Matrix result = product(transposed(sums.bottomRows(1)), transposed(average_));
     for (Index i = 0; i < count(); ++i) {
       for (Index k = 0; k < cliques_.rows(); ++k) {
-        if (cliques_(k, i) >= 0) result.col(cliques_(k, i)) += weights_(k, i) * sums.row(i).transpose();
+        if (cliques_(k, i) >= 0)
+          result.col(cliques_(k, i)) += weights_(k, i) * sums.row(i).transpose();
       }
     }
     return result;

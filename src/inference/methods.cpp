@@ -127,7 +127,7 @@ constexpr Method layered_method(const char* name) {
 
 constexpr Method kMethods[] = {{"exact", dense_solver, global_predictor, search_exact},
                                {"kronecker", kronecker_solver, global_predictor, search_kronecker},
-{"sparse", sparse_solver, sparse_predictor, search_whole},
+                               {"sparse", sparse_solver, sparse_predictor, search_whole},
                                layered_method<kChain>("series"),
                                layered_method<kBlocks>("blocks"),
                                layered_method<kNodes>("nodes"),

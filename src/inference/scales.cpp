@@ -97,7 +97,9 @@ ColumnScale number_scale(const ConstVectorView& column) {
 }
 
 Index Scales::varying_columns() const {
-  const auto varies = [](const ColumnScale& column) { return column.range > 0 && !column.is_slope; };
+  const auto varies = [](const ColumnScale& column) {
+    return column.range > 0 && !column.is_slope;
+  };
   return std::max<Index>(1, std::count_if(columns.begin(), columns.end(), varies));
 }
 

@@ -9,6 +9,9 @@ namespace {
 
 // They place the maximum to about a percent, which is all that the neighbours need.
 constexpr Index kRoughTerms = 15000;
+// Beyond those, another choice of neighbours moves the log likelihood by tens, so a gain of this
+// much is not worth a pass.
+constexpr double kLargeTolerance = 0.5;
 
 }  // namespace
 
@@ -21,7 +24,8 @@ Plan search_vecchia(const Search& search, const Record& settings, const Vector& 
   const std::shared_ptr<Solver> solver = std::make_shared<VecchiaSolver>(
       search.space().kernel(), sample.rows, std::move(sets),
       settings["nearest"].present() ? settings["nearest"].count() : neighbours);
-  return {search.finish(solver, sample, rough), settings, solver};
+  const double tolerance = sample.count() > kRoughTerms ? kLargeTolerance : kNaN;
+  return {search.finish(solver, sample, rough, tolerance), settings, solver};
 }
 
 }  // namespace woodbury

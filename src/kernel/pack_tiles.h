@@ -44,7 +44,8 @@ WOODBURY_INLINE void sum_over_features(const TileLayout layout, const FeatureSpa
       for (Index c = 0; c < kGranule; ++c) {
         const Index cell = offset + c * height + i;
         store(cells + cell,
-              sums[c] * (multiplier != nullptr ? load(multiplier + cell, mask) : broadcast(scale)), mask);
+              sums[c] * (multiplier != nullptr ? load(multiplier + cell, mask) : broadcast(scale)),
+              mask);
       }
     }
     offset += kGranule * height;
@@ -81,7 +82,8 @@ inline void apply(const TileLayout& shape, const double* cells, double scale, co
     for (Index c = 0; c < kGranule; ++c) factors[c] = broadcast(scale * right[j + c]);
     for (Index i = 0; i < height; i += kLanes) {
       const Mask mask = lanes_below(height - i);
-      const Pack weight = left != nullptr ? load(left + top + i, lanes_from(below_diagonal - i, mask)) : Pack{};
+      const Pack weight =
+          left != nullptr ? load(left + top + i, lanes_from(below_diagonal - i, mask)) : Pack{};
       Pack sum = load(row_sums + top + i, mask);
       WOODBURY_UNROLL
       for (Index c = 0; c < kGranule; ++c) {
@@ -111,7 +113,8 @@ inline void difference_sums(const TileLayout& shape, const double* cells, const 
       Pack sum = load(row_sums + i, mask);
       WOODBURY_UNROLL
       for (Index c = 0; c < kGranule; ++c) {
-        const Pack part = load(cells + (j + c) * layout.rows + i, mask) * (row - column_feature[j + c]);
+        const Pack part =
+            load(cells + (j + c) * layout.rows + i, mask) * (row - column_feature[j + c]);
         sum += part;
         sums[c] += part;
       }

@@ -20,9 +20,11 @@ const TileRoutines& tile_routines() {
 void gather(const Features& points, const Selection& selection, Matrix& result) {
   const Index padded = round_up(selection.count, kGranule);
   result.resize(padded, points.rows());
+  const Index width = points.rows();
   for (Index i = 0; i < padded; ++i) {
-    const Index point = selection[std::min(i, selection.count - 1)];
-    for (Index k = 0; k < points.rows(); ++k) result(i, k) = points(k, point);
+    const double* from = points.data() + width * selection[std::min(i, selection.count - 1)];
+    double* to = result.data() + i;
+    for (const double* end = from + width; from != end; ++from, to += padded) *to = *from;
   }
 }
 

@@ -1,6 +1,6 @@
 // The likelihood has very many maxima, so the way there matters. From the principal components the
 // map starts small, where the kernel is nearly linear and they are right, and unfolds from there.
-// From the rows' neighbours it starts unfolded. The objective chooses between the two.
+// From the rows' neighbours it starts unfolded. The objective chooses among them.
 #include "latent/gplvm.h"
 
 #include "latent/gplvm_bayes.h"
@@ -17,11 +17,19 @@ namespace {
 // The first dimension's starting SD, in length scales. Within a third of one the kernel is linear
 // to a few percent.
 constexpr double kCompactStart = 0.3;
-// A map that follows the neighbours is curved already.
-constexpr double kUnfoldedStart = 1;
+// A map that follows the neighbours is curved already. Which size suits it depends on the data.
+constexpr double kUnfoldedStarts[] = {1, 2};
+constexpr double kProgressOfRound = 0.1;
 // Unfolding is a few short climbs, each just over L-BFGS's memory, with misfits moved in between.
 constexpr int kUnfoldingRounds = 3;
 constexpr int kUnfoldingSteps = 25;
+// In more dimensions a row can slide around a cluster, and need not jump it.
+constexpr Index kMostCrampedDimensions = 3;
+// Uncertain positions start from the unfolded map, with an SD that lets it survive. With more
+// dimensions that map would have fitted the noise, so they start from the principal components,
+// with an SD that drowns the narrow ones.
+constexpr double kNarrowDoubt = 0.03;
+constexpr double kWideDoubt = 0.1;
 // Later climbs only restart to renew the preconditioner, as the positions have moved.
 constexpr int kSettlingSteps = 100;
 constexpr int kMostRounds = 30;
@@ -34,23 +42,22 @@ constexpr double kLargeTolerance = 2e-3;
 // A hyperparameter moves the likelihood of every row, and a position only its own.
 constexpr double kParameterStep = 5;
 
-
 class GplvmSearch {
  public:
   GplvmSearch(const LatentProblem& problem, double prior_precision)
       : problem_(problem), method_(problem.method()), prior_precision_(prior_precision) {}
 
-  LatentState unfold(LatentState state, int rounds) const {
-    for (int round = 0; round < rounds; ++round) {
-      cover(state);
-      state = climb(state, static_cast<int>(tune("steps", kUnfoldingSteps)));
-      const auto map_with = [&](const Matrix& positions, const Matrix& values) {
-        return problem_.map_of({state.logs, positions, state.points}, values);
-      };
-      relocate_misfits(map_with, problem_.values(),
-                       {problem_.noise_variance(state), prior_precision_, true}, problem_.unit(),
-                       state.positions);
-    }
+  // One round.
+  LatentState unfold(LatentState state) const {
+    cover(state);
+    state = climb(state, kUnfoldingSteps);
+    if (state.positions.cols() > kMostCrampedDimensions) return state;
+    const auto map_with = [&](const Matrix& positions, const Matrix& values) {
+      return problem_.map_of({state.logs, positions, state.points}, values);
+    };
+    relocate_misfits(map_with, problem_.values(),
+                     {problem_.noise_variance(state), prior_precision_, true}, problem_.unit(),
+                     state.positions);
     return state;
   }
 
@@ -76,7 +83,7 @@ class GplvmSearch {
                                    (gradient.size() - own) / basis.rows());
       by_places += outer_square_times(basis, by_places);
       by_places *= square(unit);
-      gradient.head(own) *= tune("pstep", kParameterStep) / static_cast<double>(basis.rows());
+      gradient.head(own) *= kParameterStep / static_cast<double>(basis.rows());
       return gradient;
     };
   }
@@ -109,10 +116,9 @@ class GplvmSearch {
     const Maximum found = maximise_lbfgs(
         objective, join(state.logs, cells_of(places)), box.extended(places.size(), kInfinity),
         smoothing(places),
-        {problem_.cells() * (rows > kSmallRows ? tune("tol", kLargeTolerance) : kSmallTolerance), most_steps});
+        {problem_.cells() * (rows > kSmallRows ? kLargeTolerance : kSmallTolerance), most_steps});
     if (!found.found()) throw Refusal("unfactorised");
     move_to(found.at);
-    if (tune("trace", 0) > 0) std::printf("  %s passes %d value %.1f noise %.4f\n", method_["name"].text().c_str(), found.passes, found.score.value, std::sqrt(problem_.noise_variance(state)));
     state.objective = found.score.value;
     state.converged = found.converged;
     return state;
@@ -125,15 +131,22 @@ class GplvmSearch {
 
 LatentState best_start(const Record& given, const LatentProblem& problem) {
   const ConstMap principal = given["positions"].matrix();
-  const Matrix starts[] = {tune("compact", kCompactStart) * principal,
-                           tune("unfolded", kUnfoldedStart) * neighbour_map(given["filled"].matrix(), principal, static_cast<Index>(tune("near", 8)))};
+  const Matrix unfolded = neighbour_map(given["filled"].matrix(), principal);
+  std::vector<LatentState> states{
+      {problem.start(), kCompactStart * problem.unit() * principal, {}}};
+  for (const double size : kUnfoldedStarts)
+    states.push_back({problem.start(), size * problem.unit() * unfolded, {}});
   const GplvmSearch search(problem, given["prior_precision"].number());
-  LatentState states[2];
-  parallel_for(2, [&](Index k) {
-    if (tune("only", static_cast<double>(k)) != static_cast<double>(k)) return;
-    states[k] = search.unfold({problem.start(), problem.unit() * starts[k], {}}, static_cast<int>(tune("rounds", kUnfoldingRounds)));
-  });
-  return states[states[1].objective > states[0].objective ? 1 : 0];
+  const auto is_better = [](const LatentState& a, const LatentState& b) {
+    return a.objective > b.objective;
+  };
+  for (int round = 0; round < kUnfoldingRounds; ++round) {
+    report_progress(kProgressOfRound);
+    parallel_for(length(states), [&](Index k) { states[k] = search.unfold(states[k]); });
+    // The compact start is slow to show its worth, so only the other two compete at first.
+    if (round == 0) states.erase(states.begin() + (is_better(states[2], states[1]) ? 1 : 2));
+  }
+  return *std::min_element(states.begin(), states.end(), is_better);
 }
 
 Record described(const LatentProblem& problem, const LatentState& state) {
@@ -148,11 +161,17 @@ Record described(const LatentProblem& problem, const LatentState& state) {
 Record fit_gplvm(const Record& given) {
   const LatentProblem problem(given, given["method"]);
   if (given["is_held"].flag())
-    return described(problem, {problem.start(), given["positions"].matrix(), given["points"].matrix()});
+    return described(problem,
+                     {problem.start(), given["positions"].matrix(), given["points"].matrix()});
+  const ConstMap principal = given["positions"].matrix();
+  if (given["bayes"].present() && principal.cols() > kMostCrampedDimensions) {
+    const LatentState start{problem.start(), kCompactStart * problem.unit() * principal, {}};
+    return integrate_positions(problem, start, kWideDoubt, given["bayes"]);
+  }
   LatentState state = best_start(given, LatentProblem(given, given["pilot"]));
-  if (given["bayes"].present()) return integrate_positions(problem, state, given["bayes"]);
-  const GplvmSearch search(problem, given["prior_precision"].number());
-  return described(problem, search.settle(search.unfold(state, static_cast<int>(tune("more", 0)))));
+  if (given["bayes"].present())
+    return integrate_positions(problem, state, kNarrowDoubt, given["bayes"]);
+  return described(problem, GplvmSearch(problem, given["prior_precision"].number()).settle(state));
 }
 
 }  // namespace woodbury

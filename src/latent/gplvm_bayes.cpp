@@ -9,13 +9,18 @@ namespace woodbury {
 
 namespace {
 
-// The positions' first SD, in length scales: small enough that the start's map survives.
-constexpr double kFirstDoubt = 0.03;
-// Each climb renews the preconditioner, which follows the positions' SDs.
+// Each climb renews the nodes, and the preconditioner, which follows the positions' SDs.
 constexpr int kBoundSteps = 25;
 constexpr int kMostBoundRounds = 80;
-// For each cell, over a climb.
-constexpr double kBoundTolerance = 1e-3;
+// For each cell, over a climb. The bound creeps up long after the map has settled, and only small
+// problems can afford to follow it.
+constexpr Index kFewRows = 300;
+constexpr double kFineTolerance = 3e-3;
+constexpr double kCoarseTolerance = 1.5e-2;
+// A map with one dimension fewer climbs while so many more rounds at its pace would catch up.
+constexpr double kRoundsToCatchUp = 4;
+// Beyond this many dimensions a simplex has far fewer nodes than the axes do.
+constexpr double kMostForAxes = 3;
 // A dimension is switched off once the positions' means have less than this share of its variance.
 constexpr double kLeastInformation = 0.1;
 // The reported bound is summed over about so many fresh nodes, which the search has not exploited.
@@ -51,27 +56,74 @@ Nodes scattered_nodes(Index rows, Index dimensions, Index pairs) {
   return stacked(half, -half);
 }
 
+// Eigen's replicate() divides to find each cell.
+Matrix repeated(const Matrix& block, Index count) {
+  Matrix result(count * block.rows(), block.cols());
+  for (Index k = 0; k < count; ++k) result.middleRows(k * block.rows(), block.rows()) = block;
+  return result;
+}
+
+// The corners of a regular simplex, which are exact for quadratics. They are mirrored anew for each
+// row and each `turn`, so that the search cannot fit itself to them.
+Nodes simplex_nodes(Index rows, const Vector& is_on, Index turn) {
+  const auto used = static_cast<Index>(is_on.sum());
+  Nodes nodes = Nodes::Zero((used + 1) * rows, is_on.size());
+  for (Index k = 0, axis = 1; k < is_on.size(); ++k) {
+    if (is_on[k] == 0) continue;
+    const double size =
+        std::sqrt(static_cast<double>(used + 1) / static_cast<double>(axis * (axis + 1)));
+    for (Index i = 0; i < rows; ++i) {
+      const double own =
+          scrambled_uniform((turn * rows + i) * is_on.size() + k) < 0.5 ? size : -size;
+      for (Index corner = 0; corner <= axis; ++corner)
+        nodes(corner * rows + i, k) = corner < axis ? own : -own * static_cast<double>(axis);
+    }
+    ++axis;
+  }
+  return nodes;
+}
+
 class BoundSearch {
  public:
-  BoundSearch(const LatentProblem& problem, LatentState start, std::string scales)
+  BoundSearch(const LatentProblem& problem, LatentState start, double doubt, std::string scales)
       : problem_(problem),
         scales_(std::move(scales)),
         state_(std::move(start)),
         rows_(state_.positions.rows()),
         is_on_(Vector::Ones(state_.positions.cols())),
-        sds_(Matrix::Constant(rows_, is_on_.size(), tune("doubt", kFirstDoubt) * problem.unit())) {
+        sds_(Matrix::Constant(rows_, is_on_.size(), doubt * problem.unit())) {
     state_.points = problem.covering_points(state_.positions);
+    state_.objective = -kInfinity;
   }
 
-  Record run() {
+  void settle() {
     state_.converged = false;
-    double before = -kInfinity;
     for (int round = 0; round < kMostBoundRounds && !state_.converged; ++round) {
-      const double reached = climb();
-      state_.converged = !switch_off() && reached - before < tune("btol", kBoundTolerance) * problem_.cells();
-      before = reached;
+      const double gain = climb();
+      state_.converged = !switch_off_idle() && gain < tolerance();
     }
-    const Index pairs = std::clamp<Index>(kFinalNodes / (2 * rows_), static_cast<Index>(is_on_.sum()), 100);
+  }
+
+  // A dimension that holds only noise seldom fades by itself. This is the search without the
+  // narrowest, if that does as well.
+  std::optional<BoundSearch> narrower() const {
+    if (scales_ != "each" || is_on_.sum() == 1) return std::nullopt;
+    BoundSearch trial = *this;
+    Index narrowest = 0;
+    (is_on_.array() > 0).select(second_moments(), kInfinity).minCoeff(&narrowest);
+    trial.switch_off(narrowest);
+    trial.state_.objective = -kInfinity;
+    for (double gain = trial.climb(); trial.state_.objective < state_.objective;
+         gain = trial.climb()) {
+      if (gain < tolerance() || kRoundsToCatchUp * gain < state_.objective - trial.state_.objective)
+        return std::nullopt;
+    }
+    return trial;
+  }
+
+  Record record() const {
+    const Index pairs =
+        std::clamp<Index>(kFinalNodes / (2 * rows_), static_cast<Index>(is_on_.sum()), 100);
     const Nodes nodes = scattered_nodes(rows_, is_on_.size(), pairs);
     const std::unique_ptr<KernelSolver> solver = solver_at(nodes);
     const double value = solver->condition(sites_at(nodes)) + allowance(nodes) - divergence();
@@ -81,6 +133,10 @@ class BoundSearch {
   }
 
  private:
+  double tolerance() const {
+    return problem_.cells() * (rows_ > kFewRows ? kCoarseTolerance : kFineTolerance);
+  }
+
   Index copies(const Nodes& nodes) const { return nodes.rows() / rows_; }
 
   Vector second_moments() const {
@@ -109,13 +165,13 @@ class BoundSearch {
   std::unique_ptr<KernelSolver> solver_at(const Nodes& nodes) const {
     const Index count = copies(nodes);
     return problem_.solver_at(
-        {state_.logs,
-         state_.positions.replicate(count, 1) + sds_.replicate(count, 1).cwiseProduct(nodes),
+        {state_.logs, repeated(state_.positions, count) + repeated(sds_, count).cwiseProduct(nodes),
          state_.points});
   }
 
   Sites sites_at(const Nodes& nodes) const {
-    return {problem_.values().replicate(copies(nodes), 1), {},
+    return {repeated(problem_.values(), copies(nodes)),
+            {},
             problem_.noise_variance(state_) * static_cast<double>(copies(nodes))};
   }
 
@@ -161,31 +217,35 @@ class BoundSearch {
       by_means += found.by_inputs.middleRows(top, rows_);
       by_sds += found.by_inputs.middleRows(top, rows_).cwiseProduct(nodes.middleRows(top, rows_));
     }
-    return {found.value + allowance(nodes) - divergence(),
-            pack(found.gradient, by_means, learns_points ? found.by_points : Matrix(0 * state_.points),
-                 by_sds.array() * sds_.array() + 1),
-            {}};
+    return {
+        found.value + allowance(nodes) - divergence(),
+        pack(found.gradient, by_means, learns_points ? found.by_points : Matrix(0 * state_.points),
+             by_sds.array() * sds_.array() + 1),
+        {}};
   }
 
   // A mean's natural step is its variance. An inducing point answers to many rows.
   Preconditioner natural_steps() const {
     const Index points = state_.points.rows();
-    const Matrix reach = stacked(sds_, tune("zstep", 1) * sds_.colwise().mean().replicate(points, 1));
-    return [reach, basis = Matrix(tune("smooth", 1) * problem_.smoothing_basis(stacked(state_.positions, state_.points))),
+    const Matrix reach = stacked(sds_, sds_.colwise().mean().replicate(points, 1));
+    return [reach, basis = problem_.smoothing_basis(stacked(state_.positions, state_.points)),
             own = state_.logs.size(), cells = problem_.cells()](Vector gradient) {
       Eigen::Map<Matrix> by_places(gradient.data() + own, reach.rows(), reach.cols());
       by_places.array() *= reach.array();
       by_places += outer_square_times(basis, by_places);
       by_places.array() *= reach.array();
-      gradient.head(own) *= tune("hstep", 1) / cells;
+      gradient.head(own) /= cells;
       gradient.tail(gradient.size() - own - reach.size()) /= 2;
       return gradient;
     };
   }
 
+  // Returns the gain since the last climb.
   double climb() {
-    if (!problem_.method()["learn"].flag()) state_.points = problem_.covering_points(state_.positions);
-    const Nodes nodes = axis_nodes(rows_, is_on_);
+    if (!problem_.method()["learn"].flag())
+      state_.points = problem_.covering_points(state_.positions);
+    const Nodes nodes = is_on_.sum() > kMostForAxes ? simplex_nodes(rows_, is_on_, turn_++)
+                                                    : axis_nodes(rows_, is_on_);
     const Vector start = pack(state_.logs, state_.positions, state_.points, sds_.array().log());
     const auto objective = [&](const Vector& at) {
       move_to(at);
@@ -193,25 +253,26 @@ class BoundSearch {
     };
     const Maximum found = maximise_lbfgs(
         objective, start, problem_.box().extended(start.size() - state_.logs.size(), kInfinity),
-        natural_steps(), {0, static_cast<int>(tune("bsteps", kBoundSteps))});
+        natural_steps(), {0, kBoundSteps});
     if (!found.found()) throw Refusal("unfactorised");
     move_to(found.at);
-    if (tune("trace", 0) > 0) { std::printf("  bound passes %d value %.1f noise %.4f |", found.passes, found.score.value, std::sqrt(problem_.noise_variance(state_)));
-      for (Index k = 0; k < is_on_.size(); ++k) if (is_on_[k] > 0) std::printf(" %.3f(%.2f)", std::sqrt(second_moments()[k]), sds_.col(k).mean() / std::sqrt(second_moments()[k])); std::printf("\n"); }
-    return found.score.value;
+    return found.score.value - std::exchange(state_.objective, found.score.value);
+  }
+
+  void switch_off(Index dimension) {
+    is_on_[dimension] = 0;
+    state_.positions.col(dimension).setZero();
+    state_.points.col(dimension).setZero();
+    sds_.col(dimension).setZero();
   }
 
   // Whether any dimension was.
-  bool switch_off() {
+  bool switch_off_idle() {
     if (scales_ != "each") return false;
     const Vector prior = prior_variances();
     const double before = is_on_.sum();
     for (Index k = is_on_.size() - 1; k >= 0 && is_on_.sum() > 1; --k) {
-      if (state_.positions.col(k).cwiseAbs2().mean() > tune("info", kLeastInformation) * prior[k]) continue;
-      is_on_[k] = 0;
-      state_.positions.col(k).setZero();
-      state_.points.col(k).setZero();
-      sds_.col(k).setZero();
+      if (state_.positions.col(k).cwiseAbs2().mean() < kLeastInformation * prior[k]) switch_off(k);
     }
     return is_on_.sum() < before;
   }
@@ -222,12 +283,19 @@ class BoundSearch {
   Index rows_;
   Vector is_on_;
   Matrix sds_;
+  Index turn_ = 0;
 };
 
 }  // namespace
 
-Record integrate_positions(const LatentProblem& problem, LatentState start, const Record& settings) {
-  return BoundSearch(problem, std::move(start), settings["scales"].text()).run();
+Record integrate_positions(const LatentProblem& problem, LatentState start, double doubt,
+                           const Record& settings) {
+  std::optional<BoundSearch> search(std::in_place, problem, std::move(start), doubt,
+                                    settings["scales"].text());
+  search->settle();
+  while (std::optional<BoundSearch> fewer = search->narrower())
+    search.emplace(std::move(*fewer)).settle();
+  return search->record();
 }
 
 }  // namespace woodbury

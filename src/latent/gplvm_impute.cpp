@@ -40,7 +40,8 @@ class Imputer {
     require(values_.cols() == map.columns() && wanted_.rows() == values_.rows() &&
                 wanted_.cols() == values_.cols() && own_keys_.size() == values_.rows() &&
                 keys_.size() == at_.means.rows() && weights_.size() == keys_.size() &&
-                (shocks_.size() == 0 || (shocks_.rows() == values_.rows() && shocks_.cols() == size_ + 1)),
+                (shocks_.size() == 0 ||
+                 (shocks_.rows() == values_.rows() && shocks_.cols() == size_ + 1)),
             "the rows must match the map");
   }
 
@@ -51,23 +52,29 @@ class Imputer {
       if (wanted_(row, j) != 0) wanted.push_back(j);
     }
     Vector squares = Vector::Zero(keys_.size());
-    for (const int j : seen) squares.array() += (at_.means.col(j).array() - values_(row, j)).square();
+    for (const int j : seen)
+      squares.array() += (at_.means.col(j).array() - values_(row, j)).square();
     Rows order = order_by(squares);
     const auto is_own = [&](int k) { return keys_[k] == own_keys_[row]; };
     if (!std::all_of(order.begin(), order.end(), is_own))
       order.erase(std::remove_if(order.begin(), order.end(), is_own), order.end());
     if (!seen.empty()) order.resize(std::min(length(order), kMatchedPositions));
     const Index count = length(order);
-    Matches own{static_cast<double>(seen.size()), take_rows(squares, order),
-                take_rows(at_.variances, order), take_rows(weights_, order).array().log(),
-                Cells(count, size_), Cells(count, size_), Cells(count, length(wanted)),
+    Matches own{static_cast<double>(seen.size()),
+                take_rows(squares, order),
+                take_rows(at_.variances, order),
+                take_rows(weights_, order).array().log(),
+                Cells(count, size_),
+                Cells(count, size_),
+                Cells(count, length(wanted)),
                 std::vector<Cells>(size_, Cells(count, length(wanted)))};
     for (Index i = 0; i < count; ++i) {
       const Matrix at_seen = slopes_at(order[i], seen);
       const Spectrum axes = full_spectrum(outer_square(transposed(at_seen)));
       Vector projected = Vector::Zero(size_);
       for (Index j = 0; j < length(seen); ++j)
-        projected += (values_(row, seen[j]) - at_.means(order[i], seen[j])) * at_seen.row(j).transpose();
+        projected +=
+            (values_(row, seen[j]) - at_.means(order[i], seen[j])) * at_seen.row(j).transpose();
       own.information.row(i) = axes.values.cwiseMax(0);
       own.projections.row(i) = axes.vectors.transpose().lazyProduct(projected);
       const Matrix turned = slopes_at(order[i], wanted).lazyProduct(axes.vectors);
@@ -111,7 +118,8 @@ class Imputer {
   Matrix slopes_at(Index position, const Rows& columns) const {
     Matrix slopes(length(columns), size_);
     for (Index k = 0; k < size_; ++k) {
-      for (Index j = 0; j < length(columns); ++j) slopes(j, k) = at_.mean_slopes[k](position, columns[j]);
+      for (Index j = 0; j < length(columns); ++j)
+        slopes(j, k) = at_.mean_slopes[k](position, columns[j]);
     }
     return slopes;
   }

@@ -104,12 +104,12 @@ bool is_higher(const RowSearch& first, const RowSearch& second) {
 }  // namespace
 
 Placement place_rows(const LatentMap& map, const PlacementRule& rule, const ConstView& data,
-                             const ConstView& positions, const RowMatrix& starts) {
+                     const ConstView& positions, const RowMatrix& starts) {
   require(data.cols() == map.columns() && starts.cols() == data.rows() &&
               (starts.size() == 0 || starts.maxCoeff() < positions.rows()),
           "the data and the starts must match the map");
   Placement placement{Matrix(data.rows(), positions.cols()),
- Matrix(data.rows(), positions.cols() * positions.cols())};
+                      Matrix(data.rows(), positions.cols() * positions.cols())};
   parallel_blocks(data.rows(), kRowsInTask, [&](Index top, Index count) {
     std::vector<RowSearch> searches;
     std::vector<Index> ends{0};
@@ -124,7 +124,8 @@ Placement place_rows(const LatentMap& map, const PlacementRule& rule, const Cons
     for (Index i = 0; i < count; ++i) {
       const auto end = searches.begin() + ends[i + 1];
       const auto best = std::min_element(searches.begin() + ends[i], end, is_higher);
-      require(best != end && std::isfinite(best->cost), "each row must have a finite density on the map");
+      require(best != end && std::isfinite(best->cost),
+              "each row must have a finite density on the map");
       placement.positions.row(top + i) = best->position;
       placement.covariances.row(top + i) = cells_of(best->covariance);
     }

@@ -58,24 +58,23 @@ LatentProblem::LatentProblem(const Record& problem, Record method)
   const double size = problem["size"].number();
   noise_ = search_range(read_given(problem["noise"]),
                         {kNoise.start * size, kNoise.lower * size, kNoise.upper * size});
-    const Vector typical = with_sds_for(kernel_, kernel_.parameters(),
-                                        Vector::Constant(length(kernel_.products()), size));
-    Vector start = typical, lower = typical, upper = typical;
-    for (const Leaf& leaf : kernel_.leaves()) {
-      if (leaf.sd != kNoParameter) start[leaf.sd] *= kStartingSd;
-    }
-    for (Index k = 0; k < typical.size(); ++k) {
-      const Range range =
-          search_range(read_given(problem["covariance"]["parameters"], k),
-                       {start[k], typical[k] / kParameterReach, typical[k] * kParameterReach});
-      start[k] = range.start;
-      lower[k] = range.lower;
-      upper[k] = range.upper;
-    }
-    start_ = logs_of(start, noise_.start);
-    box_ = {logs_of(lower, noise_.lower), logs_of(upper, noise_.upper)};
+  const Vector typical = with_sds_for(kernel_, kernel_.parameters(),
+                                      Vector::Constant(length(kernel_.products()), size));
+  Vector start = typical, lower = typical, upper = typical;
+  for (const Leaf& leaf : kernel_.leaves()) {
+    if (leaf.sd != kNoParameter) start[leaf.sd] *= kStartingSd;
   }
-
+  for (Index k = 0; k < typical.size(); ++k) {
+    const Range range =
+        search_range(read_given(problem["covariance"]["parameters"], k),
+                     {start[k], typical[k] / kParameterReach, typical[k] * kParameterReach});
+    start[k] = range.start;
+    lower[k] = range.lower;
+    upper[k] = range.upper;
+  }
+  start_ = logs_of(start, noise_.start);
+  box_ = {logs_of(lower, noise_.lower), logs_of(upper, noise_.upper)};
+}
 
 Vector LatentProblem::logs_of(const Vector& parameters, double noise) const {
   return join(kernel_.free_logs(parameters), Vector::Constant(noise_count_, std::log(noise)));
@@ -93,7 +92,8 @@ std::unique_ptr<KernelSolver> LatentProblem::solver_at(const LatentState& state)
                                    settings.set("locations", state.points), {});
 }
 
-std::optional<LatentMap> LatentProblem::map_of(const LatentState& state, const Matrix& values) const {
+std::optional<LatentMap> LatentProblem::map_of(const LatentState& state,
+                                               const Matrix& values) const {
   const std::unique_ptr<KernelSolver> solver = solver_at(state);
   if (std::isnan(solver->condition({values, {}, noise_variance(state)}))) return std::nullopt;
   Expansion expansion = solver->expansion();
@@ -121,9 +121,12 @@ Matrix LatentProblem::covering_points(const Matrix& positions) const {
   const Index count = method_["points"].count();
   const Matrix candidates = take_rows(
       positions, evenly_spaced(first_rows(positions.rows()), std::max(kCandidateRows, count)));
-  const double sd = std::sqrt((candidates.col(0).array() - candidates.col(0).mean()).square().mean());
-  const double across = std::pow(static_cast<double>(count), 1 / static_cast<double>(positions.cols()));
-  const Kernel kernel = smoothing_kernel(positions.cols(), kSmoothingReach * kSdsAcross * sd / across);
+  const double sd =
+      std::sqrt((candidates.col(0).array() - candidates.col(0).mean()).square().mean());
+  const double across =
+      std::pow(static_cast<double>(count), 1 / static_cast<double>(positions.cols()));
+  const Kernel kernel =
+      smoothing_kernel(positions.cols(), kSmoothingReach * kSdsAcross * sd / across);
   return take_rows(candidates, choose_greedily(kernel, candidates, count, 0).rows);
 }
 

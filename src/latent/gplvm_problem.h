@@ -10,8 +10,6 @@
 
 namespace woodbury {
 
-inline double tune(const char* name, double usual) { const char* v = std::getenv((std::string("T_") + name).c_str()); return v != nullptr ? std::atof(v) : usual; }
-
 struct LatentState {
   // The kernel's free parameters, and then the noise SD if it is free.
   Vector logs;

@@ -80,26 +80,29 @@ Vector path_lengths(const Graph& graph, Index start) {
 
 // Classical scaling of the landmarks, extended to every vertex.
 Matrix scale_paths(const Graph& graph, Index dimensions) {
-  const Rows landmarks = evenly_spaced(first_rows(length(graph)), std::max(kLandmarks, 2 * dimensions));
+  const Rows landmarks =
+      evenly_spaced(first_rows(length(graph)), std::max(kLandmarks, 2 * dimensions));
   Matrix squares(length(graph), length(landmarks));
   for (Index k = 0; k < squares.cols(); ++k)
     squares.col(k) = path_lengths(graph, landmarks[k]).cwiseAbs2();
   squares.rowwise() -= take_rows(squares, landmarks).colwise().mean();
   squares.colwise() -= Vector(squares.rowwise().mean());
   const Spectrum axes = dense_spectrum(take_rows(squares, landmarks) / -2, dimensions);
-  const Vector scales =
-      (axes.values.array() > square(kLeastSpread) * axes.values[0]).select(axes.values.array().rsqrt(), 0);
+  const Vector scales = (axes.values.array() > square(kLeastSpread) * axes.values[0])
+                            .select(axes.values.array().rsqrt(), 0);
   return product(plain(squares), plain(axes.vectors)) * scales.asDiagonal();
 }
 
 }  // namespace
 
-Matrix neighbour_map(const ConstView& values, const ConstView& principal, Index near) {
+Matrix neighbour_map(const ConstView& values, const ConstView& principal) {
   constexpr Index kRowsInTask = 256;
   const Index count = values.rows(), dimensions = principal.cols();
   require(principal.rows() == count && dimensions <= std::min(count, kMostVertices),
           "the components must have the data's rows");
   const Matrix vertices = take_rows(values, evenly_spaced(first_rows(count), kMostVertices));
+  // Enough to join a sheet up, and few enough not to jump across its folds.
+  const Index near = std::min<Index>(4 * dimensions, 12);
   Matrix map = scale_paths(graph_of(distances_between(vertices, vertices), near), dimensions);
   if (count > kMostVertices) {
     const Matrix known = std::exchange(map, Matrix(count, dimensions));

@@ -8,6 +8,6 @@ namespace woodbury {
 
 // The first dimension has an SD of 1. Dimensions that the graph leaves empty, and the signs, come
 // from the `principal` components, which are scaled in the same way.
-Matrix neighbour_map(const ConstView& values, const ConstView& principal, Index near);
+Matrix neighbour_map(const ConstView& values, const ConstView& principal);
 
 }  // namespace woodbury

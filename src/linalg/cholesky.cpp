@@ -118,7 +118,8 @@ Matrix inverse_root(const ConstView& lower) {
   if (size < 300) {
     for (Index top = 0; top < size; top += 48) solve_from(top, std::min<Index>(48, size - top));
   } else {
-    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, kTileMultiple), 48, 288), solve_from);
+    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, kTileMultiple), 48, 288),
+                    solve_from);
   }
   return root;
 }

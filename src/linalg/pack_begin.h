@@ -16,7 +16,8 @@
 #endif
 
 #if WOODBURY_LANES == 8 && defined(__clang__)
-#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx2,fma"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx2,fma"))), \
+                             apply_to = function)
 #elif WOODBURY_LANES == 4 && defined(__clang__)
 #pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
 #elif WOODBURY_LANES == 8
@@ -72,14 +73,20 @@ WOODBURY_INLINE Mask lanes_below(std::ptrdiff_t end) {
 [[maybe_unused]] WOODBURY_INLINE Mask lanes_from(std::ptrdiff_t first, Mask mask) {
   return static_cast<Mask>(mask & ~lanes_below(first));
 }
-WOODBURY_INLINE Pack load(const double* from, Mask mask) { return _mm512_maskz_loadu_pd(mask, from); }
-WOODBURY_INLINE void store(double* to, Pack value, Mask mask) { _mm512_mask_storeu_pd(to, mask, value); }
+WOODBURY_INLINE Pack load(const double* from, Mask mask) {
+  return _mm512_maskz_loadu_pd(mask, from);
+}
+WOODBURY_INLINE void store(double* to, Pack value, Mask mask) {
+  _mm512_mask_storeu_pd(to, mask, value);
+}
 #else
 [[maybe_unused]] constexpr bool kHasMasks = false;
 using Mask = bool;
 
 WOODBURY_INLINE Mask lanes_below(std::ptrdiff_t /*end*/) { return true; }
-[[maybe_unused]] WOODBURY_INLINE Mask lanes_from(std::ptrdiff_t first, Mask /*mask*/) { return first <= 0; }
+[[maybe_unused]] WOODBURY_INLINE Mask lanes_from(std::ptrdiff_t first, Mask /*mask*/) {
+  return first <= 0;
+}
 WOODBURY_INLINE Pack load(const double* from, Mask mask) { return mask ? load(from) : Pack{}; }
 WOODBURY_INLINE void store(double* to, Pack value, Mask /*mask*/) { store(to, value); }
 #endif
@@ -110,7 +117,7 @@ WOODBURY_INLINE double lane_sum(Pack value) {
 
 [[maybe_unused]] WOODBURY_INLINE Pack square_root(Pack value) {
 #if WOODBURY_LANES == 8
-  // The instruction takes four times as long as Goldschmidt's iteration from 14 bits. Zero has no
+  // The instruction is much slower than Goldschmidt's iteration from 14 bits. Zero has no
   // inverse, so its root is 1e-150.
   value = value < 1e-300 ? broadcast(1e-300) : value;
   const Pack inverse = _mm512_maskz_rsqrt14_pd(0xff, value);
@@ -118,7 +125,6 @@ WOODBURY_INLINE double lane_sum(Pack value) {
   const Pack error = 0.5 - root * half;
   root += root * error;
   half += half * error;
-  root += (value - root * root) * half;
   return root + (value - root * root) * half;
 #elif WOODBURY_LANES == 4
   return _mm256_sqrt_pd(value);

@@ -23,12 +23,15 @@ WOODBURY_INLINE void transpose_blocks(Pack (&rows)[kLanes]) {
     if ((i & Half) != 0) continue;
     const Pack first = rows[i], second = rows[i + Half];
 #if WOODBURY_LANES == 8
-    const PackBits lanes{0, 1, 2, 3, 4, 5, 6, 7}, picks = lanes + (lanes & Half) * (kLanes / Half - 1);
+    const PackBits lanes{0, 1, 2, 3, 4, 5, 6, 7},
+        picks = lanes + (lanes & Half) * (kLanes / Half - 1);
     rows[i] = _mm512_permutex2var_pd(first, reinterpret_cast<__m512i>(picks), second);
     rows[i + Half] = _mm512_permutex2var_pd(first, reinterpret_cast<__m512i>(picks + Half), second);
 #elif WOODBURY_LANES == 4
-    rows[i] = Half == 2 ? _mm256_permute2f128_pd(first, second, 0x20) : _mm256_unpacklo_pd(first, second);
-    rows[i + Half] = Half == 2 ? _mm256_permute2f128_pd(first, second, 0x31) : _mm256_unpackhi_pd(first, second);
+    rows[i] =
+        Half == 2 ? _mm256_permute2f128_pd(first, second, 0x20) : _mm256_unpacklo_pd(first, second);
+    rows[i + Half] =
+        Half == 2 ? _mm256_permute2f128_pd(first, second, 0x31) : _mm256_unpackhi_pd(first, second);
 #else
     rows[i] = Pack{first[0], second[0]};
     rows[i + Half] = Pack{first[1], second[1]};
@@ -38,7 +41,8 @@ WOODBURY_INLINE void transpose_blocks(Pack (&rows)[kLanes]) {
 }
 
 // A square of kLanes on a side.
-WOODBURY_INLINE void copy_transposed(const double* from, Index from_step, double* to, Index to_step) {
+WOODBURY_INLINE void copy_transposed(const double* from, Index from_step, double* to,
+                                     Index to_step) {
   Pack rows[kLanes];
   WOODBURY_UNROLL
   for (Index i = 0; i < kLanes; ++i) rows[i] = load(from + i * from_step);
@@ -71,7 +75,8 @@ void pack_panels(const double* from, const Operand& layout, Index count, Index d
       Index k = 0;
       for (; depth_step == 1 && k + kLanes <= depth; k += kLanes) {
         for (Index i = 0; i < Width; i += kLanes)
-          copy_transposed(from + (row + i) * step + k, step, to + row * depth + k * Width + i, Width);
+          copy_transposed(from + (row + i) * step + k, step, to + row * depth + k * Width + i,
+                          Width);
       }
       for (; k < depth; ++k) {
         WOODBURY_UNROLL
@@ -87,7 +92,8 @@ void pack_panels(const double* from, const Operand& layout, Index count, Index d
     for (Index k = 0; k < depth; ++k) {
       WOODBURY_UNROLL
       for (Index i = 0; i < Width; i += kLanes)
-        store(panel + k * Width + i, load(from + whole + i + k * depth_step, lanes_below(count - whole - i)));
+        store(panel + k * Width + i,
+              load(from + whole + i + k * depth_step, lanes_below(count - whole - i)));
     }
     return;
   }
@@ -98,9 +104,9 @@ void pack_panels(const double* from, const Operand& layout, Index count, Index d
   }
 }
 
-// One register tile, of Packs * kLanes rows, of which `rows` and `columns` are in the result. A tile
-// at the edge has the same arithmetic as any other, so that no result depends on how the product was
-// cut into tasks.
+// One register tile, of Packs * kLanes rows, of which `rows` and `columns` are in the result. A
+// tile at the edge has the same arithmetic as any other, so that no result depends on how the
+// product was cut into tasks.
 template <Index Packs, Index Columns>
 WOODBURY_INLINE void multiply_tile(const double* left, const double* right, Index depth,
                                    double scale, bool accumulate, double* result, Index stride,
@@ -109,13 +115,15 @@ WOODBURY_INLINE void multiply_tile(const double* left, const double* right, Inde
   WOODBURY_UNROLL
   for (Index j = 0; j < Columns; ++j) {
     WOODBURY_UNROLL
-    for (Index i = 0; i < Packs * kLanes + 7; i += 8) __builtin_prefetch(result + std::min(j, columns - 1) * stride + std::min(i, rows - 1), 1);
+    for (Index i = 0; i < Packs * kLanes + 7; i += 8)
+      __builtin_prefetch(result + std::min(j, columns - 1) * stride + std::min(i, rows - 1), 1);
   }
   _Pragma("GCC unroll 4") for (Index k = 0; k < depth; ++k) {
     if constexpr (kLanes == 8) {
       constexpr Index kStepsAhead = 6;
       WOODBURY_UNROLL
-      for (Index i = 0; i < Packs; ++i) __builtin_prefetch(left + (k + kStepsAhead) * kTileRows + i * kLanes);
+      for (Index i = 0; i < Packs; ++i)
+        __builtin_prefetch(left + (k + kStepsAhead) * kTileRows + i * kLanes);
     }
     WOODBURY_UNROLL
     for (Index j = 0; j < Columns; ++j) {
@@ -132,7 +140,9 @@ WOODBURY_INLINE void multiply_tile(const double* left, const double* right, Inde
       if (j >= columns) break;
       double* cell = result + j * stride + i * kLanes;
       const Mask mask = lanes_below(rows - i * kLanes);
-      store(cell, multiply_add(sums[j][i], broadcast(scale), accumulate ? load(cell, mask) : Pack{}), mask);
+      store(cell,
+            multiply_add(sums[j][i], broadcast(scale), accumulate ? load(cell, mask) : Pack{}),
+            mask);
     }
   }
 }
@@ -153,7 +163,8 @@ void multiply_part(const double* left, const double* right, Index depth, double 
 inline void multiply_edge(const double* left, const double* right, Index depth, double scale,
                           bool accumulate, double* result, Index stride, Index rows,
                           Index columns) {
-  const auto multiply = columns <= kTileColumns / 2 ? multiply_part<kTileColumns / 2> : multiply_part<kTileColumns>;
+  const auto multiply =
+      columns <= kTileColumns / 2 ? multiply_part<kTileColumns / 2> : multiply_part<kTileColumns>;
   if (kHasMasks || rows % kLanes == 0)
     return multiply(left, right, depth, scale, accumulate, result, stride, rows, columns);
   double buffer[kTileRows * kTileColumns] = {};
@@ -178,8 +189,8 @@ inline void multiply_packed(const ProductTask& task, const double* left, const d
       const double* right_panel = right + j * depth + zeros * kTileColumns;
       double* result = task.result + top + i + j * task.stride;
       if (i + kTileRows <= rows && j + kTileColumns <= task.columns) {
-        multiply_tile<3, kTileColumns>(left_panel, right_panel, depth - zeros, task.scale, accumulate, result,
-                         task.stride);
+        multiply_tile<3, kTileColumns>(left_panel, right_panel, depth - zeros, task.scale,
+                                       accumulate, result, task.stride);
       } else {
         multiply_edge(left_panel, right_panel, depth - zeros, task.scale, accumulate, result,
                       task.stride, std::min(kTileRows, rows - i),

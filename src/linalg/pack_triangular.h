@@ -42,16 +42,19 @@ WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& pane
   for (Index j = 0; j < Width; ++j) {
     WOODBURY_UNROLL
     for (Index i = 0; i < Count; ++i)
-      sums[j][i] = load_rows<IsMasked, Value>(target + j * stride + i * kStep, i + 1 == Count, last);
+      sums[j][i] =
+          load_rows<IsMasked, Value>(target + j * stride + i * kStep, i + 1 == Count, last);
   }
   for (Index k = 0; k < panel.first; ++k, lower += panel.stride, values += stride) {
     Value own[Count];
     WOODBURY_UNROLL
-    for (Index i = 0; i < Count; ++i) own[i] = load_rows<IsMasked, Value>(values + i * kStep, i + 1 == Count, last);
+    for (Index i = 0; i < Count; ++i)
+      own[i] = load_rows<IsMasked, Value>(values + i * kStep, i + 1 == Count, last);
     WOODBURY_UNROLL
     for (Index j = 0; j < Width; ++j) {
       WOODBURY_UNROLL
-      for (Index i = 0; i < Count; ++i) sums[j][i] = multiply_subtract(own[i], lower[j], sums[j][i]);
+      for (Index i = 0; i < Count; ++i)
+        sums[j][i] = multiply_subtract(own[i], lower[j], sums[j][i]);
     }
   }
   WOODBURY_UNROLL
@@ -80,7 +83,8 @@ template <Index Count, Index Width>
 WOODBURY_INLINE void solve_rest(double* values, Index stride, Index rows, const Panel& panel) {
   constexpr Index kBefore = (Count - 1) * kLanes;
   if (rows > kBefore + (kHasMasks ? 0 : kLanes - 1)) {
-    reduce_rows<Pack, Count, Width, true, kHasMasks>(values, stride, panel, lanes_below(rows - kBefore));
+    reduce_rows<Pack, Count, Width, true, kHasMasks>(values, stride, panel,
+                                                     lanes_below(rows - kBefore));
   } else if constexpr (Count > 1) {
     solve_rest<Count - 1, Width>(values, stride, rows, panel);
   }
@@ -102,7 +106,8 @@ template <Index Width>
 bool factorise_panel(double* matrix, Index stride, Index rows, Index first) {
   Panel panel{matrix, stride, first, {}};
   if constexpr (Width == 4) {
-    reduce_rows<Corner, 4 * sizeof(double) / sizeof(Corner), Width, false>(matrix + first, stride, panel);
+    reduce_rows<Corner, 4 * sizeof(double) / sizeof(Corner), Width, false>(matrix + first, stride,
+                                                                           panel);
   } else {
     reduce_rows<double, Width, Width, false>(matrix + first, stride, panel);
   }

@@ -29,7 +29,10 @@ inline void add_scaled(double* target, double scale, const double* source, Index
   _Pragma("GCC unroll 2") for (; i + kLanes <= size; i += kLanes) {
     store(target + i, multiply_add(load(source + i), broadcast(scale), load(target + i)));
   }
-  // A masked store would stall the next call's loads, which often overlap it.
+  if constexpr (kHasMasks) {
+    const Mask mask = lanes_below(size - i);
+    return store(target + i, load(target + i, mask) + scale * load(source + i, mask), mask);
+  }
   for (; i < size; ++i) target[i] += scale * source[i];
 }
 

@@ -25,7 +25,8 @@ TaskSize task_size(Index rows, Index columns, Index depth, Shape shape) {
   while (down * across < wanted && std::max(rows / down, columns / across) > 48) {
     ++(rows / down >= columns / across ? down : across);
   }
-  return {round_up(block_count(rows, down), kTileMultiple), round_up(block_count(columns, across), kTileMultiple)};
+  return {round_up(block_count(rows, down), kTileMultiple),
+          round_up(block_count(columns, across), kTileMultiple)};
 }
 
 // Packing costs more than multiplying a small matrix by one vector, or a few long vectors by a few.
@@ -51,6 +52,37 @@ bool multiply_unpacked(View& result, const Factor& left, const Factor& right, do
       }
     }
   }
+  return true;
+}
+
+// For a matrix that is too large for the cache. Its rows are cut at places that depend on sizes
+// alone, since the last few of a task are summed in another way.
+bool multiply_thin(View& result, const Factor& left, const Factor& right, double scale, Shape shape,
+                   bool accumulate) {
+  constexpr Index kLeastCells = 1 << 16;
+  constexpr Index kMostRows = 1536;
+  if (result.cols() > kThinColumns || left.rows * left.columns < kLeastCells ||
+      shape != Shape::kFull || right.row_step != 1 ||
+      (left.row_step != 1 && left.column_step != 1) ||
+      std::min(left.rows, left.columns) < 2 * kTileMultiple) {
+    return false;
+  }
+  const Index tasks = round_up(block_count(left.rows, kMostRows), 2);
+  parallel_blocks(
+      left.rows, round_up(block_count(left.rows, tasks), kTileMultiple),
+      [&](Index top, Index rows) {
+        routines().thin_product({result.data() + top,
+                                 result.outerStride(),
+                                 rows,
+                                 result.cols(),
+                                 left.columns,
+                                 {left.data + top * left.row_step, left.row_step, left.column_step},
+                                 {right.data, right.column_step, 1},
+                                 scale,
+                                 accumulate,
+                                 0,
+                                 0});
+      });
   return true;
 }
 
@@ -80,7 +112,10 @@ void multiply(View& result, const Factor& left, const Factor& right, double scal
     multiply_tiny(result, left, right, scale, shape, accumulate);
     return;
   }
-  if (multiply_unpacked(result, left, right, scale, accumulate)) return;
+  if (multiply_unpacked(result, left, right, scale, accumulate) ||
+      multiply_thin(result, left, right, scale, shape, accumulate)) {
+    return;
+  }
   const TaskSize size = task_size(result.rows(), result.cols(), left.columns, shape);
   const Index across = block_count(result.cols(), size.columns);
   parallel_for(block_count(result.rows(), size.rows) * across, [&](Index number) {
@@ -105,8 +140,8 @@ void multiply(View& result, const Factor& left, const Factor& right, double scal
                   right.column_step, right.row_step};
     task.accumulate = accumulate;
     routines().product(
-        task,
-        thread_scratch((kMostBlockRows + task.columns + 8) * std::min(task.depth, kDepthBlock) + 8));
+        task, thread_scratch(
+                  (kMostBlockRows + task.columns + 8) * std::min(task.depth, kDepthBlock) + 8));
   });
 }
 

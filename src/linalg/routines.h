@@ -40,9 +40,14 @@ constexpr Index kMostBlockRows = 192;
 // Both sides of every instruction set's register tile divide this.
 constexpr Index kTileMultiple = 24;
 
+constexpr Index kThinColumns = 8;
+
 struct Routines {
   // `scratch` holds (kMostBlockRows + columns + 8) * min(depth, kDepthBlock) + 8 numbers.
   void (*product)(const ProductTask& task, double* scratch);
+  // The same for at most kThinColumns columns and a left operand that is not packed, so one of its
+  // steps must be 1. The right one's depth_step must be.
+  void (*thin_product)(const ProductTask& task);
   // Cholesky factor L of the top square, in place; the rows below it become rows * L^-T.
   bool (*factorise)(double* matrix, Index stride, Index rows, Index columns);
   // values = values * L^-T

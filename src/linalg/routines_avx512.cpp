@@ -6,12 +6,13 @@
 #include "linalg/pack_begin.h"
 
 #include "linalg/pack_product.h"
+#include "linalg/pack_thin.h"
 #include "linalg/pack_triangular.h"
 #include "linalg/pack_vectors.h"
 
 #include "linalg/pack_end.h"
 
 woodbury::Routines woodbury::avx512_routines() {
-  return {product, factorise, solve, dot, add_scaled, capped_distances};
+  return {product, thin_product, factorise, solve, dot, add_scaled, capped_distances};
 }
 #endif

@@ -21,7 +21,7 @@ inline Spectrum full_spectrum(const ConstView& symmetric) {
 
 // The `count` largest eigenpairs of a positive semidefinite operator, by block Lanczos.
 // apply(block) multiplies the operator by a matrix of `size` rows.
-Spectrum leading_spectrum(const std::function<Matrix(const ConstView&)>& apply, Index size,
-                          Index count);
+using Operator = std::function<Matrix(const ConstView&)>;
+Spectrum leading_spectrum(const Operator& apply, Index size, Index count);
 
 }  // namespace woodbury

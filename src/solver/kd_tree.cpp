@@ -11,6 +11,26 @@
 namespace woodbury {
 namespace {
 constexpr Index kLargestLeaf = 128;
+
+// As std::nth_element() for the `count`-th, but partitions without branches until few are left.
+void select_least(std::vector<Found>& found, Index count) {
+  constexpr Index kFew = 8;
+  Found *low = found.data(), *high = low + found.size();
+  Found* const wanted = low + count - 1;
+  while (high - low > kFew) {
+    const double a = low->first, b = low[(high - low) / 2].first, c = high[-1].first;
+    const double pivot = std::max(std::min(a, b), std::min(std::max(a, b), c));
+    Found* split = low;
+    for (Found* next = low; next != high; ++next) {
+      const bool is_below = next->first < pivot;
+      std::swap(*next, *split);
+      split += is_below ? 1 : 0;
+    }
+    if (split == low) break;
+    (split > wanted ? high : low) = split;
+  }
+  std::nth_element(low, wanted, high);
+}
 }  // namespace
 
 KdTree::KdTree(const Matrix& coordinates, Vector caps, bool split)
@@ -104,7 +124,7 @@ struct KdTree::Search {
   // Trimming in batches is cheaper than keeping a heap.
   void trim() {
     if (length(found) < count) return;
-    std::nth_element(found.begin(), found.begin() + count - 1, found.end());
+    select_least(found, count);
     found.resize(count);
     radius = found.back().first;
   }
@@ -118,9 +138,16 @@ void KdTree::scan(const Node& leaf, Search& state) const {
   for (Index begin = leaf.begin; begin < end; begin += kLargestLeaf) {
     const Index count = std::min(kLargestLeaf, end - begin);
     measure(begin, count, state.query, distances.data());
-    for (Index i = 0; i < count; ++i) {
-      if (distances[i] < state.radius) state.found.emplace_back(distances[i], points_[begin + i]);
+    // Written without a branch, which the distances would defeat.
+    std::array<int, kLargestLeaf> within;
+    Index kept = 0;
+    const double radius = state.radius;
+    for (int i = 0; i < count; ++i) {
+      within[kept] = i;
+      kept += distances[i] < radius ? 1 : 0;
     }
+    for (Index k = 0; k < kept; ++k)
+      state.found.emplace_back(distances[within[k]], points_[begin + within[k]]);
     if (state.radius == kInfinity || length(state.found) >= 2 * state.count) state.trim();
   }
   state.measured += end - leaf.begin;

@@ -172,7 +172,8 @@ Moments KroneckerSolver::leave_out(const Sites& sites) const {
   for (Index j = 0; j < run_; ++j) diagonals.col(j) = row_squares(inverse_root(factor(j)));
   for (Index k = 0; k < flat_part.cols(); ++k) root().solve_backward(flat_part.col(k));
   const Vector unrestricted = cell_diagonal(diagonals);
-  return ResponsePrecision{fit_.weights(root()), unrestricted - row_squares(flat_part), unrestricted}
+  return ResponsePrecision{fit_.weights(root()), unrestricted - row_squares(flat_part),
+                           unrestricted}
       .leave_out(sites);
 }
 

@@ -19,8 +19,8 @@ GlobalPredictor::GlobalPredictor(Kernel kernel, const Record& posterior, TargetR
       restoring_(posterior["restoring"].matrix()) {
   const Index size = known_.cols();
   const Index flat = target_.flat_columns().cols();
-  require(lower_.size() == size && weights_.rows() == size &&
-              coefficients_.rows() == flat && restoring_.rows() == size + flat,
+  require(lower_.size() == size && weights_.rows() == size && coefficients_.rows() == flat &&
+              restoring_.rows() == size + flat,
           "the parts of the posterior must agree in size");
 }
 
@@ -106,7 +106,10 @@ Matrix GlobalPredictor::deviations_by_paths(Index draws, const NormalSource& nor
     values += PriorPaths(kernel_, number, request_, known_inputs_, true).draw(draws, normals);
   // The factor is of the kernel plus a diagonal: the noise, or the inducing points' jitter.
   Tile tile(kernel_);
-  const Vector noise = posterior_["noise"].present() ? Vector(posterior_["noise"].vector()) : row_squares(posterior_["lower"].matrix()) - kernel_diagonal(tile, known_, all_points(known_));
+  const Vector noise = posterior_["noise"].present()
+                           ? Vector(posterior_["noise"].vector())
+                           : row_squares(posterior_["lower"].matrix()) -
+                                 kernel_diagonal(tile, known_, all_points(known_));
   require(noise.size() == size, "each row must have a noise variance");
   auto seen = values.leftCols(size);
   seen += normals(draws, size) * noise.cwiseMax(0).cwiseSqrt().asDiagonal();

@@ -163,7 +163,8 @@ void check_against_oracle(Solver& solver, const PredictorFor& predictor_for, con
   CHECK(gap(moments.variance, want.covariance.diagonal()) < 1e-6);
   CHECK(gap(predictor_for(posterior)->covariance(), want.covariance) < 1e-4);
   const Matrix sums = uniform(kNewRows, 2, 9).array() - 0.3;
-  CHECK(gap(predictor_for(posterior)->covariances_with(sums), Matrix(want.covariance * sums)) < 1e-4);
+  CHECK(gap(predictor_for(posterior)->covariances_with(sums), Matrix(want.covariance * sums)) <
+        1e-4);
 }
 
 void check_gradient(Solver& solver, const Vector& logs, const Sites& sites, bool with_information) {
@@ -211,7 +212,8 @@ TEST_CASE("each kernel solver's gradient is right, over several blocks and threa
   const Problem problem{530};
   for (const Case& own : kernel_cases(problem)) {
     INFO(own.rough["name"].text());
-    const Problem used = own.suited({own.takes_gaps && !own.rough["locations"].present() ? 310 : problem.count});
+    const Problem used =
+        own.suited({own.takes_gaps && !own.rough["locations"].present() ? 310 : problem.count});
     for (const Index columns : {1, 3})
       check_gradient(*own.solver(used, own.rough), used.logs, used.sites(columns), true);
     if (own.takes_gaps)

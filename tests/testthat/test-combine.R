@@ -29,7 +29,10 @@ for (name in names(fits)) {
     noisy <- weights %*% predict(fit, new, type = "joint", noise = TRUE)$cov %*% t(weights)
     expect_close(predict(fit, new, combine = weights, type = "joint", noise = TRUE)$cov, noisy)
     expect_close(moments(fit, new, combine = weights)$variance, diag(noisy))
-    expect_close(predict(fit, new, combine = diag(90), interval = "prediction"), predict(fit, new, interval = "prediction"))
+    expect_close(
+      predict(fit, new, combine = diag(90), interval = "prediction"),
+      predict(fit, new, interval = "prediction")
+    )
     draws <- as.matrix(simulate(fit, 2000, 1, new, combine = ~g))
     expect_lt(max(abs(apply(draws, 1, var) / diag(noisy)[1:3] - 1)), 0.15)
   })
@@ -80,11 +83,22 @@ for (response in names(inverses)) {
     }
     given <- Vectorize(function(f) average(back, f, at$aleatoric))
     mean <- average(back, at$mean, at$variance)
-    want <- c(mean, average(function(z) (back(z) - mean)^2, at$mean, at$variance), average(function(f) (given(f) - mean)^2, at$mean, at$epistemic))
+    want <- c(
+      mean,
+      average(function(z) (back(z) - mean)^2, at$mean, at$variance),
+      average(function(f) (given(f) - mean)^2, at$mean, at$epistemic)
+    )
     expect_close(unlist(moments(fit, row, scale = "original")[1:3]) / want, rep(1, 3), 1e-3)
     limits <- function(...) predict(fit, row, ...)[, -1]
-    expect_close(limits(interval = "prediction", scale = "original"), sort(back(limits(interval = "prediction"))))
-    expect_close(limits(interval = "credible", scale = "original"), sort(given(limits(interval = "credible"))), 1e-4)
+    expect_close(
+      limits(interval = "prediction", scale = "original"),
+      sort(back(limits(interval = "prediction")))
+    )
+    expect_close(
+      limits(interval = "credible", scale = "original"),
+      sort(given(limits(interval = "credible"))),
+      1e-4
+    )
   })
 }
 
@@ -108,10 +122,16 @@ test_that("fits to differently transformed responses are compared as densities o
 test_that("sums and scales name what they cannot take", {
   fit <- fits[[1]]
   expect_refusal(predict(fit, new, combine = matrix(1, 1, 5)), "each of the 90 rows")
-  expect_refusal(predict(fit, replace(new, "a", list(replace(new$a, 2, NA))), combine = ~g), "row 2 of \"q\"")
-  expect_refusal(predict(fit, transform(new, g = replace(g, 3, NA)), combine = ~g), "missing in row 3")
+  expect_refusal(
+    predict(fit, replace(new, "a", list(replace(new$a, 2, NA))), combine = ~g),
+    "row 2 of \"q\""
+  )
+  expect_refusal(
+    predict(fit, transform(new, g = replace(g, 3, NA)), combine = ~g),
+    "missing in row 3"
+  )
   expect_refusal(predict(fit, new, combine = ~zone), "`zone`")
-  expect_refusal(predict(blr(abs(y) ~ a, data), scale = "original"), "`abs()`")
+  expect_refusal(predict(blr(abs(y) ~ a, data), scale = "original"), "cannot be undone")
   expect_refusal(predict(blr(I(y^2) ~ a, data), scale = "original"), "same result")
   expect_refusal(predict(blr(I(1 / p) ~ a, data), scale = "original"), "no mean")
   expect_refusal(predict(blr(log(p) ~ a, data), scale = "original", type = "joint"), "fitted scale")

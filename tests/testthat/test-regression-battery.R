@@ -94,7 +94,7 @@ for (name in names(regressions)) {
     expect_refusal(model(y ~ log(a - min(a)), data), "log.*infinite")
     expect_refusal(model(y ~ a, data[0, ]), "row")
     expect_refusal(model(g ~ a, data), "factor")
-    expect_refusal(model(cbind(y, b) ~ a, data), "one column")
+    expect_refusal(model(y ~ a + offset(cbind(a, b)), data), "one column")
   })
 
   test_that(paste(name, "takes a constant input, a constant response and an offset"), {

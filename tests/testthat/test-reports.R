@@ -12,7 +12,11 @@ test_that("sf points are coordinates, in any system", {
   degrees <- sf::st_transform(points, 4326)
   expect_close(predict(fit, degrees), fitted(fit), 1e-4)
   sphere <- gpr(y ~ k_matern(geometry), degrees)
-  expect_close(predict(sphere, points), fitted(gpr(y ~ k_matern(lonlat(X, Y)), cbind(data, sf::st_coordinates(degrees)))), 1e-4)
+  expect_close(
+    predict(sphere, points),
+    fitted(gpr(y ~ k_matern(lonlat(X, Y)), cbind(data, sf::st_coordinates(degrees)))),
+    1e-4
+  )
   expect_equal(sf::st_crs(generics::augment(fit, newdata = degrees)), sf::st_crs(4326))
   expect_close(sf::st_coordinates(generics::augment(sphere)), sf::st_coordinates(degrees))
   expect_equal(nobs(add_observations(fit, degrees[1:3, ])), 83)
@@ -30,7 +34,10 @@ test_that("plots have the axes, the reach and the bands that fit", {
   expect_equal(range(plot(gpr(y ~ a, data), xlim = c(-1, 6))$a), c(-1, 6))
   band <- plot(gpr(weight ~ Time + (Time | Chick), ChickWeight), which = "fit")
   edge <- function(side) approx(band$Time, band[[side]], ChickWeight$Time)$y
-  expect_gt(mean(ChickWeight$weight > edge("prediction_lwr") & ChickWeight$weight < edge("prediction_upr")), 0.9)
+  expect_gt(
+    mean(ChickWeight$weight > edge("prediction_lwr") & ChickWeight$weight < edge("prediction_upr")),
+    0.9
+  )
   skip_if_not_installed("ggplot2")
   drawn <- ggplot2::ggplot_build(ggplot2::autoplot(gpr(y ~ a + b + g, data)))
   expect_equal(as.character(drawn$layout$layout$input), c("a", "b", "g"))
@@ -41,10 +48,19 @@ test_that("a summary explains as lm() does, and fits in 80 columns", {
   ours <- summary(blr(y ~ b + g, data, prior_flat()))
   theirs <- lm(y ~ b + g, data)
   expect_close(ours$explained[[1]], summary(theirs)$r.squared)
-  expect_close(ours$explained[[2]], 1 - sum(rstandard(theirs, type = "predictive")^2) / sum((data$y - mean(data$y))^2))
-  expect_close(ours$inputs[1, c("lwr", "upr")], confint(theirs)["b", ] * diff(sort(data$b)[c(20, 60)]))
+  expect_close(
+    ours$explained[[2]],
+    1 - sum(rstandard(theirs, type = "predictive")^2) / sum((data$y - mean(data$y))^2)
+  )
+  expect_close(
+    ours$inputs[1, c("lwr", "upr")],
+    confint(theirs)["b", ] * diff(sort(data$b)[c(20, 60)])
+  )
   data$a_very_long_name_for_an_input_to_have <- data$a
-  lines <- capture.output(summary(gpr(y ~ k_rbf(a_very_long_name_for_an_input_to_have, by = g) + k_linear(b), data)))
+  lines <- capture.output(summary(gpr(
+    y ~ k_rbf(a_very_long_name_for_an_input_to_have, by = g) + k_linear(b),
+    data
+  )))
   expect_lte(max(nchar(lines)), 80)
   expect_match(lines, "standardised columns", all = FALSE)
   expect_false(any(grepl("Intercept", lines)))
@@ -62,8 +78,14 @@ test_that("suggestions in a box find the optimum, and keep apart", {
 
 twins <- list(
   list(blr(y ~ a * b + g, data, prior_flat()), lm(y ~ a * b + g, data)),
-  list(blr(count ~ a + b + g, data, prior_flat(), family = poisson()), glm(count ~ a + b + g, poisson(), data)),
-  list(gpr(y ~ a + b + g + k_rbf(w, sd = 1e-6, lengthscale = 1), data, integrate = FALSE), lm(y ~ a + b + g, data))
+  list(
+    blr(count ~ a + b + g, data, prior_flat(), family = poisson()),
+    glm(count ~ a + b + g, poisson(), data)
+  ),
+  list(
+    gpr(y ~ a + b + g + k_rbf(w, sd = 1e-6, lengthscale = 1), data, integrate = FALSE),
+    lm(y ~ a + b + g, data)
+  )
 )
 
 for (pair in twins) {
@@ -72,9 +94,19 @@ for (pair in twins) {
 
   test_that(paste("emmeans and ggeffects agree with the classical fit of", name), {
     skip_if_not_installed("emmeans")
-    both(function(fit) summary(pairs(suppressMessages(emmeans::emmeans(fit, ~g))))[c("estimate", "SE")], 1e-4)
+    both(
+      function(fit) {
+        summary(pairs(suppressMessages(emmeans::emmeans(fit, ~g))))[c("estimate", "SE")]
+      },
+      1e-4
+    )
     skip_if_not_installed("ggeffects")
-    both(function(fit) as.data.frame(ggeffects::ggpredict(fit, "b [-1, 1]"))[c("predicted", "conf.low")], 0.03)
+    both(
+      function(fit) {
+        as.data.frame(ggeffects::ggpredict(fit, "b [-1, 1]"))[c("predicted", "conf.low")]
+      },
+      0.03
+    )
   })
 
   test_that(paste("marginaleffects agrees with the classical fit of", name), {
@@ -82,7 +114,11 @@ for (pair in twins) {
     skip_if_not_installed("marginaleffects")
     # Its version 1.0.0 needs this operator, which R has from 4.4.
     if (getRversion() < "4.4") {
-      withr::local_environment(list2env(list(`%||%` = `%||%`)), name = "operator", warn.conflicts = FALSE)
+      withr::local_environment(
+        list2env(list(`%||%` = `%||%`)),
+        name = "operator",
+        warn.conflicts = FALSE
+      )
     }
     slopes <- function(fit) marginaleffects::avg_slopes(fit, variables = c("b", "g"))
     both(function(fit) slopes(fit)$estimate, 0.05)
@@ -98,7 +134,9 @@ for (pair in twins) {
     skip_if_not_installed("performance")
     both(function(fit) performance::model_performance(fit)$RMSE, 0.03)
     skip_if_not_installed("modelsummary")
-    table <- function(fit) modelsummary::modelsummary(fit, output = "data.frame", gof_map = "nobs")[[4]]
+    table <- function(fit) {
+      modelsummary::modelsummary(fit, output = "data.frame", gof_map = "nobs")[[4]]
+    }
     expect_equal(table(pair[[1]]), table(pair[[2]]))
   })
 }
@@ -107,7 +145,11 @@ test_that("marginaleffects has a curve's exact uncertainty", {
   skip_on_cran()
   skip_if_not_installed("marginaleffects")
   if (getRversion() < "4.4") {
-    withr::local_environment(list2env(list(`%||%` = `%||%`)), name = "operator", warn.conflicts = FALSE)
+    withr::local_environment(
+      list2env(list(`%||%` = `%||%`)),
+      name = "operator",
+      warn.conflicts = FALSE
+    )
   }
   fit <- gpr(y ~ a + b, data)
   ours <- predict(fit, data, deriv = "a", combine = ~1, se.fit = TRUE)
