@@ -17,7 +17,8 @@
 #'
 #' @param fit A fit from [blr()] or [gpr()].
 #' @param ... More fits to the same rows, to compare. If their responses are transformed
-#'   differently, as `log(y)` and `y` are, all are scored on the original scale. For the methods, graphical parameters.
+#'   differently, as `log(y)` and `y` are, all are scored on the original scale. For the methods,
+#'   graphical parameters.
 #' @param folds `NULL`, an integer (rows or groups are interleaved), or a list of `list(train,
 #'   test)` row numbers of the data.
 #' @param group A column name, or a vector with a value for each row: its groups are held out whole.
@@ -26,11 +27,11 @@
 #'   times from those before them, and the last ends with the data. `folds` is five by default.
 #' @param object,x The result of `cross_validate()`.
 #' @return A data frame with a row for each held-out row and fit: `observed`, `mean`, `variance`,
-#'   `log_density`, `fit`, `row`, `fold` and, for several, the `response`. Other [families] than the Gaussian have no CRPS, and
-#'   add the randomised `quantile` of each row. Classes are `observed` as their numbers, and add the
-#'   `predicted` class, its `chance`, whether it `is_right`, and the `brier` score. A row that alone
-#'   determines a flat-prior coefficient has no leave-one-out prediction, and gets `NA` with a
-#'   warning.
+#'   `log_density`, `fit`, `row`, `fold` and, for several, the `response`. Other [families] than the
+#'   Gaussian have no CRPS, and add the randomised `quantile` of each row. Classes are `observed` as
+#'   their numbers, and add the `predicted` class, its `chance`, whether it `is_right`, and the
+#'   `brier` score. A row that alone determines a flat-prior coefficient has no leave-one-out
+#'   prediction, and gets `NA` with a warning.
 #' @references Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 #'   and estimation. *Journal of the American Statistical Association*, 102, 359--378.
 #' @examples

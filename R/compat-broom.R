@@ -12,7 +12,8 @@
 #' * **emmeans**: `emmeans()`. The grid of a [gpr()] fit has the joint posterior of the function,
 #'   with group terms and [k_group()] at zero. Make a numeric input a factor of the grid with `at`.
 #' * **insight**, and through it **ggeffects**, **performance** and **modelsummary**. A table of a
-#'   [gpr()] fit has its linear coefficients. `r2()` gives the share explained in sample and left out.
+#'   [gpr()] fit has its linear coefficients. `r2()` gives the share explained in sample and left
+#'   out.
 #' * **marginaleffects**: its standard errors come from the function's joint posterior at the rows
 #'   that it asks for. Where that has a rank above 300, they are from 300 repeatable draws, and good
 #'   to about 4%.
@@ -24,7 +25,8 @@
 #'   closed form, for `loo_compare()` and `loo_model_weights()`. It needs no Pareto diagnostics.
 #' * **parsnip**: `linear_reg(engine = "woodbury")` fits [blr()], with numeric, `"conf_int"` and
 #'   `"pred_int"` predictions. `poisson_reg()` does so for counts. `logistic_reg()`,
-#'   `multinom_reg()` and `ordinal_reg()` classify. Give `prior`, `noise_sd` and `family` to `set_engine()`.
+#'   `multinom_reg()` and `ordinal_reg()` classify. Give `prior`, `noise_sd` and `family` to
+#'   `set_engine()`.
 #'
 #' @param x,object A fit.
 #' @param conf.int,se_fit Logical: add limits, or standard errors?

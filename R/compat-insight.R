@@ -125,9 +125,16 @@ limits_table <- function(fit, data, level, type, noisy, ...) {
   data.frame(fit = c(at$fit), se = c(at$se.fit), lwr = c(at$lwr), upr = c(at$upr), class)
 }
 
+# Older versions lack the generic, and a method in NAMESPACE would then stop woodbury from loading.
+register_ggeffects <- function(...) {
+  home <- asNamespace("ggeffects")
+  if (exists("get_predictions", home, inherits = FALSE)) {
+    registerS3method("get_predictions", "woodbury_fit", predict_for_ggeffects, home)
+  }
+}
+
 # Groups that were not asked for are left out, as ggeffects does for lme4's fits.
-#' @exportS3Method ggeffects::get_predictions
-get_predictions.woodbury_fit <- function(
+predict_for_ggeffects <- function(
   model,
   data_grid = NULL,
   terms = NULL,

@@ -69,7 +69,7 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
       search_notes(found, covariance, noise),
       doubt_notes(found$method, covariance),
       if (is_known && found$method$name == "vecchia") {
-        "`vecchia()` cannot tell which levels of `k_known()` are near each other. Use `method = \"exact\"`."
+        "`vecchia()` cannot tell which levels of `k_known()` are near. Use `method = \"exact\"`."
       },
       short_cycle_note(covariance, rows),
       integration_note(found$mixture),

@@ -19,7 +19,7 @@ hyperparameters <- function(fit) hyperparameter_limits(open_fit(fit, "fit"), 0.9
 
 hyperparameter_limits <- function(fit, level) {
   if (has_responses(fit)) {
-    return(response_hyperparameters(fit$model$form, fit, level))
+    return(form_hyperparameters(fit$model$form, fit, level))
   }
   by_class(fit, function(own) limits_of_function(own, level), stack_hyperparameters)
 }

@@ -84,7 +84,8 @@ check_known <- function(cov) {
       ))
   ) {
     abort(
-      "`cov` must be positive semi-definite and not zero, but gives some sum of levels no variance, or less."
+      "`cov` must be positive semi-definite and not zero, ",
+"but gives some sum of levels no variance, or less."
     )
   }
   cov
@@ -131,7 +132,8 @@ correlations_at <- function(correlation, distances) {
   values <- explain_errors(suppressWarnings(correlation(c(distances))), "`correlation` failed")
   if (!is.numeric(values) || length(values) != length(distances)) {
     abort(
-      "`correlation` must give a number for each of a vector of distances. Use `ifelse()`, not `if`."
+      "`correlation` must give a number for each of a vector of distances. ",
+"Use `ifelse()`, not `if`."
     )
   }
   bad <- which(!is.finite(values))[1]

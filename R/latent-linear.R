@@ -8,8 +8,9 @@
 #' On complete data both have a closed form, from the leading singular vectors. With missing cells
 #' `ppca()` maximises the likelihood of the observed ones, by parameter-expanded EM with SQUAREM
 #' acceleration, and estimates the mean with the rest. `dual_ppca()` does the same with the
-#' rows and columns exchanged, and integrates over the positions of rows with few cells. Dimensions are ordered by variance, and each
-#' is signed so that its largest loading is positive (the first, if several tie).
+#' rows and columns exchanged, and integrates over the positions of rows with few cells. Dimensions
+#' are ordered by variance, and each is signed so that its largest loading is positive (the first,
+#' if several tie).
 #'
 #' With `scale. = TRUE`, `coef()` and `sigma()` refer to the scaled columns, while predictions and
 #' `logLik()` refer to the data as given. The package pcaMethods also has a function `ppca()`; write

@@ -33,9 +33,9 @@
 #' @param noise Logical: add the noise?
 #' @param ... Must be empty.
 #' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. Without `newdata`,
-#'   `simulate()` gives a data frame with a matrix column for each data set. Its rows are drawn independently: for
-#'   `ppca()` at new positions from the prior, for the others at the fitted positions, or at
-#'   `latent`.
+#'   `simulate()` gives a data frame with a matrix column for each data set. Its rows are drawn
+#'   independently: for `ppca()` at new positions from the prior, for the others at the fitted
+#'   positions, or at `latent`.
 #' @inherit ppca references
 #' @examples
 #' fit <- ppca(iris[1:4], ndim = 2)

@@ -185,8 +185,8 @@ original_mean <- function(transform, values, noise) {
     weights[2] * (at(nodes[2]) + at(-nodes[2]))
 }
 
-# As from respond(). With y = sum of c[k] He[k](z) in the Hermite polynomials of f + noise, and r the
-# share of that variance which is f's, Var E[y | f] is the sum of c[k]^2 r^k (Mehler's formula).
+# As from respond(). With y = sum of c[k] He[k](z) in the Hermite polynomials of f + noise, and r
+# the share of that variance which is f's, Var E[y | f] is the sum of c[k]^2 r^k (Mehler's formula).
 original_moments <- function(predictive) {
   degree <- 20
   polynomials <- cbind(1, normal_nodes, matrix(0, length(normal_nodes), degree - 1))
@@ -214,7 +214,8 @@ original_moments <- function(predictive) {
   }
   if (!all(is.finite(moments[!is.na(means), ]))) {
     abort(
-      "The original scale has no mean here: predictions reach where it is infinite. Fit `log()` of it instead."
+      "The original scale has no mean here: predictions reach where it is infinite. ",
+"Fit `log()` of it instead."
     )
   }
   moments

@@ -5,7 +5,7 @@
 sums_at_once <- 64
 # Draws of sums that are not linear: as many as take this many cells, within limits, and so many
 # cells at a time.
-cells_for_sample <- 1e7
+cells_for_sample <- 3e6
 sample_sizes <- c(1000, 10000)
 cells_at_once <- 3e6
 

@@ -156,6 +156,6 @@ response_coefficients.woodbury_apart <- function(form, fit, wanted) {
 }
 
 #' @export
-response_hyperparameters.woodbury_apart <- function(form, fit, level) {
+form_hyperparameters.woodbury_apart <- function(form, fit, level) {
   stack_hyperparameters(map_responses(fit, function(part, k) hyperparameter_limits(part, level)))
 }

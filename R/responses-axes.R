@@ -344,7 +344,7 @@ noise_root.woodbury_low_rank <- function(form, fit) {
 }
 
 #' @export
-response_hyperparameters.woodbury_low_rank <- function(form, fit, level) {
+form_hyperparameters.woodbury_low_rank <- function(form, fit, level) {
   tables <- lapply(form$parts, hyperparameter_limits, level)
   noise <- data.frame(
     term = "noise",

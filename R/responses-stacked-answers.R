@@ -26,7 +26,8 @@ stacked_posterior <- function(form, fit, chosen, rows, target, wanted) {
   if (any(inner$averaged != 0)) {
     if (length(chosen) > 1) {
       abort(
-        "With several responses, joint results and draws cannot centre a term or hold one at its average."
+        "With several responses, joint results and draws cannot centre a term, ",
+"or hold one at its average."
       )
     }
     inner$reference <- cells_at(active_rows(fit$rows))
@@ -164,7 +165,7 @@ delta_report <- function(part, read) {
 }
 
 #' @export
-response_hyperparameters.woodbury_stacked <- function(form, fit, level) {
+form_hyperparameters.woodbury_stacked <- function(form, fit, level) {
   part <- form$parts[[1]]
   covariance <- part$model$covariance
   names <- fit$design$responses

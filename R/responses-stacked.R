@@ -192,7 +192,8 @@ fit_stacked <- function(form, design, rows, settings, noise) {
   held <- noise$given$held
   if (!all(is.na(unlist(noise$given[-1])))) {
     abort(
-      "With several responses `gpr()` takes `noise_sd` as numbers, NULL or a formula, not `estimated()`."
+      "With several responses `gpr()` takes `noise_sd` as numbers, NULL or a formula, ",
+"not `estimated()`."
     )
   }
   count <- length(form$kept)

@@ -58,7 +58,7 @@ response_coefficients <- function(form, fit, wanted) UseMethod("response_coeffic
 # R, for the noise's correlations R R' off the diagonal.
 noise_root <- function(form, fit) UseMethod("noise_root")
 # As from hyperparameters().
-response_hyperparameters <- function(form, fit, level) UseMethod("response_hyperparameters")
+form_hyperparameters <- function(form, fit, level) UseMethod("form_hyperparameters")
 # The form for other `rows`, with its hyperparameters held.
 condition_form <- function(form, fit, rows) UseMethod("condition_form")
 

@@ -9,15 +9,15 @@
 #' quartile `to` its upper one, over a sample of the rows. A factor goes from its first level to the
 #' one that differs most. Its `share` is the total one of [variance_shares()], from a small sample.
 #' A term's `sd` is that of its values over the rows, and its `share` is its covariance with their
-#' sum, over that sum's variance. The intercept is not shown beside a kernel that can shift the whole
-#' function, or for ordered classes.
+#' sum, over that sum's variance. The intercept is not shown beside a kernel that can shift the
+#' whole function, or for ordered classes.
 #'
 #' @param object A fit.
 #' @param ... Must be empty.
 #' @return A list that prints as a report, with `hyperparameters` and `trouble`. A regression adds
 #'   `coefficients` and, if it keeps its rows, `edf`, `leave_one_out` (see [cross_validate()]), the
-#'   shares of variance `explained` in sample and left out, `inputs` (up to 20) and `terms` (if it has
-#'   several kernel terms). With [several responses][woodbury-responses] it has a table of
+#'   shares of variance `explained` in sample and left out, `inputs` (up to 20) and `terms` (if it
+#'   has several kernel terms). With [several responses][woodbury-responses] it has a table of
 #'   `responses` in place of those, and their `correlations`. A latent variable model has `loadings`
 #'   and either `shares` or, for [gplvm()], each dimension's `relevance`.
 #' @inherit gpr references

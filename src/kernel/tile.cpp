@@ -41,6 +41,12 @@ Tile::Tile(const Kernel& kernel)
   }
 }
 
+bool Tile::is_stationary() const {
+  return std::none_of(kernel_.leaves().begin(), kernel_.leaves().end(), [](const Leaf& leaf) {
+    return leaf.kind == LeafKind::kLinear || leaf.profile == Profile::kKnown;
+  });
+}
+
 void Tile::set_rows(const Features& points, const Selection& selection) {
   gather(points, selection, rows_);
   row_count_ = selection.count;

@@ -43,6 +43,8 @@ class Tile {
 
   const TileLayout& layout() const { return layout_; }
   const TileRoutines& run() const { return run_; }
+  // Whether k(x, x) is the same everywhere.
+  bool is_stationary() const;
 
   // Calls visit(slot, cells, scale) with scale * cells = dK / d log(parameter), for each free
   // parameter in turn, so that no more than one derivative exists at a time.

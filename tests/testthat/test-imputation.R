@@ -64,7 +64,7 @@ for (name in c("ppca", "dual_ppca", "gplvm")) {
     expect_identical(copies[[1]]$id, given$id)
     expect_equal(as.matrix(copies[[2]][1:8])[-gaps], sheet[-gaps])
     draws <- vapply(copies, function(copy) as.matrix(copy[1:8])[gaps], errors)
-    expect_close(sqrt(mean(apply(draws, 1, var)) / mean(errors^2)), 1, 0.4)
+    expect_close(sqrt(mean(apply(draws, 1, var)) / mean(at$se.fit[gaps]^2)), 1, 0.25)
     skip_if_not_installed("mitools")
     pooled <- mitools::MIcombine(with(mitools::imputationList(copies), lm(X1 ~ X2)))
     expect_lt(

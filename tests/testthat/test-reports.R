@@ -100,7 +100,7 @@ for (pair in twins) {
       },
       1e-4
     )
-    skip_if_not_installed("ggeffects")
+    skip_if_not_installed("ggeffects", "2.0.0")
     both(
       function(fit) {
         as.data.frame(ggeffects::ggpredict(fit, "b [-1, 1]"))[c("predicted", "conf.low")]
@@ -127,11 +127,11 @@ for (pair in twins) {
 
   test_that(paste("insight and its tables agree with the classical fit of", name), {
     skip_on_cran()
-    skip_if_not_installed("insight")
+    skip_if_not_installed("insight", "1.0.0")
     expect_equal(insight::find_response(pair[[1]]), insight::find_response(pair[[2]]))
     expect_equal(insight::model_info(pair[[1]])$is_count, insight::model_info(pair[[2]])$is_count)
     both(function(fit) c(insight::get_predicted(fit, predict = "link")), 1e-4)
-    skip_if_not_installed("performance")
+    skip_if_not_installed("performance", "0.13.0")
     both(function(fit) performance::model_performance(fit)$RMSE, 0.03)
     skip_if_not_installed("modelsummary")
     table <- function(fit) {
