@@ -75,7 +75,9 @@ hyperparameter_table.woodbury_blr <- function(fit) {
 integrated_limits.woodbury_blr <- function(fit, limits, level) {
   mixture <- mixture_of(fit)
   if (is.null(mixture$relevances)) {
-    if (nrow(limits) == 1 && !is.numeric(fit$model$settings$prior$sd)) {
+    # The mixture may be over the likelihood's parameter alone.
+    is_mixed <- !is.null(mixture$prior_sd) && !is.numeric(fit$model$settings$prior$sd)
+    if (nrow(limits) == 1 && is_mixed) {
       limits[1, ] <- posterior_limits(mixture$quantiles[1, ], mixture$prior_sd, mixture, level)
     }
     return(limits)

@@ -12,7 +12,9 @@ recover_data.woodbury_fit <- function(object, data = NULL, params = "pi", ...) {
   } else {
     stats::terms(stats::as.formula(call("~", join_sum(lapply(labels, str2lang))), design$env))
   }
-  call <- call("blr", formula = stats::formula(object))
+  formula <- stats::formula(object)
+  # emmeans would take one response's transformation for that of them all.
+  call <- call("blr", formula = if (has_responses(object)) formula[-2] else formula)
   params <- union(params, setdiff(all.vars(terms), sources))
   if (is.null(object$rows) && !is.null(data)) {
     return(emmeans::recover_data(call, terms, NULL, data = data, params = params, ...))

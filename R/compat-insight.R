@@ -51,7 +51,7 @@ model_info.woodbury_fit <- function(x, ...) {
   )
   family$family <- if (x$model$family %in% names(known)) known[[x$model$family]] else family$family
   info <- insight::model_info(
-    structure(list(family = family), class = "woodbury_family_holder"),
+    structure(list(family = family, nobs = x$model$count), class = "woodbury_family_holder"),
     verbose = FALSE
   )
   info$is_mixed <- !is.null(insight::find_formula(x)$random)
@@ -63,6 +63,13 @@ model_info.woodbury_fit <- function(x, ...) {
 
 #' @export
 family.woodbury_family_holder <- function(object, ...) object$family
+
+# insight's own method answers only for the classes on its list.
+#' @exportS3Method insight::find_transformation
+find_transformation.woodbury_fit <- function(x, ...) {
+  x <- open_regression(x, "x", takes_several = TRUE)
+  if (!has_responses(x)) insight::find_transformation(x$design$response)
+}
 
 #' @exportS3Method insight::link_function
 link_function.woodbury_fit <- function(x, ...) stats::family(x)$linkfun

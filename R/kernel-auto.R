@@ -48,11 +48,10 @@ check_chosen <- function(kernel) {
 
 # The kernel with its `k_auto()`s, in order, replaced by the `chosen`.
 with_chosen <- function(kernel, chosen) {
-  left <- list2env(list(chosen = chosen))
   walk <- function(node) {
     if (is_leaf(node)) {
-      own <- if (is_auto(node)) left$chosen[[1]]
-      left$chosen <- left$chosen[seq_along(left$chosen) > !is.null(own)]
+      own <- if (is_auto(node)) chosen[[1]]
+      chosen <<- chosen[seq_along(chosen) > !is.null(own)]
       return(own %||% node)
     }
     parts <- lapply(node$parts, walk)
@@ -112,13 +111,13 @@ kernel_judge <- function(design, rows, inputs, settings, noise) {
 new_contest <- function(judge, first) {
   # Odds of 20 to 1 keep chance from displacing a simpler kernel.
   margin <- 3
-  state <- new.env(parent = emptyenv())
+  best <- NULL
   force(first)
   function(candidates) {
-    state$best <- state$best %||% judge(first)
+    best <<- best %||% judge(first)
     scores <- vapply(candidates, judge, 0)
-    if (max(scores) > state$best + margin) {
-      state$best <- max(scores)
+    if (max(scores) > best + margin) {
+      best <<- max(scores)
       names(which.max(scores))
     }
   }

@@ -85,7 +85,7 @@ check_known <- function(cov) {
   ) {
     abort(
       "`cov` must be positive semi-definite and not zero, ",
-"but gives some sum of levels no variance, or less."
+      "but gives some sum of levels no variance, or less."
     )
   }
   cov
@@ -133,7 +133,7 @@ correlations_at <- function(correlation, distances) {
   if (!is.numeric(values) || length(values) != length(distances)) {
     abort(
       "`correlation` must give a number for each of a vector of distances. ",
-"Use `ifelse()`, not `if`."
+      "Use `ifelse()`, not `if`."
     )
   }
   bad <- which(!is.finite(values))[1]
@@ -288,13 +288,13 @@ with_distinct_matrix_names <- function(kernel) {
   if (is_leaf(kernel)) {
     return(kernel)
   }
-  seen <- new.env(parent = emptyenv())
+  seen <- list()
   map_leaves(kernel, function(leaf) {
     while (leaf$type == "known" && !identical(seen[[leaf$cov_name]] %||% leaf$cov, leaf$cov)) {
       leaf$cov_name <- paste0(leaf$cov_name, "_")
     }
     if (leaf$type == "known") {
-      seen[[leaf$cov_name]] <- leaf$cov
+      seen[[leaf$cov_name]] <<- leaf$cov
     }
     leaf
   })

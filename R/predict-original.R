@@ -215,7 +215,7 @@ original_moments <- function(predictive) {
   if (!all(is.finite(moments[!is.na(means), ]))) {
     abort(
       "The original scale has no mean here: predictions reach where it is infinite. ",
-"Fit `log()` of it instead."
+      "Fit `log()` of it instead."
     )
   }
   moments

@@ -27,7 +27,7 @@ stacked_posterior <- function(form, fit, chosen, rows, target, wanted) {
     if (length(chosen) > 1) {
       abort(
         "With several responses, joint results and draws cannot centre a term, ",
-"or hold one at its average."
+        "or hold one at its average."
       )
     }
     inner$reference <- cells_at(active_rows(fit$rows))

@@ -193,7 +193,7 @@ fit_stacked <- function(form, design, rows, settings, noise) {
   if (!all(is.na(unlist(noise$given[-1])))) {
     abort(
       "With several responses `gpr()` takes `noise_sd` as numbers, NULL or a formula, ",
-"not `estimated()`."
+      "not `estimated()`."
     )
   }
   count <- length(form$kept)

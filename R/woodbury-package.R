@@ -43,7 +43,11 @@
 
 # Each runs when its package loads, so woodbury never loads one.
 .onLoad <- function(libname, pkgname) {
-  hooks <- list(parsnip = register_parsnip_engine, marginaleffects = allow_marginaleffects, ggeffects = register_ggeffects)
+  hooks <- list(
+    parsnip = register_parsnip_engine,
+    marginaleffects = allow_marginaleffects,
+    ggeffects = register_ggeffects
+  )
   for (package in names(hooks)) {
     setHook(packageEvent(package, "onLoad"), hooks[[package]])
     if (isNamespaceLoaded(package)) hooks[[package]]()

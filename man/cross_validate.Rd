@@ -23,7 +23,8 @@ cross_validate(
 \item{fit}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}
 
 \item{...}{More fits to the same rows, to compare. If their responses are transformed
-differently, as \code{log(y)} and \code{y} are, all are scored on the original scale. For the methods, graphical parameters.}
+differently, as \code{log(y)} and \code{y} are, all are scored on the original scale. For the methods,
+graphical parameters.}
 
 \item{folds}{\code{NULL}, an integer (rows or groups are interleaved), or a list of \code{list(train, test)} row numbers of the data.}
 
@@ -38,11 +39,11 @@ times from those before them, and the last ends with the data. \code{folds} is f
 }
 \value{
 A data frame with a row for each held-out row and fit: \code{observed}, \code{mean}, \code{variance},
-\code{log_density}, \code{fit}, \code{row}, \code{fold} and, for several, the \code{response}. Other \link{families} than the Gaussian have no CRPS, and
-add the randomised \code{quantile} of each row. Classes are \code{observed} as their numbers, and add the
-\code{predicted} class, its \code{chance}, whether it \code{is_right}, and the \code{brier} score. A row that alone
-determines a flat-prior coefficient has no leave-one-out prediction, and gets \code{NA} with a
-warning.
+\code{log_density}, \code{fit}, \code{row}, \code{fold} and, for several, the \code{response}. Other \link{families} than the
+Gaussian have no CRPS, and add the randomised \code{quantile} of each row. Classes are \code{observed} as
+their numbers, and add the \code{predicted} class, its \code{chance}, whether it \code{is_right}, and the
+\code{brier} score. A row that alone determines a flat-prior coefficient has no leave-one-out
+prediction, and gets \code{NA} with a warning.
 }
 \description{
 Predicts held-out rows, and scores them. By default each row is left out in turn, in closed form:

@@ -56,8 +56,8 @@ the predictions reach.}
 \item{scale}{A string: \code{"original"} \link[=predict.woodbury_gpr]{undoes a transformation} of the
 response in curves and maps.}
 
-\item{response}{Character or numeric: which of \link[=woodbury-responses]{several responses} to draw. By
-default it is up to 12, evenly spread.}
+\item{response}{Character or numeric: which of \link[=woodbury-responses]{several responses} to draw.
+By default it is up to 12, evenly spread.}
 }
 \value{
 The data that were drawn, invisibly: a data frame, or a list with one for each panel.

@@ -92,8 +92,9 @@ I)}{N(0, X X' + s^2 I)}; it is the linear case of \code{\link[=gplvm]{gplvm()}}.
 On complete data both have a closed form, from the leading singular vectors. With missing cells
 \code{ppca()} maximises the likelihood of the observed ones, by parameter-expanded EM with SQUAREM
 acceleration, and estimates the mean with the rest. \code{dual_ppca()} does the same with the
-rows and columns exchanged, and integrates over the positions of rows with few cells. Dimensions are ordered by variance, and each
-is signed so that its largest loading is positive (the first, if several tie).
+rows and columns exchanged, and integrates over the positions of rows with few cells. Dimensions
+are ordered by variance, and each is signed so that its largest loading is positive (the first,
+if several tie).
 
 With \code{scale. = TRUE}, \code{coef()} and \code{sigma()} refer to the scaled columns, while predictions and
 \code{logLik()} refer to the data as given. The package pcaMethods also has a function \code{ppca()}; write

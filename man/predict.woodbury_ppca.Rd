@@ -89,9 +89,9 @@ those of observed cells are 0.}
 }
 \value{
 A matrix, or with \code{se.fit} a list of the matrices \code{fit} and \code{se.fit}. Without \code{newdata},
-\code{simulate()} gives a data frame with a matrix column for each data set. Its rows are drawn independently: for
-\code{ppca()} at new positions from the prior, for the others at the fitted positions, or at
-\code{latent}.
+\code{simulate()} gives a data frame with a matrix column for each data set. Its rows are drawn
+independently: for \code{ppca()} at new positions from the prior, for the others at the fitted
+positions, or at \code{latent}.
 }
 \description{
 Rows may be incomplete. In \code{\link[=ppca]{ppca()}} a row's position is \eqn{N(M^{-1} W^\top y, s^2

@@ -14,8 +14,8 @@
 \value{
 A list that prints as a report, with \code{hyperparameters} and \code{trouble}. A regression adds
 \code{coefficients} and, if it keeps its rows, \code{edf}, \code{leave_one_out} (see \code{\link[=cross_validate]{cross_validate()}}), the
-shares of variance \code{explained} in sample and left out, \code{inputs} (up to 20) and \code{terms} (if it has
-several kernel terms). With \link[=woodbury-responses]{several responses} it has a table of
+shares of variance \code{explained} in sample and left out, \code{inputs} (up to 20) and \code{terms} (if it
+has several kernel terms). With \link[=woodbury-responses]{several responses} it has a table of
 \code{responses} in place of those, and their \code{correlations}. A latent variable model has \code{loadings}
 and either \code{shares} or, for \code{\link[=gplvm]{gplvm()}}, each dimension's \code{relevance}.
 }
@@ -30,8 +30,8 @@ An input's \code{effect} is the average change in the response's mean as it goes
 quartile \code{to} its upper one, over a sample of the rows. A factor goes from its first level to the
 one that differs most. Its \code{share} is the total one of \code{\link[=variance_shares]{variance_shares()}}, from a small sample.
 A term's \code{sd} is that of its values over the rows, and its \code{share} is its covariance with their
-sum, over that sum's variance. The intercept is not shown beside a kernel that can shift the whole
-function, or for ordered classes.
+sum, over that sum's variance. The intercept is not shown beside a kernel that can shift the
+whole function, or for ordered classes.
 }
 \examples{
 summary(gpr(Volume ~ Girth + Height, trees))

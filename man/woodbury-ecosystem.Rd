@@ -87,7 +87,8 @@ function's.
 \item \strong{emmeans}: \code{emmeans()}. The grid of a \code{\link[=gpr]{gpr()}} fit has the joint posterior of the function,
 with group terms and \code{\link[=k_group]{k_group()}} at zero. Make a numeric input a factor of the grid with \code{at}.
 \item \strong{insight}, and through it \strong{ggeffects}, \strong{performance} and \strong{modelsummary}. A table of a
-\code{\link[=gpr]{gpr()}} fit has its linear coefficients. \code{r2()} gives the share explained in sample and left out.
+\code{\link[=gpr]{gpr()}} fit has its linear coefficients. \code{r2()} gives the share explained in sample and left
+out.
 \item \strong{marginaleffects}: its standard errors come from the function's joint posterior at the rows
 that it asks for. Where that has a rank above 300, they are from 300 repeatable draws, and good
 to about 4\%.
@@ -99,7 +100,8 @@ for \code{\link[=gpr]{gpr()}} or with \code{newdata}, of the function's values \
 closed form, for \code{loo_compare()} and \code{loo_model_weights()}. It needs no Pareto diagnostics.
 \item \strong{parsnip}: \code{linear_reg(engine = "woodbury")} fits \code{\link[=blr]{blr()}}, with numeric, \code{"conf_int"} and
 \code{"pred_int"} predictions. \code{poisson_reg()} does so for counts. \code{logistic_reg()},
-\code{multinom_reg()} and \code{ordinal_reg()} classify. Give \code{prior}, \code{noise_sd} and \code{family} to \code{set_engine()}.
+\code{multinom_reg()} and \code{ordinal_reg()} classify. Give \code{prior}, \code{noise_sd} and \code{family} to
+\code{set_engine()}.
 }
 }
 \examples{

@@ -142,7 +142,8 @@ Matrix product_by_blocks(const Kernel& kernel, Index count, const BlockFiller& f
 
 Vector kernel_diagonal(Tile& tile, const Features& points, const Selection& selection) {
   if (selection.count > 1 && tile.is_stationary())
-    return Vector::Constant(selection.count, kernel_diagonal(tile, points, selection.part(0, 1))[0]);
+    return Vector::Constant(selection.count,
+                            kernel_diagonal(tile, points, selection.part(0, 1))[0]);
   Vector diagonal(selection.count);
   Matrix block(kDiagonalTile, kDiagonalTile);
   for (Index first = 0; first < selection.count; first += kDiagonalTile) {
@@ -184,7 +185,8 @@ void contract_cross(Tile& tile, const Features& row_points, const Selection& row
 void contract_diagonal(Tile& tile, const Features& points, const Selection& selection,
                        const ConstVectorView& weights, Contraction& sums) {
   if (selection.count > 1 && tile.is_stationary())
-    return contract_diagonal(tile, points, selection.part(0, 1), Vector::Constant(1, weights.sum()), sums);
+    return contract_diagonal(tile, points, selection.part(0, 1), Vector::Constant(1, weights.sum()),
+                             sums);
   const Vector none;
   for (Index first = 0; first < selection.count; first += 2 * kDiagonalTile) {
     const Selection part = selection.part(first, 2 * kDiagonalTile);

@@ -225,3 +225,16 @@ test_that("the integral over a linear prior is that of the settled evidence", {
   want <- approx((cumsum(mass) - mass / 2) / sum(mass), sds, c(0.5, 0.025, 0.975), ties = min)$y
   expect_lt(max(abs(log(unlist(hyperparameters(fit())[4:6]) / want))), 0.15)
 })
+
+test_that("each hyperparameter keeps its own limits when only some are integrated over", {
+  cars <- transform(mtcars, share = mpg / 40)
+  for (family in list(Gamma("log"), family_beta(), family_student())) {
+    for (prior in list(prior_normal(), prior_ard())) {
+      plugged <- hyperparameters(blr(share ~ wt, cars, prior, family = family, integrate = FALSE))
+      fit <- blr(share ~ wt, cars, prior, family = family)
+      for (table in list(hyperparameters(fit), hyperparameters(add_observations(fit, cars[1, ])))) {
+        expect_lt(max(abs(log(table$estimate / plugged$estimate))), 1)
+      }
+    }
+  }
+})

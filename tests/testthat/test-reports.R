@@ -164,3 +164,18 @@ test_that("parsnip fits counts as glm() does", {
   fit <- parsnip::fit(model, count ~ a + b + g, data)
   expect_close(predict(fit, data)$.pred, fitted(twins[[2]][[2]]), 0.05)
 })
+
+test_that("insight knows a binary fit and a transformed response", {
+  skip_if_not_installed("insight", "1.0.0")
+  expect_true(insight::model_info(blr(am ~ wt, mtcars, family = binomial()))$is_binomial)
+  skip_if_not_installed("ggeffects", "2.0.0")
+  at <- function(fit) suppressMessages(ggeffects::ggpredict(fit, "wt [2, 3]"))$predicted
+  expect_close(at(blr(log(mpg) ~ wt, mtcars, prior_flat())), at(lm(log(mpg) ~ wt, mtcars)))
+})
+
+test_that("emmeans does not spread one response's transformation over several", {
+  skip_if_not_installed("emmeans")
+  fit <- blr(cbind(qsec, log(mpg)) ~ wt, mtcars, prior_flat())
+  means <- summary(emmeans::emmeans(fit, ~rep.meas), type = "response")
+  expect_close(means$emmean, c(mean(mtcars$qsec), mean(log(mtcars$mpg))))
+})
