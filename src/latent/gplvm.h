@@ -6,11 +6,11 @@
 
 namespace woodbury {
 
-// `problem` has the centred `values`, with NaN for a missing cell; the `covariance`, `noise`,
+// `given` has the centred `values`, with NaN for a missing cell; the `covariance`, `noise`,
 // `method` and `prior_precision`; the principal components as `positions`, whose first dimension
 // has an SD of 1; the values with their gaps `filled`; their `size`; the method of the `pilot`
 // that tries the starts; and, for uncertain positions, the settings of gplvm_bayes.h as `bayes`.
 // If it `is_held`, the positions and the inducing `points` stay as they are.
-Record fit_gplvm(const Record& problem);
+Record fit_gplvm(const Record& given);
 
 }  // namespace woodbury

@@ -34,7 +34,7 @@ WOODBURY_INLINE Value load_rows(const double* from, bool is_last, Mask last) {
 // of the last value count.
 template <typename Value, Index Count, Index Width, bool Solve, bool IsMasked = false>
 WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& panel, Mask last = {}) {
-  constexpr Index kStep = sizeof(Value) / sizeof(double);
+  constexpr Index kBytes = sizeof(Value), kStep = kBytes / sizeof(double);
   const double* lower = panel.lower + panel.first;
   double* target = values + panel.first * stride;
   Value sums[Width][Count];

@@ -76,15 +76,44 @@ binary_field <- function(count) {
   list(train = places[-(1:5000), ], new = places[1:5000, ], truth = odds[1:5000])
 }
 
-# Twenty rows in each group, crossed with fifty larger ones.
-binary_groups <- function(count) {
+# Twenty rows in each group, crossed with fifty larger ones. `respond` adds the noise.
+crossed_groups <- function(count, respond) {
   data <- data.frame(
     g = sample(count / 20, count, TRUE),
     h = sample(50, count, TRUE),
     x = rnorm(count)
   )
-  odds <- -0.5 + data$x + rnorm(count / 20)[data$g] + rnorm(50, sd = 0.5)[data$h]
-  cbind(data, y = as.double(odds + rlogis(count) > 0))
+  signal <- -0.5 + data$x + rnorm(count / 20)[data$g] + rnorm(50, sd = 0.5)[data$h]
+  cbind(data, y = respond(signal))
+}
+
+# Noise smoothed twice is nearly a Matern 3/2 process, here with a length scale of 50.
+smooth_series <- function(count) {
+  smooth <- function(values) c(stats::filter(values, exp(-sqrt(3) / 50), "recursive"))
+  signal <- smooth(smooth(rnorm(count)))
+  data.frame(time = seq_len(count), y = signal / sd(signal) + rnorm(count, sd = 0.5))
+}
+
+# A sum of up to three curves, each of one input.
+curves <- function(count, width) {
+  inputs <- data.frame(matrix(runif(width * (count + 2000)), ncol = width))
+  shapes <- list(function(x) sin(12 * x), function(x) exp(-40 * (x - 0.4)^2), function(x) x^3)
+  signal <- Reduce(`+`, Map(function(shape, x) shape(x), shapes[seq_len(width)], inputs))
+  inputs$y <- signal + rnorm(length(signal), sd = 0.5)
+  list(train = inputs[-(1:2000), ], new = inputs[1:2000, ], truth = signal[1:2000])
+}
+
+# Far more columns than rows, of which `used` matter and explain nine tenths of the variance.
+wide <- function(count, width, used) {
+  inputs <- low_rank(count + 500, width, 0)$values
+  signal <- c(scale(inputs[, seq_len(used)] %*% rnorm(used)))
+  train <- -(1:500)
+  list(
+    x = inputs[train, ],
+    y = signal[train] + rnorm(count, sd = 1 / 3),
+    new = inputs[1:500, ],
+    truth = signal[1:500]
+  )
 }
 
 # R's own, less their last 18 months or 8 quarters.

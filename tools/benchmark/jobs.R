@@ -1,102 +1,7 @@
 # The benchmark's jobs. Each has `data(folder, share)`, where `share` scales the number of rows, a
-# `score` of a result, and `runners`. A runner takes the data and returns the function to be timed.
+# `score` of a result, and `runners`.
 source("tools/benchmark/data.R")
-
-# All with a Matern 5/2 kernel, a length scale for each input, a constant mean and learnt noise.
-# Each `predict` computes variances too.
-exact_models <- list(
-  woodbury = list(
-    fit = function(x, y) woodbury::gpr(x, y, method = "exact"),
-    predict = function(fit, new) predict(fit, new, se.fit = TRUE)$fit
-  ),
-  hetGP = list(
-    fit = function(x, y) hetGP::mleHomGP(x, y, covtype = "Matern5_2"),
-    predict = function(fit, new) predict(fit, new)$mean
-  ),
-  DiceKriging = list(
-    fit = function(x, y) {
-      DiceKriging::km(design = x, response = y, nugget.estim = TRUE, control = list(trace = FALSE))
-    },
-    predict = function(fit, new) DiceKriging::predict(fit, new, "UK", checkNames = FALSE)$mean
-  ),
-  gpboost = list(
-    fit = function(x, y) {
-      gpboost::fitGPModel(
-        gp_coords = x,
-        y = y,
-        X = matrix(1, nrow(x)),
-        cov_function = "matern_ard",
-        cov_fct_shape = 2.5
-      )
-    },
-    predict = function(fit, new) {
-      predict(fit, gp_coords_pred = new, X_pred = matrix(1, nrow(new)), predict_var = TRUE)$mu
-    }
-  )
-)
-
-repeated <- function(times, run) {
-  for (time in seq_len(times)) {
-    result <- run()
-  }
-  result
-}
-
-exact_runners <- function(times) {
-  lapply(exact_models, function(model) {
-    function(data) {
-      function() repeated(times, function() model$predict(model$fit(data$x, data$y), data$new))
-    }
-  })
-}
-
-one_row_runners <- lapply(exact_models, function(model) {
-  function(data) {
-    fit <- model$fit(data$x, data$y)
-    predict_row <- function(row) model$predict(fit, data$new[row, , drop = FALSE])
-    function() repeated(10, function() vapply(seq_len(nrow(data$new)), predict_row, 0))
-  }
-})
-
-# GpGp gives means alone; its variances would take many conditional draws.
-large_runners <- function(kernel, covariance) {
-  list(
-    woodbury = function(data) {
-      function() {
-        predict(woodbury::gpr(data$x, data$y, kernel = kernel()), data$new, se.fit = TRUE)$fit
-      }
-    },
-    GpGp = function(data) {
-      function() {
-        fit <- GpGp::fit_model(data$y, data$x, covfun_name = covariance, silent = TRUE)
-        GpGp::predictions(fit, data$new, matrix(1, nrow(data$new)))
-      }
-    }
-  )
-}
-
-linear_runners <- function(times) {
-  lapply(list(woodbury = function(...) woodbury::blr(...), lm = lm), function(fit) {
-    function(data) function() repeated(times, function() coef(fit(y ~ ., data)))
-  })
-}
-
-peer_forecaster <- function(name) {
-  function(series, count) {
-    ahead <- forecast::forecast(getExportedValue("forecast", name)(series), count, level = 95)
-    cbind(c(ahead$mean), c(ahead$lower), c(ahead$upper))
-  }
-}
-
-forecasters <- list(
-  woodbury = function(series, count) {
-    as.matrix(generics::forecast(woodbury::gpr(series), count)[-1])
-  },
-  ets = peer_forecaster("ets"),
-  auto.arima = peer_forecaster("auto.arima")
-)
-
-ppca_runner <- function(data) function() woodbury::ppca(data$values, 10)
+source("tools/benchmark/runners.R")
 
 root_mean_square <- function(errors) c(RMSE = sqrt(mean(errors^2)))
 
@@ -114,6 +19,8 @@ signal_error <- function(data, fit) {
   }
   root_mean_square(data$signal - estimate)
 }
+
+group_error <- function(data, result) root_mean_square(result - c(-0.5, 1))
 
 jobs <- list(
   `exact GP, 2000 by 8` = list(
@@ -168,6 +75,55 @@ jobs <- list(
     score = coefficient_error,
     runners = linear_runners(500)
   ),
+  `ridge, 500 by 10,000` = list(
+    data = function(folder, share) wide(500 * share, 10000, 10000),
+    score = test_error,
+    runners = wide_runners(function() woodbury::prior_normal(), 0)
+  ),
+  `sparse linear, 500 by 10,000` = list(
+    data = function(folder, share) wide(500 * share, 10000, 10),
+    score = test_error,
+    runners = wide_runners(function() woodbury::prior_ard(), 1)
+  ),
+  `curve, 1e5 rows` = list(
+    data = function(folder, share) curves(1e5 * share, 1),
+    score = test_error,
+    runners = smooth_runners(y ~ X1, y ~ s(X1, bs = "cr", k = 30))
+  ),
+  `three smooth terms, 1e5 rows` = list(
+    data = function(folder, share) curves(1e5 * share, 3),
+    score = test_error,
+    runners = smooth_runners(
+      y ~ k_matern(X1) + k_matern(X2) + k_matern(X3),
+      y ~ s(X1, bs = "cr", k = 30) + s(X2, bs = "cr", k = 30) + s(X3, bs = "cr", k = 30)
+    )
+  ),
+  `mixed model, 1e5 rows` = list(
+    data = function(folder, share) {
+      crossed_groups(1e5 * share, function(signal) signal + rnorm(signal))
+    },
+    score = group_error,
+    runners = list(
+      woodbury = function(data) function() coef(woodbury::blr(y ~ x + (1 | g) + (1 | h), data)),
+      lmer = function(data) function() lme4::fixef(lme4::lmer(y ~ x + (1 | g) + (1 | h), data))
+    )
+  ),
+  `series, 1e6 rows` = list(
+    data = function(folder, share) smooth_series(1e6 * share),
+    score = function(data, result) c(`length scale` = result),
+    runners = list(
+      woodbury = function(data) {
+        function() {
+          fit <- woodbury::gpr(y ~ k_matern(time, nu = 3 / 2), data)
+          woodbury::hyperparameters(fit)$estimate[2]
+        }
+      },
+      KalmanLike = function(data) {
+        loss <- function(logs) KalmanLike(data$y, kalman_model(exp(logs[1]), exp(logs[2])))$Lik
+        function() exp(optim(c(1, 3), loss, method = "L-BFGS-B", lower = -2, upper = 9)$par[2])
+      }
+    )
+  ),
   `forecasts of nine series` = list(
     data = function(folder, share) held_out_series(),
     score = function(data, bands) {
@@ -208,7 +164,7 @@ jobs <- list(
           predict(fit, data$new, type = "link")
         }
       },
-      mgcv = function(data) {
+      bam = function(data) {
         function() {
           formula <- y ~ s(lon, lat, k = 500)
           predict(mgcv::bam(formula, binomial(), data$train, discrete = TRUE), data$new)
@@ -217,13 +173,15 @@ jobs <- list(
     )
   ),
   `logistic mixed model, 1e5 rows` = list(
-    data = function(folder, share) binary_groups(1e5 * share),
-    score = function(data, result) root_mean_square(result - c(-0.5, 1)),
+    data = function(folder, share) {
+      crossed_groups(1e5 * share, function(odds) as.double(odds + rlogis(odds) > 0))
+    },
+    score = group_error,
     runners = list(
       woodbury = function(data) {
         function() coef(woodbury::blr(y ~ x + (1 | g) + (1 | h), data, family = binomial()))
       },
-      lme4 = function(data) {
+      glmer = function(data) {
         function() lme4::fixef(lme4::glmer(y ~ x + (1 | g) + (1 | h), data, binomial()))
       },
       gpboost = function(data) {
@@ -254,8 +212,20 @@ jobs <- list(
     score = signal_error,
     runners = list(
       woodbury = ppca_runner,
+      irlba = irlba_runner,
       prcomp = function(data) function() prcomp(data$values, rank. = 10)
     )
+  ),
+  `PPCA, 5000 by 3000, no clear rank` = list(
+    data = function(folder, share) {
+      count <- 5000 * share
+      list(values = matrix(rnorm(count * 3000), count) * rep(seq_len(3000)^-0.25, each = count))
+    },
+    score = function(data, fit) {
+      axes <- if (inherits(fit, "prcomp")) fit$rotation else qr.Q(qr(coef(fit)))
+      c(`variance kept` = sum(apply(data$values %*% axes, 2, var)))
+    },
+    runners = list(woodbury = ppca_runner, irlba = irlba_runner)
   ),
   `GP-LVM, 1000 by 12` = list(
     data = function(folder, share) {

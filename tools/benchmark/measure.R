@@ -36,15 +36,7 @@ measure_algebra <- function(runner) {
 
 measure_job <- function(job, runner) {
   data <- job$data(arguments$folder, as.numeric(arguments$share))
-  loadNamespace(switch(
-    runner,
-    lm = ,
-    glm = ,
-    prcomp = "stats",
-    ets = ,
-    auto.arima = "forecast",
-    runner
-  ))
+  loadNamespace(runner_package(runner))
   run <- job$runners[[runner]](data)
   # Saved at each stage, so that a run that is stopped still shows how far it got.
   report(list(started = Sys.time()))

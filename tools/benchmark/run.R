@@ -31,14 +31,15 @@ skipped <- if (!"--gpboost" %in% arguments) "gpboost"
 
 use_library(tempfile("library"))
 install_woodbury()
-install_from_debian(c("r-bioc-pcamethods", "r-cran-forecast", "r-cran-lme4", "r-cran-mgcv"))
+runners <- setdiff(unlist(lapply(jobs, function(job) names(job$runners))), c("woodbury", skipped))
+peers <- unique(vapply(runners, runner_package, ""))
+if ("pcaMethods" %in% peers) {
+  install_from_debian("r-bioc-pcamethods")
+}
 peer_library <- file.path(tools::R_user_dir("woodbury", "cache"), "peers")
 use_library(peer_library)
 # GpGp only suggests fields, but needs it to fit.
-install_missing(
-  setdiff(c("hetGP", "DiceKriging", "GpGp", "fields", "gpboost"), skipped),
-  peer_library
-)
+install_missing(c(peers, if ("GpGp" %in% peers) "fields"), peer_library)
 
 # Installing OpenBLAS would make it the whole system's BLAS, so both libraries are only unpacked.
 unpacked <- tempfile("blas")
