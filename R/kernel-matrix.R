@@ -2,7 +2,8 @@
 #'
 #' `kernel_matrix()` gives \eqn{K_{ij} = k(x_i, z_j)}{K[i, j] = k(x[i], x2[j])}, and `gp_prior()`
 #' the distribution \eqn{N(m(x), K)} of the function's values. There are no data to learn from, so
-#' a hyperparameter left `NULL` is 1, and an [estimated()] one is its start.
+#' a hyperparameter left `NULL` is 1, and an [estimated()] one is its start. But `nu` is then 3/2,
+#' and a change is at the middle of the range of `x`.
 #'
 #' @param kernel A [kernel][kernels].
 #' @param x,x2 Points: a numeric vector, a matrix with a row each, or a data frame.

@@ -9,6 +9,7 @@
 #include "solver/kronecker.cpp"
 #include "solver/local_errors.cpp"
 #include "solver/neighbours.cpp"
+#include "solver/overlaps.cpp"
 #include "solver/paths.cpp"
 #include "solver/pooled.cpp"
 #include "solver/predict_global.cpp"

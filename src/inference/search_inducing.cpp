@@ -35,13 +35,16 @@ struct Picked {
   double left;
 };
 
-Picked pick_points(const Search& search, const Vector& at, Index most, double enough = 0) {
+Picked pick_among(const Search& search, const Vector& at, Index rows, Index most, double enough) {
   const Sample& sample = search.sample();
-  const Matrix candidates = take_rows(
-      sample.rows->inputs, sample.representative(std::max(kCandidateRows, kRowsForPoint * most)));
+  const Matrix candidates = take_rows(sample.rows->inputs, sample.representative(rows));
   const GreedyChoice choice =
       choose_greedily(search.space().kernel_at(at), candidates, most, enough);
   return {take_rows(candidates, choice.rows), choice.left.back()};
+}
+
+Picked pick_points(const Search& search, const Vector& at, Index most, double enough = 0) {
+  return pick_among(search, at, std::max(kCandidateRows, kRowsForPoint * most), most, enough);
 }
 
 // The most levels that any term tells apart, each of which needs points of its own.
@@ -147,8 +150,10 @@ Plan search_inducing(const Search& whole, const Record& settings, const Vector& 
 std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start,
                                       double allowed) {
   const Index most = settings["points"].count();
-  const Picked picked =
-      pick_points(search, start, most, kAmpleShare * median(search.noise_at(start)));
+  const double ample = kAmpleShare * median(search.noise_at(start));
+  // Points that fail even on twice their number of rows will fail on more.
+  if (pick_among(search, start, 2 * most, most, allowed).left >= allowed) return std::nullopt;
+  const Picked picked = pick_points(search, start, most, ample);
   if (picked.left >= allowed || picked.points.rows() < group_count(search)) return std::nullopt;
   settings.set("points", static_cast<int>(std::min(most, kSafetyFactor * picked.points.rows())));
   return search_inducing(search, settings, start);

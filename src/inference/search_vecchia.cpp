@@ -7,7 +7,9 @@
 namespace woodbury {
 namespace {
 
-// They place the maximum to about a percent, which is all that the neighbours need.
+// A quarter of the rows, within these limits, place the maximum to a percent or two, which is all
+// that the neighbours need.
+constexpr Index kLeastRoughTerms = 4000;
 constexpr Index kRoughTerms = 15000;
 // Beyond those, another choice of neighbours moves the log likelihood by tens, so a gain of this
 // much is not worth a pass.
@@ -18,8 +20,12 @@ constexpr double kLargeTolerance = 0.5;
 Plan search_vecchia(const Search& search, const Record& settings, const Vector& start) {
   const Index neighbours = settings["neighbours"].count();
   const Sample& sample = search.sample();
-  auto sets = search.neighbours_at(start, neighbours, kRoughTerms, {});
-  const Vector rough = search.climb(search.vecchia_on(sets), sample, start, kRoughEffort).at;
+  auto sets = search.neighbours_at(
+      start, neighbours, std::clamp(sample.count() / 4, kLeastRoughTerms, kRoughTerms), {});
+  // By chance alone, the maximum of some terms is half a log unit a parameter from that of all.
+  const Effort effort{kRoughEffort.tolerance * static_cast<double>(start.size()),
+                      kRoughEffort.most_passes};
+  const Vector rough = search.climb(search.vecchia_on(sets), sample, start, effort).at;
   sets = search.neighbours_at(rough, neighbours, sample.count(), sets->order);
   const std::shared_ptr<Solver> solver = std::make_shared<VecchiaSolver>(
       search.space().kernel(), sample.rows, std::move(sets),

@@ -11,7 +11,7 @@ namespace {
 // Diagonals come from small tiles, so that they need no formulas of their own.
 constexpr Index kDiagonalTile = 8;
 // Tiles that are worth a second thread.
-constexpr Index kTilesInTask = 10;
+constexpr Index kTilesInTask = 3;
 
 using Corner = std::pair<Index, Index>;
 
@@ -63,6 +63,22 @@ void contract_tile(Tile& tile, const Place& place, const Vector& left, const Vec
   }
 }
 
+// One tile's width of a lower triangle, from row `top` down.
+void fill_strip(Tile& tile, const Features& points, const Selection& selection, Index left,
+                Index top, View& result) {
+  const Selection across = selection.part(left, kTileSize);
+  if (top == left) {
+    tile.set_lower(points, across);
+    tile.evaluate();
+    tile.copy_to(result.block(left, left, across.count, across.count));
+    top += across.count;
+  }
+  if (top == selection.count) return;
+  const Selection below = selection.part(top, selection.count);
+  fill_cross(tile, points, below, points, across,
+             result.block(top, left, below.count, across.count));
+}
+
 }  // namespace
 
 void fill_cross(Tile& tile, const Features& row_points, const Selection& rows,
@@ -90,31 +106,20 @@ void fill_cross(const Kernel& kernel, const Features& row_points, const Features
 }
 
 void fill_lower(Tile& tile, const Features& points, const Selection& selection, View result) {
-  for (Index left = 0; left < selection.count; left += kTileSize) {
-    const Selection across = selection.part(left, kTileSize);
-    tile.set_lower(points, across);
-    tile.evaluate();
-    tile.copy_to(result.block(left, left, across.count, across.count));
-    const Index top = left + across.count;
-    if (top == selection.count) return;
-    const Selection below = selection.part(top, selection.count);
-    fill_cross(tile, points, below, points, across,
-               result.block(top, left, below.count, across.count));
-  }
+  for (Index left = 0; left < selection.count; left += kTileSize)
+    fill_strip(tile, points, selection, left, left, result);
 }
 
 void fill_lower(const Kernel& kernel, const Features& points, View result, Index first_row) {
   const Selection all = all_points(points);
-  if (first_row == 0 && all.count <= 4 * kTileSize) {
+  if (first_row == 0 && all.count <= 2 * kTileSize) {
     Tile tile(kernel);
     fill_lower(tile, points, all, result);
     return;
   }
-  parallel_blocks(all.count, kTileSize, [&](Index left, Index count) {
+  parallel_blocks(all.count, kTileSize, [&](Index left, Index /*count*/) {
     Tile tile(kernel);
-    const Index top = std::max(left, first_row);
-    fill_cross(tile, points, all.part(top, all.count), points, {left, count},
-               result.block(top, left, all.count - top, count));
+    fill_strip(tile, points, all, left, std::max(left, first_row), result);
   });
 }
 

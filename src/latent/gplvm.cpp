@@ -168,10 +168,15 @@ Record fit_gplvm(const Record& given) {
     const LatentState start{problem.start(), kCompactStart * problem.unit() * principal, {}};
     return integrate_positions(problem, start, kWideDoubt, given["bayes"]);
   }
-  LatentState state = best_start(given, LatentProblem(given, given["pilot"]));
+  const LatentProblem pilot(given, given["pilot"]);
+  const double precision = given["prior_precision"].number();
+  LatentState state = best_start(given, pilot);
   if (given["bayes"].present())
     return integrate_positions(problem, state, kNarrowDoubt, given["bayes"]);
-  return described(problem, GplvmSearch(problem, given["prior_precision"].number()).settle(state));
+  // The pilot's cheap passes take the map most of the way.
+  if (pilot.method()["name"].text() != problem.method()["name"].text())
+    state = GplvmSearch(pilot, precision).settle(state);
+  return described(problem, GplvmSearch(problem, precision).settle(state));
 }
 
 }  // namespace woodbury

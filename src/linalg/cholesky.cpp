@@ -115,10 +115,10 @@ Matrix inverse_root(const ConstView& lower) {
     solve_strip(root.block(top, top, rows, size - top),
                 lower.bottomRightCorner(size - top, size - top));
   };
-  if (size < 300) {
+  if (size <= kSmallFactor) {
     for (Index top = 0; top < size; top += 48) solve_from(top, std::min<Index>(48, size - top));
   } else {
-    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, kTileMultiple), 48, 288),
+    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, kTileMultiple), 24, 288),
                     solve_from);
   }
   return root;

@@ -32,22 +32,49 @@ WOODBURY_INLINE Pack exp_of_negative(Pack x) {
   const __mmask8 is_normal = _mm512_cmp_pd_mask(x, broadcast(-708.0), _CMP_NLT_UQ);
   return _mm512_maskz_scalef_pd(is_normal, power + power * (r + r2 * rest), k);
 }
+
+template <Index Count>
+WOODBURY_INLINE void exp_of_negative(Pack (&values)[Count]) {
+  WOODBURY_UNROLL
+  for (Pack& value : values) value = exp_of_negative(value);
+}
 #else
-// exp(x) for x <= 0, and 0 where that would be subnormal. With x = k log(2) + r, it is 2^k times
-// the Taylor series of exp(r), grouped in pairs to shorten the chain of dependent operations.
-WOODBURY_INLINE Pack exp_of_negative(Pack x) {
-  const Pack shifted = x * 1.4426950408889634074 + kRounder;
-  const Pack k = shifted - kRounder;
-  const Pack r = (x - k * kLogTwoHigh) - k * kLogTwoLow;
-  const Pack r2 = r * r;
-  const Pack r4 = r2 * r2;
-  const Pack low = (1.0 / 2 + r * (1.0 / 6)) + r2 * (1.0 / 24 + r * (1.0 / 120));
-  const Pack middle = (1.0 / 720 + r * (1.0 / 5040)) + r2 * (1.0 / 40320 + r * (1.0 / 362880));
-  const Pack high =
-      (1.0 / 3628800 + r * (1.0 / 39916800)) + r2 * (1.0 / 479001600 + r * (1.0 / 6227020800));
-  const Pack series = 1.0 + (r + r2 * (low + r4 * (middle + r4 * high)));
-  const auto power = reinterpret_cast<Pack>((reinterpret_cast<PackBits>(shifted) + 1023U) << 52U);
-  return x < -708.0 ? Pack{} : series * power;
+// exp(x) for x <= 0, and 0 where that would be subnormal. With x = k log(2) + r, it is 2^k times a
+// polynomial in r. Each step waits for the last, so several packs take them side by side.
+template <Index Count>
+WOODBURY_INLINE void exp_of_negative(Pack (&values)[Count]) {
+  // 1 + r + r^2 q(r), where q interpolates at ten Chebyshev nodes. Highest power first.
+  constexpr double kHighestTerm = 0x1.af38a9b0ec855p-26;
+  constexpr double kTerms[] = {0x1.289185613a3d6p-22,
+                               0x1.71de0dae63bb3p-19,
+                               0x1.a019b90d2ae7ap-16,
+                               0x1.a01a01a7c41d5p-13,
+                               0x1.6c16c1788bd90p-10,
+                               0x1.11111111109b3p-7,
+                               0x1.5555555553d63p-5,
+                               0x1.5555555555556p-3,
+                               0x1.0000000000001p-1,
+                               1,
+                               1};
+  Pack r[Count], series[Count];
+  WOODBURY_UNROLL
+  for (Index i = 0; i < Count; ++i) {
+    const Pack x = values[i];
+    const Pack shifted = x * 1.4426950408889634074 + (kRounder + 1023);
+    const Pack k = shifted - (kRounder + 1023);
+    const auto is_normal = ~reinterpret_cast<PackBits>(x < -708.0);
+    r[i] = reinterpret_cast<Pack>(
+        reinterpret_cast<PackBits>((x - k * kLogTwoHigh) - k * kLogTwoLow) & is_normal);
+    values[i] = reinterpret_cast<Pack>((reinterpret_cast<PackBits>(shifted) << 52U) & is_normal);
+    series[i] = broadcast(kHighestTerm);
+  }
+  WOODBURY_UNROLL
+  for (const double term : kTerms) {
+    WOODBURY_UNROLL
+    for (Index i = 0; i < Count; ++i) series[i] = multiply_add(series[i], r[i], broadcast(term));
+  }
+  WOODBURY_UNROLL
+  for (Index i = 0; i < Count; ++i) values[i] *= series[i];
 }
 #endif
 

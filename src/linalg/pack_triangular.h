@@ -34,7 +34,7 @@ WOODBURY_INLINE Value load_rows(const double* from, bool is_last, Mask last) {
 // of the last value count.
 template <typename Value, Index Count, Index Width, bool Solve, bool IsMasked = false>
 WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& panel, Mask last = {}) {
-  constexpr Index kBytes = sizeof(Value), kStep = kBytes / sizeof(double);
+  constexpr Index kBytes = sizeof(Value), kStep = kBytes / sizeof(double), kColumnsAhead = 8;
   const double* lower = panel.lower + panel.first;
   double* target = values + panel.first * stride;
   Value sums[Width][Count];
@@ -46,6 +46,11 @@ WOODBURY_INLINE void reduce_rows(double* values, Index stride, const Panel& pane
           load_rows<IsMasked, Value>(target + j * stride + i * kStep, i + 1 == Count, last);
   }
   for (Index k = 0; k < panel.first; ++k, lower += panel.stride, values += stride) {
+    // Columns lie too far apart for the processor to foresee them.
+    if constexpr (Count * kStep >= 8) {
+      __builtin_prefetch(values + kColumnsAhead * stride);
+      __builtin_prefetch(values + kColumnsAhead * stride + Count * kStep - 1);
+    }
     Value own[Count];
     WOODBURY_UNROLL
     for (Index i = 0; i < Count; ++i)

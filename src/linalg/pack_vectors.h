@@ -36,22 +36,50 @@ inline void add_scaled(double* target, double scale, const double* source, Index
   for (; i < size; ++i) target[i] += scale * source[i];
 }
 
-inline void capped_distances(const double* points, Index stride, Index count, const double* query,
-                             const double* caps, Index dimensions, double* distances) {
-  constexpr Index kPacks = kLanes == 8 ? 1 : 2;
-  for (Index i = 0; i < count; i += kPacks * kLanes) {
+// A bit for each lane.
+WOODBURY_INLINE std::uint64_t lanes_under(Pack values, double limit) {
+#if WOODBURY_LANES == 8
+  return _mm512_cmp_pd_mask(values, broadcast(limit), _CMP_LT_OQ);
+#elif WOODBURY_LANES == 4
+  return _mm256_movemask_pd(_mm256_cmp_pd(values, broadcast(limit), _CMP_LT_OQ));
+#else
+  return (values[0] < limit ? 1U : 0U) | (values[1] < limit ? 2U : 0U);
+#endif
+}
+
+template <bool IsCapped>
+WOODBURY_INLINE std::uint64_t measure_points(const Scan scan, double radius, double* distances) {
+  constexpr Index kPacks = kPointsAtOnce / kLanes;
+  const Pack largest = broadcast(kFarthest);
+  std::uint64_t within = 0;
+  for (Index i = 0; i < scan.count; i += kPointsAtOnce) {
     Pack sums[kPacks] = {};
-    for (Index k = 0; k < dimensions; ++k) {
-      const Pack cap = broadcast(caps[k]);
+    for (Index k = 0; k < scan.dimensions; ++k) {
       WOODBURY_UNROLL
       for (Index j = 0; j < kPacks; ++j) {
-        const Pack difference = load(points + k * stride + i + j * kLanes) - query[k];
-        const Pack square = difference * difference;
-        sums[j] += square < cap ? square : cap;
+        const Pack difference =
+            load(scan.points + k * scan.stride + i + j * kLanes) - scan.query[k];
+        if constexpr (IsCapped) {
+          const Pack square = difference * difference, cap = broadcast(scan.caps[k]);
+          sums[j] += square < cap ? square : cap;
+        } else {
+          sums[j] = multiply_add(difference, difference, sums[j]);
+        }
       }
     }
-    for (Index j = 0; j < kPacks; ++j) store(distances + i + j * kLanes, sums[j]);
+    WOODBURY_UNROLL
+    for (Index j = 0; j < kPacks; ++j) {
+      sums[j] = sums[j] < largest ? sums[j] : largest;
+      store(distances + i + j * kLanes, sums[j]);
+      within |= lanes_under(sums[j], radius) << static_cast<unsigned>(i + j * kLanes);
+    }
   }
+  return within & ~std::uint64_t{0} >> static_cast<unsigned>(kPointsMeasured - scan.count);
+}
+
+inline std::uint64_t measure(const Scan& scan, double radius, double* distances) {
+  return scan.caps != nullptr ? measure_points<true>(scan, radius, distances)
+                              : measure_points<false>(scan, radius, distances);
 }
 
 }  // namespace

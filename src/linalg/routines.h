@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "linalg/instruction_set.h"
 
@@ -42,6 +43,22 @@ constexpr Index kTileMultiple = 24;
 
 constexpr Index kThinColumns = 8;
 
+constexpr Index kPointsMeasured = 64;
+constexpr Index kPointsAtOnce = 16;
+// Squared distances stop here, so that every point is within an infinite radius.
+constexpr double kFarthest = 1e200;
+
+// From `query` to at most kPointsMeasured points, which are stored a dimension at a time and read
+// up to the next multiple of kPointsAtOnce. Each squared difference has a cap, unless that is null.
+struct Scan {
+  const double* points;
+  Index stride;
+  Index count;
+  Index dimensions;
+  const double* query;
+  const double* caps;
+};
+
 struct Routines {
   // `scratch` holds (kMostBlockRows + columns + 8) * min(depth, kDepthBlock) + 8 numbers.
   void (*product)(const ProductTask& task, double* scratch);
@@ -56,10 +73,8 @@ struct Routines {
   double (*dot)(const double* first, const double* second, Index size);
   // target += scale * source
   void (*add_scaled)(double* target, double scale, const double* source, Index size);
-  // Sum over dimensions of min(difference^2, cap), from `query` to `count` points stored a
-  // dimension at a time. Reads and writes up to the next multiple of 8 points.
-  void (*capped_distances)(const double* points, Index stride, Index count, const double* query,
-                           const double* caps, Index dimensions, double* distances);
+  // Stores the squared distances, and returns a bit for each that is below `radius`.
+  std::uint64_t (*measure)(const Scan& scan, double radius, double* distances);
 };
 
 Routines portable_routines();

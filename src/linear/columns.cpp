@@ -5,6 +5,7 @@
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "linalg/routines.h"
+#include "support/large_matrix.h"
 #include "support/parallel.h"
 
 namespace woodbury {
@@ -88,7 +89,7 @@ Columns select(const Columns& columns, const std::vector<Index>& kept) {
 }
 
 Matrix to_matrix(const Columns& columns) {
-  Matrix matrix(columns.rows, columns.count());
+  Matrix matrix = large_matrix(columns.rows, columns.count());
   read_all(columns, matrix);
   return matrix;
 }

@@ -33,6 +33,10 @@ constexpr double kHarmlessGain = 0.1;
 // A shrunken radius that allows this share of the tolerance will not recover.
 constexpr double kStalledShare = 0.01;
 constexpr double kProgressShare = 0.1;
+// A last step is taken unchecked if it is this short, promises only this multiple of the tolerance,
+// and follows one that the model foresaw to within kGoodRatio.
+constexpr double kLongestUnchecked = 0.1;
+constexpr double kMostUnchecked = 10;
 
 struct Secant {
   Vector step;
@@ -55,6 +59,7 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
     return best;
   }
   std::deque<Secant> secants;
+  double foreseen_gain = 0;
   for (double radius = kFirstRadius;;) {
     report_progress(kProgressShare);
     QuadraticModel model{best.score.gradient, best.score.information};
@@ -73,10 +78,21 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
         (give_up && give_up(best.at, best.score))) {
       return best;
     }
+    // Gains that fall at their present rate leave less than the tolerance after this step.
+    if (square(gain) < effort.tolerance * foreseen_gain &&
+        gain < kMostUnchecked * effort.tolerance &&
+        step.norm() < std::min(kLongestUnchecked, radius / 2)) {
+      best.at += step;
+      best.score.value += gain;
+      best.score.gradient -= model.curvature.lazyProduct(step);
+      best.converged = true;
+      return best;
+    }
     Score trial = objective(best.at + step);
     ++best.passes;
     const double ratio = trial.usable() ? (trial.value - best.score.value) / gain : -kInfinity;
     radius = next_radius(radius, step.norm(), ratio);
+    foreseen_gain = std::abs(ratio - 1) < 1 - kGoodRatio ? gain : 0;
     if (step.norm() > kLongestSecant) {
       secants.clear();
     } else if (ratio > kWorstSecantRatio) {

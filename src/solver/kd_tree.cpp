@@ -10,7 +10,12 @@
 
 namespace woodbury {
 namespace {
-constexpr Index kLargestLeaf = 128;
+
+Index nodes_for(Index count, Index leaf_size) {
+  if (count <= leaf_size) return 1;
+  const Index first = nodes_for(count / 2, leaf_size);
+  return 1 + first + (count % 2 == 0 ? first : nodes_for(count - count / 2, leaf_size));
+}
 
 // As std::nth_element() for the `count`-th, but partitions without branches until few are left.
 void select_least(std::vector<Found>& found, Index count) {
@@ -33,60 +38,67 @@ void select_least(std::vector<Found>& found, Index count) {
 }
 }  // namespace
 
-KdTree::KdTree(const Matrix& coordinates, Vector caps, bool split)
-    : caps_(std::move(caps)), points_(coordinates.cols()), ranks_(coordinates.cols(), 0) {
-  const Index count = coordinates.cols();
+KdTree::KdTree(const Matrix& coordinates, Vector caps, Index leaf_size)
+    : caps_(std::move(caps)),
+      is_capped_(caps_.minCoeff() < kInfinity),
+      points_(coordinates.cols()),
+      ranks_(coordinates.cols(), 0),
+      stored_(coordinates.cols() + kPointsAtOnce, caps_.size()),
+      nodes_(nodes_for(coordinates.cols(), leaf_size)),
+      boxes_(2 * caps_.size() * nodes_.size()) {
   std::iota(points_.begin(), points_.end(), 0);
-  const Index leaf_size = caps_.size() <= 3 ? 32 : kLargestLeaf;
-  build(coordinates, 0, static_cast<int>(count), split ? leaf_size : count);
-  stored_ = Matrix::Zero(count + 8, caps_.size());
-  for (Index i = 0; i < count; ++i) stored_.row(i) = coordinates.col(points_[i]);
+  stored_.bottomRows(kPointsAtOnce).setZero();
+  build(coordinates, 0, {0, static_cast<int>(coordinates.cols())}, leaf_size);
 }
 
-void KdTree::build(const Matrix& coordinates, int begin, int end, Index leaf_size) {
+void KdTree::build(const Matrix& coordinates, Index node, Node range, Index leaf_size) {
+  constexpr Index kWorthAThread = 2000;
   const Index dimensions = caps_.size();
-  const Index node = length(nodes_);
-  nodes_.push_back({begin, end});
-  boxes_.insert(boxes_.end(), dimensions, kInfinity);
-  boxes_.insert(boxes_.end(), dimensions, -kInfinity);
+  const int begin = range.begin, end = range.end, middle = begin + (end - begin) / 2;
+  nodes_[node] = range;
   Eigen::Map<Matrix> box(&boxes_[2 * dimensions * node], dimensions, 2);
-  for (int i = begin; i < end; ++i) {
-    for (Index k = 0; k < dimensions; ++k) {
-      box(k, 0) = std::min(box(k, 0), coordinates(k, points_[i]));
-      box(k, 1) = std::max(box(k, 1), coordinates(k, points_[i]));
+  for (Index k = 0; k < dimensions; ++k) {
+    double least = kInfinity, most = -kInfinity;
+    for (int i = begin; i < end; ++i) {
+      least = std::min(least, coordinates(k, points_[i]));
+      most = std::max(most, coordinates(k, points_[i]));
     }
+    box.row(k) << least, most;
   }
-  if (end - begin <= leaf_size) return;
-  poll();
+  if (end - begin <= leaf_size) {
+    for (int i = begin; i < end; ++i) stored_.row(i) = coordinates.col(points_[i]);
+    return;
+  }
   Index widest = 0;
   (box.col(1) - box.col(0)).cwiseAbs2().cwiseMin(caps_).maxCoeff(&widest);
-  const int middle = begin + (end - begin) / 2;
   {
     std::vector<Found> keys(end - begin);
     for (int i = begin; i < end; ++i)
       keys[i - begin] = {coordinates(widest, points_[i]), points_[i]};
-    std::nth_element(keys.begin(), keys.begin() + (middle - begin), keys.end());
+    select_least(keys, middle - begin);
     for (int i = begin; i < end; ++i) points_[i] = keys[i - begin].second;
   }
-  build(coordinates, begin, middle, leaf_size);
-  nodes_[node].right = static_cast<int>(nodes_.size());
-  build(coordinates, middle, end, leaf_size);
+  nodes_[node].right = static_cast<int>(node + 1 + nodes_for(middle - begin, leaf_size));
+  const auto build_child = [&](Index child) {
+    build(coordinates, child == 0 ? node + 1 : nodes_[node].right,
+          child == 0 ? Node{begin, middle} : Node{middle, end}, leaf_size);
+  };
+  if (end - begin > kWorthAThread) return parallel_for(2, build_child);
+  build_child(0);
+  build_child(1);
 }
 
-double KdTree::distance_to_box(Index node, const double* query) const {
+inline double KdTree::distance_to_box(Index node, const double* query) const {
   const Index dimensions = caps_.size();
-  const double* box = &boxes_[2 * dimensions * node];
-  double sum = 0;
-  for (Index k = 0; k < dimensions; ++k) {
-    const double gap = query[k] - std::min(std::max(query[k], box[k]), box[dimensions + k]);
-    sum += std::min(gap * gap, caps_[k]);
-  }
-  return sum;
+  const ConstVectorMap point(query, dimensions);
+  const ConstMap box(&boxes_[2 * dimensions * node], dimensions, 2);
+  const auto gaps = point - point.cwiseMax(box.col(0)).cwiseMin(box.col(1));
+  return std::min(gaps.cwiseAbs2().cwiseMin(caps_).sum(), kFarthest);
 }
 
-void KdTree::measure(Index begin, Index count, const double* query, double* distances) const {
-  routines().capped_distances(stored_.data() + begin, stored_.rows(), count, query, caps_.data(),
-                              caps_.size(), distances);
+Scan KdTree::scan_of(Index begin, Index count, const double* query) const {
+  return {stored_.data() + begin, stored_.rows(), count,
+          caps_.size(),           query,          is_capped_ ? caps_.data() : nullptr};
 }
 
 void KdTree::set_ranks(const Rows& ranks) {
@@ -118,6 +130,7 @@ struct KdTree::Search {
   Index count;
   int rank_limit;
   std::vector<Found>& found;
+  const Routines& run = routines();
   double radius = kInfinity;
   Index measured = 0;
 
@@ -131,23 +144,18 @@ struct KdTree::Search {
 };
 
 void KdTree::scan(const Node& leaf, Search& state) const {
-  const auto first = ranks_.begin();
-  const Index end =
-      std::lower_bound(first + leaf.begin, first + leaf.end, state.rank_limit) - first;
-  std::array<double, kLargestLeaf> distances;
-  for (Index begin = leaf.begin; begin < end; begin += kLargestLeaf) {
-    const Index count = std::min(kLargestLeaf, end - begin);
-    measure(begin, count, state.query, distances.data());
-    // Written without a branch, which the distances would defeat.
-    std::array<int, kLargestLeaf> within;
-    Index kept = 0;
-    const double radius = state.radius;
-    for (int i = 0; i < count; ++i) {
-      within[kept] = i;
-      kept += distances[i] < radius ? 1 : 0;
+  Index end = leaf.begin;
+  while (end < leaf.end && ranks_[end] < state.rank_limit) end += kPointsAtOnce;
+  end = std::min<Index>(end, leaf.end);
+  std::array<double, kPointsMeasured> distances;
+  for (Index begin = leaf.begin; begin < end; begin += kPointsMeasured) {
+    const Scan part = scan_of(begin, std::min(kPointsMeasured, end - begin), state.query);
+    for (std::uint64_t within = state.run.measure(part, state.radius, distances.data());
+         within != 0; within &= within - 1) {
+      const int i = __builtin_ctzll(within);
+      if (ranks_[begin + i] >= state.rank_limit) break;
+      state.found.emplace_back(distances[i], points_[begin + i]);
     }
-    for (Index k = 0; k < kept; ++k)
-      state.found.emplace_back(distances[within[k]], points_[begin + within[k]]);
     if (state.radius == kInfinity || length(state.found) >= 2 * state.count) state.trim();
   }
   state.measured += end - leaf.begin;
@@ -174,7 +182,6 @@ void KdTree::nearest(const double* query, Index count, int rank_limit,
   Search state{query, count, rank_limit, found};
   search(0, state);
   state.trim();
-  std::sort(found.begin(), found.end());
 }
 
 // The state of a maximin ordering: each entry's distance to the points already taken (-1 if it
@@ -195,18 +202,23 @@ void KdTree::shrink(Index node, Sweep& state) const {
     state.farthest[node] = std::max(state.farthest[node + 1], state.farthest[here.right]);
     return;
   }
-  std::array<double, kLargestLeaf> distances;
-  measure(here.begin, here.end - here.begin, state.query.data(), distances.data());
+  std::array<double, kPointsMeasured> distances;
   Found farthest{-1, here.begin};
-  for (int i = here.begin; i < here.end; ++i) {
-    const double gap = state.gaps[i] = std::min(state.gaps[i], distances[i - here.begin]);
-    if (gap > farthest.first) farthest = {gap, i};
+  for (Index begin = here.begin; begin < here.end; begin += kPointsMeasured) {
+    const Scan part =
+        scan_of(begin, std::min(kPointsMeasured, here.end - begin), state.query.data());
+    routines().measure(part, 0, distances.data());
+    for (Index i = 0; i < part.count; ++i) {
+      const double gap = state.gaps[begin + i] = std::min(state.gaps[begin + i], distances[i]);
+      if (gap > farthest.first) farthest = {gap, static_cast<int>(begin + i)};
+    }
   }
   state.farthest[node] = farthest;
   state.measured += here.end - here.begin;
 }
 
 Rows KdTree::maximin_order() const {
+  constexpr Index kMostForOrder = 700;
   const Index count = length(points_);
   Sweep state{std::vector<double>(count, kInfinity),
               std::vector<Found>(nodes_.size(), {kInfinity, 0}),
@@ -224,7 +236,7 @@ Rows KdTree::maximin_order() const {
     state.query = stored_.row(entry);
     shrink(0, state);
     entry = state.farthest[0].second;
-  } while (state.farthest[0].first > 0 && state.measured < 3000 * count);
+  } while (state.farthest[0].first > 0 && state.measured < kMostForOrder * count);
   const Index ordered = length(order);
   for (Index i = 0; i < count; ++i) {
     if (state.gaps[i] >= 0) order.push_back(points_[i]);

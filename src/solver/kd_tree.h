@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "linalg/routines.h"
 #include "support/types.h"
 
 namespace woodbury {
@@ -17,18 +18,18 @@ constexpr int kAnyRank = std::numeric_limits<int>::max();
 // The squared distance is the sum over dimensions of min(difference^2, cap).
 class KdTree {
  public:
-  // `coordinates` has a column for each point. A tree that is not split is a plain scan, which is
+  // `coordinates` has a column for each point. One leaf of them all is a plain scan, which is
   // cheaper for a few queries.
-  KdTree(const Matrix& coordinates, Vector caps, bool split);
+  KdTree(const Matrix& coordinates, Vector caps, Index leaf_size);
 
-  // Each point is the farthest from those before it. Where that would take more than a few
-  // thousand distances a point, as in many dimensions, the rest follow in a scrambled order.
+  // Each point is the farthest from those before it. Where that would take more than some
+  // hundreds of distances a point, as in many dimensions, the rest follow in a scrambled order.
   Rows maximin_order() const;
 
   // Gives each point its place in an ordering; until then all have rank 0.
   void set_ranks(const Rows& ranks);
 
-  // The `count` nearest points of rank below `rank_limit`, nearest first. The search ends early
+  // The `count` nearest points of rank below `rank_limit`, in no order. The search ends early
   // once it has measured kMostMeasured points.
   void nearest(const double* query, Index count, int rank_limit, std::vector<Found>& found) const;
 
@@ -47,14 +48,15 @@ class KdTree {
   struct Search;
   struct Sweep;
 
-  void build(const Matrix& coordinates, int begin, int end, Index leaf_size);
+  void build(const Matrix& coordinates, Index node, Node range, Index leaf_size);
   double distance_to_box(Index node, const double* query) const;
-  void measure(Index begin, Index count, const double* query, double* distances) const;
+  Scan scan_of(Index begin, Index count, const double* query) const;
   void search(Index node, Search& state) const;
   void scan(const Node& leaf, Search& state) const;
   void shrink(Index node, Sweep& state) const;
 
   Vector caps_;
+  bool is_capped_;
   Rows points_;
   Rows ranks_;
   // A row for each entry of points_, and a few spare for vector reads.

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "support/parallel.h"
+#include "support/rows.h"
 #include "support/scramble.h"
 
 namespace woodbury {
@@ -61,14 +62,14 @@ void NeighbourIndex::add_axes(const Kernel& kernel, const Product& product, doub
   }
 }
 
-void NeighbourIndex::add_space(const Features& points, std::vector<Axis> axes, bool split) {
+KdTree NeighbourIndex::tree_of(const Features& points, const std::vector<Axis>& axes,
+                               Index leaf_size) {
   const Index dimensions = std::max<Index>(length(axes), 1);
   Matrix coordinates = Matrix::Zero(dimensions, points.cols());
-  Vector caps = Vector::Constant(dimensions, 1e200);
+  Vector caps = Vector::Constant(dimensions, kInfinity);
   for (Index k = 0; k < length(axes); ++k) {
-    Axis& axis = axes[k];
+    const Axis& axis = axes[k];
     const auto values = points.row(axis.feature);
-    axis.origin = values.minCoeff();
     if (axis.is_level) caps[k] = axis.weight * axis.weight;
     const double nudge = axis.is_level ? 0 : kTieBreak * (values.maxCoeff() - axis.origin);
     for (Index i = 0; i < points.cols(); ++i) {
@@ -77,7 +78,21 @@ void NeighbourIndex::add_space(const Features& points, std::vector<Axis> axes, b
     }
   }
   require(coordinates.allFinite(), "scaled inputs must be finite");
-  spaces_.push_back({std::move(axes), KdTree(coordinates, caps, split)});
+  return {coordinates, caps, leaf_size};
+}
+
+void NeighbourIndex::add_space(const Features& points, std::vector<Axis> axes, bool split) {
+  for (Axis& axis : axes) axis.origin = points.row(axis.feature).minCoeff();
+  // With more axes, less is pruned.
+  const Index leaf_size = axes.size() <= 3 ? 32 : 256;
+  KdTree tree = tree_of(points, axes, split ? leaf_size : points.cols());
+  spaces_.push_back({std::move(axes), std::move(tree)});
+}
+
+Rows NeighbourIndex::in_order_of_place(const Features& points) const {
+  constexpr Index kRun = 8;
+  if (points.cols() <= kRun) return first_rows(points.cols());
+  return tree_of(points, spaces_[0].axes, kRun).points();
 }
 
 NeighbourIndex::NeighbourIndex(const Kernel& kernel, const Features& points, Index queries) {
@@ -133,6 +148,7 @@ void NeighbourIndex::find(const double* features, Index count, int rank_limit, B
       buffers.query[k] = axes[k].weight * (features[axes[k].feature] - axes[k].origin);
     }
     spaces_[s].tree.nearest(buffers.query.data(), count, rank_limit, buffers.found[s]);
+    if (spaces > 1) std::sort(buffers.found[s].begin(), buffers.found[s].end());
   }
   const Index available = length(buffers.found[0]);
   const Index from_combined = spaces > 1 ? (available + 1) / 2 : available;

@@ -21,13 +21,17 @@ class NeighbourIndex {
   void set_order(const Rows& order);
   const Rows& points_by_place() const { return spaces_[0].tree.points(); }
 
+  // Other points, with those that are near each other mostly in a run.
+  Rows in_order_of_place(const Features& points) const;
+
   // Working memory for one thread.
   struct Buffers {
     std::vector<std::vector<Found>> found;
     Vector query;
   };
 
-  // The `count` points nearest to a point with these features, among those of rank below the limit.
+  // The `count` points nearest to a point with these features, among those of rank below the limit,
+  // in no order.
   void find(const double* features, Index count, int rank_limit, Buffers& buffers,
             Rows& result) const;
 
@@ -45,6 +49,7 @@ class NeighbourIndex {
 
   static void add_axes(const Kernel& kernel, const Product& product, double share, double group_gap,
                        std::vector<Axis>& axes);
+  static KdTree tree_of(const Features& points, const std::vector<Axis>& axes, Index leaf_size);
   void add_space(const Features& points, std::vector<Axis> axes, bool split);
 
   std::vector<Space> spaces_;

@@ -4,75 +4,138 @@
 
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
+#include "solver/overlaps.h"
 #include "support/parallel.h"
 
 namespace woodbury {
 
+namespace {
+
+// The factor of the leading `size` columns of a block. The rows below come out solved.
+void factorise_leading(View block, Index size) {
+  constexpr Index kFitsInCache = 320;
+  const bool is_small = size <= kFitsInCache;
+  require(is_small ? routines().factorise(block.data(), block.outerStride(), block.rows(), size)
+                   : cholesky(block.topLeftCorner(size, size)),
+          "the covariance of a point's neighbours must be positive definite");
+  if (!is_small)
+    solve_rows(block.block(size, 0, block.rows() - size, size), block.topLeftCorner(size, size));
+}
+
+// A corner of the `storage` with so many rows, and then zeros up to a whole granule.
+View padded_block(Matrix& storage, Index rows, Index columns) {
+  const Index height = round_up(rows, kGranule);
+  if (storage.rows() < height || storage.cols() < columns)
+    storage = Matrix::Zero(std::max(height, storage.rows()), std::max(columns, storage.cols()));
+  storage.block(rows, 0, height - rows, columns).setZero();
+  return storage.topLeftCorner(height, columns);
+}
+
+}  // namespace
+
+// Conditions some new points on the rows that they share, and then each on the rest of its own. A
+// block has the covariance of the rows, and below it that with the new points, then H', then Y'.
 class LocalPredictor::Worker {
  public:
   explicit Worker(const LocalPredictor& owner)
-      : owner_(owner), known_tile_(owner.kernel_), target_tile_(owner.target_.kernel()) {}
+      : owner_(owner),
+        width_(owner.columns_.cols()),
+        known_tile_(owner.kernel_),
+        target_tile_(owner.target_.kernel()) {}
 
-  // Conditions a new point on the training rows near it. Returns L^-1 times its covariances with
-  // those rows, then H, then Y, a row each.
-  ConstView condition(Index point) {
+  // Sorted.
+  Rows rows_for(int point) {
     poll();
-    find_rows(point);
-    const Index size = length(rows_);
-    const Index columns = owner_.columns_.cols();
-    const Index extra = 1 + columns;
-    const Index height = round_up(size + extra, kGranule);
-    if (block_.rows() < height || block_.cols() < size) block_ = Matrix::Zero(height, size);
-    fill_lower(known_tile_, owner_.known_, listed(rows_), block_);
-    owner_.target_.cross(target_tile_, {point, 1}, listed(rows_), block_.block(size, 0, 1, size));
-    const Index top = size + 1;
+    const NeighbourRule& rule = owner_.rule_;
+    const Index wanted = rule.nearest + (rule.leave_out ? 1 : 0);
+    Rows rows;
+    owner_.index_.find(owner_.target_.points().col(point).data(), wanted, kAnyRank, buffers_, rows);
+    rows.insert(rows.end(), owner_.anchors_.begin(), owner_.anchors_.end());
+    std::sort(rows.begin(), rows.end());
+    rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+    if (rule.leave_out) rows.erase(std::remove(rows.begin(), rows.end(), point), rows.end());
+    return rows;
+  }
+
+  void share(const Selection& points, const Overlap& overlap) {
+    rows_ = overlap.in_all;
+    rows_.insert(rows_.end(), overlap.in_some.begin(), overlap.in_some.end());
+    shared_ = length(overlap.in_all);
+    const Index size = length(rows_), left = size - shared_;
+    top_ = size + points.count;
+    View block = padded_block(joint_, top_ + width_, size);
+    fill_lower(known_tile_, owner_.known_, listed(rows_), block);
+    owner_.target_.cross(target_tile_, points, listed(rows_), block.middleRows(size, points.count));
     for (Index j = 0; j < size; ++j) {
-      block_(j, j) += owner_.noise_[rows_[j]];
-      for (Index k = 0; k < columns; ++k) block_(top + k, j) = owner_.columns_(rows_[j], k);
-      for (Index i = size + extra; i < height; ++i) block_(i, j) = 0;
+      block(j, j) += owner_.noise_[rows_[j]];
+      for (Index k = 0; k < width_; ++k) block(top_ + k, j) = owner_.columns_(rows_[j], k);
     }
-    require(factorise(height, size),
-            "the covariance of a point's neighbours must be positive definite");
-    return block_.block(size, 0, extra, size);
+    factorise_leading(block, shared_);
+    if (left == 0) return;
+    add_product(block.bottomRightCorner(block.rows() - shared_, left),
+                plain(block.bottomLeftCorner(block.rows() - shared_, shared_)),
+                transposed(block.block(shared_, 0, left, shared_)), -1, Shape::kLower);
+  }
+
+  // For one of those points and its `rows`, with covariances k: k' C^-1 [k, H, Y].
+  const Vector& condition(Index member, const Rows& rows) {
+    poll();
+    const Index line = length(rows_) + member;
+    own_places_.clear();
+    auto next = rows.begin();
+    for (Index place = shared_; place < length(rows_); ++place) {
+      while (next != rows.end() && *next < rows_[place]) ++next;
+      if (next != rows.end() && *next == rows_[place]) own_places_.push_back(place);
+    }
+    const Index size = length(own_places_);
+    View own = padded_block(own_, size + 1 + width_, size);
+    for (Index j = 0; j < size; ++j) {
+      const auto from = joint_.col(own_places_[j]);
+      for (Index i = j; i < size; ++i) own(i, j) = from[own_places_[i]];
+      own(size, j) = from[line];
+      for (Index k = 0; k < width_; ++k) own(size + 1 + k, j) = from[top_ + k];
+    }
+    factorise_leading(own, size);
+    const auto first = joint_.row(line).head(shared_);
+    products_.resize(1 + width_);
+    for (Index k = 0; k <= width_; ++k) {
+      products_[k] = first.dot(joint_.row(k == 0 ? line : top_ + k - 1).head(shared_)) +
+                     own.row(size).dot(own.row(size + k));
+    }
+    return products_;
   }
 
   // Follows condition().
-  void store_weights(Index point, LocalWeights& stored) const {
-    const Index size = length(rows_);
-    std::copy(rows_.begin(), rows_.end(), stored.rows.col(point).data());
-    auto weights = stored.weights.col(point).head(size);
-    weights = block_.row(size).head(size);
-    solve_backward(block_.topLeftCorner(size, size), weights);
+  void store_weights(Index member, Index point, LocalWeights& stored) const {
+    const Index size = length(own_places_);
+    auto first = stored.weights.col(point).head(shared_);
+    auto second = stored.weights.col(point).segment(shared_, size);
+    second = own_.row(size).head(size);
+    solve_backward(own_.topLeftCorner(size, size), second);
+    first = joint_.row(length(rows_) + member).head(shared_);
+    std::copy_n(rows_.begin(), shared_, stored.rows.col(point).data());
+    for (Index i = 0; i < size; ++i) {
+      first -= second[i] * joint_.row(own_places_[i]).head(shared_);
+      stored.rows(shared_ + i, point) = rows_[own_places_[i]];
+    }
+    solve_backward(joint_.topLeftCorner(shared_, shared_), first);
   }
 
   Tile& target_tile() { return target_tile_; }
 
  private:
-  void find_rows(Index point) {
-    const NeighbourRule& rule = owner_.rule_;
-    const Index wanted = rule.nearest + (rule.leave_out ? 1 : 0);
-    owner_.index_.find(owner_.target_.points().col(point).data(), wanted, kAnyRank, buffers_,
-                       rows_);
-    for (const int anchor : owner_.anchors_) {
-      if (std::find(rows_.begin(), rows_.end(), anchor) == rows_.end()) rows_.push_back(anchor);
-    }
-    if (rule.leave_out) rows_.erase(std::remove(rows_.begin(), rows_.end(), point), rows_.end());
-  }
-
-  bool factorise(Index height, Index size) {
-    constexpr Index kFitsInCache = 320;
-    if (size <= kFitsInCache)
-      return routines().factorise(block_.data(), block_.rows(), height, size);
-    if (!cholesky(block_.topLeftCorner(size, size))) return false;
-    solve_rows(block_.block(size, 0, height - size, size), block_.topLeftCorner(size, size));
-    return true;
-  }
-
   const LocalPredictor& owner_;
+  Index width_;
   Tile known_tile_, target_tile_;
   NeighbourIndex::Buffers buffers_;
+  // The first `shared_` are in every set.
   Rows rows_;
-  Matrix block_;
+  Index shared_ = 0;
+  // Where H' begins in the joint block.
+  Index top_ = 0;
+  std::vector<Index> own_places_;
+  Matrix joint_, own_;
+  Vector products_;
 };
 
 LocalPredictor::LocalPredictor(Kernel kernel, const Record& posterior, TargetRequest request,
@@ -102,18 +165,24 @@ LocalPredictor::Parts LocalPredictor::predict_each(LocalWeights* weights) const 
   Moments moments{Matrix(count, coefficients_.cols()), Vector(count)};
   // h - H' C^-1 k for each point.
   Matrix unmatched = target_.flat_columns();
-  parallel_blocks(count, std::clamp<Index>(count / 16, 8, 256), [&](Index first, Index size) {
+  const Rows order = index_.in_order_of_place(target_.points());
+  parallel_blocks(count, std::clamp<Index>(count / 16, 4, 256), [&](Index first, Index size) {
     Worker worker(*this);
-    moments.variance.segment(first, size) =
-        target_.prior_variances(worker.target_tile(), {first, size});
-    for (Index point = first; point < first + size; ++point) {
-      const ConstView solved = worker.condition(point);
-      if (weights != nullptr) worker.store_weights(point, *weights);
-      const auto own = solved.row(0);
-      moments.variance[point] = std::max(moments.variance[point] - own.squaredNorm(), 0.0);
-      for (Index k = 0; k < flat; ++k) unmatched(point, k) -= own.dot(solved.row(1 + k));
-      for (Index k = 0; k < moments.mean.cols(); ++k)
-        moments.mean(point, k) = own.dot(solved.row(1 + flat + k));
+    const Selection points = listed(order).part(first, size);
+    const Vector prior = target_.prior_variances(worker.target_tile(), points);
+    std::vector<Rows> sets(size);
+    for (Index k = 0; k < size; ++k) sets[k] = worker.rows_for(order[first + k]);
+    for (Index done = 0; done < size;) {
+      const Overlap overlap = overlap_from(sets, done);
+      worker.share(points.part(done, overlap.sets), overlap);
+      for (Index member = 0; member < overlap.sets; ++member, ++done) {
+        const Index point = points[done];
+        const Vector& products = worker.condition(member, sets[done]);
+        if (weights != nullptr) worker.store_weights(member, point, *weights);
+        moments.variance[point] = std::max(prior[done] - products[0], 0.0);
+        unmatched.row(point) -= products.segment(1, flat);
+        moments.mean.row(point) = products.tail(moments.mean.cols());
+      }
     }
   });
   add_product(moments.mean, plain(unmatched), plain(coefficients_));

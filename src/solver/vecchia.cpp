@@ -23,6 +23,12 @@ constexpr Index kBlocksInBatch = 16;
 // of them, which tells long-range terms from short ones at a third more rows than its neighbours.
 constexpr Index kAnchors = 30;
 
+// But for the rounding of a variance that has passed through its root.
+bool is_same(const ConstView& first, const ConstView& second) {
+  return first.rows() == second.rows() && first.cols() == second.cols() &&
+         ((first - second).array().abs() <= 4 * kRounding * first.array().abs()).all();
+}
+
 }  // namespace
 
 struct VecchiaSolver::Sums {
@@ -228,10 +234,20 @@ VecchiaSolver::Sums VecchiaSolver::sum_terms(const Wanted* wanted, Index paramet
 }
 
 Derivatives VecchiaSolver::sweep(const Sites& sites, const Wanted* wanted) {
+  const Vector last_noise = std::move(noise_);
+  const Matrix last_response = std::move(response_);
   observe(sites);
   require(!has_gaps(), "Vecchia's likelihood needs a response without gaps");
   const Index parameters = wanted != nullptr ? parameter_count() + wanted->noise_basis.cols() : 0;
-  return conclude(sum_terms(wanted, parameters, nullptr), parameters);
+  // A search ends with a sweep at its maximum, which is where the fit is then conditioned.
+  if (wanted == nullptr && is_same(swept_at_, kernel().parameters()) &&
+      is_same(last_noise, noise_) && is_same(last_response, response_))
+    return {swept_value_, {}, {}, {}, {}};
+  swept_at_ = Vector();
+  Derivatives result = conclude(sum_terms(wanted, parameters, nullptr), parameters);
+  swept_at_ = kernel().parameters();
+  swept_value_ = result.value;
+  return result;
 }
 
 double VecchiaSolver::condition(const Sites& sites) { return sweep(sites, nullptr).value; }

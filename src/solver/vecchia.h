@@ -36,6 +36,9 @@ class VecchiaSolver final : public KernelSolver {
   Matrix coefficients_;
   // A square root of the coefficients' covariance.
   Matrix restoring_;
+  // The kernel's parameters at the last whole sweep, and its log likelihood.
+  Vector swept_at_;
+  double swept_value_ = kNaN;
 };
 
 }  // namespace woodbury

@@ -167,14 +167,17 @@ TEST_CASE("whole searches find the noise, and do not depend on the threads") {
 TEST_CASE("a GP-LVM does not depend on the threads") {
   const Matrix positions = 3 * uniform(320, 2, 1).array() - 1.5;
   Matrix values = side_by_side(positions, positions.array().sin()) + uniform(320, 4, 2) / 2;
+  const Matrix filled = values;
   values(5, 1) = kNaN;
-  const Record problem =
-      Record::list({{"values", values},
-                    {"covariance", covariance_record(false)},
-                    {"positions", positions},
-                    {"size", 1.0},
-                    {"prior_precision", 1.0},
-                    {"method", Record::list({{"name", "inducing"}, {"points", 12}})}});
+  const Record method = Record::list({{"name", "inducing"}, {"points", 12}});
+  const Record problem = Record::list({{"values", values},
+                                       {"filled", filled},
+                                       {"pilot", method},
+                                       {"covariance", covariance_record(false)},
+                                       {"positions", positions},
+                                       {"size", 1.0},
+                                       {"prior_precision", 1.0},
+                                       {"method", method}});
   check_threads([&] { return fit_gplvm(problem)["log_evidence"].number(); });
 }
 

@@ -12,7 +12,9 @@ for (kernel in kernels) {
     covariance <- kernel_matrix(kernel, data)
     expect_close(covariance, t(covariance), 1e-14)
     expect_gt(min(eigen(covariance, TRUE)$values), -1e-10)
-    expect_close(kernel_matrix(kernel, data[1:3, ], data[66:70, ]), covariance[1:3, 66:70], 1e-12)
+    # A change with no point takes one from the rows.
+    rows <- if (kernel$type == "change") 1:70 else 1:3
+    expect_close(kernel_matrix(kernel, data[rows, ], data[66:70, ]), covariance[rows, 66:70], 1e-12)
     expect_right_gradients(kernel, data)
   })
 }
@@ -108,7 +110,7 @@ test_that("absurd kernels are refused at once", {
   expect_refusal(k_rbf(lengthscale = NaN), "lengthscale")
   expect_refusal(k_rbf(lenghtscale = 1), "lenghtscale")
   expect_refusal(k_rbf(2), "columns")
-  expect_refusal(k_matern(nu = 2), "nu")
+  expect_refusal(k_matern(nu = -2), "nu")
   expect_refusal(2 * k_rbf(), "sd")
   expect_refusal(k_rbf() - k_rbf(), "-")
   expect_refusal(estimated(3, upper = 2), "exceed")

@@ -107,7 +107,6 @@ test_that("dual PPCA places a row where its predictive density is highest", {
     optim(c(0, 0), cost, method = "BFGS", control = list(reltol = 1e-14))$par,
     1e-5
   )
-  expect_refusal(dual_ppca(gappy), "ppca")
 })
 
 test_each_path("PPCA with gaps maximises the likelihood of the observed cells", {

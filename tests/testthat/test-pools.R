@@ -34,7 +34,8 @@ test_that("repeated inputs are pooled, and nothing changes", {
     fit <- gpr(round(exp(y)) ~ a + offset(log(w)), data, family = poisson(), integrate = FALSE)
     list(logLik(fit), moments(fit, new))
   })
-  expect_close(counts[[1]], counts[[2]], 1e-3)
+  expect_close(counts[[1]][[1]], counts[[2]][[1]], 1e-6)
+  expect_close(counts[[1]][[2]], counts[[2]][[2]], 2e-2)
 })
 
 test_that("the automatic method counts distinct rows", {

@@ -36,7 +36,6 @@ measure_algebra <- function(runner) {
 
 measure_job <- function(job, runner) {
   data <- job$data(arguments$folder, as.numeric(arguments$share))
-  loadNamespace(runner_package(runner))
   run <- job$runners[[runner]](data)
   # Saved at each stage, so that a run that is stopped still shows how far it got.
   report(list(started = Sys.time()))
@@ -52,5 +51,6 @@ measure_job <- function(job, runner) {
 if (arguments$job == "algebra") {
   report(measure_algebra(arguments$runner))
 } else {
+  loadNamespace(runner_package(arguments$runner))
   measure_job(jobs[[arguments$job]], arguments$runner)
 }
