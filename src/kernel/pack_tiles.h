@@ -17,43 +17,65 @@ WOODBURY_INLINE Pack inner_part(Pack row, double column, double /*scale*/, bool 
   return row * column;
 }
 
-template <Pack (*Part)(Pack, double, double, bool)>
+using PartOfSum = Pack (*)(Pack, double, double, bool);
+
+// Packs of rows from `row` on, in the granule of columns from `column` on, whose first cell is at
+// `cell`. Only a single pack may be partial.
+template <PartOfSum Part, Index Packs>
+WOODBURY_INLINE void sum_block(const TileLayout& layout, const FeatureSpan& span,
+                               const double* multiplier, double scale, double* cells, Index cell,
+                               Index row, Index column) {
+  const Index height = layout.rows - layout.first_row(column);
+  const Mask mask = lanes_below(layout.rows - row);
+  Pack sums[kGranule][Packs] = {};
+  for (Index k = 0; k < span.count; ++k) {
+    Pack rows[Packs];
+    WOODBURY_UNROLL
+    for (Index i = 0; i < Packs; ++i)
+      rows[i] = load(span.rows + k * layout.rows + row + i * kLanes, mask);
+    const double* columns = span.columns + k * layout.columns + column;
+    const auto add = [&](bool is_level) __attribute__((always_inline)) {
+      WOODBURY_UNROLL
+      for (Index n = 0; n < kGranule * Packs; ++n)
+        sums[n / Packs][n % Packs] +=
+            Part(rows[n % Packs], columns[n / Packs], span.scales[k], is_level);
+    };
+    span.is_level[k] != 0 ? add(true) : add(false);
+  }
+  WOODBURY_UNROLL
+  for (Index n = 0; n < kGranule * Packs; ++n) {
+    const Index at = cell + n / Packs * height + n % Packs * kLanes;
+    store(cells + at,
+          sums[n / Packs][n % Packs] *
+              (multiplier != nullptr ? load(multiplier + at, mask) : broadcast(scale)),
+          mask);
+  }
+}
+
+template <PartOfSum Part>
 WOODBURY_INLINE void sum_over_features(const TileLayout layout, const FeatureSpan span,
                                        const double* multiplier, double scale, double* cells) {
   Index offset = 0;
   for (Index j = 0; j < layout.columns; j += kGranule) {
     const Index top = layout.first_row(j);
-    const Index height = layout.rows - top;
-    for (Index i = 0; i < height; i += kLanes) {
-      const Mask mask = lanes_below(height - i);
-      Pack sums[kGranule] = {};
-      for (Index k = 0; k < span.count; ++k) {
-        const Pack row = load(span.rows + k * layout.rows + top + i, mask);
-        const double* column = span.columns + k * layout.columns + j;
-        if (span.is_level[k] != 0) {
-          WOODBURY_UNROLL
-          for (Index c = 0; c < kGranule; ++c)
-            sums[c] += Part(row, column[c], span.scales[k], true);
-        } else {
-          WOODBURY_UNROLL
-          for (Index c = 0; c < kGranule; ++c)
-            sums[c] += Part(row, column[c], span.scales[k], false);
-        }
-      }
-      WOODBURY_UNROLL
-      for (Index c = 0; c < kGranule; ++c) {
-        const Index cell = offset + c * height + i;
-        store(cells + cell,
-              sums[c] * (multiplier != nullptr ? load(multiplier + cell, mask) : broadcast(scale)),
-              mask);
-      }
-    }
-    offset += kGranule * height;
+    Index i = top;
+    for (; i + 2 * kLanes <= layout.rows; i += 2 * kLanes)
+      sum_block<Part, 2>(layout, span, multiplier, scale, cells, offset + i - top, i, j);
+    for (; i < layout.rows; i += kLanes)
+      sum_block<Part, 1>(layout, span, multiplier, scale, cells, offset + i - top, i, j);
+    offset += kGranule * (layout.rows - top);
   }
 }
 
 inline void distances(const TileLayout& layout, const FeatureSpan& span, const double* multiplier,
                       double* cells) {
+  // The derivative by one length scale, for which the compiler then drops the loop and its tests.
+  if (span.count == 1 && span.is_level[0] == 0 && multiplier != nullptr) {
+    constexpr char kIsLevel = 0;
+    const double scale = span.scales[0];
+    return sum_over_features<distance_part>(layout, {span.rows, span.columns, &scale, &kIsLevel, 1},
+                                            multiplier, 1, cells);
+  }
   sum_over_features<distance_part>(layout, span, multiplier, 1, cells);
 }
 
