@@ -7,6 +7,7 @@
 #' * [blr()] with a [prior][prior_normal], and [gpr()] with [kernels] and [lonlat()].
 #' * [k_auto()] chooses the kernel, and [forecasts][woodbury-forecast] carry a series on.
 #' * [Families][families]: classes, counts, shares, outliers and censoring.
+#' * [Several responses][woodbury-responses]: co-kriging, and emulators of curves.
 #' * [Uncertain hyperparameters][woodbury-integration]: their priors, and `integrate`.
 #' * [predict()][predict.woodbury_gpr] and `simulate()`: intervals, moments, terms and derivatives.
 #' * [hyperparameters()], [estimated()], [summary()][summary.woodbury_fit],
@@ -27,7 +28,7 @@
 #' [woodbury_solve()].
 #'
 #' @section Other packages:
-#' Fits work with [broom, ggplot2, emmeans, lmtest, posterior, loo and parsnip][woodbury-ecosystem].
+#' Fits work with [broom, emmeans, marginaleffects, sf and others][woodbury-ecosystem].
 #'
 #' @section Conditions and saved fits:
 #' Errors have the class `woodbury_error` and warnings `woodbury_warning`. A fit is a plain list

@@ -22,7 +22,8 @@ A numeric matrix, or an \code{\link[=mvnormal]{mvnormal()}}.
 \description{
 \code{kernel_matrix()} gives \eqn{K_{ij} = k(x_i, z_j)}{K[i, j] = k(x[i], x2[j])}, and \code{gp_prior()}
 the distribution \eqn{N(m(x), K)} of the function's values. There are no data to learn from, so
-a hyperparameter left \code{NULL} is 1, and an \code{\link[=estimated]{estimated()}} one is its start.
+a hyperparameter left \code{NULL} is 1, and an \code{\link[=estimated]{estimated()}} one is its start. But \code{nu} is then 3/2,
+and a change is at the middle of the range of \code{x}.
 }
 \examples{
 kernel_matrix(k_rbf(lengthscale = 2, sd = 1), 1:3)

@@ -15,6 +15,7 @@ The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A n
 \item \code{\link[=blr]{blr()}} with a \link[=prior_normal]{prior}, and \code{\link[=gpr]{gpr()}} with \link{kernels} and \code{\link[=lonlat]{lonlat()}}.
 \item \code{\link[=k_auto]{k_auto()}} chooses the kernel, and \link[=woodbury-forecast]{forecasts} carry a series on.
 \item \link[=families]{Families}: classes, counts, shares, outliers and censoring.
+\item \link[=woodbury-responses]{Several responses}: co-kriging, and emulators of curves.
 \item \link[=woodbury-integration]{Uncertain hyperparameters}: their priors, and \code{integrate}.
 \item \link[=predict.woodbury_gpr]{predict()} and \code{simulate()}: intervals, moments, terms and derivatives.
 \item \code{\link[=hyperparameters]{hyperparameters()}}, \code{\link[=estimated]{estimated()}}, \link[=summary.woodbury_fit]{summary()},
@@ -44,7 +45,7 @@ The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A n
 
 \section{Other packages}{
 
-Fits work with \link[=woodbury-ecosystem]{broom, ggplot2, emmeans, lmtest, posterior, loo and parsnip}.
+Fits work with \link[=woodbury-ecosystem]{broom, emmeans, marginaleffects, sf and others}.
 }
 
 \section{Conditions and saved fits}{

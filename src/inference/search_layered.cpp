@@ -12,6 +12,7 @@ namespace {
 constexpr Index kMostForDenseSearch = 4000;
 // A smooth curve's maximum is found on a small grid in the time of one pass.
 constexpr double kNodesForStart = 200;
+constexpr Index kRowsForGridTrial = 40000;
 constexpr Index kLayeredPilot = 800;
 constexpr Index kGrowth = 8;
 constexpr Index kRowsForRivals = 20000;
@@ -63,6 +64,16 @@ SolverMaker maker_for(const Record& settings) {
   };
 }
 
+// A grid that is too coarse for some of the rows is too coarse for all, and that is cheap to learn.
+std::optional<Plan> search_small_grid(const Search& search) {
+  const Sample& sample = search.sample();
+  if (sample.count() > kGrowth * kRowsForGridTrial) {
+    const Sample few = sample.subset(evenly_spaced(first_rows(sample.count()), kRowsForGridTrial));
+    if (!search_spline({search.space(), few, false}, 1, kNodesForStart)) return std::nullopt;
+  }
+  return search_spline(search, 1, kNodesForStart);
+}
+
 Vector layered_start(const Search& search, const Record& settings, const InputColumns& columns,
                      const std::shared_ptr<Solver>& whole) {
   const Sample& sample = search.sample();
@@ -71,7 +82,7 @@ Vector layered_start(const Search& search, const Record& settings, const InputCo
   const SolverMaker make = maker_for(with_knots(settings, kSubsetKnots));
   if (search.settled() || count <= kMostForDenseSearch) return search.grown_start(make);
   if (space.kernel().products().size() == 1 && space.likelihood().has_exact_sites()) {
-    if (const std::optional<Plan> plan = search_spline(search, 1, kNodesForStart))
+    if (const std::optional<Plan> plan = search_small_grid(search))
       return plan->found.maximum.at.head(space.box().size());
   }
   const Rows order = order_by_columns(sample.rows->inputs, columns);

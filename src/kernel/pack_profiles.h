@@ -27,7 +27,7 @@ WOODBURY_INLINE Pack inverse_or_zero(Pack x) {
   return x > 1e-100 ? inverse : Pack{};
 }
 
-// Each profile is built on decay = exp(-t), where t is its `exponent`.
+// Each profile is a multiple of decay = variance * exp(-t), where t is its `exponent`.
 struct Rbf {
   static WOODBURY_INLINE Pack exponent(Pack r2, double /*shape*/) { return 0.5 * r2; }
   static WOODBURY_INLINE ProfileValues at(Pack /*r2*/, Pack /*t*/, Pack decay, double /*shape*/) {

@@ -148,7 +148,12 @@ void NeighbourIndex::find(const double* features, Index count, int rank_limit, B
       buffers.query[k] = axes[k].weight * (features[axes[k].feature] - axes[k].origin);
     }
     spaces_[s].tree.nearest(buffers.query.data(), count, rank_limit, buffers.found[s]);
-    if (spaces > 1) std::sort(buffers.found[s].begin(), buffers.found[s].end());
+    std::vector<Found>& found = buffers.found[s];
+    if (spaces > 1) {
+      std::sort(found.begin(), found.end());
+    } else if (!found.empty()) {
+      std::iter_swap(found.begin(), std::min_element(found.begin(), found.end()));
+    }
   }
   const Index available = length(buffers.found[0]);
   const Index from_combined = spaces > 1 ? (available + 1) / 2 : available;

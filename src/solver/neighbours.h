@@ -30,8 +30,8 @@ class NeighbourIndex {
     Vector query;
   };
 
-  // The `count` points nearest to a point with these features, among those of rank below the limit,
-  // in no order.
+  // The `count` points nearest to a point with these features, among those of rank below the limit.
+  // The nearest is first, and the rest are in no order.
   void find(const double* features, Index count, int rank_limit, Buffers& buffers,
             Rows& result) const;
 

@@ -69,6 +69,25 @@ TEST_CASE("secants make up for information that is wrong") {
         15);
 }
 
+TEST_CASE("a last step that goes unchecked is within the tolerance, and saves a pass") {
+  int unchecked = 0;
+  for (double tolerance = 0.1; tolerance > 1e-9; tolerance /= 2) {
+    Vector last;
+    const auto objective = [&](const Vector& at) {
+      last = at;
+      const Vector rates = 50 * at.array().exp();
+      return Score{50 * at.sum() - rates.sum(), 50 - rates.array(), rates.asDiagonal()};
+    };
+    const Maximum found =
+        maximise_newton(objective, numbers({1, -0.5}), Box().extended(2, 9), {tolerance, 100});
+    unchecked += last != found.at ? 1 : 0;
+    const double value = objective(found.at).value;
+    CHECK(value > -100 - 2 * tolerance);
+    CHECK(std::abs(value - found.score.value) < tolerance);
+  }
+  CHECK(unchecked > 0);
+}
+
 TEST_CASE("a parameter with next to no information does not hold up the others") {
   const auto objective = [](const Vector& at) {
     const double tail = 1e-3 * std::exp(-at[1]);

@@ -362,6 +362,7 @@ TEST_CASE("neighbours are the nearest earlier rows of a maximin order") {
         std::find(sets.targets.begin(), sets.targets.end(), row) - sets.targets.begin();
     for (Index k = 0; k < 5; ++k)
       REQUIRE((sets.neighbours.col(term).array() == earlier[nearest[k]]).any());
+    REQUIRE(sets.neighbours(0, term) == earlier[nearest[0]]);
     REQUIRE(distances.minCoeff() < last_gap + 1e-6);
     last_gap = distances.minCoeff();
   }

@@ -322,3 +322,22 @@ test_that("noise beside a kernel that stands in for a polynomial is not taken fo
   noise <- utils::tail(hyperparameters(fit), 1)
   expect_true(noise$lwr < 0.05 && noise$upr > 0.05 && noise$upr < 0.07)
 })
+
+test_that("new rows that share neighbours are each conditioned on their own", {
+  data <- example_data(300)
+  new <- expand.grid(a = seq(1, 2, length.out = 15), b = seq(0, 0.5, length.out = 10))
+  kernel <- k_matern(sd = 1, lengthscale = c(1, 1))
+  fit <- gpr(y ~ 0 + a + b, data, kernel, noise_sd = 0.2, method = vecchia())
+  places <- as.matrix(data[c("a", "b")])
+  alone <- apply(as.matrix(new), 1, function(point) {
+    near <- order(colSums((t(places) - point)^2))[1:40]
+    cross <- dense_matern(places[near, ], rbind(point), 1, c(1, 1))
+    weights <- solve(dense_matern(places[near, ], places[near, ], 1, c(1, 1)) + diag(0.04, 40), cross)
+    c(sum(weights * data$y[near]), 1 - sum(weights * cross))
+  })
+  expect_close(moments(fit, new, neighbours = 40)[c("mean", "epistemic")], t(alone), 1e-10)
+  mean_variance <- function(rows) {
+    mean(vcov(predict(fit, new[rows, ], type = "joint", neighbours = 40))[1:2, 1:2])
+  }
+  expect_close(mean_variance(1:150), mean_variance(1:2), 1e-10)
+})
