@@ -64,8 +64,13 @@ class GplvmSearch {
   LatentState settle(LatentState state) const {
     cover(state);
     state.converged = false;
-    for (int round = 0; round < kMostRounds && !state.converged; ++round)
+    double before = -kInfinity;
+    for (int round = 0; round < kMostRounds && !state.converged; ++round) {
+      before = state.objective;
       state = climb(state, kSettlingSteps);
+    }
+    // Creeping that would end a large problem's search is no cause for a warning in a small one.
+    state.converged |= state.objective - before < problem_.cells() * kLargeTolerance;
     return state;
   }
 

@@ -337,7 +337,7 @@ test_that("new rows that share neighbours are each conditioned on their own", {
   })
   expect_close(moments(fit, new, neighbours = 40)[c("mean", "epistemic")], t(alone), 1e-10)
   mean_variance <- function(rows) {
-    mean(vcov(predict(fit, new[rows, ], type = "joint", neighbours = 40))[1:2, 1:2])
+    mean(predict(fit, new[rows, ], type = "joint", neighbours = 40)$cov[1:2, 1:2])
   }
   expect_close(mean_variance(1:150), mean_variance(1:2), 1e-10)
 })
