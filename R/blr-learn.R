@@ -48,7 +48,7 @@ learn_linear <- function(design, rows, settings, noise, summary) {
     model = with_posterior(model, found, count),
     noise = learnt_noise(noise, found, design)
   )
-  if (is_exact) fit else with_parameter_nodes(fit)
+  if (is_exact) fit else with_parameter_nodes(fit, found$likelihood$limits)
 }
 
 primal_form <- list(name = "primal")

@@ -20,7 +20,8 @@
 #' | `family_ordinal()` | an ordered factor | a `gap` for each middle class | a repeat |
 #' | `family_categorical()` | a factor | | a repeat |
 #'
-#' What is learnt appears in [hyperparameters()].
+#' What is learnt appears in [hyperparameters()]. A learnt `size` is at least 2 over the number of
+#' rows, below which they could not bound the mean.
 #'
 #' @section Method:
 #' The posterior is found by expectation propagation, so [logLik()] is an approximation. Under

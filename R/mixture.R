@@ -54,7 +54,7 @@ with_own_parameters <- function(mixture, family, values) {
 
 # A linear model's one likelihood parameter is integrated over by Gauss-Hermite quadrature, which
 # fades out from 25 rows to 50. The model's shifts stand for what is left of its doubt.
-with_parameter_nodes <- function(fit) {
+with_parameter_nodes <- function(fit, limits) {
   model <- fit$model
   asked <- core_integrate(model$settings$integrate)
   share <- if (isTRUE(asked$always)) 1 else min(2 - model$count / 25, 1)
@@ -71,7 +71,9 @@ with_parameter_nodes <- function(fit) {
   mixture <- model$mixture %||% list(shares = 1)
   picked <- rep(seq_along(mixture$shares), each = 3)
   # An error this large belongs to a parameter that has run to where it no longer matters.
-  at <- function(scores) likelihood_parameters(fit) * exp(scores * min(error, 2))
+  at <- function(scores) {
+    pmin(pmax(likelihood_parameters(fit) * exp(scores * min(error, 2)), limits$lower), limits$upper)
+  }
   mixture$shares <- mixture$first_shares <- mixture$shares[picked] * c(1, 4, 1) / 6
   mixture$prior_sd <- mixture$prior_sd[picked]
   mixture$relevances <- mixture$relevances[, picked, drop = FALSE]

@@ -94,7 +94,11 @@ predictive_moments <- function(predictive) {
     original_moments(predictive)
   }
   mean <- over_components(predictive, each[, 1])
-  between <- if (length(predictive$shares) > 1) (each[, 1] - mean)^2 else 0
+  between <- 0
+  if (length(predictive$shares) > 1) {
+    between <- (each[, 1] - mean)^2
+    between[is.infinite(each[, 1])] <- Inf
+  }
   epistemic <- over_components(predictive, each[, 2] + between)
   aleatoric <- over_components(predictive, each[, 3])
   list(mean = mean, variance = epistemic + aleatoric, epistemic = epistemic, aleatoric = aleatoric)

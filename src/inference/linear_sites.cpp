@@ -75,8 +75,7 @@ double size_of_guesses(const Likelihood& likelihood, const Outcomes& outcomes) {
 Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const Columns& columns,
                          bool intercept, double size,
                          const std::function<Evidence(double tolerance)>& evidence) {
-  const Box box =
-      likelihood.limits({size, size, outcomes.weights.size() > 0 ? median(outcomes.weights) : 1});
+  const Box box = likelihood.limits(scale_of(outcomes, size, size));
   const Index count = std::max(kLeastSample, kSampleForColumn * columns.count());
   const Vector start =
       columns.rows > kTimesSample * count

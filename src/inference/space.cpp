@@ -149,9 +149,7 @@ Space::Space(const Kernel& kernel, const Record& given, Likelihood& likelihood,
                                    take_rows(sample.rows->baseline, sample.outcomes.pools);
   const double sd = std::sqrt(
       ((working.array() - working[0]) - (working.array() - working[0]).mean()).square().mean());
-  const Vector& weights = sample.outcomes.weights;
-  const Box own =
-      likelihood.limits({size, response_size(sd, size), weights.size() > 0 ? median(weights) : 1});
+  const Box own = likelihood.limits(scale_of(sample.outcomes, size, response_size(sd, size)));
   box_ = {join(kernel_.free_logs(lower), own.lower), join(kernel_.free_logs(upper), own.upper)};
 }
 

@@ -41,7 +41,9 @@ Box Iterated::limits(const ResponseScale& scale) {
              std::sqrt(law_.is_weighted ? scale.weight : 1);
   const double first = law_.power == 0 ? law_.factor / kReach : for_noise(kLeastNoise);
   const double last = law_.power == 0 ? law_.factor * kReach : for_noise(kMostNoise);
-  range_ = search_range(given_, {for_noise(1), std::min(first, last), std::max(first, last)});
+  range_ = search_range(
+      given_, {for_noise(1), std::max(std::min(first, last), least_parameter(scale.total_weight)),
+               std::max(first, last)});
   return {Vector::Constant(free_count_, std::log(range_.lower)),
           Vector::Constant(free_count_, std::log(range_.upper))};
 }
@@ -58,8 +60,9 @@ std::vector<LogPrior> Iterated::priors() const {
 }
 
 Record Iterated::settle(const Vector& at, const Vector& errors, double /*prior_variance*/) {
-  return held_at(at, 0).set(
-      "errors", at.size() > 0 ? errors : Vector(Vector::Constant(parameters_.size(), kNaN)));
+  return held_at(at, 0)
+      .set("limits", range_.record())
+      .set("errors", at.size() > 0 ? errors : Vector(Vector::Constant(parameters_.size(), kNaN)));
 }
 
 }  // namespace woodbury

@@ -34,6 +34,7 @@ class Iterated : public Likelihood {
  protected:
   double parameter(Index k = 0) const { return parameters_[k]; }
   double log_parameter() const { return log_parameter_; }
+  virtual double least_parameter(double /*total_weight*/) const { return 0; }
   // For each row, a finite value of the function that suits it, and a precision.
   virtual Sites guesses(const Outcomes& outcomes) const = 0;
 

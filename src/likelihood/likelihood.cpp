@@ -109,4 +109,9 @@ Record respond(const Record& settings, const Record& rows, const std::string& wa
   return result;
 }
 
+ResponseScale scale_of(const Outcomes& outcomes, double size, double sd) {
+  if (outcomes.weights.size() == 0) return {size, sd, 1, static_cast<double>(outcomes.count())};
+  return {size, sd, median(outcomes.weights), outcomes.weights.sum()};
+}
+
 }  // namespace woodbury

@@ -82,12 +82,15 @@ struct NoiseSlopes {
   Matrix chain;
 };
 
-// The size of the variation in the first sites, and a typical row's weight.
+// The size of the variation in the first sites, a typical row's weight, and that of all the rows.
 struct ResponseScale {
   double size;
   double sd;
   double weight;
+  double total_weight;
 };
+
+ResponseScale scale_of(const Outcomes& outcomes, double size, double sd);
 
 // What is known of the function's SD before the rows are seen.
 struct LinkScale {

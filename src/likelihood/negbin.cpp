@@ -21,6 +21,11 @@ class NegativeBinomial final : public Smooth {
 
  private:
   double size() const { return parameter(); }
+  // Under a flat prior, the mean count has no variance unless the rows' sizes add up to more
+  // than 2. A few counts among zeros would otherwise pass for a huge mean with a tiny size.
+  double least_parameter(double total_weight) const override {
+    return 2 / std::max(total_weight, 2.0);
+  }
   double guess(const Outcome& outcome) const override { return std::log(outcome.value + 0.5); }
 
   double constant(const Row& row) const override {

@@ -195,8 +195,9 @@ ResponseMoments logistic_moments(double mean, double variance) {
 ResponseMoments exponential_moments(double mean, double variance, double linear, double squared) {
   const double rate = std::exp(mean + variance / 2);
   const double epistemic = square(rate) * std::expm1(variance);
-  return {rate, epistemic,
-          linear * rate + (squared > 0 ? squared * (square(rate) + epistemic) : 0)};
+  return {
+      rate, epistemic,
+      (linear > 0 ? linear * rate : 0) + (squared > 0 ? squared * (square(rate) + epistemic) : 0)};
 }
 
 }  // namespace woodbury

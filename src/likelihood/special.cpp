@@ -79,6 +79,7 @@ double gamma_above(double shape, double x) {
     return normal_below(3 * std::sqrt(shape) * (1 - 1 / (9 * shape) - std::cbrt(x / shape)));
   }
   const double front = std::exp(shape * std::log(x) - x - log_gamma(shape).value);
+  if (front == 0) return x > shape ? 0 : 1;
   if (x > shape + 1) {
     return front / continued_fraction(x + 1 - shape, [&](int k) {
              return std::pair(k * (shape - k), x + 1 - shape + 2 * k);

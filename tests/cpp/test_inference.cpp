@@ -29,7 +29,7 @@ TEST_CASE("the Gaussian evidence's gradient allows for the noise's floor and its
       uniform(30, 1, 2), uniform(30, 1, 3).array() + 0.5, {}, uniform(30, 2, 4)};
   const auto likelihood = named("gaussian");
   // So heavy a typical row puts the floor level with the noise.
-  likelihood->limits({1, 1, 1e9});
+  likelihood->limits({1, 1, 1e9, 1e9});
   check_gradient({dense_on(30), *likelihood, outcomes}, numbers({0.1, 0, -0.2, -1, 0.3, -0.4}));
 }
 

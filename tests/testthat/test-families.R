@@ -238,3 +238,21 @@ test_that("each hyperparameter keeps its own limits when only some are integrate
     }
   }
 })
+
+test_that("a few counts among zeros do not pass for a huge mean", {
+  data <- data.frame(x = sin(1:20), y = c(5, numeric(19)))
+  for (fitter in list(blr, gpr)) {
+    fit <- fitter(y ~ x, data, family = family_negbin())
+    expect_lt(predict(fit, data.frame(x = 0)), 50)
+  }
+})
+
+test_that("a mean that overflows has an infinite variance, and limits", {
+  data <- withr::with_seed(1, data.frame(x = runif(30), y = 1 + rnbinom(30, 2, mu = 4)))
+  far <- data.frame(x = seq(-1e4, 1e4, length.out = 6))
+  for (family in list(poisson(), family_negbin(), Gamma("log"))) {
+    fit <- blr(y ~ x, data, family = family)
+    expect_equal(unique(unlist(moments(fit, far))), Inf)
+    expect_false(anyNA(predict(fit, far, interval = "prediction")))
+  }
+})
