@@ -108,7 +108,7 @@ double beta_below(double a, double b, double x) {
   const double fraction = continued_fraction(1, [&](int k) {
     const double m = std::floor(k / 2.0);
     const double top = k % 2 == 0 ? m * (b - m) : -(a + m) * (a + b + m);
-    return std::pair(top * share / ((a + k - 1) * (a + k)), 1.0);
+    return std::pair(top * share / ((a + (k - 1)) * (a + k)), 1.0);
   });
   const double tail = std::exp(log_logistic(logit, a, b).value - log_beta(a, b)) / (a * fraction);
   return is_high ? 1 - tail : tail;

@@ -256,3 +256,10 @@ test_that("a mean that overflows has an infinite variance, and limits", {
     expect_false(anyNA(predict(fit, far, interval = "prediction")))
   }
 })
+
+test_that("a share has limits however wide the function's posterior is", {
+  data <- withr::with_seed(1, data.frame(x = runif(30), y = rbeta(30, 4, 6)))
+  fit <- blr(y ~ x, data, family = family_beta())
+  band <- predict(fit, data.frame(x = c(30, 100, 300)), interval = "prediction")
+  expect_true(all(band[, "lwr"] >= 0 & band[, "lwr"] < band[, "upr"] & band[, "upr"] <= 1))
+})

@@ -55,7 +55,9 @@ jobs <- list(
     score = test_error,
     runners = large_runners(
       function() woodbury::k_matern(nu = 1 / 2, ard = FALSE),
-      "exponential_isotropic"
+      "exponential_isotropic",
+      "matern",
+      1 / 2
     )
   ),
   `large GP, 36,000 by 8` = list(
@@ -63,7 +65,7 @@ jobs <- list(
       held_out(public_or(folder, "kin40k", arm(40000, 0.01)), 1:36000, 36001:40000, share)
     },
     score = test_error,
-    runners = large_runners(function() woodbury::k_matern(), "matern25_scaledim")
+    runners = large_runners(function() woodbury::k_matern(), "matern25_scaledim", "matern_ard", 5 / 2)
   ),
   `linear, 1e6 by 50` = list(
     data = function(folder, share) plane(1e6 * share, 50),
@@ -168,6 +170,20 @@ jobs <- list(
         function() {
           formula <- y ~ s(lon, lat, k = 500)
           predict(mgcv::bam(formula, binomial(), data$train, discrete = TRUE), data$new)
+        }
+      },
+      gpboost = function(data) {
+        places <- lapply(data[c("train", "new")], function(rows) as.matrix(rows[c("lon", "lat")]))
+        function() {
+          fit <- fit_gpboost(
+            places$train,
+            as.double(data$train$y),
+            "matern",
+            3 / 2,
+            gp_approx = "vecchia",
+            likelihood = "bernoulli_logit"
+          )
+          predict_gpboost(fit, places$new, FALSE, predict_response = FALSE)
         }
       }
     )

@@ -1,5 +1,21 @@
 # How each package does a job. A runner takes the data and returns the function to be timed.
 
+fit_gpboost <- function(x, y, covariance, smoothness, ...) {
+  gpboost::fitGPModel(
+    gp_coords = x,
+    y = y,
+    X = matrix(1, nrow(x)),
+    cov_function = covariance,
+    cov_fct_shape = smoothness,
+    ...
+  )
+}
+
+predict_gpboost <- function(fit, new, predict_var = TRUE, ...) {
+  ones <- matrix(1, nrow(new))
+  predict(fit, gp_coords_pred = new, X_pred = ones, predict_var = predict_var, ...)$mu
+}
+
 # All with a Matern 5/2 kernel, a length scale for each input, a constant mean and learnt noise.
 # Each `predict` computes variances too.
 exact_models <- list(
@@ -11,25 +27,9 @@ exact_models <- list(
     fit = function(x, y) hetGP::mleHomGP(x, y, covtype = "Matern5_2"),
     predict = function(fit, new) predict(fit, new)$mean
   ),
-  DiceKriging = list(
-    fit = function(x, y) {
-      DiceKriging::km(design = x, response = y, nugget.estim = TRUE, control = list(trace = FALSE))
-    },
-    predict = function(fit, new) DiceKriging::predict(fit, new, "UK", checkNames = FALSE)$mean
-  ),
   gpboost = list(
-    fit = function(x, y) {
-      gpboost::fitGPModel(
-        gp_coords = x,
-        y = y,
-        X = matrix(1, nrow(x)),
-        cov_function = "matern_ard",
-        cov_fct_shape = 2.5
-      )
-    },
-    predict = function(fit, new) {
-      predict(fit, gp_coords_pred = new, X_pred = matrix(1, nrow(new)), predict_var = TRUE)$mu
-    }
+    fit = function(x, y) fit_gpboost(x, y, "matern_ard", 5 / 2),
+    predict = predict_gpboost
   )
 )
 
@@ -57,7 +57,7 @@ one_row_runners <- lapply(exact_models, function(model) {
 })
 
 # GpGp gives means alone; its variances would take many conditional draws.
-large_runners <- function(kernel, covariance) {
+large_runners <- function(kernel, for_gpgp, for_gpboost, smoothness) {
   list(
     woodbury = function(data) {
       function() {
@@ -66,8 +66,14 @@ large_runners <- function(kernel, covariance) {
     },
     GpGp = function(data) {
       function() {
-        fit <- GpGp::fit_model(data$y, data$x, covfun_name = covariance, silent = TRUE)
+        fit <- GpGp::fit_model(data$y, data$x, covfun_name = for_gpgp, silent = TRUE)
         GpGp::predictions(fit, data$new, matrix(1, nrow(data$new)))
+      }
+    },
+    gpboost = function(data) {
+      function() {
+        fit <- fit_gpboost(data$x, data$y, for_gpboost, smoothness, gp_approx = "vecchia")
+        predict_gpboost(fit, data$new)
       }
     }
   )
