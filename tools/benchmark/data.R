@@ -97,6 +97,7 @@ smooth_series <- function(count) {
 # A sum of up to three curves, each of one input.
 curves <- function(count, width) {
   inputs <- data.frame(matrix(runif(width * (count + 2000)), ncol = width))
+  names(inputs) <- paste0("X", seq_len(width))
   shapes <- list(function(x) sin(12 * x), function(x) exp(-40 * (x - 0.4)^2), function(x) x^3)
   signal <- Reduce(`+`, Map(function(shape, x) shape(x), shapes[seq_len(width)], inputs))
   inputs$y <- signal + rnorm(length(signal), sd = 0.5)
