@@ -12,6 +12,7 @@
 #'   functions. To learn the point, it blends them by a logistic curve, whose `width` is learnt too.
 #'
 #' @inheritParams kernels
+#' @param sd,lengthscale Numeric to hold it, `NULL` to estimate it, or [estimated()].
 #' @param id,x A column, as a name or an expression.
 #' @param cov A numeric matrix that is symmetric and positive semi-definite, with `dimnames`.
 #' @param correlation A function from a vector of distances to their correlations, which is 1 at 0.

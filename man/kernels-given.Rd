@@ -28,6 +28,8 @@ k_change(x, before, after, at = NULL, width = NULL, by = NULL, name = NULL)
 
 \item{cov}{A numeric matrix that is symmetric and positive semi-definite, with \code{dimnames}.}
 
+\item{sd, lengthscale}{Numeric to hold it, \code{NULL} to estimate it, or \code{\link[=estimated]{estimated()}}.}
+
 \item{by}{A column name or expression. Each of its levels gets an independent curve, with shared
 hyperparameters, and a level never seen gets the prior.}
 
