@@ -332,7 +332,8 @@ test_that("new rows that share neighbours are each conditioned on their own", {
   alone <- apply(as.matrix(new), 1, function(point) {
     near <- order(colSums((t(places) - point)^2))[1:40]
     cross <- dense_matern(places[near, ], rbind(point), 1, c(1, 1))
-    weights <- solve(dense_matern(places[near, ], places[near, ], 1, c(1, 1)) + diag(0.04, 40), cross)
+    among <- dense_matern(places[near, ], places[near, ], 1, c(1, 1))
+    weights <- solve(among + diag(0.04, 40), cross)
     c(sum(weights * data$y[near]), 1 - sum(weights * cross))
   })
   expect_close(moments(fit, new, neighbours = 40)[c("mean", "epistemic")], t(alone), 1e-10)

@@ -65,7 +65,12 @@ jobs <- list(
       held_out(public_or(folder, "kin40k", arm(40000, 0.01)), 1:36000, 36001:40000, share)
     },
     score = test_error,
-    runners = large_runners(function() woodbury::k_matern(), "matern25_scaledim", "matern_ard", 5 / 2)
+    runners = large_runners(
+      function() woodbury::k_matern(),
+      "matern25_scaledim",
+      "matern_ard",
+      5 / 2
+    )
   ),
   `linear, 1e6 by 50` = list(
     data = function(folder, share) plane(1e6 * share, 50),
