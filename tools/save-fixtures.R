@@ -60,7 +60,8 @@ if (version > 1) {
   fits$blocks <- gpr(mpg ~ k_rbf(wt, hp, by = cyl), some)
   fits$spline <- gpr(mpg ~ k_rbf(wt) + k_rbf(hp), many)
   fits$field <- gpr(mpg ~ k_matern(wt, hp, nu = 1 / 2) + (1 | cyl), many)
-  print(vapply(tail(fits, 4), function(fit) format(fit$model$method), ""))
+  fits$nodes <- gpr(mpg ~ k_matern(wt, hp, nu = 1 / 2, sd = 0.5, lengthscale = c(1, 70)), many)
+  print(vapply(tail(fits, 5), function(fit) format(fit$model$method), ""))
 }
 new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)
 suffix <- paste(commandArgs(TRUE), collapse = "")

@@ -93,7 +93,7 @@ table_head <- function(...) {
   cat("|", strrep("---|", ...length()), "\n", sep = "")
 }
 figures <- function(values, digits, stopped = FALSE) {
-  ifelse(is.na(values), "failed", paste0(ifelse(stopped, "> ", ""), signif(values, digits)))
+  ifelse(is.na(values), "none", paste0(ifelse(stopped, "> ", ""), signif(values, digits)))
 }
 
 theirs <- measure("algebra", "R", "OpenBLAS")
@@ -107,7 +107,10 @@ table_head("Job", "Package", "Reference BLAS, s", "OpenBLAS, s", "Ratio", "Peak 
 times <- NULL
 for (job in names(jobs)) {
   for (runner in setdiff(names(jobs[[job]]$runners), skipped)) {
-    runs <- lapply(names(preloads), measure, job = job, runner = runner)
+    fast <- measure(job, runner, "OpenBLAS")
+    # A peer that was stopped under the faster library is not tried under the slower.
+    slow <- if (length(fast) > 1) measure(job, runner, "reference") else list(seconds = NA_real_)
+    runs <- list(slow, fast)
     seconds <- vapply(runs, `[[`, 0, "seconds")
     stopped <- lengths(runs) == 1
     is_peer <- runner != "woodbury"
