@@ -14,14 +14,13 @@ learn_linear <- function(design, rows, settings, noise, summary) {
   prior <- settings$prior
   count <- summary$count %||% rows$count
   method <- if (is.null(summary)) linear_method(settings, count, length(names)) else primal_form
-  unit <- list(given = list(held = 1))
   # The core learns a Gaussian noise's level together with the prior's, in closed form.
   model <- list(
     prior = core_prior(prior, design),
     method = method,
-    noise = if (is_exact) noise$given else unit$given,
+    noise = if (is_exact) noise$given else unit_noise$given,
     integrate = core_integrate(settings$integrate),
-    likelihood = likelihood_to_learn(design, settings, if (is_exact) unit else noise)
+    likelihood = likelihood_to_learn(design, settings, if (is_exact) unit_noise else noise)
   )
   found <- search_in_core(design, rows, model, noise, summary)
   model <- list(
@@ -52,6 +51,7 @@ learn_linear <- function(design, rows, settings, noise, summary) {
 }
 
 primal_form <- list(name = "primal")
+unit_noise <- list(given = list(held = 1))
 
 # An `automatic` dual form gives way to the primal one if the columns' sizes differ too much.
 linear_method <- function(settings, count, width) {

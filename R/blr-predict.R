@@ -18,7 +18,7 @@ coefficient_uncertainty.woodbury_blr <- function(fit, wanted) {
     )
     # The intercept is the prediction at a row of zeros, and a slope that of a unit step.
     variance_at <- function(steps, ...) {
-      columns <- list(blocks = list(steps), rows = nrow(steps))
+      columns <- as_columns(steps)
       predict_in_core(fit, list(columns = columns, ...), "variance")$variance
     }
     if (!is.null(basis$mixed)) {
@@ -34,7 +34,7 @@ coefficient_uncertainty.woodbury_blr <- function(fit, wanted) {
   # Each slope is the prediction of a unit step, which has no part in the constant.
   steps <- rbind(if (basis$intercept) -basis$origin, diag(1, width))
   request <- list(
-    columns = list(blocks = list(steps), rows = nrow(steps)),
+    columns = as_columns(steps),
     constant = 0,
     constants = c(if (basis$intercept) 1, numeric(width))
   )

@@ -50,8 +50,8 @@ split_sum <- function(expression) {
   list(parts = c(expression, parts), signs = c("+", signs))
 }
 
-removed_terms <- function(formula) {
-  if (!any(all.names(formula) == "-")) {
+removed_terms <- function(formula, names = all.names(formula)) {
+  if (!any(names == "-")) {
     return(list())
   }
   sum <- split_sum(right_side(formula))
@@ -71,19 +71,21 @@ join_sum <- function(parts, signs = rep("+", length(parts))) {
 
 expand_terms <- function(formula, data) {
   blank <- NULL
-  if (any(all.names(formula) == ".")) {
-    if (is.null(names(data))) {
+  symbols <- all.names(formula)
+  if (any(symbols == ".")) {
+    columns <- names(data)
+    if (is.null(columns)) {
       abort("`data` must be given, with names, for a formula with `.`.")
     }
-    check_columns_present(names(data), names(data), "data")
-    if (!all(nzchar(names(data)))) {
+    check_columns_present(columns, columns, "data")
+    if (!all(nzchar(columns))) {
       abort("Every column of `data` must have a name for `.` to be used.")
     }
     # terms() needs only the names, and would copy a list to get them.
-    blank <- vector("list", length(data))
-    attributes(blank) <- list(names = names(data), class = "data.frame")
+    blank <- vector("list", length(columns))
+    attributes(blank) <- list(names = columns, class = "data.frame")
   }
-  removed <- removed_terms(formula)
+  removed <- removed_terms(formula, symbols)
   if (length(removed) > 0) {
     unknown <- without(labels_of(Filter(is.name, removed)), c(names(data), "."))
     unknown <- unknown[!vapply(unknown, exists, NA, envir = environment(formula))]
@@ -99,7 +101,7 @@ expand_terms <- function(formula, data) {
 formula_request <- function(formula, data) {
   request <- list(env = environment(formula) %||% globalenv())
   parts <- if (length(data) > 1000) split_sum(right_side(formula))$parts
-  dots <- labels_of(parts) == "."
+  dots <- if (!is.null(parts)) labels_of(parts) == "."
   if (any(dots) && !"." %in% unlist(lapply(parts[!dots], all.names))) {
     plain <- vapply(data, function(column) is.numeric(column) && is.null(dim(column)), NA)
     plain <- plain & !names(data) %in% all.vars(formula)

@@ -48,7 +48,9 @@ column_names <- function(variable, prefix) {
 
 describe_linear <- function(terms, variables, rows) {
   labels <- attr(terms, "term.labels")
-  members <- term_variables(terms)
+  # Most terms are one variable, whose label is the term's.
+  is_simple <- all(attr(terms, "order") == 1L, match(labels, names(variables), 0L) > 0L)
+  members <- if (is_simple) as.vector(labels, "list") else term_variables(terms)
   uses <- unlist(members)
   shared <- uses[match(uses, uses) != seq_along(uses)]
   plain <- logical(length(labels))
@@ -159,6 +161,8 @@ response_of <- function(design, rows) {
   response <- rows$values[[design$response]]
   if (length(design$offsets) > 0) response - offset_of(design, rows) else response
 }
+
+as_columns <- function(values) list(blocks = list(values), rows = nrow(values))
 
 column_matrix <- function(columns) core(core_columns, columns, "matrix")
 

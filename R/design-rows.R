@@ -5,9 +5,13 @@
 
 new_rows <- function(values, columns, count, data) {
   names <- if (inherits(data, "data.frame") && .row_names_info(data) > 0) attr(data, "row.names")
-  is_value <- vapply(columns, is.numeric, NA) &
-    vapply(values[names(columns)], is.double, NA) &
-    lengths(columns) == lengths(values[names(columns)])
+  is_value <- logical(length(columns))
+  own <- values[names(columns)]
+  for (k in seq_along(columns)) {
+    is_value[k] <- is.double(own[[k]]) &&
+      is.numeric(columns[[k]]) &&
+      length(own[[k]]) == length(columns[[k]])
+  }
   list(count = count, given = count, values = values, sources = columns[!is_value], names = names)
 }
 
@@ -61,7 +65,12 @@ source_columns <- function(rows, names) {
 # Which rows lack a value, or NULL if none does. Infinite values are an error.
 incomplete_rows <- function(values, rows) {
   is_number <- vapply(values, is.double, NA)
-  finite <- core(core_columns, list(blocks = values[is_number], rows = rows$count), "finite")
+  # The core needs no copy, but reaching it takes longer than a few thousand cells do.
+  finite <- if (sum(lengths(values)) < 3000) {
+    all(is.finite(unlist(values[is_number], FALSE, FALSE)))
+  } else {
+    core(core_columns, list(blocks = values[is_number], rows = rows$count), "finite")
+  }
   if (finite && !anyNA(values[!is_number], recursive = TRUE)) {
     return(NULL)
   }

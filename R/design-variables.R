@@ -8,10 +8,9 @@ check_data <- function(data, name) {
   data
 }
 
-# The columns that `expressions` read: from `data`, or else those in `env` that have a value a row.
-# Some of the expressions are `groups`.
-find_sources <- function(expressions, data, env, groups) {
-  symbols <- symbols_of(expressions)
+# The columns for the `symbols` in `expressions`: from `data`, or else those in `env` that have a
+# value a row. Some of the expressions are `groups`.
+find_sources <- function(expressions, symbols, data, env, groups) {
   is_inside <- symbols %in% names(data)
   inside <- symbols[is_inside]
   check_columns_present(inside, names(data), "data")
@@ -52,9 +51,6 @@ describe_variable <- function(call, label, columns, env, count) {
   variable <- list(call = call, sources = label)
   if (is.name(call)) {
     value <- columns[[label]]
-    if (is_bare_numbers(value, count)) {
-      return(list(variable = c(variable, width = 1L), value = as.double(value)))
-    }
   } else {
     variable$sources <- intersect(symbols_in(call), names(columns))
     own <- columns[variable$sources]

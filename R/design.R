@@ -24,8 +24,10 @@ read_design <- function(request, data) {
     data[[gathered_label]] <- request$gathered
   }
   computed <- vapply(calls, is.call, NA)
-  columns <- find_sources(calls, data, request$env, request$groups)
-  absent <- without(names(calls)[!computed], names(columns))
+  symbols <- if (any(computed)) symbols_of(calls) else names(calls)
+  columns <- find_sources(calls, symbols, data, request$env, request$groups)
+  labelled <- names(calls)
+  absent <- labelled[!computed & is.na(match(labelled, names(columns)))]
   if (length(absent) > 0) {
     abort(
       "`data` must have the column ",
@@ -42,9 +44,15 @@ read_design <- function(request, data) {
   env <- capture_environment(calls[computed], request$env, c(names(columns), names(data)))
   variables <- values <- calls
   for (k in seq_along(calls)) {
-    described <- describe_variable(calls[[k]], names(calls)[k], columns, env, count)
-    variables[[k]] <- described$variable
-    values[[k]] <- described$value
+    value <- if (!computed[k]) columns[[labelled[k]]]
+    if (is_bare_numbers(value, count)) {
+      variables[[k]] <- list(call = calls[[k]], sources = labelled[k], width = 1L)
+      values[[k]] <- as.double(value)
+    } else {
+      described <- describe_variable(calls[[k]], labelled[k], columns, env, count)
+      variables[[k]] <- described$variable
+      values[[k]] <- described$value
+    }
   }
   if (!is.null(request$gathered)) {
     variables[[gathered_label]]$gathered <- TRUE
@@ -113,16 +121,16 @@ factor_labels <- function(design, rows) {
   if (length(labels) > 0) labels[!vapply(design$variables[labels], `[[`, NA, "logical")]
 }
 
-check_text_columns <- function(design, rows) {
-  for (label in factor_labels(design, rows)) {
+check_text_columns <- function(design, rows, factors = factor_labels(design, rows)) {
+  for (label in factors) {
     if (is.name(design$variables[[label]]$call) && label %in% design$closed) {
       check_not_misread(rows$sources[[label]], label)
     }
   }
 }
 
-warn_of_twin_levels <- function(design, rows) {
-  for (label in factor_labels(design, rows)) {
+warn_of_twin_levels <- function(design, rows, factors = factor_labels(design, rows)) {
+  for (label in factors) {
     warn_of_twins(design$variables[[label]]$levels, label)
   }
 }
@@ -152,8 +160,8 @@ make_design <- function(request, data, selection) {
   rows <- select_rows(read$rows, selection, read$design)
   factors <- factor_labels(read$design, rows)
   if (length(factors) > 0) {
-    check_text_columns(read$design, rows)
-    warn_of_twin_levels(read$design, rows)
+    check_text_columns(read$design, rows, factors)
+    warn_of_twin_levels(read$design, rows, factors)
   }
   made <- settle_design(read$design, rows, factors)
   made$rows <- read_response(made$design, made$rows)

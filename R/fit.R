@@ -72,7 +72,7 @@ portable_call <- function(call, model) {
   call[[1]] <- as.name(model)
   for (k in seq_along(call)[-1]) {
     value <- call[[k]]
-    if (is.name(value)) {
+    if (is.name(value) || is.atomic(value) && length(value) == 1) {
       next
     }
     if (is_formula(value)) {

@@ -39,7 +39,8 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     method <- new_method("exact")
   }
   method <- method_for_rows(method, count, structured_method(covariance, inputs, pools, noise))
-  rm(inputs)
+  # Frees the copy before the search.
+  inputs <- NULL
   check_size(method, count, length(layout$owner))
   model <- list(
     covariance = covariance,
@@ -147,7 +148,10 @@ search_notes <- function(found, covariance, noise) {
 # A held period that the rows do not span cannot be told from a trend.
 short_cycle_note <- function(covariance, rows) {
   for (leaf in covariance$leaves) {
-    for (k in which(leaf$period > 0 & !is.na(covariance$parameters$held[pmax(leaf$period, 1)]))) {
+    for (k in seq_along(leaf$period)[leaf$period > 0]) {
+      if (is.na(covariance$parameters$held[leaf$period[k]])) {
+        next
+      }
       span <- diff(range(kernel_inputs(covariance, rows)[, leaf$columns[k]]))
       if (span > 0 && span < covariance$values[leaf$period[k]] / 2) {
         return(paste0(

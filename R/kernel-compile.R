@@ -8,8 +8,10 @@ input_layout <- function(kernel, design) {
   labels <- distinct(labels_of(unlist(kernel_expressions(kernel), FALSE)))
   widths <- integer(length(labels))
   spherical <- is_level <- logical(length(labels))
-  names <- vector("list", length(labels))
+  names <- prototypes <- vector("list", length(labels))
+  names(prototypes) <- labels
   for (k in seq_along(labels)) {
+    prototypes[k] <- list(variable_prototype(design, labels[k]))
     variable <- variables[[labels[k]]]
     widths[k] <- variable$width
     spherical[k] <- call_name(variable$call) == "lonlat"
@@ -23,7 +25,7 @@ input_layout <- function(kernel, design) {
     name = as.character(unlist(names)),
     is_level = rep(is_level, widths),
     levels = if (any(is_level)) lapply(variables[labels], `[[`, "levels"),
-    prototypes = lapply(stats::setNames(nm = labels), variable_prototype, design = design)
+    prototypes = prototypes
   )
   for (leaf in kernel_leaves(kernel)) {
     if (leaf$type == "known") layout <- with_known_column(layout, leaf)
@@ -62,7 +64,7 @@ compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = F
   delayedAssign(
     "columns",
     c(
-      column_moments(list(blocks = list(inputs), rows = nrow(inputs)), weights, intercept),
+      column_moments(as_columns(inputs), weights, intercept),
       list(weight = sum(weights %||% nrow(inputs)), intercept = intercept)
     ),
     assign.env = built

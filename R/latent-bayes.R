@@ -16,7 +16,7 @@ bayes_method <- function(method, data, ndim) {
     )
   }
   nodes <- max(2 * ndim * as.double(data$count), min(200 * data$count, 6e4))
-  check_latent_size(data$count, nodes / data$count * (4 * ncol(data$values) + 8 * ndim))
+  check_latent_size(data$count, nodes / data$count * (4 * length(data$cells) + 8 * ndim))
   method_for_latent(method, data$count, ndim)
 }
 

@@ -69,13 +69,13 @@ read_latent <- function(x, data, selection) {
 
 latent_names <- function(design) gsub("^`|`$", "", design$linear$names)
 
+standard_columns <- function(columns, standard) {
+  c(columns, if (!is.null(standard)) list(origin = standard$centre, scale = 1 / standard$scale))
+}
+
 # The columns as given or, with a `standard`, centred and scaled. NaN marks a gap.
 latent_values <- function(design, rows, standard = NULL) {
-  columns <- linear_columns(design, rows)
-  if (!is.null(standard)) {
-    columns <- c(columns, list(origin = standard$centre, scale = 1 / standard$scale))
-  }
-  column_matrix(columns)
+  column_matrix(standard_columns(linear_columns(design, rows), standard))
 }
 
 latent_matrix <- function(design, rows) {
@@ -95,7 +95,7 @@ check_no_infinite_cells <- function(values, design) {
   )
 }
 
-# The `standard`, the standardised `values`, and the number of `cells` observed in each column.
+# The `standard`, the standardised `columns`, and the number of `cells` observed in each column.
 standardise_latent <- function(design, rows, center, scale) {
   columns <- linear_columns(design, rows)
   if (core(core_columns, columns, "finite")) {
@@ -122,7 +122,7 @@ standardise_latent <- function(design, rows, center, scale) {
   standard <- new_standard(design, moments, cells, center, scale)
   list(
     standard = standard,
-    values = latent_values(design, rows, standard),
+    columns = standard_columns(columns, standard),
     cells = cells,
     count = rows$count,
     center = center
@@ -196,7 +196,7 @@ bare_latent_data <- function(values) {
   standard <- list(centre = numeric(ncol(values)), scale = rep(1, ncol(values)))
   list(
     standard = standard,
-    values = values,
+    columns = as_columns(values),
     cells = colSums(!is.na(values)),
     count = nrow(values),
     center = FALSE

@@ -4,14 +4,14 @@
 cells_for_full_integration <- 25
 
 learn_ppca_by_steps <- function(data, ndim, integrate) {
-  values <- data$values
+  values <- column_matrix(data$columns)
   width <- ncol(values)
   check_memory(
     ndim^2 * (5 * width + 500) + if (isFALSE(integrate)) 0 else ndim^4 / 4,
     paste("EM in", counted(ndim, "dimension")),
     "Lower `ndim`"
   )
-  found <- principal_axes(data, ndim, values = replace(values, is.na(values), 0))
+  found <- principal_axes(data, ndim, columns = as_columns(replace(values, is.na(values), 0)))
   start <- spectral_maximum(found, data$count, width)
   size <- sqrt((sum(found$squares) + found$leftover) / sum(data$cells))
   # Filling the gaps with zeros shrank the loadings, and EM cannot revive one of no length.
@@ -89,9 +89,10 @@ loading_variance <- function(doubt, positions, covariances) {
 # Dual PPCA is PPCA of the columns, whose loadings are the rows' positions. A column's observed mean
 # has its rows' signal in it, so the centre is corrected from a first fit.
 learn_dual_with_gaps <- function(data, ndim) {
-  principal_axes(data, ndim, values = replace(data$values, is.na(data$values), 0))
-  used <- rowSums(!is.na(data$values)) > 0
-  values <- data$values[used, , drop = FALSE]
+  values <- column_matrix(data$columns)
+  principal_axes(data, ndim, columns = as_columns(replace(values, is.na(values), 0)))
+  used <- rowSums(!is.na(values)) > 0
+  values <- values[used, , drop = FALSE]
   standard <- data$standard
   for (corrects in c(if (data$center) TRUE, FALSE)) {
     found <- learn_ppca_by_steps(bare_latent_data(t(values)), ndim, "auto")

@@ -150,7 +150,7 @@ latent_kernel <- function(kernel, ndim, size) {
 
 # The data with each gap filled by PPCA, or by its column's mean if there is no room for noise.
 filled_for_start <- function(data, ndim) {
-  values <- data$values
+  values <- column_matrix(data$columns)
   gaps <- is.na(values)
   if (!any(gaps)) {
     return(values)
@@ -158,13 +158,12 @@ filled_for_start <- function(data, ndim) {
   linear <- if (ndim < ncol(values)) {
     tryCatch(learn_ppca(data, ndim), woodbury_error = function(error) NULL)
   }
-  values[gaps] <- 0
-  if (!is.null(linear)) {
-    model <- list(loadings = linear$model$loadings, noise_variance = linear$noise_sd^2)
-    positions <- core(core_predict_latent, "ppca", model, data["values"])$positions
-    values[gaps] <- multiply(positions, model$loadings, transpose_right = TRUE)[gaps]
+  if (is.null(linear)) {
+    return(replace(values, gaps, 0))
   }
-  values
+  model <- list(loadings = linear$model$loadings, noise_variance = linear$noise_sd^2)
+  positions <- core(core_predict_latent, "ppca", model, list(values = values))$positions
+  replace(values, gaps, multiply(positions, model$loadings, transpose_right = TRUE)[gaps])
 }
 
 check_latent_size <- function(count, cells_for_row) {
@@ -189,7 +188,7 @@ learn_gplvm <- function(data, ndim, settings) {
   }
   settings$prior_precision <- as.double(settings$positions != "ml")
   filled <- filled_for_start(data, ndim)
-  linear <- principal_axes(data, ndim, spare = 0, values = filled)
+  linear <- principal_axes(data, ndim, spare = 0, columns = as_columns(filled))
   size <- sqrt((sum(linear$squares) + linear$leftover) / length(filled))
   kernel <- latent_kernel(settings$kernel, ndim, size)
   names <- dimension_names(ndim)
@@ -202,7 +201,7 @@ learn_gplvm <- function(data, ndim, settings) {
     abort("`gplvm()` plugs in its hyperparameters, so `estimated()` must have no `prior`.")
   }
   problem <- list(
-    values = data$values,
+    values = column_matrix(data$columns),
     covariance = covariance,
     method = method,
     positions = positions,

@@ -158,7 +158,7 @@ fit_ppca_to_chunks <- function(formula, chunks, settings, selection) {
   )
   data <- list(
     standard = standard,
-    values = values,
+    columns = as_columns(values),
     cells = cells,
     count = summary$count,
     center = center
@@ -166,18 +166,23 @@ fit_ppca_to_chunks <- function(formula, chunks, settings, selection) {
   c(total["design"], finish_latent(learn_ppca(data, settings$ndim), data))
 }
 
+leading_axes <- function(columns, count) {
+  core(core_fit_latent, "dual_ppca", list(columns = columns, ndim = count))
+}
+
 # The leading singular triplets, signed. `spare` is how many more the data's rank must allow.
-principal_axes <- function(data, ndim, spare = 1, values = data$values) {
-  most <- min(ncol(values), data$count - data$center)
+principal_axes <- function(data, ndim, spare = 1, columns = data$columns) {
+  most <- min(length(data$cells), data$count - data$center)
   if (ndim + spare > most) {
     abort_rank(ndim, spare, paste("at most", most))
   }
-  found <- core(core_fit_latent, "dual_ppca", list(values = values, ndim = ndim))
+  found <- leading_axes(columns, ndim)
   if (!is.finite(found$leftover)) {
     abort_refusal(list(cause = "squares_overflow"))
   }
   if (!(min(found$squares, if (spare > 0) found$leftover) > 1e-8 * found$squares[1])) {
     # Cross-products cannot resolve such small directions.
+    values <- column_matrix(columns)
     exact <- svd(values, nu = 0, nv = ndim)
     rounding <- 1e-14 *
       exact$d[1] +

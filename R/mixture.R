@@ -31,13 +31,16 @@ new_mixture <- function(found, family) {
   if (is.null(found$shares)) {
     return(NULL)
   }
-  parameters <- do.call(cbind, lapply(found$likelihoods, `[[`, "parameters"))
+  gathered <- function(name) {
+    own <- found$likelihoods
+    if (length(own) > 0 && !is.null(own[[1]][[name]])) do.call(cbind, lapply(own, `[[`, name))
+  }
   if (has_exact_sites(family)) {
-    found$noise_sd <- unlist(lapply(found$likelihoods, `[[`, "sd"))
-  } else if (length(parameters) > 0) {
+    found$noise_sd <- c(gathered("sd"))
+  } else if (length(parameters <- gathered("parameters")) > 0) {
     found <- with_own_parameters(found, family, parameters)
   }
-  found$noise_coefficients <- do.call(cbind, lapply(found$likelihoods, `[[`, "coefficients"))
+  found$noise_coefficients <- gathered("coefficients")
   found$likelihoods <- NULL
   found$first_shares <- found$shares
   found

@@ -53,7 +53,7 @@ core_rows <- function(design, rows, covariance, weights = rows$weights) {
 search_in_core <- function(design, rows, model, noise, summary = NULL, pools = NULL) {
   if (is.null(rows)) {
     data <- list(
-      columns = list(blocks = list(matrix(0, 0, length(design$linear$names))), rows = 0L)
+      columns = as_columns(matrix(0, 0, length(design$linear$names)))
     )
   } else {
     check_plain_noise(design, noise)

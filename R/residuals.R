@@ -114,6 +114,14 @@ outliers_of <- function(fit) {
 # Counts vary too much if rows are further from their predictions than chance allows, or if the
 # kernel has had to stand in for noise, so that no row tells much of another.
 dispersion_note <- function(name, found) {
+  own <- found$likelihood
+  if (name == "negbin" && isTRUE(own$errors > 0 & own$parameters <= 1.001 * own$limits$lower)) {
+    return(paste0(
+      "The size is held at its least, ",
+      signif(own$limits$lower, 2),
+      ": so few counts are above zero that a smaller one would leave the mean with no bound."
+    ))
+  }
   squares <- found$left_out$residuals
   if (name != "poisson" || length(squares) == 0) {
     return(NULL)

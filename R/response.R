@@ -9,7 +9,10 @@ censored_columns <- c(".from", ".to", ".censoring")
 # It stands for the logarithm of no exposure.
 least_offset <- -700
 
-takes <- function(design, form) any(form %in% families[[design_family(design)]]$takes)
+takes <- function(design, form) {
+  forms <- if (!is.null(design$family)) families[[design$family]]$takes
+  length(forms) > 0 && any(form %in% forms)
+}
 
 level_forms <- c("two_levels", "ordered_levels", "levels")
 

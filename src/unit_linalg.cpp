@@ -4,5 +4,6 @@
 #include "linalg/qr.cpp"
 #include "linalg/routines.cpp"
 #include "linalg/sparse.cpp"
+#include "linalg/sparse_order.cpp"
 #include "linalg/spectrum.cpp"
 #include "linalg/tridiagonal.cpp"

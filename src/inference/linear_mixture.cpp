@@ -32,13 +32,19 @@ constexpr Index kRelevanceComponents = 64;
 
 Record held_noise(double sd) { return Record::list({{"sd", sd}}); }
 
+Range logs_of(const Range& range) {
+  return {std::log(range.start), std::log(range.lower), std::log(range.upper)};
+}
+
 // The share of the variance that is signal is uniform, and the noise is flat in its logarithm.
 class ScalePosterior {
  public:
   ScalePosterior(const LinearScales& found, const NoiseProblem& noise)
       : scan_(*found.scan),
         noise_(noise),
-        range_(found.noise_range),
+        noise_logs_(logs_of(found.noise_range)),
+        prior_logs_(logs_of(scan_.prior_range)),
+        log_unit_(std::log(scan_.unit)),
         wall_(std::max(found.prior_sd, noise.wall)) {}
 
   bool is_plain() const { return !scan_.prior.has_prior() && !noise_.given.has_prior(); }
@@ -46,7 +52,7 @@ class ScalePosterior {
 
   // The log density of a log ratio and a log noise SD, less the determinant's part.
   double log_density(double ratio, double level, double quadratic) const {
-    const double odds = ratio - std::log(scan_.unit);
+    const double odds = ratio - log_unit_;
     double value = -noise_.freedom * level - quadratic * std::exp(-2 * level) / 2;
     if (noise_.given.has_prior()) value += prior_or(noise_.given, {}).log_density(level);
     if (scan_.prior.has_prior())
@@ -60,8 +66,8 @@ class ScalePosterior {
   Range levels(double ratio, double quadratic) const {
     constexpr int kSteps = 30;
     Range own{std::log(quadratic / std::max(noise_.freedom, 1.0)) / 2,
-              std::max(std::log(range_.lower), std::log(scan_.prior_range.lower) - ratio / 2),
-              std::min(std::log(range_.upper), std::log(scan_.prior_range.upper) - ratio / 2)};
+              std::max(noise_logs_.lower, prior_logs_.lower - ratio / 2),
+              std::min(noise_logs_.upper, prior_logs_.upper - ratio / 2)};
     own.start = own.clamp(own.start);
     for (int step = 0; step < kSteps && !is_plain(); ++step) {
       const double squares = quadratic * std::exp(-2 * own.start);
@@ -117,8 +123,8 @@ class ScalePosterior {
  private:
   const RatioScan& scan_;
   const NoiseProblem& noise_;
-  Range range_;
-  double wall_;
+  Range noise_logs_, prior_logs_;
+  double log_unit_, wall_;
 };
 
 // The effective number of coefficients is the log determinant's slope by the log ratio.

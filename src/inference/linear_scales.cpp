@@ -28,6 +28,8 @@ constexpr double kMostPrior = 1e9;
 
 // Each direction's part of the evidence bends over about one unit of log(ratio).
 constexpr double kGridStep = 0.25;
+// A noise SD that is too large by this logarithm, over the degrees of freedom, has no mass.
+constexpr double kNoiseDepth = 15;
 // The maximum is flat to rounding within this.
 constexpr double kPeakTolerance = 1e-8;
 // For differences of the log determinant: small against its bends, large against its rounding.
@@ -53,9 +55,19 @@ class RatioProfile {
     return allowed.clamp(quadratic / std::max(freedom_, 1.0));
   }
 
-  // One point if the ratio is held.
-  Vector log_grid() const {
-    const double low = std::log(lowest()), high = std::log(highest());
+  // One point if the ratio is held. Unless a prior or a bound pulls it away, the noise lies near
+  // what is left at the two ends, and ratios that would force it elsewhere are left out.
+  Vector log_grid(bool follows_data) const {
+    double low = std::log(lowest()), high = std::log(highest());
+    if (follows_data && noise_.lower < noise_.upper && std::isfinite(high - low)) {
+      const Vector left = curve_.parts(Eigen::Vector2d(lowest(), highest())).quadratic;
+      const double freedom = std::max(freedom_, 1.0);
+      const double room = std::exp(1 + kNoiseDepth / freedom);
+      const double most = noise_.clamp(std::sqrt(left[0] / freedom) * room);
+      const double least = noise_.clamp(std::sqrt(left[1] / freedom) / room);
+      low = 2 * std::log(prior_.lower / most);
+      high = 2 * std::log(prior_.upper / least);
+    }
     if (!(high - low > kPeakTolerance)) return Vector::Constant(1, low);
     require(std::isfinite(high - low), "the prior and the noise must be of comparable sizes");
     return Vector::LinSpaced(std::max<Index>(3, std::lround(std::ceil((high - low) / kGridStep))),
@@ -155,9 +167,12 @@ LinearScales learn_normal(const EvidenceCurve& curve, const Given& prior, const 
   const Range noise_range = search_range(
       noise.given, {noise.size, noise.size * (saturated ? kResolvedSaturated : kResolved),
                     noise.size / kResolved});
-  const Range prior_range = search_range(prior, {whole, kLeastPrior * whole, kMostPrior * whole});
+  const Range open{whole, kLeastPrior * whole, kMostPrior * whole};
+  const Range prior_range = search_range(prior, open);
   const RatioProfile profile(curve, prior_range, noise_range, noise);
-  Vector grid = profile.log_grid();
+  Vector grid =
+      profile.log_grid(prior_range.lower <= open.lower && prior_range.upper >= open.upper &&
+                       !prior.has_prior() && !noise.given.has_prior());
   const Vector ratios = grid.array().exp();
   EvidenceParts parts = curve.parts(ratios);
   const double ratio = grid.size() == 1 ? profile.lowest()

@@ -54,6 +54,19 @@ std::unique_ptr<KernelSolver> sparse_solver(const Kernel& kernel, SharedRows row
                                         most.present() ? most.number() : kInfinity);
 }
 
+Plan search_growing(const Search& search, const Record& settings, Sketch sketch) {
+  const auto make = [&](const Kernel& kernel, SharedRows rows) {
+    return method_of(settings).solver(kernel, std::move(rows), settings, {});
+  };
+  const Vector start = search.grown_start(make);
+  const std::shared_ptr<Solver> solver = make(search.space().kernel(), search.sample().rows);
+  return {search.finish(solver, search.sample(), start, kNaN, std::move(sketch)), settings, solver};
+}
+
+Plan search_dense(const Search& search, const Record& settings) {
+  return search_growing(search, settings, search.dense_sketch());
+}
+
 // A subset of the rows would break up the groups, and passes are cheap, so the search uses them
 // all. It goes on until an SD that should be zero plainly is.
 Plan search_whole(const Search& search, const Record& settings) {
@@ -125,7 +138,7 @@ constexpr Method layered_method(const char* name) {
           }};
 }
 
-constexpr Method kMethods[] = {{"exact", dense_solver, global_predictor, search_exact},
+constexpr Method kMethods[] = {{"exact", dense_solver, global_predictor, search_dense},
                                {"kronecker", kronecker_solver, global_predictor, search_kronecker},
                                {"sparse", sparse_solver, sparse_predictor, search_whole},
                                layered_method<kChain>("series"),
@@ -148,12 +161,7 @@ const Method& method_of(const Record& settings) {
 Index method_count() { return static_cast<Index>(std::size(kMethods)); }
 
 Plan search_exact(const Search& search, const Record& settings) {
-  const auto make = [&](const Kernel& kernel, SharedRows rows) {
-    return method_of(settings).solver(kernel, std::move(rows), settings, {});
-  };
-  const Vector start = search.grown_start(make);
-  const std::shared_ptr<Solver> solver = make(search.space().kernel(), search.sample().rows);
-  return {search.finish(solver, search.sample(), start), settings, solver};
+  return search_growing(search, settings, {});
 }
 
 }  // namespace woodbury

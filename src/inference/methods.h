@@ -42,10 +42,9 @@ Plan search_layered(const Search& search, const Record& settings, const LayerKin
 // their factor fills in.
 constexpr Index kMostRowsForNodes = 250000;
 constexpr Index kMostFieldInputs = 3;
-// The `test` is that of the whole kernel, with the `nearest` rows of the Vecchia settings.
-struct NeighbourTest;
+// The `variance` is what the `nearest` rows of the Vecchia settings leave under the whole kernel.
 Plan search_field(const Search& search, const Record& vecchia, const Vector& start,
-                  const NeighbourTest& test);
+                  double variance);
 // Unless no grid of so many nodes will do. The search's rows are this `share` of all.
 std::optional<Plan> search_spline(const Search& search, double share, double most_nodes);
 // On the `sums` in the settings, from the kernel's `values` and the `noise_sd` that a sample gave.

@@ -1,6 +1,7 @@
 #include "inference/search.h"
 
 #include "inference/starts.h"
+#include "linalg/routines.h"
 #include "solver/dense.h"
 #include "solver/vecchia.h"
 #include "support/parallel.h"
@@ -81,7 +82,7 @@ Maximum Search::climb(std::shared_ptr<Solver> solver, const Sample& sample, cons
 }
 
 SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sample,
-                               const Vector& start, double tolerance) const {
+                               const Vector& start, double tolerance, Sketch sketch) const {
   const std::vector<Index> groups = space_.likelihood().smoothed_groups();
   if (settled_) return {{join(start, Vector::Zero(length(groups))), {0, {}, {}}}};
   tolerance = given_or(tolerance, final_tolerance(sample.count()));
@@ -91,10 +92,33 @@ SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sam
   if (!space_.likelihood().has_exact_sites())
     tolerance = std::max(tolerance, final_tolerance(sample.outcomes.count()) / 2);
   Evidence own = evidence(std::move(solver), sample, tolerance);
-  SmoothedMaximum found =
-      maximise_smoothed(std::ref(own), start, space_.box(), groups, {tolerance, kMostFinalPasses});
+  SmoothedMaximum found = maximise_smoothed(std::ref(own), start, space_.box(), groups,
+                                            {tolerance, kMostFinalPasses}, std::move(sketch));
   own.remember_sites();
   return found;
+}
+
+Sketch Search::dense_sketch() const {
+  // The doubt is then a twentieth of a log unit, a third of a standard error.
+  constexpr Index kProbesForParameter = 10;
+  // With fewer rows than this for each probe, or in all, the inverse is not most of a pass.
+  constexpr Index kRowsForProbe = 10;
+  constexpr Index kLeastRows = 1000;
+  const Index parameters = space_.box().size();
+  const Index probes = round_up(kProbesForParameter * parameters, kTileMultiple / 2);
+  if (settled_ || probes == 0 || !space_.likelihood().has_exact_sites() ||
+      sample_.count() < std::max(kLeastRows, kRowsForProbe * probes)) {
+    return {};
+  }
+  // The rows go in an order of their own, so that the given one changes nothing.
+  const auto ordered =
+      std::make_shared<const Sample>(sample_.subset(sample_.representative(sample_.count())));
+  // Without a flat column that a subset drops, the values would not be comparable.
+  if (ordered->rows->flat_columns.cols() < sample_.rows->flat_columns.cols()) return {};
+  const auto solver = std::make_shared<DenseSolver>(space_.kernel(), ordered->rows);
+  solver->sketch_with(probes);
+  return {[ordered, own = evidence(solver, *ordered)](const Vector& at) mutable { return own(at); },
+          static_cast<double>(parameters) / static_cast<double>(2 * probes)};
 }
 
 Vector Search::noise_at(const Vector& at) const {

@@ -58,7 +58,9 @@ class Search {
   // The last stage, which also learns the likelihood's smoothed coefficients. By default its
   // tolerance grows with the rows.
   SmoothedMaximum finish(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
-                         double tolerance = kNaN) const;
+                         double tolerance = kNaN, Sketch sketch = {}) const;
+  // Of the dense solver on all the rows, or none if it would save little.
+  Sketch dense_sketch() const;
 
   // The noise variance of each of the solver's rows.
   Vector noise_at(const Vector& at) const;

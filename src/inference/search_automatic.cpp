@@ -16,15 +16,15 @@ constexpr double kMostGridNodes = 1600;
 
 Plan approximate(const Search& search, const Record& settings, const Vector& start) {
   const Vector noise = search.noise_at(start);
-  const NeighbourTest test = test_neighbours(search, search.space().kernel_at(start), noise,
+  const double variance = neighbour_variance(search, search.space().kernel_at(start), noise,
                                              settings["vecchia"]["nearest"].count());
   // Without nodes, points are better as soon as they leave less than neighbours do.
   const bool lacks_nodes = search.space().scales().varying_columns() > kMostFieldInputs ||
                            search.sample().count() > kMostRowsForNodes;
-  const double allowed = std::max(kBetterShare * median(noise), lacks_nodes ? test.variance : 0);
+  const double allowed = std::max(kBetterShare * median(noise), lacks_nodes ? variance : 0);
   if (std::optional<Plan> plan = search_few_points(search, settings["inducing"], start, allowed))
     return std::move(*plan);
-  return search_field(search, settings["vecchia"], start, test);
+  return search_field(search, settings["vecchia"], start, variance);
 }
 
 }  // namespace

@@ -62,13 +62,14 @@ class FieldSearch {
                      static_cast<Index>(kMostTopCells / static_cast<double>(inputs_.rows())))),
         local_(choose_local()) {}
 
-  Plan run(const NeighbourTest& of_whole) const {
+  Plan run(double variance_of_whole) const {
     const bool has_top = local_.minCoeff() == 0;
-    const NeighbourTest test = has_top ? test_at(start_, vecchia_["nearest"].count()) : of_whole;
-    const bool has_room = may_afford_nodes(test);
+    const Index nearest = vecchia_["nearest"].count();
+    const bool has_room = may_afford_nodes(
+        has_top ? neighbour_variance(search_, field_at(start_), search_.noise_at(start_), nearest)
+                : variance_of_whole);
     // The likelihood has fewer neighbours than a prediction, and large noise defeats those first.
-    const bool is_noisy =
-        has_room && test_at(start_, vecchia_["neighbours"].count()).gap > kTrustedGap;
+    const bool is_noisy = has_room && gap_at(start_, vecchia_["neighbours"].count()) > kTrustedGap;
     if (is_noisy) {
       if (std::optional<Plan> plan = at_nodes(std::nullopt)) return std::move(*plan);
     }
@@ -76,11 +77,11 @@ class FieldSearch {
     if (has_room && !is_noisy && local_.sum() > 1 && plan.found.maximum.found()) {
       if (std::optional<Plan> apart = at_nodes(plan.found)) return std::move(*apart);
     }
-    double gap = test.gap;
-    if (gap > kTrustedGap && plan.found.maximum.found()) {
-      const Index more = 3 * vecchia_["nearest"].count();
-      if (more <= kMostNearest) plan.settings.set("nearest", static_cast<int>(more));
-      gap = test_at(plan.found.maximum.at, plan.settings["nearest"].count()).gap;
+    if (!plan.found.maximum.found()) return plan;
+    double gap = gap_at(plan.found.maximum.at, nearest);
+    if (gap > kTrustedGap && 3 * nearest <= kMostNearest) {
+      plan.settings.set("nearest", static_cast<int>(3 * nearest));
+      gap = gap_at(plan.found.maximum.at, 3 * nearest);
     }
     plan.settings.set("doubt", gap);
     return plan;
@@ -90,8 +91,8 @@ class FieldSearch {
   Kernel field_at(const Vector& at) const {
     return search_.space().kernel_at(at).reweighted(local_);
   }
-  NeighbourTest test_at(const Vector& at, Index nearest) const {
-    return test_neighbours(search_, field_at(at), search_.noise_at(at), nearest);
+  double gap_at(const Vector& at, Index nearest) const {
+    return neighbour_gap(search_, field_at(at), search_.noise_at(at), nearest);
   }
 
   // The product that knots suit least always stays.
@@ -109,13 +110,14 @@ class FieldSearch {
     return (left.array() >= std::min(allowed, left.maxCoeff())).cast<double>();
   }
 
-  bool may_afford_nodes(const NeighbourTest& test) const {
+  // By the `variance` that neighbours leave.
+  bool may_afford_nodes(double variance) const {
     const Kernel field = field_at(start_);
     const auto has_few_inputs = [&](const Product& own) {
       return numbers_in(field, own) <= kMostFieldInputs;
     };
-    const double freedom = static_cast<double>(inputs_.rows()) * test.variance /
-                           (test.variance + median(search_.noise_at(start_)));
+    const double freedom = static_cast<double>(inputs_.rows()) * variance /
+                           (variance + median(search_.noise_at(start_)));
     return inputs_.rows() <= kMostRowsForNodes && kNodesForFreedom * freedom <= kMostNodesInAll &&
            std::all_of(field.products().begin(), field.products().end(), has_few_inputs);
   }
@@ -214,8 +216,8 @@ class FieldSearch {
 }  // namespace
 
 Plan search_field(const Search& search, const Record& vecchia, const Vector& start,
-                  const NeighbourTest& test) {
-  return FieldSearch(search, vecchia, start).run(test);
+                  double variance) {
+  return FieldSearch(search, vecchia, start).run(variance);
 }
 
 }  // namespace woodbury

@@ -67,6 +67,11 @@ SolverMaker maker_for(const Record& settings) {
 // A grid that is too coarse for some of the rows is too coarse for all, and that is cheap to learn.
 std::optional<Plan> search_small_grid(const Search& search) {
   const Sample& sample = search.sample();
+  if (search.settled() || sample.count() <= kMostForDenseSearch ||
+      search.space().kernel().products().size() > 1 ||
+      !search.space().likelihood().has_exact_sites()) {
+    return std::nullopt;
+  }
   if (sample.count() > kGrowth * kRowsForGridTrial) {
     const Sample few = sample.subset(evenly_spaced(first_rows(sample.count()), kRowsForGridTrial));
     if (!search_spline({search.space(), few, false}, 1, kNodesForStart)) return std::nullopt;
@@ -81,10 +86,6 @@ Vector layered_start(const Search& search, const Record& settings, const InputCo
   const Index count = sample.count();
   const SolverMaker make = maker_for(with_knots(settings, kSubsetKnots));
   if (search.settled() || count <= kMostForDenseSearch) return search.grown_start(make);
-  if (space.kernel().products().size() == 1 && space.likelihood().has_exact_sites()) {
-    if (const std::optional<Plan> plan = search_small_grid(search))
-      return plan->found.maximum.at.head(space.box().size());
-  }
   const Rows order = order_by_columns(sample.rows->inputs, columns);
   const bool has_periods = !space.free_with(Role::kPeriod).empty();
   const auto subset = [&](Index size, Index spacings) {
@@ -125,8 +126,14 @@ Plan search_layered(const Search& search, const Record& settings, const LayerKin
   const Index most = settings["knots"].count();
   const auto solver = std::make_shared<LayeredSolver>(
       kernel, rows, kind, with_knots(settings, {kFinishingSlack, most}));
+  std::optional<Plan> on_grid = search_small_grid(search);
+  // A grid that passes its tests has the same maximum, to within the search's tolerance. That is
+  // confirmed only where passes are cheap.
+  if (on_grid && rows->count() > kRowsForRivals)
+    return {std::move(on_grid->found), settings, solver};
   const Vector start =
-      layered_start(search, settings, kind.order(local_part(kernel, settings)), solver);
+      on_grid ? on_grid->found.maximum.at.head(search.space().box().size())
+              : layered_start(search, settings, kind.order(local_part(kernel, settings)), solver);
   Plan plan{search.finish(solver, search.sample(), start), settings, solver};
   if (shared_products(settings).empty()) return plan;
   if (search.settled()) search.evidence(solver, search.sample()).condition(start);

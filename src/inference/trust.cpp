@@ -47,6 +47,18 @@ double gap_between(const Moments& coarse, const Moments& fine) {
   return std::max(std::sqrt(moved), kGapForLogVariance * std::abs(std::log(ratio)));
 }
 
+// At a few rows, each predicted from its `nearest` others.
+Eigen::ArrayXd probe_variances(const Search& search, const Kernel& kernel, Vector noise,
+                               Index nearest) {
+  constexpr double kDrowned = 1e12;
+  const Matrix& inputs = search.sample().rows->inputs;
+  const Rows rows = search.sample().representative(kVarianceProbes);
+  for (const int row : rows) noise[row] = kDrowned * kernel.product_variances().sum();
+  const TargetRequest request =
+      plain_request(take_rows(inputs, rows), Vector::Ones(length(kernel.products())), {});
+  return regress_locally(kernel, request, inputs, noise, nearest).variances.cwiseMax(kTinyVariance);
+}
+
 struct Residuals {
   double loss = kInfinity;
   // For each long length scale, its position and the sum of squares along its input.
@@ -139,21 +151,18 @@ Plan refined(const Search& search, Plan plan, const Refiner& finer) {
   return plan;
 }
 
+double neighbour_variance(const Search& search, const Kernel& kernel, const Vector& noise,
+                          Index nearest) {
+  return probe_variances(search, kernel, noise, nearest).mean();
+}
+
 // More rows move a mean by as much variance as they take away, so the response is not needed.
-NeighbourTest test_neighbours(const Search& search, const Kernel& kernel, Vector noise,
-                              Index nearest) {
+double neighbour_gap(const Search& search, const Kernel& kernel, const Vector& noise,
+                     Index nearest) {
   constexpr Index kTimesMore = 3;
-  constexpr double kDrowned = 1e12;
-  const Matrix& inputs = search.sample().rows->inputs;
-  const Rows rows = search.sample().representative(kVarianceProbes);
-  for (const int row : rows) noise[row] = kDrowned * kernel.product_variances().sum();
-  const TargetRequest request =
-      plain_request(take_rows(inputs, rows), Vector::Ones(length(kernel.products())), {});
-  const auto variances = [&](Index count) -> Eigen::ArrayXd {
-    return regress_locally(kernel, request, inputs, noise, count).variances.cwiseMax(kTinyVariance);
-  };
-  const Eigen::ArrayXd few = variances(nearest), many = variances(kTimesMore * nearest);
-  return {few.mean(), std::sqrt(std::max((few / many).mean() - 1, 0.0))};
+  const Eigen::ArrayXd ratios = probe_variances(search, kernel, noise, nearest) /
+                                probe_variances(search, kernel, noise, kTimesMore * nearest);
+  return std::sqrt(std::max(ratios.mean() - 1, 0.0));
 }
 
 Plan with_weak_inputs(const Search& search, const Vector& start,

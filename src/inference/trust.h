@@ -16,15 +16,12 @@ using Refiner = std::function<std::optional<Record>(const Record& settings)>;
 // settings get the last gap as their `doubt`.
 Plan refined(const Search& search, Plan plan, const Refiner& finer);
 
-struct NeighbourTest {
-  // The mean variance that they leave at a row, and their gap from three times as many.
-  double variance;
-  double gap;
-};
-
-// Of predictions from the `nearest` rows, under the kernel and the noise of each row.
-NeighbourTest test_neighbours(const Search& search, const Kernel& kernel, Vector noise,
-                              Index nearest);
+// The mean variance that the `nearest` rows leave at a row, under the kernel and each row's noise.
+double neighbour_variance(const Search& search, const Kernel& kernel, const Vector& noise,
+                          Index nearest);
+// The gap of their predictions from those of three times as many.
+double neighbour_gap(const Search& search, const Kernel& kernel, const Vector& noise,
+                     Index nearest);
 
 // A start from few rows or few neighbours cannot see a weak input, and gives it a length scale too
 // long to come back from. This plans again while the residuals vary with such inputs. Those that

@@ -82,7 +82,7 @@ void profile_loop(const ProfileTask task) {
     for (Index k = 0; k < kPacks; ++k) {
       // An overflowed distance would give infinity times zero.
       const Pack r2 = load(task.distances + first + k * kLanes);
-      squares[k] = r2 > 1e200 ? broadcast(1e200) : r2;
+      squares[k] = r2 > kFarthest ? broadcast(kFarthest) : r2;
       exponents[k] = Function::exponent(squares[k], task.shape);
     }
   };

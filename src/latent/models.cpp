@@ -22,7 +22,7 @@ PpcaModel read_ppca(const Record& model) {
 
 // On complete data both linear models follow from these in closed form.
 Record fit_axes(const Record& problem) {
-  Principal found = principal_axes(problem["values"].matrix(), problem["ndim"].count());
+  Principal found = principal_axes(read_columns(problem["columns"]), problem["ndim"].count());
   return Record::list({{"squares", found.squares},
                        {"axes", std::move(found.axes)},
                        {"scores", std::move(found.scores)},

@@ -1,68 +1,88 @@
 #include "latent/principal.h"
 
 #include "linalg/product.h"
+#include "linalg/routines.h"
 #include "linalg/spectrum.h"
 #include "support/parallel.h"
 
 namespace woodbury {
 namespace {
 
-// The leading eigenpairs of S S', where S is the data or their transpose.
-Spectrum leading_of(const Factor& side, const Factor& other, Index count) {
-  const Index size = side.rows;
-  // Lanczos takes some tens of products with a block, so beyond this many rows for each of the
-  // block's columns it is cheaper than forming the Gram matrix. On that matrix it beats a full
-  // solution while few of many values are wanted.
-  constexpr Index kRowsToSkipGram = 150;
+Matrix leading_vectors(const Matrix& gram, Index count) {
+  // Lanczos beats a full solution while few of many values are wanted.
   constexpr Index kRowsForLanczos = 10;
   constexpr Index kLeastForLanczos = 64;
-  if (size > kRowsToSkipGram * round_up(count, 4)) {
-    const auto apply = [&](const ConstView& block) {
-      return product(side, plain(product(other, plain(block))));
-    };
-    return leading_spectrum(apply, size, count);
-  }
-  const Matrix gram = outer_square(side);
-  if (size > kLeastForLanczos && size > kRowsForLanczos * count) {
-    return leading_spectrum(
-        [&](const ConstView& block) { return product(plain(gram), plain(block)); }, size, count);
-  }
-  return dense_spectrum(gram, count);
+  if (gram.rows() <= std::max(kLeastForLanczos, kRowsForLanczos * count))
+    return dense_spectrum(gram, count).vectors;
+  const auto apply = [&](const ConstView& block) { return product(plain(gram), plain(block)); };
+  return leading_spectrum(apply, gram.rows(), count, kThinColumns).vectors;
+}
+
+Principal from_axes(const Columns& data, Matrix axes) {
+  const Index count = axes.cols();
+  Principal found{{}, std::move(axes), Matrix(data.rows, count), 0};
+  // Whole rows, few enough to stay in the cache between their two products.
+  const Index height =
+      std::clamp<Index>(round_up((1 << 18) / data.count(), kTileMultiple), kTileMultiple, 240);
+  found.leftover = parallel_sum(data.rows, 2 * height, [&](Index begin, Index end) {
+    Matrix storage(std::min(height, end - begin), data.count());
+    double sum = 0;
+    for (Index top = begin; top < end; top += height) {
+      poll();
+      auto block = storage.topRows(std::min(height, end - top));
+      auto scores = found.scores.middleRows(top, block.rows());
+      data.read(top, 0, block);
+      set_product(scores, plain(block), plain(found.axes));
+      add_product(block, plain(scores), transposed(found.axes), -1);
+      sum += block.squaredNorm();
+    }
+    return sum;
+  });
+  found.squares = found.scores.colwise().squaredNorm();
+  return found;
+}
+
+// From the left singular vectors.
+Principal from_positions(const Columns& data, const Matrix& left) {
+  // A difference that is this share of the total has lost three digits.
+  constexpr double kLeastByDifference = 1e-3;
+  Matrix right(left.cols(), data.count());
+  const double total = parallel_sum(data.count(), 4 * kTileMultiple, [&](Index begin, Index end) {
+    Matrix storage(data.rows, std::min(kTileMultiple, end - begin));
+    double sum = 0;
+    for (Index first = begin; first < end; first += kTileMultiple) {
+      poll();
+      auto block = storage.leftCols(std::min(kTileMultiple, end - first));
+      data.read(0, first, block);
+      sum += routines().dot(block.data(), block.data(), block.size());
+      set_product(right.middleCols(first, block.cols()), transposed(left), plain(block));
+    }
+    return sum;
+  });
+  const Vector squares = row_squares(right);
+  Matrix axes = right.transpose();
+  for (Index k = 0; k < axes.cols(); ++k) axes.col(k).normalize();
+  const double leftover = total - squares.sum();
+  if (!(leftover > kLeastByDifference * total)) return from_axes(data, std::move(axes));
+  return {squares, std::move(axes), left * squares.cwiseSqrt().asDiagonal(), leftover};
 }
 
 }  // namespace
 
-Principal principal_axes(const ConstView& data, Index count) {
-  require(count > 0 && count <= std::min(data.rows(), data.cols()),
-          "the number of axes must be within the data's size");
-  Principal found;
-  if (data.cols() <= data.rows()) {
-    found.axes = leading_of(transposed(data), plain(data), count).vectors;
-  } else {
-    found.axes =
-        product(transposed(data), plain(leading_of(plain(data), transposed(data), count).vectors));
-    for (Index k = 0; k < count; ++k) found.axes.col(k).normalize();
+Principal principal_axes(const Columns& data, Index count) {
+  const Index size = std::min(data.rows, data.count());
+  require(count > 0 && count <= size, "the number of axes must be within the data's size");
+  // Lanczos takes some tens of passes over the data, so beyond this many rows and columns for each
+  // axis it is cheaper than forming a Gram matrix.
+  constexpr Index kSizeToSkipGram = 150;
+  if (size > kSizeToSkipGram * round_up(count, 4)) {
+    const auto apply = [&](const ConstView& block) { return gram_product(data, block); };
+    return from_positions(data,
+                          leading_spectrum(apply, data.rows, count, kProjectedVectors).vectors);
   }
-  found.scores = product(plain(data), plain(found.axes));
-  found.squares = found.scores.colwise().squaredNorm();
-  const Index width = std::min<Index>(data.cols(), 256);
-  const Index across = block_count(data.cols(), width);
-  constexpr Index kHeight = 240;
-  found.leftover =
-      parallel_sum(block_count(data.rows(), kHeight) * across, 8, [&](Index begin, Index end) {
-        double sum = 0;
-        for (Index number = begin; number < end; ++number) {
-          const Index top = number / across * kHeight;
-          const Index left = number % across * width;
-          Matrix block = data.block(top, left, std::min(kHeight, data.rows() - top),
-                                    std::min(width, data.cols() - left));
-          add_product(block, plain(found.scores.middleRows(top, block.rows())),
-                      transposed(found.axes.middleRows(left, block.cols())), -1);
-          sum += block.squaredNorm();
-        }
-        return sum;
-      });
-  return found;
+  if (data.count() > data.rows) return from_positions(data, leading_vectors(row_gram(data), count));
+  const Matrix gram = outer_square(transposed(to_matrix(data)));
+  return from_axes(data, leading_vectors(gram, count));
 }
 
 }  // namespace woodbury

@@ -1,7 +1,7 @@
 // The leading singular triplets of a data matrix, without its larger Gram matrix.
 #pragma once
 
-#include "support/types.h"
+#include "linear/columns.h"
 
 namespace woodbury {
 
@@ -11,10 +11,10 @@ struct Principal {
   // Right singular vectors, and the data's coordinates along them.
   Matrix axes;
   Matrix scores;
-  // The sum of squares that is left, measured directly since a difference would cancel.
+  // The sum of squares that is left.
   double leftover;
 };
 
-Principal principal_axes(const ConstView& data, Index count);
+Principal principal_axes(const Columns& data, Index count);
 
 }  // namespace woodbury

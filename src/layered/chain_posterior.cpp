@@ -9,6 +9,9 @@
 namespace woodbury {
 namespace {
 
+// A sweep over these takes longer than starting a thread.
+constexpr Index kRowsForThreads = 5000;
+
 // A column for each target and then each reference point.
 struct Ends {
   Matrix entering, reading;
@@ -32,6 +35,8 @@ class ChainPosterior final : public ExactPosterior {
     prior_ = {side_by_side(own.entering, averaged.entering),
               side_by_side(own.reading, averaged.reading)};
   }
+
+  bool is_serial() const override { return timeline_.is_plain() && rows_ > kRowsForThreads; }
 
   Matrix combine(const ConstView& weights) const override {
     require(weights.rows() == rows_, "the parts of the posterior must agree in size");

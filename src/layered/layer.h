@@ -30,6 +30,10 @@ class LayerPosterior {
  public:
   virtual ~LayerPosterior() = default;
 
+  // Whether each of the calls below would leave all threads but one idle. Then variances() may run
+  // beside the two before it.
+  virtual bool is_serial() const { return false; }
+
   // The means, given some columns at the rows: from what the layer kept of them, or from
   // themselves.
   virtual Matrix combine(const ConstView& kept) const = 0;

@@ -10,6 +10,9 @@
 namespace woodbury {
 namespace {
 
+// A serial layer takes more columns than these in groups, which the threads share.
+constexpr Index kColumnsOnOneThread = 2;
+
 TargetRequest local_request(TargetRequest request, const Record& settings) {
   const ConstVectorMap local = settings["local"].vector();
   require(request.included.size() == local.size() && request.averaged.size() == local.size(),
@@ -122,11 +125,24 @@ class LayeredPredictor final : public Predictor {
   }
 
   Moments moments(bool with_variance) const override {
-    Moments result{with_average(own_->combine(posterior_["kept"].matrix())), {}};
-    add_product(result.mean, plain(columns_),
-                plain(stacked(posterior_["shared"].matrix(), posterior_["coefficients"].matrix())));
-    if (!with_variance) return result;
-    result.variance = own_->variances() + row_squares(restored());
+    if (!with_variance) return {means(), {}};
+    Moments result;
+    Vector restored_variances;
+    const auto find = [&](Index part) {
+      if (part == 0) {
+        restored_variances = row_squares(restored());
+      } else if (part == 1) {
+        result.variance = own_->variances();
+      } else {
+        result.mean = means();
+      }
+    };
+    if (own_->is_serial() && columns_.cols() <= kColumnsOnOneThread) {
+      parallel_for(3, find);
+    } else {
+      for (Index part = 0; part < 3; ++part) find(part);
+    }
+    result.variance += restored_variances;
     if (local_request_.has_average()) {
       const Vector average = own_->covariances_with(Vector(Vector::Unit(count() + 1, count())));
       result.variance.array() += 2 * average.head(count()).array() + average[count()];
@@ -166,6 +182,13 @@ class LayeredPredictor final : public Predictor {
 
   Matrix with_average(const ConstView& quantities) const {
     return quantities.topRows(count()).rowwise() + quantities.row(count());
+  }
+
+  Matrix means() const {
+    Matrix result = with_average(own_->combine(posterior_["kept"].matrix()));
+    add_product(result, plain(columns_),
+                plain(stacked(posterior_["shared"].matrix(), posterior_["coefficients"].matrix())));
+    return result;
   }
 
   void for_each_shared(const std::function<void(const SharedTargets&)>& visit) const {

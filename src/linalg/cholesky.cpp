@@ -14,6 +14,7 @@ namespace {
 constexpr Index kSmallSolve = 64;
 constexpr Index kSmallFactor = 144;
 constexpr double kLostPivot = 2e-14;
+constexpr double kTiedPivot = 0.999;
 
 Index first_half(Index size) { return round_up(size / 2, kTileMultiple); }
 
@@ -85,6 +86,20 @@ void solve_rows(View values, const ConstView& lower) {
                   [&](Index top, Index rows) { solve_strip(values.middleRows(top, rows), lower); });
 }
 
+void solve_rows_backward(View values, const ConstView& lower) {
+  const Index size = lower.rows();
+  if (size <= kSmallSolve) {
+    values = product(plain(values), transposed(inverse_root(lower)));
+    return;
+  }
+  const Index head = first_half(size);
+  const Index tail = size - head;
+  solve_rows_backward(values.rightCols(tail), lower.bottomRightCorner(tail, tail));
+  add_product(values.leftCols(head), plain(values.rightCols(tail)),
+              plain(lower.bottomLeftCorner(tail, head)), -1);
+  solve_rows_backward(values.leftCols(head), lower.topLeftCorner(head, head));
+}
+
 void solve_forward(const ConstView& lower, VectorView values) {
   const Routines& run = routines();
   const Index size = values.size();
@@ -146,8 +161,11 @@ Matrix semidefinite_root(const ConstView& covariance) {
   Index rank = 0;
   for (; rank < size; ++rank) {
     poll();
+    const double largest = left.cwiseProduct(scale).maxCoeff();
+    if (!(largest > 1e-13)) break;
+    // The first of those that tie, or rounding would decide which draws a seed gives.
     Index pivot = 0;
-    if (!(left.cwiseProduct(scale).maxCoeff(&pivot) > 1e-13)) break;
+    while (pivot + 1 < size && !(left[pivot] * scale[pivot] >= kTiedPivot * largest)) ++pivot;
     const double variance = left[pivot];
     root.col(rank) = covariance.col(pivot);
     for (Index k = 0; k < rank; ++k) {

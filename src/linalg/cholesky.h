@@ -17,6 +17,9 @@ bool extend_cholesky(View matrix, Index done);
 // values = values * L^-T, which solves L x = b for each row b.
 void solve_rows(View values, const ConstView& lower);
 
+// values = values * L^-1, which solves L' x = b for each row b.
+void solve_rows_backward(View values, const ConstView& lower);
+
 // values = L^-1 values
 void solve_forward(const ConstView& lower, VectorView values);
 

@@ -87,5 +87,67 @@ inline void thin_product(const ProductTask& task) {
   }
 }
 
+// Count columns from `first` meet the vectors, and are added to the result while they are still in
+// the cache. Meanwhile the next ones are fetched.
+template <Index Count>
+WOODBURY_INLINE void project_columns(const Projection& task, Index first) {
+  const Index rows = task.rows, whole = rows - rows % kLanes;
+  const double* const vectors = task.vectors;
+  double* const result = task.result;
+  const double* columns[Count];
+  const double* next[Count];
+  Pack origins[Count];
+  for (Index k = 0; k < Count; ++k) {
+    columns[k] = task.columns[first + k];
+    next[k] = task.columns[std::min(first + Count + k, task.count - 1)];
+    origins[k] = broadcast(task.origins[first + k]);
+  }
+  Pack sums[Count][kProjectedVectors] = {};
+  for (Index i = 0; i < whole; i += kLanes) {
+    WOODBURY_UNROLL
+    for (Index k = 0; k < Count; ++k) {
+      const Pack own = load(columns[k] + i) - origins[k];
+      WOODBURY_UNROLL
+      for (Index j = 0; j < kProjectedVectors; ++j)
+        sums[k][j] = multiply_add(own, load(vectors + j * rows + i), sums[k][j]);
+    }
+  }
+  Pack factors[Count][kProjectedVectors];
+  WOODBURY_UNROLL
+  for (Index cell = 0; cell < Count * kProjectedVectors; ++cell) {
+    const Index k = cell / kProjectedVectors, j = cell % kProjectedVectors;
+    double sum = lane_sum(sums[k][j]);
+    for (Index i = whole; i < rows; ++i)
+      sum += (columns[k][i] - origins[k][0]) * vectors[j * rows + i];
+    sum = sum * task.scales[first + k] * task.scales[first + k];
+    for (Index i = whole; i < rows; ++i)
+      result[j * rows + i] += (columns[k][i] - origins[k][0]) * sum;
+    factors[k][j] = broadcast(sum);
+  }
+  for (Index i = 0; i < whole; i += kLanes) {
+    Pack own[Count];
+    WOODBURY_UNROLL
+    for (Index k = 0; k < Count; ++k) {
+      __builtin_prefetch(next[k] + i, 0, 2);
+      own[k] = load(columns[k] + i) - origins[k];
+    }
+    WOODBURY_UNROLL
+    for (Index j = 0; j < kProjectedVectors; ++j) {
+      Pack sum = load(result + j * rows + i);
+      WOODBURY_UNROLL
+      for (Index k = 0; k < Count; ++k) sum = multiply_add(own[k], factors[k][j], sum);
+      store(result + j * rows + i, sum);
+    }
+  }
+}
+
+inline void project(const Projection& task) {
+  constexpr Index kTogether = 3;
+  Index first = 0;
+  for (; first + kTogether <= task.count; first += kTogether)
+    project_columns<kTogether>(task, first);
+  for (; first < task.count; ++first) project_columns<1>(task, first);
+}
+
 }  // namespace
 }  // namespace woodbury

@@ -43,6 +43,19 @@ constexpr Index kTileMultiple = 24;
 
 constexpr Index kThinColumns = 8;
 
+// result += X X' * vectors, where column j of X is (columns[j] - origins[j]) * scales[j]. Both
+// matrices are `rows` by kProjectedVectors, with no gaps between their columns.
+constexpr Index kProjectedVectors = 4;
+struct Projection {
+  const double* const* columns;
+  const double* origins;
+  const double* scales;
+  Index count;
+  Index rows;
+  const double* vectors;
+  double* result;
+};
+
 constexpr Index kPointsMeasured = 64;
 constexpr Index kPointsAtOnce = 16;
 // Squared distances stop here, so that every point is within an infinite radius.
@@ -65,6 +78,7 @@ struct Routines {
   // The same for at most kThinColumns columns and a left operand that is not packed, so one of its
   // steps must be 1. The right one's depth_step must be.
   void (*thin_product)(const ProductTask& task);
+  void (*project)(const Projection& task);
   // Cholesky factor L of the top square, in place; the rows below it become rows * L^-T.
   bool (*factorise)(double* matrix, Index stride, Index rows, Index columns);
   // values = values * L^-T

@@ -13,6 +13,6 @@
 #include "linalg/pack_end.h"
 
 woodbury::Routines woodbury::avx512_routines() {
-  return {product, thin_product, factorise, solve, dot, add_scaled, measure};
+  return {product, thin_product, project, factorise, solve, dot, add_scaled, measure};
 }
 #endif

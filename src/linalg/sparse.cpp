@@ -1,11 +1,10 @@
 #include "linalg/sparse.h"
 
-#include <Eigen/OrderingMethods>
-#include <Eigen/SparseCore>
 #include <map>
 
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
+#include "linalg/sparse_pattern.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 
@@ -15,100 +14,12 @@ namespace {
 // The dense routines are some fifty times faster for each cell, so they take over once a column has
 // this share of the rows below it. Work goes by the square of that share.
 constexpr double kDenseShare = 0.15;
-constexpr Index kColumnsForPoll = 256;
 constexpr Index kVectorsInTask = 32;
 // A narrower run of columns does not repay being copied.
 constexpr Index kLeastPanel = 3;
 constexpr Index kLeastPanelRows = 12;
 
-Rows inverse_of(const int* order, Index size) {
-  Rows places(size);
-  for (int place = 0; place < size; ++place) places[order[place]] = place;
-  return places;
-}
-
-// The pattern of the matrix, without the coordinates that are `left_out`.
-Eigen::SparseMatrix<float> clique_pattern(const RowMatrix& cliques, const Vector& left_out) {
-  const Index size = left_out.size();
-  std::vector<Rows> numbers(size);
-  for (Index cell = 0; cell < cliques.size(); ++cell) {
-    if (left_out[cliques(cell)] == 0)
-      numbers[cliques(cell)].push_back(static_cast<int>(cell / cliques.rows()));
-  }
-  std::vector<Eigen::Triplet<float>> entries;
-  Rows last_seen(size, -1);
-  for (int j = 0; j < size; ++j) {
-    if (j % kColumnsForPoll == 0) poll();
-    entries.emplace_back(j, j, 1);
-    for (const int number : numbers[j]) {
-      for (Index a = 0; a < cliques.rows(); ++a) {
-        const int row = cliques(a, number);
-        if (row > j && left_out[row] == 0 && std::exchange(last_seen[row], j) != j)
-          entries.emplace_back(row, j, 1);
-      }
-    }
-  }
-  Eigen::SparseMatrix<float> pattern(size, size);
-  pattern.setFromTriplets(entries.begin(), entries.end());
-  return pattern;
-}
-
-// The minimum degree order takes time quadratic in a coordinate's neighbours. So those in unusually
-// many cliques are kept out of it, and follow in the order of their counts, much as it would put
-// them.
-Rows minimum_degree_places(const RowMatrix& cliques, Index size) {
-  constexpr double kFewCliques = 100;
-  constexpr double kTimesUsual = 8;
-  Vector counts = Vector::Zero(size);
-  for (Index cell = 0; cell < cliques.size(); ++cell) ++counts[cliques(cell)];
-  const double most = std::max(kFewCliques, size > 0 ? kTimesUsual * median(counts) : 0);
-  counts = (counts.array() > most).select(counts, 0);
-  const Eigen::SparseMatrix<float> pattern = clique_pattern(cliques, counts);
-  poll();
-  Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, int> order;
-  Eigen::AMDOrdering<int>()(pattern, order);
-  int* first = order.indices().data();
-  std::stable_sort(first, first + size, [&](int a, int b) { return counts[a] < counts[b]; });
-  return inverse_of(first, size);
-}
-
-// Calls visit(rows) with each column's rows in the factor, until it returns false. Eliminating a
-// column passes the rest of its rows on to the first of them.
-template <typename Visit>
-void for_each_pattern(const RowMatrix& cliques, Index size, const Visit& visit) {
-  std::vector<Rows> pending(size);
-  for (Index number = 0; number < cliques.cols(); ++number) {
-    const int* clique = cliques.col(number).data();
-    Rows& first = pending[cliques.col(number).minCoeff()];
-    first.insert(first.end(), clique, clique + cliques.rows());
-  }
-  for (int j = 0; j < size; ++j) {
-    Rows own = std::move(pending[j]);
-    if (j % kColumnsForPoll == 0 || length(own) > kColumnsForPoll) poll();
-    own.push_back(j);
-    if (!std::is_sorted(own.begin(), own.end() - 1)) std::sort(own.begin(), own.end() - 1);
-    std::rotate(own.begin(), own.end() - 1, own.end());
-    own.erase(std::unique(own.begin(), own.end()), own.end());
-    if (!visit(own)) return;
-    if (own.size() > 1) pending[own[1]].insert(pending[own[1]].end(), own.begin() + 1, own.end());
-  }
-}
-
 }  // namespace
-
-// Long columns, and those that depend on them, then go last. That changes no column's length.
-Rows fill_reducing_places(const RowMatrix& cliques, Index size) {
-  Rows places = minimum_degree_places(cliques, size);
-  Vector longest = Vector::Zero(size);
-  for_each_pattern(renumbered(cliques, places), size, [&](const Rows& rows) {
-    longest[rows[0]] = std::max(longest[rows[0]], static_cast<double>(rows.size()));
-    if (rows.size() > 1) longest[rows[1]] = std::max(longest[rows[1]], longest[rows[0]]);
-    return true;
-  });
-  const Rows later = inverse_of(order_by(longest).data(), size);
-  for (int& place : places) place = later[place];
-  return places;
-}
 
 SparseFactor::SparseFactor(const RowMatrix& cliques, Index size, double most_cells)
     : size_(size), starts_{0} {

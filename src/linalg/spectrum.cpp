@@ -13,8 +13,6 @@ namespace woodbury {
 namespace {
 
 constexpr double kResidualTolerance = 1e-10;
-// A wider block needs fewer products, but a larger basis for the same accuracy.
-constexpr Index kWidestBlock = 8;
 // Eigenvalues this close may be one that is repeated.
 constexpr double kSameValue = 1e-7;
 
@@ -119,8 +117,8 @@ Spectrum dense_spectrum(const ConstView& symmetric, Index count) {
           solver.eigenvectors().rightCols(count).rowwise().reverse()};
 }
 
-Spectrum leading_spectrum(const Operator& apply, Index size, Index count) {
-  const Index whole = round_up(count, 4), block = std::min(whole, kWidestBlock);
+Spectrum leading_spectrum(const Operator& apply, Index size, Index count, Index width) {
+  const Index whole = round_up(count, 4), block = std::min(whole, width);
   Spectrum found = lanczos(apply, size, count, block);
   // A block finds a repeated eigenvalue only as often as it has columns.
   for (Index k = 0; k + block < count; ++k) {

@@ -20,8 +20,9 @@ inline Spectrum full_spectrum(const ConstView& symmetric) {
 }
 
 // The `count` largest eigenpairs of a positive semidefinite operator, by block Lanczos.
-// apply(block) multiplies the operator by a matrix of `size` rows.
+// apply(block) multiplies the operator by a matrix of `size` rows. Wider blocks need fewer products
+// but more columns in all, so `width` is the number that cost the operator little more than one.
 using Operator = std::function<Matrix(const ConstView&)>;
-Spectrum leading_spectrum(const Operator& apply, Index size, Index count);
+Spectrum leading_spectrum(const Operator& apply, Index size, Index count, Index width);
 
 }  // namespace woodbury

@@ -57,7 +57,9 @@ Chase chase_bulge(Vector& diagonal, Vector& below, Index first, Index last) {
   Chase chase{first, Vector(last - first), Vector(last - first)};
   double kept = diagonal[first] - shift, bulge = below[first];
   for (Index k = first; k < last; ++k) {
-    const double size = std::hypot(kept, bulge);
+    // hypot() is slow, and the matrix is scaled so that only underflow needs it.
+    const double squares = square(kept) + square(bulge);
+    const double size = squares > 1e-280 ? std::sqrt(squares) : std::hypot(kept, bulge);
     const double cosine = size > 0 ? kept / size : 1, sine = size > 0 ? bulge / size : 0;
     if (k > first) below[k - 1] = size;
     const double gap = diagonal[k + 1] - diagonal[k];

@@ -32,9 +32,16 @@ Matrix column_block(const Columns& columns, Index first) {
 }  // namespace
 
 void Columns::read(Index top, Index first, View block) const {
+  // A short run ends before the processor foresees it, so the next one is fetched meanwhile.
+  constexpr Index kShortRun = 512, kCacheLine = 8;
+  const Index height = block.rows();
   for (Index j = 0; j < block.cols(); ++j) {
+    if (height <= kShortRun && height < rows && j + 1 < block.cols()) {
+      for (Index i = 0; i < height; i += kCacheLine)
+        __builtin_prefetch(values[first + j + 1] + top + i);
+    }
     block.col(j) =
-        (raw(first + j).segment(top, block.rows()).array() - origin[first + j]) * scale[first + j];
+        (raw(first + j).segment(top, height).array() - origin[first + j]) * scale[first + j];
   }
 }
 
@@ -110,15 +117,31 @@ void read_all(const Columns& columns, View matrix) {
 ColumnMoments column_moments(const Columns& columns, const ConstVectorView& weights) {
   require(columns.rows > 0 && (weights.size() == 0 || weights.size() == columns.rows),
           "each row must have one weight");
-  const Eigen::ArrayXd row_weights =
-      weights.size() > 0 ? Vector(weights) : Vector::Ones(columns.rows);
-  const double total = row_weights.sum();
-  ColumnMoments moments{Vector(columns.count()), Vector(columns.count()), total,
-                        static_cast<double>(columns.rows)};
+  // Both passes over a stretch find it in the cache.
+  constexpr Index kStretch = 2048;
+  const bool is_weighted = weights.size() > 0;
+  const Vector ones = Vector::Ones(is_weighted ? 0 : std::min(kStretch, columns.rows));
+  const auto count = static_cast<double>(columns.rows);
+  ColumnMoments moments{Vector(columns.count()), Vector(columns.count()),
+                        is_weighted ? weights.sum() : count, count};
   for_each_column(columns, [&](Index j) {
-    const ConstVectorMap values = columns.raw(j);
-    moments.means[j] = values[0] + ((values.array() - values[0]) * row_weights).sum() / total;
-    moments.squares[j] = ((values.array() - moments.means[j]).square() * row_weights).sum();
+    const double first = columns.values[j][0];
+    double total = 0, mean = 0, squares = 0;
+    for (Index top = 0; top < columns.rows; top += kStretch) {
+      const Index size = std::min(kStretch, columns.rows - top);
+      const ConstVectorMap own(is_weighted ? weights.data() + top : ones.data(), size);
+      const ConstVectorMap values(columns.values[j] + top, size);
+      const double weight = is_weighted ? own.sum() : static_cast<double>(size);
+      if (weight == 0) continue;
+      const double centre = ((values.array() - first) * own.array()).sum() / weight;
+      const double share = weight / (total + weight);
+      squares += ((values.array() - first - centre).square() * own.array()).sum();
+      if (total > 0) squares += total * share * square(centre - mean);
+      mean += share * (centre - mean);
+      total += weight;
+    }
+    moments.means[j] = first + mean;
+    moments.squares[j] = squares;
   });
   return moments;
 }
@@ -180,7 +203,33 @@ Matrix row_gram(const Columns& columns) {
   return result;
 }
 
-Vector solved_row_squares(const Columns& columns, double constant, const ConstView& lower) {
+Matrix gram_product(const Columns& columns, const ConstView& vectors) {
+  require(vectors.rows() == columns.rows, "each row must have one value");
+  // Each part has sums of its own, which this many columns outweigh.
+  constexpr Index kLeastInPart = 256;
+  const Index step = 3 * (1 + kCellsInTask / columns.rows);
+  Matrix result(columns.rows, vectors.cols());
+  for (Index first = 0; first < vectors.cols(); first += kProjectedVectors) {
+    const Index count = std::min(kProjectedVectors, vectors.cols() - first);
+    Matrix padded = Matrix::Zero(columns.rows, kProjectedVectors);
+    padded.leftCols(count) = vectors.middleCols(first, count);
+    const auto project_part = [&](Index begin, Index end) {
+      Matrix sums = Matrix::Zero(columns.rows, kProjectedVectors);
+      for (Index j = begin; j < end; j += step) {
+        poll();
+        routines().project({&columns.values[j], &columns.origin[j], &columns.scale[j],
+                            std::min(step, end - j), columns.rows, padded.data(), sums.data()});
+      }
+      return sums;
+    };
+    result.middleCols(first, count) =
+        parallel_sum(columns.count(), kLeastInPart, project_part, 8).leftCols(count);
+  }
+  return result;
+}
+
+Vector solved_row_squares(const Columns& columns, double constant, const ConstView& lower,
+                          const RowVisitor& visit) {
   const Index width = std::max(lower.rows(), columns.count());
   require(width <= columns.count() + 1, "the factor must match the columns");
   Vector squares(columns.rows);
@@ -188,6 +237,7 @@ Vector solved_row_squares(const Columns& columns, double constant, const ConstVi
     Matrix block(count, width);
     block.leftCols(width - columns.count()).setConstant(constant);
     columns.read(top, 0, block.rightCols(columns.count()));
+    if (visit) visit(top, block);
     if (lower.size() > 0) solve_rows(block, lower);
     squares.segment(top, count) = row_squares(block);
   });

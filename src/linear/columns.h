@@ -2,6 +2,8 @@
 // read it a block at a time.
 #pragma once
 
+#include <functional>
+
 #include "support/record.h"
 
 namespace woodbury {
@@ -59,8 +61,14 @@ Matrix row_products(const Columns& first, const Columns& second);
 // X * X'
 Matrix row_gram(const Columns& columns);
 
+// X * X' * vectors, which reads X once for every kProjectedVectors of them.
+Matrix gram_product(const Columns& columns, const ConstView& vectors);
+
 // The squared length of each row of [constant, X] * L^-T. `constant` is present if L has room
-// for it; an empty L stands for the identity.
-Vector solved_row_squares(const Columns& columns, double constant, const ConstView& lower);
+// for it; an empty L stands for the identity. Threads show each block of [constant, X] to
+// `visit`, which spares the caller another pass.
+using RowVisitor = std::function<void(Index top, const ConstView& block)>;
+Vector solved_row_squares(const Columns& columns, double constant, const ConstView& lower,
+                          const RowVisitor& visit = nullptr);
 
 }  // namespace woodbury

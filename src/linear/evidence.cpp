@@ -16,17 +16,19 @@ EvidenceParts evidence_parts(const Tridiagonal& reduced, const ConstVectorView& 
   constexpr double kSafeProduct = 1e300;
   EvidenceParts parts{Vector::Zero(ratios.size()), Vector::Zero(ratios.size())};
   for (Index k = 0; k < ratios.size(); ++k) {
-    double pivot = 1;
+    double inverse = 1;
     double solved = 0;
     double pivots = 1;
     for (Index i = 0; i < size; ++i) {
       const double below = i > 0 ? ratios[k] * reduced.below[i - 1] : 0;
-      solved = reduced.rotated[i] - below / pivot * solved;
-      pivot = 1 + std::max(ratios[k] * (reduced.diagonal[i] + nudge) - below / pivot * below, 0.0);
-      if (pivots > kSafeProduct / pivot)
+      solved = reduced.rotated[i] - below * inverse * solved;
+      const double pivot =
+          1 + std::max(ratios[k] * (reduced.diagonal[i] + nudge) - below * inverse * below, 0.0);
+      inverse = 1 / pivot;
+      if (pivots > kSafeProduct * inverse)
         parts.log_determinant[k] += std::log(std::exchange(pivots, 1));
       pivots *= pivot;
-      parts.quadratic[k] += solved * solved / pivot;
+      parts.quadratic[k] += solved * solved * inverse;
     }
     parts.log_determinant[k] += std::log(pivots);
   }

@@ -20,9 +20,10 @@ constexpr double kFinestTolerance = 1e-3;
 }  // namespace
 
 SmoothedMaximum maximise_smoothed(const Objective& objective, const Vector& start, const Box& box,
-                                  const std::vector<Index>& groups, Effort effort) {
+                                  const std::vector<Index>& groups, Effort effort, Sketch sketch) {
   const Index count = length(groups);
-  if (count == 0) return {maximise_newton(objective, start, box, effort)};
+  if (count == 0)
+    return {maximise_newton(objective, start, box, effort, nullptr, std::move(sketch))};
   effort.tolerance = std::max(effort.tolerance, kFinestTolerance);
   Eigen::ArrayXd variances = Eigen::ArrayXd::Constant(groups.back() + 1, kFirstVariance);
   SmoothedMaximum best{{join(start, Vector::Zero(count)), {}}};

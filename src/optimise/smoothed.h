@@ -18,8 +18,9 @@ struct SmoothedMaximum {
 
 // The objective takes the parameters of `start` and `box`, and then a coefficient for each entry of
 // `groups`, which count from 0. Those of a group share a prior variance, which follows the update
-// of Fellner and Schall (Wood and Fasiolo 2017).
+// of Fellner and Schall (Wood and Fasiolo 2017). The `sketch` is used if there are none.
 SmoothedMaximum maximise_smoothed(const Objective& objective, const Vector& start, const Box& box,
-                                  const std::vector<Index>& groups, Effort effort);
+                                  const std::vector<Index>& groups, Effort effort,
+                                  Sketch sketch = {});
 
 }  // namespace woodbury

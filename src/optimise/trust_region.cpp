@@ -37,6 +37,8 @@ constexpr double kProgressShare = 0.1;
 // and follows one that the model foresaw to within kGoodRatio.
 constexpr double kLongestUnchecked = 0.1;
 constexpr double kMostUnchecked = 10;
+// A step tends to leave a tenth of its gain. A sketch sees that if it is above its doubt.
+constexpr double kWorthASketch = 20;
 
 struct Secant {
   Vector step;
@@ -51,14 +53,18 @@ double next_radius(double radius, double size, double ratio) {
 }  // namespace
 
 Maximum maximise_newton(const Objective& objective, const Vector& start, const Box& box,
-                        const Effort& effort, const GiveUp& give_up) {
+                        const Effort& effort, const GiveUp& give_up, Sketch sketch) {
+  const auto score = [&](const Vector& at) {
+    return sketch.objective ? sketch.objective(at) : objective(at);
+  };
   Maximum best{box.clamp(start), {}, false, 1};
-  best.score = objective(best.at);
+  best.score = score(best.at);
   if (!best.score.usable()) {
     best.score.value = -kInfinity;
     return best;
   }
   std::deque<Secant> secants;
+  bool is_sketched = sketch.objective != nullptr;
   double foreseen_gain = 0;
   for (double radius = kFirstRadius;;) {
     report_progress(kProgressShare);
@@ -73,13 +79,21 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
     const double promised =
         radius >= 1 || gain > effort.tolerance ? gain : model.gain(step_within(1));
     best.converged = promised < std::max(kHarmlessGain, effort.tolerance);
-    if (!(promised >= effort.tolerance) || radius < kSmallestRadius ||
-        gain < kStalledShare * effort.tolerance || best.passes >= effort.most_passes ||
-        (give_up && give_up(best.at, best.score))) {
-      return best;
+    const bool ends = !(promised >= effort.tolerance) || radius < kSmallestRadius ||
+                      gain < kStalledShare * effort.tolerance ||
+                      best.passes >= effort.most_passes ||
+                      (give_up && give_up(best.at, best.score));
+    if (ends && !is_sketched) return best;
+    if (is_sketched && (ends || gain < sketch.doubt)) {
+      sketch.objective = nullptr;
+      best.score = objective(best.at);
+      is_sketched = false;
+      ++best.passes;
+      if (!best.score.usable()) return {best.at, {-kInfinity, {}, {}}, false, best.passes};
+      continue;
     }
     // Gains that fall at their present rate leave less than the tolerance after this step.
-    if (square(gain) < effort.tolerance * foreseen_gain &&
+    if (!is_sketched && square(gain) < effort.tolerance * foreseen_gain &&
         gain < kMostUnchecked * effort.tolerance &&
         step.norm() < std::min(kLongestUnchecked, radius / 2)) {
       best.at += step;
@@ -88,7 +102,8 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
       best.converged = true;
       return best;
     }
-    Score trial = objective(best.at + step);
+    if (gain < kWorthASketch * sketch.doubt) sketch.objective = nullptr;
+    Score trial = score(best.at + step);
     ++best.passes;
     const double ratio = trial.usable() ? (trial.value - best.score.value) / gain : -kInfinity;
     radius = next_radius(radius, step.norm(), ratio);
@@ -102,6 +117,7 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
     if (ratio > 0) {
       best.at += step;
       best.score = std::move(trial);
+      is_sketched = sketch.objective != nullptr;
     }
   }
 }

@@ -14,8 +14,16 @@ struct Effort {
 // Tells the search that it need not go on from here.
 using GiveUp = std::function<bool(const Vector& at, const Score& score)>;
 
+// A cheaper objective for the first steps, with the same value but noise in its gradient. A step by
+// that gradient loses about `doubt`.
+struct Sketch {
+  Objective objective;
+  double doubt = 0;
+};
+
+// The `sketch` is destroyed before the objective is first used, so they need not share memory.
 Maximum maximise_newton(const Objective& objective, const Vector& start, const Box& box,
-                        const Effort& effort, const GiveUp& give_up = nullptr);
+                        const Effort& effort, const GiveUp& give_up = nullptr, Sketch sketch = {});
 
 // A root of the approximate covariance. A direction with no information gets a huge error.
 Matrix error_root(const Matrix& information);

@@ -7,6 +7,7 @@
 #include "linalg/product.h"
 #include "support/large_matrix.h"
 #include "support/rows.h"
+#include "support/scramble.h"
 
 namespace woodbury {
 
@@ -74,10 +75,7 @@ double DenseSolver::invert_with_gaps() {
   return gained;
 }
 
-Derivatives DenseSolver::differentiate(const Sites& sites, const Wanted& wanted) {
-  Derivatives result;
-  result.value = condition(sites);
-  if (std::isnan(result.value)) return result;
+const Matrix& DenseSolver::exact_sensitivity() {
   const auto columns = static_cast<double>(response_.cols());
   if (has_gaps()) {
     square_ *= -columns / 2;
@@ -87,18 +85,53 @@ Derivatives DenseSolver::differentiate(const Sites& sites, const Wanted& wanted)
   const Matrix low_rank =
       has_gaps() ? weights_ : side_by_side(weights_, std::sqrt(columns) * flat_part_);
   add_product(square_, plain(low_rank), transposed(low_rank), 0.5, Shape::kLower);
+  return square_;
+}
+
+// Random signs z, made orthogonal to the flat columns, give U z the covariance Q.
+const Matrix& DenseSolver::sketched_sensitivity() {
+  require(response_.cols() == 1 && !has_gaps(), "a sketch needs one complete response");
+  const Index count = rows().count();
+  const double size = 1 / std::sqrt(static_cast<double>(probes_));
+  Matrix signs(probes_, count);
+  for (Index k = 0; k < signs.size(); ++k) signs(k) = (scramble(k) & 1U) != 0 ? size : -size;
+  const auto flat = fit_.restoring.topRows(count);
+  add_product(signs, plain(product(plain(signs), plain(flat))), transposed(flat), -1);
+  solve_rows_backward(signs, square_);
+  weights_ = fit_.weights(square_);
+  if (sketch_.rows() != count) sketch_ = large_matrix(count, count);
+  set_product(sketch_, plain(side_by_side(weights_, -signs.transpose())),
+              transposed(side_by_side(weights_, signs.transpose())), 0.5, Shape::kLower);
+  return sketch_;
+}
+
+Matrix DenseSolver::quadratic_form(const Matrix& columns) const {
+  Matrix whitened = columns.transpose();
+  if (factorised_) {
+    solve_rows(whitened, square_);
+  } else {
+    set_product(whitened, transposed(columns), plain(root_));
+  }
+  const Matrix flat = product(plain(whitened), plain(fit_.restoring.topRows(columns.rows())));
+  return outer_square(plain(whitened)) - outer_square(plain(flat));
+}
+
+Derivatives DenseSolver::differentiate(const Sites& sites, const Wanted& wanted) {
+  Derivatives result;
+  result.value = condition(sites);
+  if (std::isnan(result.value)) return result;
+  const Matrix& sensitivity = probes_ > 0 ? sketched_sensitivity() : exact_sensitivity();
   const Vector probe = wanted.information ? Vector(weights_.rowwise().sum()) : Vector();
-  const Contraction sums = contract_symmetric(kernel(), points_, square_, probe,
+  const Contraction sums = contract_symmetric(kernel(), points_, sensitivity, probe,
                                               wanted.by_inputs ? rows().inputs.cols() : 0);
   const Matrix by_noise = 2 * noise_.asDiagonal() * wanted.noise_basis;
-  result.gradient = join(sums.parameters,
-                         Vector(product(transposed(by_noise), plain(Vector(square_.diagonal())))));
+  result.gradient =
+      join(sums.parameters,
+           Vector(product(transposed(by_noise), plain(Vector(sensitivity.diagonal())))));
   result.by_inputs = sums.row_inputs;
   if (!wanted.information) return result;
-  const Matrix moved = side_by_side(sums.row_products, probe.asDiagonal() * by_noise);
-  result.information = (outer_square(transposed(product(transposed(root_), plain(moved)))) -
-                        outer_square(transposed(product(transposed(flat_part_), plain(moved))))) /
-                       2;
+  result.information =
+      quadratic_form(side_by_side(sums.row_products, probe.asDiagonal() * by_noise)) / 2;
   return result;
 }
 

@@ -13,6 +13,10 @@ class DenseSolver final : public KernelSolver {
   DenseSolver(Kernel kernel, SharedRows rows, Record known = {})
       : KernelSolver(std::move(kernel), std::move(rows)), known_(std::move(known)) {}
 
+  // From now on the gradient comes from so many random vectors, in place of the inverse. Its error
+  // has the covariance of the information over `probes`, and depends on the order of the rows.
+  void sketch_with(Index probes) { probes_ = probes; }
+
   double condition(const Sites& sites) override;
   Derivatives differentiate(const Sites& sites, const Wanted& wanted) override;
   Moments leave_out(const Sites& sites) const override;
@@ -25,9 +29,16 @@ class DenseSolver final : public KernelSolver {
   // Replaces the factor by the columns' mean Q, and returns what the gaps add to the evidence.
   double invert_with_gaps();
 
+  // Both set the weights, and return the lower triangle of W.
+  const Matrix& exact_sensitivity();
+  const Matrix& sketched_sensitivity();
+  // columns' Q columns
+  Matrix quadratic_form(const Matrix& columns) const;
+
   Record known_;
+  Index probes_ = 0;
   Features points_;
-  Matrix square_;
+  Matrix square_, sketch_;
   Gls fit_;
   bool factorised_ = false;
   // U = L^-T, E and Q Y, once inverted.

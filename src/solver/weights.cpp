@@ -127,13 +127,13 @@ ResponsePrecision PrimalSolver::precision(const Sites& sites) const {
   const Columns coordinates = basis_.coordinates(columns_);
   const Eigen::ArrayXd precisions = sites.variances().cwiseInverse();
   Matrix weights = less_baseline(sites);
-  for (Index j = 0; j < weights.cols(); ++j) {
-    weights.col(j) -= combine(coordinates, coefficients_.col(j).tail(basis_.size()));
-    if (basis_.intercept) weights.col(j).array() -= coefficients_(0, j);
-  }
-  weights.array().colwise() *= precisions;
+  const auto weigh = [&](Index top, const ConstView& block) {
+    auto own = weights.middleRows(top, block.rows());
+    add_product(own, plain(block), plain(coefficients_), -1);
+    own.array().colwise() *= precisions.segment(top, block.rows());
+  };
   const Eigen::ArrayXd variances =
-      scale_ * solved_row_squares(coordinates, 1, triangle_.topLeftCorner(width, width));
+      scale_ * solved_row_squares(coordinates, 1, triangle_.topLeftCorner(width, width), weigh);
   return {std::move(weights), precisions * (1 - variances * precisions), precisions};
 }
 

@@ -7,6 +7,9 @@
 
 namespace woodbury {
 
+// A grid that new rows have grown to this size takes seconds and a gigabyte.
+constexpr double kMostGrownNodes = 4000;
+
 // One input column. Where it has no more values than nodes, those are the nodes and it is exact.
 class GridAxis {
  public:

@@ -88,6 +88,39 @@ TEST_CASE("a last step that goes unchecked leaves about the tolerance") {
   CHECK(unchecked > 0);
 }
 
+TEST_CASE("a sketch takes the first steps, and the objective always has the last word") {
+  const auto exact = [](const Vector& at) {
+    const Vector rates = 50 * at.array().exp();
+    return Score{50 * at.sum() - rates.sum(), 50 - rates.array(), rates.asDiagonal()};
+  };
+  const auto exact_passes = [&](const Vector& start, double error) {
+    int passes = 0;
+    const auto alive = std::make_shared<int>();
+    const auto counted = [&](const Vector& at) {
+      ++passes;
+      CHECK(alive.use_count() == 1);
+      return exact(at);
+    };
+    Sketch sketch{nullptr, 0.05};
+    if (error > 0) {
+      sketch.objective = [alive, exact, error](const Vector& at) {
+        Score score = exact(at);
+        score.gradient.array() += error;
+        return score;
+      };
+    }
+    const Maximum found = maximise_newton(counted, start, Box().extended(2, 9), {1e-6, 100},
+                                          nullptr, std::move(sketch));
+    CHECK(found.converged);
+    CHECK(exact(found.at).value > -100 - 2e-6);
+    return passes;
+  };
+  CHECK(exact_passes(numbers({2, -1}), 1.5) < exact_passes(numbers({2, -1}), 0));
+  // From the maximum itself, and with far more error than it owns up to.
+  exact_passes(numbers({0, 0}), 1.5);
+  exact_passes(numbers({2, -1}), 30);
+}
+
 TEST_CASE("a parameter with next to no information does not hold up the others") {
   const auto objective = [](const Vector& at) {
     const double tail = 1e-3 * std::exp(-at[1]);

@@ -2,6 +2,7 @@
 // differences away from that limit.
 #include "helpers.h"
 #include "inference/methods.h"
+#include "solver/dense.h"
 #include "solver/pooled.h"
 #include "solver/predict_weights.h"
 #include "solver/weights.h"
@@ -304,6 +305,26 @@ TEST_CASE("pooling repeated rows changes nothing, for any solver") {
               own.solver(all, Record::list({{"name", "exact"}}))
                   ->differentiate(all.sites(2), {basis})
                   .gradient) < 1e-5);
+  }
+}
+
+TEST_CASE("a sketched gradient errs by its information over the probes, and the rest is exact") {
+  const Problem problem{150};
+  const Matrix basis = Matrix::Ones(problem.count, 1);
+  DenseSolver solver(matern(problem.logs.array().exp()), problem.rows());
+  // Noise of the right size makes the average information the expected one.
+  Sites sites = problem.sites(1);
+  sites.scale = 0.3;
+  const Derivatives exact = solver.differentiate(sites, {basis});
+  for (const Index probes : {48, 4800}) {
+    solver.sketch_with(probes);
+    const Derivatives rough = solver.differentiate(sites, {basis});
+    CHECK(rough.value == exact.value);
+    CHECK(gap(rough.information, exact.information) < 1e-9);
+    const Eigen::ArrayXd errors = (rough.gradient - exact.gradient).array() /
+                                  (exact.information.diagonal().array() / probes).sqrt();
+    CHECK(errors.abs().maxCoeff() < 4);
+    CHECK(errors.abs().maxCoeff() > 0.01);
   }
 }
 

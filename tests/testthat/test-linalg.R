@@ -44,7 +44,7 @@ test_that("the core checks sizes and types, also on a worker thread", {
 })
 
 test_that("leading singular vectors are found by each route, repeated ones too", {
-  axes_of <- function(values) core(core_fit_latent, "dual_ppca", list(values = values, ndim = 3))
+  axes_of <- function(values) leading_axes(as_columns(values), 3)
   set.seed(1)
   for (shape in list(c(30, 8), c(8, 30), c(200, 90), c(620, 610))) {
     values <- matrix(rnorm(prod(shape)), shape[1])
@@ -55,6 +55,21 @@ test_that("leading singular vectors are found by each route, repeated ones too",
     expect_close(abs(crossprod(found$axes, exact$v)), diag(3), 1e-6)
   }
   expect_close(axes_of(diag(c(3, 3, 3, rep(1, 97))))$squares, rep(9, 3))
+  repeated <- diag(c(rep(3, 6), seq(2, 1, length.out = 1200)))
+  expect_close(leading_axes(as_columns(repeated), 6)$squares, rep(9, 6))
+})
+
+test_that("large data are centred and scaled where they lie, with every instruction set", {
+  set.seed(1)
+  values <- matrix(rnorm(611 * 602), 611) + rnorm(611) %o% rnorm(602)
+  values <- scale_columns(values + 1e7, 10^runif(602, -6, 6))
+  exact <- prcomp(values, scale. = TRUE, rank. = 2)
+  for (vectorise in c(TRUE, FALSE)) {
+    withr::local_options(woodbury.vectorise = vectorise)
+    fit <- ppca(values, 2, scale. = TRUE)
+    expect_close(sigma(fit)^2, mean(exact$sdev[-(1:2)]^2) * 610 / 611, 1e-7)
+    expect_close(abs(diag(cor(predict(fit), exact$x))), c(1, 1), 1e-7)
+  }
 })
 
 test_that("the configuration follows the options", {

@@ -32,10 +32,12 @@ test_that("repeated inputs are pooled, and nothing changes", {
   expect_close(logLik(in_pieces), logLik(update(in_pieces, data = stations)), 1e-5)
   counts <- lapply(list(stations, apart), function(data) {
     fit <- gpr(round(exp(y)) ~ a + offset(log(w)), data, family = poisson(), integrate = FALSE)
-    list(logLik(fit), moments(fit, new))
+    # The evidence is flat near its maximum, so predictions are compared with the kernel held.
+    held <- update(fit, kernel = k_matern(sd = 1, lengthscale = 0.5))
+    list(logLik(fit), moments(held, new))
   })
   expect_close(counts[[1]][[1]], counts[[2]][[1]], 1e-6)
-  expect_close(counts[[1]][[2]], counts[[2]][[2]], 2e-2)
+  expect_close(counts[[1]][[2]], counts[[2]][[2]], 1e-3)
 })
 
 test_that("the automatic method counts distinct rows", {

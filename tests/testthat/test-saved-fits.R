@@ -25,11 +25,6 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
         if (is_corrected && question == "left_out") {
           next
         }
-        # A mixture's components and knots can be singular, and rounding then chooses their roots.
-        if (question == "draws" && saved$fits[[name]]$format_version > 1) {
-          expect_equal(dim(answers$draws), dim(saved$answers[[name]]$draws))
-          next
-        }
         loose <- is_corrected && question %in% c("joint", "draws")
         expect_close(
           answers[[question]],

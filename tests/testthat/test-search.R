@@ -82,3 +82,36 @@ test_that("smoothed steps let a GP-LVM's map unfold", {
   curve <- function() outer(along, 1:8, function(t, j) sin(3 * j * t + j)) + rnorm(640, 0, 0.05)
   expect_gte(untangled(c(3, 4, 8, 16, 17), curve), 3)
 })
+
+# What Newton's method would still gain from a fit, by differences of fits that hold everything.
+gain_left <- function(fit, refit) {
+  logs <- log(hyperparameters(fit)$estimate)
+  loss <- function(at) -c(logLik(refit(exp(at))))
+  steps <- diag(0.01, length(logs))
+  slopes <- apply(steps, 1, function(step) loss(logs + step) - loss(logs - step)) / 0.02
+  curvature <- stats::optimHess(logs, loss, control = list(ndeps = diag(steps)))
+  sum(slopes * solve(curvature, slopes)) / 2
+}
+
+test_that("sketched first steps lead to the exact maximum, in any order of the rows", {
+  set.seed(1)
+  hills <- data.frame(a = runif(1000), b = runif(1000))
+  hills$y <- sin(9 * hills$a) * cos(7 * hills$b) + rnorm(1000, 0, 0.2)
+  fit <- function(data, sd = NULL, lengthscale = NULL, noise_sd = NULL) {
+    kernel <- k_rbf(sd = sd, lengthscale = lengthscale, ard = FALSE)
+    gpr(y ~ a + b, data, kernel, noise_sd, "exact", integrate = FALSE)
+  }
+  found <- fit(hills)
+  expect_close(hyperparameters(fit(hills[1000:1, ]))$estimate, hyperparameters(found)$estimate, 1e-6)
+  expect_lt(gain_left(found, function(at) fit(hills, at[1], at[2], at[3])), 0.01)
+})
+
+test_that("a long smooth curve has the exact maximum, though only a grid is searched", {
+  set.seed(1)
+  curve <- data.frame(x = runif(25000))
+  curve$y <- sin(12 * curve$x) + rnorm(25000, 0, 0.5)
+  fit <- function(sd = NULL, lengthscale = NULL, noise_sd = NULL) {
+    gpr(y ~ x, curve, k_matern(sd = sd, lengthscale = lengthscale), noise_sd, integrate = FALSE)
+  }
+  expect_lt(gain_left(fit(), function(at) fit(at[1], at[2], at[3])), 0.1)
+})
