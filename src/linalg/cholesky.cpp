@@ -12,7 +12,11 @@ namespace {
 
 // Recursion hands triangles of this size to the unpacked routines.
 constexpr Index kSmallSolve = 64;
-constexpr Index kSmallFactor = 144;
+constexpr Index kSmallFactor = 256;
+// A strip this thin does not repay packing a triangle that fits in the cache.
+constexpr Index kThinStrip = 48;
+// A smaller inverse ends before another thread has joined in.
+constexpr Index kLeastThreadedInverse = 144;
 constexpr double kLostPivot = 2e-14;
 constexpr double kTiedPivot = 0.999;
 
@@ -20,7 +24,7 @@ Index first_half(Index size) { return round_up(size / 2, kTileMultiple); }
 
 void solve_strip(View values, const ConstView& lower) {
   const Index size = lower.rows();
-  if (size <= kSmallSolve) {
+  if (size <= (values.rows() <= kThinStrip ? kSmallFactor : kSmallSolve)) {
     routines().solve(values.data(), values.outerStride(), values.rows(), lower.data(),
                      lower.outerStride(), size);
     return;
@@ -130,10 +134,11 @@ Matrix inverse_root(const ConstView& lower) {
     solve_strip(root.block(top, top, rows, size - top),
                 lower.bottomRightCorner(size - top, size - top));
   };
-  if (size <= kSmallFactor) {
-    for (Index top = 0; top < size; top += 48) solve_from(top, std::min<Index>(48, size - top));
+  if (size <= kLeastThreadedInverse) {
+    for (Index top = 0; top < size; top += kThinStrip)
+      solve_from(top, std::min(kThinStrip, size - top));
   } else {
-    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, kTileMultiple), 24, 288),
+    parallel_blocks(size, std::clamp<Index>(round_up(size / 10, kTileMultiple), kThinStrip, 288),
                     solve_from);
   }
   return root;

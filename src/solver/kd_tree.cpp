@@ -218,7 +218,8 @@ void KdTree::shrink(Index node, Sweep& state) const {
 }
 
 Rows KdTree::maximin_order() const {
-  constexpr Index kMostForOrder = 700;
+  // Distances for each point. In many inputs they soon run out, and that is seen at a quarter.
+  constexpr Index kMostForOrder = 700, kHopelessShare = 20;
   const Index count = length(points_);
   Sweep state{std::vector<double>(count, kInfinity),
               std::vector<Found>(nodes_.size(), {kInfinity, 0}),
@@ -236,7 +237,9 @@ Rows KdTree::maximin_order() const {
     state.query = stored_.row(entry);
     shrink(0, state);
     entry = state.farthest[0].second;
-  } while (state.farthest[0].first > 0 && state.measured < kMostForOrder * count);
+  } while (state.farthest[0].first > 0 &&
+           state.measured <
+               kMostForOrder * count / (length(order) < count / kHopelessShare ? 4 : 1));
   const Index ordered = length(order);
   for (Index i = 0; i < count; ++i) {
     if (state.gaps[i] >= 0) order.push_back(points_[i]);
