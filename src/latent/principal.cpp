@@ -18,6 +18,22 @@ Matrix leading_vectors(const Matrix& gram, Index count) {
   return leading_spectrum(apply, gram.rows(), count, kThinColumns).vectors;
 }
 
+// X' X, without a copy of X.
+Matrix column_gram(const Columns& data) {
+  constexpr Index kColumnsInTask = 32;
+  const Index height = std::min(data.rows, 6 * kDepthBlock);
+  Matrix gram = Matrix::Zero(data.count(), data.count()), storage(height, data.count());
+  for (Index top = 0; top < data.rows; top += height) {
+    auto block = storage.topRows(std::min(height, data.rows - top));
+    parallel_blocks(data.count(), kColumnsInTask, [&](Index first, Index count) {
+      data.read(top, first, block.middleCols(first, count));
+    });
+    add_product(gram, transposed(block), plain(block), 1, Shape::kLower);
+  }
+  mirror_lower(gram);
+  return gram;
+}
+
 Principal from_axes(const Columns& data, Matrix axes) {
   const Index count = axes.cols();
   Principal found{{}, std::move(axes), Matrix(data.rows, count), 0};
@@ -81,8 +97,7 @@ Principal principal_axes(const Columns& data, Index count) {
                           leading_spectrum(apply, data.rows, count, kProjectedVectors).vectors);
   }
   if (data.count() > data.rows) return from_positions(data, leading_vectors(row_gram(data), count));
-  const Matrix gram = outer_square(transposed(to_matrix(data)));
-  return from_axes(data, leading_vectors(gram, count));
+  return from_axes(data, leading_vectors(column_gram(data), count));
 }
 
 }  // namespace woodbury

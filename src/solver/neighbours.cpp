@@ -84,7 +84,7 @@ KdTree NeighbourIndex::tree_of(const Features& points, const std::vector<Axis>& 
 void NeighbourIndex::add_space(const Features& points, std::vector<Axis> axes, bool split) {
   for (Axis& axis : axes) axis.origin = points.row(axis.feature).minCoeff();
   // With more axes, less is pruned.
-  const Index leaf_size = axes.size() <= 3 ? 32 : 256;
+  const Index leaf_size = axes.size() <= 3 ? 32 : std::min<Index>(64 * length(axes), 512);
   KdTree tree = tree_of(points, axes, split ? leaf_size : points.cols());
   spaces_.push_back({std::move(axes), std::move(tree)});
 }

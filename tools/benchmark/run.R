@@ -92,12 +92,14 @@ table_head <- function(...) {
   table_row(...)
   cat("|", strrep("---|", ...length()), "\n", sep = "")
 }
-figures <- function(values, digits, stopped = FALSE) {
-  ifelse(is.na(values), "none", paste0(ifelse(stopped, "> ", ""), signif(values, digits)))
+figures <- function(values, digits, stopped, absent) {
+  ifelse(is.na(values), absent, paste0(ifelse(stopped, "> ", ""), signif(values, digits)))
 }
 
 theirs <- measure("algebra", "R", "OpenBLAS")
 ours <- measure("algebra", "woodbury", "reference")
+versions <- vapply(peers, function(peer) format(utils::packageVersion(peer)), "")
+cat("Peers: ", toString(paste(peers, versions)), ".\n", sep = "")
 cat("One floor is", theirs$floor, "s.\n")
 table_head("GFLOP/s at size 2000", "woodbury", "OpenBLAS")
 table_row("product", round(16 / c(ours$product, theirs$product)))
@@ -108,8 +110,10 @@ times <- NULL
 for (job in names(jobs)) {
   for (runner in setdiff(names(jobs[[job]]$runners), skipped)) {
     fast <- measure(job, runner, "OpenBLAS")
-    # A peer that was stopped under the faster library is not tried under the slower.
-    slow <- if (length(fast) > 1) measure(job, runner, "reference") else list(seconds = NA_real_)
+    # The slower library can take five times as long, which would only be stopped.
+    is_tried <- runner == "woodbury" || isTRUE(length(fast) > 1 && fast$seconds < patience / 5)
+    slow <- if (is_tried) measure(job, runner, "reference") else list(seconds = NA_real_)
+    absent <- c(if (is_tried) "failed" else "not run", "failed")
     runs <- list(slow, fast)
     seconds <- vapply(runs, `[[`, 0, "seconds")
     stopped <- lengths(runs) == 1
@@ -121,8 +125,8 @@ for (job in names(jobs)) {
     table_row(
       if (is_peer) "" else job,
       runner,
-      figures(seconds, 3, stopped),
-      if (is_peer) paste(figures(seconds / own, 2, stopped), collapse = " / ") else "",
+      figures(seconds, 3, stopped, absent),
+      if (is_peer) paste(figures(seconds / own, 2, stopped, "-"), collapse = " / ") else "",
       if (all(stopped)) "" else round(last$megabytes),
       if (all(stopped)) "" else toString(paste(names(last$score), signif(last$score, 3)))
     )
