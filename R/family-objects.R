@@ -21,7 +21,7 @@
 #' | `family_categorical()` | a factor | | a repeat |
 #'
 #' What is learnt appears in [hyperparameters()]. A learnt `size` is at least 2 over the number of
-#' rows, below which they could not bound the mean.
+#' rows, below which they could not bound the mean; `print()` says if it ends there.
 #'
 #' @section Method:
 #' The posterior is found by expectation propagation, so [logLik()] is an approximation. Under

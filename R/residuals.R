@@ -117,9 +117,9 @@ dispersion_note <- function(name, found) {
   own <- found$likelihood
   if (name == "negbin" && isTRUE(own$errors > 0 & own$parameters <= 1.001 * own$limits$lower)) {
     return(paste0(
-      "The size is held at its least, ",
+      "The size ended on its lower bound, ",
       signif(own$limits$lower, 2),
-      ": so few counts are above zero that a smaller one would leave the mean with no bound."
+      ". By default that is 2 over the number of rows, which could not otherwise bound the mean."
     ))
   }
   squares <- found$left_out$residuals

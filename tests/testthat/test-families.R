@@ -246,7 +246,7 @@ test_that("a few counts among zeros do not pass for a huge mean", {
     expect_lt(predict(fit, data.frame(x = 0)), 50)
   }
   lone <- blr(y ~ 1, data.frame(y = c(300, numeric(59))), prior_flat(), family = family_negbin())
-  expect_output(print(lone), "size is held at its least, 0.033")
+  expect_output(print(lone), "size ended on its lower bound, 0.033")
 })
 
 test_that("a mean that overflows has an infinite variance, and limits", {
