@@ -47,7 +47,7 @@ std::vector<Matrix> fold_rows(const Columns& columns, const ConstVectorView& wei
       columns.read(top, 0, block.rightCols(width - 1));
       if (weights.size() > 0) {
         const Eigen::ArrayXd roots = weights.segment(top, block.rows()).cwiseSqrt();
-        block.array().colwise() *= roots;
+        for (Index j = 0; j < width; ++j) block.col(j).array() *= roots;
       }
       fold(total, block);
     }

@@ -1,6 +1,6 @@
 # Time and peak memory on the largest jobs, each in a process of its own. Linux only.
+# Installs the checkout into a temporary library.
 # Usage: Rscript tools/benchmark/scale.R [PATTERN]
-library(woodbury)
 
 peak_mb <- function() {
   as.numeric(gsub("\\D", "", grep("VmHWM", readLines("/proc/self/status"), value = TRUE))) / 1024
@@ -101,6 +101,7 @@ jobs <- list(
 
 arguments <- commandArgs(TRUE)
 if (identical(arguments[1], "--job")) {
+  library(woodbury)
   set.seed(1)
   run <- jobs[[arguments[2]]]()
   seconds <- system.time(run())[["elapsed"]]
@@ -109,6 +110,10 @@ if (identical(arguments[1], "--job")) {
   }
   cat("|", arguments[2], "|", signif(seconds, 3), "|", round(max(peak_mb(), on_workers)), "|\n")
 } else {
+  source("tools/install.R")
+  use_library(tempfile("library"))
+  install_woodbury()
+  install_missing("future")
   cat("| Job | Seconds | Peak MB of any process |\n|---|---|---|\n")
   for (name in grep(c(arguments, "")[1], names(jobs), value = TRUE)) {
     system2(
