@@ -50,7 +50,7 @@ its function or its name, and works with every kernel, method and prior.
 
 
 What is learnt appears in \code{\link[=hyperparameters]{hyperparameters()}}. A learnt \code{size} is at least 2 over the number of
-rows, below which they could not bound the mean.
+rows, below which they could not bound the mean; \code{print()} says if it ends there.
 }
 \section{Method}{
 
