@@ -5,6 +5,7 @@
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "linalg/qr.h"
+#include "linear/columns.h"
 #include "support/parallel.h"
 
 namespace woodbury {
@@ -26,6 +27,24 @@ TEST_CASE("an interrupt stops work that would never end") {
     for (;;) poll();
   };
   CHECK_THROWS_WITH(parallel_for(4, endless), "stop");
+}
+
+TEST_CASE("columns that are read in place give the products and moments of their copy") {
+  for (const auto& [rows, count] : {std::pair<Index, Index>(3, 2), {37, 601}, {4101, 7}}) {
+    Columns columns = columns_of(uniform(rows, count, 1).array() + 100);
+    const Vector weights = uniform(rows, 1, 2).array().max(0.2) - 0.2 + 1e-3;
+    const ColumnMoments moments = column_moments(columns, weights);
+    const Matrix raw = to_matrix(columns);
+    CHECK(gap(moments.means, raw.transpose().lazyProduct(weights) / weights.sum()) < 1e-13);
+    const Matrix squares = (raw.rowwise() - moments.means.transpose()).cwiseAbs2();
+    CHECK(gap(moments.squares, squares.transpose().lazyProduct(weights)) < 1e-11);
+
+    columns.origin = moments.means;
+    columns.scale = uniform(count, 1, 3).array() + 2;
+    const Matrix values = to_matrix(columns), vectors = uniform(rows, 6, 4);
+    const Matrix along = values.transpose().lazyProduct(vectors);
+    CHECK(gap(gram_product(columns, vectors), values.lazyProduct(along)) < 1e-11);
+  }
 }
 
 TEST_CASE("a record refuses to be read as what it is not") {

@@ -102,7 +102,8 @@ test_that("sketched first steps lead to the exact maximum, in any order of the r
     gpr(y ~ a + b, data, kernel, noise_sd, "exact", integrate = FALSE)
   }
   found <- fit(hills)
-  expect_close(hyperparameters(fit(hills[1000:1, ]))$estimate, hyperparameters(found)$estimate, 1e-6)
+  reversed <- fit(hills[1000:1, ])
+  expect_close(hyperparameters(reversed)$estimate, hyperparameters(found)$estimate, 1e-6)
   expect_lt(gain_left(found, function(at) fit(hills, at[1], at[2], at[3])), 0.01)
 })
 
