@@ -56,22 +56,23 @@ class RatioProfile {
   }
 
   // One point if the ratio is held. Unless a prior or a bound pulls it away, the noise lies near
-  // what is left at the two ends, and ratios that would force it elsewhere are left out.
+  // what is left at the two ends, and ratios that would force it elsewhere are left out. The others
+  // stay where they are, since rounding decides what is left at the upper end.
   Vector log_grid(bool follows_data) const {
-    double low = std::log(lowest()), high = std::log(highest());
-    if (follows_data && noise_.lower < noise_.upper && std::isfinite(high - low)) {
-      const Vector left = curve_.parts(Eigen::Vector2d(lowest(), highest())).quadratic;
-      const double freedom = std::max(freedom_, 1.0);
-      const double room = std::exp(1 + kNoiseDepth / freedom);
-      const double most = noise_.clamp(std::sqrt(left[0] / freedom) * room);
-      const double least = noise_.clamp(std::sqrt(left[1] / freedom) / room);
-      low = 2 * std::log(prior_.lower / most);
-      high = 2 * std::log(prior_.upper / least);
-    }
+    const double low = std::log(lowest()), high = std::log(highest());
     if (!(high - low > kPeakTolerance)) return Vector::Constant(1, low);
     require(std::isfinite(high - low), "the prior and the noise must be of comparable sizes");
-    return Vector::LinSpaced(std::max<Index>(3, std::lround(std::ceil((high - low) / kGridStep))),
-                             low, high);
+    Vector grid = Vector::LinSpaced(
+        std::max<Index>(3, std::lround(std::ceil((high - low) / kGridStep))), low, high);
+    if (!follows_data || noise_.lower == noise_.upper) return grid;
+    const Vector left = curve_.parts(Eigen::Vector2d(lowest(), highest())).quadratic;
+    const double freedom = std::max(freedom_, 1.0);
+    const double room = std::exp(1 + kNoiseDepth / freedom);
+    const double most = noise_.clamp(std::sqrt(left[0] / freedom) * room);
+    const double least = noise_.clamp(std::sqrt(left[1] / freedom) / room);
+    const Index below = (grid.array() < 2 * std::log(prior_.lower / most) - kGridStep).count();
+    const Index above = (grid.array() > 2 * std::log(prior_.upper / least) + kGridStep).count();
+    return grid.segment(below, grid.size() - below - above);
   }
 
   Vector values(const Vector& ratios, const EvidenceParts& parts) const {
