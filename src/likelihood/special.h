@@ -34,7 +34,7 @@ inline LogDensity log_logistic(double x, double successes, double failures) {
   const double small = std::exp(-std::abs(x)), likelier = 1 / (1 + small);
   const double rarer = small * likelier, trials = successes + failures;
   const double against = x > 0 ? failures : successes, slope = trials * rarer - against;
-  // As exact as log1p(), which takes three times as long.
+  // As exact as log1p(), which is slower.
   const double logarithm = std::log(1 + small) + (small - ((1 + small) - 1)) * likelier;
   return {-trials * logarithm - against * std::abs(x), x > 0 ? slope : -slope,
           -trials * rarer * likelier};
