@@ -37,6 +37,14 @@ core_predict_latent <- function(settings, name, model, request) {
     .Call(`_woodbury_core_predict_latent`, settings, name, model, request)
 }
 
+core_weak_reference <- function(owner, value) {
+    .Call(`_woodbury_core_weak_reference`, owner, value)
+}
+
+core_weak_value <- function(reference) {
+    .Call(`_woodbury_core_weak_value`, reference)
+}
+
 core_fit <- function(settings, model, rows) {
     .Call(`_woodbury_core_fit`, settings, model, rows)
 }

@@ -1,11 +1,14 @@
 # Splits for cross-validation: lists of `train` and `test`, as places among a fit's active rows.
 
-make_folds <- function(rows, folds, groups) {
+make_folds <- function(rows, folds, groups, frequencies) {
   if (is.list(folds)) {
     if (!is.null(groups)) {
       abort("`group` must not be given with a list of `folds`.")
     }
     return(lapply(folds, given_fold, rows))
+  }
+  if (is.null(groups) && !is.null(frequencies) && all(is_whole(frequencies))) {
+    return(frequency_folds(round(frequencies), folds))
   }
   units <- if (is.null(groups)) seq_len(rows$count) else match(groups, unique(groups))
   if (max(units) < 2) {
@@ -25,6 +28,24 @@ make_folds <- function(rows, folds, groups) {
   lapply(unname(split(seq_len(rows$count), (units - 1) %% count)), function(test) {
     list(train = -test, test = test)
   })
+}
+
+frequency_folds <- function(frequencies, folds) {
+  if (is.null(folds)) {
+    each <- function(row) {
+      is_held <- seq_along(frequencies) == row
+      copies_held_out(frequencies, is_held, is_held * frequencies)
+    }
+    return(lapply(seq_along(frequencies), each))
+  }
+  count <- check_count(folds, "folds", 2)
+  check_rule(
+    count <= sum(frequencies),
+    folds,
+    "folds",
+    paste("at most the sum of the weights,", sum(frequencies))
+  )
+  folds_of_copies(frequencies, count)
 }
 
 # Users count rows in the data as they gave them, including any that the fit left out.

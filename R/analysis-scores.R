@@ -54,7 +54,7 @@ normal_scores <- function(table) {
 }
 
 held_out_scores <- function(table) {
-  average <- function(values) mean(values, na.rm = TRUE)
+  average <- function(values) stats::weighted.mean(values, table_weights(table), na.rm = TRUE)
   if (!is.null(table$brier)) {
     return(c(
       log_density = average(table$log_density),

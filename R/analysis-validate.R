@@ -9,6 +9,10 @@
 #' the held-out rows. In any other they have, which flatters a model with many of them unless you
 #' `refit`. Bases such as `poly()` stay as they were in either case.
 #'
+#' Where [weights repeat their rows][families], as they do for a response of 0 and 1, the scores are
+#' those of the data in long form: one copy of a row is left out at a time, a number of `folds` deals
+#' out the copies in turn, and the result's `weight` says how many copies each of its rows stands for.
+#'
 #' `summary()` gives the RMSE, the mean log density, the continuous ranked probability score (lower
 #' is better) and the coverage of 95% intervals, beside those of a default [blr()] on the same
 #' inputs. For classes it gives the log density, the Brier score (lower is better) and the share
@@ -55,7 +59,7 @@ cross_validate <- function(fit, ..., folds = NULL, group = NULL, refit = FALSE, 
     check_rule(is.null(groups), groups, "group", "NULL with a `horizon`")
     rolling_folds(fit, folds, horizon)
   } else if (refit || !is.null(folds) || !is.null(groups)) {
-    make_folds(rows, folds, groups)
+    make_folds(rows, folds, groups, frequencies_of(fit, rows))
   }
   validate <- function(fit) {
     held_out_table(fit, splits, refit, !is.list(folds), attr(rows, "is_original"))
@@ -115,9 +119,11 @@ common_rows <- function(fits) {
     is_same <- function(own) isTRUE(all.equal(own, originals[[1]], tolerance = 1e-10))
     differs <- !vapply(originals, is_same, NA)
   }
+  frequencies <- Map(frequencies_of, fits, rows)
+  differs <- differs | !vapply(frequencies, identical, NA, frequencies[[1]])
   if (any(differs)) {
     abort(
-      "Fits to compare must have the same response and rows, but ",
+      "Fits to compare must have the same response and rows, each as often, but ",
       ticked(names(fits)[differs]),
       " differs from the first."
     )
@@ -136,15 +142,20 @@ predictive_at <- function(fit, rows) {
 
 held_out_table <- function(fit, splits, refit, in_row_order, is_original = FALSE) {
   rows <- active_rows(fit$rows)
-  all <- seq_len(rows$count)
+  has_frequencies <- !is.null(frequencies_of(fit, rows))
   # Rows are left out one at a time if there is no `fold`.
   table_of <- function(fit, held, fold = NULL) {
     if (has_responses(fit)) {
       of_view <- function(view, k) table_of(view, response_rows(fit$design, held, k), fold)
       return(stack_responses(map_responses(fit, of_view)))
     }
-    predictive <- if (is.null(fold)) leave_one_out(fit, held) else predictive_at(fit, held)
+    predictive <- if (is.null(fold)) {
+      leave_one_out(fit, held)
+    } else {
+      predictive_at(fit, one_copy_of(fit, held))
+    }
     table <- score_rows(fit, predictive, held, is_original)
+    table$weight <- if (has_frequencies) held$weights
     row <- row_index(held)
     cbind(
       table[1:4],
@@ -158,13 +169,13 @@ held_out_table <- function(fit, splits, refit, in_row_order, is_original = FALSE
   }
   validate <- function(split, fold) {
     trained <- withCallingHandlers(
-      refit_to(fit, subset_rows(rows, all[split$train]), refit),
+      refit_to(fit, split_rows(rows, split, "train"), refit),
       woodbury_error = function(error) {
         abort("Fold ", fold, " could not be fitted: ", conditionMessage(error))
       }
     )
     progress_step(1 / length(splits))
-    table_of(trained, subset_rows(rows, split$test), fold)
+    table_of(trained, split_rows(rows, split, "test"), fold)
   }
   table <- do.call(rbind, unname(Map(validate, splits, seq_along(splits))))
   if (in_row_order) {
@@ -226,17 +237,28 @@ summary.woodbury_cv <- function(object, ...) {
     tables,
     function(table) {
       gaps <- table$log_density - best$log_density[match(key(table), key(best))]
-      units <- (if (isTRUE(attr(object, "by_fold"))) table$fold else table$row)[!is.na(gaps)]
-      gaps <- gaps[!is.na(gaps)]
-      totals <- rowsum(gaps - mean(gaps), units)
-      c(
-        difference = mean(gaps),
-        se = sqrt(sum(totals^2) * length(totals) / (length(totals) - 1)) / length(gaps)
+      known <- !is.na(gaps)
+      mean_gap(
+        gaps[known],
+        table_weights(table)[known],
+        if (isTRUE(attr(object, "by_fold"))) table$fold[known],
+        table$row[known]
       )
     },
     numeric(2)
   )
   data.frame(fit = names(tables), scores, t(differences), row.names = NULL)
+}
+
+# The `difference` and its `se`. Whole `folds` are independent if they are given, or else each copy
+# of each of the `rows`.
+mean_gap <- function(gaps, weights, folds, rows) {
+  difference <- stats::weighted.mean(gaps, weights)
+  copies <- if (is.null(folds) && all(is_whole(weights))) weights else 1
+  units <- folds %||% if (any(copies != 1)) seq_along(rows) else rows
+  squares <- rowsum(weights * (gaps - difference) / sqrt(copies), units)^2
+  count <- length(squares) + sum(copies - 1)
+  c(difference = difference, se = sqrt(sum(squares) * count / (count - 1)) / sum(weights))
 }
 
 #' @rdname cross_validate

@@ -38,10 +38,13 @@ learn_linear <- function(design, rows, settings, noise, summary) {
     trouble = c(
       bound_note("The noise SD", found$likelihood$sd, found$likelihood$range),
       if (!found$converged) unconverged_note,
-      if (prior$type == "flat") constant_note(names, found$basis$kept),
+      if (prior$type == "flat") unknown_notes(names, found),
       sites_note(found, names)
     )
   )
+  model$aliases <- found$aliases
+  model$anchor <- found$anchor
+  model$is_unbounded <- if (isTRUE(found$unbounded)) TRUE
   fit <- list(
     design = design,
     model = with_posterior(model, found, count),

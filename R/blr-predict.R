@@ -78,7 +78,13 @@ integrated_limits.woodbury_blr <- function(fit, limits, level) {
     # The mixture may be over the likelihood's parameter alone.
     is_mixed <- !is.null(mixture$prior_sd) && !is.numeric(fit$model$settings$prior$sd)
     if (nrow(limits) == 1 && is_mixed) {
-      limits[1, ] <- posterior_limits(mixture$quantiles[1, ], mixture$prior_sd, mixture, level)
+      limits[1, ] <- posterior_limits(
+        mixture$quantiles[1, ],
+        mixture$prior_sd,
+        mixture,
+        level,
+        fit$model$settings$prior$sd
+      )
     }
     return(limits)
   }

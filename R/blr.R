@@ -102,6 +102,7 @@ blr.default <- function(x, y, intercept = TRUE, ...) {
     abort("`y` must be given, unless the first argument is a formula.")
   }
   form <- matrix_form(x, y, intercept, gather = TRUE)
+  form$computed_response <- computed_response(substitute(y))
   blr.formula(NULL, as_form_data(form, "blr", ...names(), parent.frame(), match.call()), ...)
 }
 
@@ -128,7 +129,7 @@ fit_blr <- function(form, selection, settings, noise_sd) {
       c(learn(made$design, rows, settings, noise), made["rows"])
     }
   )
-  report_trouble(new_fit("blr", fields, form$call))
+  finish_regression("blr", fields, form)
 }
 
 fit_blr_with_groups <- function(form, selection, settings, noise_sd) {

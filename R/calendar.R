@@ -1,4 +1,4 @@
-# Periods in words, and times that go on from those of a fit.
+# Periods in words, and the local clock.
 
 calendar_days <- c(
   hour = 1 / 24,
@@ -9,11 +9,21 @@ calendar_days <- c(
   year = 365.2425
 )
 
+# A period as it is, or its word as the calendar spells it.
+period_word <- function(period) {
+  if (!is.character(period)) {
+    return(period)
+  }
+  check_choice(sub("(.)s$", "\\1", tolower(period)), names(calendar_days), "period")
+}
+
 # The days in one unit of a column like `prototype`, or NA if it is not a time.
 days_in_unit <- function(prototype) {
   switch(
     if (is.object(prototype)) column_type(prototype) else "",
     dates = 1,
+    months = ,
+    quarters = calendar_days[["year"]],
     durations = as.double(.difftime(1, attr(prototype, "units")), "days"),
     `date-times` = ,
     `lubridate periods` = ,
@@ -53,48 +63,54 @@ in_units_of <- function(point, layout, column, name) {
   as_numbers(point)
 }
 
-# The `count` times after the last, at the spacing of the others.
-continue_times <- function(times, count) {
-  times <- sort(unique(times))
-  if (length(times) < 2) {
-    abort("A forecast needs at least two distinct times, for their spacing.")
-  }
-  by_calendar <- if (inherits(times, c("Date", "POSIXct"))) {
-    continue_calendar(utils::tail(times, 400), count)
-  }
-  numbers <- as_numbers(times)
-  step <- stats::median(diff(numbers))
-  # Rounding in each gap would add up over the forecast.
-  steps <- diff(range(numbers)) / step
-  if (abs(steps - round(steps)) < 0.01) {
-    step <- diff(range(numbers)) / round(steps)
-  }
-  by_calendar %||% with_units_of(max(numbers) + step * seq_len(count), times[0])
-}
+# The periods that keep to the local clock.
+clock_periods <- c("day", "week")
 
-# Months and years differ in length, days do where clocks change, and some series skip weekends.
-# NULL if the times keep no such rhythm.
-continue_calendar <- function(times, count) {
-  clock <- as.POSIXlt(times)
-  if (length(unique(3600 * clock$hour + 60 * clock$min + clock$sec)) > 1) {
+# The time zone of a column like `prototype`, or NULL if it has no clock that could change. The
+# session's own zone is named, so that a saved fit means the same elsewhere.
+clock_zone <- function(prototype) {
+  if (!inherits(prototype, "POSIXct")) {
     return(NULL)
   }
-  dates <- as.Date(format(clock, "%Y-%m-%d"))
-  last <- max(dates)
-  step <- function(values) min(diff(values))
-  months <- 12 * clock$year + clock$mon
-  is_month_end <- all(as.POSIXlt(dates + 1)$mday == 1)
-  ahead <- if (step(months) > 0 && (is_month_end || length(unique(clock$mday)) == 1)) {
-    seq(last + is_month_end, by = paste(step(months), "months"), length.out = count + 1)[-1] -
-      is_month_end
-  } else if (step(as.double(dates)) == 1 && diff(range(as.double(dates))) >= 14) {
-    days <- last + seq_len(7 * count)
-    utils::head(days[as.POSIXlt(days)$wday %in% clock$wday], count)
-  } else {
-    last + round(stats::median(diff(as.double(dates)))) * seq_len(count)
+  zone <- attr(prototype, "tzone")[1] %||% ""
+  if (!nzchar(zone)) {
+    zone <- Sys.getenv("TZ")
   }
-  if (inherits(times, "Date")) {
-    return(ahead)
+  if (!nzchar(zone)) {
+    zone <- suppressWarnings(Sys.timezone())
   }
-  as.POSIXct(paste(ahead, format(clock[1], "%H:%M:%S")), tz = attr(times, "tzone")[1] %||% "")
+  if (!zone %in% c(NA, "UTC", "GMT", "Etc/UTC")) zone
+}
+
+# The `days` since 1970, and the `seconds` since midnight, that the zone's clock shows.
+read_clock <- function(times, zone) {
+  clock <- as.POSIXlt(.POSIXct(times, zone))
+  list(days = as.double(as.Date(clock)), seconds = 3600 * clock$hour + 60 * clock$min + clock$sec)
+}
+
+# Times in seconds, as the zone's clock shows them. To keep them apart and in order, a jump forward
+# is spread over as long before it, and a jump back over both of the hours that it makes alike.
+on_clock <- function(times, zone) {
+  if (length(times) == 0) {
+    return(times)
+  }
+  offset_at <- function(times) {
+    clock <- read_clock(times, zone)
+    86400 * clock$days + clock$seconds - times
+  }
+  days <- 86400 * unique(c(outer(unique(times %/% 86400), -1:2, `+`)))
+  knots <- sort(days)
+  offsets <- offset_at(knots)
+  changes <- which(diff(offsets) != 0 & diff(knots) == 86400)
+  # Clocks change on a quarter of an hour.
+  quarters <- outer(900 * 1:96, knots[changes], `+`)
+  at <- knots[changes] +
+    900 * (1 + colSums(matrix(offset_at(c(quarters)), 96) == offsets[changes][col(quarters)]))
+  jumps <- diff(offsets)[changes]
+  starts <- at - abs(jumps)
+  ends <- at + pmax(-jumps, 0)
+  is_outside <- findInterval(knots, starts) == findInterval(knots, ends, left.open = TRUE)
+  places <- c(knots[is_outside], starts, ends)
+  shifts <- c(offsets[is_outside], offsets[changes], offsets[changes + 1])
+  times + stats::approx(places, shifts, times, rule = 2, ties = mean)$y
 }

@@ -70,7 +70,8 @@ chunk_task <- function(chunks, request_for, selection) {
   if (!is.null(selection$expressions$weights)) {
     read$design$weights <- describe_weights(selection$expressions$weights, head, selection$envs)
   }
-  task$design <- settle_design(read$design, read$rows)$design
+  # These rows are only examples of the levels, and the others are not counted yet.
+  task$design <- settle_design(read$design, read$rows, count = Inf)$design
   c(task, list(request = request[intersect(c("kernel", "noise"), names(request))]))
 }
 

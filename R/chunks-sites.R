@@ -89,6 +89,7 @@ settle_in_passes <- function(fit, chunks, task, finish) {
   loose <- which(errors > 30 * first_errors) - fit$design$linear$intercept
   found <- list(unbounded_columns = loose[loose > 0], sites_settled = change < 1)
   fit$model$trouble <- unique(c(fit$model$trouble, sites_note(found, fit$design$linear$names)))
+  fit$model$is_unbounded <- if (task$to_mode && any(loose > 0)) TRUE
   with_doubt_of_sample(fit, start)
 }
 

@@ -58,7 +58,7 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
     list(
       X = model_matrix(design, replay_design(design, grid, unlist(design$linear$variables))),
       bhat = unname(stats::coef(object)),
-      nbasis = inestimable_directions(object),
+      nbasis = null_basis(inestimable_directions(object)),
       V = emmeans::.my.vcov(object, ...)
     )
   } else {
@@ -110,13 +110,8 @@ grid_basis <- function(fit, grid) {
   )
 }
 
-# An orthonormal basis of the changes to the coefficients about which the fit says nothing.
-inestimable_directions <- function(fit) {
-  unknown <- which(set_aside(fit))
-  if (length(unknown) == 0) {
-    return(matrix(NA))
-  }
-  basis <- fit$model$basis
-  steps <- outer(seq_along(basis$origin), unknown, `==`)
-  qr.Q(qr(rbind(if (basis$intercept) -basis$origin[unknown], steps + 0)))
+# As emmeans wants the changes that a fit cannot see.
+null_basis <- function(directions) {
+  found <- qr(directions)
+  if (found$rank == 0) matrix(NA) else qr.Q(found)[, seq_len(found$rank), drop = FALSE]
 }

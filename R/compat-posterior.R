@@ -75,19 +75,36 @@ loo.woodbury_fit <- function(x, ...) {
       " is not."
     )
   }
-  within <- predictive_log_density(predictive_at(x, rows), outcomes_of(x$design, rows))
+  within <- predictive_log_density(
+    predictive_at(x, one_copy_of(x, rows)),
+    outcomes_of(x$design, rows)
+  )
   pointwise <- cbind(elpd_loo = elpd, p_loo = within - elpd, looic = -2 * elpd)
+  pointwise <- for_each_copy(pointwise, frequencies_of(x, rows))
   estimates <- cbind(
     Estimate = colSums(pointwise),
-    SE = sqrt(rows$count * apply(pointwise, 2, stats::var))
+    SE = sqrt(nrow(pointwise) * apply(pointwise, 2, stats::var))
   )
   # loo_model_weights() takes only the class of importance sampling, with its draws by rows.
   structure(
     list(estimates = estimates, pointwise = pointwise),
     class = c("woodbury_loo", "psis_loo", "loo"),
-    dims = c(1L, rows$count),
+    dims = c(1L, nrow(pointwise)),
     yhash = sprintf("%.17g", scrambled(rbind(rows$values[[x$design$response]])))
   )
+}
+
+# loo takes each row for one observation. A weight that is no count multiplies its row instead.
+for_each_copy <- function(pointwise, frequencies) {
+  if (is.null(frequencies) || !all(is_whole(frequencies))) {
+    return(pointwise * (frequencies %||% 1))
+  }
+  check_memory(
+    8 * sum(frequencies),
+    paste("A score for each of", counted(sum(frequencies), "observation")),
+    "Use `cross_validate()`"
+  )
+  pointwise[rep(seq_along(frequencies), round(frequencies)), , drop = FALSE]
 }
 
 #' @exportS3Method loo::loo_model_weights

@@ -1,7 +1,7 @@
 # Classed conditions, and the pieces of text that messages share.
 
-abort <- function(...) {
-  stop(errorCondition(paste0(...), class = "woodbury_error"))
+abort <- function(..., class = NULL) {
+  stop(errorCondition(paste0(...), class = c(class, "woodbury_error")))
 }
 
 warn <- function(...) {

@@ -9,6 +9,9 @@ clean_column <- function(column, name) {
     check_installed("bit64", paste0("to read the integer64 column `", name, "`"))
     return(as.double(column))
   }
+  if (inherits(column, c("yearmon", "yearqtr"))) {
+    check_installed("zoo", paste0("to read the times `", name, "`"))
+  }
   if (inherits(column, "Surv")) {
     return(censored_matrix(column, name))
   }
@@ -24,6 +27,10 @@ clean_column <- function(column, name) {
       values[which(values >= range[1] & values <= range[2])] <- NA
     }
     return(values)
+  }
+  if (inherits(column, "zoo")) {
+    check_installed("zoo", paste0("to read the series `", name, "`"))
+    return(clean_column(zoo::coredata(column), name))
   }
   if (inherits(column, c("ts", "table"))) {
     return(if (is.matrix(column)) array(column, dim(column), dimnames(column)) else c(column))
@@ -52,6 +59,8 @@ column_type <- function(column) {
 unit_classes <- c(
   dates = "Date",
   `date-times` = "POSIXct",
+  months = "yearmon",
+  quarters = "yearqtr",
   durations = "difftime",
   `numbers with units` = "units",
   `lubridate periods` = "Period",

@@ -24,6 +24,9 @@ read_design <- function(request, data) {
     data[[gathered_label]] <- request$gathered
   }
   computed <- vapply(calls, is.call, NA)
+  for (call in calls[computed]) {
+    check_not_special(call, request$env)
+  }
   symbols <- if (any(computed)) symbols_of(calls) else names(calls)
   columns <- find_sources(calls, symbols, data, request$env, request$groups)
   labelled <- names(calls)
@@ -136,7 +139,7 @@ warn_of_twin_levels <- function(design, rows, factors = factor_labels(design, ro
 }
 
 # Fixes the levels and the linear columns, from the rows that were selected.
-settle_design <- function(design, rows, factors = factor_labels(design, rows)) {
+settle_design <- function(design, rows, factors = factor_labels(design, rows), count = rows$count) {
   counted_rows <- if (is.null(rows$weights)) TRUE else rows$weights > 0
   if (rows$count == 0 || !any(counted_rows)) {
     abort("There must be at least one row to fit, but `subset` and `weights` leave none.")
@@ -147,12 +150,23 @@ settle_design <- function(design, rows, factors = factor_labels(design, rows)) {
     if (all(used)) {
       next
     }
+    if (is.matrix(design$variables[[label]]$contrasts)) {
+      warn(
+        "`",
+        label,
+        "` has no rows at ",
+        quoted(levels(value)[!used]),
+        ", so its contrasts are dropped."
+      )
+    }
     design$variables[[label]]$levels <- levels(value)[used]
-    design$variables[[label]]$contrasts <- NULL
+    if (!is.character(design$variables[[label]]$contrasts)) {
+      design$variables[[label]]$contrasts <- NULL
+    }
     rows$values[[label]] <- as_levels(value, levels(value)[used])
   }
   design$linear <- describe_linear(design$terms, design$variables, rows)
-  list(design = settle_classes(design), rows = rows)
+  list(design = settle_classes(design, count), rows = rows)
 }
 
 make_design <- function(request, data, selection) {

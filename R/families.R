@@ -2,8 +2,7 @@
 #
 # - `typed` is how users ask for it, `object()` makes its family object, and `link` names its link.
 # - `takes` lists the forms that its response may have beside one column of numbers (response.R).
-# - `allows(y, weights)` tells which responses meet the `rule`, and `degenerate(y)` whether they
-#   leave nothing to fit.
+# - `allows(y, weights)` tells which responses meet the `rule`.
 # - It `has_noise` if `noise_sd` is its scale. Otherwise it may have a `parameter` of its own.
 # - A weight divides a response's variance, unless it `repeats_rows`.
 # - `draw(latent, noise, own)` draws responses, given their noise variances and the settings of the
@@ -42,7 +41,6 @@ binomial_entry <- function(link) {
     allows = function(y, weights) {
       y == 0 | y == 1 | y > 0 & y < 1 & is_whole(weights) & is_whole(y * weights, 1e-3)
     },
-    degenerate = function(y) all(y == 0) || all(y == 1),
     draw = function(latent, noise, own) {
       trials <- trials_of(noise)
       stats::rbinom(length(latent), trials, inverse_links[[link]](latent)) / trials
@@ -61,7 +59,6 @@ count_entry <- function(typed, object, ...) {
     repeats_rows = TRUE,
     rule = "counts, which are whole and not negative",
     allows = function(y, weights) y >= 0 & is_whole(y),
-    degenerate = function(y) all(y == 0),
     quantile = function(predictive, probability) count_quantile(predictive, probability),
     ...
   )
@@ -74,7 +71,6 @@ class_entry <- function(typed, object, ...) {
     "logit",
     is_discrete = TRUE,
     repeats_rows = TRUE,
-    degenerate = function(y) all(y == y[1]),
     ...
   )
 }

@@ -1,6 +1,6 @@
 # What every fit has: its classes, its format version and a check on its shape.
 
-format_version <- 2L
+format_version <- 3L
 
 new_fit <- function(model, fields, call) {
   fields$call <- portable_call(call, model)
@@ -99,6 +99,14 @@ report_trouble <- function(fit) {
   fit
 }
 
+finish_regression <- function(model, fields, form) {
+  fit <- new_fit(model, fields, form$call)
+  if (form$family$is_default && takes(fields$design, "censored")) {
+    check_not_durations(fit)
+  }
+  report_trouble(fit)
+}
+
 # What a fitter was called on: a `formula` and `data`, from a `caller` with a `call`. A matrix form
 # passes its own to the formula method, as the data.
 fitter_form <- function(formula, data, caller, call) {
@@ -133,7 +141,10 @@ learn_from_data <- function(form, selection, variables_for, from_chunks, from_ro
       if (!is.null(values$weights)) {
         made$design$weights <- describe_weights(selection$weights$expression, data, envs)
       }
-      from_rows(made, request)
+      made$design$computed_response <- form$computed_response
+      fields <- from_rows(made, request)
+      fields$areas <- areas_of(data)
+      fields
     }
   )
 }

@@ -1,9 +1,13 @@
 #' Forecasts
 #'
 #' `forecast()`, the generic of the generics and forecast packages, predicts the times after the
-#' last of a fit whose one input is a time. They go on at the usual spacing: by months if the dates
-#' are monthly, and on weekdays if the data are. `plot()` draws a fan of the 50%, 80% and `level`
+#' last of a fit whose one input is a time. `plot()` draws a fan of the 50%, 80% and `level`
 #' intervals.
+#'
+#' The times go on as the data's do: on the same days of the week, on the same day of the month or
+#' its last (moved off a weekend if theirs are), on a month's second Tuesday or the like, and at the
+#' same hours of the local clock. Holidays are not known. Times with no such rhythm go on at their
+#' median spacing.
 #'
 #' `gpr()` on a [ts] alone fits [k_auto()] to its times, with its frequency for a period. For a
 #' series whose swings grow with its level, fit the logarithm. `cross_validate(fit, horizon = )`

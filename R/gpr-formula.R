@@ -23,7 +23,7 @@ evaluate_kernel <- function(expression, env) {
       abort(
         "A kernel term may only add and multiply kernels, not `",
         deparse1(node),
-        "`. Use `by =` for a curve in each group, and `k_linear()` for a varying slope."
+        "`. Use `by =` for a curve in each group, or for a slope that varies."
       )
     }
     do.call(name, lapply(as.list(node)[-1], walk))
@@ -92,7 +92,7 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
     mean_parts <- c(attr(whole, "intercept"), calls[attr(whole, "offset")])
     terms <- stats::terms.formula(with_right_side(formula, join_sum(mean_parts)))
   }
-  kernel <- with_distinct_matrix_names(kernel)
+  kernel <- with_varying_coefficients(with_distinct_matrix_names(kernel), data, env)
   used <- kernel_expressions(kernel)
   labels <- labels_of(c(used$inputs, used$groups))
   unused <- without(names(offered), labels)

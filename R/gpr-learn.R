@@ -78,10 +78,11 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
         "The hyperparameters are plugged in: so many rows must be in memory to integrate over them."
       },
       jitter_note(found$jitter),
-      constant_note(design$linear$names, found$basis$kept),
+      unknown_notes(design$linear$names, found),
       sites_note(found, design$linear$names)
     )
   )
+  model$aliases <- found$aliases
   if (!is.null(summary) && !is.null(model$mixture)) {
     model$mixture$rows <- rows
   }
@@ -105,7 +106,7 @@ relearn.woodbury_gpr <- function(fit, rows) {
 # Whether every product of a term is independent between groups.
 is_grouped <- function(kernel) {
   if (is_leaf(kernel)) {
-    return(kernel$type == "group" || kernel$type == "effects" || !is.null(kernel$by))
+    return(kernel$type == "group" || has_groups(kernel))
   }
   if (kernel$type == "change") {
     return(is_grouped(kernel$parts[[1]]) || all(vapply(kernel$parts[-1], is_grouped, NA)))

@@ -123,7 +123,8 @@ integrated_limits.woodbury_gpr <- function(fit, limits, level) {
   free <- which(covariance$free)
   for (k in seq_along(free)) {
     values <- mixture$values[free[k], ]
-    limits[free[k], ] <- posterior_limits(mixture$quantiles[k, ], values, mixture, level)
+    given <- lapply(covariance$parameters[c("lower", "upper")], `[`, free[k])
+    limits[free[k], ] <- posterior_limits(mixture$quantiles[k, ], values, mixture, level, given)
   }
   scores <- stats::qnorm((1 + c(-level, 0, level)) / 2)
   for (leaf in effects_leaves(covariance)) {

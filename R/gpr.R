@@ -113,6 +113,7 @@ gpr.default <- function(x, y, intercept = TRUE, ...) {
   } else {
     matrix_form(x, y, intercept, gather = FALSE)
   }
+  form$computed_response <- computed_response(if (missing(y)) substitute(x) else substitute(y))
   gpr.formula(NULL, as_form_data(form, "gpr", ...names(), parent.frame(), match.call()), ...)
 }
 
@@ -131,5 +132,5 @@ fit_gpr <- function(form, selection, request_for, settings, noise_sd, model = "g
     }
   )
   fields$typed <- `attributes<-`(form$formula, NULL)
-  report_trouble(new_fit(model, fields, form$call))
+  finish_regression(model, fields, form)
 }

@@ -3,15 +3,17 @@
 #' Under [prior_flat()] these give what they do for [lm()] or [glm()]. Otherwise a row's hat value
 #' is \eqn{h_i = \partial \hat y_i / \partial y_i}{h[i] = d fitted[i] / d y[i]}, the residual
 #' degrees of freedom are \eqn{n - \sum h_i}{n - sum(h)}, and a standardised residual is the
-#' deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}. Under Gaussian noise and an
-#' exact method that is the row's leave-one-out z-score.
+#' deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}, where \eqn{s} is the noise SD, or the root of a gamma
+#' model's dispersion. Under Gaussian noise and an exact method that is the row's leave-one-out
+#' z-score.
 #'
 #' Unless the fits are from [blr()] with a flat prior, `anova()` of several compares their evidence,
 #' and of one it tests each linear term, given all the others, by how far its posterior lies from
 #' zero.
 #'
 #' @param object,model A fit from [blr()] or [gpr()].
-#' @param type A string: `"sd.1"`, or `"predictive"` for leave-one-out residuals.
+#' @param type A string: `"sd.1"` or `"deviance"`, `"pearson"`, or `"predictive"` for leave-one-out
+#'   residuals.
 #' @param ... More fits for `anova()` and, under a flat prior, the arguments of [anova.lm()].
 #' @return As for the methods of [lm()].
 #' @references Hastie, T. and Tibshirani, R. (1990). *Generalized Additive Models*, chapter 3.
@@ -57,16 +59,25 @@ hatvalues.woodbury_fit <- function(model, ...) {
 
 #' @rdname woodbury-diagnostics
 #' @export
-rstandard.woodbury_fit <- function(model, type = c("sd.1", "predictive"), ...) {
+rstandard.woodbury_fit <- function(
+  model,
+  type = c("sd.1", "predictive", "deviance", "pearson"),
+  ...
+) {
   check_dots_empty("rstandard", ...)
   model <- open_regression(model, "model")
-  type <- check_choice(type, c("sd.1", "predictive"), "type")
+  type <- check_choice(type, c("sd.1", "predictive", "deviance", "pearson"), "type")
   rows <- active_rows(training_rows(model, "`rstandard()`"))
-  left_out <- leave_one_out(model, rows)
-  left <- 1 - leverages(left_out)
-  values <- deviance_residuals(model, rows) /
-    if (type == "sd.1") noise_level(model) * sqrt(left) else left
+  left <- 1 - leverages(leave_one_out(model, rows))
+  values <- (if (type == "pearson") pearson_residuals else deviance_residuals)(model, rows) /
+    if (type == "predictive") left else residual_scale(model, rows, sum(left)) * sqrt(left)
   for_active_rows(model, replace(values, !is.finite(values), NaN))
+}
+
+# The root of the dispersion that residuals keep. glm() takes a gamma's from Pearson's statistic.
+residual_scale <- function(fit, rows, freedom) {
+  has_dispersion <- has_classical_twin(fit) && !is.null(family_of(fit)$parameter)
+  if (has_dispersion) sqrt(sum(pearson_residuals(fit, rows)^2) / freedom) else noise_level(fit)
 }
 
 #' @rdname woodbury-diagnostics

@@ -162,7 +162,7 @@ kernel_expressions <- function(kernel) {
     } else {
       inputs <- c(inputs, leaf$inputs)
     }
-    by <- c(by, leaf$by, leaf$groups)
+    if (has_groups(leaf)) by <- c(by, leaf$by, leaf$groups) else inputs <- c(inputs, leaf$by)
   }
   list(inputs = distinct_expressions(inputs), groups = distinct_expressions(c(groups, by)))
 }

@@ -3,6 +3,7 @@
 # The log odds at which a cycle that was found is believed, and how many are.
 least_cycle_strength <- 3
 most_cycles <- 3
+least_times_to_search <- 8
 # Slow variation often looks like a cycle that repeats fewer times than this.
 sure_cycles <- 15
 # Quarters, days in a week, months, hours and so on, which a few cycles are enough to recognise.
@@ -11,18 +12,33 @@ customary_steps <- c(4, 7, 12, 24, 48, 52, 168, 365)
 # As the core's search for cycles reads them: the response on the link's scale, and the other
 # columns.
 cycle_rows <- function(design, rows, settings, leaf) {
-  others <- rows$values[without(input_labels(design), c(labels_of(leaf$inputs), design$offsets))]
+  labels <- without(input_labels(design), c(labels_of(leaf$inputs), design$offsets))
+  is_level <- vapply(
+    design$variables[labels],
+    function(own) !is.null(own$levels %||% own$is_group),
+    NA
+  )
+  side_by_side <- function(labels) do.call(cbind, lapply(unname(rows$values[labels]), as_numbers))
   list(
     response = guessed_response(list(design = design, settings = settings), rows),
     weights = rows$weights,
-    others = do.call(cbind, lapply(unname(others), function(values) unclass(values) + 0))
+    numbers = side_by_side(labels[!is_level]),
+    levels = side_by_side(labels[is_level])
   )
+}
+
+series_prototype <- function(series) series$layout$prototypes[[series$layout$owner[series$column]]]
+
+# The times as their zone's clock shows them, or NULL unless it changes among them.
+clock_times <- function(series) {
+  zone <- clock_zone(series_prototype(series))
+  times <- if (!is.null(zone)) on_clock(series$times, zone)
+  if (!is.null(times) && diff(range(times - series$times)) > 1) times
 }
 
 # The calendar's periods in a column's units, or none.
 calendar_periods <- function(series) {
-  prototype <- series$layout$prototypes[[series$layout$owner[series$column]]]
-  Filter(Negate(is.na), calendar_days / days_in_unit(prototype))
+  Filter(Negate(is.na), calendar_days / days_in_unit(series_prototype(series)))
 }
 
 # A period that was found as the calendar's word, or as a whole number of steps, if the rows cannot
@@ -49,14 +65,11 @@ settled_period <- function(period, times, calendar) {
 
 series_periods <- function(leaf, series) {
   times <- sort(unique(series$times))
-  if (length(times) < 8) {
-    return(list())
-  }
-  given <- lapply(leaf$period, function(own) k_periodic(period = own)$period)
+  given <- lapply(leaf$period, period_word)
   in_units <- function(own) {
     if (is.character(own)) period_in_units(own, series$layout, series$column) else own
   }
-  is_seen <- vapply(given, in_units, 0) < diff(range(times))
+  is_seen <- vapply(given, in_units, 0) <= diff(range(times))
   if (!all(is_seen)) {
     warn(
       "The series is shorter than its period of ",
@@ -65,12 +78,16 @@ series_periods <- function(leaf, series) {
     )
   }
   given <- given[is_seen]
+  if (length(times) < least_times_to_search) {
+    return(given)
+  }
   request <- list(
     known = vapply(given, in_units, 0),
     most = most_cycles - length(given),
     least_cycles = 2.5
   )
-  found <- core(core_cycles, c(series[c("times", "response", "weights", "others")], request))
+  request$times <- clock_times(series) %||% series$times
+  found <- core(core_cycles, c(series[c("response", "weights", "numbers", "levels")], request))
   periods <- found$periods[cumprod(found$strengths > least_cycle_strength) > 0]
   periods <- periods[order(periods > diff(range(times)) / sure_cycles)]
   # A cycle that drifts or grows leaves lines beside its harmonics, which its own kernel covers.
@@ -105,6 +122,17 @@ series_kernel <- function(leaf, series, make, contest) {
   cycles <- lapply(periods[sure], cycle)
   others <- lapply(periods[!sure], cycle)
   choose <- contest(with_cycles(cycles))
+  # People keep to the clock, and the sun does not.
+  unasked <- setdiff(clock_periods, unlist(lapply(leaf$period, period_word)))
+  is_found <- vapply(periods[sure], function(own) is.character(own) && own %in% unasked, NA)
+  if (any(is_found) && !is.null(clock_times(series))) {
+    steady <- replace(
+      cycles,
+      is_found,
+      lapply(unname(calendar_periods(series)[unlist(periods[sure][is_found])]), cycle)
+    )
+    if (!is.null(choose(list(own = with_cycles(steady))))) cycles <- steady
+  }
   for (other in others) {
     if (!is.null(choose(list(own = with_cycles(c(cycles, list(other))))))) {
       cycles <- c(cycles, list(other))

@@ -70,6 +70,7 @@ part_maker <- function(leaf, is_alone) {
     )
     own$inputs <- inputs
     own$by <- leaf$by
+    own$varies <- leaf$varies
     own
   }
 }

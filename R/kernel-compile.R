@@ -1,58 +1,6 @@
 # From a kernel and its variables to a `covariance`, the form that the core reads: `leaves`,
 # `products` of leaves, and flat `values` and `free`. The rest describes those for R.
 
-# The columns of the input matrix: one for each column of each variable that the kernel uses, and
-# then one for each `known` covariance, with its levels' places in that.
-input_layout <- function(kernel, design) {
-  variables <- design$variables
-  labels <- distinct(labels_of(unlist(kernel_expressions(kernel), FALSE)))
-  widths <- integer(length(labels))
-  spherical <- is_level <- logical(length(labels))
-  names <- prototypes <- vector("list", length(labels))
-  names(prototypes) <- labels
-  for (k in seq_along(labels)) {
-    prototypes[k] <- list(variable_prototype(design, labels[k]))
-    variable <- variables[[labels[k]]]
-    widths[k] <- variable$width
-    spherical[k] <- call_name(variable$call) == "lonlat"
-    is_level[k] <- !is.null(variable$levels)
-    names[[k]] <- if (spherical[k]) rep(labels[k], widths[k]) else column_names(variable, labels[k])
-  }
-  layout <- list(
-    labels = labels,
-    owner = rep(labels, widths),
-    spherical = rep(spherical, widths),
-    name = as.character(unlist(names)),
-    is_level = rep(is_level, widths),
-    levels = if (any(is_level)) lapply(variables[labels], `[[`, "levels"),
-    prototypes = prototypes
-  )
-  for (leaf in kernel_leaves(kernel)) {
-    if (leaf$type == "known") layout <- with_known_column(layout, leaf)
-  }
-  layout
-}
-
-known_column <- function(leaf) list(label = labels_of(leaf$inputs), levels = rownames(leaf$cov))
-
-with_known_column <- function(layout, leaf) {
-  own <- known_column(leaf)
-  layout$known <- c(layout$known, list(own))
-  added <- list(owner = own$label, spherical = FALSE, name = own$label, is_level = TRUE)
-  replace(layout, names(added), Map(c, layout[names(added)], added))
-}
-
-kernel_inputs <- function(covariance, rows) {
-  layout <- covariance$layout
-  values <- lapply(rows$values[layout$labels], unclass)
-  for (own in layout$known) {
-    values <- c(values, list(known_places(rows$values[[own$label]], own$levels, own$label)))
-  }
-  inputs <- as.double(unlist(values, FALSE, FALSE))
-  dim(inputs) <- c(rows$count, length(layout$owner))
-  inputs
-}
-
 # `inputs` and `weights` are the training rows', by which a linear kernel is standardised.
 compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = FALSE) {
   built <- new.env(parent = emptyenv())
@@ -79,7 +27,7 @@ compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = F
     product_term <- c(product_term, rep(k, length(own)))
   }
   parameters <- built$parameters
-  layout$levels <- layout$prototypes <- NULL
+  layout$levels <- layout$prototypes <- layout$reading <- NULL
   list(
     leaves = built$leaves,
     products = products,
@@ -102,11 +50,7 @@ compile_node <- function(node, built, term, scaled) {
     } else {
       add_leaf(node, built, term, scaled)
     }
-    groups <- c(node$by, node$groups)
-    return(list(c(
-      own,
-      if (!is.null(groups)) add_leaf(list(type = "group", inputs = groups), built, term, FALSE)
-    )))
+    return(list(c(own, add_by_leaf(node, built, term))))
   }
   if (node$type == "change") {
     return(compile_change(node, built, term, scaled))
@@ -128,6 +72,15 @@ compile_node <- function(node, built, term, scaled) {
     },
     factors
   )
+}
+
+# The leaf that `by` or a group term's bar multiplies a kernel by, if there is one.
+add_by_leaf <- function(leaf, built, term) {
+  inputs <- c(leaf$by, leaf$groups)
+  if (!is.null(inputs)) {
+    type <- if (has_groups(leaf)) "group" else "linear"
+    add_leaf(list(type = type, inputs = inputs, standardize = FALSE), built, term, FALSE)
+  }
 }
 
 no_parameters <- c(
@@ -165,15 +118,7 @@ has_closed_form <- function(nu) is.numeric(nu) && nu %in% c(0.5, 1.5, 2.5)
 
 # With no parameters yet.
 blank_leaf <- function(leaf, layout) {
-  own <- seq_len(length(layout$owner) - length(layout$known))
-  columns <- integer()
-  for (label in labels_of(leaf$inputs)) {
-    columns <- c(columns, own[layout$owner[own] == label])
-  }
-  if (leaf$type == "known") {
-    columns <- length(own) +
-      Position(function(column) identical(column, known_column(leaf)), layout$known)
-  }
+  columns <- leaf_columns(leaf, layout)
   none <- integer(length(columns))
   list(
     profile = switch(

@@ -26,18 +26,27 @@
 #' Two different levels of a factor differ by 1, and the factor has one length scale. In a product
 #' only one `sd` can be learnt: the first that is not given. Any others left `NULL` are 1.
 #'
+#' @section Clocks:
+#' A period of `"day"` or `"week"` follows the clock of the column's time zone, so eight in the
+#' morning stays in its place when the clocks change. The other kernels on that column read the same
+#' clock, which runs fast for the hour before it goes forward and slow for the two hours about its
+#' going back. Other periods keep to the time that has passed: give `period = 86400` for a cycle
+#' that follows the sun.
+#'
 #' @param ... Columns, as names or expressions such as `log(x)` or [lonlat()]. None means all
 #'   inputs.
 #' @param sd,lengthscale,alpha,period Numeric to hold it, `NULL` to estimate it, or [estimated()].
 #'   `lengthscale` and `period` may have a value for each column. For dates and times, `period` may
-#'   be `"hour"`, `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`.
+#'   be `"hour"`, `"day"`, `"week"`, `"month"`, `"quarter"` or `"year"`. See "Clocks".
 #' @param nu A positive number, `NULL` to estimate it between 0.1 and 25, or [estimated()].
 #' @param rotate Logical: learn the direction of the length scales' axes too? Then \eqn{r^2} gains
 #'   twice the product of each two scaled differences times their `tilt`, between -1 and 1. With
 #'   more than two columns, the tilts are partial correlations.
 #' @param ard Logical: a length scale (and period) for each column, or one for all?
-#' @param by A column name or expression. Each of its levels gets an independent curve, with shared
-#'   hyperparameters, and a level never seen gets the prior.
+#' @param by A column name or expression. For a factor, text, a logical or a date, each level gets
+#'   an independent curve, with shared hyperparameters, and a level never seen gets the prior. A
+#'   number multiplies the term, which is then its varying coefficient: `predict(deriv = )` gives
+#'   that. Write `factor(id)` for numbered groups, unless another term has them as its groups.
 #' @param name A string that names the term, for `terms` and `exclude` in
 #'   [predict()][predict.woodbury_gpr].
 #' @param inputs A character vector of column names, for programming.
@@ -135,9 +144,7 @@ k_periodic <- function(
   name = NULL,
   inputs = NULL
 ) {
-  if (is.character(period)) {
-    period <- check_choice(sub("(.)s$", "\\1", tolower(period)), names(calendar_days), "period")
-  }
+  period <- period_word(period)
   settings <- list(period = period, sd = sd, lengthscale = lengthscale, ard = ard, name = name)
   new_leaf("periodic", substitute(list(...)), inputs, substitute(by), settings)
 }

@@ -90,14 +90,17 @@ effect_features <- function(leaf, layout) {
     features <<- c(features, list(data.frame(columns, indicates, names)))
   }
   if (leaf$intercept) {
-    add(match(label_of(leaf$groups[[1]]), layout$owner), -1L, "(Intercept)")
+    add(columns_of(layout, label_of(leaf$groups[[1]]))[1], -1L, "(Intercept)")
   }
   has_constant <- leaf$intercept
   for (label in labels_of(leaf$inputs)) {
-    columns <- which(layout$owner == label)
+    columns <- columns_of(layout, label)
+    coded <- if (has_constant) columns_of(layout, label, "contrasts")
     levels <- layout$levels[[label]]
     if (is.null(levels)) {
       add(columns, 0L, layout$name[columns])
+    } else if (length(coded) > 0) {
+      add(coded, 0L, layout$name[coded])
     } else if (length(levels) > has_constant) {
       codes <- seq(1L + has_constant, length(levels))
       add(columns, codes, paste0(label, levels[codes]))

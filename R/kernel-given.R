@@ -260,9 +260,7 @@ compile_change <- function(node, built, term, scaled) {
     )
   }
   rising$mean_square <- 0.5
-  groups <- if (!is.null(gate$by)) {
-    add_leaf(list(type = "group", inputs = list(gate$by)), built, term, FALSE)
-  }
+  groups <- add_by_leaf(gate, built, term)
   side <- function(kernel, direction, scaled) {
     built$leaves[[length(built$leaves) + 1]] <- c(rising, gate = direction)
     own <- length(built$leaves)

@@ -23,6 +23,7 @@ kernel_matrix <- function(kernel, x, x2 = x) {
   named <- setdiff(unlist(lapply(do.call(c, kernel_expressions(kernel)), symbols_in)), ".")
   form <- point_frame(x, named)
   kernel <- fill_inputs(kernel, lapply(names(form$data), as.name))
+  kernel <- with_varying_coefficients(kernel, form$data, parent.frame())
   request <- c(list(terms = stats::terms(~1), env = parent.frame()), kernel_expressions(kernel))
   read <- read_design(request, form$data)
   design <- c(read$design, list(matrix_columns = form$matrix_columns))

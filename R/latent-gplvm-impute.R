@@ -164,6 +164,7 @@ tune_imputer <- function(fit) {
 
 imputer_of <- function(fit) {
   key <- .subset(fit, sealed_fields)
+  cached <- cache_of(fit)
   if (!identical(cached$imputer$key, key)) {
     cached$imputer <- list(key = key, value = tune_imputer(fit))
   }

@@ -1,6 +1,15 @@
 # Bringing a saved fit up to today's format. Nothing else reads an older layout.
 
+# Format 3 only added fields that may be absent: `recoded` inputs, `aliases`, `areas` and the like.
 migrate_fit <- function(fit) {
+  if (fit$format_version == 1) {
+    fit <- migrate_first_format(fit)
+  }
+  fit$format_version <- format_version
+  seal_fit(fit)
+}
+
+migrate_first_format <- function(fit) {
   model <- fit$model
   model$method <- if (!is.null(model$method)) as_method_value(model$method)
   model$covariance <- if (!is.null(model$covariance)) migrate_covariance(model$covariance)
@@ -11,8 +20,7 @@ migrate_fit <- function(fit) {
     fit$design$weights <- migrate_weights(fit)
   }
   fit$model <- model
-  fit$format_version <- format_version
-  seal_fit(fit)
+  fit
 }
 
 renamed <- function(record, ...) {

@@ -1,13 +1,27 @@
 # What an integrated fit says of its hyperparameters.
 
-# The lower limit, median and upper limit, from a row of `quantiles` and the components' `values`.
-# Once those have been reweighted, the quantiles move with their mean and spread.
-posterior_limits <- function(quantiles, values, mixture, level) {
-  scores <- stats::qnorm((1 + c(-level, 0, level)) / 2)
+# Values at some normal `scores`, from those at `quantile_scores`. Few points lie beyond those, so
+# each tail goes on in a line, as steeply as it rose towards its end.
+at_scores <- function(values, scores) {
+  slopes <- diff(values) / diff(quantile_scores)
+  beyond <- scores - pmin(pmax(scores, min(quantile_scores)), max(quantile_scores))
+  tails <- ifelse(beyond < 0, max(utils::head(slopes, 2)), max(utils::tail(slopes, 2)))
+  stats::approx(quantile_scores, values, scores, rule = 2)$y + beyond * tails
+}
+
+# The lower limit, median and upper limit, from a row of `quantiles` and the components' `values`,
+# within any bounds that were `given`.
+posterior_limits <- function(quantiles, values, mixture, level, given = NULL) {
+  limits <- moved_limits(quantiles, values, mixture, stats::qnorm((1 + c(-level, 0, level)) / 2))
+  pmin(pmax(limits, max(0, given$lower, na.rm = TRUE)), min(Inf, given$upper, na.rm = TRUE))
+}
+
+# Once the components have been reweighted, the quantiles move with their mean and spread.
+moved_limits <- function(quantiles, values, mixture, scores) {
   if (any(quantiles == 0)) {
-    return(stats::approx(quantile_scores, quantiles, scores, rule = 2)$y)
+    return(at_scores(quantiles, scores))
   }
-  logs <- stats::approx(quantile_scores, log(quantiles), scores, rule = 2)$y
+  logs <- at_scores(log(quantiles), scores)
   if (identical(mixture$shares, mixture$first_shares) || any(values == 0)) {
     return(exp(logs))
   }
@@ -26,7 +40,8 @@ noise_limits <- function(fit, level) {
   mixture <- mixture_of(fit)
   values <- mixture$parameters %||% rbind(mixture$noise_sd)
   quantiles <- utils::tail(mixture$quantiles, nrow(values))
-  limits <- function(k) posterior_limits(quantiles[k, ], values[k, ], mixture, level)
+  given <- likelihood_to_learn(fit$design, fit$model$settings, fit$noise)$given
+  limits <- function(k) posterior_limits(quantiles[k, ], values[k, ], mixture, level, given)
   t(vapply(seq_len(nrow(values)), limits, numeric(3)))
 }
 

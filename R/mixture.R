@@ -6,10 +6,9 @@
 least_effective_points <- 8
 # The standard normal scores of a mixture's `quantiles`.
 quantile_scores <- c(-2.8, stats::qnorm(0.025), -1, 0, 1, stats::qnorm(0.975), 2.8)
-# The last fit's components are kept for the next question, up to this many bytes. A fit with a
-# function for each class has a slot for each.
+# Components are cached up to this many bytes. A fit with a function for each class has a slot for
+# each.
 most_cached_bytes <- 6e7
-cached <- new.env(parent = emptyenv())
 
 check_integrate <- function(integrate) {
   holds <- isTRUE(integrate) || isFALSE(integrate) || identical(integrate, "auto")
@@ -142,14 +141,14 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
   }
   key <- .subset(fit, sealed_fields)
   slot <- paste0("class", key$model$slot)
-  if (!identical(key, cached[[slot]]$key)) {
+  cache <- cache_of(fit)
+  if (!identical(key, cache$slots[[slot]]$key)) {
     if (is.null(key$model$slot)) {
-      rm(list = names(cached), envir = cached)
+      cache$slots <- list()
     }
-    cached[[slot]] <- list(key = key, parts = vector("list", length(mixture_of(fit)$shares)))
+    cache$slots[[slot]] <- list(key = key, parts = vector("list", length(mixture_of(fit)$shares)))
   }
-  parts <- cached[[slot]]$parts
-  bytes <- sum(lengths(key$model$posterior)) * 8 * length(parts) * (key$model$slot %||% 1)
+  parts <- cache$slots[[slot]]$parts
   delayedAssign("rows", mixture_rows(fit))
   delayedAssign("data", conditioning_rows(fit, rows, NULL))
   known <- if (!is.null(key$model$mixture$summary)) key$model$mixture["summary"]
@@ -160,8 +159,11 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
       found <- condition_in_core(part, rows, "posterior", known, part$model$sites, data)
       part$model <- with_posterior(part$model, found, part$model$count)
       class(part) <- oldClass(fit)
-      if (bytes < most_cached_bytes && identical(key, cached[[slot]]$key)) {
-        cached[[slot]]$parts[[k]] <- part
+      bytes <- as.double(utils::object.size(found[c("posterior", "sites")]))
+      total <- sum(unlist(lapply(cache$slots, `[[`, "bytes")), bytes)
+      if (total < most_cached_bytes && identical(key, cache$slots[[slot]]$key)) {
+        cache$slots[[slot]]$parts[[k]] <- part
+        cache$slots[[slot]]$bytes <- sum(cache$slots[[slot]]$bytes, bytes)
       }
     }
     visit(part, k)

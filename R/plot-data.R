@@ -4,7 +4,7 @@
 most_level_curves <- 7
 
 # The training `inputs`, those that can be an axis (`numeric` and `discrete`), and a `typical` row.
-# Inputs that are many `groups` are typically a new one. The coordinates of `points` are two inputs.
+# Inputs that are many `groups` are typically a new one. Each coordinate of `points` is an input.
 plot_inputs <- function(fit) {
   inputs <- training_inputs(fit)
   design <- fit$design
@@ -12,7 +12,10 @@ plot_inputs <- function(fit) {
   if (!is.null(points)) {
     coordinates <- as.list(as.data.frame(inputs[[points]]))
     inputs[[points]] <- NULL
-    names(coordinates) <- utils::tail(make.unique(c(names(inputs), names(coordinates))), 2)
+    names(coordinates) <- utils::tail(
+      make.unique(c(names(inputs), names(coordinates))),
+      length(coordinates)
+    )
     inputs <- c(inputs, coordinates)
     points <- list(source = points, names = names(coordinates))
   }
@@ -25,7 +28,7 @@ plot_inputs <- function(fit) {
     sources_of(design, names(which(of_levels))),
     sources_of(design, names(which(!of_levels)))
   )
-  single <- names(Filter(function(column) NCOL(column) == 1, inputs))
+  single <- names(Filter(function(column) NCOL(column) == 1 && is.atomic(column), inputs))
   is_discrete <- vapply(
     single,
     function(name) name %in% by_level || column_type(inputs[[name]]) == "levels",
@@ -36,6 +39,9 @@ plot_inputs <- function(fit) {
     function(column, name) {
       if (NCOL(column) > 1) {
         return(rbind(apply(column, 2, stats::median)))
+      }
+      if (!is.atomic(column)) {
+        return(column[1])
       }
       first <- match(column, column)
       take_rows(
@@ -245,7 +251,11 @@ curve_panel <- function(fit, space, level) {
 }
 
 default_view <- function(fit, space) {
-  if (!is.null(space$points) || !is.null(space$newdata)) {
+  if (
+    !is.null(space$points) ||
+      !is.null(space$newdata) ||
+      any(vapply(space$inputs, inherits, NA, "sfc"))
+  ) {
     "map"
   } else if (
     length(space$inputs) <= 2 &&

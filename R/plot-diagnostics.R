@@ -83,7 +83,11 @@ draw_calibration <- function(tables, colours, ...) {
     rbind,
     unname(Map(
       function(table, name, colour) {
-        covered <- stats::ecdf(abs(normal_scores(table)))(stats::qnorm((1 + nominal) / 2))
+        scores <- abs(normal_scores(table))
+        share_within <- function(reach) {
+          stats::weighted.mean(scores <= reach, table_weights(table), na.rm = TRUE)
+        }
+        covered <- vapply(stats::qnorm((1 + nominal) / 2), share_within, 0)
         graphics::lines(nominal, covered, col = colour, lwd = 2)
         data.frame(fit = name, nominal = nominal, covered = covered)
       },
@@ -114,7 +118,7 @@ draw_reliability <- function(tables, colours, ...) {
     chance <- if (is_binary) table$mean else table$chance
     happened <- if (is_binary) table$observed else table$is_right + 0
     bins <- ceiling(rank(chance) / length(chance) * min(max(length(chance) %/% 25, 3), 12))
-    sums <- rowsum(cbind(1, chance, happened), bins)
+    sums <- rowsum(table_weights(table) * cbind(1, chance, happened), bins)
     limit <- function(side) stats::qbeta(side, sums[, 3] + 0.5, sums[, 1] - sums[, 3] + 0.5)
     shown <- data.frame(
       fit = name,

@@ -9,7 +9,7 @@ map_axes <- function(fit, space) {
   own <- lapply(leaves, function(leaf) {
     intersect(inputs_of(labels_of(leaf$inputs), fit, space), space$numeric)
   })
-  pairs <- c(list(space$points$names), own)
+  pairs <- c(list(space$points$names[1:2]), own)
   named <- space$numeric[vapply(
     coordinate_patterns,
     function(pattern) grep(pattern, tolower(space$numeric))[1],
@@ -25,11 +25,13 @@ coordinate_patterns <- c(
   "^(y|y.?(loc|coord).*|lat|latitude|north.*)$"
 )
 
+aspect_of_degrees <- function(latitudes) 1 / max(cospi(mean(range(latitudes)) / 180), 0.1)
+
 # Inputs whose ranges are alike, or that are plainly coordinates, are drawn at equal scale.
 map_aspect <- function(fit, space, names) {
   values <- lapply(space$inputs[names], as_numbers)
   on_sphere <- names(Filter(
-    function(variable) call_name(variable$call) == "lonlat",
+    function(variable) is_on_sphere(variable$call),
     fit$design$variables
   ))
   is_named <- mapply(grepl, coordinate_patterns, tolower(names))
@@ -37,8 +39,10 @@ map_aspect <- function(fit, space, names) {
     all(is_named) && startsWith(tolower(names[2]), "lat") && all(abs(values[[2]]) <= 90)
   spans <- vapply(values, function(own) diff(range(own)), 0)
   if (is_degrees) {
-    1 / max(cospi(mean(range(values[[2]])) / 180), 0.1)
-  } else if (all(is_named) || identical(names, space$points$names) || max(spans) < 3 * min(spans)) {
+    aspect_of_degrees(values[[2]])
+  } else if (
+    all(is_named) || identical(names, space$points$names[1:2]) || max(spans) < 3 * min(spans)
+  ) {
     1
   }
 }
@@ -71,7 +75,7 @@ map_cells <- function(fit, space, names) {
   check_columns_present(c(source, without(names, space$points$names)), names(columns), "newdata")
   if (!is.null(source)) {
     coordinates <- conform_points(columns[[source]], fit$design$prototypes[[source]], source)
-    columns[space$points$names] <- list(coordinates[, 1], coordinates[, 2])
+    columns[space$points$names] <- as.data.frame(coordinates)
   }
   structure(list2DF(columns[names]), data = space$newdata)
 }
@@ -122,6 +126,15 @@ draw_colour_key <- function(ends, palette) {
   )
 }
 
+# Colours each of a `field`'s values, and draws their key.
+map_colours <- function(values, field) {
+  palette <- if (field == "mean") mean_palette() else uncertainty_palette()
+  ends <- range(values, finite = TRUE)
+  ends <- ends + c(-1, 1) * (diff(ends) == 0) * (abs(ends[1]) + 1) / 100
+  draw_colour_key(ends, palette)
+  palette[pmin(1 + floor(length(palette) * (values - ends[1]) / diff(ends)), length(palette))]
+}
+
 # Rows that are not `marked` are hollow.
 draw_map <- function(fit, map, field, space, names, title, ..., marked = NULL) {
   saved <- graphics::par(mar = pmax(graphics::par("mar"), c(0, 0, 0, 3.6)))
@@ -134,14 +147,8 @@ draw_map <- function(fit, map, field, space, names, title, ..., marked = NULL) {
     las = 0
   )
   open_panel(map[[1]], map[[2]], defaults, ...)
-  palette <- if (field == "mean") mean_palette() else uncertainty_palette()
   values <- map[[field]]
-  ends <- range(values, finite = TRUE)
-  ends <- ends + c(-1, 1) * (diff(ends) == 0) * (abs(ends[1]) + 1) / 100
-  colours <- palette[pmin(
-    1 + floor(length(palette) * (values - ends[1]) / diff(ends)),
-    length(palette)
-  )]
+  colours <- map_colours(values, field)
   x <- as_numbers(map[[1]])
   y <- as_numbers(map[[2]])
   half <- c(cell_side(x), cell_side(y)) / 2
@@ -154,7 +161,6 @@ draw_map <- function(fit, map, field, space, names, title, ..., marked = NULL) {
     border = colours,
     lwd = 0.5
   )
-  draw_colour_key(ends, palette)
   shown <- evenly_spaced(length(space$inputs[[names[1]]]), 1500)
   graphics::points(
     space$inputs[[names[1]]][shown],

@@ -12,7 +12,8 @@
 #' * `"terms"`: a panel for each term, centred.
 #' * `"inputs"`: a panel for each input, with partial residuals.
 #' * `"map"`: the mean and epistemic SD over the coordinates (a geometry, or the two inputs of a
-#'   kernel term), blank far from the data.
+#'   kernel term), blank far from the data. If the data or `newdata` are sf polygons, those are drawn,
+#'   each with its own row's prediction.
 #' * `"coefficients"`: the linear coefficients with their intervals; at most the 30 clearest.
 #' * `"diagnostics"`: leave-one-out predictions, residuals and calibration.
 #' * `"calibration"`: how often leave-one-out intervals cover, or for classes how often what was
@@ -56,6 +57,7 @@ plot.woodbury_gpr <- function(
   }
   asked <- list(xlim = list(...)[["xlim"]], ylim = list(...)[["ylim"]], newdata = newdata)
   asked$scale <- check_choice(scale, c("fitted", "original"), "scale")
+  asked$areas <- if (which %in% c("auto", "map")) map_areas(x, newdata)
   space_of <- function(fit) {
     if (!which %in% c("coefficients", "diagnostics", "calibration")) c(plot_inputs(fit), asked)
   }
@@ -69,6 +71,9 @@ plot.woodbury_gpr <- function(
     "newdata",
     "NULL unless `which = \"map\"`"
   )
+  if (which == "map" && !is.null(asked$areas)) {
+    which <- "areas"
+  }
   needed <- c(fit = 1, map = 2)[which]
   if (isTRUE(length(space$numeric) < needed)) {
     abort(
@@ -88,6 +93,7 @@ plot.woodbury_gpr <- function(
     terms = plot_terms,
     inputs = if (is_chances) plot_chances_by_input else plot_each_input,
     map = if (is_chances) plot_chance_maps else plot_maps,
+    areas = plot_areas,
     coefficients = plot_coefficients,
     diagnostics = plot_diagnostics,
     calibration = plot_calibration
@@ -99,6 +105,7 @@ plot.woodbury_gpr <- function(
   chosen <- chosen_responses(x, response)
   each <- switch(
     which,
+    areas = ,
     map = 2,
     diagnostics = 4,
     terms = length(term_labels(x)),

@@ -2,6 +2,7 @@
 
 # The predictive distribution of each of the fit's active `rows` given the others, with the share of
 # its site's variance that is `noise`. Without a row, each component loses what that row told of it.
+# Of a row that was observed several times, one copy is left out.
 leave_one_out <- function(fit, rows) {
   if (!is.null(view_of(fit))) {
     return(view_left_out(fit))
@@ -17,10 +18,19 @@ leave_one_out <- function(fit, rows) {
     condition_in_core(part, rows, "left_out", known, model$sites)
   })
   at <- gather_components(parts)
+  noise_shares <- at$noise / (at$noise + at$variance)
+  frequencies <- frequencies_of(fit, rows)
+  if (!is.null(frequencies)) {
+    at <- with_other_copies(at, frequencies)
+  }
   at$mean <- at$mean + offset_of(fit$design, rows)
-  noise <- if (has_exact_sites(fit$model$family)) at$noise else predictive_noise(fit, rows)
-  predictive <- predictive_for(fit, at[c("mean", "variance")], noise)
-  noise_share <- over_components(predictive, at$noise / (at$noise + at$variance))
+  noise <- if (has_exact_sites(fit$model$family)) {
+    at$noise
+  } else {
+    predictive_noise(fit, one_copy_of(fit, rows))
+  }
+  predictive <- predictive_for(fit, without_runaways(fit, at[c("mean", "variance")]), noise)
+  noise_share <- over_components(predictive, noise_shares)
   if (is_integrated(fit)) {
     logs <- -respond(predictive, "log_density", outcomes_of(fit$design, rows))
     logs <- matrix(replace(logs, is.na(logs), 0), rows$count)

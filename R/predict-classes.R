@@ -136,19 +136,36 @@ beside_classes <- function(parts) {
   if (is.vector(parts[[1]], "numeric")) do.call(cbind, parts) else parts
 }
 
-# A matrix for each class, with a column for each draw.
-drawn_chances <- function(predictive) {
+# A matrix for each class, with a column for each of the `chosen` draws.
+drawn_chances <- function(predictive, chosen = TRUE) {
   own <- functions_of(predictive)[[1]]
   families[[predictive$family]]$chances(
-    lapply(functions_of(predictive), latent_draws),
-    parameters_from(own, attr(own$draws, "from"))
+    lapply(functions_of(predictive), function(each) each$mean + each$draws[, chosen, drop = FALSE]),
+    parameters_from(own, attr(own$draws, "from")[chosen])
   )
 }
 
-# The classes' numbers, a column for each draw.
+# The classes' numbers, a column for each draw. The chances are held for a few draws at a time.
 draw_classes <- function(predictive) {
-  chances <- drawn_chances(predictive)
-  uniform <- stats::runif(length(chances[[1]]))
-  below <- lapply(seq_len(length(chances) - 1), function(k) Reduce(`+`, chances[seq_len(k)]))
-  Reduce(`+`, lapply(below, `<`, uniform), 1)
+  classes <- `attr<-`(functions_of(predictive)[[1]]$draws, "from", NULL)
+  cells <- as.double(nrow(classes)) *
+    (predictive$likelihood$classes %||% length(predictive$classes))
+  check_memory(
+    4 * cells,
+    paste("Drawing classes at", counted(nrow(classes), "row")),
+    "Draw at fewer rows"
+  )
+  all <- seq_len(if (cells > 0) ncol(classes) else 0)
+  for (chosen in split(all, (all - 1) %/% max(cells_at_once %/% cells, 1))) {
+    chances <- drawn_chances(predictive, chosen)
+    uniform <- stats::runif(length(chances[[1]]))
+    below <- 0
+    drawn <- 1
+    for (own in chances[-length(chances)]) {
+      below <- below + own
+      drawn <- drawn + (below < uniform)
+    }
+    classes[, chosen] <- drawn
+  }
+  classes
 }

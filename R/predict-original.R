@@ -10,7 +10,9 @@ inverse_steps <- list(
   sqrt = quote(z^2),
   qlogis = quote(1 / (1 + exp(-z))),
   qnorm = quote(pnorm(z)),
-  asinh = quote(sinh(z))
+  asinh = quote(sinh(z)),
+  asin = quote(sin(z)),
+  atanh = quote(1 - 2 / (exp(2 * z) + 1))
 )
 plain_wrappers <- c("(", "I", "c", "drop", "as.numeric", "as.double", "as.vector")
 
@@ -68,6 +70,36 @@ outer_step <- function(call, has_data, value_of) {
   if (!is.null(step)) list(step = step, inside = inside)
 }
 
+transforming_calls <- c(
+  names(inverse_steps),
+  "abs",
+  "acos",
+  "acosh",
+  "atan",
+  "expm1",
+  "plogis",
+  "rank",
+  "scale"
+)
+
+# Whether what is left of a response is on its own scale: a column, or a quantity that is made of
+# several, as a rate is. Unless something `was_undone`, it may hide no transformation.
+is_quantity <- function(call, has_data, was_undone) {
+  if (!is.call(call) || call_name(call) %in% c("$", "[[", "[")) {
+    return(TRUE)
+  }
+  columns <- Filter(function(name) has_data(as.name(name)), symbols_in(call))
+  joins <- sum(vapply(as.list(call)[-1], has_data, NA)) > 1 ||
+    call_name(call) %in% c("rowSums", "rowMeans")
+  length(columns) > 1 && joins && (was_undone || !any(all.names(call) %in% transforming_calls))
+}
+
+# The text of a response that is given outside a formula, if it was plainly transformed there.
+computed_response <- function(expression) {
+  functions <- if (is.call(expression)) setdiff(all.names(expression), all.vars(expression))
+  if (any(functions %in% transforming_calls)) strtrim(label_of(expression), 60)
+}
+
 # NULL if the response is not transformed.
 response_transform <- function(fit) {
   design <- fit$design
@@ -84,18 +116,17 @@ response_transform <- function(fit) {
     steps <- c(steps, if (!is.name(found$step)) found$step)
     call <- found$inside
   }
-  # What is left is a column, or is made of several, as a rate is.
-  if (
-    is.call(call) &&
-      !call_name(call) %in% c("$", "[[", "[") &&
-      length(intersect(symbols_in(call), variable$sources)) < 2
-  ) {
+  lost <- design$computed_response %||% if (!is_quantity(call, has_data, length(steps) > 0)) call
+  if (!is.null(lost)) {
     abort(
       "The response `",
       title,
-      "` has no original scale, since `",
-      call_name(call),
-      "()` cannot be undone."
+      "` has no original scale, since ",
+      if (is.character(lost)) {
+        paste0("`", lost, "` was computed before the fit. Write it in a formula.")
+      } else {
+        paste0("`", call_name(lost), "()` cannot be undone.")
+      }
     )
   }
   if (length(steps) == 0) {
@@ -149,6 +180,9 @@ apply_step <- function(step, values, expression = step) {
     # A reciprocal's constant may be negative.
     sign <- if (call_name(step) == "^") sign(eval(step[[2]], list(z = 1))) else 1
     values[] <- sign * pmax(sign * values, 0)
+  }
+  if (call_name(step) == "sin") {
+    values[] <- pmin(pmax(values, -pi / 2), pi / 2)
   }
   eval(expression, list(z = values, pnorm = stats::pnorm, dnorm = stats::dnorm), baseenv())
 }

@@ -17,6 +17,8 @@ new_query <- function(fit, newdata, asked) {
   query <- query_rows(fit, newdata, needed, asked$weights)
   if (!is.null(asked$also) && !is.null(newdata)) {
     query$rows <- read_response(fit$design, query$rows)
+  } else if (noisy && !is.null(newdata) && is.null(asked$weights) && has_trials(fit$design)) {
+    query$rows$weights <- new_trials(fit$design, newdata)[row_index(query$rows)]
   }
   if (!is.null(asked$deriv)) {
     target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
@@ -132,7 +134,12 @@ answer_query <- function(fit, query, wanted, target = query$target) {
       "or outside a term's domain."
     )
   }
-  predictive <- predictive_for(fit, at, query$noise)
+  if (isTRUE(fit$model$is_unbounded) && !query$link && rows$count > 0 && !is.null(at$draws)) {
+    own <- posterior_of(fit, rows, replace(target, "draws", NULL), "variance")
+    is_lost <- has_run_away(fit, own$mean + offset, own$variance)
+    at$draws[is_lost, ] <- own$mean[is_lost]
+  }
+  predictive <- predictive_for(fit, if (query$link) at else without_runaways(fit, at), query$noise)
   if (query$link || !is.null(query$transform)) {
     predictive <- on_link_scale(predictive)
   }

@@ -203,7 +203,8 @@ answer_sums <- function(fit, query, wanted, target) {
 draw_sums <- function(fit, query, sums, count, read) {
   query$sums <- NULL
   check_draws(sums$count, count)
-  size <- max(1, cells_at_once %/% sums$rows)
+  classes <- if (gives_chances(fit$model$family)) length(fit$design$classes) else 1
+  size <- max(1, cells_at_once %/% (classes * sums$rows))
   parts <- lapply(diff(unique(c(seq(0, count, size), count))), function(draws) {
     query$target$draws <- draws
     lapply(read(answer_query(fit, query, "draws")), add_up, sums = sums)

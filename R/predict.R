@@ -14,14 +14,16 @@
 #' Under the other [families] the mean is that of the response, as in \eqn{E[e^f]}{E[exp(f)]} for a
 #' count. The epistemic variance is that of \eqn{E[y \mid f]}{E[y | f]}, and credible limits are its
 #' quantiles. Prediction limits of a count are whole numbers that cover at least `level`; those of a
-#' share are for as many trials as `weights`. A censored response is predicted as it would be
+#' share are for as many trials as `weights`, or else as `newdata` has in the columns of a
+#' `cbind()` response, or else one. A censored response is predicted as it would be
 #' uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
 #'
 #' Ordered and unordered classes get a matrix of probabilities; with `se.fit` or a credible
 #' `interval`, a list of the matrices `fit`, `se.fit`, `lwr` and `upr`. Their `"moments"` are of
 #' each class's indicator, one `response` after another. Unordered classes have a function each, so
 #' `"link"` gives a matrix, and other answers about \eqn{f} a list by class. `simulate()` draws
-#' factors for a factor, and with `noise = FALSE` the function of ordered classes.
+#' factors for a factor, matrices for `cbind(successes, failures)`, and with `noise = FALSE` the
+#' function of ordered classes.
 #'
 #' @section Averages, totals and contrasts:
 #' `combine = ~zone` gives each zone's average in place of its rows, and `~1` the average of all. A
@@ -36,7 +38,9 @@
 #' \eqn{E[y]}, not the median; credible limits are those of \eqn{E[y \mid f]}{E[y | f]}, and
 #' prediction limits are those of the fit, transformed back. It undoes any nesting of `log()`,
 #' `log1p()`, `log2()`, `log10()`, `exp()`, `sqrt()`, powers, `qlogis()`, `qnorm()`, `asinh()`,
-#' `scale()` and arithmetic with constants. A root or a power that is predicted below 0 counts as 0.
+#' `asin()`, `atanh()`, `scale()` and arithmetic with constants, about a column or a quantity such
+#' as `k / n`. Anything else is an error. A root or an angle that is predicted beyond its range counts
+#' as that range's end.
 #'
 #' @section Terms:
 #' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the
@@ -142,6 +146,7 @@ predict.woodbury_gpr <- function(
       link = type %in% c("joint", "terms", "link")
     )
   )
+  warn_of_empty_cells(without_dispatch(object), query)
   (if (has_responses(object)) shape_responses else shape_of)(object, query, type, shape)
 }
 
@@ -202,6 +207,7 @@ simulate.woodbury_gpr <- function(
       noisy = check_flag(noise, "noise")
     )
   )
+  warn_of_empty_cells(object, query)
   query$target$draws <- nsim
   if (has_responses(object)) {
     return(with_seed(seed, simulate_responses(object, query, noise)))
@@ -212,16 +218,31 @@ simulate.woodbury_gpr <- function(
   if (!is.null(query$sums)) {
     return(with_seed(seed, draws_frame(drawn_sums(object, query, nsim, noise), query$names)))
   }
-  check_draws(query$rows$count, nsim)
+  check_draws(as.double(length(query$names)) * max(length(object$model$classes), 1), nsim)
   with_seed(seed, {
     draws <- predictive_draws(answer_query(object, query, "draws"), noise)
     frame <- draws_frame(fill_rows(draws, query$known), query$names)
-    # As for glm(), a factor is drawn as one.
-    if (noise && is_factor_response(object$design) && all(draws == round(draws))) {
-      frame[] <- lapply(frame, as_classes, design = object$design)
+    if (noise) {
+      frame[] <- lapply(frame, drawn_response_form(object$design, query, draws))
     }
     frame
   })
+}
+
+# As for glm(), a factor is drawn as one, and so are successes beside failures.
+drawn_response_form <- function(design, query, draws) {
+  if (has_trials(design)) {
+    trials <- fill_rows(
+      trials_of(1 / row_weights(query$rows)) * (row_weights(query$rows) > 0),
+      query$known
+    )
+    names <- list(NULL, design$variables[[design$response]]$names)
+    function(shares) `dimnames<-`(round(trials * cbind(shares, 1 - shares)), names)
+  } else if (is_factor_response(design) && all(draws == round(draws))) {
+    function(codes) as_classes(design, codes)
+  } else {
+    identity
+  }
 }
 
 #' @rdname predict.woodbury_gpr

@@ -150,6 +150,9 @@ predictive_draws <- function(predictive, noisy) {
     return(draw_classes(predictive))
   }
   latent <- latent_draws(predictive)
+  if (length(latent) == 0) {
+    return(latent)
+  }
   from <- attr(predictive$draws, "from")
   noise <- if (is.matrix(predictive$noise)) predictive$noise[, from] else predictive$noise
   transform <- predictive$transform
@@ -165,3 +168,18 @@ predictive_draws <- function(predictive, noisy) {
 }
 
 latent_draws <- function(predictive) predictive$mean + `attr<-`(predictive$draws, "from", NULL)
+
+# Where a flat prior has let the function run away, as from a level with only zeros, the posterior
+# lies wholly at the limit. A normal about its last step would spread far to the other side too.
+has_run_away <- function(fit, mean, variance) {
+  # The search stops with an SD of ten or more, and with outcomes that are as good as certain.
+  at_mean <- respond(predictive_for(fit, list(mean = mean), 1), "moments")
+  variance > 25 & (family_of(fit)$link == "log" | at_mean[, 3] < 0.01)
+}
+
+without_runaways <- function(fit, at) {
+  if (isTRUE(fit$model$is_unbounded) && length(at$variance) > 0) {
+    at$variance[which(has_run_away(fit, at$mean, at$variance))] <- 0
+  }
+  at
+}

@@ -2,7 +2,7 @@
 
 # `names` are those of the linear columns.
 abort_refusal <- function(refusal, names = NULL) {
-  abort(switch(
+  message <- switch(
     refusal$cause,
     collinear = paste0(
       "Columns with a flat prior must not be collinear, but `",
@@ -63,7 +63,8 @@ abort_refusal <- function(refusal, names = NULL) {
       "Rescale them."
     ),
     squares_vanish = "The data must be large enough for their squares not to vanish. Rescale them."
-  ))
+  )
+  abort(message, class = if (refusal$cause %in% c("collinear", "few_rows")) "woodbury_collinear")
 }
 
 bound_note <- function(what, value, range) {
@@ -91,19 +92,31 @@ jitter_note <- function(jitter) {
   }
 }
 
-constant_note <- function(names, kept) {
-  if (length(kept) < length(names)) {
-    paste0(
-      ticked(names[!seq_along(names) %in% kept]),
-      " is constant, and so collinear with the intercept or zero. Its coefficient is NA."
-    )
-  }
+unknown_notes <- function(names, found) {
+  aliased <- found$aliases$columns
+  constant <- names[!seq_along(names) %in% c(found$basis$kept, aliased)]
+  c(
+    if (length(constant) > 0) {
+      paste0(
+        ticked(constant),
+        " is constant, and so collinear with the intercept or zero. Its coefficient is NA."
+      )
+    },
+    if (length(aliased) > 0) {
+      paste0(
+        ticked(names[aliased]),
+        " is a combination of other columns, as an interaction has cells with too few rows. Its coefficient is NA."
+      )
+    }
+  )
 }
 
 # `names` are those of the linear columns.
 sites_note <- function(found, names = NULL) {
   blamed <- names[found$unbounded_columns]
-  if (isTRUE(found$unbounded) || length(blamed) > 0) {
+  if (!is.null(found$anchor) && length(blamed) == 0) {
+    "The outcomes put no bound on the function, as when all are zero, so a weak prior holds it."
+  } else if (isTRUE(found$unbounded) || length(blamed) > 0) {
     paste0(
       if (length(blamed) > 0) ticked(blamed) else "A column with a flat prior",
       " separates the outcomes, as a level with only zeros does, so the data put no bound on its ",

@@ -64,7 +64,19 @@ search_in_core <- function(design, rows, model, noise, summary = NULL, pools = N
   data$summary <- summary
   model$intercept <- design$linear$intercept
   model$likelihood$owner <- noise$owner
-  core(core_fit, model, data, names = design$linear$names)
+  search <- function(aliases) {
+    model$aliased <- aliases$columns
+    c(core(core_fit, model, data, names = design$linear$names), list(aliases = aliases))
+  }
+  if (!any(may_be_aliased(design))) {
+    return(search(NULL))
+  }
+  tryCatch(search(NULL), woodbury_collinear = function(refusal) {
+    search(
+      find_aliases(design, summary %||% summarise_columns(data$columns, NULL, data$weights)) %||%
+        stop(refusal)
+    )
+  })
 }
 
 learnt_noise <- function(noise, found, design) {
@@ -138,6 +150,7 @@ condition_on_rows <- function(fit, rows, known = NULL, count = rows$count) {
     found$posterior$within <- known$within
   }
   fit$model <- with_posterior(fit$model, found, count)
+  fit$model$is_unbounded <- if (isTRUE(found$unbounded)) TRUE
   for (note in sites_note(found)) {
     warn(note)
   }

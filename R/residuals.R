@@ -49,12 +49,27 @@ plain_residuals <- function(fit, rows, is_pearson) {
   (observed - fitted) * sqrt(precisions / variances)
 }
 
+function_means <- function(fit, rows) {
+  check_one_function(fit)
+  query <- list(rows = rows, link = TRUE, noise = 0)
+  predictive_mean(answer_query(fit, query, "mean", whole_target(fit)))
+}
+
+# For the active rows and, where glm() has the family, at the function's mean as it has them.
+pearson_residuals <- function(fit, rows) {
+  family <- stats::family(fit)
+  if (is.null(family$variance) || has_noise(fit)) {
+    check_rule(!gives_chances(fit$model$family), "pearson", "type", "another for classes")
+    return(plain_residuals(fit, rows, TRUE))
+  }
+  means <- family$linkinv(function_means(fit, rows))
+  (rows$values[[fit$design$response]] - means) * sqrt(row_weights(rows) / family$variance(means))
+}
+
 # For the active rows, at the function's mean. The families of stats have their own deviance. For
 # the others it is minus twice the log likelihood, less its least value in the row.
 deviance_residuals <- function(fit, rows) {
-  check_one_function(fit)
-  query <- list(rows = rows, link = TRUE, noise = 0)
-  latent <- predictive_mean(answer_query(fit, query, "mean", whole_target(fit)))
+  latent <- function_means(fit, rows)
   family <- stats::family(fit)
   observed <- rows$values[[fit$design$response]]
   precisions <- relative_precisions(fit$noise, rows) %||% rep(1, rows$count)
@@ -127,7 +142,7 @@ dispersion_note <- function(name, found) {
     return(NULL)
   }
   ratio <- mean(squares, na.rm = TRUE)
-  is_wide <- ratio > 1.25 + 3 * sqrt(2 / length(squares))
+  is_wide <- isTRUE(ratio > 1.25 + 3 * sqrt(2 / length(squares)))
   variance <- stats::median(found$left_out$variances)
   is_absorbed <- variance > 0.5 * (found$prior_variance %||% Inf) &&
     variance * stats::median(found$sites$precisions) > 0.5

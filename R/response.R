@@ -90,9 +90,35 @@ without_exposure <- function(design, rows, has_response = TRUE) {
   rows
 }
 
-settle_classes <- function(design) {
+# Each unordered class takes a fit, and ordered ones take time in the square of their number.
+most_classes <- 500
+
+# Beyond a few dozen, unordered classes with under two rows each are identifiers.
+check_class_count <- function(design, rows) {
+  count <- length(design$classes)
+  if (takes(design, "two_levels")) {
+    return(invisible())
+  }
+  if (count > most_classes || takes(design, "levels") && count > max(50, rows / 2)) {
+    abort(
+      under_family(design),
+      "`",
+      design$response,
+      "` may have at most ",
+      most_classes,
+      " classes, with several rows in each, but has ",
+      format(count, big.mark = ","),
+      if (is.finite(rows)) paste(" in", counted(rows, "row")),
+      ". Is it an identifier or a measurement?"
+    )
+  }
+}
+
+# `count` is the number of rows.
+settle_classes <- function(design, count) {
   if (!is.null(design$response) && takes(design, level_forms)) {
     design$classes <- design$variables[[design$response]]$levels
+    check_class_count(design, count)
   }
   if (takes(design, "two_levels") && length(design$classes) > 2) {
     abort(
@@ -177,6 +203,32 @@ read_trials <- function(design, rows, value) {
   rows
 }
 
+has_trials <- function(design) {
+  takes(design, "two_columns") && design$variables[[design$response]]$width == 2
+}
+
+# Each new row's trials, or NULL if its columns do not settle them. `cbind(k, n - k)` needs only `n`,
+# which shows in totals that stay the same whatever stands in for the unknown outcomes.
+new_trials <- function(design, data) {
+  variable <- design$variables[[design$response]]
+  data <- as.list(as_new_data(design, data, "newdata"))
+  given <- data[intersect(variable$sources, names(data))]
+  if (length(given) == 0) {
+    return(NULL)
+  }
+  totals <- lapply(0:1, function(stand_in) {
+    columns <- lapply(stats::setNames(nm = variable$sources), function(name) {
+      column <- clean_column(given[[name]] %||% rep(NA, NROW(given[[1]])), name)
+      replace(column, is.na(column), stand_in)
+    })
+    quietly(unname(rowSums(eval(variable$call, columns, design$env))))
+  })
+  is_known <- totals[[1]] == totals[[2]]
+  bad <- totals[[1]][is_known & (totals[[1]] < 0 | !is_whole(totals[[1]]))]
+  check_rule(length(bad) == 0, bad, design$response, "a whole number of trials in `newdata`")
+  if (any(is_known)) ifelse(is_known, totals[[1]], 1)
+}
+
 read_limits <- function(design, rows, value) {
   codes <- value[, 3]
   rows$values[[limits_label]] <- cbind(
@@ -188,13 +240,14 @@ read_limits <- function(design, rows, value) {
 }
 
 check_not_degenerate <- function(design, rows) {
-  degenerate <- families[[design_family(design)]]$degenerate
   value <- rows$values[[design$response]]
+  # No successes in some trials is an answer, but one level alone does not say which outcome it is.
+  has_one_class <- is_factor_response(design) && all(value == value[1])
   limits <- rows$values[[limits_label]]
   shown <- if (!is.null(limits) && any(colSums(is.finite(limits)) == 0)) {
     "censored on the same side"
-  } else if (!is.null(degenerate) && degenerate(value)) {
-    if (is.null(design$classes)) value[1] else quoted(as.character(as_classes(design, value[1])))
+  } else if (has_one_class) {
+    quoted(as.character(as_classes(design, value[1])))
   }
   if (!is.null(shown)) {
     abort(under_family(design), "`", design$response, "` must not be ", shown, " in every row.")

@@ -160,6 +160,8 @@ stacked_design <- function(form, design, cells) {
     coefficients,
     recycle0 = TRUE
   )
+  own <- rep_len(may_be_aliased(design), length(design$linear$names))
+  inner$linear$may_be_aliased <- rep(c(if (design$linear$intercept) FALSE, own), length(names))
   inner
 }
 

@@ -58,11 +58,13 @@ summarise_regression <- function(fit) {
   }
   rows <- active_rows(fit$rows)
   left_out <- leave_one_out(fit, rows)
+  scores <- score_rows(fit, left_out, rows)
+  scores$weight <- frequencies_of(fit, rows)
   c(
     result,
     list(
       edf = sum(leverages(left_out)),
-      leave_one_out = held_out_scores(score_rows(fit, left_out, rows)),
+      leave_one_out = held_out_scores(scores),
       explained = explained_shares(fit, left_out, rows),
       inputs = input_effects(fit),
       terms = term_shares(fit),

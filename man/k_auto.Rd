@@ -13,8 +13,10 @@ inputs.}
 \item{period}{For one input: numbers, or words as for \code{\link[=k_periodic]{k_periodic()}}, for cycles that are
 expected.}
 
-\item{by}{A column name or expression. Each of its levels gets an independent curve, with shared
-hyperparameters, and a level never seen gets the prior.}
+\item{by}{A column name or expression. For a factor, text, a logical or a date, each level gets
+an independent curve, with shared hyperparameters, and a level never seen gets the prior. A
+number multiplies the term, which is then its varying coefficient: \code{predict(deriv = )} gives
+that. Write \code{factor(id)} for numbered groups, unless another term has them as its groups.}
 
 \item{name}{A string that goes before each term's name.}
 

@@ -30,8 +30,10 @@ k_change(x, before, after, at = NULL, width = NULL, by = NULL, name = NULL)
 
 \item{sd, lengthscale}{Numeric to hold it, \code{NULL} to estimate it, or \code{\link[=estimated]{estimated()}}.}
 
-\item{by}{A column name or expression. Each of its levels gets an independent curve, with shared
-hyperparameters, and a level never seen gets the prior.}
+\item{by}{A column name or expression. For a factor, text, a logical or a date, each level gets
+an independent curve, with shared hyperparameters, and a level never seen gets the prior. A
+number multiplies the term, which is then its varying coefficient: \code{predict(deriv = )} gives
+that. Write \code{factor(id)} for numbered groups, unless another term has them as its groups.}
 
 \item{name}{A string that names the term, for \code{terms} and \code{exclude} in
 \link[=predict.woodbury_gpr]{predict()}.}

@@ -79,12 +79,14 @@ inputs.}
 
 \item{sd, lengthscale, alpha, period}{Numeric to hold it, \code{NULL} to estimate it, or \code{\link[=estimated]{estimated()}}.
 \code{lengthscale} and \code{period} may have a value for each column. For dates and times, \code{period} may
-be \code{"hour"}, \code{"day"}, \code{"week"}, \code{"month"}, \code{"quarter"} or \code{"year"}.}
+be \code{"hour"}, \code{"day"}, \code{"week"}, \code{"month"}, \code{"quarter"} or \code{"year"}. See "Clocks".}
 
 \item{ard}{Logical: a length scale (and period) for each column, or one for all?}
 
-\item{by}{A column name or expression. Each of its levels gets an independent curve, with shared
-hyperparameters, and a level never seen gets the prior.}
+\item{by}{A column name or expression. For a factor, text, a logical or a date, each level gets
+an independent curve, with shared hyperparameters, and a level never seen gets the prior. A
+number multiplies the term, which is then its varying coefficient: \code{predict(deriv = )} gives
+that. Write \code{factor(id)} for numbered groups, unless another term has them as its groups.}
 
 \item{name}{A string that names the term, for \code{terms} and \code{exclude} in
 \link[=predict.woodbury_gpr]{predict()}.}
@@ -137,6 +139,15 @@ weights, after other periods and inputs have been taken out. Times may be uneven
 Two different levels of a factor differ by 1, and the factor has one length scale. In a product
 only one \code{sd} can be learnt: the first that is not given. Any others left \code{NULL} are 1.
 }
+\section{Clocks}{
+
+A period of \code{"day"} or \code{"week"} follows the clock of the column's time zone, so eight in the
+morning stays in its place when the clocks change. The other kernels on that column read the same
+clock, which runs fast for the hour before it goes forward and slow for the two hours about its
+going back. Other periods keep to the time that has passed: give \code{period = 86400} for a cycle
+that follows the sun.
+}
+
 \examples{
 seasonal <- k_rbf(lengthscale = 3, sd = 1) * k_periodic(period = 1, lengthscale = 1)
 seasonal

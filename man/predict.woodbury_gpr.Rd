@@ -149,14 +149,16 @@ the number of columns with a flat prior; otherwise it is normal.
 Under the other \link{families} the mean is that of the response, as in \eqn{E[e^f]}{E[exp(f)]} for a
 count. The epistemic variance is that of \eqn{E[y \mid f]}{E[y | f]}, and credible limits are its
 quantiles. Prediction limits of a count are whole numbers that cover at least \code{level}; those of a
-share are for as many trials as \code{weights}. A censored response is predicted as it would be
+share are for as many trials as \code{weights}, or else as \code{newdata} has in the columns of a
+\code{cbind()} response, or else one. A censored response is predicted as it would be
 uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
 
 Ordered and unordered classes get a matrix of probabilities; with \code{se.fit} or a credible
 \code{interval}, a list of the matrices \code{fit}, \code{se.fit}, \code{lwr} and \code{upr}. Their \code{"moments"} are of
 each class's indicator, one \code{response} after another. Unordered classes have a function each, so
 \code{"link"} gives a matrix, and other answers about \eqn{f} a list by class. \code{simulate()} draws
-factors for a factor, and with \code{noise = FALSE} the function of ordered classes.
+factors for a factor, matrices for \code{cbind(successes, failures)}, and with \code{noise = FALSE} the
+function of ordered classes.
 }
 
 \section{Averages, totals and contrasts}{
@@ -175,7 +177,9 @@ For a response such as \code{log(y)}, \code{scale = "original"} predicts \code{y
 \eqn{E[y]}, not the median; credible limits are those of \eqn{E[y \mid f]}{E[y | f]}, and
 prediction limits are those of the fit, transformed back. It undoes any nesting of \code{log()},
 \code{log1p()}, \code{log2()}, \code{log10()}, \code{exp()}, \code{sqrt()}, powers, \code{qlogis()}, \code{qnorm()}, \code{asinh()},
-\code{scale()} and arithmetic with constants. A root or a power that is predicted below 0 counts as 0.
+\code{asin()}, \code{atanh()}, \code{scale()} and arithmetic with constants, about a column or a quantity such
+as \code{k / n}. Anything else is an error. A root or an angle that is predicted beyond its range counts
+as that range's end.
 }
 
 \section{Terms}{

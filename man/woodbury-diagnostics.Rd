@@ -11,7 +11,7 @@
 \usage{
 \method{hatvalues}{woodbury_fit}(model, ...)
 
-\method{rstandard}{woodbury_fit}(model, type = c("sd.1", "predictive"), ...)
+\method{rstandard}{woodbury_fit}(model, type = c("sd.1", "predictive", "deviance", "pearson"), ...)
 
 \method{deviance}{woodbury_fit}(object, ...)
 
@@ -22,7 +22,8 @@
 \arguments{
 \item{...}{More fits for \code{anova()} and, under a flat prior, the arguments of \code{\link[=anova.lm]{anova.lm()}}.}
 
-\item{type}{A string: \code{"sd.1"}, or \code{"predictive"} for leave-one-out residuals.}
+\item{type}{A string: \code{"sd.1"} or \code{"deviance"}, \code{"pearson"}, or \code{"predictive"} for leave-one-out
+residuals.}
 
 \item{object, model}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}
 }
@@ -33,8 +34,9 @@ As for the methods of \code{\link[=lm]{lm()}}.
 Under \code{\link[=prior_flat]{prior_flat()}} these give what they do for \code{\link[=lm]{lm()}} or \code{\link[=glm]{glm()}}. Otherwise a row's hat value
 is \eqn{h_i = \partial \hat y_i / \partial y_i}{h[i] = d fitted[i] / d y[i]}, the residual
 degrees of freedom are \eqn{n - \sum h_i}{n - sum(h)}, and a standardised residual is the
-deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}. Under Gaussian noise and an
-exact method that is the row's leave-one-out z-score.
+deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}, where \eqn{s} is the noise SD, or the root of a gamma
+model's dispersion. Under Gaussian noise and an exact method that is the row's leave-one-out
+z-score.
 }
 \details{
 Unless the fits are from \code{\link[=blr]{blr()}} with a flat prior, \code{anova()} of several compares their evidence,

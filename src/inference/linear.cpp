@@ -25,9 +25,19 @@ Record fit_exact(Likelihood& likelihood, Evidence& evidence, const SelfTuning& s
   return solver.describe(report, settled).set("determined", found.determined);
 }
 
+// Under a proper prior only the intercept can run away, as it does from counts that are all zero.
+void anchor_intercept(Likelihood& likelihood, const Columns& columns, double size,
+                      Outcomes& outcomes) {
+  if (outcomes.values.minCoeff() < outcomes.values.maxCoeff()) return;
+  const double level = likelihood.first_sites(outcomes, {}, 0).response.mean();
+  const Box box = likelihood.limits(scale_of(outcomes, size, size));
+  anchor_if_unbounded(plain_basis(Vector::Constant(1, level), true), select(columns, {}),
+                      likelihood, box, size, outcomes);
+}
+
 Record fit_linear(const Record& model, const Record& rows) {
   const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
-  const Outcomes outcomes = read_outcomes(rows);
+  Outcomes outcomes = read_outcomes(rows);
   const auto solver = std::make_shared<SelfTuning>(model, rows);
   const bool is_exact = likelihood->has_exact_sites();
   const SiteRule rule = linear_site_rule(model);
@@ -46,6 +56,8 @@ Record fit_linear(const Record& model, const Record& rows) {
     const double size = size_of_guesses(*likelihood, outcomes);
     solver->expect_sites(outcomes.weights, likelihood->link(),
                          std::min(likelihood->largest_sd(outcomes), kAmpleSd * size));
+    if (rule != SiteRule::kMode && model["intercept"].flag())
+      anchor_intercept(*likelihood, solver->columns(), size, outcomes);
     const Maximum found = learn_likelihood(*likelihood, outcomes, solver->columns(),
                                            model["intercept"].flag(), size, evidence_within);
     if (!found.found()) throw Refusal("unfactorised");
@@ -68,6 +80,7 @@ Record fit_linear(const Record& model, const Record& rows) {
   }
   const Record posterior = solver->posterior();
   if (doubt.shifts.size() > 0) result.set("shifts", doubt.shifts);
+  if (outcomes.anchor.precision > 0) result.set("anchor", outcomes.anchor.record());
   if (result["unbounded"].flag()) {
     result.set("unbounded_columns", Record::of_positions(unbounded_columns(
                                         solver->basis(), solver->columns(), posterior)));

@@ -187,6 +187,33 @@ LinearScales with_corrected_curve(LinearScales scales,
   return scales;
 }
 
+std::vector<Index> anchor_if_unbounded(const Basis& basis, const Columns& columns,
+                                       const Likelihood& likelihood, const Box& box, double size,
+                                       Outcomes& outcomes) {
+  // All the rows together get a prior as wide as this many times the response.
+  constexpr double kAnchorSd = 2.5;
+  if (likelihood.has_exact_sites()) return {};
+  const bool is_constant = outcomes.values.minCoeff() == outcomes.values.maxCoeff();
+  if (basis.size() == 0 && !(basis.intercept && is_constant)) return {};
+  Outcomes each = outcomes;
+  each.pools.clear();
+  Evidence evidence(std::make_shared<PrimalSolver>(basis, columns, kInfinity), likelihood, each,
+                    {SiteRule::kMode});
+  Vector at = likelihood.start(1);
+  bool is_unbounded = evidence.condition(at).unbounded;
+  // Ordered classes are separated only once their cut points move apart with the function.
+  if (!is_unbounded && at.size() > 0 && std::isfinite(likelihood.link().class_noise)) {
+    const Maximum found = maximise_newton(std::ref(evidence), at, box, kRoughEffort);
+    // A row on the wrong side of a cut point would at least halve the likelihood.
+    is_unbounded = found.found() &&
+                   (evidence.condition(found.at).unbounded || found.score.value > -std::log(2.0));
+  }
+  if (!is_unbounded) return {};
+  outcomes.anchor = {basis.response_origin,
+                     1 / (static_cast<double>(outcomes.count()) * square(kAnchorSd * size))};
+  return unbounded_columns(basis, columns, evidence.solver().posterior());
+}
+
 std::vector<Index> unbounded_columns(const Basis& basis, const Columns& columns,
                                      const Record& posterior) {
   const ConstMap coefficients = posterior["coefficients"].matrix();

@@ -34,6 +34,13 @@ SiteCorrection correction_of_sites(const Likelihood& likelihood, const Outcomes&
 LinearScales with_corrected_curve(LinearScales scales,
                                   const std::function<double(double)>& correction);
 
+// If the basis's flat columns alone can raise the likelihood for ever, with its parameters anywhere
+// in their `box`, there is no posterior. Then the outcomes get an anchor that suits a response of
+// that `size`, and the columns to blame are returned.
+std::vector<Index> anchor_if_unbounded(const Basis& basis, const Columns& columns,
+                                       const Likelihood& likelihood, const Box& box, double size,
+                                       Outcomes& outcomes);
+
 // Among all the columns, those along which a flat prior's `posterior` ran away.
 std::vector<Index> unbounded_columns(const Basis& basis, const Columns& columns,
                                      const Record& posterior);

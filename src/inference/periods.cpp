@@ -1,5 +1,7 @@
 #include "inference/periods.h"
 
+#include <map>
+
 #include "inference/scales.h"
 #include "linalg/product.h"
 #include "optimise/line.h"
@@ -75,6 +77,26 @@ Matrix powers_of(const ConstVectorView& values, Index degree) {
   for (Index j = 0; j < powers.cols(); ++j)
     powers.col(j) = (2 * (values.array() - low) / range - 1).pow(static_cast<double>(j + 1));
   return powers;
+}
+
+// For the first rows in `order`, in bins: each level's share of the weight. Levels that would use
+// up over a third of the bins, or take seconds, are all left in the residuals.
+Matrix level_shares(const ConstVectorView& codes, const ConstVectorView& weights, const Rows& order,
+                    Index in_bin, Index count) {
+  constexpr Index kMostLevels = 200;
+  const Index used = std::min(count * in_bin, length(order));
+  std::map<double, Index> places;
+  for (Index rank = 0; rank < used; ++rank) {
+    places.try_emplace(codes[order[rank]], static_cast<Index>(places.size()));
+    if (static_cast<Index>(places.size()) > std::min(kMostLevels, count / 3)) return {};
+  }
+  Matrix shares = Matrix::Zero(count, static_cast<Index>(places.size()));
+  for (Index rank = 0; rank < used; ++rank) {
+    const int row = order[rank];
+    shares(rank / in_bin, places[codes[row]]) += weights.size() > 0 ? weights[row] : 1;
+  }
+  const Vector totals = shares.rowwise().sum();
+  return totals.cwiseInverse().asDiagonal() * shares;
 }
 
 }  // namespace
@@ -211,18 +233,19 @@ std::vector<Cycle> CycleFinder::View::find(Range periods) const {
 }
 
 CycleFinder::CycleFinder(const ConstVectorView& times, const ConstVectorView& response,
-                         const ConstVectorView& weights, const ConstView& others) {
+                         const ConstVectorView& weights, const ConstView& numbers,
+                         const ConstView& levels) {
   const Rows order = order_by(times);
   for (Index in_bin = 1;; in_bin *= kViewGrowth) {
     in_bin = std::min(in_bin, block_count(length(order), kPeriodogramRows));
     const Index count = std::min(block_count(length(order), in_bin), kPeriodogramRows);
-    Matrix sums = Matrix::Zero(count, 3 + others.cols());
+    Matrix sums = Matrix::Zero(count, 3 + numbers.cols());
     for (Index rank = 0; rank < std::min(count * in_bin, length(order)); ++rank) {
       const int row = order[rank];
       const double weight = weights.size() > 0 ? weights[row] : 1;
       auto bin = sums.row(rank / in_bin);
       bin.head(3) += weight * Eigen::RowVector3d(1, times[row] - times[order[0]], response[row]);
-      bin.tail(others.cols()) += weight * others.row(row);
+      if (numbers.cols() > 0) bin.tail(numbers.cols()) += weight * numbers.row(row);
     }
     const Vector totals = sums.col(0);
     sums = totals.cwiseInverse().asDiagonal() * sums;
@@ -233,9 +256,13 @@ CycleFinder::CycleFinder(const ConstVectorView& times, const ConstVectorView& re
       view.shortest = kBinsInCycle * view.times[count - 1] / static_cast<double>(count);
     view.explain(Matrix::Ones(count, 1));
     view.explain(powers_of(view.times, std::min(kTrendDegree, count / kRowsForDegree)));
-    for (Index j = 0; j < others.cols(); ++j)
+    for (Index j = 0; j < levels.cols(); ++j) {
+      Matrix shares = level_shares(levels.col(j), weights, order, in_bin, count);
+      if (shares.size() > 0) view.explain(std::move(shares));
+    }
+    for (Index j = 0; j < numbers.cols(); ++j)
       view.explain(powers_of(sums.col(3 + j),
-                             std::min(kTrendDegree + 1, count / kRowsForDegree / others.cols())));
+                             std::min(kTrendDegree + 1, count / kRowsForDegree / numbers.cols())));
     views_.push_back(std::move(view));
     if (count * in_bin >= length(order)) break;
   }
@@ -287,9 +314,8 @@ Record find_cycles(const Record& rows) {
   require(times.size() > 0 && times.size() == rows["response"].vector().size(),
           "each time must have a response");
   const ColumnScale scale = number_scale(times);
-  CycleFinder finder(
-      times, rows["response"].vector(), rows["weights"].vector(),
-      rows["others"].present() ? Matrix(rows["others"].matrix()) : Matrix(times.size(), 0));
+  CycleFinder finder(times, rows["response"].vector(), rows["weights"].vector(),
+                     rows["numbers"].matrix(), rows["levels"].matrix());
   Range range = period_range(scale.least_gap, scale.gap, scale.range);
   range.upper = scale.range / rows["least_cycles"].number();
   const ConstVectorMap known = rows["known"].vector();

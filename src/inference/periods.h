@@ -18,10 +18,10 @@ struct Cycle {
 // Cycles are taken out one after another, so that a strong one hides no weak one.
 class CycleFinder {
  public:
-  // Empty `weights` are all 1. What the `others` columns explain is left out, and so is a slow
-  // trend.
+  // Empty `weights` are all 1. What the columns of other `numbers` and of `levels` explain is left
+  // out, and so is a slow trend.
   CycleFinder(const ConstVectorView& times, const ConstVectorView& response,
-              const ConstVectorView& weights, const ConstView& others);
+              const ConstVectorView& weights, const ConstView& numbers, const ConstView& levels);
 
   // The strongest first, and then its rivals: other peaks, and a multiple that it may be an
   // overtone of. It is empty if the range has no room.
@@ -50,7 +50,8 @@ class CycleFinder {
 Range period_range(double least_gap, double usual_gap, double span);
 
 // For R: up to `most` cycles, as `periods` and `strengths`, in rows with `times`, a `response`,
-// `weights` and `others`, once the `known` periods are out. Each fits `least_cycles` times.
+// `weights`, other `numbers` and `levels`, once the `known` periods are out. Each fits
+// `least_cycles` times.
 Record find_cycles(const Record& rows);
 
 }  // namespace woodbury

@@ -21,23 +21,6 @@ ProcessRows process_rows(const Basis& basis, const Record& rows) {
           take_rows(all.baseline, firsts)};
 }
 
-// If the flat columns alone can raise the likelihood for ever, there is no posterior. Then all the
-// rows together get a prior as wide as this many times the response, and the columns are returned.
-std::vector<Index> anchor_if_unbounded(const Basis& basis, const Record& rows, const Space& space,
-                                       double size, Outcomes& pooled) {
-  constexpr double kAnchorSd = 2.5;
-  if (space.likelihood().has_exact_sites() || basis.size() == 0) return {};
-  Outcomes outcomes = pooled;
-  outcomes.pools.clear();
-  const Columns columns = read_columns(rows["columns"]);
-  Evidence evidence(std::make_shared<PrimalSolver>(basis, columns, kInfinity), space.likelihood(),
-                    outcomes, {SiteRule::kMode});
-  if (!evidence.condition(space.likelihood().start(1)).unbounded) return {};
-  pooled.anchor = {basis.response_origin,
-                   1 / (static_cast<double>(outcomes.count()) * square(kAnchorSd * size))};
-  return unbounded_columns(basis, columns, evidence.solver().posterior());
-}
-
 Record describe_parameters(const Space& space, const Vector& at, const Vector& errors) {
   const Kernel kernel = space.kernel_at(at);
   const Index count = kernel.parameters().size();
@@ -79,7 +62,7 @@ Record fit_process(const Record& model, const Record& rows) {
                               : summarise(append(read_columns(rows["columns"]),
                                                  likelihood->first_sites(outcomes, {}, 0).response),
                                           outcomes.weights);
-  Trend trend = describe_trend(summary, model["intercept"].flag());
+  Trend trend = describe_trend(summary, model["intercept"].flag(), model["aliased"].positions());
   const double least_size = likelihood->link().least_size;
   trend.size = std::max(trend.size, least_size);
   trend.nothing_left &= least_size == 0;
@@ -91,9 +74,11 @@ Record fit_process(const Record& model, const Record& rows) {
   Sample sample = make_sample(process_rows(trend.basis, rows), std::move(outcomes), *likelihood);
   const Record& covariance = model["covariance"];
   Space space(read_kernel(covariance), covariance["parameters"], *likelihood, sample, trend.size);
+  const Box own_box{space.likelihood_part(space.box().lower),
+                    space.likelihood_part(space.box().upper)};
   const std::vector<Index> unbounded = anchor_if_unbounded(
-      trend.basis, rows, space, std::max(summary.moments().sds(true).tail(1)[0], least_size),
-      sample.outcomes);
+      trend.basis, read_columns(rows["columns"]), *likelihood, own_box,
+      std::max(summary.moments().sds(true).tail(1)[0], least_size), sample.outcomes);
   // Without variation to explain, the evidence only rises towards the bounds.
   const bool is_fixed = space.box().size() == 0 && likelihood->smoothed_groups().empty();
   const Search search(space, sample, is_fixed || trend.nothing_left);
@@ -138,8 +123,8 @@ Record fit_process(const Record& model, const Record& rows) {
   // Correlated effects are reported in other coordinates than those of the search.
   if (!search.settled() && std::any_of(leaves.begin(), leaves.end(), is_mixed))
     result.set("log_covariance", outer_square(plain(error_root(found.score.information))));
-  if (const auto [mean, precision] = sample.outcomes.anchor; precision > 0) {
-    result.set("anchor", Record::list({{"mean", mean}, {"precision", precision}}))
+  if (sample.outcomes.anchor.precision > 0) {
+    result.set("anchor", sample.outcomes.anchor.record())
         .set("unbounded_columns", Record::of_positions(unbounded));
   }
   if (is_sample && !settings["sums"].present() && likelihood->has_exact_sites()) return result;

@@ -59,7 +59,8 @@ Record condition_regression(const Record& model, const Record& rows, const std::
   const Moments left_out = evidence.solver().leave_out(evidence.sites());
   return Record::list({{"mean", Vector(left_out.mean)},
                        {"variance", left_out.variance},
-                       {"noise", evidence.sites().variances()}});
+                       {"noise", evidence.sites().variances()},
+                       {"response", Vector(evidence.sites().response)}});
 }
 
 Record predict_regression(const Record& model, const Record& target, const std::string& wanted,

@@ -98,7 +98,7 @@ ColumnScale number_scale(const ConstVectorView& column) {
 
 Index Scales::varying_columns() const {
   const auto varies = [](const ColumnScale& column) {
-    return column.range > 0 && !column.is_slope;
+    return column.range > 0 && column.is_measured;
   };
   return std::max<Index>(1, std::count_if(columns.begin(), columns.end(), varies));
 }
@@ -124,12 +124,9 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
           kernel.holds_levels(j) ? level_scale(inputs.col(j)) : number_scale(inputs.col(j));
     }
   });
-  for (const bool has_effects : {true, false}) {
-    for (const Leaf& leaf : kernel.leaves()) {
-      for (const LeafInput& input : leaf.inputs) {
-        if (leaf.has_effects() == has_effects) scales.columns[input.column].is_slope = has_effects;
-      }
-    }
+  for (const Leaf& leaf : kernel.leaves()) {
+    for (const LeafInput& input : leaf.inputs)
+      scales.columns[input.column].is_measured |= !leaf.has_effects();
   }
   for (Index number = 0; number < length(kernel.leaves()); ++number) {
     const Leaf& leaf = kernel.leaves()[number];

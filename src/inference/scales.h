@@ -15,8 +15,8 @@ struct ColumnScale {
   double gap = 0;
   double range = 0;
   double least_gap = 0;
-  // Only effects read it, so it adds no dimension to the inputs.
-  bool is_slope = false;
+  // A column that only effects read, or nothing does, adds no dimension to the inputs.
+  bool is_measured = false;
 };
 
 ColumnScale number_scale(const ConstVectorView& column);

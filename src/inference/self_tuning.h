@@ -216,7 +216,7 @@ class SelfTuning final : public Solver {
   void set_basis(const Vector& means) {
     basis_ = plain_basis(means, intercept_);
     if (is_a("flat")) {
-      basis_.kept = identified_columns(*summary_, intercept_);
+      basis_.kept = identified_columns(*summary_, intercept_, model_["aliased"].positions());
       basis_.scale = Vector::Ones(length(basis_.kept));
       return;
     }

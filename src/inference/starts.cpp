@@ -56,9 +56,15 @@ void add_periods(const Space& space, const Sample& sample, Candidates& candidate
       return space.ranges()[a].upper / space.ranges()[a].lower <
              space.ranges()[b].upper / space.ranges()[b].lower;
     });
-    CycleFinder finder(
-        inputs.col(column), sample.working, row_weights(sample),
-        side_by_side(inputs.leftCols(column), inputs.rightCols(inputs.cols() - column - 1)));
+    const auto others = [&](bool are_levels) {
+      Rows picked;
+      for (int j = 0; j < inputs.cols(); ++j) {
+        if (j != column && space.kernel().holds_levels(j) == are_levels) picked.push_back(j);
+      }
+      return Matrix(take_rows(inputs.transpose(), picked).transpose());
+    };
+    CycleFinder finder(inputs.col(column), sample.working, row_weights(sample), others(false),
+                       others(true));
     for (const Index position : periods) {
       const Range& range = space.ranges()[position];
       std::vector<double> logs;

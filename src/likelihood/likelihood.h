@@ -25,6 +25,8 @@ struct Outcome {
 struct Anchor {
   double mean = 0;
   double precision = 0;
+
+  Record record() const { return Record::list({{"mean", mean}, {"precision", precision}}); }
 };
 
 // Empty weights are all 1, and an empty offset is zero.

@@ -136,11 +136,12 @@ Summary Basis::kept_part(const Summary& summary) const {
   return summary.restricted(wanted);
 }
 
-std::vector<Index> identified_columns(const Summary& summary, bool intercept) {
+std::vector<Index> identified_columns(const Summary& summary, bool intercept,
+                                      const std::vector<Index>& aliased) {
   const Vector sds = summary.moments().sds(intercept);
   std::vector<Index> kept;
   for (Index j = 0; j + 1 < sds.size(); ++j) {
-    if (sds[j] > 0) kept.push_back(j);
+    if (sds[j] > 0 && std::count(aliased.begin(), aliased.end(), j) == 0) kept.push_back(j);
   }
   const auto coefficients = static_cast<double>(length(kept) + (intercept ? 1 : 0));
   if (summary.count < coefficients) {
@@ -164,8 +165,12 @@ std::vector<Index> identified_columns(const Summary& summary, bool intercept) {
 
 void require_identified(const Columns& columns, const std::vector<Index>& kept, bool intercept) {
   const Vector no_response = Vector::Zero(columns.rows);
+  std::vector<Index> aside;
+  for (Index j = 0; j < columns.count(); ++j) {
+    if (!std::binary_search(kept.begin(), kept.end(), j)) aside.push_back(j);
+  }
   const std::vector<Index> now =
-      identified_columns(summarise(append(columns, no_response), Vector()), intercept);
+      identified_columns(summarise(append(columns, no_response), Vector()), intercept, aside);
   std::vector<Index> lost;
   std::set_difference(kept.begin(), kept.end(), now.begin(), now.end(), std::back_inserter(lost));
   if (lost.empty()) return;
@@ -178,9 +183,9 @@ double response_size(double sd, double mean) {
   return sd > 0 ? sd : kSliver * (mean != 0 ? std::abs(mean) : 1);
 }
 
-Trend describe_trend(const Summary& summary, bool intercept) {
+Trend describe_trend(const Summary& summary, bool intercept, const std::vector<Index>& aliased) {
   Basis basis = plain_basis(summary.means, intercept);
-  basis.kept = identified_columns(summary, intercept);
+  basis.kept = identified_columns(summary, intercept, aliased);
   const Index count = length(basis.kept);
   const Matrix triangle = basis.kept_part(summary).triangle(intercept) / std::sqrt(summary.weight);
   basis.scale = Vector::Ones(count);

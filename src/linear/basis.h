@@ -49,8 +49,9 @@ Basis read_basis(const Record& from);
 Basis plain_basis(const Vector& means, bool intercept);
 
 // The columns that can have a flat prior, from a summary that ends with the response. Constant
-// ones are set aside, and collinear ones refused.
-std::vector<Index> identified_columns(const Summary& summary, bool intercept);
+// ones and those known to be `aliased` are set aside, and other collinear ones refused.
+std::vector<Index> identified_columns(const Summary& summary, bool intercept,
+                                      const std::vector<Index>& aliased);
 
 // Refuses rows on which some of the `kept` columns are no longer identified.
 void require_identified(const Columns& columns, const std::vector<Index>& kept, bool intercept);
@@ -67,6 +68,6 @@ struct Trend {
   bool nothing_left;
 };
 
-Trend describe_trend(const Summary& summary, bool intercept);
+Trend describe_trend(const Summary& summary, bool intercept, const std::vector<Index>& aliased);
 
 }  // namespace woodbury

@@ -39,6 +39,15 @@ unsigned int flush_subnormals() { return 0; }
 void restore_arithmetic(unsigned int /*before*/) {}
 #endif
 
+// Code that is called back gets the arithmetic that it had before, and may throw.
+class CallerArithmetic {
+ public:
+  explicit CallerArithmetic(unsigned int theirs) { restore_arithmetic(theirs); }
+  ~CallerArithmetic() { flush_subnormals(); }
+  CallerArithmetic(const CallerArithmetic&) = delete;
+  CallerArithmetic& operator=(const CallerArithmetic&) = delete;
+};
+
 }  // namespace
 
 class Team {
@@ -68,7 +77,14 @@ class Team {
     const Clock::time_point now = Clock::now();
     if (now - last_poll_ < kPollInterval) return;
     last_poll_ = now;
+    const CallerArithmetic theirs(arithmetic_);
     options_.check_interrupt();
+  }
+
+  void show_progress(double share) const {
+    if (!options_.show_progress || inside_task) return;
+    const CallerArithmetic theirs(arithmetic_);
+    options_.show_progress(share);
   }
 
   void run(Index count, const std::function<void(Index)>& task) {
@@ -196,10 +212,7 @@ double* thread_scratch(Index size) { return current_team->scratch(size); }
 
 void poll() { current_team->poll(); }
 
-void report_progress(double share) {
-  const RuntimeOptions& options = current_team->options();
-  if (options.show_progress && !inside_task) options.show_progress(share);
-}
+void report_progress(double share) { current_team->show_progress(share); }
 
 void parallel_for(Index count, const std::function<void(Index)>& task) {
   if (count > 1 && available_threads() > 1) {

@@ -1,0 +1,40 @@
+# Terms that mean something else in other packages' formulas, and would pass for covariates here.
+
+special_advice <- c(
+  strata = "Strata are not built. Fit each alone, or give the column as an ordinary term.",
+  cluster = "Errors by cluster are not built. For a random effect, write `(1 | g)`.",
+  frailty = "For a random effect, write `(1 | g)`.",
+  Error = "For an error stratum, write `(1 | g)`.",
+  tt = "Covariates that change with time are not built.",
+  pspline = "For a smooth term, write `k_matern(x)` in `gpr()`.",
+  lo = "For a smooth term, write `k_matern(x)` in `gpr()`.",
+  s = "For a smooth term, write `k_matern(x)` in `gpr()`.",
+  te = "For a smooth term, write `k_matern(x, z)` in `gpr()`.",
+  ti = "For a smooth interaction, write `k_matern(x) * k_matern(z)` in `gpr()`.",
+  ridge = "For a ridge penalty, use `prior_normal()` in `blr()`, or `k_linear(x)` in `gpr()`."
+)
+
+# glmmTMB's structures, inside which a bar would be read as "or".
+covariance_structures <- c("ar1", "cs", "diag", "exp", "gau", "mat", "ou", "rr", "toep", "us")
+
+check_not_special <- function(call, env) {
+  name <- sub("^frailty[.].*", "frailty", call_name(call))
+  fun <- quietly(
+    if (is.name(call[[1]])) get(call_name(call), env, mode = "function") else eval(call[[1]], env)
+  )
+  is_users_own <- is.function(fun) && !is.primitive(fun) && !isNamespace(environment(fun))
+  advice <- if (is_users_own) {
+    NULL
+  } else if (name %in% covariance_structures && length(call) > 1 && is_bar(call[[2]])) {
+    "Write a group term as `(x | g)`, and a series in each group as `k_matern(t, nu = 1/2, by = g)`."
+  } else if (identical(fun, stats::lag)) {
+    "`stats::lag()` moves a series' times, and not its values. Make the lag a column of the data."
+  } else if (name == "offset" && !is.name(call[[1]])) {
+    "A formula knows an offset only as `offset()`, without its package."
+  } else if (name %in% names(special_advice)) {
+    special_advice[[name]]
+  }
+  if (!is.null(advice)) {
+    abort("`", label_of(call), "` would be fitted as an ordinary column. ", advice)
+  }
+}
