@@ -111,3 +111,23 @@ distinct_expressions <- function(expressions) {
   names(expressions) <- NULL
   if (length(expressions) < 2) expressions else expressions[!duplicated.default(expressions)]
 }
+
+# Other packages' generics pass much that is no request. So the arguments that would change an
+# answer are named, each with the values at which it changes nothing, and any other value is refused.
+check_not_asked <- function(caller, given, harmless, advice = NULL) {
+  for (name in intersect(names(given), names(harmless))) {
+    value <- given[[name]]
+    if (!is.null(value) && !any(vapply(as.list(harmless[[name]]), identical, NA, value))) {
+      abort(
+        "`",
+        caller,
+        "()` cannot take `",
+        name,
+        "` as ",
+        describe(value),
+        " for this fit.",
+        if (!is.null(advice)) paste0(" ", advice)
+      )
+    }
+  }
+}

@@ -1,59 +1,4 @@
-#' Use fits with other packages
-#'
-#' None of these packages is needed to install woodbury; each method appears when its package is
-#' loaded.
-#'
-#' * **broom** or **generics**: `tidy()` gives the coefficients of a [blr()] fit, the
-#'   hyperparameters of a [gpr()] fit, or the loadings of a latent variable model. `glance()` gives
-#'   one row for the fit. `augment()` adds `.fitted` and `.resid`, or the positions as `.dim1` and
-#'   so on. For **sf** data it gives an sf object.
-#' * **ggplot2**: `autoplot()`, and `geom_smooth(method = gpr)` or `method = blr`, whose band is the
-#'   function's.
-#' * **emmeans**: `emmeans()`. The grid of a [gpr()] fit has the joint posterior of the function,
-#'   with group terms and [k_group()] at zero. Make a numeric input a factor of the grid with `at`.
-#' * **insight**, and through it **ggeffects**, **performance** and **modelsummary**. A table of a
-#'   [gpr()] fit has its linear coefficients. `r2()` gives the share explained in sample and left
-#'   out.
-#' * **marginaleffects**: its standard errors come from the function's joint posterior at the rows
-#'   that it asks for. Where that has a rank above 300, they are from 300 repeatable draws, and good
-#'   to about 4%.
-#' * **lmtest**: `coeftest()` and `coefci()` agree with `confint()`. `lrtest()` and `waldtest()`
-#'   take fits with [prior_flat()]. Tests such as `bptest()` fit the formula again by least squares.
-#' * **posterior**: `as_draws()` and its variants give independent draws of the coefficients or,
-#'   for [gpr()] or with `newdata`, of the function's values `f[1]`, `f[2]` and so on.
-#' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
-#'   closed form, for `loo_compare()` and `loo_model_weights()`. It needs no Pareto diagnostics.
-#' * **parsnip**: `linear_reg(engine = "woodbury")` fits [blr()], with numeric, `"conf_int"` and
-#'   `"pred_int"` predictions. `poisson_reg()` does so for counts. `logistic_reg()`,
-#'   `multinom_reg()` and `ordinal_reg()` classify. Give `prior`, `noise_sd` and `family` to
-#'   `set_engine()`.
-#'
-#' @param x,object A fit.
-#' @param conf.int,se_fit Logical: add limits, or standard errors?
-#' @param exponentiate Logical: give the exponential of the coefficients and their limits?
-#' @param conf.level A number: the intervals' probability.
-#' @param effects A string, `"coefficients"` or `"hyperparameters"`, or `NULL` for the default.
-#' @param data A data frame: the training data, to keep all its columns.
-#' @param newdata A data frame of new rows.
-#' @param interval A string: `"none"`, `"confidence"` or `"prediction"`.
-#' @param scale A string: `"original"` [undoes a transformation][predict.woodbury_gpr] of the
-#'   response.
-#' @param colour A vector with a value for each row, for a latent variable model's map.
-#' @param ndraws An integer: the number of draws.
-#' @param seed `NULL`, or an integer seed for these draws alone.
-#' @param ... For draws of the function, arguments of [simulate()][predict.woodbury_gpr] such as
-#'   `terms`. Otherwise passed on by the other packages' generics, and not used.
-#' @return A tibble (a data frame if tibble is not installed), a ggplot, a `draws_matrix` or a `loo`
-#'   object.
-#' @references Vehtari, A., Gelman, A. and Gabry, J. (2017). Practical Bayesian model evaluation
-#'   using leave-one-out cross-validation and WAIC. *Statistics and Computing*, 27, 1413--1432.
-#' @examplesIf requireNamespace("generics", quietly = TRUE)
-#' fit <- blr(mpg ~ wt + hp, mtcars)
-#' generics::tidy(fit, conf.int = TRUE)
-#' generics::glance(fit)
-#' generics::augment(fit, interval = "prediction")
-#' @name woodbury-ecosystem
-NULL
+# broom's tidiers.
 
 as_tidy <- function(frame) {
   rownames(frame) <- NULL
@@ -71,8 +16,27 @@ tidy.woodbury_fit <- function(
   exponentiate = FALSE
 ) {
   x <- open_fit(x, "x")
-  default <- if (inherits(x, "woodbury_gpr")) "hyperparameters" else "coefficients"
-  effects <- check_choice(effects %||% default, c("coefficients", "hyperparameters"), "effects")
+  given <- list(...)
+  check_not_asked(
+    "tidy",
+    given,
+    c(foreign_table_arguments, list(standardize = FALSE, p_adjust = "none", scales = NULL))
+  )
+  # broom.mixed's and mgcv's words, which mice uses.
+  is_parametric <- given[["parametric"]] %||% !inherits(x, "woodbury_gpr")
+  kinds <- c(
+    coefficients = "coefficients",
+    hyperparameters = "hyperparameters",
+    fixed = "coefficients",
+    ran_pars = "hyperparameters"
+  )
+  check_rule(
+    length(effects) < 2 || identical(effects, names(kinds)[1:2]),
+    effects,
+    "effects",
+    "one string"
+  )
+  effects <- kinds[[check_choice(effects %||% kinds[[2 - is_parametric]], names(kinds), "effects")]]
   if (
     check_flag(exponentiate, "exponentiate") && !(is_regression(x) && effects == "coefficients")
   ) {
@@ -81,7 +45,7 @@ tidy.woodbury_fit <- function(
   if (effects == "hyperparameters") {
     table <- hyperparameter_limits(x, check_level(conf.level, "conf.level"))
   } else if (is_regression(x)) {
-    table <- coefficient_table(x, check_level(conf.level, "conf.level"))
+    table <- table_with_covariance(x, check_level(conf.level, "conf.level"), given[["vcov"]])
     if (exponentiate) {
       table[, colnames(table) != "sd"] <- exp(table[, colnames(table) != "sd"])
     }
@@ -125,9 +89,30 @@ augment.woodbury_fit <- function(
   interval = c("none", "confidence", "prediction"),
   conf.level = 0.95,
   ...,
-  scale = c("fitted", "original")
+  scale = c("fitted", "original"),
+  type.predict = "response",
+  type.residuals = NULL,
+  re.form = NULL
 ) {
+  check_dots_empty("augment", ...)
   x <- open_fit(x, "x")
+  asked <- list(
+    se_fit = check_flag(se_fit, "se_fit"),
+    interval = check_choice(interval, c("none", "confidence", "prediction"), "interval"),
+    level = conf.level,
+    scale = check_choice(scale, c("fitted", "original"), "scale"),
+    type.predict = check_choice(
+      type.predict,
+      c("response", "link", "class", "probs"),
+      "type.predict"
+    ),
+    type.residuals = type.residuals,
+    re.form = re.form
+  )
+  if (!is_regression(x) || gives_chances(x$model$family) && asked$type.predict != "link") {
+    harmless <- list(se_fit = FALSE, interval = "none", scale = "fitted", type.residuals = NULL)
+    check_not_asked("augment", asked, harmless, "Use `predict()`.")
+  }
   frame <- as.data.frame(
     newdata %||%
       data %||%
@@ -138,14 +123,7 @@ augment.woodbury_fit <- function(
       }
   )
   added <- if (is_regression(x)) {
-    augment_regression(
-      x,
-      newdata,
-      se_fit,
-      interval,
-      conf.level,
-      check_choice(scale, c("fitted", "original"), "scale")
-    )
+    augment_regression(x, newdata, asked)
   } else {
     positions <- stats::predict(x, newdata)
     stats::setNames(as.data.frame(positions), paste0(".", colnames(positions)))
@@ -184,29 +162,49 @@ with_geometry <- function(frame, fit, given) {
   sf::st_as_sf(as_tidy(frame), sf_column_name = name)
 }
 
-augment_regression <- function(fit, newdata, se_fit, interval, level, scale) {
-  interval <- check_choice(interval, c("none", "confidence", "prediction"), "interval")
-  if (gives_chances(fit$model$family)) {
-    chances <- stats::predict(fit, newdata)
+augment_regression <- function(fit, newdata, asked) {
+  exclude <- excluded_terms(fit, asked)
+  is_link <- asked$type.predict == "link" && !has_identity_link(fit)
+  if (gives_chances(fit$model$family) && !is_link) {
+    chances <- stats::predict(fit, newdata, exclude = exclude)
     columns <- stats::setNames(as.data.frame(unname(chances)), paste0(".pred_", colnames(chances)))
     return(cbind(.fitted = unname(likeliest_class(fit$design, chances)), columns))
   }
+  check_not_asked(
+    "augment",
+    asked,
+    list(type.predict = c("response", if (!has_classes(fit)) "link"))
+  )
+  scale <- asked$scale
   at <- stats::predict(
     fit,
     newdata,
+    type = if (is_link) "link" else "response",
     se.fit = TRUE,
-    interval = interval,
-    level = level,
+    interval = asked$interval,
+    level = asked$level,
+    exclude = exclude,
     scale = scale
   )
+  # As for glm(), the residuals beside a link are the deviance's.
+  kind <- asked$type.residuals %||% if (is_link) "deviance" else "response"
+  is_plain <- is.null(newdata) && scale == "fitted" && length(exclude) == 0
+  if (!is_plain) {
+    check_not_asked(
+      "augment",
+      asked,
+      list(type.residuals = "response"),
+      "That is only for the fitted values."
+    )
+  }
   if (has_responses(fit)) {
     parts <- list(
       .fitted = at$fit,
       .lower = at$lwr,
       .upper = at$upr,
-      .se.fit = if (check_flag(se_fit, "se_fit")) at$se.fit
+      .se.fit = if (asked$se_fit) at$se.fit
     )
-    parts$.resid <- if (is.null(newdata) && scale == "fitted") stats::residuals(fit)
+    parts$.resid <- if (is_plain) stats::residuals(fit, kind)
     parts <- parts[lengths(parts) > 0]
     names <- outer(fit$design$responses, names(parts), function(response, part) {
       paste0(part, "_", response)
@@ -217,12 +215,14 @@ augment_regression <- function(fit, newdata, se_fit, interval, level, scale) {
     as.data.frame(unname(cbind(at$fit))),
     c(".fitted", ".lower", ".upper")[seq_len(NCOL(at$fit))]
   )
-  if (check_flag(se_fit, "se_fit")) {
+  if (asked$se_fit) {
     added$.se.fit <- unname(at$se.fit)
   }
   response <- fit$design$response
   transform <- if (scale == "original") response_transform(fit)
-  if (is.null(newdata)) {
+  if (kind != "response" || is_link) {
+    added$.resid <- if (is_plain) unname(stats::residuals(fit, kind))
+  } else if (is.null(newdata)) {
     observed <- stats::naresid(fit$rows$omitted, fit$rows$values[[response]])
     added$.resid <- unname(undo(transform, observed) - added$.fitted)
   } else if (all(sources_of(fit$design, response) %in% names(newdata))) {

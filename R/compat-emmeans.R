@@ -1,5 +1,54 @@
 # emmeans, which calls these with its own argument names.
 
+# Tests of interactions stop at this order, since a kernel of many inputs has exponentially many.
+most_crossed <- 4
+
+# For each part of the population's kernel that adds to the others, the variables that it joins.
+kernel_blocks <- function(fit) {
+  kernel <- fit$model$settings$kernel
+  terms <- if (!is.null(kernel)) kernel_terms(kernel)[!term_names(kernel) %in% group_terms(fit)]
+  blocks <- lapply(terms, function(term) {
+    labels <- distinct(labels_of(unlist(kernel_expressions(term), FALSE)))
+    if (term$type == "linear" && is.null(term$by)) as.list(labels) else list(labels)
+  })
+  unique(Filter(length, do.call(c, blocks)))
+}
+
+# emmeans undoes whatever function it finds on the left, so it is shown only one that transforms
+# all of the response.
+response_for_emmeans <- function(design) {
+  typed <- design$terms[[2]]
+  if (call_name(typed) == "Surv") {
+    typed <- typed[[2]]
+  }
+  if (call_name(typed) == "cbind") {
+    shape_of <- function(part) {
+      do.call(
+        substitute,
+        list(part, lapply(stats::setNames(nm = symbols_in(part)), function(name) quote(y)))
+      )
+    }
+    shapes <- unique(lapply(unname(as.list(typed)[-1]), shape_of))
+    typed <- if (length(shapes) == 1 && !has_trials(design)) shapes[[1]]
+  }
+  if (is.null(typed) || takes(design, level_forms)) quote(y) else typed
+}
+
+# Its arguments for other models that ask for what these cannot give.
+foreign_grid_arguments <- list(
+  mode = c("latent", "link", "asymptotic"),
+  lmer.df = "asymptotic",
+  rescale = list(c(0, 1)),
+  re.form = NA,
+  re_formula = NULL,
+  component = c("cond", "conditional"),
+  what = NULL,
+  dpar = NULL,
+  freq = FALSE,
+  unconditional = FALSE,
+  epred = FALSE
+)
+
 # emmeans gets what it would get from lm(), but with the rows that the fit keeps in the call.
 #' @exportS3Method emmeans::recover_data
 recover_data.woodbury_fit <- function(object, data = NULL, params = "pi", ...) {
@@ -10,11 +59,16 @@ recover_data.woodbury_fit <- function(object, data = NULL, params = "pi", ...) {
   terms <- if (is.null(object$model$covariance)) {
     stats::delete.response(stats::terms(object))
   } else {
-    stats::terms(stats::as.formula(call("~", join_sum(lapply(labels, str2lang))), design$env))
+    crossed <- c(design$linear$labels, design$offsets)
+    # A kernel's inputs interact.
+    expression_of <- function(label) if (label %in% sources) as.name(label) else str2lang(label)
+    cross <- function(labels) {
+      call("^", call("(", join_sum(lapply(labels, expression_of))), most_crossed)
+    }
+    parts <- c(lapply(crossed, str2lang), lapply(kernel_blocks(object), cross))
+    stats::terms(stats::as.formula(call("~", join_sum(parts)), design$env))
   }
-  formula <- stats::formula(object)
-  # emmeans would take one response's transformation for that of them all.
-  call <- call("blr", formula = if (has_responses(object)) formula[-2] else formula)
+  call <- call("blr", formula = stats::as.formula(call("~", response_for_emmeans(design), 1)))
   params <- union(params, setdiff(all.vars(terms), sources))
   if (is.null(object$rows) && !is.null(data)) {
     return(emmeans::recover_data(call, terms, NULL, data = data, params = params, ...))
@@ -47,13 +101,10 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
       grid[[name]] <- with_units_of(grid[[name]], design$prototypes[[name]])
     }
   }
+  given <- list(...)
+  check_not_asked("emmeans", given, foreign_grid_arguments, "See what `predict()` gives.")
   is_linear <- !has_responses(object) &&
-    all(
-      population_target(object)$included[
-        seq_along(term_labels(object)) > length(design$linear$labels)
-      ] ==
-        0
-    )
+    length(without(object$model$covariance$terms, group_terms(object))) == 0
   basis <- if (is_linear) {
     list(
       X = model_matrix(design, replay_design(design, grid, unlist(design$linear$variables))),
@@ -62,6 +113,7 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
       V = emmeans::.my.vcov(object, ...)
     )
   } else {
+    check_not_asked("emmeans", given, list(vcov. = NULL), "That needs one response, and no kernel.")
     grid_basis(object, grid)
   }
   freedom <- summary_freedom(
@@ -71,7 +123,7 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
     basis,
     list(
       dffun = function(k, dfargs) dfargs$df,
-      dfargs = list(df = freedom),
+      dfargs = list(df = if ("asymptotic" %in% c(given$mode, given$lmer.df)) Inf else freedom),
       misc = if (has_responses(object)) {
         list(ylevs = list(rep.meas = design$responses))
       } else if (has_identity_link(object) || gives_chances(object$model$family)) {
@@ -87,26 +139,43 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
 }
 
 # The groups' own effects are left at zero, as they are for lme4's fits.
-population_target <- function(fit) {
-  is_effect <- function(term) {
-    any(vapply(kernel_leaves(term), `[[`, "", "type") %in% c("effects", "group"))
-  }
-  kernel <- fit$model$settings$kernel
-  effects <- if (!is.null(kernel)) term_names(kernel)[vapply(kernel_terms(kernel), is_effect, NA)]
-  choose_target(fit, NULL, effects)
+population_target <- function(fit) choose_target(fit, NULL, group_terms(fit))
+
+# Columns that span the function on the grid: the linear ones, and an indicator for each distinct
+# point of each block of the kernel. emmeans reads from them which factors add to the rest.
+grid_columns <- function(fit, rows) {
+  indicators <- lapply(kernel_blocks(fit), function(labels) {
+    keys <- scrambled(do.call(cbind, lapply(unname(rows$values[labels]), as_numbers)))
+    outer(keys, unique(keys), `==`) + 0
+  })
+  linear <- column_matrix(linear_columns(fit$design, rows))
+  do.call(cbind, c(indicators, list(1, linear - rep(colMeans(linear), each = rows$count))))
 }
 
-# Each row of the grid is a coefficient of its own. emmeans adds the offsets itself.
+# Coefficients that give the grid's joint posterior. emmeans adds the offsets itself.
 grid_basis <- function(fit, grid) {
-  left_out <- term_labels(fit)[population_target(fit)$included == 0]
-  query <- new_query(fit, grid, list(exclude = left_out, noisy = FALSE, link = TRUE))
+  query <- new_query(fit, grid, list(exclude = group_terms(fit), noisy = FALSE, link = TRUE))
+  check_rule(all(query$known), NA, "at", "complete")
   query$target$offset <- FALSE
   joint <- (if (has_responses(fit)) shape_joint_responses else shape_joint)(fit, query)
+  count <- query$rows$count
+  columns <- grid_columns(fit, query$rows)
+  # With a column for each row, there is nothing to solve for.
+  to_coefficients <- diag(count)
+  if (ncol(columns) >= count && identical(columns[, seq_len(count)], to_coefficients)) {
+    columns <- to_coefficients
+  } else {
+    to_coefficients <- qr.coef(qr(columns), to_coefficients)
+    to_coefficients[is.na(to_coefficients)] <- 0
+  }
+  each <- diag(length(joint$mean) / count)
+  unseen <- if (has_responses(fit)) matrix(0, count, 0) else inestimable_parts(fit, query$rows)
+  map <- kronecker(each, to_coefficients)
   list(
-    X = diag(1, length(joint$mean)),
-    bhat = unname(joint$mean),
-    nbasis = matrix(NA),
-    V = unname(joint$cov)
+    X = kronecker(each, columns),
+    bhat = c(map %*% joint$mean),
+    nbasis = null_basis(to_coefficients %*% unseen),
+    V = multiply(map, multiply(unname(joint$cov), map, transpose_right = TRUE))
   )
 }
 

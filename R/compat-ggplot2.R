@@ -6,12 +6,14 @@ mapping <- function(...) do.call(ggplot2::aes, lapply(Filter(Negate(is.null), li
 #' @rdname woodbury-ecosystem
 #' @exportS3Method ggplot2::autoplot
 autoplot.woodbury_fit <- function(object, colour = NULL, ...) {
+  check_dots_empty("autoplot", ...)
   object <- open_fit(object)
   if (!is_regression(object)) {
     map <- latent_map(object, colour, NULL, NULL)
     points <- mapping(x = names(map)[1], y = names(map)[2], colour = if (!is.null(colour)) "colour")
     return(ggplot2::ggplot(map, points) + ggplot2::geom_point() + ggplot2::labs(colour = NULL))
   }
+  check_rule(is.null(colour), colour, "colour", "NULL for a regression")
   space <- if (length(object$design$linear$names) <= 200) plot_inputs(object)
   has_inputs <- length(c(space$numeric, space$discrete)) > 0
   if (

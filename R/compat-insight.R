@@ -1,4 +1,4 @@
-# insight, and the packages that ask it about a model: ggeffects, performance and parameters.
+# insight, which ggeffects, performance and parameters ask about a model.
 
 # The formula in its variables, which those packages can read, with the group terms apart.
 #' @exportS3Method insight::find_formula
@@ -27,16 +27,53 @@ find_formula.woodbury_fit <- function(x, verbose = TRUE, ...) {
 }
 
 #' @exportS3Method insight::get_data
-get_data.woodbury_fit <- function(x, ...) {
+get_data.woodbury_fit <- function(x, ..., effects = "all", source = "environment") {
   x <- open_regression(x, "x", takes_several = TRUE)
+  effects <- check_choice(effects, c("all", "fixed", "random"), "effects")
+  is_frame <- check_choice(
+    source,
+    c("environment", "data", "frame", "mf", "modelframe"),
+    "source"
+  ) %in%
+    c("frame", "mf", "modelframe")
+  design <- x$design
   rows <- training_rows(x, "`get_data()`")
-  columns <- source_columns(rows, sources_of(x$design, names(x$design$variables)))
-  response <- x$design$response
-  if (response %in% names(columns) && !has_exact_sites(x$design$family)) {
-    columns[[response]] <- response_as_given(x$design, rows)
+  columns <- source_columns(rows, sources_of(design, names(design$variables)))
+  if (design$response %in% names(columns) && !has_exact_sites(design$family)) {
+    columns[[design$response]] <- response_as_given(design, rows)
   }
-  structure(columns, class = "data.frame", row.names = attr(stats::model.frame(x), "row.names"))
+  if (effects != "all") {
+    groups <- sources_of(
+      design,
+      without(unlist(variables_by_term(x)[term_labels(x) %in% group_terms(x)]), design$closed)
+    )
+    columns <- columns[names(columns) %in% groups == (effects == "random")]
+  }
+  # Numbers that the formula makes into factors.
+  has_levels <- vapply(design$variables, function(variable) length(variable$levels) > 0, NA)
+  made <- Filter(
+    function(variable) call_name(variable$call) %in% factor_makers,
+    design$variables[has_levels]
+  )
+  factors <- intersect(sources_of(design, names(made)), names(Filter(is.numeric, columns)))
+  if (is_frame) {
+    columns[factors] <- lapply(columns[factors], structure, factor = TRUE)
+  }
+  if (effects != "random" && !is.null(design$weights)) {
+    weights <- row_weights(rows) /
+      if (has_trials(design)) pmax(new_trials(design, columns), 1) else 1
+    typed <- if (is.name(x$call$weights)) as.character(x$call$weights)
+    columns[without(c(if (is_frame) "(weights)", typed), names(columns))] <- list(weights)
+  }
+  structure(
+    columns,
+    class = "data.frame",
+    row.names = attr(stats::model.frame(x), "row.names"),
+    factors = if (is_frame && length(factors) > 0) factors
+  )
 }
+
+factor_makers <- c("factor", "as.factor", "ordered", "as.ordered", "relevel", "C", "as.character")
 
 #' @exportS3Method insight::model_info
 model_info.woodbury_fit <- function(x, ...) {
@@ -58,6 +95,7 @@ model_info.woodbury_fit <- function(x, ...) {
   info$is_censored <- takes(x$design, "censored")
   info$is_bernoulli <- is_binary(x)
   info$n_obs <- x$model$count
+  info$is_ordinal <- info$is_cumulative <- takes(x$design, "ordered_levels")
   info
 }
 
@@ -81,7 +119,11 @@ link_inverse.woodbury_fit <- function(x, ...) stats::family(x)$linkinv
 get_df.woodbury_fit <- function(x, type = "residual", ...) {
   x <- open_regression(x, "x")
   switch(
-    type,
+    check_choice(
+      type %||% "residual",
+      c("residual", "analytical", "model", "normal", "wald"),
+      "type"
+    ),
     model = sum(!is.na(stats::coef(x))) + attr(stats::logLik(x), "df"),
     normal = Inf,
     wald = summary_freedom(x),
@@ -92,20 +134,48 @@ get_df.woodbury_fit <- function(x, type = "residual", ...) {
 #' @exportS3Method insight::get_predicted
 get_predicted.woodbury_fit <- function(x, data = NULL, predict = "expectation", ci = NULL, ...) {
   x <- open_regression(x, "x")
+  given <- list(...)
+  harmless <- list(
+    iterations = NULL,
+    vcov = NULL,
+    ci_method = NULL,
+    dispersion_method = "sd",
+    include_smooth = TRUE,
+    bias_correction = FALSE
+  )
+  check_not_asked("get_predicted", given, c(harmless, foreign_prediction_arguments))
+  data <- data %||% given[["newdata"]]
   predict <- check_choice(
-    predict %||% "expectation",
+    given[["type"]] %||% predict %||% "expectation",
     c("expectation", "response", "link", "prediction", "classification"),
     "predict"
   )
-  if (predict == "classification") {
-    return(stats::predict(x, data, type = "class"))
+  # As for lme4's fits, groups that the data do not name are left out.
+  is_unnamed <- function(labels) {
+    columns <- as.list(data)[sources_of(x$design, without(labels, x$design$closed))]
+    is.list(data) && any(vapply(columns, function(column) all(is.na(column)), NA))
   }
+  unnamed <- term_labels(x)[vapply(variables_by_term(x), is_unnamed, NA)]
+  exclude <- c(
+    excluded_terms(x, given),
+    if (!isTRUE(given$include_random)) intersect(unnamed, group_terms(x))
+  )
+  if (predict == "classification") {
+    return(stats::predict(x, data, type = "class", exclude = exclude))
+  }
+  ci_type <- check_choice(
+    given[["ci_type"]] %||% "confidence",
+    c("confidence", "prediction"),
+    "ci_type"
+  )
   table <- limits_table(
     x,
     data,
     ci %||% 0.95,
     if (predict == "link") "link" else "response",
-    predict == "prediction"
+    "prediction" %in% c(predict, ci_type),
+    exclude = exclude,
+    scale = given[["scale"]] %||% "fitted"
   )
   if (!is.null(table$class)) {
     rows <- rep_len(seq_len(nrow(table) / nlevels(table$class)), nrow(table))
@@ -130,100 +200,4 @@ limits_table <- function(fit, data, level, type, noisy, ...) {
   }
   class <- factor(colnames(at$fit), colnames(at$fit))[col(at$fit)]
   data.frame(fit = c(at$fit), se = c(at$se.fit), lwr = c(at$lwr), upr = c(at$upr), class)
-}
-
-# Older versions lack the generic, and a method in NAMESPACE would then stop woodbury from loading.
-register_ggeffects <- function(...) {
-  home <- asNamespace("ggeffects")
-  if (exists("get_predictions", home, inherits = FALSE)) {
-    registerS3method("get_predictions", "woodbury_fit", predict_for_ggeffects, home)
-  }
-}
-
-# Groups that were not asked for are left out, as ggeffects does for lme4's fits.
-predict_for_ggeffects <- function(
-  model,
-  data_grid = NULL,
-  terms = NULL,
-  ci_level = 0.95,
-  interval = "confidence",
-  ...
-) {
-  model <- open_regression(model, "model", takes_several = TRUE)
-  asked <- sub("\\s*\\[.*", "", terms)
-  is_asked <- function(labels) any(setdiff(labels, model$design$closed) %in% asked)
-  is_left_out <- population_target(model)$included == 0 &
-    !vapply(variables_by_term(model), is_asked, NA)
-  has_limits <- isTRUE(ci_level > 0)
-  table <- limits_table(
-    model,
-    data_grid,
-    if (has_limits) ci_level else 0.95,
-    "response",
-    identical(interval, "prediction"),
-    exclude = term_labels(model)[is_left_out]
-  )
-  result <- data_grid[rep_len(seq_len(nrow(data_grid)), nrow(table)), , drop = FALSE]
-  result[c("predicted", "conf.low", "conf.high")] <- table[c("fit", "lwr", "upr")]
-  if (!has_limits) {
-    result[c("conf.low", "conf.high")] <- NA_real_
-  }
-  result$response.level <- table$class
-  structure(result, std.error = if (has_limits) table$se)
-}
-
-#' @exportS3Method performance::r2
-r2.woodbury_fit <- function(model, ...) {
-  model <- open_regression(model, "model")
-  rows <- active_rows(training_rows(model, "`r2()`"))
-  shares <- explained_shares(model, leave_one_out(model, rows), rows)
-  structure(
-    list(R2 = c(R2 = shares[[1]]), R2_loo = c(`left-out R2` = shares[[2]])),
-    model_type = model_title(model),
-    class = "r2_generic"
-  )
-}
-
-#' @exportS3Method performance::model_performance
-model_performance.woodbury_fit <- function(model, ...) {
-  shares <- r2.woodbury_fit(model)
-  table <- data.frame(
-    AIC = stats::AIC(model),
-    BIC = stats::BIC(model),
-    R2 = unname(shares$R2),
-    R2_loo = unname(shares$R2_loo),
-    RMSE = sqrt(mean(stats::residuals(model)^2, na.rm = TRUE)),
-    Sigma = stats::sigma(model)
-  )
-  structure(table, class = c("performance_model", "data.frame"))
-}
-
-#' @exportS3Method parameters::model_parameters
-model_parameters.woodbury_fit <- function(model, ci = 0.95, exponentiate = FALSE, ...) {
-  model <- open_regression(model, "model", takes_several = TRUE)
-  level <- ci %||% 0.95
-  table <- coefficient_table(model, check_level(level, "ci"))
-  score <- table[, "estimate"] / table[, "sd"]
-  freedom <- if (has_responses(model)) Inf else summary_freedom(model)
-  if (isTRUE(exponentiate)) {
-    table <- cbind(exp(table[, -2, drop = FALSE]), sd = exp(table[, 1]) * table[, 2])
-  }
-  result <- data.frame(
-    Parameter = as.character(rownames(table)),
-    Coefficient = table[, "estimate"],
-    SE = table[, "sd"],
-    CI = level,
-    CI_low = table[, "lwr"],
-    CI_high = table[, "upr"],
-    t = score,
-    df_error = freedom,
-    p = 2 * stats::pt(-abs(score), freedom),
-    row.names = NULL
-  )
-  structure(
-    result,
-    ci = level,
-    model_class = class(model),
-    class = c("parameters_model", "data.frame")
-  )
 }

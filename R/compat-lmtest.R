@@ -8,6 +8,9 @@ coeftest.woodbury_fit <- function(x, vcov. = NULL, df = NULL, ...) {
 
 #' @exportS3Method lmtest::coefci
 coefci.woodbury_fit <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df = NULL, ...) {
+  if (is.null(vcov.) && is.null(df)) {
+    return(stats::confint(x, parm %||% TRUE, level))
+  }
   freedom <- df %||% summary_freedom(open_regression(x, "x"))
   lmtest::coefci.default(x, parm, level, vcov., freedom, ...)
 }
@@ -15,7 +18,8 @@ coefci.woodbury_fit <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df =
 # The fits that lmtest's arguments stand for: each is a fit, or a change to the one before it.
 nested_fits <- function(object, changes, caller, test) {
   fits <- list(open_regression(object, "object"))
-  for (change in if (length(changes) > 0) changes else list(. ~ 1)) {
+  null_model <- if (fits[[1]]$design$linear$intercept) . ~ 1 else . ~ 0
+  for (change in if (length(changes) > 0) changes else list(null_model)) {
     last <- fits[[length(fits)]]
     if (is.numeric(change)) {
       change <- last$design$linear$labels[change]
@@ -28,20 +32,53 @@ nested_fits <- function(object, changes, caller, test) {
     }
     fits <- c(fits, list(open_regression(change, "...")))
   }
-  if (!all(vapply(fits, is_classical, NA))) {
-    abort("`", test, "()` needs fits from `blr()` with `prior_flat()`. Use `anova()`.")
+  is_plain <- function(fit) is_classical(fit) && is.null(noise_labels(fit$noise))
+  if (!all(vapply(fits, is_plain, NA))) {
+    abort(
+      "`",
+      test,
+      "()` needs fits from `blr()` with `prior_flat()` and a constant noise. Use `anova()`."
+    )
   }
-  lapply(fits, as_classical)
+  lapply(fits, function(fit) {
+    twin <- as_classical(fit)
+    is_held <- has_noise(fit) && !noise_is_estimated(fit$noise)
+    if (is_held) {
+      structure(twin, noise_sd = fit$noise$sd, class = c("woodbury_held_lm", "lm"))
+    } else {
+      twin
+    }
+  })
+}
+
+# An lm() whose noise SD is known.
+
+#' @export
+vcov.woodbury_held_lm <- function(object, ...) {
+  attr(object, "noise_sd")^2 * summary(object)$cov.unscaled
+}
+
+#' @export
+df.residual.woodbury_held_lm <- function(object, ...) Inf
+
+#' @export
+logLik.woodbury_held_lm <- function(object, ...) {
+  sds <- attr(object, "noise_sd") / sqrt(object$weights %||% 1)
+  each <- stats::dnorm(object$residuals, 0, sds, log = TRUE)[is.finite(sds)]
+  structure(sum(each), df = object$rank, nobs = length(each), class = "logLik")
 }
 
 #' @exportS3Method lmtest::lrtest
 lrtest.woodbury_fit <- function(object, ..., name = NULL) {
-  do.call(lmtest::lrtest, c(nested_fits(object, list(...), parent.frame(), "lrtest"), name = name))
+  do.call(
+    lmtest::lrtest.default,
+    c(nested_fits(object, list(...), parent.frame(), "lrtest"), name = name)
+  )
 }
 
 #' @exportS3Method lmtest::waldtest
 waldtest.woodbury_fit <- function(object, ..., vcov = NULL, test = c("F", "Chisq"), name = NULL) {
   fits <- nested_fits(object, list(...), parent.frame(), "waldtest")
   test <- check_choice(test, c("F", "Chisq"), "test")
-  do.call(lmtest::waldtest, c(fits, list(vcov = vcov, test = test, name = name)))
+  do.call(lmtest::waldtest.default, c(fits, list(vcov = vcov, test = test, name = name)))
 }

@@ -3,6 +3,23 @@
 # are made, and the coefficients are scores along a root of the joint covariance at those rows.
 
 score_count <- 300
+# marginaleffects moves a coefficient by 1.5e-8 of its value, which a slope's own small step would
+# lose in rounding. From this origin a score moves by a two-thousandth of its SD.
+score_origin <- 2^15
+
+# Arguments that it passes on to other models' predict(), and that have no meaning here.
+foreign_prediction_arguments <- list(
+  allow.new.levels = TRUE,
+  random.only = FALSE,
+  re_formula = NULL,
+  dpar = NULL,
+  resp = NULL,
+  level = NULL,
+  terms = NULL,
+  deriv = NULL,
+  combine = NULL,
+  noise = FALSE
+)
 
 allow_marginaleffects <- function(...) {
   classes <- union(getOption("marginaleffects_model_classes"), c("woodbury_blr", "woodbury_gpr"))
@@ -13,26 +30,52 @@ allow_marginaleffects <- function(...) {
 #' @exportS3Method marginaleffects::sanitize_model_specific
 sanitize_model_specific.woodbury_fit <- function(model, calling_function = "", ...) {
   model <- open_regression(model, "model")
-  has_scores <- !is.null(model$model$covariance) || has_classes(model)
+  check_not_asked("marginaleffects", list(...), foreign_prediction_arguments)
+  match_terms(model, excluded_terms(model, list(...)), "exclude")
+  # A simulation calls again with its own moved copy.
+  if (!is.null(attr(model, "moved"))) {
+    return(model)
+  }
+  size <- if (has_finite_scores(model)) {
+    length(stats::coef(model, complete = FALSE))
+  } else {
+    score_count
+  }
   structure(
     model,
     asked = new.env(parent = emptyenv()),
-    has_scores = has_scores && !identical(calling_function, "hypotheses")
+    scores = if (!identical(calling_function, "hypotheses")) size
   )
 }
 
+has_finite_scores <- function(fit) is.null(fit$model$covariance) && !has_classes(fit)
+
 #' @exportS3Method marginaleffects::get_coef
 get_coef.woodbury_fit <- function(model, ...) {
+  size <- attr(model, "scores")
   attr(model, "moved") %||%
-    if (isTRUE(attr(model, "has_scores"))) {
-      stats::setNames(numeric(score_count), paste0("score", seq_len(score_count)))
-    } else {
+    if (is.null(size)) {
       stats::coef(model, complete = FALSE)
+    } else {
+      stats::setNames(rep(score_origin, size), paste0("score", seq_len(size)))
     }
 }
 
 #' @exportS3Method marginaleffects::set_coef
-set_coef.woodbury_fit <- function(model, coefs, ...) structure(model, moved = coefs)
+set_coef.woodbury_fit <- function(model, coefs, ...) {
+  structure(
+    model,
+    moved = coefs,
+    class = union(if (is.null(attr(model, "scores"))) "woodbury_moved", class(model))
+  )
+}
+
+# hypotheses() reads the coefficients that it has moved through coef().
+#' @export
+coef.woodbury_moved <- function(object, ..., complete = TRUE) {
+  moved <- attr(object, "moved")
+  replace(NextMethod(), names(moved), moved)
+}
 
 #' @exportS3Method marginaleffects::get_vcov
 get_vcov.woodbury_fit <- function(model, vcov = NULL, ...) {
@@ -45,10 +88,13 @@ get_vcov.woodbury_fit <- function(model, vcov = NULL, ...) {
     "vcov",
     "TRUE or FALSE, since the posterior gives the uncertainty"
   )
-  if (!isTRUE(attr(model, "has_scores"))) {
+  if (is.null(attr(model, "scores"))) {
     return(stats::vcov(model, complete = FALSE))
   }
-  structure(diag(score_count), dimnames = rep(list(names(get_coef.woodbury_fit(model))), 2))
+  structure(
+    diag(attr(model, "scores")),
+    dimnames = rep(list(names(get_coef.woodbury_fit(model))), 2)
+  )
 }
 
 #' @exportS3Method marginaleffects::get_group_names
@@ -57,8 +103,8 @@ get_group_names.woodbury_fit <- function(model, type = "response", ...) {
 }
 
 # A root with `size` columns of the function's covariance at all the `rows`.
-score_root <- function(fit, rows, size) {
-  query <- list(rows = rows, link = TRUE, noise = 0, target = whole_target(fit))
+score_root <- function(fit, rows, target, size) {
+  query <- list(rows = rows, link = TRUE, noise = 0, target = target)
   root <- if (rows$count <= 2000) {
     semidefinite_root(answer_query(fit, query, "covariance")$covariance)
   }
@@ -70,18 +116,33 @@ score_root <- function(fit, rows, size) {
   cbind(root, matrix(0, nrow(root), size - ncol(root)))
 }
 
+# Coefficients differ in their units, so the root is that of their correlations.
+coefficient_root <- function(fit) {
+  covariance <- stats::vcov(fit, complete = FALSE)
+  sds <- sqrt(diag(covariance)) + 1e-150
+  sds * semidefinite_root(covariance / outer(sds, sds))
+}
+
 # How far each function moves at the rows of an `entry`, a column for each.
 function_shifts <- function(fit, asked, entry, moved) {
-  if (!isTRUE(attr(fit, "has_scores"))) {
-    columns <- model_matrix(fit$design, entry$query$rows)[, names(moved), drop = FALSE]
-    return(columns %*% (moved - entry$coefficients))
+  if (is.null(attr(fit, "scores"))) {
+    return(entry$columns %*% (moved - entry$coefficients))
+  }
+  moved <- moved - score_origin
+  if (has_finite_scores(fit)) {
+    asked$root <- asked$root %||% coefficient_root(fit)
+    return(entry$columns %*% (asked$root %*% moved[seq_len(ncol(asked$root))]))
   }
   size <- score_count %/% length(functions_of(entry$predictive))
   if (is.null(asked$roots)) {
     rows <- Reduce(append_rows, lapply(asked$entries, function(own) own$query$rows))
-    roots <- by_class(fit, function(own) list(score_root(own, rows, size)), function(each) {
-      do.call(c, each)
-    })
+    roots <- by_class(
+      fit,
+      function(own) list(score_root(own, rows, entry$query$target, size)),
+      function(each) {
+        do.call(c, each)
+      }
+    )
     asked$roots <- roots
   }
   own <- entry$first + seq_len(entry$query$rows$count)
@@ -94,20 +155,38 @@ function_shifts <- function(fit, asked, entry, moved) {
   do.call(cbind, lapply(seq_along(asked$roots), shift))
 }
 
-noted_entry <- function(fit, asked, newdata, type) {
+# The columns by which the coefficients move a query's rows. One that is left out is at its average.
+target_model_matrix <- function(fit, query) {
+  columns <- column_matrix(target_columns(fit, query$rows, query$target))
+  origin <- target_origin(fit, query$target, numeric(ncol(columns)))
+  columns <- cbind(
+    if (fit$design$linear$intercept) rep(1, nrow(columns)),
+    columns - rep(origin, each = nrow(columns))
+  )
+  `colnames<-`(columns, coefficient_names(fit))
+}
+
+# `options` are those of new_query().
+noted_entry <- function(fit, asked, newdata, options) {
   columns <- .subset(
     newdata,
     intersect(sources_of(fit$design, input_labels(fit$design)), names(newdata))
   )
-  entry <- Find(function(own) identical(own$key, list(columns, nrow(newdata), type)), asked$entries)
+  entry <- Find(
+    function(own) identical(own$key, list(columns, nrow(newdata), options)),
+    asked$entries
+  )
   if (is.null(entry)) {
-    query <- new_query(fit, newdata, list(noisy = FALSE, link = type == "link"))
+    query <- new_query(fit, newdata, options)
+    warn_of_empty_cells(fit, query)
+    coefficients <- if (!has_classes(fit)) coef.woodbury_fit(fit, complete = FALSE)
     entry <- list(
-      key = list(columns, nrow(newdata), type),
+      key = list(columns, nrow(newdata), options),
       query = query,
       first = sum(vapply(asked$entries, function(own) own$query$rows$count, 0)),
       predictive = answer_query(fit, query, "variance"),
-      coefficients = stats::coef(fit, complete = FALSE)
+      coefficients = coefficients,
+      columns = target_model_matrix(fit, query)[, names(coefficients), drop = FALSE]
     )
     asked$entries <- c(asked$entries, list(entry))
   }
@@ -123,7 +202,9 @@ get_predict.woodbury_fit <- function(
 ) {
   type <- check_choice(type %||% "response", c("response", "link"), "type")
   asked <- attr(model, "asked") %||% new.env(parent = emptyenv())
-  entry <- noted_entry(model, asked, newdata, type)
+  given <- list(...)
+  options <- list(noisy = FALSE, link = type == "link", exclude = excluded_terms(model, given))
+  entry <- noted_entry(model, asked, newdata, c(options, given[intersect("scale", names(given))]))
   predictive <- entry$predictive
   moved <- attr(model, "moved")
   if (!is.null(moved)) {

@@ -25,6 +25,10 @@ register_model <- function(model, mode, defaults) {
   register <- function(setter, ...) setter(model = model, mode = mode, eng = "woodbury", ...)
   register(parsnip::set_model_engine)
   register(parsnip::set_dependency, pkg = "woodbury")
+  # parsnip would drop the model's own arguments in silence. Passed on, they are refused by name.
+  for (name in without(names(formals(getExportedValue("parsnip", model))), c("mode", "engine"))) {
+    parsnip::set_model_arg(model, "woodbury", name, name, list(pkg = "dials", fun = name), FALSE)
+  }
   register(
     parsnip::set_fit,
     value = list(
@@ -56,13 +60,13 @@ register_regression <- function(register) {
   register("raw", NULL, "predict", parsnip_arguments)
   register_limits <- function(type, interval, variance) {
     post <- function(results, object) {
-      table <- data.frame(
-        .pred_lower = results$limits[, "lwr"],
-        .pred_upper = results$limits[, "upr"]
-      )
-      if (!is.null(results$moments)) {
-        table$.std_error <- sqrt(results$moments[[variance]])
-      }
+      limits <- if (is.list(results$limits)) results$limits else as.data.frame(results$limits)
+      parts <- list(.pred_lower = limits$lwr, .pred_upper = limits$upr)
+      parts$.std_error <- if (!is.null(results$moments)) sqrt(results$moments[[variance]])
+      # Several responses have a column each, as classes do.
+      suffixes <- if (has_responses(object$fit)) paste0("_", object$fit$design$responses) else ""
+      table <- as.data.frame(matrix(unlist(parts), ncol = length(parts) * length(suffixes)))
+      names(table) <- outer(suffixes, names(parts), function(suffix, part) paste0(part, suffix))
       as_tidy(table)
     }
     arguments <- list(
@@ -95,25 +99,32 @@ register_classification <- function(register) {
   register("prob", parsnip_chances, "predict", parsnip_arguments)
   register("raw", NULL, "predict", parsnip_arguments)
   limits <- function(results, object) {
-    if (!is.list(results)) {
-      results <- list(lwr = results[, "lwr"], upr = results[, "upr"])
-      results <- list(
-        lwr = cbind(1 - results$upr, results$lwr),
-        upr = cbind(1 - results$lwr, results$upr)
+    at <- results$at
+    if (is.null(at$lwr)) {
+      sides <- list(
+        lwr = cbind(1 - at$fit[, "upr"], at$fit[, "lwr"]),
+        upr = cbind(1 - at$fit[, "lwr"], at$fit[, "upr"]),
+        se.fit = cbind(at$se.fit, at$se.fit)
       )
-      results <- lapply(results, `colnames<-`, object$fit$design$classes)
+      at <- lapply(sides, `colnames<-`, object$fit$design$classes)
     }
-    sides <- lapply(results[c("lwr", "upr")], parsnip_chances, object)
-    table <- stats::setNames(
-      cbind(sides$lwr, sides$upr),
-      paste0(".pred_", rep(c("lower_", "upper_"), each = length(object$lvl)), object$lvl)
+    prefixes <- c(
+      lwr = ".pred_lower_",
+      upr = ".pred_upper_",
+      se.fit = if (results$std_error) ".std_error_"
     )
-    as_tidy(table[order(rep(seq_along(object$lvl), 2))])
+    table <- do.call(cbind, unname(lapply(at[names(prefixes)], parsnip_chances, object)))
+    names(table) <- paste0(rep(prefixes, each = length(object$lvl)), object$lvl)
+    table <- table[order(rep(seq_along(object$lvl), length(prefixes)))]
+    # Two classes share one error, which parsnip names alone.
+    if (results$std_error && length(object$lvl) == 2) {
+      table <- cbind(table[-c(3, 6)], .std_error = table[[6]])
+    }
+    as_tidy(table)
   }
-  register(
-    "conf_int",
-    limits,
-    "predict",
-    c(parsnip_arguments, interval = "credible", level = quote(level))
+  arguments <- list(
+    at = quote(predict(object$fit, new_data, se.fit = TRUE, interval = "credible", level = level)),
+    std_error = quote(std_error)
   )
+  register("conf_int", limits, "list", arguments)
 }

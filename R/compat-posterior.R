@@ -66,6 +66,12 @@ component_draws <- function(fit, count, freedom) {
 #' @exportS3Method loo::loo
 loo.woodbury_fit <- function(x, ...) {
   x <- open_regression(x, "x")
+  # Its other arguments only improve a sampler's estimate of what is exact here.
+  check_not_asked(
+    "loo",
+    list(...),
+    list(newdata = NULL, resp = NULL, re_formula = NULL, re.form = NULL, group = NULL)
+  )
   rows <- active_rows(training_rows(x, "`loo()`"))
   elpd <- held_out_table(x, NULL, FALSE, TRUE)$log_density
   if (anyNA(elpd)) {

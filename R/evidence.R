@@ -18,6 +18,12 @@ flat_terms <- function(fit) {
 #' @rdname woodbury-extractors
 #' @export
 logLik.woodbury_fit <- function(object, ...) {
+  check_not_asked(
+    "logLik",
+    list(...),
+    list(REML = TRUE),
+    "The evidence integrates over the coefficients."
+  )
   warn_if_among_others(object)
   object <- open_fit(object)
   table <- hyperparameters(object)

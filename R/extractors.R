@@ -137,6 +137,19 @@ nobs.woodbury_fit <- function(object, ...) open_fit(object)$model$count
 #' @rdname woodbury-extractors
 #' @export
 fitted.woodbury_fit <- function(object, ...) {
+  check_not_asked(
+    "fitted",
+    list(...),
+    list(
+      newdata = NULL,
+      re.form = NULL,
+      level = NULL,
+      type = "response",
+      scale = "fitted",
+      exclude = NULL
+    ),
+    "Use `predict()`."
+  )
   object <- open_fit(object)
   training_rows(object, "`fitted()`")
   if (is_regression(object)) {

@@ -241,7 +241,7 @@ held_likelihood <- function(fit) {
 #' @rdname woodbury-extractors
 #' @export
 family.woodbury_fit <- function(object, ...) {
-  object <- open_regression(object, "object")
+  object <- open_regression(object, "object", takes_several = TRUE)
   family <- family_of(object)$object()
   family$constants <- object$model$settings$constants
   family

@@ -109,10 +109,13 @@ series_kernel <- function(leaf, series, make, contest) {
     drift$name <- NULL
     make(k_periodic, role, period = period) * drift
   }
-  with_cycles <- function(cycles) {
-    slow <- list(make(k_linear, "line"), make(k_matern, "trend"))
-    Reduce(`+`, c(slow, cycles, list(make(k_matern, "fast", nu = 1 / 2))))
+  line <- list(make(k_linear, "line"))
+  fast <- list(make(k_matern, "fast", nu = 1 / 2))
+  # Through a logarithm, mere doubt about a slope makes the mean of a forecast explode.
+  if (series$link == "log" && is.null(contest(fast[[1]])(list(own = line[[1]] + fast[[1]])))) {
+    line <- NULL
   }
+  with_cycles <- function(cycles) Reduce(`+`, c(line, list(make(k_matern, "trend")), cycles, fast))
   periods <- series_periods(leaf, series)
   # Only the strongest of those that were found goes untested, if it repeats often.
   is_sure <- function(period, k) {

@@ -7,6 +7,11 @@ residuals.woodbury_fit <- function(
   type = c("response", "pearson", "deviance", "quantile"),
   ...
 ) {
+  check_not_asked(
+    "residuals",
+    list(...),
+    list(scaled = FALSE, level = NULL, re.form = NULL, newdata = NULL, scale = "fitted")
+  )
   object <- open_fit(object)
   rows <- training_rows(object, "`residuals()`")
   type <- check_choice(type, c("response", "pearson", "deviance", "quantile"), "type")

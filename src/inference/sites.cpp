@@ -21,6 +21,8 @@ constexpr double kDyingAway = 0.25;
 // A step after which the change grows this much is taken back and quartered, a few times.
 constexpr double kRunaway = 100;
 constexpr int kMostRetreats = 6;
+// Beyond this change, the mode is too far for Newton's steps to be trusted.
+constexpr double kFarChange = 100;
 // A row with a higher log likelihood than minus this is as good as certain.
 constexpr double kCertain = 1e-4;
 constexpr Index kRowsInPart = 64;
@@ -97,6 +99,16 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
   // The rows that share a degree of freedom may all move it the same way.
   next.change = next.moves.squaredNorm() / 2 * static_cast<double>(count) / std::max(sums[2], 1.0);
   return next;
+}
+
+// A row far on the wrong side of a link's bend has a slope but no curvature, so Newton's step for
+// it has no bound. This keeps its slope, and aims it no further than a few bends' widths.
+void shorten_steps(Sites& sites, const Matrix& means) {
+  constexpr double kLongestStep = 8;
+  const Eigen::ArrayXd gaps = sites.response - means;
+  const Eigen::ArrayXd excess = (gaps.abs() / kLongestStep).max(1.0);
+  sites.response = means.array() + gaps / excess;
+  sites.precisions.array() *= excess;
 }
 
 }  // namespace
@@ -180,6 +192,9 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
                   .select(kStepCut * steps,
                           (along > before).select((kStepRecovery * steps).min(longest), steps));
     }
+    if (effort.rule == SiteRule::kMode && change > kFarChange &&
+        std::isfinite(likelihood.link().wall))
+      shorten_steps(next.sites, next.cavities.mean);
     last_moves = std::move(next.moves);
     last_change = change;
     retreats = 0;
