@@ -1,0 +1,97 @@
+# A whole job from a seed.
+
+strength_names <- c("nothing", "weak", "moderate", "strong", "overwhelming")
+
+# New rows inside the data, and as many beyond them.
+new_rows <- 50
+
+draw_job <- function(seed) {
+  set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
+  # From 20 to 100,000, and more often few, as in real use.
+  rows <- round(20 * 5000^(runif(1)^1.5))
+  design_name <- pick(names(designs))
+  design <- designs[[design_name]]
+  allowed <- Filter(function(own) !design$needs_zeros || !is.null(own$zero_level), families)
+  family_name <- pick(names(allowed), vapply(allowed, `[[`, 0, "weight"))
+  family <- families[[family_name]]
+  # No model draws a stretch of zeros.
+  is_draw <- runif(1) < 0.55 && design_name != "zeros"
+
+  rows <- max(rows, 15 * design$repeats)
+  make <- column_makers(design, rows, new_rows)
+  fitted <- seq_len(rows)
+  # A term for every ten distinct rows at most.
+  count <- pick(seq_len(min(4, make$distinct %/% 10)))
+  kinds <- sample(names(term_makers), count, TRUE, term_weights)
+  strengths <- sample(5, count, TRUE, c(1, 2, 3, 2, 1))
+  if (design_name == "zeros") {
+    kinds[1] <- "plunge"
+    strengths[1] <- 5
+  }
+  terms <- lapply(seq_len(count), function(index) {
+    sd <- c(0, family$link$strengths)[strengths[index]]
+    plan <- list(make = make, sd = sd, is_draw = is_draw, fitted = fitted, index = index)
+    c(
+      term_makers[[kinds[index]]](plan),
+      kind = kinds[index],
+      strength = strength_names[strengths[index]]
+    )
+  })
+
+  f <- Reduce(
+    `+`,
+    lapply(terms, function(term) {
+      Reduce(`+`, lapply(term$parts, `[[`, "values"), c(term$flat %*% term$coefficients))
+    })
+  )
+  f <- f + draw_intercept(f[fitted], family, design_name)
+  parameter <- vapply(family$parameter, function(range) log_uniform(1, range[1], range[2]), 0)
+  data <- do.call(cbind, lapply(terms, `[[`, "columns"))
+  data$y <- family$respond(f, parameter)
+  list(
+    seed = seed,
+    rows = rows,
+    distinct = make$distinct,
+    family = family_name,
+    design = design_name,
+    truth = if (is_draw) "draw" else "fixed",
+    terms = terms,
+    parameter = parameter,
+    f = f,
+    data = droplevels(data[fitted, ]),
+    new = data[-fitted, ],
+    place = rep(c("inside", "beyond"), each = new_rows)
+  )
+}
+
+draw_intercept <- function(f, family, design_name) {
+  level <- runif(1, family$link$intercepts[1], family$link$intercepts[2])
+  if (design_name == "zeros") {
+    return(level + 1 - quantile(f, 0.7, names = FALSE))
+  }
+  if (design_name == "rare") {
+    # One row in fifty is an event, or four in all.
+    return(family$zero_level(max(0.02, 4 / length(f))) - log(mean(exp(f))))
+  }
+  level - mean(f)
+}
+
+# The job's formula as `package` spells it, or NULL if it cannot.
+job_formula <- function(job, package, response = families[[job$family]]$response) {
+  spellings <- lapply(job$terms, `[[`, package)
+  if (any(lengths(spellings) == 0)) {
+    return(NULL)
+  }
+  reformulate(unlist(spellings), response, env = globalenv())
+}
+
+job_parts <- function(job) {
+  parts <- lapply(job$terms, function(term) lapply(term$parts, c, term[c("kind", "strength")]))
+  unlist(parts, recursive = FALSE)
+}
+
+# Linear terms alone are a job for blr().
+fit_job <- function(job) {
+  fitter <- if (length(job_parts(job)) == 0) blr else gpr
+  fitter(job_formula(job, "ours"), job$data, family = eval(families[[job$family]]$ours))
+}

@@ -1,0 +1,18 @@
+# Reads the study's code from `folder` into `into`.
+load_study <- function(folder = "tools/study", into = globalenv()) {
+  files <- c(
+    "truths",
+    "designs",
+    "families",
+    "terms",
+    "draw",
+    "peers",
+    "sampler",
+    "measure",
+    "report"
+  )
+  for (file in files) {
+    sys.source(file.path(folder, paste0(file, ".R")), into)
+  }
+  invisible(into)
+}
