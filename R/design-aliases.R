@@ -43,7 +43,7 @@ inestimable_parts <- function(fit, rows, unknown = which(set_aside(fit))) {
   columns <- model_matrix(fit$design, rows)
   directions <- inestimable_directions(fit, unknown)
   parts <- columns %*% directions
-  parts * (abs(parts) > 1e-6 * (abs(columns) %*% abs(directions) + max(abs(directions))))
+  parts * (abs(parts) > 1e-6 * (abs(columns) %*% abs(directions) + max(abs(directions), 0)))
 }
 
 warn_of_empty_cells <- function(fit, query) {

@@ -192,8 +192,7 @@ learn_gplvm <- function(data, ndim, settings) {
   size <- sqrt((sum(linear$squares) + linear$leftover) / length(filled))
   kernel <- latent_kernel(settings$kernel, ndim, size)
   names <- dimension_names(ndim)
-  none <- logical(ndim)
-  layout <- list(labels = names, owner = names, name = names, spherical = none, is_level = none)
+  layout <- with_columns(list(labels = names), names, "plain")
   # Unwhitened, so that the first dimension is the widest.
   positions <- linear$scores / sqrt(linear$squares[1] / data$count)
   covariance <- compile_kernel(kernel, layout, positions)

@@ -32,7 +32,7 @@ leave_one_out <- function(fit, rows) {
   predictive <- predictive_for(fit, without_runaways(fit, at[c("mean", "variance")]), noise)
   noise_share <- over_components(predictive, noise_shares)
   if (is_integrated(fit)) {
-    logs <- -respond(predictive, "log_density", outcomes_of(fit$design, rows))
+    logs <- -respond(predictive, "log_density", outcomes_of(fit$design, one_copy_of(fit, rows)))
     logs <- matrix(replace(logs, is.na(logs), 0), rows$count)
     logs <- logs + rep(log(predictive$shares), each = rows$count)
     predictive$shares <- proportions(exp(logs - row_maxima(logs)), 1)

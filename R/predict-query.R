@@ -125,8 +125,7 @@ answer_query <- function(fit, query, wanted, target = query$target) {
   } else {
     at <- posterior_of(fit, rows, target, wanted)
   }
-  fit <- without_dispatch(fit)
-  offset <- target_offset(fit, rows, target)
+  offset <- target_offset(without_dispatch(fit), rows, target)
   at$mean <- at$mean + if (is.null(target$sums)) offset else colSums(offset * target$sums)
   if (anyNA(at$mean) || anyNA(at$variance) || anyNA(at$draws)) {
     abort(
@@ -139,6 +138,7 @@ answer_query <- function(fit, query, wanted, target = query$target) {
     is_lost <- has_run_away(fit, own$mean + offset, own$variance)
     at$draws[is_lost, ] <- own$mean[is_lost]
   }
+  fit <- without_dispatch(fit)
   predictive <- predictive_for(fit, if (query$link) at else without_runaways(fit, at), query$noise)
   if (query$link || !is.null(query$transform)) {
     predictive <- on_link_scale(predictive)

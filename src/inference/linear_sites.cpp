@@ -192,6 +192,7 @@ std::vector<Index> anchor_if_unbounded(const Basis& basis, const Columns& column
                                        Outcomes& outcomes) {
   // All the rows together get a prior as wide as this many times the response.
   constexpr double kAnchorSd = 2.5;
+  constexpr double kSmallGain = 1e-3;
   if (likelihood.has_exact_sites()) return {};
   const bool is_constant = outcomes.values.minCoeff() == outcomes.values.maxCoeff();
   if (basis.size() == 0 && !(basis.intercept && is_constant)) return {};
@@ -201,12 +202,18 @@ std::vector<Index> anchor_if_unbounded(const Basis& basis, const Columns& column
                     {SiteRule::kMode});
   Vector at = likelihood.start(1);
   bool is_unbounded = evidence.condition(at).unbounded;
-  // Ordered classes are separated only once their cut points move apart with the function.
+  // The function that separates ordered classes may show only once their cut points move apart.
   if (!is_unbounded && at.size() > 0 && std::isfinite(likelihood.link().class_noise)) {
-    const Maximum found = maximise_newton(std::ref(evidence), at, box, kRoughEffort);
-    // A row on the wrong side of a cut point would at least halve the likelihood.
-    is_unbounded = found.found() &&
-                   (evidence.condition(found.at).unbounded || found.score.value > -std::log(2.0));
+    double last = -kInfinity;
+    for (int round = 0; round < kMostPasses && !is_unbounded; ++round) {
+      // The search's model holds the function, and so misses the gain from doubling both.
+      if (round > 0 && !(evidence(at).value > last + kSmallGain)) break;
+      const Maximum found = maximise_newton(std::ref(evidence), at, box, kRoughEffort);
+      if (!found.found()) break;
+      is_unbounded = evidence.condition(found.at).unbounded;
+      last = found.score.value;
+      at = box.clamp(found.at.array() + std::log(2.0));
+    }
   }
   if (!is_unbounded) return {};
   outcomes.anchor = {basis.response_origin,

@@ -175,7 +175,9 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
     }
     if (!std::isfinite(change)) return {kNaN, false};
     const bool is_harmless = change < std::max(kHarmlessChange, tolerance);
-    const bool unbounded = effort.rule == SiteRule::kMode && next.loose > 0.5;
+    const bool unbounded =
+        effort.rule == SiteRule::kMode &&
+        (next.loose > 0.5 || likelihood.is_separated_by(outcomes, next.cavities.mean));
     stalled = change < least_change || !is_harmless ? 0 : stalled + 1;
     least_change = std::min(least_change, change);
     if (change < tolerance || stalled == kPatience || sweep >= effort.most_sweeps ||

@@ -124,6 +124,11 @@ class Likelihood {
   virtual double longest_step() const { return 1; }
   virtual bool weights_repeat_rows() const { return false; }
   virtual LinkScale link() const { return {}; }
+  // Whether some multiple of a function's `values` would make every outcome certain, once the
+  // likelihood's own parameters had grown with it.
+  virtual bool is_separated_by(const Outcomes& /*outcomes*/, const Matrix& /*values*/) const {
+    return false;
+  }
   // A copy whose sites and predictions are for the parameters `at`, where sites are iterated.
   virtual std::unique_ptr<const Likelihood> moved_to(const Vector& /*at*/) const { return {}; }
 

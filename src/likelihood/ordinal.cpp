@@ -11,6 +11,17 @@ class Ordinal final : public Smooth {
 
   LinkScale link() const override { return kClassLink; }
 
+  bool is_separated_by(const Outcomes& outcomes, const Matrix& values) const override {
+    Vector lowest = Vector::Constant(cuts_.size() + 1, kInfinity), highest = -lowest;
+    for (Index row = 0; row < outcomes.count(); ++row) {
+      const auto k = static_cast<Index>(outcomes.values[row]) - 1;
+      lowest[k] = std::min(lowest[k], values(row, 0));
+      highest[k] = std::max(highest[k], values(row, 0));
+    }
+    return lowest.allFinite() &&
+           (highest.head(cuts_.size()).array() < lowest.tail(cuts_.size()).array()).all();
+  }
+
   // Of the class's number.
   ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
     double average = 0, squares = 0, spread = 0;

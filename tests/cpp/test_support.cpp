@@ -1,5 +1,6 @@
 // Threads, records and the factorisations that R does not reach directly.
 #include <atomic>
+#include <cfenv>
 
 #include "helpers.h"
 #include "linalg/cholesky.h"
@@ -27,6 +28,25 @@ TEST_CASE("an interrupt stops work that would never end") {
     for (;;) poll();
   };
   CHECK_THROWS_WITH(parallel_for(4, endless), "stop");
+}
+
+TEST_CASE("code that is called back keeps its subnormal numbers") {
+  int calls = 0;
+  const auto check = [&] {
+    const volatile double least = std::numeric_limits<double>::min();
+    CHECK(least / 4 > 0);
+    ++calls;
+  };
+  // The tests' own runtime has changed the arithmetic already.
+  std::fenv_t outer;
+  std::fegetenv(&outer);
+  std::fesetenv(FE_DFL_ENV);
+  {
+    const Runtime runtime({1, true, check, [&](double /*share*/) { check(); }});
+    report_progress(0.5);
+    while (calls < 2) poll();
+  }
+  std::fesetenv(&outer);
 }
 
 TEST_CASE("columns that are read in place give the products and moments of their copy") {

@@ -24,6 +24,16 @@ test_each_path <- function(description, code) {
   }
 }
 
+local_marginaleffects <- function(frame = parent.frame()) {
+  testthat::skip_on_cran()
+  testthat::skip_if_not_installed("marginaleffects")
+  # Its version 1.0.0 needs this operator, which R has from 4.4.
+  if (getRversion() < "4.4") {
+    operator <- list2env(list(`%||%` = `%||%`))
+    withr::local_environment(operator, name = "or", warn.conflicts = FALSE, .local_envir = frame)
+  }
+}
+
 moments <- function(fit, newdata, ...) predict(fit, newdata, type = "moments", ...)
 
 example_data <- function(count = 60, seed = 1) {

@@ -10,7 +10,7 @@ fits <- c(
   list(
     sparse = gpr(y ~ a + (a | id), long),
     series = gpr(y ~ k_matern(a) + k_rbf(b), long),
-    blocks = gpr(y ~ k_rbf(a) + k_rbf(b, by = id), long)
+    blocks = gpr(y ~ k_rbf(a) + k_rbf(b, by = factor(id)), long)
   )
 )
 

@@ -94,12 +94,12 @@ test_that("levels that look mistyped, and columns that are not there, are named"
   expect_refusal(blr(y ~ a, read.csv(text = "y;a\n1;2")), "`y`, `a`, but has `y.a`")
 })
 
-test_that("ordered factors and numbers work as groups", {
+test_that("ordered factors and labels work as groups", {
   by_group <- function(g) {
     fitted(gpr(y ~ k_rbf(a) + k_matern(a, by = g), replace(clean, "g", list(g))))
   }
   expect_close(by_group(ordered(clean$g, c("r", "p", "q"))), by_group(clean$g), 1e-6)
-  expect_close(by_group(as.integer(clean$g) / 10), by_group(clean$g), 1e-6)
+  expect_close(by_group(as.character(as.integer(clean$g) / 10)), by_group(clean$g), 1e-6)
 })
 
 test_that("a fit keeps what its formula needs, and nothing else from the caller", {

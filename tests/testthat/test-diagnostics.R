@@ -67,3 +67,11 @@ test_that("criteria keep the fits' order, and warn in either order", {
     expect_report(criterion(lm(y ~ b, data), first), "cannot be compared")
   }
 })
+
+test_that("a gamma model's standardised residuals are glm()'s", {
+  ours <- blr(Volume ~ log(Girth), trees, prior_flat(), family = Gamma("log"))
+  theirs <- glm(Volume ~ log(Girth), Gamma("log"), trees)
+  for (type in c("deviance", "pearson")) {
+    expect_close(rstandard(ours, type = type), rstandard(theirs, type = type), 0.02)
+  }
+})

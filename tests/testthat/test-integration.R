@@ -136,3 +136,27 @@ test_that("PPCA with few rows integrates over its loadings", {
   many <- latent_data(2000)
   expect_close(coef(ppca(many, integrate = TRUE)), coef(ppca(many)), 0.01)
 })
+
+test_that("limits of hyperparameters go on widening with their level", {
+  data <- example_data(20)
+  levels <- c(0.95, 0.995, 0.9999, 1 - 1e-7)
+  for (fit in list(gpr(y ~ a, data), blr(y ~ a + b, data))) {
+    tables <- lapply(levels, hyperparameter_limits, fit = fit)
+    expect_true(all(diff(t(sapply(tables, `[[`, "upr"))) > 0))
+    expect_true(all(diff(t(sapply(tables, `[[`, "lwr"))) < 0))
+  }
+})
+
+test_that("the cache of components counts their bytes, and goes with its fit", {
+  data <- transform(example_data(200), h = gl(8, 25))
+  fit <- gpr(y ~ b + (1 | g) + (1 | h), data, integrate = TRUE)
+  predict(fit, data, se.fit = TRUE)
+  slot <- cache_of(fit)$slots[[1]]
+  posteriors <- lapply(slot$parts, function(part) part$model$posterior)
+  expect_gte(slot$bytes, 0.9 * as.double(object.size(posteriors)))
+  is_gone <- FALSE
+  reg.finalizer(cache_of(fit), function(cache) is_gone <<- TRUE)
+  rm(fit, slot)
+  replicate(3, gc())
+  expect_true(is_gone)
+})

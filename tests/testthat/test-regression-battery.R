@@ -150,7 +150,7 @@ for (name in names(regressions)) {
     damaged <- fit
     damaged$model$posterior$lower <- diag(2)
     expect_refusal(predict(damaged, new), "damaged")
-    fit$format_version <- 3L
-    expect_refusal(predict(fit, new), "version 3")
+    fit$format_version <- 99L
+    expect_refusal(predict(fit, new), "version 99")
   })
 }

@@ -110,16 +110,7 @@ for (pair in twins) {
   })
 
   test_that(paste("marginaleffects agrees with the classical fit of", name), {
-    skip_on_cran()
-    skip_if_not_installed("marginaleffects")
-    # Its version 1.0.0 needs this operator, which R has from 4.4.
-    if (getRversion() < "4.4") {
-      withr::local_environment(
-        list2env(list(`%||%` = `%||%`)),
-        name = "operator",
-        warn.conflicts = FALSE
-      )
-    }
+    local_marginaleffects()
     slopes <- function(fit) marginaleffects::avg_slopes(fit, variables = c("b", "g"))
     both(function(fit) slopes(fit)$estimate, 0.05)
     expect_close(slopes(pair[[1]])$std.error / slopes(pair[[2]])$std.error, rep(1, 3), 0.05)
@@ -142,15 +133,7 @@ for (pair in twins) {
 }
 
 test_that("marginaleffects has a curve's exact uncertainty", {
-  skip_on_cran()
-  skip_if_not_installed("marginaleffects")
-  if (getRversion() < "4.4") {
-    withr::local_environment(
-      list2env(list(`%||%` = `%||%`)),
-      name = "operator",
-      warn.conflicts = FALSE
-    )
-  }
+  local_marginaleffects()
   fit <- gpr(y ~ a + b, data)
   ours <- predict(fit, data, deriv = "a", combine = ~1, se.fit = TRUE)
   theirs <- marginaleffects::avg_slopes(fit, variables = "a")

@@ -118,7 +118,6 @@ test_that("an impossible response is refused, with its column and row", {
   refused(share ~ x, binomial(), "`share`.*row 1")
   refused(cbind(y, less) ~ x, binomial(), "row 4")
   refused(-x ~ u, Gamma("log"), "`-x`.*positive.*row 1")
-  refused(x > 0 ~ u, binomial(), "`x > 0`.*every row")
   refused(g ~ x, binomial(), "`g` must have two levels")
   refused(g ~ x, family_ordinal(), "`g` must be an ordered factor")
   refused(g ~ x, gaussian(), "`g`.*`family`")

@@ -65,7 +65,6 @@ test_that("families and their limits are explained", {
     blr(y ~ a, data, family = "counts"),
     blr(I(dist - 3) ~ speed, cars, family = poisson()),
     gpr(I(dist / 4) ~ speed, cars, family = poisson()),
-    gpr(I(0 * dist) ~ speed, cars, family = poisson()),
     gpr(dist ~ speed, cars, noise_sd = 1, family = poisson()),
     blr(Species ~ ., iris),
     blr(am == 1 ~ wt, mtcars),

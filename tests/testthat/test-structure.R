@@ -10,10 +10,14 @@ series <- withr::with_seed(1, {
   data <- example_data(700)
   # Shuffled times, some tied and some far away.
   data$t <- c(round(runif(690, 0, 60), 2), 1e4 + 1:10)
-  data$id <- rep_len(1:70, 700)
+  data$id <- factor(rep_len(1:70, 700))
   transform(data, y = y + sin(t) + 0.3 * sin(t / 9 + id))
 })
-later <- transform(example_data(6, seed = 2), t = c(-3, 7.77, 30, series$t[1], 70, 2e4), id = 66:71)
+later <- transform(
+  example_data(6, seed = 2),
+  t = c(-3, 7.77, 30, series$t[1], 70, 2e4),
+  id = factor(66:71)
+)
 
 exact_models <- list(
   `state-space` = y ~ b + k_matern(t, name = "f"),

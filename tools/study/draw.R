@@ -5,10 +5,14 @@ strength_names <- c("nothing", "weak", "moderate", "strong", "overwhelming")
 # New rows inside the data, and as many beyond them.
 new_rows <- 50
 
-draw_job <- function(seed) {
+# From 20 to 100,000, and more often few, as in real use.
+draw_rows <- function(seed) {
   set.seed(seed, "Mersenne-Twister", "Inversion", "Rejection")
-  # From 20 to 100,000, and more often few, as in real use.
-  rows <- round(20 * 5000^(runif(1)^1.5))
+  round(20 * 5000^(runif(1)^1.5))
+}
+
+draw_job <- function(seed) {
+  rows <- draw_rows(seed)
   design_name <- pick(names(designs))
   design <- designs[[design_name]]
   allowed <- Filter(function(own) !design$needs_zeros || !is.null(own$zero_level), families)
