@@ -67,7 +67,7 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
     reweighted(with_added_rows(extend_fit(grown, recode(added)), recode(added)), own)
   }
   if (added$count > 0) {
-    warn_of_idle_columns(fit, added)
+    check_idle_columns(fit, added)
     fit <- change_by_class(before, extend)
   }
   fit$design$variables <- variables
@@ -87,9 +87,14 @@ weights_as_in_fit <- function(design, newdata) {
   c(replay_design(design, newdata)$values[[1]])
 }
 
-# What was constant in fitting has no scale or length scale, and those are held.
-warn_of_idle_columns <- function(fit, added) {
-  linear <- which(set_aside(fit))
+# What was constant in fitting has no scale or length scale, and those are held. Nor has an empty
+# cell a coefficient, so its rows would pull on those of the others.
+check_idle_columns <- function(fit, added) {
+  aliased <- fit$model$aliases$columns
+  if (length(aliased) > 0 && any(inestimable_parts(fit, added, aliased) != 0)) {
+    abort("`newdata` has rows in a cell of an interaction that had no data in fitting. Fit again.")
+  }
+  linear <- setdiff(which(set_aside(fit)), aliased)
   changed <- if (length(linear) > 0) {
     values <- column_matrix(linear_columns(fit$design, added))[, linear, drop = FALSE]
     origin <- rep(fit$model$basis$origin[linear], each = added$count)

@@ -7,8 +7,9 @@
 #'   regression. With neither `sd` nor `cov`, one `sd` for the standardised columns is learnt from
 #'   the evidence. A factor is then standardised as a whole, in orthonormal contrasts, so that the
 #'   fit does not depend on which level is first; `coef()` keeps the contrasts as typed.
-#' * `prior_flat()` gives the estimates and intervals of [lm()]. Collinear columns are an error, and
-#'   a constant one gets an `NA` coefficient and a warning.
+#' * `prior_flat()` gives the estimates and intervals of [lm()]. Collinear columns are an error.
+#'   A constant one, or one that an interaction's empty cell leaves over, gets an `NA` coefficient
+#'   and a warning.
 #' * `prior_ard()` learns an `sd` for each coefficient, which may be 0, and
 #'   [averages][woodbury-integration] over which columns matter. The choice is among the columns as
 #'   typed, and so depends on a factor's contrasts. With `integrate = FALSE`, irrelevant columns

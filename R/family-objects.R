@@ -26,8 +26,15 @@
 #' `MASS::polr()` or `survival::survreg()`. The `shape` of `Gamma()` is too, where `glm()` uses
 #' Pearson's statistic.
 #'
-#' If a column with a flat prior separates the outcomes, as a level with only zeros does, a warning
-#' names it. Beside kernel or group terms, the function then gets a weak prior that keeps it finite.
+#' If a column with a flat prior separates the outcomes, or nearly, as a level with only zeros does,
+#' a warning names it, and the rows that it sends away are predicted as by [glm()]. Beside kernel or
+#' group terms the function gets a weak prior instead, which keeps it finite. So does that of a
+#' response that is all zeros.
+#'
+#' @section Survival times:
+#' A normal model would predict negative durations, so give their logarithm: `Surv(log(time),
+#' status)` is the log-normal model. Positive times whose intervals reach below zero are an error,
+#' unless you name `family = gaussian()`. `strata()`, `cluster()` and `frailty()` are errors.
 #'
 #' @section Classes:
 #' `family_ordinal()` is the proportional-odds model. Its cut points have a mean of zero, and
@@ -38,7 +45,7 @@
 #' the multinomial logit model, and [blr()] can draw only a straight boundary around each class.
 #'
 #' For both, [predict()][predict.woodbury_gpr] gives a matrix of probabilities, and
-#' `type = "class"` the most probable class.
+#' `type = "class"` the most probable class. There may be up to 500 classes.
 #'
 #' @section Checking a fit:
 #' `residuals(fit, "quantile")` are standard normal under any family that is right, and

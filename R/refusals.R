@@ -119,7 +119,8 @@ sites_note <- function(found, names = NULL) {
   } else if (isTRUE(found$unbounded) || length(blamed) > 0) {
     paste0(
       if (length(blamed) > 0) ticked(blamed) else "A column with a flat prior",
-      " separates the outcomes, as a level with only zeros does, so the data put no bound on its ",
+      " separates the outcomes, or nearly, as a level with only zeros does, so the data hardly ",
+      "bound its ",
       if (is.null(found$anchor)) {
         "coefficient, and its estimate means nothing. Use `prior_normal()`."
       } else {

@@ -56,8 +56,16 @@ The posterior is found by expectation propagation, so \code{\link[=logLik]{logLi
 \code{MASS::polr()} or \code{survival::survreg()}. The \code{shape} of \code{Gamma()} is too, where \code{glm()} uses
 Pearson's statistic.
 
-If a column with a flat prior separates the outcomes, as a level with only zeros does, a warning
-names it. Beside kernel or group terms, the function then gets a weak prior that keeps it finite.
+If a column with a flat prior separates the outcomes, or nearly, as a level with only zeros does,
+a warning names it, and the rows that it sends away are predicted as by \code{\link[=glm]{glm()}}. Beside kernel or
+group terms the function gets a weak prior instead, which keeps it finite. So does that of a
+response that is all zeros.
+}
+
+\section{Survival times}{
+
+A normal model would predict negative durations, so give their logarithm: \code{Surv(log(time), status)} is the log-normal model. Positive times whose intervals reach below zero are an error,
+unless you name \code{family = gaussian()}. \code{strata()}, \code{cluster()} and \code{frailty()} are errors.
 }
 
 \section{Classes}{
@@ -70,7 +78,7 @@ of that class against all the others. Their probabilities are scaled to add up t
 the multinomial logit model, and \code{\link[=blr]{blr()}} can draw only a straight boundary around each class.
 
 For both, \link[=predict.woodbury_gpr]{predict()} gives a matrix of probabilities, and
-\code{type = "class"} the most probable class.
+\code{type = "class"} the most probable class. There may be up to 500 classes.
 }
 
 \section{Checking a fit}{

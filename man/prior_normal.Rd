@@ -36,8 +36,9 @@ The intercept always has a flat prior. For the other coefficients \eqn{w}:
 regression. With neither \code{sd} nor \code{cov}, one \code{sd} for the standardised columns is learnt from
 the evidence. A factor is then standardised as a whole, in orthonormal contrasts, so that the
 fit does not depend on which level is first; \code{coef()} keeps the contrasts as typed.
-\item \code{prior_flat()} gives the estimates and intervals of \code{\link[=lm]{lm()}}. Collinear columns are an error, and
-a constant one gets an \code{NA} coefficient and a warning.
+\item \code{prior_flat()} gives the estimates and intervals of \code{\link[=lm]{lm()}}. Collinear columns are an error.
+A constant one, or one that an interaction's empty cell leaves over, gets an \code{NA} coefficient
+and a warning.
 \item \code{prior_ard()} learns an \code{sd} for each coefficient, which may be 0, and
 \link[=woodbury-integration]{averages} over which columns matter. The choice is among the columns as
 typed, and so depends on a factor's contrasts. With \code{integrate = FALSE}, irrelevant columns

@@ -1,4 +1,5 @@
-# Coverage of 50% and 95% intervals, with default settings, on simulated and on real data.
+# Coverage of 50% and 95% intervals where the study's grammar does not reach: wide tables, methods
+# chosen by hand, a changing noise, real data and latent models.
 # Usage: Rscript tools/calibration.R [PATTERN]
 library(woodbury)
 
@@ -25,13 +26,6 @@ draw_latent <- function(count, curved) {
   positions <- matrix(rnorm(2 * count), count)
   kernel <- if (curved) k_rbf(sd = 1, lengthscale = 2) else k_linear(sd = 1)
   as.matrix(simulate(gp_prior(kernel, positions), 12))
-}
-
-# Six clusters, of which half get a treatment.
-draw_clusters <- function(count) {
-  cluster <- rep_len(1:6, count)
-  x <- data.frame(cluster, treated = cluster %% 2)
-  list(x = x, f = x$treated + rnorm(6)[cluster], sd = 1)
 }
 
 tested <- 200
@@ -89,46 +83,6 @@ imputation <- function(curved, fit) {
   }
 }
 
-# A count's limits are whole, and so cover more than they need to. Classes have none.
-family_study <- function(fitter, draw, family, respond) {
-  force(family)
-  force(respond)
-  function(count) {
-    truth <- draw(count + tested)
-    data <- data.frame(x = truth$x)
-    train <- seq_len(count)
-    data$y <- respond(truth$f)
-    model <- tryCatch(fitter(y ~ ., data[train, ], family = family), woodbury_error = identity)
-    # A few rows may all be of one class.
-    if (inherits(model, "error")) {
-      return(NULL)
-    }
-    band <- predict(model, data[-train, ], type = "link", interval = "credible")
-    f <- truth$f[-train]
-    y <- if (inherits(data$y, "Surv")) rnorm(tested, f, 0.3) else data$y[-train]
-    c(
-      if (is.double(y)) coverage(model, data[-train, ], y),
-      mean(f >= band[, "lwr"] & f <= band[, "upr"])
-    )
-  }
-}
-
-responses <- list(
-  binomial = list(binomial(), function(f) runif(length(f)) < plogis(f)),
-  ordinal = list(family_ordinal(), function(f) {
-    cut(f + rlogis(length(f)), c(-Inf, -0.7, 0.7, Inf), ordered_result = TRUE)
-  }),
-  Poisson = list(poisson(), function(f) rpois(length(f), exp(f)) + 0),
-  `negative binomial` = list(family_negbin(), function(f) rnbinom(length(f), 2, mu = exp(f)) + 0),
-  Gamma = list(Gamma("log"), function(f) rgamma(length(f), 4, 4 / exp(f))),
-  beta = list(family_beta(), function(f) rbeta(length(f), 20 * plogis(f), 20 * plogis(-f))),
-  `Student's t` = list(family_student(), function(f) f + 0.3 * rt(length(f), 4)),
-  censored = list(gaussian(), function(f) {
-    y <- rnorm(length(f), f, 0.3)
-    survival::Surv(pmax(y, -0.5), y > -0.5, type = "left")
-  })
-)
-
 linear <- function(...) function(count) draw_linear(count, ...)
 process <- function(...) function(count) draw_process(count, ...)
 with_settings <- function(fitter, ...) function(x, y) fitter(x, y, ...)
@@ -142,7 +96,6 @@ studies <- list(
     linear(1000, 4),
     with_settings(blr, prior = prior_ard())
   ),
-  `gpr, exact, 1 input` = regression(process(1), gpr),
   `gpr, exact, 5 inputs` = regression(process(5), gpr),
   `gpr, Vecchia, 2 inputs` = regression(process(2), with_settings(gpr, method = vecchia())),
   `gpr, 100 inducing points, 2 inputs` = regression(
@@ -150,9 +103,6 @@ studies <- list(
     with_settings(gpr, method = inducing(100))
   ),
   `gpr, changing noise` = regression(process(1, TRUE), with_settings(gpr, noise_sd = ~x1)),
-  `blr, a treatment in six clusters` = regression(draw_clusters, function(x, y) {
-    blr(y ~ treated + (1 | cluster), cbind(x, y))
-  }),
   `blr, Boston housing` = real(blr, log(medv) ~ . - black - chas, MASS::Boston),
   `gpr, Boston housing` = real(gpr, log(medv) ~ . - black - chas, MASS::Boston),
   `gpr, New York ozone` = real(gpr, log(Ozone) ~ Solar.R + Wind + Temp, na.omit(airquality)),
@@ -167,13 +117,6 @@ studies <- list(
   })
 )
 
-for (name in names(responses)) {
-  own <- responses[[name]]
-  halved <- function(count) within(draw_linear(count, 3), f <- f / 2)
-  studies[[paste0("family: blr, ", name)]] <- family_study(blr, halved, own[[1]], own[[2]])
-  studies[[paste0("family: gpr, ", name)]] <- family_study(gpr, process(2), own[[1]], own[[2]])
-}
-
 repeats <- c(`10` = 200, `20` = 200, `100` = 60, `600` = 20)
 table_row <- function(...) cat("| ", paste(c(...), collapse = " | "), " |\n", sep = "")
 table_row("Model", paste(names(repeats), "rows"))
@@ -181,7 +124,7 @@ table_row(rep("---", 1 + length(repeats)))
 for (name in grep(c(commandArgs(TRUE), "")[1], names(studies), value = TRUE)) {
   cell <- function(count, times) {
     set.seed(1)
-    times <- times / if (grepl("^(gplvm|family: gpr)", name)) 4 else 1
+    times <- times / if (startsWith(name, "gplvm")) 4 else 1
     shares <- replicate(times, suppressWarnings(studies[[name]](count)), simplify = FALSE)
     paste(sprintf("%.0f", 100 * colMeans(do.call(rbind, shares))), collapse = " / ")
   }

@@ -20,6 +20,8 @@ if (length(stale) > 0) {
 library(testthat)
 library(woodbury)
 invisible(source_test_helpers("tests/testthat", attach(NULL, name = "helpers")))
+source("tools/study/load.R")
+load_study(into = attach(NULL, name = "study"))
 lints <- lintr::lint_dir(".", pattern = "\\.(R|Rmd)$")
 print(lints)
 quit(status = as.integer(length(lints) + length(stale) > 0))

@@ -63,6 +63,22 @@ if (version > 1) {
   fits$nodes <- gpr(mpg ~ k_matern(wt, hp, nu = 1 / 2, sd = 0.5, lengthscale = c(1, 70)), many)
   print(vapply(tail(fits, 5), function(fit) format(fit$model$method), ""))
 }
+if (version > 2) {
+  data$t <- as.POSIXct("2021-03-26", "Europe/Berlin") + 11000 * 1:32
+  points <- sf::st_as_sf(data, coords = c("wt", "carb", "hp"), remove = FALSE)
+  data$geometry <- points$geometry
+  fits$varying <- gpr(mpg ~ k_matern(wt, by = hp), data)
+  fits$contrasts <- gpr(mpg ~ (ordered(cyl) | carb), data, integrate = FALSE)
+  fits$clock <- gpr(mpg ~ k_periodic(t, period = "day") + k_rbf(t), data, integrate = FALSE)
+  fits$aliased <- blr(mpg ~ cyl * I(carb > 2), data, prior_flat())
+  fits$anchored <- blr(I(0 * carb) ~ wt, data, family = poisson())
+  fits$sf_heights <- gpr(mpg ~ k_matern(geometry), points, integrate = FALSE)
+  fits$sf_areas <- gpr(
+    mpg ~ wt + hp,
+    sf::st_buffer(sf::st_zm(points), 0.1, 1)[!duplicated(data$wt), ],
+    integrate = FALSE
+  )
+}
 new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)
 suffix <- paste(commandArgs(TRUE), collapse = "")
 path <- sprintf("tests/testthat/fixtures/format-%d%s.rds", version, suffix)

@@ -48,6 +48,7 @@ struct Proposal {
   Moments cavities;
   // Each row's move in its marginal mean, in SDs, and then in its log precision.
   Matrix moves;
+  Vector variances;
   double corrections, log_integrals, change;
   // The degrees of freedom that rest on rows which are fitted with certainty.
   double loose;
@@ -59,6 +60,7 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
   Proposal next{{Matrix(count, 1), Vector(count), 1, sites.jitter},
                 std::move(cavities),
                 Matrix(count, 2),
+                Vector(count),
                 0,
                 0,
                 0,
@@ -74,6 +76,7 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
       const bool alone = std::isnan(variance);
       const double own = alone ? 1 : 1 / (1 + 1 / (precision * variance));
       const double marginal = alone ? response : mean + own * (response - mean);
+      next.variances[row] = own / precision;
       if (alone || rule == SiteRule::kMode) {
         mean = marginal;
         variance = 0;
@@ -99,6 +102,23 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
   // The rows that share a degree of freedom may all move it the same way.
   next.change = next.moves.squaredNorm() / 2 * static_cast<double>(count) / std::max(sums[2], 1.0);
   return next;
+}
+
+// A handful of events can bound the function so loosely that, through the link, doubt alone takes
+// the mean of a row without any past every outcome. `means` are the marginal ones.
+bool is_nearly_unbounded(const Likelihood& likelihood, const Outcomes& outcomes,
+                         const Matrix& means, const Vector& variances) {
+  // Below this, exp() cannot even double a mean.
+  constexpr double kLeastVariance = 1;
+  const double largest = outcomes.values.cwiseAbs().maxCoeff();
+  for (Index row = 0; row < outcomes.count(); ++row) {
+    if (outcomes.values[row] != 0 || !(variances[row] > kLeastVariance)) continue;
+    const auto mean_under = [&](double variance) {
+      return likelihood.predictive(1, outcomes.offset_of(row) + means(row, 0), variance).mean;
+    };
+    if (mean_under(variances[row]) - mean_under(0) > largest) return true;
+  }
+  return false;
 }
 
 // A row far on the wrong side of a link's bend has a slope but no curvature, so Newton's step for
@@ -182,7 +202,10 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
     least_change = std::min(least_change, change);
     if (change < tolerance || stalled == kPatience || sweep >= effort.most_sweeps ||
         (unbounded && is_harmless)) {
-      return {of_sites + next.corrections, is_harmless, unbounded, std::move(next.cavities),
+      const bool is_loose = unbounded || (effort.rule == SiteRule::kMode &&
+                                          is_nearly_unbounded(likelihood, outcomes,
+                                                              next.cavities.mean, next.variances));
+      return {of_sites + next.corrections, is_harmless, is_loose, std::move(next.cavities),
               next.log_integrals};
     }
     if (sweep > 0) {

@@ -36,6 +36,11 @@ test_that("an interaction with an empty cell is fitted as by lm()", {
   }
   expect_report(predict(fit, warpbreaks[1, ]), "no data")
   expect_close(
+    coef(expect_no_warning(add_observations(fit, cells[c(1, 40), ]))),
+    coef(update(classical, data = cells[c(1:45, 1, 40), ]))
+  )
+  expect_refusal(add_observations(fit, warpbreaks[1, ]), "no data")
+  expect_close(
     coef(aliased(blr(breaks ~ wool * tension, cells, prior_flat(), family = poisson()))),
     coef(glm(breaks ~ wool * tension, poisson(), cells)),
     1e-6
@@ -74,6 +79,14 @@ test_that("a level with only zeros is predicted as by glm()", {
     expect_true(all(simulate(fit, 50, seed = 1, newdata = new)[4, ] == 0))
     expect_true(all(is.finite(cross_validate(fit)$log_density)))
   }
+})
+
+test_that("a lone event near the end of an input leaves the means on the data's scale", {
+  lone <- data.frame(x = c(1:58, 59.99, 60, 60.02), y = c(numeric(59), 1, 0), g = 1:61 %% 5)
+  expect_report(fit <- gpr(y ~ x + (1 | g), lone, family = poisson()), "or nearly")
+  expect_lt(max(fitted(fit)), 1)
+  expect_report(fit <- blr(y ~ x, lone, prior_flat(), family = poisson()), "or nearly")
+  expect_lt(max(fitted(fit)), 1)
 })
 
 test_that("ordered classes that an input separates are held by a weak prior", {

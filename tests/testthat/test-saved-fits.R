@@ -6,6 +6,9 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
   saved <- readRDS(path)
   for (name in names(saved$fits)) {
     test_that(paste(name, "in", basename(path), "opens whole"), {
+      if (startsWith(name, "sf_")) {
+        skip_if_not_installed("sf")
+      }
       fit <- saved$fits[[name]]
       tolerance <- if (is_regression(fit)) 1e-7 else 1e-4
       expect_close(predict(fit, saved$new, se.fit = TRUE), saved$predictions[[name]], tolerance)

@@ -141,12 +141,15 @@ job_cells <- function(result, kinds = result$kinds, strengths = result$strengths
   cell_names(result$family, kinds, strengths, result$design, result$truth, size_band(result$rows))
 }
 
-# A job counts once in a cell. A discrete response's limits are whole, and may cover more.
+# A job counts once in a cell. Two kinds may cover more than 98%: a discrete response's limits are
+# whole, and a term that is absent lies at the centre of its prior.
 cell_coverage <- function(results) {
   records <- cell_records(results)
   stacked(split(records, records[c("cell", "quantity")], drop = TRUE), function(own) {
     shares <- c(tapply(own$share, own$seed, mean))
-    may_exceed <- startsWith(own$quantity[1], "new rows") && any(own$is_discrete)
+    may_exceed <- startsWith(own$quantity[1], "new rows") &&
+      any(own$is_discrete) ||
+      own$cell[1] == "strength: nothing" && own$quantity[1] == "terms"
     excess <- c(
       coverage_bounds[1] - mean(shares),
       if (!may_exceed) mean(shares) - coverage_bounds[2]
