@@ -10,8 +10,9 @@
 #' `refit`. Bases such as `poly()` stay as they were in either case.
 #'
 #' Where [weights repeat their rows][families], as they do for a response of 0 and 1, the scores are
-#' those of the data in long form: one copy of a row is left out at a time, a number of `folds` deals
-#' out the copies in turn, and the result's `weight` says how many copies each of its rows stands for.
+#' those of the data in long form: one copy of a row is left out at a time, a number of `folds`
+#' deals out the copies in turn, and the result's `weight` says how many copies each of its rows
+#' stands for.
 #'
 #' `summary()` gives the RMSE, the mean log density, the continuous ranked probability score (lower
 #' is better) and the coverage of 95% intervals, beside those of a default [blr()] on the same

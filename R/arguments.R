@@ -113,7 +113,8 @@ distinct_expressions <- function(expressions) {
 }
 
 # Other packages' generics pass much that is no request. So the arguments that would change an
-# answer are named, each with the values at which it changes nothing, and any other value is refused.
+# answer are named, each with the values at which it changes nothing, and any other value is
+# refused.
 check_not_asked <- function(caller, given, harmless, advice = NULL) {
   for (name in intersect(names(given), names(harmless))) {
     value <- given[[name]]

@@ -8,7 +8,8 @@ register_ggeffects <- function(...) {
   }
 }
 
-# Groups that are neither among the terms nor in the condition are left out, as ggeffects does for lme4's fits.
+# Groups that are neither among the terms nor in the condition are left out, as ggeffects does for
+# lme4's fits.
 predict_for_ggeffects <- function(
   model,
   data_grid = NULL,

@@ -20,9 +20,9 @@
 #' * **ggeffects**: groups are left out unless they are among the `terms` or in the `condition`.
 #' * **parameters** and **modelsummary**: a table has the linear coefficients. It takes `vcov` as a
 #'   matrix or a function, `standardize = "refit"`, `p_adjust`, `keep` and `drop`.
-#' * **performance**: `r2()` gives the share explained in sample and left out. `compare_performance()`
-#'   needs one of these fits to come first. Its AIC and BIC are those of the evidence under any
-#'   `estimator`, and it warns where those cannot be compared.
+#' * **performance**: `r2()` gives the share explained in sample and left out.
+#'   `compare_performance()` needs one of these fits to come first. Its AIC and BIC are those of the
+#'   evidence under any `estimator`, and it warns where those cannot be compared.
 #' * **marginaleffects**: its standard errors come from the function's joint posterior at the rows
 #'   that it asks for. Where that has a rank above 300, they are from 300 repeatable draws, and good
 #'   to about 4%. `re.form`, `exclude` and `scale` are honoured, although marginaleffects warns that
@@ -33,8 +33,8 @@
 #' * **posterior**: `as_draws()` and its variants give independent draws of the coefficients or,
 #'   for [gpr()] or with `newdata`, of the function's values `f[1]`, `f[2]` and so on.
 #' * **loo**: `loo()` gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
-#'   closed form, for `loo_compare()` and `loo_model_weights()`. It needs no Pareto diagnostics. A row
-#'   that its weight repeats counts as that many.
+#'   closed form, for `loo_compare()` and `loo_model_weights()`. It needs no Pareto diagnostics. A
+#'   row that its weight repeats counts as that many.
 #' * **parsnip**: `linear_reg(engine = "woodbury")` fits [blr()], with numeric, `"conf_int"` and
 #'   `"pred_int"` predictions. `poisson_reg()` does so for counts. `logistic_reg()`,
 #'   `multinom_reg()` and `ordinal_reg()` classify. Give `prior`, `noise_sd` and `family` to
@@ -44,8 +44,8 @@
 #' @param conf.int,se_fit Logical: add limits, or standard errors?
 #' @param exponentiate Logical: give the exponential of the coefficients and their limits?
 #' @param conf.level A number: the intervals' probability.
-#' @param effects A string, `"coefficients"` (or `"fixed"`) or `"hyperparameters"` (or `"ran_pars"`),
-#'   or `NULL` for the default.
+#' @param effects A string, `"coefficients"` (or `"fixed"`) or `"hyperparameters"` (or
+#'   `"ran_pars"`), or `NULL` for the default.
 #' @param type.predict A string: `"response"`, or `"link"` for the latent function.
 #' @param type.residuals A string as for [residuals()][woodbury-extractors], or `NULL`: the
 #'   response's, or the deviance's beside the link.

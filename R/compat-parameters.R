@@ -11,7 +11,8 @@ foreign_table_arguments <- list(
   component = c("all", "conditional")
 )
 
-# As coefficient_table(), with the errors of a given `covariance`: a matrix, or a function of the fit.
+# As coefficient_table(), with the errors of a given `covariance`: a matrix, or a function of the
+# fit.
 table_with_covariance <- function(fit, level, covariance, arguments = NULL) {
   table <- coefficient_table(fit, level)
   if (is.null(covariance)) {

@@ -38,8 +38,8 @@ model_performance.woodbury_fit <- function(model, metrics = "all", ...) {
 }
 
 # compare_performance() is no generic, and takes only the classes on insight's list, but it gathers
-# its models through this one. They are lent a class from that list which has no methods, and come as
-# a mixed list, to which performance's likelihood-ratio tests do not apply.
+# its models through this one. They are lent a class from that list which has no methods, and come
+# as a mixed list, to which performance's likelihood-ratio tests do not apply.
 #' @exportS3Method insight::ellipsis_info
 ellipsis_info.woodbury_fit <- function(objects, ..., only_models = TRUE, verbose = TRUE) {
   fits <- list(objects, ...)

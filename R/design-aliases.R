@@ -61,7 +61,8 @@ warn_of_empty_cells <- function(fit, query) {
       "Row ",
       listing(row_names(query$rows)[is_empty]),
       " is in a cell of an interaction that had ",
-      "no data, so its prediction depends on the order of the levels. Use `prior_normal()`, or a group term."
+      "no data, so its prediction depends on the order of the levels. Use `prior_normal()`, or a ",
+      "group term."
     )
   }
 }

@@ -26,7 +26,7 @@ check_not_special <- function(call, env) {
   advice <- if (is_users_own) {
     NULL
   } else if (name %in% covariance_structures && length(call) > 1 && is_bar(call[[2]])) {
-    "Write a group term as `(x | g)`, and a series in each group as `k_matern(t, nu = 1/2, by = g)`."
+    "Write a group term as `(x | g)`, and a series by group as `k_matern(t, nu = 1/2, by = g)`."
   } else if (identical(fun, stats::lag)) {
     "`stats::lag()` moves a series' times, and not its values. Make the lag a column of the data."
   } else if (name == "offset" && !is.name(call[[1]])) {

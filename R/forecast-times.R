@@ -76,7 +76,7 @@ monthly_calendars <- function(days) {
     new_calendar(cost, function(from, to) {
       before <- from - 31
       firsts <- seq(.Date(before - as.POSIXlt(.Date(before))$mday + 1), .Date(to + 62), "month")
-      months <- with(unclass(as.POSIXlt(firsts)), 12 * year + mon)
+      months <- 12 * as.POSIXlt(firsts)$year + as.POSIXlt(firsts)$mon
       own <- which(months[-length(months)] %% step == phase)
       pick(as.double(firsts[own]), as.double(firsts[own + 1]) - 1)
     })

@@ -3,9 +3,9 @@
 #' Under [prior_flat()] these give what they do for [lm()] or [glm()]. Otherwise a row's hat value
 #' is \eqn{h_i = \partial \hat y_i / \partial y_i}{h[i] = d fitted[i] / d y[i]}, the residual
 #' degrees of freedom are \eqn{n - \sum h_i}{n - sum(h)}, and a standardised residual is the
-#' deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}, where \eqn{s} is the noise SD, or the root of a gamma
-#' model's dispersion. Under Gaussian noise and an exact method that is the row's leave-one-out
-#' z-score.
+#' deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}, where \eqn{s} is the noise SD,
+#' or the root of a gamma model's dispersion. Under Gaussian noise and an exact method that is the
+#' row's leave-one-out z-score.
 #'
 #' Unless the fits are from [blr()] with a flat prior, `anova()` of several compares their evidence,
 #' and of one it tests each linear term, given all the others, by how far its posterior lies from

@@ -102,6 +102,16 @@ series_periods <- function(leaf, series) {
   given
 }
 
+# People keep to the clock, and the sun does not. These are the `periods` with the days and weeks
+# that were found as plain lengths of time, or NULL if that changes nothing.
+periods_by_sun <- function(periods, leaf, series) {
+  unasked <- setdiff(clock_periods, unlist(lapply(leaf$period, period_word)))
+  is_found <- vapply(periods, function(own) is.character(own) && own %in% unasked, NA)
+  if (any(is_found) && !is.null(clock_times(series))) {
+    replace(periods, is_found, unname(calendar_periods(series)[unlist(periods[is_found])]))
+  }
+}
+
 series_kernel <- function(leaf, series, make, contest) {
   cycle <- function(period) {
     role <- if (is.character(period)) period else paste("cycle", signif(period[[1]], 3))
@@ -125,16 +135,9 @@ series_kernel <- function(leaf, series, make, contest) {
   cycles <- lapply(periods[sure], cycle)
   others <- lapply(periods[!sure], cycle)
   choose <- contest(with_cycles(cycles))
-  # People keep to the clock, and the sun does not.
-  unasked <- setdiff(clock_periods, unlist(lapply(leaf$period, period_word)))
-  is_found <- vapply(periods[sure], function(own) is.character(own) && own %in% unasked, NA)
-  if (any(is_found) && !is.null(clock_times(series))) {
-    steady <- replace(
-      cycles,
-      is_found,
-      lapply(unname(calendar_periods(series)[unlist(periods[sure][is_found])]), cycle)
-    )
-    if (!is.null(choose(list(own = with_cycles(steady))))) cycles <- steady
+  steady <- lapply(periods_by_sun(periods[sure], leaf, series), cycle)
+  if (length(steady) > 0 && !is.null(choose(list(own = with_cycles(steady))))) {
+    cycles <- steady
   }
   for (other in others) {
     if (!is.null(choose(list(own = with_cycles(c(cycles, list(other))))))) {

@@ -1,5 +1,4 @@
 # The rows of a table cannot be broken.
-# nolint start: line_length_linter.
 #' Uncertain hyperparameters
 #'
 #' With few rows the data leave length scales, SDs and the noise in doubt, and intervals that take
@@ -25,15 +24,21 @@
 #' @section The default priors:
 #' They follow the data's units, and are cut off at any bounds that you give.
 #'
-#' | Parameter | Prior |
-#' |---|---|
-#' | Length scale | Log-normal, with a median of 0.7 of the inputs' joint range, and 95% within a factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log SD of 0.75 about what they share |
-#' | A term's SD | Its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of the response's variance. Through a link, a half-normal factor thins the upper tail: at the response's size under a log link, and at 50 times that under a logit or probit |
-#' | Noise SD in `gpr()` | Its log is Student's t on 3 degrees, with a scale of 1, about a quarter of the response's SD. A `size`, `shape` or `precision` has the same prior on the noise that it implies |
-#' | Period, `alpha` | Log-normal about a typical value, with log SDs of 2 and 1.3 |
-#' | Correlation | Its `atanh()` is normal with an SD of 0.8, which is nearly uniform |
-#' | [prior_normal()] | The signal's share of the variance is uniform, and the noise SD is flat in its log. Through a link, the noise counts as a variance of 3 for classes and 1 otherwise |
-#' | [prior_ard()] | The share of columns that matter is uniform. The logs of their SDs are Student's t about a level that they share |
+#' * Length scale: log-normal, with a median of 0.7 of the inputs' joint range, and 95% within a
+#'   factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log
+#'   SD of 0.75 about what they share.
+#' * A term's SD: its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of
+#'   the response's variance. Through a link, a half-normal factor thins the upper tail: at the
+#'   response's size under a log link, and at 50 times that under a logit or probit.
+#' * Noise SD in `gpr()`: its log is Student's t on 3 degrees, with a scale of 1, about a quarter of
+#'   the response's SD. A `size`, `shape` or `precision` has the same prior on the noise that it
+#'   implies.
+#' * Period, `alpha`: log-normal about a typical value, with log SDs of 2 and 1.3.
+#' * Correlation: its `atanh()` is normal with an SD of 0.8, which is nearly uniform.
+#' * [prior_normal()]: the signal's share of the variance is uniform, and the noise SD is flat in
+#'   its log. Through a link, the noise counts as a variance of 3 for classes and 1 otherwise.
+#' * [prior_ard()]: the share of columns that matter is uniform. The logs of their SDs are Student's
+#'   t about a level that they share.
 #'
 #' A class cannot tell a wider function from a noisier one, so there even a plugged-in fit discounts
 #' the evidence for the function's variance \eqn{v}, by a power of \eqn{1 + v / 3}.
@@ -62,4 +67,3 @@
 #' predict(plugged, mtcars[18:20, ], interval = "prediction")
 #' @name woodbury-integration
 NULL
-# nolint end

@@ -12,8 +12,8 @@
 #' * `"terms"`: a panel for each term, centred.
 #' * `"inputs"`: a panel for each input, with partial residuals.
 #' * `"map"`: the mean and epistemic SD over the coordinates (a geometry, or the two inputs of a
-#'   kernel term), blank far from the data. If the data or `newdata` are sf polygons, those are drawn,
-#'   each with its own row's prediction.
+#'   kernel term), blank far from the data. If the data or `newdata` are sf polygons, those are
+#'   drawn, each with its own row's prediction.
 #' * `"coefficients"`: the linear coefficients with their intervals; at most the 30 clearest.
 #' * `"diagnostics"`: leave-one-out predictions, residuals and calibration.
 #' * `"calibration"`: how often leave-one-out intervals cover, or for classes how often what was

@@ -39,8 +39,8 @@
 #' prediction limits are those of the fit, transformed back. It undoes any nesting of `log()`,
 #' `log1p()`, `log2()`, `log10()`, `exp()`, `sqrt()`, powers, `qlogis()`, `qnorm()`, `asinh()`,
 #' `asin()`, `atanh()`, `scale()` and arithmetic with constants, about a column or a quantity such
-#' as `k / n`. Anything else is an error. A root or an angle that is predicted beyond its range counts
-#' as that range's end.
+#' as `k / n`. Anything else is an error. A root or an angle that is predicted beyond its range
+#' counts as that range's end.
 #'
 #' @section Terms:
 #' Each term is centred on the training rows, in its mean and in its variance. `terms` gives the

@@ -105,7 +105,8 @@ unknown_notes <- function(names, found) {
     if (length(aliased) > 0) {
       paste0(
         ticked(names[aliased]),
-        " is a combination of other columns, as an interaction has cells with too few rows. Its coefficient is NA."
+        " is a combination of other columns, as an interaction has cells with too few rows. ",
+        "Its coefficient is NA."
       )
     }
   )

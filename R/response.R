@@ -207,8 +207,8 @@ has_trials <- function(design) {
   takes(design, "two_columns") && design$variables[[design$response]]$width == 2
 }
 
-# Each new row's trials, or NULL if its columns do not settle them. `cbind(k, n - k)` needs only `n`,
-# which shows in totals that stay the same whatever stands in for the unknown outcomes.
+# Each new row's trials, or NULL if its columns do not settle them. `cbind(k, n - k)` needs only
+# `n`, which shows in totals that stay the same whatever stands in for the unknown outcomes.
 new_trials <- function(design, data) {
   variable <- design$variables[[design$response]]
   data <- as.list(as_new_data(design, data, "newdata"))

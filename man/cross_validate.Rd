@@ -57,8 +57,9 @@ the held-out rows. In any other they have, which flatters a model with many of t
 \code{refit}. Bases such as \code{poly()} stay as they were in either case.
 
 Where \link[=families]{weights repeat their rows}, as they do for a response of 0 and 1, the scores are
-those of the data in long form: one copy of a row is left out at a time, a number of \code{folds} deals
-out the copies in turn, and the result's \code{weight} says how many copies each of its rows stands for.
+those of the data in long form: one copy of a row is left out at a time, a number of \code{folds}
+deals out the copies in turn, and the result's \code{weight} says how many copies each of its rows
+stands for.
 
 \code{summary()} gives the RMSE, the mean log density, the continuous ranked probability score (lower
 is better) and the coverage of 95\% intervals, beside those of a default \code{\link[=blr]{blr()}} on the same

@@ -35,8 +35,8 @@ An object of class \code{woodbury_kernel}.
 drift. Cycles come from \code{period} and from a periodogram. One that matches the calendar, or a
 whole number of the rows' steps, is held there. Terms that are not needed fade away under their
 priors. Without a cycle, one Matern kernel is taken if it does as well, unless the input is a
-date or a \code{ts}'s time. Under a log link the line is exponential growth, and is taken only if the
-data show it.
+date or a \code{ts}'s time. Under a log link the line is exponential growth, and is taken only if
+the data show it.
 \item \strong{Two or three}: the smoothness, and then whether to rotate the axes and to add a second
 scale.
 \item \strong{More, or factors}: the smoothness, and then whether to add a linear or an additive part.

@@ -37,8 +37,8 @@ level if there is one factor too.
 \item \code{"terms"}: a panel for each term, centred.
 \item \code{"inputs"}: a panel for each input, with partial residuals.
 \item \code{"map"}: the mean and epistemic SD over the coordinates (a geometry, or the two inputs of a
-kernel term), blank far from the data. If the data or \code{newdata} are sf polygons, those are drawn,
-each with its own row's prediction.
+kernel term), blank far from the data. If the data or \code{newdata} are sf polygons, those are
+drawn, each with its own row's prediction.
 \item \code{"coefficients"}: the linear coefficients with their intervals; at most the 30 clearest.
 \item \code{"diagnostics"}: leave-one-out predictions, residuals and calibration.
 \item \code{"calibration"}: how often leave-one-out intervals cover, or for classes how often what was

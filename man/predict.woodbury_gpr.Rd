@@ -178,8 +178,8 @@ For a response such as \code{log(y)}, \code{scale = "original"} predicts \code{y
 prediction limits are those of the fit, transformed back. It undoes any nesting of \code{log()},
 \code{log1p()}, \code{log2()}, \code{log10()}, \code{exp()}, \code{sqrt()}, powers, \code{qlogis()}, \code{qnorm()}, \code{asinh()},
 \code{asin()}, \code{atanh()}, \code{scale()} and arithmetic with constants, about a column or a quantity such
-as \code{k / n}. Anything else is an error. A root or an angle that is predicted beyond its range counts
-as that range's end.
+as \code{k / n}. Anything else is an error. A root or an angle that is predicted beyond its range
+counts as that range's end.
 }
 
 \section{Terms}{

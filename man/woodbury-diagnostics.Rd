@@ -34,9 +34,9 @@ As for the methods of \code{\link[=lm]{lm()}}.
 Under \code{\link[=prior_flat]{prior_flat()}} these give what they do for \code{\link[=lm]{lm()}} or \code{\link[=glm]{glm()}}. Otherwise a row's hat value
 is \eqn{h_i = \partial \hat y_i / \partial y_i}{h[i] = d fitted[i] / d y[i]}, the residual
 degrees of freedom are \eqn{n - \sum h_i}{n - sum(h)}, and a standardised residual is the
-deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}, where \eqn{s} is the noise SD, or the root of a gamma
-model's dispersion. Under Gaussian noise and an exact method that is the row's leave-one-out
-z-score.
+deviance residual over \eqn{s \sqrt{1 - h_i}}{s sqrt(1 - h[i])}, where \eqn{s} is the noise SD,
+or the root of a gamma model's dispersion. Under Gaussian noise and an exact method that is the
+row's leave-one-out z-score.
 }
 \details{
 Unless the fits are from \code{\link[=blr]{blr()}} with a flat prior, \code{anova()} of several compares their evidence,

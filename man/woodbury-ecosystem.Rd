@@ -49,8 +49,8 @@ loo.woodbury_fit(x, ...)
 
 \item{conf.level}{A number: the intervals' probability.}
 
-\item{effects}{A string, \code{"coefficients"} (or \code{"fixed"}) or \code{"hyperparameters"} (or \code{"ran_pars"}),
-or \code{NULL} for the default.}
+\item{effects}{A string, \code{"coefficients"} (or \code{"fixed"}) or \code{"hyperparameters"} (or
+\code{"ran_pars"}), or \code{NULL} for the default.}
 
 \item{...}{For draws of the function, arguments of \link[=predict.woodbury_gpr]{simulate()} such as
 \code{terms}. For \code{tidy()}, \code{vcov}. Otherwise what the other packages' generics pass on.}
@@ -106,9 +106,9 @@ leaves out the groups that the data do not name. Its limits are the posterior's,
 \item \strong{ggeffects}: groups are left out unless they are among the \code{terms} or in the \code{condition}.
 \item \strong{parameters} and \strong{modelsummary}: a table has the linear coefficients. It takes \code{vcov} as a
 matrix or a function, \code{standardize = "refit"}, \code{p_adjust}, \code{keep} and \code{drop}.
-\item \strong{performance}: \code{r2()} gives the share explained in sample and left out. \code{compare_performance()}
-needs one of these fits to come first. Its AIC and BIC are those of the evidence under any
-\code{estimator}, and it warns where those cannot be compared.
+\item \strong{performance}: \code{r2()} gives the share explained in sample and left out.
+\code{compare_performance()} needs one of these fits to come first. Its AIC and BIC are those of the
+evidence under any \code{estimator}, and it warns where those cannot be compared.
 \item \strong{marginaleffects}: its standard errors come from the function's joint posterior at the rows
 that it asks for. Where that has a rank above 300, they are from 300 repeatable draws, and good
 to about 4\%. \code{re.form}, \code{exclude} and \code{scale} are honoured, although marginaleffects warns that
@@ -119,8 +119,8 @@ it does not know them. \code{hypotheses()} on a fit is about its linear coeffici
 \item \strong{posterior}: \code{as_draws()} and its variants give independent draws of the coefficients or,
 for \code{\link[=gpr]{gpr()}} or with \code{newdata}, of the function's values \code{f[1]}, \code{f[2]} and so on.
 \item \strong{loo}: \code{loo()} gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
-closed form, for \code{loo_compare()} and \code{loo_model_weights()}. It needs no Pareto diagnostics. A row
-that its weight repeats counts as that many.
+closed form, for \code{loo_compare()} and \code{loo_model_weights()}. It needs no Pareto diagnostics. A
+row that its weight repeats counts as that many.
 \item \strong{parsnip}: \code{linear_reg(engine = "woodbury")} fits \code{\link[=blr]{blr()}}, with numeric, \code{"conf_int"} and
 \code{"pred_int"} predictions. \code{poisson_reg()} does so for counts. \code{logistic_reg()},
 \code{multinom_reg()} and \code{ordinal_reg()} classify. Give \code{prior}, \code{noise_sd} and \code{family} to

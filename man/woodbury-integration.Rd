@@ -29,17 +29,24 @@ A \code{prior} in \code{\link[=estimated]{estimated()}} makes \code{"auto"} inte
 
 \section{The default priors}{
 
-They follow the data's units, and are cut off at any bounds that you give.\tabular{ll}{
-   Parameter \tab Prior \cr
-   Length scale \tab Log-normal, with a median of 0.7 of the inputs' joint range, and 95\% within a factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log SD of 0.75 about what they share \cr
-   A term's SD \tab Its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of the response's variance. Through a link, a half-normal factor thins the upper tail: at the response's size under a log link, and at 50 times that under a logit or probit \cr
-   Noise SD in \code{gpr()} \tab Its log is Student's t on 3 degrees, with a scale of 1, about a quarter of the response's SD. A \code{size}, \code{shape} or \code{precision} has the same prior on the noise that it implies \cr
-   Period, \code{alpha} \tab Log-normal about a typical value, with log SDs of 2 and 1.3 \cr
-   Correlation \tab Its \code{atanh()} is normal with an SD of 0.8, which is nearly uniform \cr
-   \code{\link[=prior_normal]{prior_normal()}} \tab The signal's share of the variance is uniform, and the noise SD is flat in its log. Through a link, the noise counts as a variance of 3 for classes and 1 otherwise \cr
-   \code{\link[=prior_ard]{prior_ard()}} \tab The share of columns that matter is uniform. The logs of their SDs are Student's t about a level that they share \cr
+They follow the data's units, and are cut off at any bounds that you give.
+\itemize{
+\item Length scale: log-normal, with a median of 0.7 of the inputs' joint range, and 95\% within a
+factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log
+SD of 0.75 about what they share.
+\item A term's SD: its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of
+the response's variance. Through a link, a half-normal factor thins the upper tail: at the
+response's size under a log link, and at 50 times that under a logit or probit.
+\item Noise SD in \code{gpr()}: its log is Student's t on 3 degrees, with a scale of 1, about a quarter of
+the response's SD. A \code{size}, \code{shape} or \code{precision} has the same prior on the noise that it
+implies.
+\item Period, \code{alpha}: log-normal about a typical value, with log SDs of 2 and 1.3.
+\item Correlation: its \code{atanh()} is normal with an SD of 0.8, which is nearly uniform.
+\item \code{\link[=prior_normal]{prior_normal()}}: the signal's share of the variance is uniform, and the noise SD is flat in
+its log. Through a link, the noise counts as a variance of 3 for classes and 1 otherwise.
+\item \code{\link[=prior_ard]{prior_ard()}}: the share of columns that matter is uniform. The logs of their SDs are Student's
+t about a level that they share.
 }
-
 
 A class cannot tell a wider function from a noisier one, so there even a plugged-in fit discounts
 the evidence for the function's variance \eqn{v}, by a power of \eqn{1 + v / 3}.

@@ -13,6 +13,15 @@ draw_rows <- function(seed) {
 
 draw_job <- function(seed) {
   rows <- draw_rows(seed)
+  repeat {
+    job <- draw_job_of(rows)
+    if (families[[job$family]]$is_usable(job$data$y)) {
+      return(c(job, seed = seed))
+    }
+  }
+}
+
+draw_job_of <- function(rows) {
   design_name <- pick(names(designs))
   design <- designs[[design_name]]
   allowed <- Filter(function(own) !design$needs_zeros || !is.null(own$zero_level), families)
@@ -53,7 +62,6 @@ draw_job <- function(seed) {
   data <- do.call(cbind, lapply(terms, `[[`, "columns"))
   data$y <- family$respond(f, parameter)
   list(
-    seed = seed,
     rows = rows,
     distinct = make$distinct,
     family = family_name,

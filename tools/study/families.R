@@ -1,9 +1,10 @@
 # How responses are drawn from the function `f`, and how each package is told of it.
 #
-# `parameter` names what is learnt, with the range that its true value is drawn from. `zero_level` is
-# the intercept at which a share of the rows are not zero. The sampler needs `log_density`, a `guess`
-# at the function from each response, and `typical`, the parameter's prior median given the guesses'
-# SD. `observed` puts a response on the scale of its prediction, and is NA for classes.
+# `parameter` names what is learnt, with the range that its true value is drawn from. `zero_level`
+# is the intercept at which a share of the rows are not zero. The sampler needs `log_density`, a
+# `guess` at the function from each response, and `typical`, the parameter's prior median given the
+# guesses' SD. `observed` puts a response on the scale of its prediction, and is NA for classes. A
+# job is drawn again unless its response `is_usable`.
 
 # `strengths` are the SDs of a weak, a moderate, a strong and an overwhelming term. The prior takes
 # the response's size as at least `least_size`, and thins a term's SD beyond `tail` times that.
@@ -133,6 +134,7 @@ families <- list(
     parameter = list(gap = c(1.5, 4)),
     guess = function(y) 1.7 * (y - 2),
     observed = NA,
+    is_usable = function(y) all(1:3 %in% y),
     chances = function(f, gap) sapply(1:3, class_chance, f, gap),
     respond = function(f, gap) 1 + findInterval(f + rlogis(length(f)), c(-gap, gap) / 2),
     log_density = function(y, f, gap) log(class_chance(y, f, gap)),
@@ -147,6 +149,7 @@ families <- list(
     link = plain_link,
     parameter = list(noise_sd = c(1, 1)),
     respond = function(f, sd) rnorm(length(f), f, sd),
+    is_usable = function(y) sum(y > detection_limit) > 2,
     guess = function(y) pmax(y, detection_limit),
     log_density = function(y, f, sd) {
       below <- pnorm(detection_limit, f, sd, log.p = TRUE)
@@ -161,7 +164,8 @@ families <- lapply(families, function(family) {
     response = quote(y),
     guess = identity,
     observed = identity,
-    is_discrete = FALSE
+    is_discrete = FALSE,
+    is_usable = function(y) TRUE
   )
   utils::modifyList(usual, family)
 })

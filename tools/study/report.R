@@ -27,7 +27,8 @@ size_band <- function(rows) {
   )
 }
 
-# A row for each job. A time ratio is a bound if one of the fits was stopped, and unknown if both were.
+# A row for each job. A time ratio is a bound if one of the fits was stopped, and unknown if both
+# were.
 job_table <- function(results) {
   stacked(results, function(result) {
     peer <- result$peer
@@ -54,7 +55,8 @@ job_table <- function(results) {
   })
 }
 
-# Each kind of finding, gravest first: how bad each job is, where over 1 is a finding, and its words.
+# Each kind of finding, gravest first: how bad each job is, where over 1 is a finding, and its
+# words.
 job_findings <- function(jobs) {
   list(
     Errors = list(2 * !is.na(jobs$failure), gsub("\\s+", " ", jobs$failure)),
@@ -87,25 +89,21 @@ print_findings <- function(jobs, most) {
     found <- which(badness > 1)
     worst <- utils::head(found[order(-badness[found])], most)
     cat(sprintf("\n## %s: %d of %d\n\n", title, length(found), sum(!is.na(badness))))
-    lines <- with(
-      jobs,
-      sprintf(
-        "- %s %s; %s, %d rows, %s, %s: %s",
-        repeat_command(seed),
-        findings[[title]][[2]],
-        family,
-        rows,
-        design,
-        truth,
-        formula
-      )
+    described <- do.call(paste, c(jobs[c("family", "design", "truth", "formula")], sep = ", "))
+    lines <- sprintf(
+      "- %s %s: %d rows, %s",
+      repeat_command(jobs$seed),
+      findings[[title]][[2]],
+      jobs$rows,
+      described
     )
     writeLines(lines[worst])
   }
 }
 
-# A row for each interval's record in each cell of the grammar that it belongs to. What is measured of
-# one term is in that term's cells, and what is measured of the whole job in those of all its terms.
+# A row for each interval's record in each cell of the grammar that it belongs to. What is measured
+# of one term is in that term's cells, and what is measured of the whole job in those of all its
+# terms.
 cell_records <- function(results) {
   stacked(Filter(function(result) !is.null(result$coverage), results), function(result) {
     own <- result$coverage
@@ -199,43 +197,36 @@ print_cells <- function(results, jobs, coverage) {
   }
 }
 
-print_report <- function(results, most = 10) {
-  jobs <- job_table(results)
-  cat(sprintf("# %d jobs, the worst first\n", nrow(jobs)))
-  print_findings(jobs, most)
-
-  coverage <- cell_coverage(results)
+# The surest first, each with the job that did most to put it there.
+print_poor_cells <- function(coverage, most) {
   out <- coverage[coverage$excess > 0, ]
   cat(sprintf("\n## Coverage outside 92 to 98%%: %d of %d cells\n\n", nrow(out), nrow(coverage)))
-  writeLines(with(
-    utils::head(out[order(-out$excess / out$error), ], most),
-    sprintf(
-      "- %s %s, %s: %.1f%% (standard error %.1f) in %d jobs",
-      repeat_command(worst),
-      cell,
-      quantity,
-      100 * share,
-      100 * error,
-      jobs
-    )
-  ))
+  out <- utils::head(out[order(-out$excess / out$error), ], most)
+  shares <- sprintf("%.1f%% (standard error %.1f)", 100 * out$share, 100 * out$error)
+  cells <- paste(out$cell, out$quantity, sep = ", ")
+  writeLines(sprintf("- %s %s: %s in %d jobs", repeat_command(out$worst), cells, shares, out$jobs))
+}
 
+print_sampler <- function(jobs) {
+  jobs <- jobs[!is.na(jobs$shift), ]
   cat(
-    "\n## Each cell of the grammar\n\nRatios are medians of ours over the peer's. Coverage is in percent.\n\n"
+    sprintf("\nBeside the sampler, in %d jobs:", nrow(jobs)),
+    sprintf("a median shift of %.2f SDs,", median(jobs$shift)),
+    sprintf("and %.2f times its width.", median(jobs$width)),
+    sprintf("Our bands cover %.1f%%,", 100 * mean(jobs$ours)),
+    sprintf("and its own %.1f%%.\n", 100 * mean(jobs$theirs))
   )
+}
+
+# `most` is the number of jobs that each list shows.
+print_report <- function(results, most = 10) {
+  jobs <- job_table(results)
+  coverage <- cell_coverage(results)
+  cat(sprintf("# %d jobs, the worst first\n", nrow(jobs)))
+  print_findings(jobs, most)
+  print_poor_cells(coverage, most)
+  cat("\n## Each cell of the grammar\n\n")
+  cat("Ratios are medians of ours over the peer's. Coverage is in percent.\n\n")
   print_cells(results, jobs, coverage)
-  with(
-    jobs[!is.na(jobs$shift), ],
-    cat(sprintf(
-      paste(
-        "\nBeside the sampler, in %d jobs: a median shift of %.2f SDs and %.2f times its width.",
-        "Our bands cover %.1f%%, and its own %.1f%%.\n"
-      ),
-      length(shift),
-      median(shift),
-      median(width),
-      100 * mean(ours),
-      100 * mean(theirs)
-    ))
-  )
+  print_sampler(jobs)
 }
