@@ -1,4 +1,3 @@
-# The rows of a table cannot be broken.
 #' Uncertain hyperparameters
 #'
 #' With few rows the data leave length scales, SDs and the noise in doubt, and intervals that take
