@@ -69,12 +69,12 @@ core_pools <- function(settings, values, most) {
     .Call(`_woodbury_core_pools`, settings, values, most)
 }
 
-core_grid <- function(settings, covariance, grid, inputs) {
-    .Call(`_woodbury_core_grid`, settings, covariance, grid, inputs)
+core_grow_forms <- function(settings, covariance, forms, inputs) {
+    .Call(`_woodbury_core_grow_forms`, settings, covariance, forms, inputs)
 }
 
-core_spline_sums <- function(settings, covariance, first, second) {
-    .Call(`_woodbury_core_spline_sums`, settings, covariance, first, second)
+core_term_sums <- function(settings, covariance, first, second) {
+    .Call(`_woodbury_core_term_sums`, settings, covariance, first, second)
 }
 
 core_cover <- function(settings, covariance, rows) {

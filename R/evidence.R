@@ -1,7 +1,7 @@
 # The log likelihood of a fit, and comparisons by it.
 
-likelihood_kind <- function(fit) {
-  if (has_exact_sites(fit$model$family)) evidence_kind(fit$model$method) else "approximation"
+likelihood_kind <- function(fit, kind_of = evidence_kind) {
+  if (has_exact_sites(fit$model$family)) kind_of(fit$model$method) else "approximation"
 }
 
 flat_terms <- function(fit) {
@@ -105,7 +105,7 @@ warn_if_unlike <- function(fits) {
     "only some are marginal likelihoods"
   } else if (differ(function(fit) family_of(fit)$is_discrete)) {
     "only some are probabilities, and the others densities"
-  } else if (differ(likelihood_kind)) {
+  } else if (differ(function(fit) likelihood_kind(fit, compared_as))) {
     paste("they are of different kinds:", listing(vapply(fits, likelihood_kind, "")))
   } else if (differ(function(fit) list(as.double(fit$model$count), fit$design$response))) {
     "they have different responses or rows"

@@ -7,7 +7,7 @@ largest_exact_latent <- 1500
 latent_points <- 100
 
 # A structure is used if a pass costs no more for each row than the largest exact fit's does.
-most_seconds_for_row <- 3e-4
+most_operations_for_row <- 1.5e7
 
 # A term on top of a layer whose rank is open gets as many knots as keep a pass to a few seconds.
 most_knot_work <- 4e10
@@ -23,14 +23,16 @@ method_for_rows.woodbury_auto <- function(method, count, structured) {
   if (!is.null(method$total)) {
     return(if (method$total > most_learning_rows) method else inducing())
   }
-  if (count <= largest_exact) {
-    return(structured %||% new_method("exact"))
+  if (inherits(structured, "woodbury_terms")) {
+    return(structured)
   }
-  if (is.null(structured) || isTRUE(structured$seconds > most_seconds_for_row * count)) {
+  is_cheap <- isTRUE(structured$operations <= most_operations_for_row * count)
+  if (count <= largest_exact || is_cheap && !structured$is_open) {
+    method$exact <- structured %||% new_method("exact")
     return(method)
   }
-  if (!isTRUE(structured$is_open)) {
-    return(structured)
+  if (!is_cheap) {
+    return(method)
   }
   affordable <- max(least_open_knots, floor(sqrt(most_knot_work / count)))
   structured$knots <- min(structured$knots, affordable)
@@ -45,12 +47,16 @@ evidence_kind.woodbury_auto <- function(method) "approximation"
 
 #' @export
 check_size.woodbury_auto <- function(method, count, columns) {
-  check_size(method$layered %||% vecchia(), count, columns)
+  check_size(method$exact %||% method$layered %||% vecchia(), count, columns)
 }
 
 # The core chooses between these, once it has rough hyperparameters.
 #' @export
 search_settings.woodbury_auto <- function(method, design, covariance, rows) {
+  method$terms <- search_settings(new_method("terms"))
+  if (!is.null(method$exact)) {
+    return(method)
+  }
   method$vecchia <- vecchia()
   method$vecchia$nearest <- usual_nearest(covariance)
   method$vecchia$searched <- rep(1, length(covariance$products))
@@ -79,10 +85,12 @@ planned_again <- function(fit) {
   pools <- find_pools(fit$design, covariance, fit$noise, rows, inputs)
   structured <- structured_method(covariance, inputs, pools, fit$noise)
   method <- method_for_rows(fit$model$settings$method, solver_rows(rows, pools), structured)
-  method <- search_settings(method, fit$design, covariance, rows)
+  method <- search_settings(method$exact %||% method, fit$design, covariance, rows)
   if (is_exact(method) && is_exact(fit$model$method)) {
     return(as_method_value(c(method, is_new = TRUE)))
   }
+  # The components of an integrated fit differ in these.
+  method$terms$varying <- which(fit$model$covariance$free)
   rows$weights <- relative_precisions(fit$noise, rows)
   model <- list(
     covariance = covariance,

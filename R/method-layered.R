@@ -10,8 +10,8 @@ cells_for_knot <- 6
 # The exact method that the kernel's structure allows for the solver's rows, or NULL.
 structured_method <- function(covariance, inputs, pools, noise) {
   # A sparse factor weighs rows by their precision, so it needs some noise.
-  if (is_sparse_kernel(covariance) && !is_held_at_zero(noise)) {
-    return(new_method("sparse"))
+  if (is_sum_of_effects(covariance) && !is_held_at_zero(noise)) {
+    return(effects_method())
   }
   if (!is.null(pools)) {
     inputs <- inputs[!duplicated(pools), , drop = FALSE]

@@ -85,6 +85,12 @@ evidence_kind <- function(method) UseMethod("evidence_kind")
 #' @export
 evidence_kind.default <- function(method) "exact"
 
+# Likelihoods can be compared if this is the same for all.
+compared_as <- function(method) UseMethod("compared_as")
+
+#' @export
+compared_as.default <- function(method) evidence_kind(method)
+
 is_exact <- function(method) evidence_kind(method) == "exact"
 
 # Refuses a job with `count` rows and so many `columns`, if it cannot fit in memory.

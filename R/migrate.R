@@ -1,12 +1,74 @@
 # Bringing a saved fit up to today's format. Nothing else reads an older layout.
 
-# Format 3 only added fields that may be absent: `recoded` inputs, `aliases`, `areas` and the like.
 migrate_fit <- function(fit) {
   if (fit$format_version == 1) {
     fit <- migrate_first_format(fit)
   }
+  fit <- migrate_second_format(fit)
   fit$format_version <- format_version
   seal_fit(fit)
+}
+
+# Format 2 had a solver for groups and another for splines, which are now that for terms. The other
+# fields that format 3 added may be absent.
+migrate_second_format <- function(fit) {
+  if (has_responses(fit)) {
+    form <- fit$model$form
+    form$parts <- lapply(form$parts, migrate_fit)
+    if (is_former_method(form$method)) {
+      fit$model$method <- form$method <- form$parts[[1]]$model$method
+    }
+    fit$model$form <- form
+    return(fit)
+  }
+  methods <- lapply(fit$model$classes %||% list(fit$model), `[[`, "method")
+  if (!any(vapply(methods, is_former_method, NA))) {
+    return(fit)
+  }
+  change_by_class(fit, function(own, recode) {
+    if (is_former_method(own$model$method)) migrate_to_terms(own) else own
+  })
+}
+
+is_former_method <- function(method) isTRUE(method$name %in% c("sparse", "spline"))
+
+migrate_to_terms <- function(fit) {
+  old <- fit$model
+  method <- effects_method()
+  known <- NULL
+  if (old$method$name == "spline") {
+    forms <- forms_of_grid(old$method$grid, old$covariance)
+    inputs <- matrix(0, 0, length(old$method$grid$corner))
+    method <- as_method_value(c(
+      name = "terms",
+      core(core_grow_forms, old$covariance, forms, inputs)
+    ))
+    if (is.null(fit$rows)) {
+      known <- old$posterior["sums"]
+      known$sums$forms <- forms_of_grid(known$sums$grid, old$covariance)
+    }
+  }
+  fit$model$method <- search_settings(method)
+  rows <- if (is.null(known)) active_rows(fit$rows) else subset_rows(fit$design$sample, integer())
+  fit$model$posterior <- condition_in_core(fit, rows, "posterior", known, old$sites)$posterior
+  fit
+}
+
+# Products that shared an input shared a grid, with an axis for each of their inputs in order.
+forms_of_grid <- function(grid, covariance) {
+  columns <- lapply(covariance$products, function(own) {
+    unlist(lapply(covariance$leaves[own], `[[`, "columns"))
+  })
+  sets <- integer(length(grid$corner))
+  for (k in seq_along(columns)) {
+    sets[sets %in% setdiff(sets[columns[[k]]], 0) | seq_along(sets) %in% columns[[k]]] <- k
+  }
+  used <- order(sets)[sort(sets) > 0]
+  axes <- Map(function(axis, column) c(axis, column = column, period = 0), unname(grid$axes), used)
+  lapply(unique(sets[used]), function(set) {
+    products <- which(vapply(columns, function(own) sets[own[1]] == set, NA))
+    list(products = unname(products), axes = axes[sets[used] == set])
+  })
 }
 
 migrate_first_format <- function(fit) {

@@ -216,29 +216,29 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
-// core_grid
-SEXP core_grid(SEXP settings, SEXP covariance, SEXP grid, SEXP inputs);
-RcppExport SEXP _woodbury_core_grid(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP gridSEXP, SEXP inputsSEXP) {
+// core_grow_forms
+SEXP core_grow_forms(SEXP settings, SEXP covariance, SEXP forms, SEXP inputs);
+RcppExport SEXP _woodbury_core_grow_forms(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP formsSEXP, SEXP inputsSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type grid(gridSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type forms(formsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type inputs(inputsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_grid(settings, covariance, grid, inputs));
+    rcpp_result_gen = Rcpp::wrap(core_grow_forms(settings, covariance, forms, inputs));
     return rcpp_result_gen;
 END_RCPP
 }
-// core_spline_sums
-SEXP core_spline_sums(SEXP settings, SEXP covariance, SEXP first, SEXP second);
-RcppExport SEXP _woodbury_core_spline_sums(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP firstSEXP, SEXP secondSEXP) {
+// core_term_sums
+SEXP core_term_sums(SEXP settings, SEXP covariance, SEXP first, SEXP second);
+RcppExport SEXP _woodbury_core_term_sums(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP firstSEXP, SEXP secondSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
     Rcpp::traits::input_parameter< SEXP >::type first(firstSEXP);
     Rcpp::traits::input_parameter< SEXP >::type second(secondSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_spline_sums(settings, covariance, first, second));
+    rcpp_result_gen = Rcpp::wrap(core_term_sums(settings, covariance, first, second));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -320,8 +320,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_structure", (DL_FUNC) &_woodbury_core_structure, 3},
     {"_woodbury_core_cycles", (DL_FUNC) &_woodbury_core_cycles, 2},
     {"_woodbury_core_pools", (DL_FUNC) &_woodbury_core_pools, 3},
-    {"_woodbury_core_grid", (DL_FUNC) &_woodbury_core_grid, 4},
-    {"_woodbury_core_spline_sums", (DL_FUNC) &_woodbury_core_spline_sums, 4},
+    {"_woodbury_core_grow_forms", (DL_FUNC) &_woodbury_core_grow_forms, 4},
+    {"_woodbury_core_term_sums", (DL_FUNC) &_woodbury_core_term_sums, 4},
     {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},
     {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
     {"_woodbury_core_sites", (DL_FUNC) &_woodbury_core_sites, 3},

@@ -1,12 +1,13 @@
 // Entry points for regressions. See inference/regression.h for their arguments.
 #include "convert.h"
+#include "inference/methods.h"
 #include "inference/periods.h"
 #include "inference/regression.h"
 #include "inference/structure.h"
 #include "likelihood/mixture.h"
 #include "solver/inducing_basis.h"
 #include "solver/pooled.h"
-#include "spline/spline_rows.h"
+#include "solver/term_sums.h"
 
 using namespace woodbury;
 
@@ -55,20 +56,20 @@ SEXP core_pools(SEXP settings, SEXP values, double most) {
   });
 }
 
-// A spline's `grid`, grown to reach the `inputs`.
+// The settings for terms whose `forms` have grown to reach the `inputs`.
 // [[Rcpp::export(rng = false)]]
-SEXP core_grid(SEXP settings, SEXP covariance, SEXP grid, SEXP inputs) {
+SEXP core_grow_forms(SEXP settings, SEXP covariance, SEXP forms, SEXP inputs) {
   return run(settings, [&] {
-    const Grid grown = Grid(read_kernel(as_record(covariance)), as_record(grid))
-                           .covering(as_record(inputs).matrix());
-    return Record::list({{"grid", grown.record()}, {"nodes", static_cast<int>(grown.size())}});
+    const Kernel kernel = read_kernel(as_record(covariance));
+    return describe_terms(
+        kernel, covering(read_forms(kernel, as_record(forms)), as_record(inputs).matrix()));
   });
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP core_spline_sums(SEXP settings, SEXP covariance, SEXP first, SEXP second) {
+SEXP core_term_sums(SEXP settings, SEXP covariance, SEXP first, SEXP second) {
   return run(settings, [&] {
-    return add_spline_sums(read_kernel(as_record(covariance)), as_record(first), as_record(second));
+    return add_term_sums(read_kernel(as_record(covariance)), as_record(first), as_record(second));
   });
 }
 

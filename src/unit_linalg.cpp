@@ -1,4 +1,5 @@
 // The folder as one compilation; Makevars says why.
+#include "linalg/bordered.cpp"
 #include "linalg/cholesky.cpp"
 #include "linalg/product.cpp"
 #include "linalg/qr.cpp"

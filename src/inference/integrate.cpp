@@ -87,6 +87,10 @@ class Integrator {
     const Index lanes = search.sample().count() <= kMostSideBySide ? 2 : 1;
     const Kernel kernel = search.space().kernel_at(plan.found.maximum.at);
     for (Index lane = 0; lane < lanes; ++lane) {
+      if (plan.summed) {
+        lanes_.push_back(plan.summed());
+        continue;
+      }
       lanes_.emplace_back(
           lane == 0
               ? plan.solver

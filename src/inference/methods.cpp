@@ -11,10 +11,9 @@
 #include "solver/kronecker.h"
 #include "solver/predict_global.h"
 #include "solver/predict_local.h"
-#include "solver/predict_sparse.h"
-#include "solver/sparse.h"
+#include "solver/predict_terms.h"
+#include "solver/terms.h"
 #include "solver/vecchia.h"
-#include "spline/spline.h"
 
 namespace woodbury {
 namespace {
@@ -47,11 +46,17 @@ std::unique_ptr<KernelSolver> vecchia_solver(const Kernel& kernel, SharedRows ro
       settings["nearest"].present() ? settings["nearest"].count() : 0);
 }
 
-std::unique_ptr<KernelSolver> sparse_solver(const Kernel& kernel, SharedRows rows,
-                                            const Record& settings, const Record& /*known*/) {
+std::unique_ptr<KernelSolver> terms_solver(const Kernel& kernel, SharedRows rows,
+                                           const Record& settings, const Record& known) {
   const Record& most = settings["most_cells"];
-  return std::make_unique<SparseSolver>(kernel, std::move(rows),
-                                        most.present() ? most.number() : kInfinity);
+  const Forms forms = covering(read_forms(kernel, settings["forms"]), rows->inputs);
+  std::optional<TermSums> earlier;
+  if (known["sums"].present()) earlier = TermSums::read(kernel, known["sums"], forms);
+  return std::make_unique<TermSolver>(
+      kernel,
+      std::make_shared<const TermLayout>(kernel, forms, std::move(rows),
+                                         most.present() ? most.number() : kInfinity),
+      std::move(earlier));
 }
 
 Plan search_growing(const Search& search, const Record& settings, Sketch sketch) {
@@ -65,19 +70,6 @@ Plan search_growing(const Search& search, const Record& settings, Sketch sketch)
 
 Plan search_dense(const Search& search, const Record& settings) {
   return search_growing(search, settings, search.dense_sketch());
-}
-
-// A subset of the rows would break up the groups, and passes are cheap, so the search uses them
-// all. It goes on until an SD that should be zero plainly is.
-Plan search_whole(const Search& search, const Record& settings) {
-  constexpr double kTolerance = 1e-7;
-  constexpr double kToleranceForRow = 1e-10;
-  const Sample& sample = search.sample();
-  const std::shared_ptr<Solver> solver =
-      method_of(settings).solver(search.space().kernel(), sample.rows, settings, {});
-  const double tolerance = kTolerance + kToleranceForRow * static_cast<double>(sample.count());
-  return {search.finish(solver, sample, search.space().start(kEvenRecipe), tolerance), settings,
-          solver};
 }
 
 std::unique_ptr<Predictor> global_predictor(const Kernel& kernel, const Record& posterior,
@@ -113,15 +105,6 @@ Plan search_points(const Search& search, const Record& settings) {
   });
 }
 
-std::unique_ptr<KernelSolver> spline_solver(const Kernel& kernel, SharedRows rows,
-                                            const Record& settings, const Record& known) {
-  Grid grid = Grid(kernel, settings["grid"]).covering(rows->inputs);
-  std::optional<SplineSums> earlier;
-  if (known["sums"].present()) earlier = SplineSums::read(kernel, known["sums"], grid);
-  return std::make_unique<SplineSolver>(kernel, std::move(rows), std::move(grid),
-                                        std::move(earlier));
-}
-
 template <const LayerKind& kind>
 constexpr Method layered_method(const char* name) {
   return {name,
@@ -140,12 +123,11 @@ constexpr Method layered_method(const char* name) {
 
 constexpr Method kMethods[] = {{"exact", dense_solver, global_predictor, search_dense},
                                {"kronecker", kronecker_solver, global_predictor, search_kronecker},
-                               {"sparse", sparse_solver, sparse_predictor, search_whole},
+                               {"terms", terms_solver, terms_predictor, search_terms},
                                layered_method<kChain>("series"),
                                layered_method<kBlocks>("blocks"),
                                layered_method<kNodes>("nodes"),
                                layered_method<kNearby>("nearby"),
-                               {"spline", spline_solver, global_predictor, search_spline_sums},
                                {"vecchia", vecchia_solver, local_predictor, search_neighbours},
                                {"inducing", inducing_solver, global_predictor, search_points}};
 

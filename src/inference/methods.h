@@ -3,6 +3,7 @@
 
 #include "inference/search.h"
 #include "layered/layered.h"
+#include "term/form.h"
 
 namespace woodbury {
 
@@ -12,6 +13,8 @@ struct Plan {
   Record settings;
   // For all the rows.
   std::shared_ptr<Solver> solver;
+  // If it is set, it makes an evidence that has summed the rows, and need not read them again.
+  std::function<Evidence()> summed = nullptr;
 };
 
 struct Method {
@@ -45,10 +48,27 @@ constexpr Index kMostFieldInputs = 3;
 // The `variance` is what the `nearest` rows of the Vecchia settings leave under the whole kernel.
 Plan search_field(const Search& search, const Record& vecchia, const Vector& start,
                   double variance);
-// Unless no grid of so many nodes will do. The search's rows are this `share` of all.
-std::optional<Plan> search_spline(const Search& search, double share, double most_nodes);
-// On the `sums` in the settings, from the kernel's `values` and the `noise_sd` that a sample gave.
-Plan search_spline_sums(const Search& search, const Record& settings);
+
+// For effects on groups; or else on the `sums` in the settings, from the kernel's `values` and the
+// `noise_sd` that a sample gave.
+Plan search_terms(const Search& search, const Record& settings);
+
+struct TermLimits {
+  // The most that a pass may cost.
+  double operations = kInfinity;
+  bool has_exact_rival = false;
+  // Whether the search's rows stand for data in pieces, and their share of those.
+  bool is_sample = false;
+  double share = 1;
+};
+
+// Unless no forms within the limits are fine enough. Periods that are `varying` in the settings may
+// change later, though the kernel holds them.
+std::optional<Plan> search_refined_terms(const Search& search, const Record& settings,
+                                         const TermLimits& limits);
+// The settings that follow from some forms.
+Record describe_terms(const Kernel& kernel, const Forms& forms);
+
 // Tries the approximations in the order of their cost, and takes the first that passes its test.
 Plan search_automatic(const Search& search, const Record& settings);
 

@@ -1,5 +1,7 @@
-// The settings have those of `inducing` and `vecchia`, and of a `layered` solver if the kernel has
+// The settings have those of `terms`, and of the cheapest `exact` method if one is affordable.
+// Otherwise they have those of `inducing` and `vecchia`, and of a `layered` solver if the kernel has
 // that structure. For a sample of data in pieces they have the `total` of the rows.
+#include "inference/structure.h"
 #include "inference/trust.h"
 #include "support/rows.h"
 
@@ -11,8 +13,29 @@ namespace {
 constexpr double kBetterShare = 3e-3;
 // What the knots on top of a layer may leave for each of them, in units of a row's noise.
 constexpr double kLeftForKnot = 0.05;
-// A pass on a grid this large takes a third of a second.
-constexpr double kMostGridNodes = 1600;
+// An exact pass is kept if it costs no more than a call from R, and reading the rows a few times.
+constexpr double kFreeOperations = 2e7;
+constexpr double kFreeOperationsForRow = 1e4;
+// Otherwise forms are tried while they cost under this share of it, so that a failure wastes little.
+constexpr double kShareOfExact = 0.5;
+// Or, with no exact method, up to a dense corner of 1600 weights and a pass by neighbours.
+constexpr double kMostTermOperations = 3.3e10;
+constexpr double kMostTermOperationsForRow = 1e5;
+
+Plan search_beside_exact(const Search& search, const Record& settings) {
+  const Record& exact = settings["exact"];
+  const auto rows = static_cast<double>(search.sample().count());
+  const double operations = exact["operations"].present()
+                                ? exact["operations"].number()
+                                : dense_operations(search.space().kernel(), rows);
+  // With nothing to learn, there is only one pass to pay for.
+  if (!search.settled() && operations > kFreeOperations + kFreeOperationsForRow * rows) {
+    std::optional<Plan> plan =
+        search_refined_terms(search, settings["terms"], {kShareOfExact * operations, true});
+    if (plan) return std::move(*plan);
+  }
+  return method_of(exact).search(search, exact);
+}
 
 Plan approximate(const Search& search, const Record& settings, const Vector& start) {
   const Vector noise = search.noise_at(start);
@@ -30,13 +53,14 @@ Plan approximate(const Search& search, const Record& settings, const Vector& sta
 }  // namespace
 
 Plan search_automatic(const Search& search, const Record& settings) {
-  if (settings["total"].present()) {
-    const double share = static_cast<double>(search.sample().count()) / settings["total"].number();
-    std::optional<Plan> plan = search_spline(search, share, kMostGridNodes);
-    return plan ? std::move(*plan)
-                : method_of(settings["inducing"]).search(search, settings["inducing"]);
-  }
-  if (std::optional<Plan> plan = search_spline(search, 1, kMostGridNodes)) return std::move(*plan);
+  if (settings["exact"].present()) return search_beside_exact(search, settings);
+  const auto rows = static_cast<double>(search.sample().count());
+  const Record& total = settings["total"];
+  const TermLimits limits{kMostTermOperations + kMostTermOperationsForRow * rows, false,
+                          total.present(), total.present() ? rows / total.number() : 1};
+  if (std::optional<Plan> plan = search_refined_terms(search, settings["terms"], limits))
+    return std::move(*plan);
+  if (total.present()) return method_of(settings["inducing"]).search(search, settings["inducing"]);
   if (const Record& layered = settings["layered"]; layered.present()) {
     Plan plan = method_of(layered).search(search, layered);
     const Record& left = plan.settings["left"];

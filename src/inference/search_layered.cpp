@@ -11,7 +11,8 @@ namespace {
 // Up to here the dense solver's search is affordable, and its subsets are used.
 constexpr Index kMostForDenseSearch = 4000;
 // A smooth curve's maximum is found on a small grid in the time of one pass.
-constexpr double kNodesForStart = 200;
+constexpr double kOperationsForStart = 6e7;
+constexpr double kOperationsForStartRow = 1e3;
 constexpr Index kRowsForGridTrial = 40000;
 constexpr Index kLayeredPilot = 800;
 constexpr Index kGrowth = 8;
@@ -72,11 +73,16 @@ std::optional<Plan> search_small_grid(const Search& search) {
       !search.space().likelihood().has_exact_sites()) {
     return std::nullopt;
   }
+  const auto on_grid = [&](const Sample& rows) {
+    const double most =
+        kOperationsForStart + kOperationsForStartRow * static_cast<double>(rows.count());
+    return search_refined_terms({search.space(), rows, false}, {}, {most, true});
+  };
   if (sample.count() > kGrowth * kRowsForGridTrial) {
     const Sample few = sample.subset(evenly_spaced(first_rows(sample.count()), kRowsForGridTrial));
-    if (!search_spline({search.space(), few, false}, 1, kNodesForStart)) return std::nullopt;
+    if (!on_grid(few)) return std::nullopt;
   }
-  return search_spline(search, 1, kNodesForStart);
+  return on_grid(sample);
 }
 
 Vector layered_start(const Search& search, const Record& settings, const InputColumns& columns,

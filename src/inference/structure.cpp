@@ -1,7 +1,8 @@
-// Costs are rough seconds for a pass on two cores. Only their ratios matter, and only where they
-// are far apart.
+// Costs are rough counts for a pass, in a dense product's operations. Only their ratios matter, and
+// only where they are far apart.
 #include "inference/structure.h"
 
+#include <optional>
 #include <unordered_set>
 
 #include "layered/layered.h"
@@ -16,11 +17,11 @@ constexpr Index kMostGuessedKnots = 2000;
 // Rough costs flatter a structure, so it has to win clearly.
 constexpr double kClearSaving = 3;
 
-double dense_seconds(double rows) { return 1e-5 + square(rows) * (1e-8 + 2e-11 * rows); }
-double chain_seconds(double rows, double states) {
-  return rows * (states <= 3 ? 1e-7 : 4e-7 + 5e-9 * square(states));
+double block_operations(double rows) { return 5e5 + square(rows) * (500 + rows); }
+double chain_operations(double rows, double states) {
+  return rows * (states <= 3 ? 5e3 : 2e4 + 250 * square(states));
 }
-double knot_seconds(double rows, double knots) { return rows * knots * (5e-8 + 2e-10 * knots); }
+double knot_operations(double rows, double knots) { return rows * knots * (2500 + 10 * knots); }
 
 // How many of the rows differ in these columns, or infinity if many do.
 double distinct_rows(const ConstView& inputs, const InputColumns& columns) {
@@ -58,7 +59,7 @@ double typical_rank(const Leaf& leaf) {
 struct Candidate {
   const char* name = nullptr;
   Vector local;
-  double seconds = kInfinity;
+  double operations = kInfinity;
   double cells = 0;
   bool is_open = false;
 };
@@ -66,7 +67,7 @@ struct Candidate {
 class StructureSearch {
  public:
   StructureSearch(const Kernel& kernel, const ConstView& inputs)
-      : kernel_(kernel), inputs_(inputs), rows_(static_cast<double>(inputs.rows())) {}
+      : kernel_(kernel), inputs_(inputs), rows_(static_cast<double>(inputs.rows())), guesses_(kernel.products().size()) {}
 
   Candidate best() {
     InputColumns groups{kNoParameter}, times;
@@ -113,7 +114,7 @@ class StructureSearch {
     double largest = 0;
     for (Index k = 1; k < length(starts); ++k) {
       const auto size = static_cast<double>(starts[k] - starts[k - 1]);
-      own.seconds += dense_seconds(size);
+      own.operations += block_operations(size);
       own.cells += square(size);
       largest = std::max(largest, size);
     }
@@ -133,7 +134,7 @@ class StructureSearch {
     if (std::none_of(part.products().begin(), part.products().end(), has_time)) return;
     const double states = count_states(part, inputs_);
     if (states <= kMostStates)
-      consider({"series", local, chain_seconds(rows_, states), 2 * rows_ * states});
+      consider({"series", local, chain_operations(rows_, states), 2 * rows_ * states});
   }
 
   // Adds what the products on top cost.
@@ -141,19 +142,21 @@ class StructureSearch {
     double knots = 0;
     for (Index k = 0; k < candidate.local.size(); ++k) {
       if (candidate.local[k] != 0) continue;
-      const RankGuess guess = guess_rank(only_product(kernel_, k), inputs_);
+      if (!guesses_[k]) guesses_[k] = guess_rank(only_product(kernel_, k), inputs_);
+      const RankGuess guess = guesses_[k].value_or(RankGuess{});
       knots += guess.rank;
       candidate.is_open = candidate.is_open || guess.is_open;
     }
     if (knots > kMostGuessedKnots) return;
-    candidate.seconds += knot_seconds(rows_, knots);
+    candidate.operations += knot_operations(rows_, knots);
     candidate.cells += rows_ * (3 * knots + static_cast<double>(kernel_.free_count()));
-    if (candidate.seconds < best_.seconds) best_ = std::move(candidate);
+    if (candidate.operations < best_.operations) best_ = std::move(candidate);
   }
 
   const Kernel& kernel_;
   const ConstView& inputs_;
   double rows_;
+  std::vector<std::optional<RankGuess>> guesses_;
   Candidate best_;
 };
 
@@ -185,14 +188,20 @@ RankGuess guess_rank(const Kernel& kernel, const ConstView& inputs) {
   return guess;
 }
 
+double dense_operations(const Kernel& kernel, double rows) {
+  constexpr double kForLeafCell = 250;
+  return block_operations(rows) +
+         kForLeafCell * square(rows) * static_cast<double>(kernel.leaves().size() - 1);
+}
+
 Record find_structure(const Kernel& kernel, const ConstView& inputs) {
   require(inputs.cols() >= kernel.columns_needed(), "the inputs must have the kernel's columns");
   const Candidate best = StructureSearch(kernel, inputs).best();
-  if (kClearSaving * best.seconds > dense_seconds(static_cast<double>(inputs.rows()))) return {};
+  if (kClearSaving * best.operations > block_operations(static_cast<double>(inputs.rows()))) return {};
   return Record::list({{"name", best.name},
                        {"local", best.local},
                        {"is_open", best.is_open},
-                       {"seconds", best.seconds},
+                       {"operations", best.operations},
                        {"cells", best.cells}});
 }
 

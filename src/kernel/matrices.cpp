@@ -161,6 +161,27 @@ Vector kernel_diagonal(Tile& tile, const Features& points, const Selection& sele
   return diagonal;
 }
 
+std::vector<Matrix> kernel_derivatives(const Kernel& kernel, const Features& points) {
+  const Selection all = all_points(points);
+  std::vector<Matrix> derivatives(kernel.free_count());
+  Tile tile(kernel);
+  for (const Corner& corner : lower_tiles(all.count)) {
+    poll();
+    const Selection down = all.part(corner.first, kTileSize);
+    const Selection across = all.part(corner.second, kTileSize);
+    tile.set_rows(points, down);
+    tile.set_columns(points, across);
+    tile.evaluate(Order::kSlope);
+    tile.for_each_derivative([&](Index slot, const double* cells, double scale) {
+      if (derivatives[slot].size() == 0) derivatives[slot].setZero(all.count, all.count);
+      derivatives[slot].block(down.first, across.first, down.count, across.count) +=
+          scale * ConstMap(cells, tile.layout().rows, across.count).topRows(down.count);
+    });
+  }
+  for (Matrix& own : derivatives) mirror_lower(own);
+  return derivatives;
+}
+
 Contraction& Contraction::operator+=(const Contraction& other) {
   parameters += other.parameters;
   row_inputs += other.row_inputs;

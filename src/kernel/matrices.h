@@ -28,6 +28,9 @@ Matrix product_by_blocks(const Kernel& kernel, Index count, const BlockFiller& f
 // k(x, x) for each selected point.
 Vector kernel_diagonal(Tile& tile, const Features& points, const Selection& selection);
 
+// dK(points, points) / d log(parameter) for each slot, or an empty matrix where that is zero.
+std::vector<Matrix> kernel_derivatives(const Kernel& kernel, const Features& points);
+
 // What a contraction adds to. Members left empty are not computed.
 struct Contraction {
   // dL / d log(parameter)

@@ -1,7 +1,5 @@
 #include "linalg/sparse.h"
 
-#include <map>
-
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "linalg/sparse_pattern.h"
@@ -15,6 +13,7 @@ namespace {
 // this share of the rows below it. Work goes by the square of that share.
 constexpr double kDenseShare = 0.15;
 constexpr Index kVectorsInTask = 32;
+constexpr Index kFewVectors = 4;
 // A narrower run of columns does not repay being copied.
 constexpr Index kLeastPanel = 3;
 constexpr Index kLeastPanelRows = 12;
@@ -43,7 +42,7 @@ SparseFactor::SparseFactor(const Record& stored)
       rows_(stored["rows"].integers()),
       cells_(stored["cells"]) {
   bool holds = !starts_.empty() && starts_[0] == 0 && starts_.back() == length(rows_) &&
-               tail() >= 0 && cells_.vector().size() == length(rows_) + tail() * tail() &&
+               tail() >= 0 && cells_.vector().size() == cell_count() &&
                std::is_sorted(starts_.begin(), starts_.end());
   for (Index j = 0; holds && j < head(); ++j) {
     holds = starts_[j] < starts_[j + 1] && rows_[starts_[j]] == j;
@@ -142,7 +141,7 @@ void SparseFactor::invert_panel(Index first, Index width, Vector& inverse) const
 bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights,
                              double diagonal) {
   cells_ = {};
-  Vector cells = Vector::Zero(length(rows_) + tail() * tail());
+  Vector cells = Vector::Zero(cell_count());
   for (Index j = 0; j < size_; ++j) cells[place(j, j)] = diagonal;
   Rows order(cliques.rows());
   for (Index number = 0; number < cliques.cols(); ++number) {
@@ -151,6 +150,11 @@ bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values, con
       cells[at] += weights[number] * values(a, number) * values(b, number);
     });
   }
+  return factorise(std::move(cells));
+}
+
+bool SparseFactor::factorise(Vector cells) {
+  cells_ = {};
   for (Index j = 0; j < head(); ++j) {
     Index width = 1;
     while (joins_next(j + width - 1)) ++width;
@@ -168,6 +172,14 @@ bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values, con
   if (!extend_cholesky(dense, 0)) return false;
   cells_ = std::move(cells);
   return true;
+}
+
+double SparseFactor::operations() const {
+  // A sparse cell is reached through its index, and alone.
+  constexpr double kForSparseCell = 20;
+  double sum = std::pow(static_cast<double>(tail()), 3);
+  for (Index j = 0; j < head(); ++j) sum += kForSparseCell * square(starts_[j + 1] - starts_[j]);
+  return sum;
 }
 
 double SparseFactor::log_determinant() const {
@@ -195,7 +207,8 @@ void SparseFactor::solve_backward(View vectors) const {
   const ConstVectorMap cells = cells_.vector();
   parallel_blocks(vectors.rows(), kVectorsInTask, [&](Index top, Index count) {
     auto own = vectors.middleRows(top, count);
-    for (Index k = 0; k < count; ++k) {
+    if (count > kFewVectors) solve_rows_backward(own.rightCols(tail()), tail_factor());
+    for (Index k = 0; k < count && count <= kFewVectors; ++k) {
       poll();
       Vector dense = own.row(k).tail(tail());
       woodbury::solve_backward(tail_factor(), dense);
@@ -210,6 +223,17 @@ void SparseFactor::solve_backward(View vectors) const {
   });
 }
 
+void SparseFactor::reach_from(int column, Rows& reached) const {
+  const Index known = length(reached);
+  while (column < head() && !std::binary_search(reached.begin(), reached.begin() + known, column)) {
+    reached.push_back(column);
+    if (starts_[column + 1] - starts_[column] == 1) break;
+    column = rows_[starts_[column] + 1];
+  }
+  if (known > 0 && length(reached) > known && reached[known] < reached[known - 1])
+    std::sort(reached.begin(), reached.end());
+}
+
 // A sparse vector's solve reaches only the columns that its coordinates lead to.
 Vector SparseFactor::quadratic_forms(const RowMatrix& coordinates, const Matrix& values) const {
   constexpr Index kVectorsTogether = 192;
@@ -217,19 +241,31 @@ Vector SparseFactor::quadratic_forms(const RowMatrix& coordinates, const Matrix&
   Vector result = Vector::Zero(values.cols());
   parallel_blocks(values.cols(), kVectorsTogether, [&](Index first, Index count) {
     Matrix dense = Matrix::Zero(count, tail());
-    std::map<Index, double> reached;
+    Rows reached;
+    std::vector<double> solved;
     for (Index k = 0; k < count; ++k) {
-      const auto add = [&](Index row, double value) {
-        (row < head() ? reached[row] : dense(k, row - head())) += value;
+      const auto own = coordinates.col(first + k);
+      reached.clear();
+      for (Index a = 0; a < own.size(); ++a) reach_from(own[a], reached);
+      solved.assign(reached.size(), 0);
+      const auto add = [&](int row, double value, Rows::iterator& near) {
+        if (row < head() && (near == reached.end() || *near != row)) {
+          near = std::lower_bound(near, reached.end(), row);
+          require(near != reached.end(), "the parts of a sparse factor must agree");
+        }
+        (row < head() ? solved[near++ - reached.begin()] : dense(k, row - head())) += value;
       };
-      for (Index a = 0; a < values.rows(); ++a) {
-        if (coordinates(a, first + k) < size_) add(coordinates(a, first + k), values(a, first + k));
+      for (Index a = 0; a < own.size(); ++a) {
+        auto near = reached.begin();
+        if (own[a] < size_) add(own[a], values(a, first + k), near);
       }
-      for (; !reached.empty(); reached.erase(reached.begin())) {
-        const Index j = reached.begin()->first;
-        const double solved = reached.begin()->second / cells[starts_[j]];
-        result[first + k] += square(solved);
-        for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a) add(rows_[a], -cells[a] * solved);
+      for (Index place = 0; place < length(reached); ++place) {
+        const Index j = reached[place];
+        const double value = solved[place] / cells[starts_[j]];
+        result[first + k] += square(value);
+        auto near = reached.begin() + place + 1;
+        for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a)
+          add(rows_[a], -cells[a] * value, near);
       }
     }
     solve_rows(dense, tail_factor());

@@ -42,6 +42,11 @@ class SparseFactor {
   // coordinates. A clique may repeat a coordinate with the value 0.
   bool factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights,
                  double diagonal = 1);
+  // Of the matrix that has these cells, each at its place().
+  bool factorise(Vector cells);
+  Index cell_count() const { return length(rows_) + tail() * tail(); }
+  // What a factorisation and its selected inverse cost, in a dense product's operations.
+  double operations() const;
   double log_determinant() const;
 
   // Each row x of `vectors` becomes L^-1 x, or L^-T x.
@@ -73,6 +78,9 @@ class SparseFactor {
   // The same for the cells of a clique, whose places are first sorted into `order`.
   template <typename Visit>
   void for_each_cell(const int* clique, Rows& order, const Visit& visit) const;
+
+  // Adds the sparse columns that depend on this one to those `reached`, which are in order.
+  void reach_from(int column, Rows& reached) const;
 
   // Runs of sparse columns with the same rows below them are worked on as dense panels.
   bool joins_next(Index j) const;

@@ -14,6 +14,17 @@ Rows find_pools(const ConstView& values, Index most);
 // The first row of each pool. `pools` has each row's, numbered from 0 in order of appearance.
 Rows first_of_pools(const Rows& pools);
 
+struct PooledSites {
+  // One for each pool.
+  Sites sites;
+  // For each pool, its weighted sum of squares about its mean, and the degrees of freedom of that.
+  Vector squares, freedom;
+  // The rows' log precisions, less the pools'.
+  double log_precisions = 0;
+};
+
+PooledSites pool_sites(const Sites& sites, const Rows& pools, const Rows& firsts);
+
 // Takes a site for each row, and gives one for each pool to the `inner` solver.
 class PooledSolver final : public Solver {
  public:
@@ -39,9 +50,7 @@ class PooledSolver final : public Solver {
   std::shared_ptr<Solver> inner_;
   const Rows& pools_;
   Rows firsts_;
-  Sites pooled_;
-  // For each pool, its weighted sum of squares about its mean, and the degrees of freedom of that.
-  Vector squares_, freedom_;
+  PooledSites pooled_;
   double within_ = 0;
 };
 

@@ -1,12 +1,13 @@
 // The battery that every solver passes: a dense oracle in the limit where it is exact, and finite
 // differences away from that limit.
+#include <set>
+
 #include "helpers.h"
 #include "inference/methods.h"
 #include "solver/dense.h"
 #include "solver/pooled.h"
 #include "solver/predict_weights.h"
 #include "solver/weights.h"
-#include "spline/grid.h"
 
 namespace woodbury {
 namespace {
@@ -92,10 +93,9 @@ std::vector<Case> kernel_cases(const Problem& problem) {
   const auto nodes = [&](Matrix places, int neighbours) {
     return field("nodes", neighbours).set("nodes", Record::list({{"", std::move(places)}}));
   };
-  const auto spline = [&](double step) {
-    const Grid grid(curves(numbers({1, 1, 1})), kCurves.suited(problem).rows()->inputs,
-                    numbers({1, step}));
-    return with("spline", "grid", grid.record());
+  const auto curves_on = [&](double step) {
+    const Axis axis(problem.rows()->inputs, 1, 0, false, step);
+    return with("terms", "forms", forms_record({{{0}, {axis}}, {{1}, {axis}}}));
   };
   const Matrix inputs = problem.inputs.topRows(problem.count), few = 3 * uniform(7, 2, 5);
   return {{kField, with("exact"), with("exact"), true},
@@ -106,8 +106,8 @@ std::vector<Case> kernel_cases(const Problem& problem) {
           {kCurves, under_shared("blocks"), under_shared("blocks")},
           {kField, nodes(problem.inputs, 1000), nodes(few, 3)},
           {kField, field("nearby", 1000), field("nearby", 4)},
-          {kCurves, spline(1e-3), spline(0.5)},
-          {kEffects, with("sparse"), with("sparse")}};
+          {kCurves, curves_on(1e-3), curves_on(0.5)},
+          {kEffects, with("terms"), with("terms")}};
 }
 
 struct Oracle {
@@ -192,7 +192,9 @@ Sites with_gaps(Sites sites) {
 }
 
 TEST_CASE("the battery has every method in the list") {
-  CHECK(length(kernel_cases({kRows})) == method_count());
+  std::set<std::string> names;
+  for (const Case& own : kernel_cases({kRows})) names.insert(own.limit["name"].text());
+  CHECK(length(names) == method_count());
 }
 
 TEST_CASE("each kernel solver equals the dense formulas in its limit") {
@@ -278,8 +280,8 @@ TEST_CASE("the dense solver and the sparse one agree on the derivatives of corre
     return sparse.solver(problem, Record::list({{"name", name}}))
         ->differentiate(problem.sites(2), {level});
   };
-  CHECK(gap(derivatives("sparse").gradient, derivatives("exact").gradient) < 1e-9);
-  CHECK(gap(derivatives("sparse").information, derivatives("exact").information) < 1e-9);
+  CHECK(gap(derivatives("terms").gradient, derivatives("exact").gradient) < 1e-9);
+  CHECK(gap(derivatives("terms").information, derivatives("exact").information) < 1e-9);
 }
 
 TEST_CASE("pooling repeated rows changes nothing, for any solver") {

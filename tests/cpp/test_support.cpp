@@ -31,8 +31,8 @@ TEST_CASE("an interrupt stops work that would never end") {
 }
 
 TEST_CASE("code that is called back keeps its subnormal numbers") {
-  int calls = 0;
-  const auto check = [&] {
+  static int calls = 0;
+  const auto check = [] {
     const volatile double least = std::numeric_limits<double>::min();
     CHECK(least / 4 > 0);
     ++calls;
@@ -42,7 +42,7 @@ TEST_CASE("code that is called back keeps its subnormal numbers") {
   std::fegetenv(&outer);
   std::fesetenv(FE_DFL_ENV);
   {
-    const Runtime runtime({1, true, check, [&](double /*share*/) { check(); }});
+    const Runtime runtime({1, 2, check, [&](double /*share*/) { check(); }});
     report_progress(0.5);
     while (calls < 2) poll();
   }

@@ -84,7 +84,7 @@ test_that("the sparse solver gives every answer that the dense one does", {
     dense <- sparse
     dense$model$method <- new_method("exact")
     dense <- seal_fit(condition_on_rows(dense, dense$rows))
-    expect_s3_class(sparse$model$method, "woodbury_sparse")
+    expect_s3_class(sparse$model$method, "woodbury_terms")
     answers <- function(fit) {
       list(
         logLik(fit),

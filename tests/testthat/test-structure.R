@@ -11,7 +11,7 @@ series <- withr::with_seed(1, {
   # Shuffled times, some tied and some far away.
   data$t <- c(round(runif(690, 0, 60), 2), 1e4 + 1:10)
   data$id <- factor(rep_len(1:70, 700))
-  transform(data, y = y + sin(t) + 0.3 * sin(t / 9 + id))
+  transform(data, y = y + sin(t) + 0.3 * sin(t / 9 + as.integer(id)))
 })
 later <- transform(
   example_data(6, seed = 2),

@@ -1,0 +1,460 @@
+// The search for a sum of terms. Each term starts on a coarse form, and those that fail a test in
+// resolution.h are refined until all pass, or until a pass would cost more than is allowed. Climbs
+// see only the rows' sums, and sites that are iterated are swept between them.
+#include "inference/methods.h"
+#include "inference/resolution.h"
+#include "inference/starts.h"
+#include "solver/terms.h"
+#include "support/parallel.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// The first cells along each of a term's one, two or three numbers.
+constexpr double kFirstCells[] = {16, 7, 3};
+// They span no more than this many SDs, so that outliers do not leave the bulk in one cell.
+constexpr double kSdsInFirstCells = 6;
+constexpr double kFirstCellsInCycle = 8;
+// A refinement at most multiplies a term's cells by this. It aims below the allowed loss, so that
+// the next parameters seldom ask for another.
+constexpr double kMostRefining = 4;
+constexpr double kAimedLoss = 0.5;
+constexpr double kFinerStep = 1.15;
+// In standard errors. Detail that shows this plainly is worth some eight log units.
+constexpr double kPlainDetail = 4;
+// Rival starts are tried for as long as a pass from each costs this much in all.
+constexpr double kOperationsForStarts = 2e9;
+
+// One outcome, from which the likelihood gives the noise's level.
+Sample token_for(const Sample& whole) {
+  Sample token{whole.rows, {Vector::Zero(1), {}, {}, Matrix(1, 0)}, {}};
+  token.outcomes.known = {Matrix::Zero(1, 1), Vector::Ones(1)};
+  return token;
+}
+
+class TermSearch {
+ public:
+  TermSearch(const Search& search, const Record& settings, const TermLimits& limits)
+      : search_(search),
+        space_(search.space()),
+        whole_(search.sample()),
+        settings_(settings),
+        limits_(limits),
+        most_cells_(settings["most_cells"].present() ? settings["most_cells"].number() : kInfinity),
+        is_iterated_(!space_.likelihood().has_exact_sites()),
+        has_fixed_sums_(!is_iterated_ && whole_.outcomes.basis.size() == 0),
+        token_(std::make_shared<const Sample>(token_for(whole_))) {}
+
+  // Effects on groups need no basis, and have one maximum. The search goes on until an SD that
+  // should be zero plainly is.
+  Plan effects() {
+    constexpr double kTolerance = 1e-7;
+    constexpr double kToleranceForRow = 1e-10;
+    layout_ = std::make_shared<const TermLayout>(space_.kernel(), read_forms(space_.kernel(), {}),
+                                                 whole_.rows, most_cells_);
+    const Vector start = space_.start(kEvenRecipe);
+    if (has_fixed_sums_ && !search_.settled()) sum_sites_at(start);
+    return finish(start, kTolerance + kToleranceForRow * static_cast<double>(whole_.count()));
+  }
+
+  std::optional<Plan> refined() {
+    starts_ = search_.settled() ? std::vector{space_.start(kPlainRecipe)}
+                                : all_starts(space_, whole_, static_cast<Index>(kFirstCells[0]));
+    const Vector first = starts_[0];
+    // Rows are weighed by their precision, so there must be some noise.
+    if (space_.likelihood().needed_jitter(space_.likelihood_part(first), variance_at(first)) > 0)
+      return std::nullopt;
+    std::optional<Forms> forms = first_forms();
+    if (!forms || !lay_out(std::move(*forms))) return std::nullopt;
+    starts_.resize(std::clamp<Index>(static_cast<Index>(kOperationsForStarts / operations_), 1,
+                                     length(starts_)));
+    sweep_sites();
+    for (bool has_own_sites = !is_iterated_;;) {
+      if (!sums_) sum_sites_at(starts_[0]);
+      climb();
+      Verdict verdict = refine(starts_[0], {});
+      if (verdict == Verdict::kResolved && !std::exchange(has_own_sites, true)) {
+        sweep_sites();
+      } else if (verdict == Verdict::kResolved) {
+        Plan plan = finish(starts_[0], final_tolerance(whole_.count()));
+        const Maximum& found = plan.found.maximum;
+        if (!found.found()) return std::nullopt;
+        if (!has_fixed_sums_) sum_sites_at(found.at);
+        const Vector at = found.at.head(space_.box().size());
+        verdict = refine(at, missing_detail(at));
+        if (verdict == Verdict::kResolved) return plan;
+      }
+      if (verdict == Verdict::kTooDear) return std::nullopt;
+    }
+  }
+
+  // The `sums` were weighted by the noise of a fit to a sample, which also gives the start.
+  Plan from_sums() {
+    const Kernel& kernel = space_.kernel();
+    const Record& stored = settings_["sums"];
+    const Forms forms = covering(read_forms(kernel, stored["forms"]), whole_.rows->inputs);
+    const double noise = settings_["noise_sd"].number();
+    layout_ = std::make_shared<const TermLayout>(kernel, forms, whole_.rows, most_cells_);
+    sums_ = std::make_shared<const TermSums>(
+        TermSums::read(kernel, stored, forms).scaled(1 / square(noise)));
+    Vector start = Vector::Constant(space_.box().size(), std::log(noise));
+    start.head(kernel.free_count()) = kernel.free_logs(settings_["values"].vector());
+    Plan plan = finish(start, final_tolerance(static_cast<Index>(sums_->count)));
+    plan.solver = on_sums();
+    return plan;
+  }
+
+ private:
+  enum class Verdict { kResolved, kRefined, kTooDear };
+
+  const Matrix& inputs() const { return whole_.rows->inputs; }
+  double variance_at(const Vector& at) const {
+    return space_.kernel_at(at).product_variances().sum();
+  }
+  std::unique_ptr<TermSolver> on_sums() const {
+    return std::make_unique<TermSolver>(space_.kernel(), layout_, sums_);
+  }
+  std::shared_ptr<TermSolver> on_rows() const {
+    auto solver = std::make_shared<TermSolver>(space_.kernel(), layout_);
+    if (whole_.outcomes.pools.empty()) solver->know(sums_);
+    return solver;
+  }
+
+  // An input that needs an axis, with the longest step that could show its cycle.
+  struct Need {
+    Index column;
+    double period, step;
+  };
+
+  Need need_of(const LeafInput& input) const {
+    if (input.period == kNoParameter) return {input.column, 0, kInfinity};
+    const Kernel& kernel = space_.kernel();
+    const std::vector<Index> varying = settings_["varying"].positions();
+    if (kernel.slot(input.period) == kNoParameter &&
+        std::count(varying.begin(), varying.end(), input.period) == 0) {
+      return {input.column, kernel.parameter(input.period), kInfinity};
+    }
+    double shortest = kInfinity;
+    for (const Vector& start : starts_)
+      shortest = std::min(shortest, space_.kernel_at(start).parameter(input.period));
+    return {input.column, 0, shortest / kFirstCellsInCycle};
+  }
+
+  // Sums over pieces of data are dense, so there groups get axes too.
+  std::vector<Need> needs_of(const Product& product) const {
+    std::vector<Need> needs;
+    bool has_features = false;
+    for (const Index number : product.leaves) {
+      const Leaf& leaf = space_.kernel().leaves()[number];
+      const bool has_levels = std::any_of(leaf.inputs.begin(), leaf.inputs.end(),
+                                          [](const LeafInput& input) { return input.is_level; });
+      if (!(limits_.is_sample && has_levels) &&
+          (leaf.profile == Profile::kSame ||
+           (leaf.kind == LeafKind::kLinear && !std::exchange(has_features, true)))) {
+        continue;
+      }
+      for (const LeafInput& input : leaf.inputs) {
+        const Need need = need_of(input);
+        const auto same = std::find_if(needs.begin(), needs.end(), [&](const Need& other) {
+          return other.column == need.column && other.period == need.period;
+        });
+        if (same == needs.end()) {
+          needs.push_back(need);
+        } else {
+          same->step = std::min(same->step, need.step);
+        }
+      }
+    }
+    return needs;
+  }
+
+  // None if a term has a step, which cannot be interpolated, or too many numbers.
+  std::optional<Forms> first_forms() const {
+    const Kernel& kernel = space_.kernel();
+    const auto is_step = [](const Leaf& leaf) { return leaf.gate != 0; };
+    if (std::any_of(kernel.leaves().begin(), kernel.leaves().end(), is_step)) return std::nullopt;
+    constexpr auto kMostSplines = static_cast<Index>(std::size(kFirstCells));
+    Forms forms;
+    for (const Product& product : kernel.products()) {
+      Form& form = forms.emplace_back(Form{{length(forms)}, {}});
+      const std::vector<Need> needs = needs_of(product);
+      const Index numbers = std::count_if(needs.begin(), needs.end(), [&](const Need& need) {
+        return !kernel.holds_levels(need.column) && space_.scales().columns[need.column].range > 0;
+      });
+      const double cells = kFirstCells[std::clamp<Index>(numbers, 1, kMostSplines) - 1];
+      Index splines = 0;
+      double nodes = 1;
+      for (const Need& need : needs) {
+        const ColumnScale& scale = space_.scales().columns[need.column];
+        const double span =
+            need.period > 0 ? need.period : std::min(scale.range, kSdsInFirstCells * scale.sd);
+        const Axis& axis =
+            form.axes.emplace_back(inputs(), need.column, need.period,
+                                   kernel.holds_levels(need.column), std::min(span / cells, need.step));
+        splines += axis.is_exact() ? 0 : 1;
+        nodes *= static_cast<double>(axis.size());
+        if (splines > kMostSplines || nodes > kMostGrownNodes) return std::nullopt;
+      }
+    }
+    return forms;
+  }
+
+  // Of a pass that reads the rows, but for its sparse factor.
+  double operations_for(const Forms& forms) const {
+    const TermCost cost = term_cost(make_terms(space_.kernel(), forms), *grouping_);
+    return cost.operations + cost.row_operations * static_cast<double>(whole_.count());
+  }
+
+  // False if that would cost too much. Any other method would have the groups' factor to pay for
+  // too, so the first layout's counts only against an exact one.
+  bool lay_out(Forms forms) {
+    const bool is_first = grouping_ == nullptr;
+    if (is_first) {
+      grouping_ = std::make_shared<const Grouping>(make_terms(space_.kernel(), forms), inputs());
+    }
+    const double operations = operations_for(forms);
+    if (operations > limits_.operations) return false;
+    sums_ = nullptr;
+    layout_ = nullptr;
+    layout_ = std::make_shared<const TermLayout>(space_.kernel(), std::move(forms), whole_.rows,
+                                                 most_cells_, grouping_);
+    const double sparse = layout_->pattern().sparse().operations();
+    if (is_first && !limits_.has_exact_rival) limits_.operations += 2 * sparse;
+    operations_ = term_cost(layout_->terms(), *grouping_).operations + sparse;
+    return operations + sparse <= limits_.operations;
+  }
+
+  void sum_sites_at(const Vector& at) {
+    sums_ = nullptr;
+    sums_ = std::make_shared<const TermSums>(sum_sites(
+        *layout_,
+        space_.likelihood().first_sites(whole_.outcomes, space_.likelihood_part(at), variance_at(at)),
+        whole_.outcomes.pools));
+  }
+
+  // At the first start. What that learns of the likelihood holds for all of them.
+  void sweep_sites() {
+    if (!is_iterated_) return;
+    Matrix information;
+    if (std::isnan(search_.improve_sites(on_rows(), whole_, starts_[0], kRoughEffort.tolerance,
+                                         information))) {
+      throw Refusal("unfactorised");
+    }
+    const Vector own = space_.likelihood_part(starts_[0]);
+    for (Vector& start : starts_) start.tail(own.size()) = own;
+    sums_ = nullptr;
+  }
+
+  // Leaves the best maximum as the only start.
+  void climb() {
+    const SolverMaker make = [&](const Kernel& /*kernel*/, const SharedRows& /*rows*/) {
+      return on_sums();
+    };
+    if (!search_.settled())
+      starts_ = {search_.climb_all(make, *token_, starts_, starts_.size() > 1)[0].at};
+  }
+
+  Plan finish(const Vector& start, double tolerance) const {
+    const std::shared_ptr<TermSolver> solver = on_rows();
+    const bool is_summed = has_fixed_sums_ && sums_;
+    Plan plan{is_summed ? search_.finish(on_sums(), *token_, start, tolerance)
+                        : search_.finish(solver, whole_, start, tolerance),
+              describe_terms(space_.kernel(), layout_->forms()), solver};
+    plan.settings.set("name", "terms").set("most_cells", settings_["most_cells"]);
+    if (!is_summed) return plan;
+    plan.summed = [&space = space_, layout = layout_, sums = sums_, token = token_] {
+      return Evidence(std::make_shared<TermSolver>(space.kernel(), layout, sums),
+                      space.likelihood(), token->outcomes);
+    };
+    return plan;
+  }
+
+  // The slots of the term's parameters that have a role.
+  std::vector<Index> slots_of(const Term& term, Role role) const {
+    std::vector<Index> slots;
+    for (const Index position : space_.free_with(role)) {
+      const auto is_own = [&](const Leaf& leaf) {
+        const auto measures = [&](const LeafInput& own) { return own.lengthscale == position; };
+        return leaf.sd == position || leaf.shape == position ||
+               std::count(leaf.mixing.begin(), leaf.mixing.end(), position) > 0 ||
+               std::any_of(leaf.inputs.begin(), leaf.inputs.end(), measures);
+      };
+      if (std::any_of(term.kernel().leaves().begin(), term.kernel().leaves().end(), is_own))
+        slots.push_back(space_.kernel().slot(position));
+    }
+    return slots;
+  }
+
+  // Calls visit(slot, log step) for each of the term's length scales that is along a spline.
+  void for_each_distance(const Term& term, const std::function<void(Index, double)>& visit) const {
+    for (const Leaf& leaf : term.kernel().leaves()) {
+      for (const LeafInput& input : leaf.inputs) {
+        const Index slot = term.kernel().slot(input.lengthscale);
+        if (leaf.kind != LeafKind::kStationary || slot == kNoParameter) continue;
+        const Axis& axis = term.axes()[input.column];
+        if (!axis.is_exact()) visit(slot, std::log(axis.step()));
+      }
+    }
+  }
+
+  // Below a cell's width, all length scales look alike, and no climb would leave them.
+  Vector above_steps(Vector at) const {
+    for (const Term& term : layout_->terms())
+      for_each_distance(term, [&](Index slot, double step) { at[slot] = std::max(at[slot], step); });
+    return space_.box().clamp(at);
+  }
+
+  // A start with one term afresh, and as short as its cells can show.
+  Vector restarted(Vector at, const Term& term) const {
+    const Vector plain = space_.start(kPlainRecipe);
+    for (const Role role : {Role::kSd, Role::kShape, Role::kDistance}) {
+      for (const Index slot : slots_of(term, role)) at[slot] = plain[slot];
+    }
+    for_each_distance(term, [&](Index slot, double step) { at[slot] = step + std::log(2); });
+    return space_.box().clamp(at);
+  }
+
+  // The terms that miss some, of those whose kernel could change to show it.
+  Rows missing_detail(const Vector& at) const {
+    Rows open;
+    for (int k = 0; k < length(layout_->terms()); ++k) {
+      const Term& term = layout_->terms()[k];
+      const bool is_held =
+          slots_of(term, Role::kDistance).empty() && slots_of(term, Role::kShape).empty();
+      if (term.spline_count() > 0 && !is_held && !search_.settled()) open.push_back(k);
+    }
+    if (open.empty()) return open;
+    const std::shared_ptr<TermSolver> solver = on_sums();
+    if (std::isnan(search_.evidence(solver, *token_).condition(at).log_evidence))
+      throw Refusal("unfactorised");
+    const Vector residuals = solver->weighted_residuals();
+    parallel_for(length(open), [&](Index k) {
+      if (missed_detail(*layout_, open[k], residuals) < kPlainDetail) open[k] = -1;
+    });
+    open.erase(std::remove(open.begin(), open.end(), -1), open.end());
+    return open;
+  }
+
+  InterpolationLoss loss_at(Index term, const Vector& at) const {
+    const double scale = space_.likelihood()
+                             .first_sites(token_->outcomes, space_.likelihood_part(at), variance_at(at))
+                             .scale;
+    return {*layout_, term, *sums_, scale * limits_.share, space_.kernel_at(at).parameters()};
+  }
+
+  static Vector cells_of_axes(const std::vector<Axis>& axes) {
+    Vector cells(length(axes));
+    for (Index k = 0; k < cells.size(); ++k) cells[k] = static_cast<double>(axes[k].cells());
+    return cells;
+  }
+
+  // Adds cells to the axis that loses most, until all lose little.
+  Vector needed_cells(Index term, const Vector& at) const {
+    const std::vector<Axis>& axes = layout_->terms()[term].axes();
+    Vector cells = cells_of_axes(axes), shares = loss_at(term, at).shares(cells);
+    if (!(shares.sum() > 1)) return cells;
+    const InterpolationLoss loss = loss_at(term, above_steps(at));
+    do {
+      Index worst = 0;
+      shares.maxCoeff(&worst);
+      cells[worst] = std::ceil(kFinerStep * cells[worst]);
+      shares = loss.shares(cells);
+    } while (shares.sum() > kAimedLoss && cells.cwiseMax(1).prod() < square(kMostGrownNodes));
+    return cells;
+  }
+
+  // Goes on to finer forms, with new starts, unless those in use will do at `at`.
+  Verdict refine(const Vector& at, const Rows& missing) {
+    Forms needed = layout_->forms(), next = needed;
+    bool is_resolved = true;
+    for (int k = 0; k < length(layout_->terms()); ++k) {
+      const Term& term = layout_->terms()[k];
+      if (term.spline_count() == 0) continue;
+      const Vector now = cells_of_axes(term.axes());
+      const Vector most =
+          (std::pow(kMostRefining, 1 / static_cast<double>(term.spline_count())) * now).array().ceil();
+      Vector cells = needed_cells(k, at);
+      if (std::count(missing.begin(), missing.end(), k) > 0) cells = cells.cwiseMax(most);
+      for (Index j = 0; j < cells.size(); ++j) {
+        Axis &wanted = needed[term.form()].axes[j], &axis = next[term.form()].axes[j];
+        if (axis.is_exact() || cells[j] <= static_cast<double>(wanted.cells())) continue;
+        is_resolved = false;
+        wanted = finer(wanted, cells[j]);
+        axis = finer(axis, std::min(cells[j], most[j]));
+      }
+    }
+    if (is_resolved) return Verdict::kResolved;
+    // A coarse form takes signal for roughness, and so asks for more than a finer one will. It is
+    // forgiven as large an excess as it has room to grow.
+    if (operations_for(needed) / limits_.operations >
+        limits_.operations / operations_for(layout_->forms())) {
+      return Verdict::kTooDear;
+    }
+    const Vector last = at;
+    if (!lay_out(std::move(next))) return Verdict::kTooDear;
+    starts_ = {above_steps(last)};
+    for (const Index term : missing)
+      starts_.push_back(restarted(starts_[0], layout_->terms()[term]));
+    return Verdict::kRefined;
+  }
+
+  // It turns exact once the input has no more values than that.
+  Axis finer(const Axis& axis, double cells) const {
+    return {inputs(), axis.column(), axis.period(), false,
+            axis.step() * static_cast<double>(axis.cells()) / cells};
+  }
+
+  const Search& search_;
+  const Space& space_;
+  const Sample& whole_;
+  const Record& settings_;
+  TermLimits limits_;
+  double most_cells_;
+  bool is_iterated_, has_fixed_sums_;
+  std::shared_ptr<const Sample> token_;
+  std::shared_ptr<const Grouping> grouping_;
+  SharedLayout layout_;
+  SharedSums sums_;
+  // Of a pass on the sums.
+  double operations_ = 0;
+  std::vector<Vector> starts_;
+};
+
+}  // namespace
+
+Record describe_terms(const Kernel& kernel, const Forms& forms) {
+  Index nodes = 0;
+  bool has_splines = false, has_groups = false;
+  for (const Term& term : make_terms(kernel, forms)) {
+    nodes += term.axes().empty() ? 0 : term.size();
+    has_splines |= term.spline_count() > 0;
+    has_groups |= term.has_groups();
+  }
+  return Record::list({{"forms", forms_record(forms)},
+                       {"nodes", static_cast<int>(nodes)},
+                       {"has_splines", has_splines},
+                       {"has_groups", has_groups}});
+}
+
+Plan search_terms(const Search& search, const Record& settings) {
+  TermSearch own(search, settings, {});
+  return settings["sums"].present() ? own.from_sums() : own.effects();
+}
+
+std::optional<Plan> search_refined_terms(const Search& search, const Record& settings,
+                                         const TermLimits& limits) {
+  std::optional<Plan> plan;
+  try {
+    plan = TermSearch(search, settings, limits).refined();
+  } catch (const Refusal&) {
+    // Another method may have the memory, or the digits.
+    plan.reset();
+  }
+  if (plan) return plan;
+  search.sample().outcomes.known = {};
+  search.sample().outcomes.known_at = Vector();
+  return std::nullopt;
+}
+
+}  // namespace woodbury

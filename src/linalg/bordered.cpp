@@ -1,0 +1,97 @@
+#include "linalg/bordered.h"
+
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
+
+namespace woodbury {
+
+BorderedFactor::BorderedFactor(const RowMatrix& cliques, Index sparse_size, double most_cells)
+    : places_(sparse_size > 0 ? fill_reducing_places(cliques, sparse_size) : Rows()),
+      sparse_(renumbered(cliques, places_), sparse_size, most_cells) {}
+
+BorderedFactor::BorderedFactor(const Record& stored)
+    : places_(stored["places"].integers()),
+      sparse_(stored["sparse"]),
+      slopes_(stored["slopes"].matrix()),
+      lower_(stored["lower"].matrix()) {
+  const auto exists = [this](int place) { return place >= 0 && place < sparse_.size(); };
+  require(length(places_) == sparse_.size() &&
+              std::all_of(places_.begin(), places_.end(), exists) &&
+              slopes_.cols() == sparse_.size() && slopes_.rows() == lower_.rows() &&
+              lower_.cols() == lower_.rows(),
+          "the parts of a sparse factor must agree");
+}
+
+Record BorderedFactor::record() const {
+  return Record::list(
+      {{"places", places_}, {"sparse", sparse_.record()}, {"slopes", slopes_}, {"lower", lower_}});
+}
+
+Matrix BorderedFactor::in_factor_order(const ConstView& vectors) const {
+  Matrix ordered(vectors.rows(), sparse_.size());
+  for (Index j = 0; j < ordered.cols(); ++j) ordered.col(places_[j]) = vectors.col(j);
+  return ordered;
+}
+
+void BorderedFactor::from_factor_order(const ConstView& ordered, View vectors) const {
+  for (Index j = 0; j < sparse_.size(); ++j) vectors.col(j) = ordered.col(places_[j]);
+}
+
+bool BorderedFactor::factorise(Vector cells, const ConstView& border, Matrix corner) {
+  if (!sparse_.factorise(std::move(cells))) return false;
+  slopes_.resize(border.rows(), border.cols());
+  if (border.size() > 0) {
+    Matrix solved = in_factor_order(border);
+    sparse_.solve_forward(solved);
+    add_product(corner, plain(solved), transposed(solved), -1, Shape::kLower);
+    sparse_.solve_backward(solved);
+    from_factor_order(solved, slopes_);
+  }
+  lower_ = std::move(corner);
+  return extend_cholesky(lower_, 0);
+}
+
+double BorderedFactor::log_determinant() const {
+  return sparse_.log_determinant() + woodbury::log_determinant(lower_);
+}
+
+void BorderedFactor::solve_forward(View vectors) const {
+  auto head = vectors.leftCols(sparse_.size()), corner = vectors.rightCols(lower_.rows());
+  add_product(corner, plain(head), transposed(slopes_), -1);
+  solve_rows(corner, lower_);
+  head = in_factor_order(head);
+  sparse_.solve_forward(head);
+}
+
+void BorderedFactor::solve_backward(View vectors) const {
+  auto head = vectors.leftCols(sparse_.size()), corner = vectors.rightCols(lower_.rows());
+  sparse_.solve_backward(head);
+  from_factor_order(Matrix(head), head);
+  solve_rows_backward(corner, lower_);
+  add_product(head, plain(corner), plain(slopes_), -1);
+}
+
+Vector BorderedFactor::quadratic_forms(RowMatrix coordinates, const Matrix& values,
+                                       Matrix corner) const {
+  Vector shared(corner.cols());
+  for (Index i = 0; i < coordinates.cols() && coordinates.rows() > 0; ++i) {
+    shared.setZero();
+    for (Index a = 0; a < coordinates.rows(); ++a) {
+      int& coordinate = coordinates(a, i);
+      if (coordinate >= sparse_.size()) continue;
+      shared += values(a, i) * slopes_.col(coordinate);
+      coordinate = places_[coordinate];
+    }
+    corner.row(i) -= shared;
+  }
+  solve_rows(corner, lower_);
+  return sparse_.quadratic_forms(coordinates, values) + row_squares(corner);
+}
+
+BorderedFactor::CornerInverse BorderedFactor::corner_inverse() const {
+  Matrix root = inverse_root(lower_);
+  Matrix spread = product(transposed(root), plain(slopes_));
+  return {std::move(root), std::move(spread)};
+}
+
+}  // namespace woodbury

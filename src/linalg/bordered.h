@@ -1,0 +1,50 @@
+// The Cholesky factor of a matrix whose first coordinates are sparse among themselves, and whose
+// last ones, the corner, are tied to all. The order that keeps the factor sparse is hidden in it.
+#pragma once
+
+#include "linalg/sparse.h"
+
+namespace woodbury {
+
+class BorderedFactor {
+ public:
+  // Each column of `cliques` has sparse coordinates that are tied together.
+  BorderedFactor(const RowMatrix& cliques, Index sparse_size, double most_cells);
+  explicit BorderedFactor(const Record& stored);
+  Record record() const;
+
+  const SparseFactor& sparse() const { return sparse_; }
+  Index size() const { return sparse_.size() + lower_.rows(); }
+  // Of a pair of sparse coordinates, among the cells of sparse() and of its selected inverse.
+  Index place(Index first, Index second) const {
+    return sparse_.place(places_[first], places_[second]);
+  }
+
+  // The `border` has a row for each of the corner's coordinates.
+  bool factorise(Vector cells, const ConstView& border, Matrix corner);
+  double log_determinant() const;
+
+  // Each row x of `vectors` becomes L^-1 x, or L^-T x.
+  void solve_forward(View vectors) const;
+  void solve_backward(View vectors) const;
+  // v' A^-1 v for vectors with a column of `values` at sparse `coordinates`, where those beyond the
+  // sparse size are skipped, and a row of `corner`.
+  Vector quadratic_forms(RowMatrix coordinates, const Matrix& values, Matrix corner) const;
+
+  // The inverse is that of the sparse part, plus C' C with C = [-spread, root'].
+  struct CornerInverse {
+    Matrix root, spread;
+  };
+  CornerInverse corner_inverse() const;
+
+ private:
+  Matrix in_factor_order(const ConstView& vectors) const;
+  void from_factor_order(const ConstView& ordered, View vectors) const;
+
+  Rows places_;
+  SparseFactor sparse_;
+  // The border times the sparse part's inverse, and the factor of what that leaves of the corner.
+  Matrix slopes_, lower_;
+};
+
+}  // namespace woodbury

@@ -1,0 +1,274 @@
+#include "term/term.h"
+
+#include "kernel/matrices.h"
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+constexpr LeafInput kConstant{0, false, 0, 1, kNoParameter, kNoParameter, -1};
+// Sizes are multiplied, and none near this is ever used.
+constexpr double kMostTermSize = 1e9;
+
+// A periodic input takes the axis of its phase if there is one.
+Index axis_for(const Kernel& kernel, const Form& form, const LeafInput& input) {
+  const double period = input.period == kNoParameter ? 0 : kernel.parameter(input.period);
+  Index found = kNoParameter;
+  for (Index k = 0; k < length(form.axes); ++k) {
+    if (form.axes[k].column() != input.column) continue;
+    if (form.axes[k].period() == period) return k;
+    if (form.axes[k].period() == 0) found = k;
+  }
+  return found;
+}
+
+// A form's kernel on its own inputs, but for the linear leaf that has no axes.
+struct Reading {
+  std::vector<Leaf> leaves;
+  std::vector<Product> products;
+  std::vector<Index> groups;
+  Index linear = kNoParameter;
+
+  void add(const Kernel& kernel, const Form& form, Leaf leaf) {
+    const auto has_axis = [&](const LeafInput& input) {
+      return axis_for(kernel, form, input) != kNoParameter;
+    };
+    require(leaf.gate == 0, "a change has no basis");
+    if (std::all_of(leaf.inputs.begin(), leaf.inputs.end(), has_axis)) {
+      for (LeafInput& input : leaf.inputs) input.column = axis_for(kernel, form, input);
+    } else if (leaf.profile == Profile::kSame && form.products.size() == 1) {
+      for (const LeafInput& input : leaf.inputs) groups.push_back(input.column);
+      leaf.kind = LeafKind::kLinear;
+      leaf.profile = Profile::kRbf;
+      leaf.inputs = {kConstant};
+    } else {
+      require(leaf.kind == LeafKind::kLinear && linear == kNoParameter && form.products.size() == 1,
+              "a term must have an axis for each input, but for groups and one linear kernel");
+      linear = length(leaves);
+    }
+    products.back().leaves.push_back(length(leaves));
+    leaves.push_back(std::move(leaf));
+  }
+};
+
+Reading read_form(const Kernel& kernel, const Form& form) {
+  Reading reading;
+  for (const Index product : form.products) {
+    require(product >= 0 && product < length(kernel.products()), "a term must have its products");
+    reading.products.emplace_back();
+    for (const Index leaf : kernel.products()[product].leaves)
+      reading.add(kernel, form, kernel.leaves()[leaf]);
+  }
+  return reading;
+}
+
+// How many halvings of the axis it takes to reach a node.
+double depth_of(Index node, Index size) {
+  double depth = 0;
+  for (Index low = 0, high = size - 1; node != low && node != high; ++depth) {
+    const Index middle = (low + high) / 2;
+    (node < middle ? high : low) = middle;
+  }
+  return depth;
+}
+
+inline double feature_of(const LeafInput& input, double value) {
+  if (input.indicates == 0) return (value - input.centre) / input.divisor;
+  return input.indicates < 0 || value - input.centre == input.indicates ? 1 : 0;
+}
+
+}  // namespace
+
+std::vector<Term> make_terms(const Kernel& kernel, const Forms& forms) {
+  std::vector<Term> terms;
+  for (Index number = 0; number < length(forms); ++number) {
+    const Reading whole = read_form(kernel, forms[number]);
+    const auto add = [&](std::vector<LeafInput> features, Index group) {
+      Reading own = whole;
+      if (group != kNoParameter) own.groups.push_back(group);
+      if (own.linear != kNoParameter) {
+        std::vector<LeafInput>& inputs = own.leaves[own.linear].inputs;
+        inputs.assign(features.size(), {});
+        for (Index k = 0; k < length(inputs); ++k)
+          inputs[k].column = length(forms[number].axes) + k;
+      }
+      terms.emplace_back(Kernel(own.leaves, own.products, kernel.parameters(), kernel.free_flags()),
+                         number, forms[number], std::move(own.groups), std::move(features));
+    };
+    if (whole.linear == kNoParameter) {
+      add({kConstant}, kNoParameter);
+      continue;
+    }
+    std::vector<LeafInput> numbers;
+    for (const LeafInput& input : whole.leaves[whole.linear].inputs)
+      input.is_level ? add({kConstant}, input.column) : numbers.push_back(input);
+    if (!numbers.empty()) add(std::move(numbers), kNoParameter);
+  }
+  require(!terms.empty(), "a kernel must have a term");
+  return terms;
+}
+
+Term::Term(Kernel kernel, Index form, Form shape, std::vector<Index> groups,
+           std::vector<LeafInput> features)
+    : kernel_(std::move(kernel)),
+      form_(form),
+      shape_(std::move(shape)),
+      groups_(std::move(groups)),
+      features_(std::move(features)) {
+  auto size = static_cast<double>(feature_count());
+  for (const Axis& axis : axes()) size *= static_cast<double>(axis.size());
+  size_ = static_cast<Index>(std::min(size, kMostTermSize));
+}
+
+Index Term::spline_count() const {
+  return std::count_if(axes().begin(), axes().end(),
+                       [](const Axis& axis) { return !axis.is_exact(); });
+}
+
+Index Term::width() const {
+  Index width = feature_count();
+  for (const Axis& axis : axes()) width *= axis.width();
+  return width;
+}
+
+// Features move slowest, and the last axis fastest.
+void Term::locate(const Matrix& inputs, Index top, int shift, Eigen::Ref<RowMatrix> places,
+                  View values) const {
+  const Index rows = values.cols(), place_step = places.outerStride(), step = values.outerStride();
+  // Places count single weights throughout, so that the shift is added once.
+  Index span = size() / feature_count(), count = feature_count();
+  for (Index k = 0; k < count; ++k) {
+    const LeafInput feature = features_[k];
+    const double* input = &inputs.coeffRef(top, feature.column);
+    for (Index i = 0; i < rows; ++i) {
+      places.data()[k + i * place_step] = static_cast<int>(shift + k * span);
+      values.data()[k + i * step] = feature_of(feature, input[i]);
+    }
+  }
+  for (const Axis& axis : axes()) {
+    span /= axis.size();
+    const double* input = &inputs.coeffRef(top, axis.column());
+    const Eigen::Array4i offsets = static_cast<int>(span) * Eigen::Array4i(0, 1, 2, 3);
+    for (Index i = 0; i < rows; ++i) {
+      int* place = places.data() + i * place_step;
+      double* value = values.data() + i * step;
+      double own[4];
+      const auto cell = static_cast<int>(span * axis.locate(input[i], own));
+      for (Index k = count - 1; k >= 0; --k) {
+        if (axis.is_exact()) {
+          place[k] += cell;
+          continue;
+        }
+        Eigen::Array4i::Map(place + 4 * k) = offsets + (place[k] + cell);
+        const double before = value[k];
+        for (Index j = 0; j < 4; ++j) value[4 * k + j] = before * own[j];
+      }
+    }
+    count *= axis.width();
+  }
+}
+
+Rows Term::places_in(const Term& larger) const {
+  require(axes().size() == larger.axes().size(), "the sums must match the grid");
+  Rows places = first_rows(feature_count());
+  for (Index k = 0; k < length(axes()); ++k) {
+    const Axis &axis = axes()[k], &grown = larger.axes()[k];
+    for (const Index outer : std::exchange(places, {})) {
+      for (Index place = 0; place < axis.size(); ++place)
+        places.push_back(static_cast<int>(outer * grown.size() + axis.place_in(grown, place)));
+    }
+  }
+  return places;
+}
+
+Matrix Term::own_inputs(const ConstView& inputs) const {
+  Matrix own(inputs.rows(), length(axes()) + feature_count());
+  const auto column = [&](Index number) {
+    require(number < inputs.cols(), "the inputs must have the kernel's columns");
+    return inputs.col(number);
+  };
+  for (Index k = 0; k < length(axes()); ++k) own.col(k) = column(axes()[k].column());
+  for (Index k = 0; k < feature_count(); ++k) {
+    own.col(length(axes()) + k) = column(features_[k].column).unaryExpr([&](double value) {
+      return feature_of(features_[k], value);
+    });
+  }
+  return own;
+}
+
+Matrix Term::own_directions(const ConstView& directions) const {
+  if (directions.size() == 0) return {};
+  Matrix own = own_inputs(directions);
+  for (Index k = 0; k < feature_count(); ++k) {
+    const LeafInput& input = features_[k];
+    own.col(length(axes()) + k) =
+        directions.col(input.column) * (input.indicates == 0 ? 1 / input.divisor : 0);
+  }
+  return own;
+}
+
+Matrix Term::nodes(const Rows& weights) const {
+  Matrix own = Matrix::Zero(length(weights), length(axes()) + feature_count());
+  for (Index i = 0; i < own.rows(); ++i) {
+    Index rest = weights[i];
+    for (Index k = length(axes()) - 1; k >= 0; --k) {
+      own(i, k) = axes()[k].nodes()[rest % axes()[k].size()];
+      rest /= axes()[k].size();
+    }
+    own(i, length(axes()) + rest) = 1;
+  }
+  return own;
+}
+
+Rows Term::node_order() const {
+  Vector depths = Vector::Zero(size());
+  for (Index i = 0; i < size(); ++i) {
+    Index rest = i;
+    for (auto axis = axes().rbegin(); axis != axes().rend(); rest /= (axis++)->size())
+      depths[i] = std::max(depths[i], depth_of(rest % axis->size(), axis->size()));
+  }
+  return order_by(depths);
+}
+
+TermBasis::TermBasis(const Term& term) : order_(term.node_order()), nodes_(term.nodes(order_)) {
+  for (const Axis& axis : term.axes())
+    interpolators_.push_back(axis.is_exact() ? Matrix() : axis.interpolator());
+}
+
+TermPrior TermBasis::prior(const Term& term, const Vector& parameters) const {
+  const Index size = term.size();
+  TermPrior prior{term.kernel().with_parameters(parameters), {}, {}, {}};
+  prior.nodes = prior.kernel.features(nodes_);
+  Matrix covariance = Matrix::Zero(size, size);
+  fill_lower(prior.kernel, prior.nodes, covariance);
+  // A smooth kernel's covariance is singular but for rounding, which grows with its size. The
+  // diagonal is raised by as small a share as that allows.
+  constexpr double kMostRaise = 1e-6;
+  const double first = term.axes().empty() ? kRounding / 10 : kRounding * static_cast<double>(size);
+  for (double raise = first;; raise *= 10) {
+    if (raise > kMostRaise) return {std::move(prior.kernel), {}, {}, {}};
+    prior.lower = covariance;
+    prior.lower.diagonal().array() = (1 + raise) * covariance.diagonal().array() + kTinyVariance;
+    if (cholesky(prior.lower)) break;
+  }
+  prior.lower.triangularView<Eigen::StrictlyUpper>().setZero();
+  // Each step interpolates along the index that moves fastest, and makes that the slowest.
+  Matrix root(size, size);
+  for (Index j = 0; j < size; ++j) {
+    for (Index i = 0; i < size; ++i) root(order_[i], j) = prior.lower(i, j);
+  }
+  for (Index k = length(term.axes()) - 1; k >= -1; --k) {
+    const Index side = k < 0 ? term.feature_count() : term.axes()[k].size();
+    root.resize(side, size * size / side);
+    root = k < 0 || interpolators_[k].size() == 0
+               ? Matrix(root.transpose())
+               : product(transposed(root), transposed(interpolators_[k]));
+  }
+  root.resize(size, size);
+  prior.root = std::move(root);
+  return prior;
+}
+
+}  // namespace woodbury
