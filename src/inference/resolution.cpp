@@ -119,26 +119,37 @@ Vector InterpolationLoss::shares(const Vector& cells) const {
   return losses * std::max(told / kMostTold, std::sqrt(rows * squares_ / 2) / kMostEvidenceError);
 }
 
-// Runs of rows are joined two at a time, and each join adds its pairs of rows.
+// The score test for a triangular correlation along the order. Windows are joined two at a time, and
+// each join adds its pairs of rows to the means over all windows.
 double missed_detail(const TermLayout& layout, Index term, const ConstVectorView& weighted) {
+  constexpr Index kWindowsInWidth = 4;
   const Term& own = layout.terms()[term];
   const Rows order = neighbour_order(layout, term);
   const Matrix features = own.own_inputs(layout.rows()->inputs).rightCols(own.feature_count());
   const Index cells = layout.weight_count(term) / own.feature_count();
   double most = 0;
   for (Index k = 0; k < features.cols(); ++k) {
-    Vector sums = take_rows(Vector(weighted.cwiseProduct(features.col(k))), order);
-    Vector squares = sums.cwiseAbs2();
+    Eigen::ArrayXd sums = take_rows(Vector(weighted.cwiseProduct(features.col(k))), order);
+    Eigen::ArrayXd squares = sums.square();
     double agreement = 0, variance = kTinyVariance;
-    for (Index runs = sums.size() / 2; runs > 0; runs /= 2) {
-      for (Index i = 0; i < runs; ++i) {
-        agreement += sums[2 * i] * sums[2 * i + 1];
-        variance += squares[2 * i] * squares[2 * i + 1];
-        sums[i] = sums[2 * i] + sums[2 * i + 1];
-        squares[i] = squares[2 * i] + squares[2 * i + 1];
+    for (Index width = 2, lag = 1; sums.size() > lag; width *= 2) {
+      const Index count = sums.size() - lag;
+      agreement = 2 * agreement + (sums.head(count) * sums.tail(count)).mean();
+      variance = 2 * variance + (squares.head(count) * squares.tail(count)).mean();
+      // Windows that overlap count each pair with a weight under 1.
+      const auto span = static_cast<double>(width);
+      const double windows = static_cast<double>(order.size()) / span;
+      most = std::max(most, agreement * std::sqrt(windows / variance * 3 * span / (2 * span - 1)));
+      if (windows < static_cast<double>(cells)) break;
+      // Of wide windows, a few that start within each one's width are as good as all.
+      const Index stride = lag < kWindowsInWidth ? 1 : 2, kept = block_count(count, stride);
+      for (Index i = 0; i < kept; ++i) {
+        sums[i] = sums[stride * i] + sums[stride * i + lag];
+        squares[i] = squares[stride * i] + squares[stride * i + lag];
       }
-      most = std::max(most, agreement / std::sqrt(variance));
-      if (runs < cells) break;
+      sums.conservativeResize(kept);
+      squares.conservativeResize(kept);
+      lag = 2 * lag / stride;
     }
   }
   return most;

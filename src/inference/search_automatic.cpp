@@ -13,25 +13,39 @@ namespace {
 constexpr double kBetterShare = 3e-3;
 // What the knots on top of a layer may leave for each of them, in units of a row's noise.
 constexpr double kLeftForKnot = 0.05;
-// An exact pass is kept if it costs no more than a call from R, and reading the rows a few times.
-constexpr double kFreeOperations = 2e7;
+// An exact pass is kept if it costs no more than a fit's work in R, and reading the rows a few times.
+constexpr double kFreeOperations = 1e8;
 constexpr double kFreeOperationsForRow = 1e4;
-// Otherwise forms are tried while they cost under this share of it, so that a failure wastes little.
-constexpr double kShareOfExact = 0.5;
+// Otherwise forms are tried while they cost under this share of it. They take a few times as many
+// passes as an exact search does on all the rows, and a failure should waste little.
+constexpr double kShareOfExact = 0.08;
 // Or, with no exact method, up to a dense corner of 1600 weights and a pass by neighbours.
 constexpr double kMostTermOperations = 3.3e10;
 constexpr double kMostTermOperationsForRow = 1e5;
 
+// Sites that are iterated take a few sweeps at each point of an exact search, where climbs on the
+// sums of terms take none.
+constexpr double kSweepsInPass = 5;
+constexpr double kOperationsForSite = 3e4;
+
+double exact_operations(const Search& search, const Record& exact) {
+  const Sample& sample = search.sample();
+  const double once =
+      exact["operations"].present()
+          ? exact["operations"].number()
+          : dense_operations(search.space().kernel(), static_cast<double>(sample.count()));
+  if (search.space().likelihood().has_exact_sites()) return once;
+  return kSweepsInPass * (once + kOperationsForSite * static_cast<double>(sample.outcomes.count()));
+}
+
 Plan search_beside_exact(const Search& search, const Record& settings) {
   const Record& exact = settings["exact"];
   const auto rows = static_cast<double>(search.sample().count());
-  const double operations = exact["operations"].present()
-                                ? exact["operations"].number()
-                                : dense_operations(search.space().kernel(), rows);
+  const double operations = exact_operations(search, exact);
   // With nothing to learn, there is only one pass to pay for.
   if (!search.settled() && operations > kFreeOperations + kFreeOperationsForRow * rows) {
     std::optional<Plan> plan =
-        search_refined_terms(search, settings["terms"], {kShareOfExact * operations, true});
+        search_refined_terms(search, settings["terms"], {kFreeOperations / 2 + kShareOfExact * operations, true});
     if (plan) return std::move(*plan);
   }
   return method_of(exact).search(search, exact);

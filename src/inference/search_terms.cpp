@@ -21,8 +21,10 @@ constexpr double kFirstCellsInCycle = 8;
 constexpr double kMostRefining = 4;
 constexpr double kAimedLoss = 0.5;
 constexpr double kFinerStep = 1.15;
-// In standard errors. Detail that shows this plainly is worth some eight log units.
-constexpr double kPlainDetail = 4;
+// In standard errors. Detail that shows at the first is worth some three log units, and one look at
+// a finer form. At the second it is worth ten, and is never left.
+constexpr double kLikelyDetail = 2.5;
+constexpr double kPlainDetail = 4.5;
 // Rival starts are tried for as long as a pass from each costs this much in all.
 constexpr double kOperationsForStarts = 2e9;
 
@@ -72,7 +74,7 @@ class TermSearch {
     sweep_sites();
     for (bool has_own_sites = !is_iterated_;;) {
       if (!sums_) sum_sites_at(starts_[0]);
-      climb();
+      climb(is_iterated_ && has_own_sites);
       Verdict verdict = refine(starts_[0], {});
       if (verdict == Verdict::kResolved && !std::exchange(has_own_sites, true)) {
         sweep_sites();
@@ -82,8 +84,13 @@ class TermSearch {
         if (!found.found()) return std::nullopt;
         if (!has_fixed_sums_) sum_sites_at(found.at);
         const Vector at = found.at.head(space_.box().size());
-        verdict = refine(at, missing_detail(at));
-        if (verdict == Verdict::kResolved) return plan;
+        const Vector details = missed_details(at);
+        verdict = refine(at, worth_refining(details));
+        // The other approximations are no better at detail that may not be there.
+        const bool is_only_doubt = !limits_.has_exact_rival && details.maxCoeff() > kLikelyDetail &&
+                                   details.maxCoeff() < kPlainDetail;
+        if (verdict == Verdict::kResolved || (verdict == Verdict::kTooDear && is_only_doubt))
+          return plan;
       }
       if (verdict == Verdict::kTooDear) return std::nullopt;
     }
@@ -246,13 +253,16 @@ class TermSearch {
     sums_ = nullptr;
   }
 
-  // Leaves the best maximum as the only start.
-  void climb() {
+  // Leaves the best maximum as the only start. A `close` climb spares sweeps in the last stage.
+  void climb(bool is_close) {
+    constexpr Effort kCloseEffort{0.01, 60};
     const SolverMaker make = [&](const Kernel& /*kernel*/, const SharedRows& /*rows*/) {
       return on_sums();
     };
-    if (!search_.settled())
-      starts_ = {search_.climb_all(make, *token_, starts_, starts_.size() > 1)[0].at};
+    if (search_.settled()) return;
+    starts_ = {is_close && starts_.size() == 1
+                   ? search_.climb(on_sums(), *token_, starts_[0], kCloseEffort).at
+                   : search_.climb_all(make, *token_, starts_, starts_.size() > 1)[0].at};
   }
 
   Plan finish(const Vector& start, double tolerance) const {
@@ -315,25 +325,34 @@ class TermSearch {
     return space_.box().clamp(at);
   }
 
-  // The terms that miss some, of those whose kernel could change to show it.
-  Rows missing_detail(const Vector& at) const {
+  // For each term whose kernel could change to show some, and otherwise 0.
+  Vector missed_details(const Vector& at) const {
+    Vector details = Vector::Zero(length(layout_->terms()));
     Rows open;
-    for (int k = 0; k < length(layout_->terms()); ++k) {
+    for (int k = 0; k < details.size(); ++k) {
       const Term& term = layout_->terms()[k];
       const bool is_held =
           slots_of(term, Role::kDistance).empty() && slots_of(term, Role::kShape).empty();
       if (term.spline_count() > 0 && !is_held && !search_.settled()) open.push_back(k);
     }
-    if (open.empty()) return open;
+    if (open.empty()) return details;
     const std::shared_ptr<TermSolver> solver = on_sums();
     if (std::isnan(search_.evidence(solver, *token_).condition(at).log_evidence))
       throw Refusal("unfactorised");
     const Vector residuals = solver->weighted_residuals();
-    parallel_for(length(open), [&](Index k) {
-      if (missed_detail(*layout_, open[k], residuals) < kPlainDetail) open[k] = -1;
-    });
-    open.erase(std::remove(open.begin(), open.end(), -1), open.end());
-    return open;
+    parallel_for(length(open),
+                 [&](Index k) { details[open[k]] = missed_detail(*layout_, open[k], residuals); });
+    return details;
+  }
+
+  Rows worth_refining(const Vector& details) {
+    Rows terms;
+    for (int k = 0; k < details.size(); ++k) {
+      const bool has_looked = std::count(looked_at_.begin(), looked_at_.end(), k) > 0;
+      if (details[k] > (has_looked ? kPlainDetail : kLikelyDetail)) terms.push_back(k);
+    }
+    looked_at_.insert(looked_at_.end(), terms.begin(), terms.end());
+    return terms;
   }
 
   InterpolationLoss loss_at(Index term, const Vector& at) const {
@@ -419,6 +438,8 @@ class TermSearch {
   // Of a pass on the sums.
   double operations_ = 0;
   std::vector<Vector> starts_;
+  // The terms that have been refined for detail.
+  Rows looked_at_;
 };
 
 }  // namespace
