@@ -22,14 +22,8 @@ control_group_limit <- function(groups = lines_of("/proc/self/cgroup"), root = "
   first_number_in(unlist(lapply(files, lines_of)))
 }
 
-# In GB.
-memory_limit <- function() {
-  limit <- getOption("woodbury.memory_limit")
-  if (!is.null(limit)) {
-    holds <- is.numeric(limit) && length(limit) == 1 && limit > 0
-    return(c(check_rule(holds, limit, "options(woodbury.memory_limit)", "a positive number of GB")))
-  }
-  bytes <- min(
+machine_bytes <- function() {
+  min(
     1024 * first_number_in(utils::head(lines_of("/proc/meminfo"), 1)),
     first_number_in(grep(
       "^Max (address space|data size)",
@@ -38,6 +32,19 @@ memory_limit <- function() {
     )),
     control_group_limit()
   )
+}
+
+# Reading those files takes as long as a small fit, so it is done once.
+machine <- new.env(parent = emptyenv())
+
+# In GB.
+memory_limit <- function() {
+  limit <- getOption("woodbury.memory_limit")
+  if (!is.null(limit)) {
+    holds <- is.numeric(limit) && length(limit) == 1 && limit > 0
+    return(c(check_rule(holds, limit, "options(woodbury.memory_limit)", "a positive number of GB")))
+  }
+  bytes <- machine$bytes <- machine$bytes %||% machine_bytes()
   # R's own limit is in MiB.
   min(if (is.finite(bytes)) 0.8 * bytes / 1e9 else 16, 0.8 * mem.maxVSize() * 2^20 / 1e9)
 }
