@@ -1,5 +1,6 @@
 // The folder as one compilation; Makevars says why.
 #include "inference/evidence.cpp"
+#include "inference/first_forms.cpp"
 #include "inference/hyperprior.cpp"
 #include "inference/integrate.cpp"
 #include "inference/linear.cpp"
@@ -9,6 +10,7 @@
 #include "inference/methods.cpp"
 #include "inference/periods.cpp"
 #include "inference/process.cpp"
+#include "inference/refinement.cpp"
 #include "inference/regression.cpp"
 #include "inference/resolution.cpp"
 #include "inference/scales.cpp"

@@ -119,8 +119,8 @@ Vector InterpolationLoss::shares(const Vector& cells) const {
   return losses * std::max(told / kMostTold, std::sqrt(rows * squares_ / 2) / kMostEvidenceError);
 }
 
-// The score test for a triangular correlation along the order. Windows are joined two at a time, and
-// each join adds its pairs of rows to the means over all windows.
+// The score test for a triangular correlation along the order. Windows are joined two at a time,
+// and each join adds its pairs of rows to the means over all windows.
 double missed_detail(const TermLayout& layout, Index term, const ConstVectorView& weighted) {
   constexpr Index kWindowsInWidth = 4;
   const Term& own = layout.terms()[term];

@@ -1,5 +1,5 @@
-// Two tests of whether a term's splines are fine enough. One asks what they lose under the kernel as
-// it has been learnt. But a coarse basis takes finer detail for noise, so the other asks whether
+// Two tests of whether a term's splines are fine enough. One asks what they lose under the kernel
+// as it has been learnt. But a coarse basis takes finer detail for noise, so the other asks whether
 // the residuals of neighbours agree.
 #pragma once
 
@@ -23,7 +23,8 @@ class InterpolationLoss {
 
   const Term& term_;
   Kernel kernel_;
-  // The sums, over the cells, of the prior variance over that of the cell's mean; and of its square.
+  // The sums, over the cells, of the prior variance over that of the cell's mean; and of its
+  // square.
   double ratios_ = 0, squares_ = 0;
 };
 

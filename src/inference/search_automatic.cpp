@@ -1,6 +1,6 @@
 // The settings have those of `terms`, and of the cheapest `exact` method if one is affordable.
-// Otherwise they have those of `inducing` and `vecchia`, and of a `layered` solver if the kernel has
-// that structure. For a sample of data in pieces they have the `total` of the rows.
+// Otherwise they have those of `inducing` and `vecchia`, and of a `layered` solver if the kernel
+// has that structure. For a sample of data in pieces they have the `total` of the rows.
 #include "inference/structure.h"
 #include "inference/trust.h"
 #include "support/rows.h"
@@ -13,7 +13,8 @@ namespace {
 constexpr double kBetterShare = 3e-3;
 // What the knots on top of a layer may leave for each of them, in units of a row's noise.
 constexpr double kLeftForKnot = 0.05;
-// An exact pass is kept if it costs no more than a fit's work in R, and reading the rows a few times.
+// An exact pass is kept if it costs no more than a fit's work in R, and reading the rows a few
+// times.
 constexpr double kFreeOperations = 1e8;
 constexpr double kFreeOperationsForRow = 1e4;
 // Otherwise forms are tried while they cost under this share of it. They take a few times as many
@@ -44,8 +45,8 @@ Plan search_beside_exact(const Search& search, const Record& settings) {
   const double operations = exact_operations(search, exact);
   // With nothing to learn, there is only one pass to pay for.
   if (!search.settled() && operations > kFreeOperations + kFreeOperationsForRow * rows) {
-    std::optional<Plan> plan =
-        search_refined_terms(search, settings["terms"], {kFreeOperations / 2 + kShareOfExact * operations, true});
+    std::optional<Plan> plan = search_refined_terms(
+        search, settings["terms"], {kFreeOperations / 2 + kShareOfExact * operations, true});
     if (plan) return std::move(*plan);
   }
   return method_of(exact).search(search, exact);

@@ -1,7 +1,9 @@
 // The search for a sum of terms. Each term starts on a coarse form, and those that fail a test in
 // resolution.h are refined until all pass, or until a pass would cost more than is allowed. Climbs
 // see only the rows' sums, and sites that are iterated are swept between them.
+#include "inference/first_forms.h"
 #include "inference/methods.h"
+#include "inference/refinement.h"
 #include "inference/resolution.h"
 #include "inference/starts.h"
 #include "solver/terms.h"
@@ -11,16 +13,6 @@
 namespace woodbury {
 namespace {
 
-// The first cells along each of a term's one, two or three numbers.
-constexpr double kFirstCells[] = {16, 7, 3};
-// They span no more than this many SDs, so that outliers do not leave the bulk in one cell.
-constexpr double kSdsInFirstCells = 6;
-constexpr double kFirstCellsInCycle = 8;
-// A refinement at most multiplies a term's cells by this. It aims below the allowed loss, so that
-// the next parameters seldom ask for another.
-constexpr double kMostRefining = 4;
-constexpr double kAimedLoss = 0.5;
-constexpr double kFinerStep = 1.15;
 // In standard errors. Detail that shows at the first is worth some three log units, and one look at
 // a finer form. At the second it is worth ten, and is never left.
 constexpr double kLikelyDetail = 2.5;
@@ -62,12 +54,13 @@ class TermSearch {
 
   std::optional<Plan> refined() {
     starts_ = search_.settled() ? std::vector{space_.start(kPlainRecipe)}
-                                : all_starts(space_, whole_, static_cast<Index>(kFirstCells[0]));
+                                : all_starts(space_, whole_, kFirstCurveCells);
     const Vector first = starts_[0];
     // Rows are weighed by their precision, so there must be some noise.
     if (space_.likelihood().needed_jitter(space_.likelihood_part(first), variance_at(first)) > 0)
       return std::nullopt;
-    std::optional<Forms> forms = first_forms();
+    std::optional<Forms> forms =
+        first_forms(space_, inputs(), starts_, settings_["varying"].positions(), limits_.is_sample);
     if (!forms || !lay_out(std::move(*forms))) return std::nullopt;
     starts_.resize(std::clamp<Index>(static_cast<Index>(kOperationsForStarts / operations_), 1,
                                      length(starts_)));
@@ -128,85 +121,6 @@ class TermSearch {
     return solver;
   }
 
-  // An input that needs an axis, with the longest step that could show its cycle.
-  struct Need {
-    Index column;
-    double period, step;
-  };
-
-  Need need_of(const LeafInput& input) const {
-    if (input.period == kNoParameter) return {input.column, 0, kInfinity};
-    const Kernel& kernel = space_.kernel();
-    const std::vector<Index> varying = settings_["varying"].positions();
-    if (kernel.slot(input.period) == kNoParameter &&
-        std::count(varying.begin(), varying.end(), input.period) == 0) {
-      return {input.column, kernel.parameter(input.period), kInfinity};
-    }
-    double shortest = kInfinity;
-    for (const Vector& start : starts_)
-      shortest = std::min(shortest, space_.kernel_at(start).parameter(input.period));
-    return {input.column, 0, shortest / kFirstCellsInCycle};
-  }
-
-  // Sums over pieces of data are dense, so there groups get axes too.
-  std::vector<Need> needs_of(const Product& product) const {
-    std::vector<Need> needs;
-    bool has_features = false;
-    for (const Index number : product.leaves) {
-      const Leaf& leaf = space_.kernel().leaves()[number];
-      const bool has_levels = std::any_of(leaf.inputs.begin(), leaf.inputs.end(),
-                                          [](const LeafInput& input) { return input.is_level; });
-      if (!(limits_.is_sample && has_levels) &&
-          (leaf.profile == Profile::kSame ||
-           (leaf.kind == LeafKind::kLinear && !std::exchange(has_features, true)))) {
-        continue;
-      }
-      for (const LeafInput& input : leaf.inputs) {
-        const Need need = need_of(input);
-        const auto same = std::find_if(needs.begin(), needs.end(), [&](const Need& other) {
-          return other.column == need.column && other.period == need.period;
-        });
-        if (same == needs.end()) {
-          needs.push_back(need);
-        } else {
-          same->step = std::min(same->step, need.step);
-        }
-      }
-    }
-    return needs;
-  }
-
-  // None if a term has a step, which cannot be interpolated, or too many numbers.
-  std::optional<Forms> first_forms() const {
-    const Kernel& kernel = space_.kernel();
-    const auto is_step = [](const Leaf& leaf) { return leaf.gate != 0; };
-    if (std::any_of(kernel.leaves().begin(), kernel.leaves().end(), is_step)) return std::nullopt;
-    constexpr auto kMostSplines = static_cast<Index>(std::size(kFirstCells));
-    Forms forms;
-    for (const Product& product : kernel.products()) {
-      Form& form = forms.emplace_back(Form{{length(forms)}, {}});
-      const std::vector<Need> needs = needs_of(product);
-      const Index numbers = std::count_if(needs.begin(), needs.end(), [&](const Need& need) {
-        return !kernel.holds_levels(need.column) && space_.scales().columns[need.column].range > 0;
-      });
-      const double cells = kFirstCells[std::clamp<Index>(numbers, 1, kMostSplines) - 1];
-      Index splines = 0;
-      double nodes = 1;
-      for (const Need& need : needs) {
-        const ColumnScale& scale = space_.scales().columns[need.column];
-        const double span =
-            need.period > 0 ? need.period : std::min(scale.range, kSdsInFirstCells * scale.sd);
-        const Axis& axis =
-            form.axes.emplace_back(inputs(), need.column, need.period,
-                                   kernel.holds_levels(need.column), std::min(span / cells, need.step));
-        splines += axis.is_exact() ? 0 : 1;
-        nodes *= static_cast<double>(axis.size());
-        if (splines > kMostSplines || nodes > kMostGrownNodes) return std::nullopt;
-      }
-    }
-    return forms;
-  }
-
   // Of a pass that reads the rows, but for its sparse factor.
   double operations_for(const Forms& forms) const {
     const TermCost cost = term_cost(make_terms(space_.kernel(), forms), *grouping_);
@@ -234,19 +148,29 @@ class TermSearch {
 
   void sum_sites_at(const Vector& at) {
     sums_ = nullptr;
-    sums_ = std::make_shared<const TermSums>(sum_sites(
-        *layout_,
-        space_.likelihood().first_sites(whole_.outcomes, space_.likelihood_part(at), variance_at(at)),
-        whole_.outcomes.pools));
+    sums_ = std::make_shared<const TermSums>(
+        sum_sites(*layout_,
+                  space_.likelihood().first_sites(whole_.outcomes, space_.likelihood_part(at),
+                                                  variance_at(at)),
+                  whole_.outcomes.pools));
   }
 
-  // At the first start. What that learns of the likelihood holds for all of them.
+  // At the first start. What that learns of the likelihood holds for all of them. While its noise
+  // is too low, a climb on held sites would turn a term into the rest.
   void sweep_sites() {
+    constexpr int kMostRounds = 8;
+    // The gain from a change of a few percent in the noise.
+    constexpr double kGainForRow = 1e-3;
     if (!is_iterated_) return;
+    const double enough =
+        kRoughEffort.tolerance + kGainForRow * static_cast<double>(whole_.outcomes.count());
+    const std::shared_ptr<TermSolver> solver = on_rows();
     Matrix information;
-    if (std::isnan(search_.improve_sites(on_rows(), whole_, starts_[0], kRoughEffort.tolerance,
-                                         information))) {
-      throw Refusal("unfactorised");
+    for (int round = 0; round < kMostRounds; ++round) {
+      const double gain =
+          search_.improve_sites(solver, whole_, starts_[0], kRoughEffort.tolerance, information);
+      if (std::isnan(gain)) throw Refusal("unfactorised");
+      if (gain < enough) break;
     }
     const Vector own = space_.likelihood_part(starts_[0]);
     for (Vector& start : starts_) start.tail(own.size()) = own;
@@ -280,60 +204,14 @@ class TermSearch {
     return plan;
   }
 
-  // The slots of the term's parameters that have a role.
-  std::vector<Index> slots_of(const Term& term, Role role) const {
-    std::vector<Index> slots;
-    for (const Index position : space_.free_with(role)) {
-      const auto is_own = [&](const Leaf& leaf) {
-        const auto measures = [&](const LeafInput& own) { return own.lengthscale == position; };
-        return leaf.sd == position || leaf.shape == position ||
-               std::count(leaf.mixing.begin(), leaf.mixing.end(), position) > 0 ||
-               std::any_of(leaf.inputs.begin(), leaf.inputs.end(), measures);
-      };
-      if (std::any_of(term.kernel().leaves().begin(), term.kernel().leaves().end(), is_own))
-        slots.push_back(space_.kernel().slot(position));
-    }
-    return slots;
-  }
-
-  // Calls visit(slot, log step) for each of the term's length scales that is along a spline.
-  void for_each_distance(const Term& term, const std::function<void(Index, double)>& visit) const {
-    for (const Leaf& leaf : term.kernel().leaves()) {
-      for (const LeafInput& input : leaf.inputs) {
-        const Index slot = term.kernel().slot(input.lengthscale);
-        if (leaf.kind != LeafKind::kStationary || slot == kNoParameter) continue;
-        const Axis& axis = term.axes()[input.column];
-        if (!axis.is_exact()) visit(slot, std::log(axis.step()));
-      }
-    }
-  }
-
-  // Below a cell's width, all length scales look alike, and no climb would leave them.
-  Vector above_steps(Vector at) const {
-    for (const Term& term : layout_->terms())
-      for_each_distance(term, [&](Index slot, double step) { at[slot] = std::max(at[slot], step); });
-    return space_.box().clamp(at);
-  }
-
-  // A start with one term afresh, and as short as its cells can show.
-  Vector restarted(Vector at, const Term& term) const {
-    const Vector plain = space_.start(kPlainRecipe);
-    for (const Role role : {Role::kSd, Role::kShape, Role::kDistance}) {
-      for (const Index slot : slots_of(term, role)) at[slot] = plain[slot];
-    }
-    for_each_distance(term, [&](Index slot, double step) { at[slot] = step + std::log(2); });
-    return space_.box().clamp(at);
-  }
-
   // For each term whose kernel could change to show some, and otherwise 0.
   Vector missed_details(const Vector& at) const {
     Vector details = Vector::Zero(length(layout_->terms()));
     Rows open;
     for (int k = 0; k < details.size(); ++k) {
       const Term& term = layout_->terms()[k];
-      const bool is_held =
-          slots_of(term, Role::kDistance).empty() && slots_of(term, Role::kShape).empty();
-      if (term.spline_count() > 0 && !is_held && !search_.settled()) open.push_back(k);
+      if (term.spline_count() > 0 && learns_shape(space_, term) && !search_.settled())
+        open.push_back(k);
     }
     if (open.empty()) return details;
     const std::shared_ptr<TermSolver> solver = on_sums();
@@ -356,72 +234,31 @@ class TermSearch {
   }
 
   InterpolationLoss loss_at(Index term, const Vector& at) const {
-    const double scale = space_.likelihood()
-                             .first_sites(token_->outcomes, space_.likelihood_part(at), variance_at(at))
-                             .scale;
+    const double scale =
+        space_.likelihood()
+            .first_sites(token_->outcomes, space_.likelihood_part(at), variance_at(at))
+            .scale;
     return {*layout_, term, *sums_, scale * limits_.share, space_.kernel_at(at).parameters()};
-  }
-
-  static Vector cells_of_axes(const std::vector<Axis>& axes) {
-    Vector cells(length(axes));
-    for (Index k = 0; k < cells.size(); ++k) cells[k] = static_cast<double>(axes[k].cells());
-    return cells;
-  }
-
-  // Adds cells to the axis that loses most, until all lose little.
-  Vector needed_cells(Index term, const Vector& at) const {
-    const std::vector<Axis>& axes = layout_->terms()[term].axes();
-    Vector cells = cells_of_axes(axes), shares = loss_at(term, at).shares(cells);
-    if (!(shares.sum() > 1)) return cells;
-    const InterpolationLoss loss = loss_at(term, above_steps(at));
-    do {
-      Index worst = 0;
-      shares.maxCoeff(&worst);
-      cells[worst] = std::ceil(kFinerStep * cells[worst]);
-      shares = loss.shares(cells);
-    } while (shares.sum() > kAimedLoss && cells.cwiseMax(1).prod() < square(kMostGrownNodes));
-    return cells;
   }
 
   // Goes on to finer forms, with new starts, unless those in use will do at `at`.
   Verdict refine(const Vector& at, const Rows& missing) {
-    Forms needed = layout_->forms(), next = needed;
-    bool is_resolved = true;
-    for (int k = 0; k < length(layout_->terms()); ++k) {
-      const Term& term = layout_->terms()[k];
-      if (term.spline_count() == 0) continue;
-      const Vector now = cells_of_axes(term.axes());
-      const Vector most =
-          (std::pow(kMostRefining, 1 / static_cast<double>(term.spline_count())) * now).array().ceil();
-      Vector cells = needed_cells(k, at);
-      if (std::count(missing.begin(), missing.end(), k) > 0) cells = cells.cwiseMax(most);
-      for (Index j = 0; j < cells.size(); ++j) {
-        Axis &wanted = needed[term.form()].axes[j], &axis = next[term.form()].axes[j];
-        if (axis.is_exact() || cells[j] <= static_cast<double>(wanted.cells())) continue;
-        is_resolved = false;
-        wanted = finer(wanted, cells[j]);
-        axis = finer(axis, std::min(cells[j], most[j]));
-      }
-    }
-    if (is_resolved) return Verdict::kResolved;
+    const Refinement forms =
+        refine_forms(space_, *layout_, at, missing,
+                     [&](Index term, const Vector& point) { return loss_at(term, point); });
+    if (!forms.is_needed) return Verdict::kResolved;
     // A coarse form takes signal for roughness, and so asks for more than a finer one will. It is
     // forgiven as large an excess as it has room to grow.
-    if (operations_for(needed) / limits_.operations >
+    if (operations_for(forms.needed) / limits_.operations >
         limits_.operations / operations_for(layout_->forms())) {
       return Verdict::kTooDear;
     }
     const Vector last = at;
-    if (!lay_out(std::move(next))) return Verdict::kTooDear;
-    starts_ = {above_steps(last)};
+    if (!lay_out(forms.next)) return Verdict::kTooDear;
+    starts_ = {above_steps(space_, *layout_, last)};
     for (const Index term : missing)
-      starts_.push_back(restarted(starts_[0], layout_->terms()[term]));
+      starts_.push_back(restarted(space_, starts_[0], layout_->terms()[term]));
     return Verdict::kRefined;
-  }
-
-  // It turns exact once the input has no more values than that.
-  Axis finer(const Axis& axis, double cells) const {
-    return {inputs(), axis.column(), axis.period(), false,
-            axis.step() * static_cast<double>(axis.cells()) / cells};
   }
 
   const Search& search_;

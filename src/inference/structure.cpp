@@ -67,7 +67,10 @@ struct Candidate {
 class StructureSearch {
  public:
   StructureSearch(const Kernel& kernel, const ConstView& inputs)
-      : kernel_(kernel), inputs_(inputs), rows_(static_cast<double>(inputs.rows())), guesses_(kernel.products().size()) {}
+      : kernel_(kernel),
+        inputs_(inputs),
+        rows_(static_cast<double>(inputs.rows())),
+        guesses_(kernel.products().size()) {}
 
   Candidate best() {
     InputColumns groups{kNoParameter}, times;
@@ -197,7 +200,8 @@ double dense_operations(const Kernel& kernel, double rows) {
 Record find_structure(const Kernel& kernel, const ConstView& inputs) {
   require(inputs.cols() >= kernel.columns_needed(), "the inputs must have the kernel's columns");
   const Candidate best = StructureSearch(kernel, inputs).best();
-  if (kClearSaving * best.operations > block_operations(static_cast<double>(inputs.rows()))) return {};
+  if (kClearSaving * best.operations > block_operations(static_cast<double>(inputs.rows())))
+    return {};
   return Record::list({{"name", best.name},
                        {"local", best.local},
                        {"is_open", best.is_open},

@@ -48,7 +48,8 @@ Matrix columns_of(const ConstView& inputs, const std::vector<Index>& columns) {
   return keys;
 }
 
-Grouping::Crossing cross(const std::vector<Grouping::GroupedTerm>& factors, Index first, Index second) {
+Grouping::Crossing cross(const std::vector<Grouping::GroupedTerm>& factors, Index first,
+                         Index second) {
   const Rows &left = factors[first].of_combinations, &right = factors[second].of_combinations;
   Grouping::Crossing crossing{first, second, {}, left};
   if (left == right) {

@@ -128,7 +128,8 @@ class TermsPredictor final : public Predictor {
     for (Index term = 0; term < length(fitted_.terms); ++term) {
       const Index size = fitted_.terms[term].size();
       for (Index level = 0; level < std::max<Index>(fitted_.levels[term].rows(), 1); ++level)
-        solve_forward(fitted_.lowers[term], average_.segment(fitted_.firsts[term] + level * size, size));
+        solve_forward(fitted_.lowers[term],
+                      average_.segment(fitted_.firsts[term] + level * size, size));
     }
   }
 

@@ -164,8 +164,9 @@ TermMatrix TermLayout::zeros(Index dense) const {
   const Index side = corner_size() + dense;
   TermMatrix matrix{Matrix::Zero(side, side), Matrix::Zero(side, grouped_size()), {}};
   for (const Grouping::Crossing& crossing : grouping_->crossings) {
-    matrix.crossings.emplace_back(Matrix::Zero(
-        factor_term(crossing.first).size(), factor_term(crossing.second).size() * crossing.pairs.cols()));
+    matrix.crossings.emplace_back(
+        Matrix::Zero(factor_term(crossing.first).size(),
+                     factor_term(crossing.second).size() * crossing.pairs.cols()));
   }
   return matrix;
 }

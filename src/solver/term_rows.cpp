@@ -119,8 +119,8 @@ TermMatrix TermRows::products(const Matrix& dense, const Vector& precisions) con
     for (Index top = begin; top < end; top += kRowsInTermTask) {
       const auto own = dense.middleRows(top, std::min(kRowsInTermTask, end - top));
       const Matrix weighted = precisions.segment(top, own.rows()).asDiagonal() * own;
-      add_product(sums.corner.bottomRightCorner(columns, columns), transposed(own),
-                  plain(weighted), 1, Shape::kLower);
+      add_product(sums.corner.bottomRightCorner(columns, columns), transposed(own), plain(weighted),
+                  1, Shape::kLower);
     }
     return sums;
   };
@@ -156,7 +156,8 @@ Matrix TermRows::combine(const Matrix& vectors) const {
     for_each_row(top, top + rows, [&](const Row& row) {
       for (Index j = 0; j < vectors.rows(); ++j) {
         double sum = 0;
-        for_each_weight(row, [&](Index weight, double value) { sum += value * vectors(j, weight); });
+        for_each_weight(row,
+                        [&](Index weight, double value) { sum += value * vectors(j, weight); });
         result(row.number, j) = sum;
       }
     });
@@ -176,7 +177,8 @@ Vector TermRows::variances(const TermMatrix& covariance) const {
         const double* cells = covariance.corner.data() + at[b];
         if (starts_run(at, b, corner_width_)) {
           Eigen::Vector4d run = Eigen::Vector4d::Zero();
-          for (Index a = 0; a < b; ++a) run += values[a] * Eigen::Vector4d::Map(cells + at[a] * side);
+          for (Index a = 0; a < b; ++a)
+            run += values[a] * Eigen::Vector4d::Map(cells + at[a] * side);
           run *= 2;
           for (Index a = b; a < b + 4; ++a)
             run += values[a] * Eigen::Vector4d::Map(cells + at[a] * side);

@@ -37,8 +37,8 @@ class TermRows {
   // Calls visit(weight, value).
   template <typename Visit>
   void for_each_weight(const Row& row, const Visit& visit) const;
-  // Calls visit(first entry, weight) for each of the factors' entries, and visit(first entry, second
-  // entry, crossing, cell) for each pair of them.
+  // Calls visit(first entry, weight) for each of the factors' entries, and visit(first entry,
+  // second entry, crossing, cell) for each pair of them.
   template <typename Border, typename Cell>
   void for_each_grouped(const Row& row, const Border& border, const Cell& cell) const;
   Index count() const { return layout_.rows()->count(); }

@@ -74,7 +74,7 @@ TermSums sum_rows(const TermLayout& layout, const Matrix& response, Vector preci
   Matrix dense = side_by_side(layout.rows()->flat_columns, response);
   TermMatrix products = TermRows(layout).products(dense, precisions);
   const double logs = sum_of_logs(precisions);
-  return {std::move(products), static_cast<double>(response.rows()), logs, true, std::move(dense),
+  return {std::move(products),  static_cast<double>(response.rows()), logs, true, std::move(dense),
           std::move(precisions)};
 }
 

@@ -1,5 +1,5 @@
-// With v a level's whitened mean, V its covariance and L L' the covariance at the nodes, a change dK
-// there moves the evidence by tr(L^-1 dK L^-T (v v' + V - I)) / 2.
+// With v a level's whitened mean, V its covariance and L L' the covariance at the nodes, a change
+// dK there moves the evidence by tr(L^-1 dK L^-T (v v' + V - I)) / 2.
 #include "solver/terms.h"
 
 #include "kernel/matrices.h"
@@ -195,8 +195,8 @@ TermSolver::NoiseChanges TermSolver::level_changes(double freedom) const {
 
 TermSolver::NoiseChanges TermSolver::row_changes(const Matrix& basis) const {
   const ResponsePrecision own = row_precision();
-  const Vector by_rows = noise_.cwiseProduct(row_squares(own.weights) -
-                                             static_cast<double>(columns()) * own.diagonal);
+  const Vector by_rows =
+      noise_.cwiseProduct(row_squares(own.weights) - static_cast<double>(columns()) * own.diagonal);
   const Matrix weighted = 2 * own.weights.rowwise().sum().asDiagonal() * basis;
   Matrix gathered = TermRows(*layout_).gather(weighted);
   layout_->transform(gathered, priors_, Towards::kWhitened);

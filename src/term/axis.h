@@ -1,5 +1,5 @@
-// One input of a term's basis. The function is interpolated along it by cubic splines, unless it has
-// no more values than those have nodes. Then the values are the nodes, and it is exact.
+// One input of a term's basis. The function is interpolated along it by cubic splines, unless it
+// has no more values than those have nodes. Then the values are the nodes, and it is exact.
 #pragma once
 
 #include <algorithm>

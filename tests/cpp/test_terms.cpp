@@ -118,7 +118,8 @@ TEST_CASE("the evidence of groups keeps its digits under tiny noise") {
   CHECK(gap(solver.condition({effects.replicate(kEach, 1), {}, kNoise}), want) < 1e-9);
 }
 
-TEST_CASE("splines that pass the test of their loss are near the exact answer, and others are not") {
+TEST_CASE(
+    "splines that pass the test of their loss are near the exact answer, and others are not") {
   const Kernel kernel = matern(numbers({1, 0.3, 1e6}));
   const auto rows = std::make_shared<const ProcessRows>(
       ProcessRows{uniform(kCount, 2, 1), Vector::Ones(kCount), {}});
@@ -129,16 +130,18 @@ TEST_CASE("splines that pass the test of their loss are near the exact answer, a
   const Moments want = dense.leave_out(sites);
   int passed = 0, failed = 0;
   for (const double cells : {4, 8, 16, 32, 64}) {
-    const Forms forms{{{0}, {{rows->inputs, 1, 0, false, 1}, {rows->inputs, 0, 0, false, 1 / cells}}}};
+    const Forms forms{
+        {{0}, {{rows->inputs, 1, 0, false, 1}, {rows->inputs, 0, 0, false, 1 / cells}}}};
     const auto layout = std::make_shared<const TermLayout>(kernel, forms, rows, kInfinity);
     TermSolver solver(kernel, layout);
     const double error = std::abs(solver.condition(sites) - evidence);
     const double shift = std::sqrt(
-        ((solver.leave_out(sites).mean - want.mean).array().square() / want.variance.array()).mean());
-    const double share =
-        InterpolationLoss(*layout, 0, sum_sites(*layout, sites, {}), sites.scale, kernel.parameters())
-            .shares(numbers({1, cells}))
-            .sum();
+        ((solver.leave_out(sites).mean - want.mean).array().square() / want.variance.array())
+            .mean());
+    const double share = InterpolationLoss(*layout, 0, sum_sites(*layout, sites, {}), sites.scale,
+                                           kernel.parameters())
+                             .shares(numbers({1, cells}))
+                             .sum();
     INFO(cells << " cells lose " << share);
     passed += share < 1 ? 1 : 0;
     failed += share > 30 ? 1 : 0;
