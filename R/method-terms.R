@@ -39,7 +39,7 @@ evidence_kind.woodbury_terms <- function(method) {
   if (method$has_splines) "approximation" else "exact"
 }
 
-# Splines are refined until the evidence is within a fraction of a log unit.
+# Splines are refined until the evidence is expected to be within half a log unit.
 #' @export
 compared_as.woodbury_terms <- function(method) "exact"
 

@@ -37,16 +37,10 @@ migrate_to_terms <- function(fit) {
   method <- effects_method()
   known <- NULL
   if (old$method$name == "spline") {
-    forms <- forms_of_grid(old$method$grid, old$covariance)
-    inputs <- matrix(0, 0, length(old$method$grid$corner))
-    method <- as_method_value(c(
-      name = "terms",
-      core(core_grow_forms, old$covariance, forms, inputs)
-    ))
-    if (is.null(fit$rows)) {
-      known <- old$posterior["sums"]
-      known$sums$forms <- forms_of_grid(known$sums$grid, old$covariance)
-    }
+    forms <- grid_as_forms(old$method$grid, old$covariance)$forms
+    none <- matrix(0, 0, length(old$method$grid$corner))
+    method <- as_method_value(c(name = "terms", core(core_grow_forms, old$covariance, forms, none)))
+    known <- if (is.null(fit$rows)) list(sums = migrate_sums(old$posterior$sums, old$covariance))
   }
   fit$model$method <- search_settings(method)
   rows <- if (is.null(known)) active_rows(fit$rows) else subset_rows(fit$design$sample, integer())
@@ -54,21 +48,47 @@ migrate_to_terms <- function(fit) {
   fit
 }
 
-# Products that shared an input shared a grid, with an axis for each of their inputs in order.
-forms_of_grid <- function(grid, covariance) {
-  columns <- lapply(covariance$products, function(own) {
-    unlist(lapply(covariance$leaves[own], `[[`, "columns"))
+# Products that shared an input shared a grid, with an axis for each of their inputs in order. Each
+# now has the axes that it reads. An axis's splines add up to 1, so each new weight's column is the
+# sum of some old ones, which the `map` marks.
+grid_as_forms <- function(grid, covariance) {
+  columns <- lapply(unname(covariance$products), function(own) {
+    sort(unique(unlist(lapply(covariance$leaves[own], `[[`, "columns"))))
   })
   sets <- integer(length(grid$corner))
   for (k in seq_along(columns)) {
     sets[sets %in% setdiff(sets[columns[[k]]], 0) | seq_along(sets) %in% columns[[k]]] <- k
   }
   used <- order(sets)[sort(sets) > 0]
-  axes <- Map(function(axis, column) c(axis, column = column, period = 0), unname(grid$axes), used)
-  lapply(unique(sets[used]), function(set) {
-    products <- which(vapply(columns, function(own) sets[own[1]] == set, NA))
-    list(products = unname(products), axes = axes[sets[used] == set])
+  axes <- vector("list", length(sets))
+  axes[used] <- Map(function(axis, column) c(axis, column = column, period = 0), grid$axes, used)
+  sizes <- lengths(lapply(axes, `[[`, "nodes"))
+  owners <- rep(unique(sets[used]), tapply(sizes[used], sets[used], prod))
+  blocks <- lapply(columns, function(own) {
+    along <- lapply(which(sets == sets[own[1]]), function(column) {
+      if (column %in% own) diag(sizes[column]) else matrix(1, sizes[column])
+    })
+    block <- matrix(0, length(owners), prod(sizes[own]))
+    block[owners == sets[own[1]], ] <- Reduce(kronecker, along)
+    block
   })
+  list(forms = lapply(columns, function(own) axes[own]), map = do.call(cbind, blocks))
+}
+
+# Only the lower triangle of the `products` was kept, and it ends with the dense columns.
+migrate_sums <- function(sums, covariance) {
+  split <- grid_as_forms(sums$grid, covariance)
+  weights <- seq_len(nrow(split$map))
+  map_rows <- function(values) {
+    mapped <- multiply(split$map, values[weights, , drop = FALSE], transpose_left = TRUE)
+    rbind(mapped, values[-weights, , drop = FALSE])
+  }
+  whole <- ifelse(upper.tri(sums$products), t(sums$products), sums$products)
+  c(
+    sums[c("count", "log_precisions")],
+    split["forms"],
+    list(products = map_rows(t(map_rows(whole))))
+  )
 }
 
 migrate_first_format <- function(fit) {

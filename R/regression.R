@@ -195,6 +195,11 @@ condition_again <- function(fit, rows) {
   if (is_integrated(fit)) {
     fit$model$mixture$summary <- NULL
   }
+  if (rows$count > fit$model$count) {
+    added <- subset_rows(rows, seq(fit$model$count + 1, rows$count))
+    fit$model$method <- method_for_more_rows(fit$model$method, fit, added)
+    fit$model$method$is_new <- NULL
+  }
   reweighted(condition_on_rows(fit, rows), before)
 }
 

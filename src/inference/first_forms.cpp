@@ -69,7 +69,7 @@ std::optional<Forms> first_forms(const Space& space, const Matrix& inputs,
   constexpr auto kMostSplines = static_cast<Index>(std::size(kFirstCells));
   Forms forms;
   for (const Product& product : kernel.products()) {
-    Form& form = forms.emplace_back(Form{{length(forms)}, {}});
+    Form& form = forms.emplace_back();
     const std::vector<Need> needs =
         needs_of(kernel, product, is_dense,
                  [&](const LeafInput& input) { return need_of(input, space, starts, varying); });
@@ -84,8 +84,8 @@ std::optional<Forms> first_forms(const Space& space, const Matrix& inputs,
       const double span =
           need.period > 0 ? need.period : std::min(scale.range, kSdsInFirstCells * scale.sd);
       const Axis& axis =
-          form.axes.emplace_back(inputs, need.column, need.period, kernel.holds_levels(need.column),
-                                 std::min(span / cells, need.step));
+          form.emplace_back(inputs, need.column, need.period, kernel.holds_levels(need.column),
+                            std::min(span / cells, need.step));
       splines += axis.is_exact() ? 0 : 1;
       nodes *= static_cast<double>(axis.size());
       if (splines > kMostSplines || nodes > kMostGrownNodes) return std::nullopt;

@@ -88,11 +88,11 @@ Refinement refine_forms(const Space& space, const TermLayout& layout, const Vect
     if (std::count(missing.begin(), missing.end(), k) > 0) cells = cells.cwiseMax(most);
     for (Index j = 0; j < cells.size(); ++j) {
       // Another term of the same form may have asked for more.
-      Axis& needed = result.needed[term.form()].axes[j];
+      Axis& needed = result.needed[term.product()][j];
       if (needed.is_exact() || cells[j] <= static_cast<double>(needed.cells())) continue;
       result.is_needed = true;
       needed = finer(term.axes()[j], layout.rows()->inputs, cells[j]);
-      result.next[term.form()].axes[j] =
+      result.next[term.product()][j] =
           cells[j] > most[j] ? finer(term.axes()[j], layout.rows()->inputs, most[j]) : needed;
     }
   }

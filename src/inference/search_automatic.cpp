@@ -43,8 +43,11 @@ Plan search_beside_exact(const Search& search, const Record& settings) {
   const Record& exact = settings["exact"];
   const auto rows = static_cast<double>(search.sample().count());
   const double operations = exact_operations(search, exact);
+  // The knots of terms on top of a layer are picked again in each pass, which is never free.
+  const bool is_free = operations <= kFreeOperations + kFreeOperationsForRow * rows &&
+                       (exact["local"].vector().array() != 0).all();
   // With nothing to learn, there is only one pass to pay for.
-  if (!search.settled() && operations > kFreeOperations + kFreeOperationsForRow * rows) {
+  if (!search.settled() && !is_free) {
     std::optional<Plan> plan = search_refined_terms(
         search, settings["terms"], {kFreeOperations / 2 + kShareOfExact * operations, true});
     if (plan) return std::move(*plan);

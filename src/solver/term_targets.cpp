@@ -37,9 +37,8 @@ TermTargets::TermTargets(const FittedTerms& fitted, const Matrix& inputs, const 
     : fitted_(fitted), size_(fitted.size()) {
   for (Index k = 0; k < length(fitted.terms); ++k) {
     const Term& term = fitted.terms[k];
-    for (const Index product : term.products())
-      require(product < included.size(), "each kernel product must have one weight");
-    Vector own = take_rows(included, term.products());
+    require(term.product() < included.size(), "each kernel product must have one weight");
+    Vector own = included.segment(term.product(), 1);
     if (own.isZero(0)) continue;
     Part& part = *parts_.emplace_back(std::make_unique<Part>(
         fitted, k,

@@ -7,13 +7,9 @@
 namespace woodbury {
 
 // A leaf whose inputs all have axes is interpolated. Otherwise it must be a group, each of whose
-// levels gets the basis anew, or the one linear leaf whose inputs multiply it. With either of those
-// the form has only one product.
-struct Form {
-  std::vector<Index> products;
-  std::vector<Axis> axes;
-};
-
+// levels gets the basis anew, or the one linear leaf whose inputs multiply it.
+using Form = std::vector<Axis>;
+// One for each of the kernel's products.
 using Forms = std::vector<Form>;
 
 // With none stored, each product is one of effects, and has no axes.

@@ -16,18 +16,18 @@ constexpr double kMostTermSize = 1e9;
 Index axis_for(const Kernel& kernel, const Form& form, const LeafInput& input) {
   const double period = input.period == kNoParameter ? 0 : kernel.parameter(input.period);
   Index found = kNoParameter;
-  for (Index k = 0; k < length(form.axes); ++k) {
-    if (form.axes[k].column() != input.column) continue;
-    if (form.axes[k].period() == period) return k;
-    if (form.axes[k].period() == 0) found = k;
+  for (Index k = 0; k < length(form); ++k) {
+    if (form[k].column() != input.column) continue;
+    if (form[k].period() == period) return k;
+    if (form[k].period() == 0) found = k;
   }
   return found;
 }
 
-// A form's kernel on its own inputs, but for the linear leaf that has no axes.
+// A product's kernel on its own inputs, but for the linear leaf that has no axes.
 struct Reading {
   std::vector<Leaf> leaves;
-  std::vector<Product> products;
+  Product product;
   std::vector<Index> groups;
   Index linear = kNoParameter;
 
@@ -38,31 +38,20 @@ struct Reading {
     require(leaf.gate == 0, "a change has no basis");
     if (std::all_of(leaf.inputs.begin(), leaf.inputs.end(), has_axis)) {
       for (LeafInput& input : leaf.inputs) input.column = axis_for(kernel, form, input);
-    } else if (leaf.profile == Profile::kSame && form.products.size() == 1) {
+    } else if (leaf.profile == Profile::kSame) {
       for (const LeafInput& input : leaf.inputs) groups.push_back(input.column);
       leaf.kind = LeafKind::kLinear;
       leaf.profile = Profile::kRbf;
       leaf.inputs = {kConstant};
     } else {
-      require(leaf.kind == LeafKind::kLinear && linear == kNoParameter && form.products.size() == 1,
+      require(leaf.kind == LeafKind::kLinear && linear == kNoParameter,
               "a term must have an axis for each input, but for groups and one linear kernel");
       linear = length(leaves);
     }
-    products.back().leaves.push_back(length(leaves));
+    product.leaves.push_back(length(leaves));
     leaves.push_back(std::move(leaf));
   }
 };
-
-Reading read_form(const Kernel& kernel, const Form& form) {
-  Reading reading;
-  for (const Index product : form.products) {
-    require(product >= 0 && product < length(kernel.products()), "a term must have its products");
-    reading.products.emplace_back();
-    for (const Index leaf : kernel.products()[product].leaves)
-      reading.add(kernel, form, kernel.leaves()[leaf]);
-  }
-  return reading;
-}
 
 // How many halvings of the axis it takes to reach a node.
 double depth_of(Index node, Index size) {
@@ -82,20 +71,23 @@ inline double feature_of(const LeafInput& input, double value) {
 }  // namespace
 
 std::vector<Term> make_terms(const Kernel& kernel, const Forms& forms) {
+  require(forms.size() == kernel.products().size(), "each kernel product must have a form");
   std::vector<Term> terms;
   for (Index number = 0; number < length(forms); ++number) {
-    const Reading whole = read_form(kernel, forms[number]);
+    Reading whole;
+    for (const Index leaf : kernel.products()[number].leaves)
+      whole.add(kernel, forms[number], kernel.leaves()[leaf]);
     const auto add = [&](std::vector<LeafInput> features, Index group) {
       Reading own = whole;
       if (group != kNoParameter) own.groups.push_back(group);
       if (own.linear != kNoParameter) {
         std::vector<LeafInput>& inputs = own.leaves[own.linear].inputs;
         inputs.assign(features.size(), {});
-        for (Index k = 0; k < length(inputs); ++k)
-          inputs[k].column = length(forms[number].axes) + k;
+        for (Index k = 0; k < length(inputs); ++k) inputs[k].column = length(forms[number]) + k;
       }
-      terms.emplace_back(Kernel(own.leaves, own.products, kernel.parameters(), kernel.free_flags()),
-                         number, forms[number], std::move(own.groups), std::move(features));
+      terms.emplace_back(
+          Kernel(own.leaves, {own.product}, kernel.parameters(), kernel.free_flags()), number,
+          forms[number], std::move(own.groups), std::move(features));
     };
     if (whole.linear == kNoParameter) {
       add({kConstant}, kNoParameter);
@@ -110,15 +102,15 @@ std::vector<Term> make_terms(const Kernel& kernel, const Forms& forms) {
   return terms;
 }
 
-Term::Term(Kernel kernel, Index form, Form shape, std::vector<Index> groups,
+Term::Term(Kernel kernel, Index product, Form axes, std::vector<Index> groups,
            std::vector<LeafInput> features)
     : kernel_(std::move(kernel)),
-      form_(form),
-      shape_(std::move(shape)),
+      product_(product),
+      axes_(std::move(axes)),
       groups_(std::move(groups)),
       features_(std::move(features)) {
   auto size = static_cast<double>(feature_count());
-  for (const Axis& axis : axes()) size *= static_cast<double>(axis.size());
+  for (const Axis& axis : axes_) size *= static_cast<double>(axis.size());
   size_ = static_cast<Index>(std::min(size, kMostTermSize));
 }
 

@@ -23,15 +23,13 @@ struct TermPrior {
 class Term {
  public:
   // The `features` are inputs of a linear leaf, or else one constant.
-  Term(Kernel kernel, Index form, Form shape, std::vector<Index> groups,
+  Term(Kernel kernel, Index product, Form axes, std::vector<Index> groups,
        std::vector<LeafInput> features);
 
   const Kernel& kernel() const { return kernel_; }
-  // Its form's place among the forms.
-  Index form() const { return form_; }
-  // The places of its kernel's products in the whole kernel.
-  const std::vector<Index>& products() const { return shape_.products; }
-  const std::vector<Axis>& axes() const { return shape_.axes; }
+  // The place of its product in the whole kernel, and of its form.
+  Index product() const { return product_; }
+  const Form& axes() const { return axes_; }
   // The input columns whose combinations are its levels.
   const std::vector<Index>& groups() const { return groups_; }
   bool has_groups() const { return !groups_.empty(); }
@@ -59,8 +57,8 @@ class Term {
 
  private:
   Kernel kernel_;
-  Index form_;
-  Form shape_;
+  Index product_;
+  Form axes_;
   std::vector<Index> groups_;
   std::vector<LeafInput> features_;
   Index size_ = 0;

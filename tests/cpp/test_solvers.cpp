@@ -95,7 +95,7 @@ std::vector<Case> kernel_cases(const Problem& problem) {
   };
   const auto curves_on = [&](double step) {
     const Axis axis(problem.rows()->inputs, 1, 0, false, step);
-    return with("terms", "forms", forms_record({{{0}, {axis}}, {{1}, {axis}}}));
+    return with("terms", "forms", forms_record(Forms{{axis}, {axis}}));
   };
   const Matrix inputs = problem.inputs.topRows(problem.count), few = 3 * uniform(7, 2, 5);
   return {{kField, with("exact"), with("exact"), true},

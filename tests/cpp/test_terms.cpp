@@ -46,8 +46,8 @@ struct Mixed {
   SharedRows rows = std::make_shared<const ProcessRows>(ProcessRows{
       mixed_inputs(kCount, 1), side_by_side(Vector::Ones(kCount), uniform(kCount, 1, 2)), {}});
   Axis axis{rows->inputs, 2, 0, false, 0.1};
-  SharedLayout layout = std::make_shared<const TermLayout>(
-      kernel, Forms{{{0}, {}}, {{1}, {axis}}, {{2}, {axis}}}, rows, kInfinity);
+  SharedLayout layout =
+      std::make_shared<const TermLayout>(kernel, Forms{{}, {axis}, {axis}}, rows, kInfinity);
   Sites sites{3 * uniform(kCount, 1, 3), uniform(kCount, 1, 4).array() + 0.5, 0.3};
 };
 
@@ -131,7 +131,7 @@ TEST_CASE(
   int passed = 0, failed = 0;
   for (const double cells : {4, 8, 16, 32, 64}) {
     const Forms forms{
-        {{0}, {{rows->inputs, 1, 0, false, 1}, {rows->inputs, 0, 0, false, 1 / cells}}}};
+        Form{Axis(rows->inputs, 1, 0, false, 1), Axis(rows->inputs, 0, 0, false, 1 / cells)}};
     const auto layout = std::make_shared<const TermLayout>(kernel, forms, rows, kInfinity);
     TermSolver solver(kernel, layout);
     const double error = std::abs(solver.condition(sites) - evidence);

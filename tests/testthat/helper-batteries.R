@@ -245,3 +245,15 @@ family_data <- function(case, count = 120, seed = 1, curve = function(x) sin(2 *
   data$y <- case$drawn(data$f)
   data
 }
+
+# The same fit by the dense solver, at the same hyperparameters.
+made_dense <- function(fit) {
+  fit$model$method <- new_method("exact")
+  seal_fit(condition_on_rows(fit, active_rows(fit$rows)))
+}
+
+# Means in posterior SDs, and the log ratio of the SDs.
+expect_near <- function(got, want, limit) {
+  expect_lt(sqrt(mean((got$mean - want$mean)^2 / want$epistemic)), limit)
+  expect_lt(max(abs(log(got$epistemic / want$epistemic))) / 2, limit)
+}

@@ -31,7 +31,13 @@ test_that("repeated inputs are pooled, and nothing changes", {
   in_pieces <- gpr(y ~ a, data_chunks(list(stations)), method = inducing(stations[1:9, ]))
   expect_close(logLik(in_pieces), logLik(update(in_pieces, data = stations)), 1e-5)
   counts <- lapply(list(stations, apart), function(data) {
-    fit <- gpr(round(exp(y)) ~ a + offset(log(w)), data, family = poisson(), integrate = FALSE)
+    fit <- gpr(
+      round(exp(y)) ~ a + offset(log(w)),
+      data,
+      family = poisson(),
+      method = "exact",
+      integrate = FALSE
+    )
     # The evidence is flat near its maximum, so predictions are compared with the kernel held.
     held <- update(fit, kernel = k_matern(sd = 1, lengthscale = 0.5))
     list(logLik(fit), moments(held, new))

@@ -1,11 +1,5 @@
 # The solvers that use a model's structure, and the automatic choice between them.
 
-# The same fit by the dense solver, at the same hyperparameters.
-made_dense <- function(fit) {
-  fit$model$method <- new_method("exact")
-  seal_fit(condition_on_rows(fit, active_rows(fit$rows)))
-}
-
 series <- withr::with_seed(1, {
   data <- example_data(700)
   # Shuffled times, some tied and some far away.
@@ -31,7 +25,7 @@ exact_models <- list(
 
 for (k in seq_along(exact_models)) {
   test_that(paste("structured model", k, "gives the dense solver's answers"), {
-    fit <- gpr(exact_models[[k]], series, weights = w, integrate = FALSE)
+    fit <- gpr(exact_models[[k]], series, method = "exact", weights = w, integrate = FALSE)
     expect_output(print(fit), names(exact_models)[k])
     answers <- function(fit) {
       list(
@@ -81,12 +75,6 @@ test_that("changing noise and counts work on a series", {
     )
   }
 })
-
-# Means in posterior SDs, and the log ratio of the SDs.
-expect_near <- function(got, want, limit) {
-  expect_lt(sqrt(mean((got$mean - want$mean)^2 / want$epistemic)), limit)
-  expect_lt(max(abs(log(got$epistemic / want$epistemic))) / 2, limit)
-}
 
 large <- example_data(4100)
 new <- example_data(30, seed = 2)
