@@ -4,8 +4,8 @@
 #' and scaling held. An [integrated][woodbury-integration] fit keeps its components, and weighs them
 #' again by how well they predicted the new rows. [blr()] updates its triangular factor in
 #' \eqn{O(p^2)} a row, an exact [gpr()] extends its Cholesky factor in \eqn{O(n^2)} a row, and
-#' [inducing()] and splines add to their sums. Other methods pass over all the rows again, and an
-#' automatic one is chosen afresh as they grow.
+#' [inducing()] and splines without groups add to their sums. Other methods pass over all the rows
+#' again, and an automatic one is chosen afresh as they grow.
 #'
 #' Inducing points that the package picked are joined by more where the new rows lie beyond them, up
 #' to 2000. If that is not enough, an automatic method turns to [vecchia()], and any other warns.

@@ -21,20 +21,22 @@
 #' the effects.
 #'
 #' @section The automatic method:
-#' Rows with the same inputs count as one. These structures are exact at any size, under `"exact"`
-#' too, in time that grows in step with the rows:
+#' Rows with the same inputs count as one. Under `"exact"`, these structures take time that grows in
+#' step with the rows:
 #'
 #' * Group terms, [k_group()] and [k_linear()], by a sparse factor.
 #' * Matern, periodic and linear kernels on one input, with their sums, products and `by`, as a
 #'   state-space model.
 #' * Any kernel with `by`, in a block for each group.
 #'
-#' The last two take other terms on top, such as a shared curve. Any other model is exact up to 4000
-#' rows. Beyond that, smooth terms in one to three inputs go on a grid of splines, which is refined
-#' until it loses little beside the posterior variance. Failing that, [inducing()] points or
-#' [vecchia()] neighbours are used; under large noise, or for a sum of terms, the neighbours are
-#' those of the function's own values. An approximation is tested against a finer one, refined, and
-#' reported if it is still coarse. `print()` names what was used.
+#' The last two take other terms on top, such as a shared curve. `"auto"` is exact where that is
+#' cheap: for a few hundred rows, group terms alone, and a Gaussian series with one Matern term.
+#' Otherwise smooth terms in one to three inputs go on splines, with any group terms beside them.
+#' Each term's splines are refined until the means are within a few percent of an SD of the exact
+#' ones. If that would cost too much, the fit is exact by a structure or up to 4000 rows. Failing
+#' that, [inducing()] points or [vecchia()] neighbours are used; under large noise, or for a sum of
+#' terms, the neighbours are those of the function's own values. Those are tested against a finer
+#' approximation, refined, and reported if still coarse. `print()` names what was used.
 #'
 #' @section Little or no noise:
 #' A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and `print()` says when it

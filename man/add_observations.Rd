@@ -25,8 +25,8 @@ Gives the posterior \eqn{p(f \mid y, y_{new})}{p(f | y, y_new)} with the hyperpa
 and scaling held. An \link[=woodbury-integration]{integrated} fit keeps its components, and weighs them
 again by how well they predicted the new rows. \code{\link[=blr]{blr()}} updates its triangular factor in
 \eqn{O(p^2)} a row, an exact \code{\link[=gpr]{gpr()}} extends its Cholesky factor in \eqn{O(n^2)} a row, and
-\code{\link[=inducing]{inducing()}} and splines add to their sums. Other methods pass over all the rows again, and an
-automatic one is chosen afresh as they grow.
+\code{\link[=inducing]{inducing()}} and splines without groups add to their sums. Other methods pass over all the rows
+again, and an automatic one is chosen afresh as they grow.
 }
 \details{
 Inducing points that the package picked are joined by more where the new rows lie beyond them, up

@@ -93,8 +93,8 @@ the effects.
 
 \section{The automatic method}{
 
-Rows with the same inputs count as one. These structures are exact at any size, under \code{"exact"}
-too, in time that grows in step with the rows:
+Rows with the same inputs count as one. Under \code{"exact"}, these structures take time that grows in
+step with the rows:
 \itemize{
 \item Group terms, \code{\link[=k_group]{k_group()}} and \code{\link[=k_linear]{k_linear()}}, by a sparse factor.
 \item Matern, periodic and linear kernels on one input, with their sums, products and \code{by}, as a
@@ -102,12 +102,14 @@ state-space model.
 \item Any kernel with \code{by}, in a block for each group.
 }
 
-The last two take other terms on top, such as a shared curve. Any other model is exact up to 4000
-rows. Beyond that, smooth terms in one to three inputs go on a grid of splines, which is refined
-until it loses little beside the posterior variance. Failing that, \code{\link[=inducing]{inducing()}} points or
-\code{\link[=vecchia]{vecchia()}} neighbours are used; under large noise, or for a sum of terms, the neighbours are
-those of the function's own values. An approximation is tested against a finer one, refined, and
-reported if it is still coarse. \code{print()} names what was used.
+The last two take other terms on top, such as a shared curve. \code{"auto"} is exact where that is
+cheap: for a few hundred rows, group terms alone, and a Gaussian series with one Matern term.
+Otherwise smooth terms in one to three inputs go on splines, with any group terms beside them.
+Each term's splines are refined until the means are within a few percent of an SD of the exact
+ones. If that would cost too much, the fit is exact by a structure or up to 4000 rows. Failing
+that, \code{\link[=inducing]{inducing()}} points or \code{\link[=vecchia]{vecchia()}} neighbours are used; under large noise, or for a sum of
+terms, the neighbours are those of the function's own values. Those are tested against a finer
+approximation, refined, and reported if still coarse. \code{print()} names what was used.
 }
 
 \section{Little or no noise}{

@@ -70,6 +70,7 @@ if (version > 2) {
   fits$varying <- gpr(mpg ~ k_matern(wt, by = hp), data)
   fits$contrasts <- gpr(mpg ~ (ordered(cyl) | carb), data, integrate = FALSE)
   fits$clock <- gpr(mpg ~ k_periodic(t, period = "day") + k_rbf(t), data, integrate = FALSE)
+  fits$terms <- gpr(mpg ~ k_rbf(wt, by = cyl) + k_periodic(hp, period = 57) + (1 | cyl), some)
   fits$aliased <- blr(mpg ~ cyl * I(carb > 2), data, prior_flat())
   fits$anchored <- blr(I(0 * carb) ~ wt, data, family = poisson())
   fits$sf_heights <- gpr(mpg ~ k_matern(geometry), points, integrate = FALSE)

@@ -39,6 +39,8 @@ double exact_operations(const Search& search, const Record& exact) {
   return kSweepsInPass * (once + kOperationsForSite * static_cast<double>(sample.outcomes.count()));
 }
 
+double most_beside(double exact) { return kFreeOperations / 2 + kShareOfExact * exact; }
+
 Plan search_beside_exact(const Search& search, const Record& settings) {
   const Record& exact = settings["exact"];
   const auto rows = static_cast<double>(search.sample().count());
@@ -48,8 +50,8 @@ Plan search_beside_exact(const Search& search, const Record& settings) {
                        (exact["local"].vector().array() != 0).all();
   // With nothing to learn, there is only one pass to pay for.
   if (!search.settled() && !is_free) {
-    std::optional<Plan> plan = search_refined_terms(
-        search, settings["terms"], {kFreeOperations / 2 + kShareOfExact * operations, true});
+    std::optional<Plan> plan =
+        search_refined_terms(search, settings["terms"], {most_beside(operations), true});
     if (plan) return std::move(*plan);
   }
   return method_of(exact).search(search, exact);
@@ -74,12 +76,16 @@ Plan search_automatic(const Search& search, const Record& settings) {
   if (settings["exact"].present()) return search_beside_exact(search, settings);
   const auto rows = static_cast<double>(search.sample().count());
   const Record& total = settings["total"];
-  const TermLimits limits{kMostTermOperations + kMostTermOperationsForRow * rows, false,
-                          total.present(), total.present() ? rows / total.number() : 1};
+  const Record& layered = settings["layered"];
+  const double most =
+      std::min(kMostTermOperations + kMostTermOperationsForRow * rows,
+               layered.present() ? most_beside(exact_operations(search, layered)) : kInfinity);
+  const TermLimits limits{most, false, total.present(),
+                          total.present() ? rows / total.number() : 1};
   if (std::optional<Plan> plan = search_refined_terms(search, settings["terms"], limits))
     return std::move(*plan);
   if (total.present()) return method_of(settings["inducing"]).search(search, settings["inducing"]);
-  if (const Record& layered = settings["layered"]; layered.present()) {
+  if (layered.present()) {
     Plan plan = method_of(layered).search(search, layered);
     const Record& left = plan.settings["left"];
     if (!left.present() || left.number() < kLeftForKnot * layered["knots"].number()) return plan;

@@ -62,6 +62,7 @@ class TermSearch {
     std::optional<Forms> forms =
         first_forms(space_, inputs(), starts_, settings_["varying"].positions(), limits_.is_sample);
     if (!forms || !lay_out(std::move(*forms))) return std::nullopt;
+    start_from_some_levels();
     starts_.resize(std::clamp<Index>(static_cast<Index>(kOperationsForStarts / operations_), 1,
                                      length(starts_)));
     sweep_sites();
@@ -146,6 +147,34 @@ class TermSearch {
     return operations + sparse <= limits_.operations;
   }
 
+  // Where passes are dear because a term has many levels, some of those give the start.
+  void start_from_some_levels() {
+    constexpr double kPilotOperations = 5e7;
+    constexpr double kLeastLevels = 100;
+    constexpr Index kLeastSaving = 4;
+    const auto is_smaller = [&](const auto& left, const auto& right) {
+      return layout_->weight_count(left.term) < layout_->weight_count(right.term);
+    };
+    const auto& factors = grouping_->factors;
+    const auto largest = std::max_element(factors.begin(), factors.end(), is_smaller);
+    if (largest == factors.end() || search_.settled()) return;
+    const auto every =
+        static_cast<Index>(std::min(operations_ / kPilotOperations,
+                                    static_cast<double>(largest->levels.rows()) / kLeastLevels));
+    if (every < kLeastSaving) return;
+    Rows picked;
+    for (int row = 0; row < whole_.count(); ++row) {
+      if (largest->of_combinations[grouping_->combinations[row]] % every == 0)
+        picked.push_back(row);
+    }
+    const Sample few = whole_.subset(picked);
+    few.candidates = whole_.candidates;
+    const std::optional<Plan> pilot =
+        search_refined_terms({space_, few, false}, settings_, {operations_ / 2, true});
+    if (!pilot) return;
+    starts_ = {above_steps(space_, *layout_, pilot->found.maximum.at.head(space_.box().size()))};
+  }
+
   void sum_sites_at(const Vector& at) {
     sums_ = nullptr;
     sums_ = std::make_shared<const TermSums>(
@@ -224,10 +253,12 @@ class TermSearch {
   }
 
   Rows worth_refining(const Vector& details) {
+    // A look takes a second start.
+    const bool is_dear = 2 * operations_ > kOperationsForStarts;
     Rows terms;
     for (int k = 0; k < details.size(); ++k) {
       const bool has_looked = std::count(looked_at_.begin(), looked_at_.end(), k) > 0;
-      if (details[k] > (has_looked ? kPlainDetail : kLikelyDetail)) terms.push_back(k);
+      if (details[k] > (has_looked || is_dear ? kPlainDetail : kLikelyDetail)) terms.push_back(k);
     }
     looked_at_.insert(looked_at_.end(), terms.begin(), terms.end());
     return terms;

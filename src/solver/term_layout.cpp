@@ -46,6 +46,8 @@ TermCost term_cost(const std::vector<Term>& terms, const Grouping& grouping) {
   constexpr double kForTerm = 1e6;
   constexpr double kForBlock = 3e3;
   constexpr double kForRowCell = 20;
+  // The levels' blocks are too small to be multiplied at full speed.
+  constexpr double kForSmall = 3;
   const std::vector<Index> levels = count_levels(terms, grouping);
   TermCost cost;
   double corner = 0, grouped = 0, sizes = 0, width = 2, clique = 0;
@@ -58,14 +60,16 @@ TermCost term_cost(const std::vector<Term>& terms, const Grouping& grouping) {
     cost.operations += kForTerm + 4 * std::pow(size, 3);
     cost.cells += 10 * square(size);
   }
-  cost.operations += corner * (square(corner) + 3 * sizes + 6 * grouped * (corner + clique));
+  cost.operations +=
+      corner * (square(corner) + 3 * sizes + 6 * grouped * (corner + kForSmall * clique));
   cost.cells += 6 * (corner + 2) * (corner + grouped) +
                 clique * static_cast<double>(grouping.combination_count());
   for (const Grouping::Crossing& crossing : grouping.crossings) {
     const auto first = static_cast<double>(terms[grouping.factors[crossing.first].term].size());
     const auto second = static_cast<double>(terms[grouping.factors[crossing.second].term].size());
     const auto pairs = static_cast<double>(crossing.pairs.cols());
-    cost.operations += pairs * (kForBlock + 4 * first * second * (first + second + corner));
+    cost.operations +=
+        pairs * (kForBlock + 4 * kForSmall * first * second * (first + second + corner));
     cost.cells += 6 * pairs * first * second;
   }
   cost.row_operations = kForRowCell * square(width);

@@ -12,6 +12,8 @@ namespace {
 
 // A difference of sums that are this many times as large has only six digits left.
 constexpr double kMostCancelling = 1e9;
+// A search needs fewer of them, the more rows it has.
+constexpr double kMostCancellingForRow = 1e6;
 
 }  // namespace
 
@@ -77,10 +79,9 @@ double TermSolver::solve() {
   // The evidence has the logarithm of a flat column's square, but the response's square itself.
   Eigen::ArrayXd sizes = left.diagonal();
   sizes.tail(responses) = 1;
-  if (sums_->has_rows &&
-      (whitened.corner.diagonal().tail(given).array() > kMostCancelling * sizes).any()) {
+  sizes *= std::max(kMostCancelling, is_held_ ? kMostCancellingForRow * sums_->count : 0);
+  if (sums_->has_rows && (whitened.corner.diagonal().tail(given).array() > sizes).any())
     left = left_by_rows(solved);
-  }
 
   Matrix lower = left.topLeftCorner(flat, flat);
   if (!extend_cholesky(lower, 0)) return kNaN;

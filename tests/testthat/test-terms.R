@@ -44,7 +44,7 @@ for (name in names(sum_models)) {
 }
 
 test_that("sums of many draws have the spread that the dense solver gives", {
-  fit <- gpr(sum_models[["curves by group"]], sums, integrate = FALSE)
+  fit <- gpr(y ~ k_matern(a) + k_matern(a, by = id), sums, integrate = FALSE)
   many <- data.frame(a = seq(-1, 6, length.out = 2100), id = factor(24:26))
   draws <- as.matrix(simulate(fit, 1000, seed = 1, newdata = many, noise = FALSE))
   many$part <- interaction(many$id, many$a > 4.5)
@@ -110,4 +110,15 @@ test_that("inputs with few values are exact nodes, in any sum", {
   expect_output(print(fit), "exact, by a sparse factor")
   fit$model$mixture <- NULL
   expect_close(moments(seal_fit(fit), unseen), moments(made_dense(fit), unseen), 1e-2)
+})
+
+test_that("curves for many groups start from some of them, and reach the exact maximum", {
+  withr::local_seed(1)
+  many <- data.frame(id = gl(900, 8), t = runif(7200))
+  many$y <- sin(6 * many$t) + sin(3 * many$t + 7 * runif(900)[many$id]) + rnorm(7200, sd = 0.2)
+  fit <- gpr(y ~ k_rbf(t) + k_rbf(t, by = id), many)
+  exact <- update(fit, method = "exact")
+  expect_output(print(fit), "splines")
+  expect_lt(abs(logLik(fit) - logLik(exact)), 0.5)
+  expect_near(moments(fit, many[1:30, ]), moments(exact, many[1:30, ]), 0.05)
 })
