@@ -284,9 +284,8 @@ class TermSearch {
         limits_.operations / operations_for(layout_->forms())) {
       return Verdict::kTooDear;
     }
-    const Vector last = at;
     if (!lay_out(forms.next)) return Verdict::kTooDear;
-    starts_ = {above_steps(space_, *layout_, last)};
+    starts_ = {above_steps(space_, *layout_, at)};
     for (const Index term : missing)
       starts_.push_back(restarted(space_, starts_[0], layout_->terms()[term]));
     return Verdict::kRefined;

@@ -116,7 +116,7 @@ test_that("curves for many groups start from some of them, and reach the exact m
   withr::local_seed(1)
   many <- data.frame(id = gl(900, 8), t = runif(7200))
   many$y <- sin(6 * many$t) + sin(3 * many$t + 7 * runif(900)[many$id]) + rnorm(7200, sd = 0.2)
-  fit <- gpr(y ~ k_rbf(t) + k_rbf(t, by = id), many)
+  fit <- gpr(y ~ k_matern(t) + k_matern(t, by = id), many)
   exact <- update(fit, method = "exact")
   expect_output(print(fit), "splines")
   expect_lt(abs(logLik(fit) - logLik(exact)), 0.5)
