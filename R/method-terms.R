@@ -65,7 +65,7 @@ cells_for_paths.woodbury_terms <- function(method, fit, target) method$nodes + 1
 #' @export
 keeps_rows.woodbury_terms <- function(method) method$has_groups
 
-# Grids are chosen again once new rows have doubled them, or the rows that they were fine enough for.
+# Grids are chosen again once new rows double them, or the rows that they were fine enough for.
 #' @export
 method_for_more_rows.woodbury_terms <- function(method, fit, added) {
   method <- search_settings(method)

@@ -114,8 +114,8 @@ test_that("inputs with few values are exact nodes, in any sum", {
 
 test_that("curves for many groups start from some of them, and reach the exact maximum", {
   withr::local_seed(1)
-  many <- data.frame(id = gl(900, 8), t = runif(7200))
-  many$y <- sin(6 * many$t) + sin(3 * many$t + 7 * runif(900)[many$id]) + rnorm(7200, sd = 0.2)
+  many <- data.frame(id = gl(500, 36), t = runif(18000))
+  many$y <- sin(6 * many$t) + sin(3 * many$t + 7 * runif(500)[many$id]) + rnorm(18000, sd = 0.2)
   fit <- gpr(y ~ k_matern(t) + k_matern(t, by = id), many)
   exact <- update(fit, method = "exact")
   expect_output(print(fit), "splines")
