@@ -146,7 +146,7 @@ double NodeSystem::factorise(const Kernel& kernel, const Vector& noise) {
     is_regressed_ = regress(kernel);
   if (!is_regressed_) return kNaN;
   precisions_ = (left_ + join(Vector::Zero(nodes_), noise)).cwiseInverse();
-  if (!factor_->factorise(renumbered(cliques_, places_), contrasts_, precisions_, 0)) return kNaN;
+  if (!factor_->factorise(renumbered(cliques_, places_), contrasts_, precisions_)) return kNaN;
   return factor_->log_determinant() - precisions_.array().log().sum();
 }
 

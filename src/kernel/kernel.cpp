@@ -146,9 +146,7 @@ Features Kernel::features(const ConstView& inputs) const {
             continue;
           }
           if (leaf.kind != LeafKind::kPeriodic) {
-            features(feature, i) = input.indicates == 0                          ? x / input.divisor
-                                   : input.indicates < 0 || x == input.indicates ? 1
-                                                                                 : 0;
+            features(feature, i) = input.feature(inputs(i, input.column));
             continue;
           }
           const double angle = kTwoPi * std::remainder(x, period) / period;

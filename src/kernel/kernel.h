@@ -26,6 +26,12 @@ struct LeafInput {
   Index period = kNoParameter;
   // In a mixed leaf: a level whose indicator is used in place of the number, or -1 for a constant.
   int indicates = 0;
+
+  // Of a value in its column, unless the leaf is periodic or a gate, and before any mixing.
+  double feature(double value) const {
+    if (indicates == 0) return (value - centre) / divisor;
+    return indicates < 0 || value - centre == indicates ? 1 : 0;
+  }
 };
 
 struct Leaf {

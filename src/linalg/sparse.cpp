@@ -138,11 +138,10 @@ void SparseFactor::invert_panel(Index first, Index width, Vector& inverse) const
   store_panel(panel, first, inverse);
 }
 
-bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights,
-                             double diagonal) {
+bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values,
+                             const Vector& weights) {
   cells_ = {};
   Vector cells = Vector::Zero(cell_count());
-  for (Index j = 0; j < size_; ++j) cells[place(j, j)] = diagonal;
   Rows order(cliques.rows());
   for (Index number = 0; number < cliques.cols(); ++number) {
     if (number % kColumnsForPoll == 0) poll();

@@ -38,10 +38,9 @@ class SparseFactor {
 
   Index size() const { return size_; }
 
-  // Of `diagonal` I + the sum of weight * v v', for each column v of `values` at its clique's
-  // coordinates. A clique may repeat a coordinate with the value 0.
-  bool factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights,
-                 double diagonal = 1);
+  // Of the sum of weight * v v', for each column v of `values` at its clique's coordinates. A
+  // clique may repeat a coordinate with the value 0.
+  bool factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights);
   // Of the matrix that has these cells, each at its place().
   bool factorise(Vector cells);
   Index cell_count() const { return length(rows_) + tail() * tail(); }

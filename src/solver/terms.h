@@ -27,8 +27,7 @@ class TermSolver final : public KernelSolver {
   Moments leave_out(const Sites& sites) const override;
   Record posterior() override;
 
-  // Those of the last sites. A solver that is given them need not sum the same sites again.
-  const SharedSums& sums() const { return sums_; }
+  // It need not sum the sites again that these are of.
   void know(SharedSums sums) { sums_ = std::move(sums); }
 
   // Follows condition(). Each row's residual times its precision.

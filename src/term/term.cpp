@@ -63,11 +63,6 @@ double depth_of(Index node, Index size) {
   return depth;
 }
 
-inline double feature_of(const LeafInput& input, double value) {
-  if (input.indicates == 0) return (value - input.centre) / input.divisor;
-  return input.indicates < 0 || value - input.centre == input.indicates ? 1 : 0;
-}
-
 }  // namespace
 
 std::vector<Term> make_terms(const Kernel& kernel, const Forms& forms) {
@@ -132,11 +127,11 @@ void Term::locate(const Matrix& inputs, Index top, int shift, Eigen::Ref<RowMatr
   // Places count single weights throughout, so that the shift is added once.
   Index span = size() / feature_count(), count = feature_count();
   for (Index k = 0; k < count; ++k) {
-    const LeafInput feature = features_[k];
-    const double* input = &inputs.coeffRef(top, feature.column);
+    const LeafInput source = features_[k];
+    const double* input = &inputs.coeffRef(top, source.column);
     for (Index i = 0; i < rows; ++i) {
       places.data()[k + i * place_step] = static_cast<int>(shift + k * span);
-      values.data()[k + i * step] = feature_of(feature, input[i]);
+      values.data()[k + i * step] = source.feature(input[i]);
     }
   }
   for (const Axis& axis : axes()) {
@@ -184,7 +179,7 @@ Matrix Term::own_inputs(const ConstView& inputs) const {
   for (Index k = 0; k < length(axes()); ++k) own.col(k) = column(axes()[k].column());
   for (Index k = 0; k < feature_count(); ++k) {
     own.col(length(axes()) + k) = column(features_[k].column).unaryExpr([&](double value) {
-      return feature_of(features_[k], value);
+      return features_[k].feature(value);
     });
   }
   return own;

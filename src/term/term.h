@@ -72,7 +72,6 @@ class TermBasis {
  public:
   explicit TermBasis(const Term& term);
 
-  const Matrix& nodes() const { return nodes_; }
   // Its `lower` is empty if the covariance cannot be factorised.
   TermPrior prior(const Term& term, const Vector& parameters) const;
 
