@@ -45,8 +45,8 @@ core_weak_value <- function(reference) {
     .Call(`_woodbury_core_weak_value`, reference)
 }
 
-core_fit <- function(settings, model, rows) {
-    .Call(`_woodbury_core_fit`, settings, model, rows)
+core_fit <- function(settings, model, rows, only_plan) {
+    .Call(`_woodbury_core_fit`, settings, model, rows, only_plan)
 }
 
 core_condition <- function(settings, model, rows, wanted) {
@@ -55,10 +55,6 @@ core_condition <- function(settings, model, rows, wanted) {
 
 core_predict <- function(settings, model, target, wanted) {
     .Call(`_woodbury_core_predict`, settings, model, target, wanted)
-}
-
-core_structure <- function(settings, covariance, inputs) {
-    .Call(`_woodbury_core_structure`, settings, covariance, inputs)
 }
 
 core_cycles <- function(settings, rows) {

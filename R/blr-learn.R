@@ -66,7 +66,7 @@ linear_method <- function(settings, count, width) {
     abort_refusal(list(cause = "few_rows", count = count, coefficients = width))
   }
   method <- new_method(if (dual) "dual" else "primal", automatic = automatic)
-  check_size(method, count, width)
+  check_linear_size(method$name, count, width)
   method
 }
 

@@ -2,7 +2,7 @@
 
 #' @export
 target_request.woodbury_blr <- function(fit, rows, target) {
-  linear_request(without_dispatch(fit), rows, target)
+  linear_request(fit, rows, target)
 }
 
 #' @export

@@ -57,9 +57,6 @@ prior_ard <- function() new_prior("ard", standardize = TRUE)
 
 new_prior <- function(type, ...) `class<-`(list(type = type, ...), "woodbury_prior")
 
-# What prior_normal() gives, without the checks that would be a fortieth of a small fit.
-default_prior <- new_prior("normal", sd = NULL, mean = 0, root = NULL, standardize = TRUE)
-
 #' @export
 format.woodbury_prior <- function(x, ...) {
   if (x$type != "normal") {
@@ -123,4 +120,19 @@ core_prior <- function(prior, design) {
     levels = if (is_shared && prior$standardize) level_coding(design),
     sd = expand_hyperparameter(sd, "sd")
   )
+}
+
+# Beside group terms, the prior's SDs are among the `covariance`'s parameters, at its `positions`.
+with_coefficient_prior <- function(covariance, prior, design) {
+  names <- design$linear$names
+  if ((prior$type %||% "flat") == "flat" || length(names) == 0) {
+    return(list(covariance = covariance))
+  }
+  own <- core_prior(prior, design)
+  is_each <- prior$type == "ard" || is.numeric(prior$sd) && length(prior$sd) > 1
+  own$scale[] <- 1
+  built <- list2env(covariance["parameters"])
+  sd <- if (is.null(prior$root)) prior$sd else 1
+  own$positions <- add_parameters(built, sd, "sd", "prior", if (is_each) names else NA_character_)
+  list(covariance = with_parameter_table(covariance, built$parameters), prior = own)
 }

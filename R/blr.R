@@ -13,7 +13,7 @@
 #' [integrated over][woodbury-integration] where the data leave them in doubt.
 #'
 #' @param formula A formula, as for [lm()], perhaps with [several responses][woodbury-responses]. It
-#'   may have the group terms of [gpr()], and `prior` is then [prior_flat()].
+#'   may have the group terms of [gpr()], and `prior` is then [prior_flat()] by default.
 #' @param data A data frame, a list or [data_chunks()].
 #' @param prior A prior: [prior_normal()], [prior_flat()] or [prior_ard()].
 #' @param noise_sd The noise's standard deviation: a number to hold it, `NULL` or [estimated()] to
@@ -67,7 +67,7 @@ blr.formula <- function(
   check_dots_empty("blr", ...)
   form <- fitter_form(formula, data, parent.frame(), match.call())
   if (missing(prior)) {
-    prior <- if (has_kernel(right_side(form$formula))) prior_flat() else default_prior
+    prior <- if (has_kernel(right_side(form$formula))) prior_flat() else prior_normal()
   }
   check_rule(
     inherits(prior, "woodbury_prior"),
@@ -137,10 +137,8 @@ fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
   if (any(vapply(parts, function(part) has_kernel(part) && !has_group_term(part), NA))) {
     abort("A `blr()` formula must not have kernel terms. Use `gpr()`.")
   }
-  if (settings$prior$type != "flat" || is_chunks(form$data)) {
-    abort(
-      "With group terms, `blr()` needs `prior_flat()`, its default there, and the rows in memory."
-    )
+  if (is_chunks(form$data)) {
+    abort("With group terms, `blr()` needs the rows in memory.")
   }
   request_for <- function(data) gpr_request(form$formula, data, NULL, FALSE, noise_sd)
   settings <- c(settings[c("prior", "constants", "integrate")], list(method = new_method("exact")))

@@ -130,7 +130,7 @@ check_same_count <- function(count, before) {
 fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
   task <- chunk_task(chunks, request_for, selection)
   is_exact <- has_exact_sites(task$design$family)
-  settings$method <- method_for_chunks(settings$method, is_formula(noise_sd) || !is_exact)
+  settings$method <- method_for_chunks(settings$method, is_formula(noise_sd))
   task$settings <- settings
   total <- summarise_chunks(chunks, task, sampled = TRUE)
   sample <- total$design$sample
@@ -143,7 +143,7 @@ fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   task[c("count", "to_mode")] <- list(total$summary$count, FALSE)
   task$sum_rows <- sum_process_rows
   task$add_sums <- add_process_sums
-  finish <- function(fit, sums) finish_from_sums(fit$model$method, fit, sums, learn)
+  finish <- function(fit, sums) finish_from_sums(fit$model$method, fit, sums, if (is_exact) learn)
   if (!is_exact) {
     return(fit_sites_to_chunks(fit, sample, "gpr", chunks, task, finish))
   }
@@ -153,6 +153,10 @@ fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   )
   check_same_count(sums$count, task$count)
   finish(fit, sums)
+}
+
+condition_on_sums <- function(fit, sums) {
+  condition_on_rows(fit, subset_rows(fit$design$sample, integer()), list(sums = sums), sums$count)
 }
 
 sum_process_rows <- function(fit, rows) sums_of_rows(fit$model$method, fit, rows)

@@ -1,6 +1,6 @@
 # What every fit has: its classes, its format version and a check on its shape.
 
-format_version <- 3L
+format_version <- 4L
 
 new_fit <- function(model, fields, call) {
   fields$call <- portable_call(call, model)
@@ -43,9 +43,6 @@ open_fit <- function(fit, name = "object") {
   }
   if (version < format_version) migrate_fit(fit) else fit
 }
-
-# Each `$` on a fit looks for a method first, which adds up in a prediction of one row.
-without_dispatch <- unclass
 
 is_regression <- function(fit) inherits(fit, c("woodbury_blr", "woodbury_gpr"))
 

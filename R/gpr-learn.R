@@ -31,19 +31,13 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     design$linear$intercept
   )
   pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows, inputs)
-  count <- solver_rows(rows, pools)
-  method$total <- summary$count
-  # Neither neighbours nor points can be found among the levels of a known covariance.
-  is_known <- length(layout$known) > 0
-  if (is_known && inherits(method, "woodbury_auto") && is.null(summary)) {
-    method <- new_method("exact")
-  }
-  method <- method_for_rows(method, count, structured_method(covariance, inputs, pools, noise))
   # Frees the copy before the search.
   inputs <- NULL
-  check_size(method, count, length(layout$owner))
+  shrunk <- with_coefficient_prior(covariance, settings$prior, design)
+  covariance <- shrunk$covariance
   model <- list(
     covariance = covariance,
+    prior = shrunk$prior,
     method = search_settings(method, design, covariance, rows),
     likelihood = likelihood_to_learn(design, settings, noise),
     integrate = if (rows$count >= (summary$count %||% 0)) core_integrate(settings$integrate)
@@ -69,7 +63,7 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     trouble = c(
       search_notes(found, covariance, noise),
       doubt_notes(found$method, covariance),
-      if (is_known && found$method$name == "vecchia") {
+      if (length(layout$known) > 0 && found$method$name == "vecchia") {
         "`vecchia()` cannot tell which levels of `k_known()` are near. Use `method = \"exact\"`."
       },
       short_cycle_note(covariance, rows),
@@ -78,11 +72,12 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
         "The hyperparameters are plugged in: so many rows must be in memory to integrate over them."
       },
       jitter_note(found$jitter),
-      unknown_notes(design$linear$names, found),
+      if (is.null(shrunk$prior)) unknown_notes(design$linear$names, found),
       sites_note(found, design$linear$names)
     )
   )
   model$aliases <- found$aliases
+  model$prior_positions <- shrunk$prior$positions
   if (!is.null(summary) && !is.null(model$mixture)) {
     model$mixture$rows <- rows
   }

@@ -18,7 +18,4 @@ find_pools <- function(design, covariance, noise, rows, inputs = kernel_inputs(c
   pools_of(cbind(pools + 0, column_matrix(linear_columns(design, rows)), noise_basis(noise, rows)))
 }
 
-# The rows that a solver gets.
-solver_rows <- function(rows, pools) if (is.null(pools)) rows$count else max(pools)
-
 is_pooled <- function(posterior) !is.null(posterior$within)

@@ -8,7 +8,6 @@ rows_for_average <- 50000
 
 #' @export
 target_request.woodbury_gpr <- function(fit, rows, target) {
-  fit <- without_dispatch(fit)
   covariance <- fit$model$covariance
   own <- length(fit$design$linear$labels) + covariance$product_term
   request <- linear_request(fit, rows, target)

@@ -26,18 +26,24 @@ compile_kernel <- function(kernel, layout, inputs, weights = NULL, intercept = F
     products <- c(products, own)
     product_term <- c(product_term, rep(k, length(own)))
   }
-  parameters <- built$parameters
   layout$levels <- layout$prototypes <- layout$reading <- NULL
-  list(
-    leaves = built$leaves,
-    products = products,
-    values = replace(parameters$held, is.na(parameters$held), 1),
-    free = is.na(parameters$held),
-    parameters = parameters,
-    layout = layout,
-    terms = names,
-    product_term = product_term
+  with_parameter_table(
+    list(
+      leaves = built$leaves,
+      products = products,
+      layout = layout,
+      terms = names,
+      product_term = product_term
+    ),
+    built$parameters
   )
+}
+
+with_parameter_table <- function(covariance, parameters) {
+  covariance$parameters <- parameters
+  covariance$free <- is.na(parameters$held)
+  covariance$values <- replace(parameters$held, covariance$free, 1)
+  covariance
 }
 
 # Returns the node's products. `scaled` is whether its overall size is still its own to learn: in a

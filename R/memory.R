@@ -49,23 +49,39 @@ memory_limit <- function() {
   min(if (is.finite(bytes)) 0.8 * bytes / 1e9 else 16, 0.8 * mem.maxVSize() * 2^20 / 1e9)
 }
 
+most_cells <- function() memory_limit() * 1e9 / 8
+
 # `cells` counts doubles.
 check_memory <- function(cells, job, way_out) {
-  needed <- 8 * cells / 1e9
-  if (needed < 0.1 && is.null(getOption("woodbury.memory_limit"))) {
-    return(invisible())
+  if (cells > most_cells()) {
+    abort(memory_message(cells, job, way_out))
   }
-  limit <- memory_limit()
-  if (needed > limit) {
-    abort(
-      job,
-      " needs about ",
-      signif(needed, 2),
-      " GB of memory, and the limit is ",
-      signif(limit, 2),
-      " GB. ",
-      way_out,
-      ", or raise `options(woodbury.memory_limit = )`."
-    )
-  }
+}
+
+memory_message <- function(cells, job, way_out) {
+  paste0(
+    job,
+    " needs about ",
+    signif(8 * cells / 1e9, 2),
+    " GB of memory, and the limit is ",
+    signif(memory_limit(), 2),
+    " GB. ",
+    way_out,
+    ", or raise `options(woodbury.memory_limit = )`."
+  )
+}
+
+# For a solver that the core refuses.
+solver_memory_message <- function(refusal) {
+  approximate <- "Use `method = vecchia()` or `inducing()`"
+  words <- switch(
+    refusal$method,
+    exact = ,
+    kronecker = c("An exact fit on", approximate),
+    vecchia = c("A Vecchia fit on", "Use fewer `neighbours`, or `inducing()`"),
+    inducing = c("A fit with these inducing points on", "Use fewer `points`, or `vecchia()`"),
+    terms = c("This fit to", "Use fewer rows"),
+    c("This fit to", approximate)
+  )
+  memory_message(refusal$cells, paste(words[1], counted(refusal$count, "row")), words[2])
 }

@@ -1,16 +1,4 @@
-# The exact methods: dense for a kernel, and the primal and dual forms of a linear model.
-
-#' @export
-check_size.woodbury_exact <- function(method, count, columns) {
-  check_memory(
-    2.2 * count^2,
-    paste("An exact fit on", counted(count, "row")),
-    "Use `method = vecchia()` or `inducing()`"
-  )
-}
-
-#' @export
-method_for_rows.woodbury_exact <- function(method, count, structured) structured %||% method
+# The exact methods: dense or Kronecker for a kernel, and a linear model's primal and dual forms.
 
 #' @export
 method_for_latent.woodbury_exact <- function(method, count, ndim) {
@@ -19,31 +7,29 @@ method_for_latent.woodbury_exact <- function(method, count, ndim) {
 }
 
 #' @export
-format.woodbury_primal <- function(x, ...) "primal form"
+format.woodbury_kronecker <- function(x, ...) "exact, by a Kronecker product"
 
 #' @export
-check_size.woodbury_primal <- function(method, count, columns) {
-  check_memory(
-    8 * columns^2,
-    paste("The primal form on", counted(columns, "column")),
-    "Use `solver = \"dual\"`"
-  )
+cells_for_paths.woodbury_kronecker <- function(method, fit, target) fit$model$count + 100
+
+check_linear_size <- function(name, count, columns) {
+  if (name == "primal") {
+    job <- paste("The primal form on", counted(columns, "column"))
+    check_memory(8 * columns^2, job, "Use `solver = \"dual\"`")
+  } else {
+    job <- paste("The dual form on", counted(count, "row"))
+    check_memory(4 * count^2, job, "Use `solver = \"primal\"`")
+  }
 }
+
+#' @export
+format.woodbury_primal <- function(x, ...) "primal form"
 
 #' @export
 keeps_rows.woodbury_primal <- function(method) FALSE
 
 #' @export
 format.woodbury_dual <- function(x, ...) "dual form"
-
-#' @export
-check_size.woodbury_dual <- function(method, count, columns) {
-  check_memory(
-    4 * count^2,
-    paste("The dual form on", counted(count, "row")),
-    "Use `solver = \"primal\"`"
-  )
-}
 
 # From twice as many rows as coordinates on, the primal form is the cheaper one to update.
 #' @export

@@ -4,6 +4,10 @@
 # on.
 most_learning_rows <- 50000
 
+learning_rows <- function(rows) {
+  if (rows$count > most_learning_rows) sampled_places(rows, most_learning_rows)
+}
+
 has_given_points <- function(method) is.list(method$points) || !is.null(dim(method$points))
 
 point_count <- function(method) {
@@ -18,19 +22,6 @@ format.woodbury_inducing <- function(x, ...) {
 
 #' @export
 evidence_kind.woodbury_inducing <- function(method) "lower bound"
-
-#' @export
-check_size.woodbury_inducing <- function(method, count, columns) {
-  size <- min(
-    point_count(method),
-    if (is.null(method$locations) && !has_given_points(method)) count
-  )
-  check_memory(
-    size * (20 * size + 6000),
-    paste("A fit with", counted(size, "inducing point")),
-    "Use fewer `points`, or `vecchia()`"
-  )
-}
 
 #' @export
 keeps_rows.woodbury_inducing <- function(method) FALSE
@@ -50,7 +41,7 @@ add_sums.woodbury_inducing <- function(method, fit, first, second) Map(`+`, firs
 
 #' @export
 finish_from_sums.woodbury_inducing <- function(method, fit, sums, learn) {
-  condition_on_rows(fit, subset_rows(fit$design$sample, integer()), list(sums = sums), sums$count)
+  condition_on_sums(fit, sums)
 }
 
 #' @export
@@ -73,9 +64,7 @@ search_settings.woodbury_inducing <- function(method, design, covariance, rows) 
     method$locations <- kernel_inputs(covariance, given)
     method$points <- given$count
   }
-  if (rows$count > most_learning_rows) {
-    method$learning_rows <- sampled_places(rows, most_learning_rows)
-  }
+  method$learning_rows <- learning_rows(rows)
   method
 }
 

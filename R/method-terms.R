@@ -1,74 +1,55 @@
-# The solver for a sum of terms, each of which is weights on the levels of its groups, on a grid of
-# nodes, or on both. Only the automatic method gives it grids.
+# The sparse latent solver, for a sum of terms. Each has a form: weights on the levels of its groups,
+# on a grid or on both; or its values at nodes. Only the automatic method gives grids and nodes.
 
-# A row's cost grows with the square of its effects.
-most_effects_in_row <- 60
-
-# Whether the kernel is a sum of groups, each times at most one linear leaf.
-is_sum_of_effects <- function(covariance) {
-  types <- character()
-  for (leaf in covariance$leaves) {
-    if (leaf$profile != "same" && leaf$profile != "linear") {
-      return(FALSE)
-    }
-    types <- c(types, leaf$type)
-  }
-  linear <- lapply(covariance$products, function(own) own[types[own] %in% c("linear", "effects")])
-  widths <- vapply(covariance$leaves[unlist(linear)], function(leaf) length(leaf$columns), 0L)
-  any(types == "group") &&
-    all(lengths(linear) <= 1) &&
-    sum(widths, lengths(linear) == 0) <= most_effects_in_row
-}
-
-effects_method <- function() {
-  new_method("terms", nodes = 0L, has_splines = FALSE, has_groups = TRUE)
-}
+node_forms <- function(method) Filter(function(form) !is.null(form$nodes), method$forms)
 
 #' @export
 format.woodbury_terms <- function(x, ...) {
-  grid <- paste("on a grid of", counted(x$nodes, "node"))
-  if (x$has_splines) {
-    paste0("splines ", grid, if (x$has_groups) ", with a sparse factor for the groups")
-  } else {
-    paste("exact,", if (x$has_groups || x$nodes == 0) "by a sparse factor" else grid)
+  on_nodes <- function(form) {
+    kind <- if (form$is_chain) "a Markov chain on" else "latent Vecchia on"
+    paste(kind, counted(nrow(form$nodes), "node"))
   }
+  grid <- paste0(if (x$has_splines) "splines ", "on a grid of ", counted(x$nodes, "node"))
+  parts <- c(
+    if (x$has_splines || x$nodes > 0 && !x$has_groups) grid,
+    vapply(node_forms(x), on_nodes, "")
+  )
+  if (length(parts) == 0) {
+    return("exact, by a sparse factor")
+  }
+  paste0(
+    if (is_exact(x)) "exact, ",
+    paste(parts, collapse = " and "),
+    if (x$has_groups) ", with a sparse factor for the groups"
+  )
 }
 
 #' @export
 evidence_kind.woodbury_terms <- function(method) {
-  if (method$has_splines) "approximation" else "exact"
+  errors <- vapply(node_forms(method), `[[`, 0, "error")
+  if (method$has_splines || any(errors > 0)) "approximation" else "exact"
 }
 
-# Splines are refined until the evidence is expected to be within half a log unit.
+# Splines and chains are refined until the evidence is expected to be within half a log unit.
 #' @export
-compared_as.woodbury_terms <- function(method) "exact"
-
-#' @export
-check_size.woodbury_terms <- function(method, count, columns) {
-  check_memory(
-    16 * method$nodes^2 + count * (4 * columns + 30),
-    paste("This fit to", counted(count, "row")),
-    if (method$has_groups) "Use fewer rows" else "Use `data_chunks()`"
-  )
-}
-
-# Only the core finds out how far the factor fills in.
-#' @export
-search_settings.woodbury_terms <- function(method, design, covariance, rows) {
-  method$most_cells <- memory_limit() * 1e9 / 8
-  method
+compared_as.woodbury_terms <- function(method) {
+  if (all(vapply(node_forms(method), `[[`, NA, "is_chain"))) "exact" else "approximation"
 }
 
 #' @export
-cells_for_paths.woodbury_terms <- function(method, fit, target) method$nodes + 100
+cells_for_paths.woodbury_terms <- function(method, fit, target) {
+  method$nodes + 100 + length(node_forms(method)) * (350 + 2 * target$draws)
+}
 
 #' @export
-keeps_rows.woodbury_terms <- function(method) method$has_groups
+keeps_rows.woodbury_terms <- function(method) method$has_groups || length(node_forms(method)) > 0
 
 # Grids are chosen again once new rows double them, or the rows that they were fine enough for.
 #' @export
 method_for_more_rows.woodbury_terms <- function(method, fit, added) {
-  method <- search_settings(method)
+  if (length(node_forms(method)) > 0) {
+    return(planned_again(fit))
+  }
   if (method$nodes == 0) {
     return(method)
   }
@@ -102,6 +83,12 @@ add_sums.woodbury_terms <- function(method, fit, first, second) {
 
 #' @export
 finish_from_sums.woodbury_terms <- function(method, fit, sums, learn) {
+  if (is.null(learn)) {
+    none <- matrix(0, 0, length(fit$model$covariance$layout$owner))
+    grown <- core(core_grow_forms, fit$model$covariance, sums$forms, none)
+    fit$model$method[names(grown)] <- grown
+    return(condition_on_sums(fit, sums))
+  }
   method[c("sums", "values", "noise_sd")] <- list(
     sums,
     fit$model$covariance$values,

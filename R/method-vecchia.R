@@ -18,15 +18,6 @@ format.woodbury_vecchia <- function(x, ...) paste0("Vecchia, ", counted(x$neighb
 #' @export
 evidence_kind.woodbury_vecchia <- function(method) "approximation"
 
-#' @export
-check_size.woodbury_vecchia <- function(method, count, columns) {
-  check_memory(
-    count * (min(method$neighbours, count) + 8 * columns + 10),
-    paste("A Vecchia fit on", counted(count, "row")),
-    "Use fewer `neighbours`, or `inducing()`"
-  )
-}
-
 # Neighbours are `searched` by the terms whose columns the target has.
 #' @export
 prediction_settings.woodbury_vecchia <- function(method, fit, target) {

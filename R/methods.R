@@ -93,12 +93,6 @@ compared_as.default <- function(method) evidence_kind(method)
 
 is_exact <- function(method) evidence_kind(method) == "exact"
 
-# Refuses a job with `count` rows and so many `columns`, if it cannot fit in memory.
-check_size <- function(method, count, columns) UseMethod("check_size")
-
-#' @export
-check_size.woodbury_method <- function(method, count, columns) invisible()
-
 # The doubles that each row of draws takes, beyond the result.
 cells_for_paths <- function(method, fit, target) UseMethod("cells_for_paths")
 
@@ -113,14 +107,8 @@ keeps_rows <- function(method) UseMethod("keeps_rows")
 #' @export
 keeps_rows.woodbury_method <- function(method) TRUE
 
-# The method to use for a fit to `count` rows, for which there may be an exact `structured` one; for
-# data in pieces; for a GP-LVM, with the memory that it needs; and for a fit whose rows have grown
-# by those `added`.
-method_for_rows <- function(method, count, structured) UseMethod("method_for_rows")
-
-#' @export
-method_for_rows.woodbury_method <- function(method, count, structured) method
-
+# The method to use for data in pieces; for a GP-LVM, with the memory that it needs; and for a fit
+# whose rows have grown by those `added`.
 method_for_chunks <- function(method, needs_points) UseMethod("method_for_chunks")
 
 #' @export
@@ -144,7 +132,8 @@ method_for_more_rows <- function(method, fit, added) UseMethod("method_for_more_
 method_for_more_rows.woodbury_method <- function(method, fit, added) method
 
 # For data in pieces, given the `fit` to a sample: the sums of some rows, those of two pieces
-# together, and the fit to all. `learn(method)` fits again with another method.
+# together, and the fit to all. `learn(method)` fits again with another method, and is NULL if the
+# hyperparameters are to be held.
 sums_of_rows <- function(method, fit, rows) UseMethod("sums_of_rows")
 
 add_sums <- function(method, fit, first, second) UseMethod("add_sums")
@@ -162,7 +151,7 @@ prediction_settings <- function(method, fit, target) UseMethod("prediction_setti
 #' @export
 prediction_settings.woodbury_method <- function(method, fit, target) {
   # The automatic method might have chosen vecchia(), so a caller cannot know that it did not.
-  is_open <- inherits(fit$model$settings$method, "woodbury_auto") && fit$model$count > largest_exact
+  is_open <- inherits(fit$model$settings$method, "woodbury_auto")
   if (!is.null(target$neighbours) && !is_open) {
     abort("`neighbours` applies only to a fit by `vecchia()`.")
   }

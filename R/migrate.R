@@ -4,14 +4,14 @@ migrate_fit <- function(fit) {
   if (fit$format_version == 1) {
     fit <- migrate_first_format(fit)
   }
-  fit <- migrate_second_format(fit)
+  fit <- migrate_solvers(fit)
   fit$format_version <- format_version
   seal_fit(fit)
 }
 
-# Format 2 had a solver for groups and another for splines, which are now that for terms. The other
-# fields that format 3 added may be absent.
-migrate_second_format <- function(fit) {
+# Format 2 had solvers for groups and for splines, and format 3 one for nodes, all of which are now
+# that for terms. The other fields that those formats added may be absent.
+migrate_solvers <- function(fit) {
   if (has_responses(fit)) {
     form <- fit$model$form
     form$parts <- lapply(form$parts, migrate_fit)
@@ -30,22 +30,37 @@ migrate_second_format <- function(fit) {
   })
 }
 
-is_former_method <- function(method) isTRUE(method$name %in% c("sparse", "spline"))
+is_former_method <- function(method) isTRUE(method$name %in% c("sparse", "spline", "nodes"))
 
 migrate_to_terms <- function(fit) {
   old <- fit$model
-  method <- effects_method()
+  method <- new_method("terms", nodes = 0L, has_splines = FALSE, has_groups = TRUE)
   known <- NULL
+  if (old$method$name == "nodes") {
+    method <- nodes_as_forms(fit)
+  }
   if (old$method$name == "spline") {
     forms <- grid_as_forms(old$method$grid, old$covariance)$forms
     none <- matrix(0, 0, length(old$method$grid$corner))
     method <- as_method_value(c(name = "terms", core(core_grow_forms, old$covariance, forms, none)))
     known <- if (is.null(fit$rows)) list(sums = migrate_sums(old$posterior$sums, old$covariance))
   }
-  fit$model$method <- search_settings(method)
+  fit$model$method <- method
   rows <- if (is.null(known)) active_rows(fit$rows) else subset_rows(fit$design$sample, integer())
   fit$model$posterior <- condition_in_core(fit, rows, "posterior", known, old$sites)$posterior
   fit
+}
+
+# Terms on top of those with nodes had knots, and are given forms of their own.
+nodes_as_forms <- function(fit) {
+  old <- fit$model$method
+  if (any(old$local == 0)) {
+    method <- planned_again(fit)
+    return(replace(method, "is_new", NULL))
+  }
+  shared <- c(old[c("neighbours", "metric")], is_chain = FALSE, error = old$doubt %||% most_doubt)
+  forms <- lapply(old$nodes, function(nodes) c(list(nodes = nodes), shared))
+  new_method("terms", forms = forms, nodes = 0L, has_splines = FALSE, has_groups = FALSE)
 }
 
 # Products that shared an input shared a grid, with an axis for each of their inputs in order. Each

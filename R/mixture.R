@@ -155,10 +155,9 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
   lapply(chosen, function(k) {
     part <- parts[[k]]
     if (is.null(part)) {
-      part <- component_of(without_dispatch(fit), k)
+      part <- component_of(fit, k)
       found <- condition_in_core(part, rows, "posterior", known, part$model$sites, data)
       part$model <- with_posterior(part$model, found, part$model$count)
-      class(part) <- oldClass(fit)
       bytes <- as.double(utils::object.size(found[c("posterior", "sites")]))
       total <- sum(unlist(lapply(cache$slots, `[[`, "bytes")), bytes)
       if (total < most_cached_bytes && identical(key, cache$slots[[slot]]$key)) {

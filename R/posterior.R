@@ -59,7 +59,6 @@ posterior_of <- function(fit, rows, target, wanted) {
   request$sums <- target$sums
   is_summed <- !is.null(target$sums) && wanted != "mean"
   answer <- function(part, count = NULL) {
-    part <- without_dispatch(part)
     target$draws <- count
     at <- predict_in_core(part, request, if (is_summed) "with_sums" else wanted, target)
     if (any(request$averaged != 0) && !is_exact(part$model$method)) {

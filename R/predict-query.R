@@ -4,7 +4,6 @@
 # `target`, whether it is on the scale of the `link` and, if it `is_noisy`, the `noise` variances.
 # It may have `sums` of the rows, which the `names` are then of, and a `transform` to undo.
 new_query <- function(fit, newdata, asked) {
-  fit <- without_dispatch(fit)
   target <- choose_target(fit, asked$terms, asked$exclude)
   if (!has_exact_sites(fit$model$family)) {
     check_scale(fit, asked, target)
@@ -125,7 +124,7 @@ answer_query <- function(fit, query, wanted, target = query$target) {
   } else {
     at <- posterior_of(fit, rows, target, wanted)
   }
-  offset <- target_offset(without_dispatch(fit), rows, target)
+  offset <- target_offset(fit, rows, target)
   at$mean <- at$mean + if (is.null(target$sums)) offset else colSums(offset * target$sums)
   if (anyNA(at$mean) || anyNA(at$variance) || anyNA(at$draws)) {
     abort(
@@ -138,7 +137,6 @@ answer_query <- function(fit, query, wanted, target = query$target) {
     is_lost <- has_run_away(fit, own$mean + offset, own$variance)
     at$draws[is_lost, ] <- own$mean[is_lost]
   }
-  fit <- without_dispatch(fit)
   predictive <- predictive_for(fit, if (query$link) at else without_runaways(fit, at), query$noise)
   if (query$link || !is.null(query$transform)) {
     predictive <- on_link_scale(predictive)

@@ -146,7 +146,7 @@ predict.woodbury_gpr <- function(
       link = type %in% c("joint", "terms", "link")
     )
   )
-  warn_of_empty_cells(without_dispatch(object), query)
+  warn_of_empty_cells(object, query)
   (if (has_responses(object)) shape_responses else shape_of)(object, query, type, shape)
 }
 

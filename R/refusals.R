@@ -45,6 +45,7 @@ abort_refusal <- function(refusal, names = NULL) {
       "The noise is too small beside the prior for the dual form. Use `solver = \"primal\"`, or a ",
       "larger `noise_sd`."
     ),
+    memory = solver_memory_message(refusal),
     sparse_fill = paste0(
       "These groups cross so much that their factor needs about ",
       signif(8 * refusal$cells / 1e9, 2),

@@ -50,7 +50,16 @@ core_rows <- function(design, rows, covariance, weights = rows$weights) {
 }
 
 # Runs the core's whole search. `rows` may be only a sample of those in the `summary`, or NULL.
-search_in_core <- function(design, rows, model, noise, summary = NULL, pools = NULL) {
+# With `only_plan` the result is the method alone.
+search_in_core <- function(
+  design,
+  rows,
+  model,
+  noise,
+  summary = NULL,
+  pools = NULL,
+  only_plan = FALSE
+) {
   if (is.null(rows)) {
     data <- list(
       columns = as_columns(matrix(0, 0, length(design$linear$names)))
@@ -64,9 +73,10 @@ search_in_core <- function(design, rows, model, noise, summary = NULL, pools = N
   data$summary <- summary
   model$intercept <- design$linear$intercept
   model$likelihood$owner <- noise$owner
+  model$method$most_cells <- most_cells()
   search <- function(aliases) {
     model$aliased <- aliases$columns
-    c(core(core_fit, model, data, names = design$linear$names), list(aliases = aliases))
+    c(core(core_fit, model, data, only_plan, names = design$linear$names), list(aliases = aliases))
   }
   if (!any(may_be_aliased(design))) {
     return(search(NULL))
@@ -112,7 +122,9 @@ conditioning_rows <- function(fit, rows, known) {
   if (is.null(known) || is_pooled(known) && keeps_rows(model$method)) {
     data$pools <- find_pools(fit$design, model$covariance, fit$noise, rows)
   }
-  check_size(model$method, solver_rows(rows, data$pools), input_count(fit))
+  if (is.null(model$covariance)) {
+    check_linear_size(model$method$name, rows$count, length(model$basis$kept))
+  }
   data
 }
 
@@ -132,14 +144,15 @@ condition_in_core <- function(
   data$anchor <- model$anchor
   held <- list(
     covariance = model$covariance,
-    prior = model$settings$prior["type"],
+    prior = list(type = model$settings$prior$type, positions = model$prior_positions),
     prior_sd = model$prior_sd,
     basis = model$basis,
     method = prediction_settings(model$method, fit, list()),
     likelihood = held_likelihood(fit),
     jitter = model$jitter,
-    known = known
+    posterior = known
   )
+  held$method$most_cells <- most_cells()
   core(core_condition, held, data, wanted)
 }
 
@@ -157,9 +170,9 @@ condition_on_rows <- function(fit, rows, known = NULL, count = rows$count) {
   fit
 }
 
-input_count <- function(fit) length(fit$model$covariance$layout$owner %||% fit$model$basis$kept)
-
-has_flat_slopes <- function(fit) !is.finite(fit$model$prior_sd %||% Inf)
+has_flat_slopes <- function(fit) {
+  !is.finite(fit$model$prior_sd %||% Inf) && is.null(fit$model$prior_positions)
+}
 
 # Which linear columns were constant, and so have a coefficient of NA or one held at its prior mean.
 set_aside <- function(fit) {

@@ -211,10 +211,8 @@ fit_stacked <- function(form, design, rows, settings, noise) {
   sds <- diag(form$loadings[form$kept, , drop = FALSE])
   terms <- kernel_terms(settings$kernel)
   settings$kernel <- Reduce(`+`, Map(stacked_term, terms, term_names(settings$kernel), list(sds)))
-  is_product <- length(terms) == 1 && cells$count == count * rows$count && count > 1
-  limit <- switch(settings$method$name, auto = largest_exact, exact = Inf, 0)
-  if (is_product && rows$count <= limit) {
-    settings$method <- new_method("kronecker", responses = count)
+  if (length(terms) == 1 && cells$count == count * rows$count) {
+    settings$method$responses <- count
   }
   labels <- c(if (anyNA(held) && count > 1) level_label, distinct(noise_labels(noise)))
   inner <- new_noise(if (!anyNA(held)) as.double(held[1] > 0), lapply(labels, str2lang), cells)

@@ -144,14 +144,15 @@ BEGIN_RCPP
 END_RCPP
 }
 // core_fit
-SEXP core_fit(SEXP settings, SEXP model, SEXP rows);
-RcppExport SEXP _woodbury_core_fit(SEXP settingsSEXP, SEXP modelSEXP, SEXP rowsSEXP) {
+SEXP core_fit(SEXP settings, SEXP model, SEXP rows, bool only_plan);
+RcppExport SEXP _woodbury_core_fit(SEXP settingsSEXP, SEXP modelSEXP, SEXP rowsSEXP, SEXP only_planSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
     Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_fit(settings, model, rows));
+    Rcpp::traits::input_parameter< bool >::type only_plan(only_planSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_fit(settings, model, rows, only_plan));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -178,18 +179,6 @@ BEGIN_RCPP
     Rcpp::traits::input_parameter< SEXP >::type target(targetSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
     rcpp_result_gen = Rcpp::wrap(core_predict(settings, model, target, wanted));
-    return rcpp_result_gen;
-END_RCPP
-}
-// core_structure
-SEXP core_structure(SEXP settings, SEXP covariance, SEXP inputs);
-RcppExport SEXP _woodbury_core_structure(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP inputsSEXP) {
-BEGIN_RCPP
-    Rcpp::RObject rcpp_result_gen;
-    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type covariance(covarianceSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type inputs(inputsSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_structure(settings, covariance, inputs));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -314,10 +303,9 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_predict_latent", (DL_FUNC) &_woodbury_core_predict_latent, 4},
     {"_woodbury_core_weak_reference", (DL_FUNC) &_woodbury_core_weak_reference, 2},
     {"_woodbury_core_weak_value", (DL_FUNC) &_woodbury_core_weak_value, 1},
-    {"_woodbury_core_fit", (DL_FUNC) &_woodbury_core_fit, 3},
+    {"_woodbury_core_fit", (DL_FUNC) &_woodbury_core_fit, 4},
     {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
     {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
-    {"_woodbury_core_structure", (DL_FUNC) &_woodbury_core_structure, 3},
     {"_woodbury_core_cycles", (DL_FUNC) &_woodbury_core_cycles, 2},
     {"_woodbury_core_pools", (DL_FUNC) &_woodbury_core_pools, 3},
     {"_woodbury_core_grow_forms", (DL_FUNC) &_woodbury_core_grow_forms, 4},

@@ -3,23 +3,30 @@
 #include "inference/methods.h"
 #include "inference/periods.h"
 #include "inference/regression.h"
-#include "inference/structure.h"
+#include "kernel/inducing_basis.h"
 #include "likelihood/mixture.h"
-#include "solver/inducing_basis.h"
 #include "solver/pooled.h"
-#include "solver/term_sums.h"
+#include "sparse/sums.h"
 
 using namespace woodbury;
 
 // [[Rcpp::export(rng = false)]]
-SEXP core_fit(SEXP settings, SEXP model, SEXP rows) {
-  return run(settings, [&] { return fit_regression(as_record(model), as_record(rows)); });
+SEXP core_fit(SEXP settings, SEXP model, SEXP rows, bool only_plan) {
+  return run(settings, [&] {
+    const Record given = as_record(model), data = as_record(rows);
+    return (only_plan ? plan_regression : fit_regression)(Model(given), Data(data));
+  });
 }
 
+// `wanted` is "posterior", "left_out", or "score" for the search's objective at the model's `at`.
 // [[Rcpp::export(rng = false)]]
 SEXP core_condition(SEXP settings, SEXP model, SEXP rows, const std::string& wanted) {
-  return run(settings,
-             [&] { return condition_regression(as_record(model), as_record(rows), wanted); });
+  return run(settings, [&] {
+    const Record given = as_record(model), data = as_record(rows);
+    if (wanted == "score") return score_regression(Model(given), Data(data), given["at"].vector());
+    return (wanted == "posterior" ? condition_regression : leave_rows_out)(Model(given),
+                                                                           Data(data));
+  });
 }
 
 // [[Rcpp::export(rng = false)]]
@@ -31,14 +38,8 @@ SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wan
     return draws;
   };
   return run(settings, [&] {
-    return predict_regression(as_record(model), as_record(target), wanted, normals);
-  });
-}
-
-// [[Rcpp::export(rng = false)]]
-SEXP core_structure(SEXP settings, SEXP covariance, SEXP inputs) {
-  return run(settings, [&] {
-    return find_structure(read_kernel(as_record(covariance)), as_record(inputs).matrix());
+    const Record given = as_record(model), request = as_record(target);
+    return predict_regression(Model(given), Request(request), wanted, normals);
   });
 }
 
@@ -60,9 +61,9 @@ SEXP core_pools(SEXP settings, SEXP values, double most) {
 // [[Rcpp::export(rng = false)]]
 SEXP core_grow_forms(SEXP settings, SEXP covariance, SEXP forms, SEXP inputs) {
   return run(settings, [&] {
-    const Kernel kernel = read_kernel(as_record(covariance));
-    return describe_terms(
-        kernel, covering(read_forms(kernel, as_record(forms)), as_record(inputs).matrix()));
+    MethodSettings grown("terms");
+    grown.forms = covering(read_forms(as_record(forms)), as_record(inputs).matrix());
+    return grown.record(read_kernel(as_record(covariance)));
   });
 }
 
@@ -98,13 +99,16 @@ SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows) {
 // `weights` and, unless "moments" are `wanted`, a `response` for its "log_density" or "cumulative".
 // [[Rcpp::export(rng = false)]]
 SEXP core_respond(SEXP settings, SEXP likelihood, SEXP rows, const std::string& wanted) {
-  return run(settings, [&] { return respond(as_record(likelihood), as_record(rows), wanted); });
+  return run(settings, [&] {
+    return respond(read_likelihood(as_record(likelihood)), as_record(rows), wanted);
+  });
 }
 
 // [[Rcpp::export(rng = false)]]
 SEXP core_sites(SEXP settings, SEXP likelihood, SEXP rows) {
-  return run(settings,
-             [&] { return sites_from_marginals(as_record(likelihood), as_record(rows)); });
+  return run(settings, [&] {
+    return sites_from_marginals(read_likelihood(as_record(likelihood)), as_record(rows));
+  });
 }
 
 // [[Rcpp::export(rng = false)]]

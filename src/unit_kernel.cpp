@@ -1,4 +1,6 @@
 // The folder as one compilation; Makevars says why.
+#include "kernel/groups.cpp"
+#include "kernel/inducing_basis.cpp"
 #include "kernel/kernel.cpp"
 #include "kernel/matrices.cpp"
 #include "kernel/mixing.cpp"

@@ -80,6 +80,15 @@ if (version > 2) {
     integrate = FALSE
   )
 }
+if (version > 3) {
+  fits$shrunk <- blr(mpg ~ wt + hp + (1 | cyl), data, prior_ard())
+  many$rough <- round(many$mpg + cumsum(rnorm(300, 0, 0.5))[many$hp - 49], 1)
+  fits$chains <- gpr(
+    mpg ~ k_matern(hp, nu = 1 / 2, by = cyl) + k_rbf(wt),
+    transform(many, mpg = rough)
+  )
+  print(format(fits$chains$model$method))
+}
 new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)
 suffix <- paste(commandArgs(TRUE), collapse = "")
 path <- sprintf("tests/testthat/fixtures/format-%d%s.rds", version, suffix)

@@ -1,5 +1,8 @@
 #include "inference/first_forms.h"
 
+#include "kernel/groups.h"
+#include "term/node_choice.h"
+
 namespace woodbury {
 namespace {
 
@@ -60,12 +63,10 @@ std::vector<Need> needs_of(const Kernel& kernel, const Product& product, bool is
 
 }  // namespace
 
-std::optional<Forms> first_forms(const Space& space, const Matrix& inputs,
-                                 const std::vector<Vector>& starts,
-                                 const std::vector<Index>& varying, bool is_dense) {
+Forms first_forms(const Space& space, const Matrix& inputs, const std::vector<Vector>& starts,
+                  const std::vector<Index>& varying, bool is_dense) {
   const Kernel& kernel = space.kernel();
-  const auto is_step = [](const Leaf& leaf) { return leaf.gate != 0; };
-  if (std::any_of(kernel.leaves().begin(), kernel.leaves().end(), is_step)) return std::nullopt;
+  const auto is_step = [&](Index leaf) { return kernel.leaves()[leaf].gate != 0; };
   constexpr auto kMostSplines = static_cast<Index>(std::size(kFirstCells));
   Forms forms;
   for (const Product& product : kernel.products()) {
@@ -79,17 +80,21 @@ std::optional<Forms> first_forms(const Space& space, const Matrix& inputs,
     const double cells = kFirstCells[std::clamp<Index>(numbers, 1, kMostSplines) - 1];
     Index splines = 0;
     double nodes = 1;
+    bool has_basis = std::none_of(product.leaves.begin(), product.leaves.end(), is_step);
     for (const Need& need : needs) {
+      if (!has_basis) break;
       const ColumnScale& scale = space.scales().columns[need.column];
       const double span =
           need.period > 0 ? need.period : std::min(scale.range, kSdsInFirstCells * scale.sd);
       const Axis& axis =
-          form.emplace_back(inputs, need.column, need.period, kernel.holds_levels(need.column),
-                            std::min(span / cells, need.step));
+          form.axes.emplace_back(inputs, need.column, need.period, kernel.holds_levels(need.column),
+                                 std::min(span / cells, need.step));
       splines += axis.is_exact() ? 0 : 1;
       nodes *= static_cast<double>(axis.size());
-      if (splines > kMostSplines || nodes > kMostGrownNodes) return std::nullopt;
+      has_basis = splines <= kMostSplines && nodes <= kMostGrownNodes;
     }
+    if (!has_basis)
+      form = {{}, unchosen_nodes(only_product(kernel, length(forms) - 1), inputs.rows())};
   }
   return forms;
 }

@@ -92,9 +92,7 @@ class Integrator {
         continue;
       }
       lanes_.emplace_back(
-          lane == 0
-              ? plan.solver
-              : method_of(plan.settings).solver(kernel, search.sample().rows, plan.settings, {}),
+          lane == 0 ? plan.solver : make_solver(kernel, search.sample().rows, plan.settings),
           search.space().likelihood(), search.sample().outcomes, kSitesForWeights);
     }
   }

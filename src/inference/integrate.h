@@ -1,7 +1,7 @@
 // Integrating a process over its hyperparameters.
 #pragma once
 
-#include "inference/methods.h"
+#include "inference/search.h"
 
 namespace woodbury {
 

@@ -1,7 +1,7 @@
 // A regression whose prior is on the coefficients of its columns.
 #include "inference/self_tuning.h"
 #include "optimise/smoothed.h"
-#include "solver/predict_weights.h"
+#include "solver/weights_predictor.h"
 
 namespace woodbury {
 namespace {
@@ -9,8 +9,8 @@ namespace {
 // Only a changing noise is searched for, and each of its passes refits the whole model.
 constexpr Effort kNoiseEffort{1e-3, 100};
 
-SiteRule linear_site_rule(const Record& model) {
-  return model["prior"]["type"].text() == "flat" ? SiteRule::kMode : SiteRule::kMoments;
+SiteRule linear_site_rule(const Model& model) {
+  return model.prior.type == LinearPrior::Type::kFlat ? SiteRule::kMode : SiteRule::kMoments;
 }
 
 // Exact sites have a level of 1, and the model's `noise` says how the real one is learnt.
@@ -35,10 +35,10 @@ void anchor_intercept(Likelihood& likelihood, const Columns& columns, double siz
                       likelihood, box, size, outcomes);
 }
 
-Record fit_linear(const Record& model, const Record& rows) {
-  const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
-  Outcomes outcomes = read_outcomes(rows);
-  const auto solver = std::make_shared<SelfTuning>(model, rows);
+Record fit_linear(const Model& model, Data data) {
+  const std::unique_ptr<Likelihood> likelihood = make_likelihood(model.likelihood);
+  Outcomes& outcomes = data.outcomes;
+  const auto solver = std::make_shared<SelfTuning>(model, data);
   const bool is_exact = likelihood->has_exact_sites();
   const SiteRule rule = linear_site_rule(model);
   const auto evidence_within = [&](double tolerance) {
@@ -56,10 +56,10 @@ Record fit_linear(const Record& model, const Record& rows) {
     const double size = size_of_guesses(*likelihood, outcomes);
     solver->expect_sites(outcomes.weights, likelihood->link(),
                          std::min(likelihood->largest_sd(outcomes), kAmpleSd * size));
-    if (rule != SiteRule::kMode && model["intercept"].flag())
+    if (rule != SiteRule::kMode && model.prior.intercept)
       anchor_intercept(*likelihood, solver->columns(), size, outcomes);
     const Maximum found = learn_likelihood(*likelihood, outcomes, solver->columns(),
-                                           model["intercept"].flag(), size, evidence_within);
+                                           model.prior.intercept, size, evidence_within);
     if (!found.found()) throw Refusal("unfactorised");
     Record settled;
     settle_posterior(evidence, 0, 0, settled, found.at);
@@ -74,9 +74,9 @@ Record fit_linear(const Record& model, const Record& rows) {
     result = solver->describe(likelihood->settle(found.at, errors, 0), settled);
     if (!found.converged) result.set("converged", false);
   }
-  if (model["integrate"].present()) {
-    result.set("mixture",
-               solver->mixture(evidence.sites(), model["integrate"]["always"].flag(), correction));
+  if (model.integration != Integration::kNever) {
+    result.set("mixture", solver->mixture(evidence.sites(),
+                                          model.integration == Integration::kAlways, correction));
   }
   const Record posterior = solver->posterior();
   if (doubt.shifts.size() > 0) result.set("shifts", doubt.shifts);
@@ -88,20 +88,17 @@ Record fit_linear(const Record& model, const Record& rows) {
   return result.set("posterior", posterior);
 }
 
-template <typename Form>
-std::unique_ptr<Solver> make_solver(const Record& model, const Record& rows) {
-  return std::make_unique<Form>(read_basis(model["basis"]), read_columns(rows["columns"]),
-                                model["prior_sd"].number(), model["known"]);
+std::unique_ptr<Solver> linear_solver(const Model& model, const Data& data) {
+  const Basis& basis = model.fitted_basis();
+  if (model.method.name == "dual")
+    return std::make_unique<DualSolver>(basis, data.columns, model.prior_sd, model.posterior);
+  return std::make_unique<PrimalSolver>(basis, data.columns, model.prior_sd, model.posterior);
 }
 
-bool is_dual(const Record& model) { return model["method"]["name"].text() == "dual"; }
-
-std::unique_ptr<Solver> linear_solver(const Record& model, const Record& rows) {
-  return (is_dual(model) ? make_solver<DualSolver> : make_solver<PrimalSolver>)(model, rows);
-}
-
-std::unique_ptr<Predictor> linear_predictor(const Record& model, const Record& target) {
-  return (is_dual(model) ? dual_predictor : primal_predictor)(model, target);
+std::unique_ptr<Predictor> linear_predictor(const Model& model, Request& request) {
+  const LinearFit fit{model.posterior, model.fitted_basis(), model.shifts};
+  return model.training ? dual_predictor(fit, request.linear, *model.training)
+                        : primal_predictor(fit, request.linear);
 }
 
 }  // namespace

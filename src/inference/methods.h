@@ -1,75 +1,79 @@
-// The list of solvers for a kernel. `settings` are the fields of the method's value in R.
+// The solvers for a kernel, and what is asked or chosen of them.
 #pragma once
 
-#include "inference/search.h"
-#include "layered/layered.h"
+#include <string>
+
+#include "layered/layer.h"
+#include "solver/kernel_solver.h"
 #include "term/form.h"
 
 namespace woodbury {
 
-struct Plan {
-  SmoothedMaximum found;
-  // The method that was used, with what the search chose for it.
-  Record settings;
-  // For all the rows.
-  std::shared_ptr<Solver> solver;
-  // If it is set, it makes an evidence that has summed the rows, and need not read them again.
-  std::function<Evidence()> summed = nullptr;
+// The fields of a method's value in R. Each solver reads its own.
+struct MethodSettings {
+  MethodSettings(const char* name = "") : name(name) {}
+  explicit MethodSettings(const Record& stored);
+  Record record(const Kernel& kernel) const;
+
+  std::string name;
+  // The doubles that a fit may take.
+  double most_cells = kInfinity;
+
+  Forms forms;
+  LayerSettings layer;
+  // Of a layer, for each row.
+  double row_operations = 0, row_cells = 0;
+  // Vecchia's, for a row and for a target; and the weight of each product in a target's search.
+  Index neighbours = 0, nearest = 0;
+  Vector searched;
+  // Inducing points: at most so many, or else these; and the outcomes to learn from, or none for
+  // all.
+  Index points = 0;
+  Matrix locations;
+  bool learn = false;
+  std::vector<Index> learning_rows;
+  // The rows come in runs of so many responses.
+  Index responses = 1;
+
+  // What an approximation found out about itself: the gap that a finer one would close (see
+  // trust.h), what knots left at their limit, and the columns that the residuals still vary with.
+  double doubt = kNaN, left = kNaN;
+  std::vector<Index> missed;
+};
+
+// Of a pass: a rough count of operations in a dense product, of which only ratios matter; and
+// doubles.
+struct Cost {
+  double operations, cells;
 };
 
 struct Method {
   const char* name;
   // It may go on from the `known` posterior, if that is present.
   std::unique_ptr<KernelSolver> (*solver)(const Kernel& kernel, SharedRows rows,
-                                          const Record& settings, const Record& known);
+                                          const MethodSettings& settings, const Record& known);
   std::unique_ptr<Predictor> (*predictor)(const Kernel& kernel, const Record& posterior,
-                                          TargetRequest request, const Record& settings);
-  Plan (*search)(const Search& search, const Record& settings);
+                                          TargetRequest request, const MethodSettings& settings);
+  Cost (*cost)(const Kernel& kernel, double rows, const MethodSettings& settings);
 };
 
-const Method& method_of(const Record& settings);
+const Method& method_of(const MethodSettings& settings);
 Index method_count();
 
-// The search for any solver that is exact, and so has nothing of its own to choose.
-Plan search_exact(const Search& search, const Record& settings);
-Plan search_kronecker(const Search& search, const Record& settings);
-Plan search_vecchia(const Search& search, const Record& settings, const Vector& start);
-Plan search_inducing(const Search& whole, const Record& settings, const Vector& start);
-// Inducing points, if they leave less variance than is `allowed` at the `start`.
-std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start,
-                                      double allowed);
-// A plan with inducing points, with more of them if that changes its answers.
-Plan with_enough_points(const Search& search, Plan plan);
-Plan search_layered(const Search& search, const Record& settings, const LayerKind& kind);
-// A field has nodes only within these: a pass on so many rows takes two seconds, and in more inputs
-// their factor fills in.
-constexpr Index kMostRowsForNodes = 250000;
-constexpr Index kMostFieldInputs = 3;
-// The `variance` is what the `nearest` rows of the Vecchia settings leave under the whole kernel.
-Plan search_field(const Search& search, const Record& vecchia, const Vector& start,
-                  double variance);
+inline std::unique_ptr<KernelSolver> make_solver(const Kernel& kernel, SharedRows rows,
+                                                 const MethodSettings& settings,
+                                                 const Record& known = {}) {
+  return method_of(settings).solver(kernel, std::move(rows), settings, known);
+}
 
-// For effects on groups; or else on the `sums` in the settings, from the kernel's `values` and the
-// `noise_sd` that a sample gave.
-Plan search_terms(const Search& search, const Record& settings);
+inline Cost cost_of(const Kernel& kernel, Index rows, const MethodSettings& settings) {
+  return method_of(settings).cost(kernel, static_cast<double>(rows), settings);
+}
 
-struct TermLimits {
-  // The most that a pass may cost.
-  double operations = kInfinity;
-  bool has_exact_rival = false;
-  // Whether the search's rows stand for data in pieces, and their share of those.
-  bool is_sample = false;
-  double share = 1;
-};
+// Refuses a job that would take more than the settings allow.
+void require_memory(const Kernel& kernel, Index rows, const MethodSettings& settings);
 
-// Unless no forms within the limits are fine enough. Periods that are `varying` in the settings may
-// change later, though the kernel holds them.
-std::optional<Plan> search_refined_terms(const Search& search, const Record& settings,
-                                         const TermLimits& limits);
-// The settings that follow from some forms.
-Record describe_terms(const Kernel& kernel, const Forms& forms);
-
-// Tries the approximations in the order of their cost, and takes the first that passes its test.
-Plan search_automatic(const Search& search, const Record& settings);
+// A dense factor and its inverse, with a kernel of one leaf.
+inline double block_operations(double rows) { return 5e5 + square(rows) * (500 + rows); }
 
 }  // namespace woodbury

@@ -1,6 +1,7 @@
 // A regression whose prior is a kernel, on top of linear columns with a flat prior.
 #include "inference/integrate.h"
 #include "inference/linear_sites.h"
+#include "inference/plan.h"
 #include "inference/regression.h"
 #include "linalg/product.h"
 #include "solver/pooled.h"
@@ -10,15 +11,49 @@
 namespace woodbury {
 namespace {
 
-ProcessRows process_rows(const Basis& basis, const Record& rows) {
-  const Columns columns = basis.centred(read_columns(rows["columns"]));
-  ProcessRows all{rows["inputs"].matrix(), basis.with_constant(columns), basis.baseline(columns)};
-  if (!rows["pools"].present()) return all;
-  const Rows pools = read_outcomes(rows).pools;
+ProcessRows process_rows(const Model& model, const Basis& basis, const Data& data) {
+  const Columns columns = basis.centred(data.columns);
+  ProcessRows all{data.inputs, basis.with_constant(columns), basis.baseline(columns)};
+  const std::vector<Index>& positions = model.prior.sd_positions;
+  for (Index j = 0; j < basis.size() && !positions.empty(); ++j) {
+    const Index column = basis.constants() + j;
+    all.shrunk.push_back(
+        {column, positions[j % length(positions)],
+         all.flat_columns.col(column).squaredNorm() / static_cast<double>(all.count())});
+  }
+  const Rows& pools = data.outcomes.pools;
+  if (pools.empty()) return all;
   require(length(pools) == all.count() && all.count() == columns.rows, "each row must have a pool");
   const Rows firsts = first_of_pools(pools);
   return {take_rows(all.inputs, firsts), take_rows(all.flat_columns, firsts),
-          take_rows(all.baseline, firsts)};
+          take_rows(all.baseline, firsts), all.shrunk};
+}
+
+// Columns with a normal prior may be collinear, so nothing is taken from the response's size for
+// them.
+Trend trend_of(const Model& model, const Summary& summary) {
+  const LinearPrior& prior = model.prior;
+  if (prior.sd_positions.empty()) return describe_trend(summary, prior.intercept, model.aliased);
+  const Vector sds = summary.moments().sds(prior.intercept);
+  const Index count = sds.size() - 1;
+  return {prior.basis(summary.means, sds.head(count), prior.levels.root(summary)),
+          response_size(sds[count], summary.means[count]), sds[count] == 0};
+}
+
+// A learnt prior SD rests on few coefficients, so it is in doubt wherever it shrinks one of them.
+bool shrinks_coefficients(const Search& search, const Plan& plan) {
+  constexpr double kMatteringShare = 0.02;
+  const std::vector<ShrunkColumn>& shrunk = search.sample().rows->shrunk;
+  if (shrunk.empty() || search.settled()) return false;
+  const Vector& at = plan.found.maximum.at;
+  Evidence evidence = search.evidence(plan.solver, search.sample());
+  if (std::isnan(evidence.condition(at).log_evidence)) return false;
+  const Vector variances = row_squares(evidence.solver().posterior()["restoring"].matrix());
+  const Kernel kernel = search.space().kernel_at(at);
+  return std::any_of(shrunk.begin(), shrunk.end(), [&](const ShrunkColumn& own) {
+    return own.mean_square > 0 && kernel.slot(own.position) != kNoParameter &&
+           variances[own.column] > kMatteringShare * square(kernel.parameter(own.position));
+  });
 }
 
 Record describe_parameters(const Space& space, const Vector& at, const Vector& errors) {
@@ -53,49 +88,56 @@ void judge_floor(Solver& solver, const Sites& sites, Record& report) {
   report.set("is_real", true).set("error", 1 / std::sqrt(information));
 }
 
-Record fit_process(const Record& model, const Record& rows) {
-  const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
-  Outcomes outcomes = read_outcomes(rows);
-  const bool is_sample = rows["summary"].present();
-  const Summary summary = is_sample
-                              ? read_summary(rows["summary"])
-                              : summarise(append(read_columns(rows["columns"]),
-                                                 likelihood->first_sites(outcomes, {}, 0).response),
-                                          outcomes.weights);
-  Trend trend = describe_trend(summary, model["intercept"].flag(), model["aliased"].positions());
+const Kernel& kernel_of(const Model& model) {
+  if (!model.kernel) throw std::invalid_argument("a process must have a kernel");
+  return *model.kernel;
+}
+
+Record search_process(const Model& model, Data data, bool only_plan) {
+  const std::unique_ptr<Likelihood> likelihood = make_likelihood(model.likelihood);
+  const Summary summary =
+      data.summary
+          ? *data.summary
+          : summarise(append(data.columns, likelihood->first_sites(data.outcomes, {}, 0).response),
+                      data.outcomes.weights);
+  Trend trend = trend_of(model, summary);
   const double least_size = likelihood->link().least_size;
   trend.size = std::max(trend.size, least_size);
   trend.nothing_left &= least_size == 0;
-  const double freedom =
-      summary.count - static_cast<double>(trend.basis.constants() + trend.basis.size());
-  require_freedom(read_given(model["likelihood"]["given"]), freedom,
-                  static_cast<double>(outcomes.count()));
+  const bool is_flat = model.prior.sd_positions.empty();
+  const Basis flat =
+      is_flat ? trend.basis : plain_basis(summary.means.tail(1), model.prior.intercept);
+  const double freedom = summary.count - static_cast<double>(flat.constants() + flat.size());
+  require_freedom(model.likelihood.given, freedom, static_cast<double>(data.outcomes.count()));
 
-  Sample sample = make_sample(process_rows(trend.basis, rows), std::move(outcomes), *likelihood);
-  const Record& covariance = model["covariance"];
-  Space space(read_kernel(covariance), covariance["parameters"], *likelihood, sample, trend.size);
+  ProcessRows rows = process_rows(model, trend.basis, data);
+  Sample sample = make_sample(std::move(rows), std::move(data.outcomes), *likelihood);
+  Space space(kernel_of(model), model.given, *likelihood, sample, trend.size);
   const Box own_box{space.likelihood_part(space.box().lower),
                     space.likelihood_part(space.box().upper)};
   const std::vector<Index> unbounded = anchor_if_unbounded(
-      trend.basis, read_columns(rows["columns"]), *likelihood, own_box,
+      flat, is_flat ? data.columns : select(data.columns, {}), *likelihood, own_box,
       std::max(summary.moments().sds(true).tail(1)[0], least_size), sample.outcomes);
   // Without variation to explain, the evidence only rises towards the bounds.
   const bool is_fixed = space.box().size() == 0 && likelihood->smoothed_groups().empty();
   const Search search(space, sample, is_fixed || trend.nothing_left);
-  const Record& settings = model["method"];
   const std::optional<SmoothedMaximum> tied = tied_maximum(search);
   if (tied) space.start_at(tied->maximum.at);
-  Plan plan = (settings["name"].text() == "auto" ? search_automatic : method_of(settings).search)(
-      {space, sample, tied || search.settled()}, settings);
+  Plan plan =
+      make_plan({space, sample, tied || search.settled()}, model, data.summary ? summary.count : 0);
+  if (only_plan) return plan.settings.record(space.kernel());
   if (tied) plan.found = *tied;
   const Maximum& found = plan.found.maximum;
   if (!found.found()) throw Refusal("unfactorised");
 
   const Vector errors = search.settled() ? Vector::Constant(found.at.size(), kNaN)
                                          : standard_errors(found.score.information);
-  Record mixture = model["integrate"].present()
-                       ? integrate_process(search, plan, model["integrate"]["always"].flag())
-                       : Record();
+  Record mixture;
+  if (model.integration != Integration::kNever) {
+    mixture = integrate_process(
+        search, plan,
+        model.integration == Integration::kAlways || shrinks_coefficients(search, plan));
+  }
   plan.solver->set_parameters(found.at);
   const double prior_variance = plan.solver->prior_size().variance;
   const Vector own = space.likelihood_part(found.at);
@@ -113,7 +155,7 @@ Record fit_process(const Record& model, const Record& rows) {
                                 {"freedom", freedom},
                                 {"prior_variance", prior_variance},
                                 {"determined", plan.found.determined},
-                                {"method", plan.settings},
+                                {"method", plan.settings.record(space.kernel())},
                                 {"nothing_left", trend.nothing_left},
                                 {"converged", found.converged},
                                 {"mixture", std::move(mixture)},
@@ -127,35 +169,36 @@ Record fit_process(const Record& model, const Record& rows) {
     result.set("anchor", sample.outcomes.anchor.record())
         .set("unbounded_columns", Record::of_positions(unbounded));
   }
-  if (is_sample && !settings["sums"].present() && likelihood->has_exact_sites()) return result;
+  if (data.summary && !model.pieces.sums.present() && likelihood->has_exact_sites()) return result;
   settle_posterior(evidence, jitter, trend.basis.log_volume, result, own);
   return result.set("posterior", evidence.solver().posterior());
 }
 
-std::unique_ptr<Solver> process_solver(const Record& model, const Record& rows) {
-  return method_of(model["method"])
-      .solver(read_kernel(model["covariance"]),
-              std::make_shared<const ProcessRows>(process_rows(read_basis(model["basis"]), rows)),
-              model["method"], model["known"]);
+Record fit_process(const Model& model, Data data) {
+  return search_process(model, std::move(data), false);
 }
 
-std::unique_ptr<Predictor> process_predictor(const Record& model, const Record& target) {
-  const Basis basis = read_basis(model["basis"]);
-  TargetRequest request{
-      target["inputs"].matrix(),
-      basis.with_constant(read_columns(target["columns"]), target["constant"].number()),
-      target["included"].vector(),
-      target["averaged"].vector(),
-      target["reference"].matrix(),
-      target["directions"].matrix()};
-  return method_of(model["method"])
-      .predictor(read_kernel(model["covariance"]), model["posterior"], std::move(request),
-                 model["method"]);
+std::unique_ptr<Solver> process_solver(const Model& model, const Data& data) {
+  auto rows = std::make_shared<const ProcessRows>(process_rows(model, model.fitted_basis(), data));
+  require_memory(kernel_of(model), rows->count(), model.method);
+  return make_solver(kernel_of(model), std::move(rows), model.method, model.posterior);
 }
 
-SiteRule process_site_rule(const Record& /*model*/) { return SiteRule::kMoments; }
+std::unique_ptr<Predictor> process_predictor(const Model& model, Request& request) {
+  const LinearTarget& linear = request.linear;
+  request.process.flat_columns =
+      model.fitted_basis().with_constant(linear.columns.value_or(Columns()), linear.constant);
+  return method_of(model.method)
+      .predictor(kernel_of(model), model.posterior, std::move(request.process), model.method);
+}
+
+SiteRule process_site_rule(const Model& /*model*/) { return SiteRule::kMoments; }
 
 }  // namespace
+
+Record plan_regression(const Model& model, Data data) {
+  return search_process(model, std::move(data), true);
+}
 
 const Prior kProcessPrior{fit_process, process_solver, process_predictor, process_site_rule};
 

@@ -9,24 +9,30 @@ constexpr double kMostRefining = 4;
 constexpr double kAimedLoss = 0.5;
 constexpr double kFinerStep = 1.15;
 
-// The slots of the term's parameters that have a role.
+bool is_parameter_of(const Term& term, Index position) {
+  const auto measures = [&](const LeafInput& own) {
+    return own.lengthscale == position || own.period == position;
+  };
+  const std::vector<Index>& leaves = term.kernel().products()[0].leaves;
+  return std::any_of(leaves.begin(), leaves.end(), [&](Index number) {
+    const Leaf& leaf = term.kernel().leaves()[number];
+    return leaf.sd == position || leaf.shape == position ||
+           std::count(leaf.mixing.begin(), leaf.mixing.end(), position) > 0 ||
+           std::any_of(leaf.inputs.begin(), leaf.inputs.end(), measures);
+  });
+}
+
+// Those with a role.
 std::vector<Index> slots_of(const Space& space, const Term& term, Role role) {
   std::vector<Index> slots;
   for (const Index position : space.free_with(role)) {
-    const auto is_own = [&](const Leaf& leaf) {
-      const auto measures = [&](const LeafInput& own) { return own.lengthscale == position; };
-      return leaf.sd == position || leaf.shape == position ||
-             std::count(leaf.mixing.begin(), leaf.mixing.end(), position) > 0 ||
-             std::any_of(leaf.inputs.begin(), leaf.inputs.end(), measures);
-    };
-    if (std::any_of(term.kernel().leaves().begin(), term.kernel().leaves().end(), is_own))
-      slots.push_back(space.kernel().slot(position));
+    if (is_parameter_of(term, position)) slots.push_back(space.kernel().slot(position));
   }
   return slots;
 }
 
 // Calls visit(slot, axis, log step) for each of the term's length scales that is along a spline.
-void for_each_distance(const Term& term, const Vector& at,
+void for_each_distance(const BasisTerm& term, const Vector& at,
                        const std::function<void(Index, Index, double)>& visit) {
   const Kernel kernel = term.kernel().with_free_logs(at);
   for (const Leaf& leaf : kernel.leaves()) {
@@ -51,11 +57,11 @@ Vector cells_of_axes(const std::vector<Axis>& axes) {
 // Adds cells to the axis that loses most, until all lose little.
 Vector needed_cells(const Space& space, const TermLayout& layout, Index term, const Vector& at,
                     const LossAt& loss_at) {
-  const std::vector<Axis>& axes = layout.terms()[term].axes();
+  const std::vector<Axis>& axes = as_basis(layout.term(term))->axes();
   Vector cells = cells_of_axes(axes), shares = loss_at(term, at).shares(cells);
   if (!(shares.sum() > 1)) return cells;
   // A length scale below a cell's width says only that the term is finer than that.
-  for_each_distance(layout.terms()[term], at, [&](Index slot, Index axis, double step) {
+  for_each_distance(*as_basis(layout.term(term)), at, [&](Index slot, Index axis, double step) {
     if (at[slot] < step) cells[axis] = 2 * static_cast<double>(axes[axis].cells());
   });
   const InterpolationLoss loss = loss_at(term, above_steps(space, layout, at));
@@ -80,19 +86,20 @@ Refinement refine_forms(const Space& space, const TermLayout& layout, const Vect
                         const Rows& missing, const LossAt& loss_at) {
   Refinement result{false, layout.forms(), layout.forms()};
   for (int k = 0; k < length(layout.terms()); ++k) {
-    const Term& term = layout.terms()[k];
-    if (term.spline_count() == 0) continue;
+    const BasisTerm* basis = as_basis(layout.term(k));
+    if (basis == nullptr || basis->spline_count() == 0) continue;
+    const BasisTerm& term = *basis;
     const double step = std::pow(kMostRefining, 1 / static_cast<double>(term.spline_count()));
     const Vector most = (step * cells_of_axes(term.axes())).array().ceil();
     Vector cells = needed_cells(space, layout, k, at, loss_at);
     if (std::count(missing.begin(), missing.end(), k) > 0) cells = cells.cwiseMax(most);
     for (Index j = 0; j < cells.size(); ++j) {
       // Another term of the same form may have asked for more.
-      Axis& needed = result.needed[term.product()][j];
+      Axis& needed = result.needed[term.product()].axes[j];
       if (needed.is_exact() || cells[j] <= static_cast<double>(needed.cells())) continue;
       result.is_needed = true;
       needed = finer(term.axes()[j], layout.rows()->inputs, cells[j]);
-      result.next[term.product()][j] =
+      result.next[term.product()].axes[j] =
           cells[j] > most[j] ? finer(term.axes()[j], layout.rows()->inputs, most[j]) : needed;
     }
   }
@@ -100,14 +107,16 @@ Refinement refine_forms(const Space& space, const TermLayout& layout, const Vect
 }
 
 Vector above_steps(const Space& space, const TermLayout& layout, Vector at) {
-  for (const Term& term : layout.terms())
-    for_each_distance(term, at, [&](Index slot, Index /*axis*/, double step) {
+  for (const auto& term : layout.terms()) {
+    if (as_basis(*term) == nullptr) continue;
+    for_each_distance(*as_basis(*term), at, [&](Index slot, Index /*axis*/, double step) {
       at[slot] = std::max(at[slot], step);
     });
+  }
   return space.box().clamp(at);
 }
 
-Vector restarted(const Space& space, Vector at, const Term& term) {
+Vector restarted(const Space& space, Vector at, const BasisTerm& term) {
   const Vector plain = space.start(kPlainRecipe);
   for (const Role role : {Role::kSd, Role::kShape, Role::kDistance}) {
     for (const Index slot : slots_of(space, term, role)) at[slot] = plain[slot];
@@ -115,6 +124,15 @@ Vector restarted(const Space& space, Vector at, const Term& term) {
   for_each_distance(
       term, at, [&](Index slot, Index /*axis*/, double step) { at[slot] = step + std::log(2); });
   return space.box().clamp(at);
+}
+
+std::vector<Index> slots_of(const Space& space, const Term& term) {
+  std::vector<Index> slots;
+  for (Index position = 0; position < space.kernel().parameters().size(); ++position) {
+    const Index slot = space.kernel().slot(position);
+    if (slot != kNoParameter && is_parameter_of(term, position)) slots.push_back(slot);
+  }
+  return slots;
 }
 
 bool learns_shape(const Space& space, const Term& term) {

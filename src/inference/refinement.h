@@ -22,7 +22,10 @@ Refinement refine_forms(const Space& space, const TermLayout& layout, const Vect
 Vector above_steps(const Space& space, const TermLayout& layout, Vector at);
 
 // A start with one term afresh, and as short as its cells can show.
-Vector restarted(const Space& space, Vector at, const Term& term);
+Vector restarted(const Space& space, Vector at, const BasisTerm& term);
+
+// The slots of all the term's free parameters.
+std::vector<Index> slots_of(const Space& space, const Term& term);
 
 // Whether more than the size of the term's kernel is learnt.
 bool learns_shape(const Space& space, const Term& term);

@@ -5,9 +5,24 @@
 namespace woodbury {
 namespace {
 
-const Prior& prior_of(const Record& model) {
-  return model["covariance"].present() ? kProcessPrior : kLinearPrior;
-}
+const Prior& prior_of(const Model& model) { return model.kernel ? kProcessPrior : kLinearPrior; }
+
+// The evidence refers to the likelihood, so both stay where they are.
+struct Held {
+  Held(const Model& model, const Data& data)
+      : likelihood(make_likelihood(model.likelihood)),
+        evidence(prior_of(model).solver(model, data), *likelihood, data.outcomes,
+                 {prior_of(model).site_rule(model)}) {}
+
+  Record settle(const Model& model) {
+    Record result;
+    settle_posterior(evidence, model.jitter, model.fitted_basis().log_volume, result);
+    return result;
+  }
+
+  std::unique_ptr<Likelihood> likelihood;
+  Evidence evidence;
+};
 
 }  // namespace
 
@@ -37,52 +52,50 @@ void settle_posterior(Evidence& evidence, double jitter, double log_volume, Reco
     result.set("left_out", evidence.describe_cavities(settled));
 }
 
-Record fit_regression(const Record& model, const Record& rows) {
-  return prior_of(model).fit(model, rows);
+Record fit_regression(const Model& model, Data data) {
+  return prior_of(model).fit(model, std::move(data));
 }
 
-Record condition_regression(const Record& model, const Record& rows, const std::string& wanted) {
-  const Prior& prior = prior_of(model);
-  const std::unique_ptr<Likelihood> likelihood = make_likelihood(model["likelihood"]);
-  const Outcomes outcomes = read_outcomes(rows);
-  Evidence evidence(prior.solver(model, rows), *likelihood, outcomes, {prior.site_rule(model)});
-  if (wanted == "score") {
-    const Score score = evidence(model["at"].vector());
-    return Record::list(
-        {{"value", score.value}, {"gradient", score.gradient}, {"information", score.information}});
-  }
-  Record result;
-  settle_posterior(evidence, model["jitter"].number(), model["basis"]["log_volume"].number(),
-                   result);
-  if (wanted == "posterior") return result.set("posterior", evidence.solver().posterior());
-  if (std::isnan(result["log_evidence"].number())) throw Refusal("unfactorised");
-  const Moments left_out = evidence.solver().leave_out(evidence.sites());
+Record condition_regression(const Model& model, const Data& data) {
+  Held held(model, data);
+  Record result = held.settle(model);
+  return result.set("posterior", held.evidence.solver().posterior());
+}
+
+Record leave_rows_out(const Model& model, const Data& data) {
+  Held held(model, data);
+  if (std::isnan(held.settle(model)["log_evidence"].number())) throw Refusal("unfactorised");
+  const Sites& sites = held.evidence.sites();
+  const Moments left_out = held.evidence.solver().leave_out(sites);
   return Record::list({{"mean", Vector(left_out.mean)},
                        {"variance", left_out.variance},
-                       {"noise", evidence.sites().variances()},
-                       {"response", Vector(evidence.sites().response)}});
+                       {"noise", sites.variances()},
+                       {"response", Vector(sites.response)}});
 }
 
-Record predict_regression(const Record& model, const Record& target, const std::string& wanted,
+Record score_regression(const Model& model, const Data& data, const Vector& at) {
+  const Score score = Held(model, data).evidence(at);
+  return Record::list(
+      {{"value", score.value}, {"gradient", score.gradient}, {"information", score.information}});
+}
+
+Record predict_regression(const Model& model, Request request, const std::string& wanted,
                           const NormalSource& normals) {
-  const std::unique_ptr<Predictor> predictor = prior_of(model).predictor(model, target);
+  const std::unique_ptr<Predictor> predictor = prior_of(model).predictor(model, request);
   const Moments moments = predictor->moments(wanted == "variance");
   require(moments.mean.cols() == 1, "a regression must have one response");
   Vector mean = moments.mean;
-  if (target["columns"].present()) {
-    mean += read_basis(model["basis"])
-                .baseline(read_columns(target["columns"]), target["constant"].number());
-  }
+  const LinearTarget& linear = request.linear;
+  if (linear.columns) mean += model.fitted_basis().baseline(*linear.columns, linear.constant);
+
   Record result = Record::list({{"mean", std::move(mean)}});
   if (wanted == "variance") result.set("variance", moments.variance);
   if (wanted == "covariance") result.set("covariance", predictor->covariance());
   if (wanted == "with_sums") {
-    const ConstMap weights = target["sums"].matrix();
-    require(weights.rows() == moments.mean.rows(), "each row must have a weight in each sum");
-    result.set("covariance", predictor->covariances_with(weights));
+    require(request.sums.rows() == moments.mean.rows(), "each row must have a weight in each sum");
+    result.set("covariance", predictor->covariances_with(request.sums));
   }
-  if (wanted == "draws")
-    result.set("deviations", predictor->deviations(target["draws"].count(), normals));
+  if (wanted == "draws") result.set("deviations", predictor->deviations(request.draws, normals));
   return result;
 }
 

@@ -1,31 +1,33 @@
-// The three things that are asked of a regression. A `model` has its prior (a `covariance`, or else
-// a linear `prior`), its `method` and its `likelihood`, and once fitted a `basis`. `rows` have the
-// linear `columns`, a kernel's `inputs`, and what read_outcomes() takes.
+// The three things that are asked of a regression.
 #pragma once
 
 #include "inference/evidence.h"
+#include "inference/model.h"
 
 namespace woodbury {
 
-// Learns the hyperparameters, and conditions on the rows. If they come with a `summary` of more
-// rows, a linear model is fitted to that alone, and a process is left unconditioned unless its
-// method has the `sums` of them all.
-Record fit_regression(const Record& model, const Record& rows);
+// Learns the hyperparameters, and conditions on the rows. If they come with a summary of more rows,
+// a linear model is fitted to that alone, and a process is left unconditioned unless it has the
+// sums of them all.
+Record fit_regression(const Model& model, Data data);
+// Only the method that a fit of a process would use.
+Record plan_regression(const Model& model, Data data);
 
-// With the hyperparameters held. The solver may go on from a `known` posterior in the model.
-// `wanted` is "posterior", "left_out", or "score" for the search's objective at the model's `at`.
-Record condition_regression(const Record& model, const Record& rows, const std::string& wanted);
+// These have the hyperparameters held. The last is the search's objective.
+Record condition_regression(const Model& model, const Data& data);
+Record leave_rows_out(const Model& model, const Data& data);
+Record score_regression(const Model& model, const Data& data, const Vector& at);
 
-// `wanted` is "mean", "variance", "covariance", or the target's number of "draws".
-Record predict_regression(const Record& model, const Record& target, const std::string& wanted,
+// `wanted` is "mean", "variance", "covariance", that "with_sums", or "draws".
+Record predict_regression(const Model& model, Request request, const std::string& wanted,
                           const NormalSource& normals);
 
 // What differs between a process and a linear model.
 struct Prior {
-  Record (*fit)(const Record& model, const Record& rows);
-  std::unique_ptr<Solver> (*solver)(const Record& model, const Record& rows);
-  std::unique_ptr<Predictor> (*predictor)(const Record& model, const Record& target);
-  SiteRule (*site_rule)(const Record& model);
+  Record (*fit)(const Model& model, Data data);
+  std::unique_ptr<Solver> (*solver)(const Model& model, const Data& data);
+  std::unique_ptr<Predictor> (*predictor)(const Model& model, Request& request);
+  SiteRule (*site_rule)(const Model& model);
 };
 
 extern const Prior kProcessPrior;

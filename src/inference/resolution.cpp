@@ -36,13 +36,12 @@ Probe make_probe() {
 // Z-order curve, so that a run of rows is compact at any scale, however they cluster.
 Rows neighbour_order(const TermLayout& layout, Index number) {
   constexpr int kBits = 30;
-  const Term& term = layout.terms()[number];
+  const BasisTerm& term = *as_basis(layout.term(number));
   const Matrix& inputs = layout.rows()->inputs;
   Vector keys = Vector::Zero(inputs.rows());
-  for (const auto& factor : layout.grouping().factors) {
-    for (Index i = 0; i < keys.size() && factor.term == number; ++i)
-      keys[i] = factor.of_combinations[layout.grouping().combinations[i]];
-  }
+  const Grouping& grouping = layout.grouping();
+  for (Index i = 0; i < keys.size() && term.has_levels(); ++i)
+    keys[i] = grouping.levels[number].of_rows(grouping.combinations[i]);
   for (const Axis& axis : term.axes()) {
     double weight = 0;
     for (Index i = 0; i < keys.size() && axis.is_exact(); ++i) {
@@ -72,7 +71,7 @@ Rows neighbour_order(const TermLayout& layout, Index number) {
 
 InterpolationLoss::InterpolationLoss(const TermLayout& layout, Index term, const TermSums& sums,
                                      double scale, const Vector& parameters)
-    : term_(layout.terms()[term]), kernel_(term_.kernel().with_parameters(parameters)) {
+    : term_(*as_basis(layout.term(term))), kernel_(term_.kernel().with_parameters(parameters)) {
   const Features nodes = kernel_.features(term_.nodes(first_rows(term_.size())));
   Tile tile(kernel_);
   const Vector variances = kernel_diagonal(tile, nodes, all_points(nodes)) /
@@ -123,7 +122,7 @@ Vector InterpolationLoss::shares(const Vector& cells) const {
 // and each join adds its pairs of rows to the means over all windows.
 double missed_detail(const TermLayout& layout, Index term, const ConstVectorView& weighted) {
   constexpr Index kWindowsInWidth = 4;
-  const Term& own = layout.terms()[term];
+  const BasisTerm& own = *as_basis(layout.term(term));
   const Rows order = neighbour_order(layout, term);
   const Matrix features = own.own_inputs(layout.rows()->inputs).rightCols(own.feature_count());
   const Index cells = layout.weight_count(term) / own.feature_count();

@@ -3,7 +3,8 @@
 // the residuals of neighbours agree.
 #pragma once
 
-#include "solver/term_sums.h"
+#include "sparse/sums.h"
+#include "term/basis.h"
 
 namespace woodbury {
 
@@ -21,7 +22,7 @@ class InterpolationLoss {
  private:
   double relative_loss(Index axis, double step) const;
 
-  const Term& term_;
+  const BasisTerm& term_;
   Kernel kernel_;
   // The sums, over the cells, of the prior variance over that of the cell's mean; and of its
   // square.

@@ -19,10 +19,12 @@ constexpr Index kMostPilot = 500;
 constexpr Index kClimbsTogether = 2;
 // On fewer rows a whole climb takes little longer than starting a thread.
 constexpr Index kRowsForTogether = 80;
-// A stage with fewer rows than this multiple of the last would cost about the same, and add little.
+// Each subset costs an eighth of the next. One with fewer rows than this multiple of the pilot's
+// would cost about the same, and add little.
+constexpr double kStageGrowth = 8;
 constexpr double kWorthAStage = 1.3;
-// Up to this many rows a pass takes under 50 ms, so several maxima are followed.
-constexpr Index kCheapRows = 1200;
+// Several maxima are followed while a pass costs no more than a dense one on 1200 rows.
+constexpr double kCheapOperations = 2.5e9;
 constexpr Index kRivalsWhileCheap = 3;
 // A maximum this many log units behind has odds of 1 in 3000, which more rows seldom reverse.
 constexpr double kOutOfContention = 8;
@@ -53,16 +55,7 @@ std::unique_ptr<Solver> make_dense(const Kernel& kernel, SharedRows rows) {
   return std::make_unique<DenseSolver>(kernel, std::move(rows));
 }
 
-}  // namespace
-
-// Next to nothing where passes are free, and a third of a standard error where they take seconds.
-double final_tolerance(Index count) {
-  constexpr double kLeast = 1e-7;
-  constexpr double kMost = 0.05;
-  constexpr double kRowsForMost = 4500;
-  return kLeast + kMost * std::min(square(static_cast<double>(count) / kRowsForMost), 1.0);
-}
-
+// The points of the best maximum and, if passes are cheap, of its closest rivals.
 std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap) {
   const Index most = is_cheap ? kRivalsWhileCheap : 1;
   std::vector<Vector> points;
@@ -72,6 +65,16 @@ std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap)
     }
   }
   return points;
+}
+
+}  // namespace
+
+// Next to nothing where passes are free, and a third of a standard error where they take seconds.
+double final_tolerance(Index count) {
+  constexpr double kLeast = 1e-7;
+  constexpr double kMost = 0.05;
+  constexpr double kRowsForMost = 4500;
+  return kLeast + kMost * std::min(square(static_cast<double>(count) / kRowsForMost), 1.0);
 }
 
 Maximum Search::climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
@@ -216,45 +219,29 @@ const std::vector<Maximum>& Search::pilot() const {
   return pilot_;
 }
 
-Vector Search::best_start(const SolverMaker& make, const Sample& sample, double count) const {
-  if (settled_) return space_.start(kPlainRecipe);
-  return climb_all(make, sample, all_starts(space_, sample_, static_cast<Index>(count)), true)[0]
-      .at;
+Vector Search::fine_start(const Vector& best) const {
+  return space_.with_periods_of(space_.start(fine_recipe(space_, sample_.count())), best);
 }
 
-Vector Search::better_of(std::shared_ptr<Solver> solver, const Vector& first,
-                         const Vector& second) const {
-  Evidence own = evidence(std::move(solver), sample_);
-  const auto value_at = [&](const Vector& at) {
-    return given_or(own.condition(at).log_evidence, -kInfinity);
-  };
-  const double known = value_at(first);
-  return value_at(second) > known ? second : first;
+std::optional<Vector> Search::finer_start(const Vector& best, const std::shared_ptr<Solver>& probe,
+                                          const Sample& rows, double margin) const {
+  const Maximum known = climb(probe, rows, best, kProbeEffort);
+  const Maximum rival = climb(probe, rows, fine_start(best), kProbeEffort);
+  if (rival.score.value > known.score.value + margin) return rival.at;
+  return std::nullopt;
 }
 
 // A subset cannot see structure finer than its own spacing, and takes it for noise. Vecchia's
-// likelihood sees it cheaply, so a short start is tried there, and returned if it clearly wins.
+// likelihood sees it cheaply.
 std::optional<Vector> Search::finer_start(const Vector& best) const {
-  if (sample_.count() <= pilot_size() || space_.scales().varying_columns() > kMostFineColumns ||
+  if (space_.scales().varying_columns() > kMostFineColumns ||
       space_.free_with(Role::kDistance).empty()) {
     return std::nullopt;
   }
   guide_sites();
-  const Vector fine =
-      space_.with_periods_of(space_.start(fine_recipe(space_, sample_.count())), best);
-  const auto sets = neighbours_at(fine, kProbeNeighbours, kProbeTerms, sample_.scrambled_order());
-  const auto probe = [&](const Vector& start) {
-    return climb(vecchia_on(sets), sample_, start, kProbeEffort);
-  };
-  const Maximum known = probe(best);
-  const Maximum rival = probe(fine);
-  if (rival.score.value > known.score.value + kClearWin) return rival.at;
-  return std::nullopt;
-}
-
-Vector Search::with_fine_detail(std::shared_ptr<Solver> solver, const Vector& start) const {
-  const std::optional<Vector> finer = settled_ ? std::nullopt : finer_start(start);
-  return finer ? better_of(std::move(solver), start, *finer) : start;
+  const auto sets =
+      neighbours_at(fine_start(best), kProbeNeighbours, kProbeTerms, sample_.scrambled_order());
+  return finer_start(best, vecchia_on(sets), sample_, kClearWin);
 }
 
 // An input that a subset found useless has a length scale so long that the gradient is flat there.
@@ -264,36 +251,59 @@ std::optional<Vector> Search::restart_of_dropped_inputs(const Vector& best) cons
   return space_.with_periods_of(space_.start(start_recipes(space_, kInfinity)[0]), best);
 }
 
-Vector Search::grown_start(const SolverMaker& make) const {
+Vector Search::grown_start(const Ladder& ladder, std::shared_ptr<Solver> whole) const {
   if (settled_) return space_.start(kPlainRecipe);
-  const Index count = sample_.count();
-  std::vector<Maximum> found = pilot();
-  const std::optional<Vector> finer = finer_start(found[0].at);
-  std::vector<Index> sizes;
-  for (auto size = static_cast<double>(count);
-       size > kWorthAStage * static_cast<double>(pilot_size()); size /= 2) {
-    sizes.insert(sizes.begin(), static_cast<Index>(std::nearbyint(size)));
+  const Index count = sample_.count(), first = ladder.pick ? ladder.pilot_size : pilot_size();
+  const auto is_stage = [&](Index size) {
+    return static_cast<double>(size) > kWorthAStage * static_cast<double>(first);
+  };
+  const auto subset = [&](Index size) {
+    return ladder.pick && size < count ? sample_.subset(ladder.pick(size)) : subset_of(size);
+  };
+  std::vector<Maximum> found;
+  if (ladder.pick) {
+    const Index size = is_stage(count) ? first : count;
+    std::vector<Vector> starts = all_starts(space_, sample_, size);
+    if (ladder.shows_detail) starts.push_back(fine_start(starts[0]));
+    found = climb_all(ladder.make, subset(size), starts, true);
+  } else {
+    found = pilot();
+    if (is_stage(count)) guide_sites();
   }
+  if (!is_stage(count)) return found[0].at;
+
+  const double power = std::log2(ladder.operations(2 * count) / ladder.operations(count));
+  const double growth = std::pow(kStageGrowth, 1 / std::ceil(power - 0.01));
+  std::vector<Index> sizes;
+  for (Index size = count; is_stage(size); size = std::lround(static_cast<double>(size) / growth))
+    sizes.insert(sizes.begin(), size);
+  const auto is_cheap = [&](Index stage) {
+    return stage < length(sizes) && ladder.operations(sizes[stage]) <= kCheapOperations;
+  };
   for (Index stage = 0; stage < length(sizes); ++stage) {
-    const bool is_last = sizes[stage] == count;
-    const bool is_cheap = sizes[stage] <= kCheapRows;
-    std::vector<Vector> starts = contenders(found, is_cheap);
-    if (is_cheap && (is_last || sizes[stage + 1] > kCheapRows)) {
+    std::vector<Vector> starts = contenders(found, is_cheap(stage));
+    if (is_cheap(stage) && !is_cheap(stage + 1)) {
       if (const auto restart = restart_of_dropped_inputs(starts[0])) starts.push_back(*restart);
     }
-    if (is_last && starts.size() == 1) break;
-    found = climb_all(make, subset_of(sizes[stage]), starts, false);
+    if (sizes[stage] == count && starts.size() == 1) break;
+    found = climb_all(ladder.make, subset(sizes[stage]), starts, false);
   }
-  return finer ? better_of(make(space_.kernel(), sample_.rows), found[0].at, *finer) : found[0].at;
+
+  const Vector& best = found[0].at;
+  const std::optional<Vector> finer =
+      ladder.finer_start ? ladder.finer_start(best) : finer_start(best);
+  if (!finer) return best;
+  Evidence own = evidence(std::move(whole), sample_);
+  const double known = given_or(own.condition(best).log_evidence, -kInfinity);
+  return own.condition(*finer).log_evidence > known ? *finer : best;
 }
 
-Vector Search::local_start() const {
+Vector Search::local_start(const std::optional<Vector>& coarse) const {
   guide_sites();
   if (settled_) return space_.start(kPlainRecipe);
-  const std::vector<Maximum>& found = pilot();
-  if (sample_.count() <= pilot_size()) return found[0].at;
-  std::vector<Vector> starts{found[0].at};
-  if (const auto finer = finer_start(found[0].at)) starts.push_back(*finer);
+  std::vector<Vector> starts{coarse ? *coarse : pilot()[0].at};
+  if (sample_.count() <= pilot_size()) return starts[0];
+  if (const auto finer = finer_start(starts[0])) starts.push_back(*finer);
   const Rows order = sample_.scrambled_order();
   std::optional<Maximum> best;
   for (const Vector& start : starts) {

@@ -4,9 +4,10 @@
 
 #include <optional>
 
+#include "inference/methods.h"
 #include "inference/space.h"
+#include "neighbours/neighbours.h"
 #include "optimise/smoothed.h"
-#include "solver/neighbours.h"
 
 namespace woodbury {
 
@@ -17,8 +18,30 @@ constexpr Effort kRoughEffort{0.5, 30};
 
 // The log likelihood that the last stage may leave, for so many rows.
 double final_tolerance(Index count);
-// The points of the best maximum and, if passes are cheap, of its closest rivals.
-std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap);
+// Of a site's quadrature.
+constexpr double kOperationsForSite = 3e4;
+
+struct Plan {
+  SmoothedMaximum found;
+  // The method that was used, with what the search chose for it.
+  MethodSettings settings;
+  // For all the rows.
+  std::shared_ptr<Solver> solver;
+  // If it is set, it makes an evidence that has summed the rows, and need not read them again.
+  std::function<Evidence()> summed = nullptr;
+};
+
+// Subsets that grow to all the rows, and their solver. The defaults suit any rows.
+struct Ladder {
+  SolverMaker make;
+  // Of a pass on so many rows.
+  std::function<double(Index size)> operations;
+  std::function<Rows(Index size)> pick = nullptr;
+  Index pilot_size = 0;
+  // Whether even the pilot has rows as close as any.
+  bool shows_detail = false;
+  std::function<std::optional<Vector>(const Vector& best)> finer_start = nullptr;
+};
 
 class Search {
  public:
@@ -32,7 +55,7 @@ class Search {
 
   // The evidence for a climb with that tolerance.
   Evidence evidence(std::shared_ptr<Solver> solver, const Sample& sample,
-                    double tolerance = kRoughEffort.tolerance) const;
+                    double tolerance = kRoughEffort.tolerance, bool holds_sites = false) const;
   // Gives all the rows sites from the pilot's predictions, if they need iterating and have none.
   void guide_sites() const;
   // Sweeps a few times at `at`, learns the likelihood's part of that for the new cavities, and
@@ -40,19 +63,23 @@ class Search {
   double improve_sites(std::shared_ptr<Solver> solver, const Sample& sample, Vector& at,
                        double tolerance, Matrix& information) const;
 
-  // A start for an exact solver, from subsets that double in size.
-  Vector grown_start(const SolverMaker& make) const;
-  // A start for an approximation, from a few thousand terms of Vecchia's likelihood.
-  Vector local_start() const;
-  // The best maximum from all the starts that suit `count` points.
-  Vector best_start(const SolverMaker& make, const Sample& sample, double count) const;
+  // Climbs on sites that are held, and sweeps between the climbs.
+  Maximum alternate(const std::shared_ptr<Solver>& solver, const Sample& sample,
+                    const Vector& start, double tolerance) const;
+  void forget_sites() const;
+
+  // A start for an exact solver of the `whole`.
+  Vector grown_start(const Ladder& ladder, std::shared_ptr<Solver> whole) const;
+  // A start for an approximation, from a few thousand terms of Vecchia's likelihood. That goes on
+  // from a `coarse` fit, or else from the pilot.
+  Vector local_start(const std::optional<Vector>& coarse = std::nullopt) const;
+  // A start with short length scales, if on a `probe` of close rows it wins by that `margin`.
+  std::optional<Vector> finer_start(const Vector& best, const std::shared_ptr<Solver>& probe,
+                                    const Sample& rows, double margin) const;
   // The distinct maxima, best first. A pilot's passes are small, and it has to rank its starts.
   std::vector<Maximum> climb_all(const SolverMaker& make, const Sample& subset,
                                  const std::vector<Vector>& starts, bool is_pilot) const;
-  // The `start`, or one for finer detail than a subset shows, if all the rows favour that.
-  Vector with_fine_detail(std::shared_ptr<Solver> solver, const Vector& start) const;
-  // By the evidence of all the rows.
-  Vector better_of(std::shared_ptr<Solver> solver, const Vector& first, const Vector& second) const;
+
   Maximum climb(std::shared_ptr<Solver> solver, const Sample& sample, const Vector& start,
                 const Effort& effort) const;
   // The last stage, which also learns the likelihood's smoothed coefficients. By default its
@@ -76,8 +103,7 @@ class Search {
   Index pilot_size() const;
   Sample subset_of(Index size) const;
   const std::vector<Maximum>& pilot() const;
-  Maximum alternate(const std::shared_ptr<Solver>& solver, const Sample& sample,
-                    const Vector& start, double tolerance) const;
+  Vector fine_start(const Vector& best) const;
   std::optional<Vector> finer_start(const Vector& best) const;
   std::optional<Vector> restart_of_dropped_inputs(const Vector& best) const;
 

@@ -1,4 +1,5 @@
 // Choosing and learning inducing points, and deciding whether they will do.
+#include "inference/searches.h"
 #include "inference/trust.h"
 #include "optimise/lbfgs.h"
 #include "solver/inducing.h"
@@ -62,12 +63,17 @@ Index group_count(const Search& search) {
   return most;
 }
 
-// The solver's rows that hold the outcomes which R picked to learn from, or none for all.
-Rows learning_rows(const Sample& sample, const Record& settings) {
+// The solver's rows to learn from, or none for all. R picks the outcomes where they must be those
+// of a sample of data in pieces.
+Rows learning_rows(const Sample& sample, const MethodSettings& settings) {
+  // A few hyperparameters are known to about a percent from this many rows.
+  constexpr Index kMostLearningRows = 50000;
+  if (settings.learning_rows.empty() && sample.count() > kMostLearningRows)
+    return sample.representative(kMostLearningRows);
   const Rows& pools = sample.outcomes.pools;
   std::vector<bool> taken(sample.count());
   Rows rows;
-  for (const Index outcome : settings["learning_rows"].positions()) {
+  for (const Index outcome : settings.learning_rows) {
     require(outcome >= 0 && outcome < sample.outcomes.count(), "learning rows must exist");
     const int row = pools.empty() ? static_cast<int>(outcome) : pools[outcome];
     if (!taken[row]) rows.push_back(row);
@@ -115,9 +121,9 @@ void learn_points(const Search& search, Vector& at, Matrix& points) {
 
 }  // namespace
 
-Plan search_inducing(const Search& whole, const Record& settings, const Vector& start) {
-  const Record& given = settings["locations"];
-  const Index most = given.present() ? given.matrix().rows() : settings["points"].count();
+Plan search_inducing(const Search& whole, const MethodSettings& settings, const Vector& start) {
+  const Matrix& given = settings.locations;
+  const Index most = given.size() > 0 ? given.rows() : settings.points;
   if (const Index groups = group_count(whole); groups > most) {
     throw Refusal("few_points", Record::list({{"groups", static_cast<int>(groups)},
                                               {"points", static_cast<int>(most)}}));
@@ -126,36 +132,33 @@ Plan search_inducing(const Search& whole, const Record& settings, const Vector& 
   const Sample sample = learning.empty() ? whole.sample() : whole.sample().subset(learning);
   const Search search(whole.space(), sample, whole.settled());
 
-  Matrix points =
-      given.present() ? Matrix(given.matrix()) : pick_points(search, start, most).points;
+  Matrix points = given.size() > 0 ? given : pick_points(search, start, most).points;
   const Index rough_rows = std::max(kRoughRows, kRowsForPoint * points.rows());
   const Sample early =
       rough_rows < sample.count() ? sample.subset(sample.representative(rough_rows)) : sample;
   Maximum rough = search.climb(solver_on(search, early, points), early, start, kRoughEffort);
-  if (!given.present() && !search.settled()) {
+  if (given.size() == 0 && !search.settled()) {
     // Points for the better length scales are usually better, but a greedy choice need not be.
     Matrix again = pick_points(search, rough.at, most).points;
     Evidence evidence = search.evidence(solver_on(search, early, again), early);
     if (evidence.condition(rough.at).log_evidence > rough.score.value) points = std::move(again);
   }
-  if (settings["learn"].flag()) learn_points(search, rough.at, points);
-  return {search.finish(solver_on(search, sample, points), sample, rough.at),
-          Record::list({{"name", "inducing"},
-                        {"points", static_cast<int>(points.rows())},
-                        {"learn", settings["learn"].flag()},
-                        {"locations", points}}),
+  if (settings.learn) learn_points(search, rough.at, points);
+  MethodSettings chosen = settings;
+  chosen.locations = points;
+  return {search.finish(solver_on(search, sample, points), sample, rough.at), chosen,
           solver_on(whole, whole.sample(), points)};
 }
 
-std::optional<Plan> search_few_points(const Search& search, Record settings, const Vector& start,
-                                      double allowed) {
-  const Index most = settings["points"].count();
+std::optional<Plan> search_few_points(const Search& search, MethodSettings settings,
+                                      const Vector& start, double allowed) {
+  const Index most = settings.points;
   const double ample = kAmpleShare * median(search.noise_at(start));
   // Points that fail even on twice their number of rows will fail on more.
   if (pick_among(search, start, 2 * most, most, allowed).left >= allowed) return std::nullopt;
   const Picked picked = pick_points(search, start, most, ample);
   if (picked.left >= allowed || picked.points.rows() < group_count(search)) return std::nullopt;
-  settings.set("points", static_cast<int>(std::min(most, kSafetyFactor * picked.points.rows())));
+  settings.points = std::min(most, kSafetyFactor * picked.points.rows());
   return search_inducing(search, settings, start);
 }
 
@@ -165,23 +168,33 @@ Plan with_enough_points(const Search& search, Plan plan) {
   if (!plan.found.maximum.found()) return plan;
   const Vector at = plan.found.maximum.at;
   const Sample& sample = search.sample();
-  const Matrix points = plan.settings["locations"].matrix();
+  const Matrix points = plan.settings.locations;
   const double left =
       InducingBasis(search.space().kernel_at(at), points)
           .unexplained(take_rows(sample.rows->inputs, sample.representative(kRoughRows)))
           .mean();
   const double bound = std::sqrt(std::max(left, 0.0) * search.noise_at(at).cwiseInverse().sum() /
                                  static_cast<double>(points.rows()));
-  plan.settings.set("doubt", bound);
-  if (bound <= kTrustedGap) return plan;
-  return refined(search, std::move(plan), [&](Record settings) -> std::optional<Record> {
-    const Index before = settings["points"].count(), most = 2 * before;
-    const double work = static_cast<double>(sample.count()) * square(static_cast<double>(most));
-    if (most > kMostRefinedPoints || work > kMostRefinedWork) return std::nullopt;
-    Matrix more = pick_points(search, at, most).points;
+  plan.settings.doubt = bound;
+  std::optional<Moments> known;
+  while (plan.settings.doubt > kTrustedGap) {
+    MethodSettings finer = plan.settings;
+    finer.points = 2 * std::max(finer.points, points.rows());
+    const double work =
+        static_cast<double>(sample.count()) * square(static_cast<double>(finer.points));
+    if (finer.points > kMostRefinedPoints || work > kMostRefinedWork) break;
     // Past rounding, more points are the same ones, and the test shows that.
-    return settings.set("points", static_cast<int>(most)).set("locations", std::move(more));
-  });
+    finer.locations = pick_points(search, at, finer.points).points;
+    if (!known) known = probe(search, plan.settings, at);
+    std::optional<Moments> fine = probe(search, finer, at);
+    if (!known || !fine) break;
+    finer.doubt = plan.settings.doubt = gap_between(*known, *fine);
+    if (finer.doubt <= kTrustedGap) break;
+    plan.solver = solver_on(search, sample, finer.locations);
+    plan.settings = std::move(finer);
+    known = std::move(fine);
+  }
+  return plan;
 }
 
 }  // namespace woodbury

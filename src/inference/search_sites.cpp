@@ -4,8 +4,8 @@
 // evidence, and its passes are dear, so it climbs on sites that are held, and sweeps between
 // climbs. Both end where the gradient is zero on settled sites.
 #include "inference/search.h"
+#include "predict/global.h"
 #include "solver/dense.h"
-#include "solver/predict_global.h"
 #include "support/rows.h"
 
 namespace woodbury {
@@ -16,22 +16,27 @@ namespace {
 constexpr double kSiteShare = 0.03;
 // Sites that take longer than this belong to a point that the search will leave.
 constexpr int kMostSearchSweeps = 40;
-// Each round halves what is left, or better, and a few sweeps keep up with that.
+// Each round halves what is left, or better, and a sweep or two keep up with that.
 constexpr int kMostRounds = 30;
-constexpr int kSweepsInRound = 2;
+constexpr int kSweepsInRound = 1;
 constexpr double kLeastRoundTolerance = 1e-3;
 constexpr int kPassesInRound = 10;
 
 }  // namespace
 
-Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample,
-                          double tolerance) const {
-  const SiteRule rule = solver->is_exact() ? SiteRule::kMoments : SiteRule::kHeld;
+Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample, double tolerance,
+                          bool holds_sites) const {
+  const SiteRule rule = solver->is_exact() && !holds_sites ? SiteRule::kMoments : SiteRule::kHeld;
   Evidence own(std::move(solver), space_.likelihood(), sample.outcomes,
                {rule, kSiteShare * tolerance, kMostSearchSweeps});
   if (std::isfinite(space_.likelihood().link().class_noise))
-    own.discount_width(sample.rows->flat_columns.cols());
+    own.discount_width(sample.rows->flat_columns.cols() - length(sample.rows->shrunk));
   return own;
+}
+
+void Search::forget_sites() const {
+  sample_.outcomes.known = {};
+  sample_.outcomes.known_at = Vector();
 }
 
 void Search::guide_sites() const {
@@ -69,7 +74,7 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
   if (outcomes.known_at.size() == count) at.tail(count) = outcomes.known_at;
   Evidence sweeps(std::move(solver), likelihood, outcomes,
                   {SiteRule::kMoments, tolerance, kSweepsInRound});
-  const Settled settled = sweeps.condition(at);
+  Settled settled = sweeps.condition(at);
   if (std::isnan(settled.log_evidence)) return kNaN;
   double gain = 0;
   if (count > 0 && !settled_) {
@@ -83,12 +88,11 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
     information = own.score.information;
     if (own.found()) gain = step.dot(information.lazyProduct(step)) / 2;
     at.tail(count) = own.at;
+    settled.proposed = sites_for(*likelihood.moved_to(own.at), outcomes, settled.cavities);
   }
   outcomes.known_at = at.tail(count);
-  outcomes.known =
-      between(sweeps.sites(),
-              sites_for(*likelihood.moved_to(outcomes.known_at), outcomes, settled.cavities),
-              Eigen::ArrayXd::Constant(outcomes.count(), likelihood.longest_step()));
+  outcomes.known = between(sweeps.sites(), std::move(settled.proposed),
+                           Eigen::ArrayXd::Constant(outcomes.count(), likelihood.longest_step()));
   return gain;
 }
 
@@ -101,7 +105,7 @@ Maximum Search::alternate(const std::shared_ptr<Solver>& solver, const Sample& s
     Vector at = best.at;
     double gain = improve_sites(solver, sample, at, tolerance, information);
     if (std::isnan(gain)) break;
-    Evidence held = evidence(solver, sample, tolerance);
+    Evidence held = evidence(solver, sample, tolerance, true);
     double first = kNaN;
     const auto objective = [&](const Vector& point) {
       Score score = held(point);

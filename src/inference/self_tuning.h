@@ -19,19 +19,15 @@ constexpr Index kMostPrimalForGraded = 2000;
 
 class SelfTuning final : public Solver {
  public:
-  SelfTuning(const Record& model, const Record& rows)
-      : model_(model),
-        prior_(model["prior"]),
-        given_summary_(rows["summary"]),
-        intercept_(model["intercept"].flag()),
-        columns_(read_columns(rows["columns"])),
-        levels_(prior_["levels"], columns_.count(), intercept_) {}
+  // The arguments must outlive it.
+  SelfTuning(const Model& model, const Data& data)
+      : model_(model), prior_(model.prior), given_summary_(data.summary), columns_(data.columns) {}
 
   // Where sites are iterated, columns are standardised under the user's weights and not under the
   // sites' precisions, and a learnt prior gives the function an SD of at most `largest_sd`.
   void expect_sites(const Vector& weights, const LinkScale& link, double largest_sd) {
-    sds_ = column_moments(columns_, weights).sds(intercept_);
-    level_root_ = levels_.root(columns_, weights);
+    sds_ = column_moments(columns_, weights).sds(prior_.intercept);
+    level_root_ = prior_.levels.root(columns_, weights);
     link_ = link;
     largest_sd_ = largest_sd;
   }
@@ -42,7 +38,7 @@ class SelfTuning final : public Solver {
   std::shared_ptr<Solver> held() const { return held_with(basis_, scales_.prior_sd); }
   const Basis& basis() const { return basis_; }
   Vector parameters() const {
-    return is_a("flat") ? Vector() : Vector(Vector::Constant(1, std::log(scales_.prior_sd)));
+    return is_flat() ? Vector() : Vector(Vector::Constant(1, std::log(scales_.prior_sd)));
   }
 
   Index parameter_count() const override { return 0; }
@@ -54,17 +50,17 @@ class SelfTuning final : public Solver {
   double condition(const Sites& sites) override {
     const ColumnMoments moments = reduce(sites);
     const Index width = moments.means.size() - 1;
-    const Vector sds = moments.sds(intercept_);
+    const Vector sds = moments.sds(prior_.intercept);
     if (!sds_) {
       sds_ = sds.head(width);
-      level_root_ = summary_ ? levels_.root(*summary_) : levels_.root(columns_, sites.precisions);
+      level_root_ =
+          summary_ ? prior_.levels.root(*summary_) : prior_.levels.root(columns_, sites.precisions);
     }
     set_basis(moments.means);
     const NoiseProblem& noise = noise_ = {
-        read_given(model_["noise"]),
+        model_.noise,
         response_size(sds[width], moments.means[width]) * std::sqrt(moments.weight / moments.count),
-        moments.count -
-            static_cast<double>(basis_.constants() + (is_a("flat") ? basis_.size() : 0))};
+        moments.count - static_cast<double>(basis_.constants() + (is_flat() ? basis_.size() : 0))};
     if (std::isfinite(link_.wall) && unit_sd() > 0) {
       noise_.wall = link_.wall / unit_sd();
       noise_.usual =
@@ -73,10 +69,10 @@ class SelfTuning final : public Solver {
     }
     if (std::isfinite(largest_sd_) && solver_) noise_.last_sd = scales_.prior_sd;
     require_freedom(noise.given, noise.freedom, moments.count);
-    if (is_a("flat")) {
-      const Matrix triangle = basis_.kept_part(*summary_).triangle(intercept_);
+    if (is_flat()) {
+      const Matrix triangle = basis_.kept_part(*summary_).triangle(prior_.intercept);
       scales_ = learn_flat(square(triangle(basis_.size(), basis_.size())), noise);
-    } else if (is_a("ard")) {
+    } else if (has_relevances()) {
       scales_ = learn_relevances(shortened(sites), noise);
       if (std::isfinite(link_.class_noise))
         scales_.relevances = scales_.relevances.cwiseMin(
@@ -113,7 +109,7 @@ class SelfTuning final : public Solver {
         .set("error", scales_.noise_error)
         .set("range", scales_.noise_range.record());
     std::vector<Index> constant;
-    for (Index j = 0; j < sds_->size() && is_a("ard"); ++j) {
+    for (Index j = 0; j < sds_->size() && has_relevances(); ++j) {
       if ((*sds_)[j] == 0) constant.push_back(j);
     }
     Record result = Record::list({{"basis", basis_.record()},
@@ -135,7 +131,7 @@ class SelfTuning final : public Solver {
     constexpr double kRowsForSummary = 4;
     const bool exact = !correction;
     Record result;
-    if (is_a("ard")) {
+    if (has_relevances()) {
       std::swap(basis_, whole_);
       result = integrate_relevances(shortened(sites), scales_, noise_, always);
       if (result.present()) {
@@ -153,17 +149,19 @@ class SelfTuning final : public Solver {
       }
     }
     if (result.present() && summary_ && exact &&
-        (given_summary_.present() ||
+        (given_summary_ ||
          summary_->count > kRowsForSummary * static_cast<double>(columns_.count())))
       result.set("summary", summary_->record());
     return result;
   }
 
  private:
-  bool is_a(const char* type) const { return prior_["type"].text() == type; }
+  bool is_flat() const { return prior_.type == LinearPrior::Type::kFlat; }
+  bool has_relevances() const { return prior_.type == LinearPrior::Type::kRelevances; }
 
   std::shared_ptr<Solver> held_with(const Basis& basis, double prior_sd) const {
-    if (summary_ || is_a("ard")) return std::make_shared<PrimalSolver>(basis, columns_, prior_sd);
+    if (summary_ || has_relevances())
+      return std::make_shared<PrimalSolver>(basis, columns_, prior_sd);
     return std::make_shared<DualSolver>(basis, columns_, prior_sd);
   }
 
@@ -180,13 +178,13 @@ class SelfTuning final : public Solver {
 
   // The function's SD at a prior SD of 1, if the columns were uncorrelated.
   double unit_sd() const {
-    if (is_a("flat")) return 0;
+    if (is_flat()) return 0;
     const Vector sizes = basis_.scale.cwiseProduct(*sds_);
     return basis_.root.size() > 0 ? std::sqrt(static_cast<double>(basis_.size())) : sizes.norm();
   }
 
   Given given_sd() const {
-    Given given = read_given(prior_["sd"]);
+    Given given = prior_.sd;
     if (std::isfinite(largest_sd_) && !std::isfinite(given.upper) && !given.has_prior() &&
         unit_sd() > 0)
       given.upper = std::fmax(largest_sd_ / unit_sd(), std::fmax(given.start, given.lower));
@@ -200,37 +198,27 @@ class SelfTuning final : public Solver {
 
   // One pass over the rows, which leaves a summary unless the dual form is to be used.
   ColumnMoments reduce(const Sites& sites) {
-    if (given_summary_.present()) return summary_.emplace(read_summary(given_summary_)).moments();
+    if (given_summary_) return summary_.emplace(*given_summary_).moments();
     const Columns whole = append(columns_, sites.response);
-    const Record& method = model_["method"];
-    if (method["name"].text() == "dual") {
+    if (model_.method.name == "dual") {
       ColumnMoments moments = column_moments(whole, sites.precisions);
-      const bool may_change = method["automatic"].flag() && !prior_["standardize"].flag() &&
-                              columns_.count() <= kMostPrimalForGraded;
-      if (!may_change || !is_graded(sds_.value_or(moments.sds(intercept_).head(columns_.count()))))
+      const bool may_change =
+          model_.is_automatic && !prior_.standardise && columns_.count() <= kMostPrimalForGraded;
+      if (!may_change ||
+          !is_graded(sds_.value_or(moments.sds(prior_.intercept).head(columns_.count()))))
         return moments;
     }
     return summary_.emplace(summarise(whole, sites.precisions)).moments();
   }
 
   void set_basis(const Vector& means) {
-    basis_ = plain_basis(means, intercept_);
-    if (is_a("flat")) {
-      basis_.kept = identified_columns(*summary_, intercept_, model_["aliased"].positions());
-      basis_.scale = Vector::Ones(length(basis_.kept));
+    if (!is_flat()) {
+      basis_ = prior_.basis(means, *sds_, level_root_);
       return;
     }
-    basis_.prior_mean = prior_["mean"].vector();
-    basis_.scale = prior_["scale"].vector();
-    basis_.root = prior_["root"].matrix();
-    basis_ = read_basis(basis_.record());
-    if (prior_["standardize"].flag()) {
-      basis_.scale = (sds_->array() > 0).select(basis_.scale.array() / sds_->array(), 0);
-    }
-    if (levels_.columns().empty()) return;
-    basis_.mixed = levels_.columns();
-    basis_.root = level_root_;
-    for (const Index column : basis_.mixed) basis_.scale[column] = 1;
+    basis_ = plain_basis(means, prior_.intercept);
+    basis_.kept = identified_columns(*summary_, prior_.intercept, model_.aliased);
+    basis_.scale = Vector::Ones(length(basis_.kept));
   }
 
   Shortened shortened(const Sites& sites) const {
@@ -239,7 +227,7 @@ class SelfTuning final : public Solver {
       const Matrix rows = weighted_rows(basis_, basis_.centred(columns_), sites);
       return {rows.middleCols(basis_.constants(), size), rows.rightCols(1), 0};
     }
-    const Matrix rows = basis_.transform(summary_->triangle(intercept_).transpose());
+    const Matrix rows = basis_.transform(summary_->triangle(prior_.intercept).transpose());
     const Index last = rows.rows() - 1;
     return {rows.topLeftCorner(last, size), rows.col(size).head(last), square(rows(last, size))};
   }
@@ -267,12 +255,10 @@ class SelfTuning final : public Solver {
     return dual->condition(scaled(sites), products);
   }
 
-  const Record& model_;
-  const Record& prior_;
-  const Record& given_summary_;
-  bool intercept_;
-  Columns columns_;
-  LevelCoding levels_;
+  const Model& model_;
+  const LinearPrior& prior_;
+  const std::optional<Summary>& given_summary_;
+  const Columns& columns_;
   std::optional<Vector> sds_;
   Matrix level_root_;
   LinkScale link_;

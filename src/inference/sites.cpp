@@ -3,6 +3,7 @@
 #include "likelihood/special.h"
 #include "linalg/product.h"
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -205,8 +206,8 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
       const bool is_loose = unbounded || (effort.rule == SiteRule::kMode &&
                                           is_nearly_unbounded(likelihood, outcomes,
                                                               next.cavities.mean, next.variances));
-      return {of_sites + next.corrections, is_harmless, is_loose, std::move(next.cavities),
-              next.log_integrals};
+      return {of_sites + next.corrections, is_harmless,        is_loose,
+              std::move(next.cavities),    next.log_integrals, std::move(next.sites)};
     }
     if (sweep > 0) {
       const Eigen::ArrayXd along = next.moves.cwiseProduct(last_moves).rowwise().sum();
@@ -255,7 +256,7 @@ Score score_likelihood(const Likelihood& likelihood, const Outcomes& outcomes,
   return {value, gradient, outer_square(transposed(slopes))};
 }
 
-Record sites_from_marginals(const Record& settings, const Record& rows) {
+Record sites_from_marginals(const LikelihoodSettings& settings, const Record& rows) {
   // A site that seems to hold more of its row's marginal belongs to a posterior far from settled.
   constexpr double kMostOwn = 0.9;
   constexpr int kMostSteps = 20;
@@ -287,8 +288,9 @@ Record sites_from_marginals(const Record& settings, const Record& rows) {
     }
     return sum;
   });
-  const Score score = score_likelihood(*likelihood, outcomes, cavities,
-                                       settings["parameters"].vector().array().log());
+  const Score score =
+      score_likelihood(*likelihood, outcomes, cavities,
+                       cells_of(settings.parameters.value_or(Matrix())).array().log());
   return Record::list({{"response", Vector(sites.response)},
                        {"precisions", std::move(sites.precisions)},
                        {"correction", total},

@@ -34,6 +34,8 @@ struct Settled {
   // What each row's likelihood was integrated over, and the sum of those integrals' logarithms.
   Moments cavities{};
   double log_integrals = kNaN;
+  // The sites that those cavities ask for.
+  Sites proposed{};
 };
 
 inline bool iterates(const Likelihood& likelihood, SiteRule rule) {
@@ -64,6 +66,6 @@ Score score_likelihood(const Likelihood& likelihood, const Outcomes& outcomes,
 // last posterior, or without those from guesses. Gives their `response` and `precisions`, what they
 // add to the evidence of those sites (`correction`), and the likelihood's `gradient` and
 // `information`.
-Record sites_from_marginals(const Record& settings, const Record& rows);
+Record sites_from_marginals(const LikelihoodSettings& settings, const Record& rows);
 
 }  // namespace woodbury

@@ -115,14 +115,22 @@ Rows Sample::scrambled_order() const {
   return order;
 }
 
-Space::Space(const Kernel& kernel, const Record& given, Likelihood& likelihood,
+Space::Space(const Kernel& kernel, std::vector<Given> given, Likelihood& likelihood,
              const Sample& sample, double size)
     : kernel_(kernel),
       likelihood_(likelihood),
       scales_(measure_scales(kernel, sample.rows->inputs)),
-      size_(size) {
+      size_(size),
+      given_(std::move(given)) {
   Vector values =
       with_sds_for(kernel, kernel.parameters(), Vector::Constant(length(kernel.products()), size));
+  // The columns that have a normal prior start as one more product.
+  double squares = 0;
+  for (const ShrunkColumn& own : sample.rows->shrunk) squares += own.mean_square;
+  for (const ShrunkColumn& own : sample.rows->shrunk) {
+    scales_.parameters[own.position].role = Role::kSd;
+    values[own.position] = size / std::sqrt(squares > 0 ? squares : 1);
+  }
   const double most_sd =
       std::clamp(likelihood.largest_sd(sample.outcomes) / size, kAmpleSd, kMostSd);
   std::vector<bool> free = kernel.free_flags();
@@ -132,7 +140,6 @@ Space::Space(const Kernel& kernel, const Record& given, Likelihood& likelihood,
     ParameterScale& scale = scales_.parameters[k];
     if (scale.role == Role::kSd)
       scale.typical = {values[k], kLeastSd * values[k], most_sd * values[k]};
-    given_.push_back(read_given(given, k));
     ranges_.push_back(search_range(given_[k], scale.typical));
     const bool ignored = free[k] && scale.role == Role::kIdle;
     values[k] = ignored ? kIgnoredLengthscale : ranges_[k].start;

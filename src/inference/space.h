@@ -56,8 +56,8 @@ constexpr Recipe kEvenRecipe{1, 1, 1, 0.7};
 class Space {
  public:
   // `given` has the user's settings for each kernel parameter, and `size` is the response's.
-  Space(const Kernel& kernel, const Record& given, Likelihood& likelihood, const Sample& sample,
-        double size);
+  Space(const Kernel& kernel, std::vector<Given> given, Likelihood& likelihood,
+        const Sample& sample, double size);
 
   const Kernel& kernel() const { return kernel_; }
   Kernel kernel_at(const Vector& at) const { return kernel_.with_free_logs(at); }

@@ -1,5 +1,3 @@
-// Costs are rough counts for a pass, in a dense product's operations. Only their ratios matter, and
-// only where they are far apart.
 #include "inference/structure.h"
 
 #include <optional>
@@ -14,10 +12,7 @@ namespace {
 
 // Beyond this many knots, a layer on top costs as much as the dense solver's largest job.
 constexpr Index kMostGuessedKnots = 2000;
-// Rough costs flatter a structure, so it has to win clearly.
-constexpr double kClearSaving = 3;
 
-double block_operations(double rows) { return 5e5 + square(rows) * (500 + rows); }
 double chain_operations(double rows, double states) {
   return rows * (states <= 3 ? 5e3 : 2e4 + 250 * square(states));
 }
@@ -57,7 +52,7 @@ double typical_rank(const Leaf& leaf) {
 }
 
 struct Candidate {
-  const char* name = nullptr;
+  const char* name = "";
   Vector local;
   double operations = kInfinity;
   double cells = 0;
@@ -191,22 +186,13 @@ RankGuess guess_rank(const Kernel& kernel, const ConstView& inputs) {
   return guess;
 }
 
-double dense_operations(const Kernel& kernel, double rows) {
-  constexpr double kForLeafCell = 250;
-  return block_operations(rows) +
-         kForLeafCell * square(rows) * static_cast<double>(kernel.leaves().size() - 1);
-}
-
-Record find_structure(const Kernel& kernel, const ConstView& inputs) {
-  require(inputs.cols() >= kernel.columns_needed(), "the inputs must have the kernel's columns");
+Structure find_structure(const Kernel& kernel, const ConstView& inputs) {
   const Candidate best = StructureSearch(kernel, inputs).best();
-  if (kClearSaving * best.operations > block_operations(static_cast<double>(inputs.rows())))
-    return {};
-  return Record::list({{"name", best.name},
-                       {"local", best.local},
-                       {"is_open", best.is_open},
-                       {"operations", best.operations},
-                       {"cells", best.cells}});
+  Structure found{best.name, best.is_open};
+  found.settings.layer.local = best.local;
+  found.settings.row_operations = best.operations / static_cast<double>(inputs.rows());
+  found.settings.row_cells = best.cells / static_cast<double>(inputs.rows());
+  return found;
 }
 
 }  // namespace woodbury

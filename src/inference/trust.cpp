@@ -1,6 +1,6 @@
 #include "inference/trust.h"
 
-#include "solver/predict_local.h"
+#include "predict/local.h"
 #include "support/rows.h"
 
 namespace woodbury {
@@ -18,34 +18,6 @@ constexpr double kPlainSquares = 58;
 // A revived input starts at this multiple of the shortest length scale, in their own units.
 constexpr double kRevivedReach = 3;
 constexpr int kMostRevivals = 3;
-
-std::shared_ptr<Solver> solver_for(const Search& search, const Record& settings) {
-  return method_of(settings).solver(search.space().kernel(), search.sample().rows, settings, {});
-}
-
-std::optional<Moments> probe(const Search& search, const Record& settings, const Vector& at,
-                             const Rows& rows) {
-  const Sample& sample = search.sample();
-  Evidence evidence = search.evidence(solver_for(search, settings), sample);
-  if (std::isnan(evidence.condition(at).log_evidence)) return std::nullopt;
-  const Record posterior = evidence.solver().posterior();
-  const Kernel kernel = search.space().kernel_at(at);
-  TargetRequest request = plain_request(take_rows(sample.rows->inputs, rows),
-                                        Vector::Ones(length(kernel.products())), {});
-  request.flat_columns = take_rows(sample.rows->flat_columns, rows);
-  return method_of(settings)
-      .predictor(kernel, posterior, std::move(request), settings)
-      ->moments(true);
-}
-
-// An SD that is a twentieth off counts as much as a trusted gap.
-double gap_between(const Moments& coarse, const Moments& fine) {
-  constexpr double kGapForLogVariance = 1.5;
-  const Eigen::ArrayXd variances = fine.variance.cwiseMax(kTinyVariance);
-  const double moved = (row_squares(coarse.mean - fine.mean).array() / variances).mean();
-  const double ratio = (coarse.variance.array() / variances).mean();
-  return std::max(std::sqrt(moved), kGapForLogVariance * std::abs(std::log(ratio)));
-}
 
 // At a few rows, each predicted from its `nearest` others.
 Eigen::ArrayXd probe_variances(const Search& search, const Kernel& kernel, Vector noise,
@@ -90,9 +62,11 @@ Residuals test_residuals(const Search& search, const Plan& plan, bool needs_scor
   const Vector& at = plan.found.maximum.at;
   const std::vector<Index> dropped = search.dropped_inputs(at);
   if (!plan.found.maximum.found() || (dropped.empty() && !needs_score)) return {};
-  Record settings = plan.settings;
-  settings.set("nearest", settings["neighbours"].present() ? settings["neighbours"] : Record(0));
-  Evidence evidence = search.evidence(solver_for(search, settings), sample);
+  MethodSettings settings = plan.settings;
+  settings.nearest = settings.neighbours;
+  // A design on nodes is for the kernel that its solver is made with.
+  Evidence evidence =
+      search.evidence(make_solver(space.kernel_at(at), sample.rows, settings), sample);
   if (std::isnan(evidence.condition(at).log_evidence)) return {};
   const Sites& sites = evidence.sites();
   const Moments cavities = evidence.solver().leave_out(sites);
@@ -130,25 +104,30 @@ std::optional<Vector> revived(const Space& space, const Vector& at, const Residu
 
 }  // namespace
 
-Plan refined(const Search& search, Plan plan, const Refiner& finer) {
-  const Vector& at = plan.found.maximum.at;
-  std::optional<Record> next = plan.found.maximum.found() ? finer(plan.settings) : std::nullopt;
-  if (!next) return plan;
-  const Rows rows = search.sample().representative(kProbeRows);
-  std::optional<Moments> known = probe(search, plan.settings, at, rows);
-  for (; known && next; next = finer(plan.settings)) {
-    std::optional<Moments> fine = probe(search, *next, at, rows);
-    if (!fine) break;
-    const double gap = gap_between(*known, *fine);
-    if (gap <= kTrustedGap) {
-      plan.settings.set("doubt", gap);
-      break;
-    }
-    plan.settings = next->set("doubt", gap);
-    plan.solver = solver_for(search, plan.settings);
-    known = std::move(fine);
-  }
-  return plan;
+std::optional<Moments> probe(const Search& search, const MethodSettings& settings,
+                             const Vector& at) {
+  const Sample& sample = search.sample();
+  const Rows rows = sample.representative(kProbeRows);
+  Evidence evidence =
+      search.evidence(make_solver(search.space().kernel(), sample.rows, settings), sample);
+  if (std::isnan(evidence.condition(at).log_evidence)) return std::nullopt;
+  const Record posterior = evidence.solver().posterior();
+  const Kernel kernel = search.space().kernel_at(at);
+  TargetRequest request = plain_request(take_rows(sample.rows->inputs, rows),
+                                        Vector::Ones(length(kernel.products())), {});
+  request.flat_columns = take_rows(sample.rows->flat_columns, rows);
+  return method_of(settings)
+      .predictor(kernel, posterior, std::move(request), settings)
+      ->moments(true);
+}
+
+// An SD that is a twentieth off counts as much as a trusted gap.
+double gap_between(const Moments& coarse, const Moments& fine) {
+  constexpr double kGapForLogVariance = 1.5;
+  const Eigen::ArrayXd variances = fine.variance.cwiseMax(kTinyVariance);
+  const double moved = (row_squares(coarse.mean - fine.mean).array() / variances).mean();
+  const double ratio = (coarse.variance.array() / variances).mean();
+  return std::max(std::sqrt(moved), kGapForLogVariance * std::abs(std::log(ratio)));
 }
 
 double neighbour_variance(const Search& search, const Kernel& kernel, const Vector& noise,
@@ -179,12 +158,10 @@ Plan with_weak_inputs(const Search& search, const Vector& start,
     plan = std::move(rival);
     residuals = std::move(others);
   }
-  std::vector<Index> missed;
   for (const auto& [position, squares] : residuals.squares) {
     if (squares > kPlainSquares)
-      missed.push_back(search.space().scales().parameters[position].column);
+      plan.settings.missed.push_back(search.space().scales().parameters[position].column);
   }
-  if (!missed.empty()) plan.settings.set("missed", Record::of_positions(missed));
   return plan;
 }
 

@@ -2,19 +2,17 @@
 // mean, in posterior SDs, when the approximation is made finer.
 #pragma once
 
-#include "inference/methods.h"
+#include "inference/search.h"
 
 namespace woodbury {
 
 // At this gap a 95% interval covers 94.7%.
 constexpr double kTrustedGap = 0.15;
 
-// Finer settings than these, unless those would cost too much.
-using Refiner = std::function<std::optional<Record>(const Record& settings)>;
-
-// Refines the plan until that changes little, with its parameters held. If it runs out first, the
-// settings get the last gap as their `doubt`.
-Plan refined(const Search& search, Plan plan, const Refiner& finer);
+// The posterior at a few rows, with the parameters `at`, unless it cannot be factorised.
+std::optional<Moments> probe(const Search& search, const MethodSettings& settings,
+                             const Vector& at);
+double gap_between(const Moments& coarse, const Moments& fine);
 
 // The mean variance that the `nearest` rows leave at a row, under the kernel and each row's noise.
 double neighbour_variance(const Search& search, const Kernel& kernel, const Vector& noise,

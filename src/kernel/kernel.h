@@ -60,6 +60,13 @@ struct Leaf {
   // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
   Index first_feature = 0;
 
+  // j for a Matern kernel with nu = j + 1/2, which is Markov in j + 1 states; otherwise -1.
+  Index matern_degree() const {
+    if (kind != LeafKind::kStationary) return -1;
+    if (profile == Profile::kMatern12) return 0;
+    if (profile == Profile::kMatern32) return 1;
+    return profile == Profile::kMatern52 ? 2 : -1;
+  }
   bool is_rotated() const { return kind == LeafKind::kStationary && !mixing.empty(); }
   bool has_effects() const { return kind == LeafKind::kLinear && !mixing.empty(); }
   Index features_per_input() const { return kind == LeafKind::kPeriodic ? 2 : 1; }

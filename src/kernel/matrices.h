@@ -31,6 +31,15 @@ Vector kernel_diagonal(Tile& tile, const Features& points, const Selection& sele
 // dK(points, points) / d log(parameter) for each slot, or an empty matrix where that is zero.
 std::vector<Matrix> kernel_derivatives(const Kernel& kernel, const Features& points);
 
+// Of a function of a covariance L, which is a kernel matrix plus noise.
+struct CovarianceDerivatives {
+  Vector gradient;
+  // dL times the probe, a column for each parameter.
+  Matrix moved;
+  // Twice the derivative by each row's noise variance.
+  Vector by_noise;
+};
+
 // What a contraction adds to. Members left empty are not computed.
 struct Contraction {
   // dL / d log(parameter)

@@ -77,7 +77,7 @@ class GplvmSearch {
  private:
   // Points that are not learnt are picked again as the map unfolds.
   void cover(LatentState& state) const {
-    if (method_["points"].present() && (state.points.size() == 0 || !method_["learn"].flag()))
+    if (method_.points > 0 && (state.points.size() == 0 || !method_.learn))
       state.points = problem_.covering_points(state.positions);
   }
 
@@ -97,7 +97,7 @@ class GplvmSearch {
   LatentState climb(LatentState state, int most_steps) const {
     const Box& box = problem_.box();
     const Index rows = state.positions.rows();
-    const Index learnt = method_["learn"].flag() ? state.points.rows() : 0;
+    const Index learnt = method_.learn ? state.points.rows() : 0;
     const Matrix places = stacked(state.positions, state.points.topRows(learnt));
     const auto move_to = [&](const Vector& at) {
       const ConstMap moved(at.data() + box.size(), places.rows(), places.cols());
@@ -130,7 +130,7 @@ class GplvmSearch {
   }
 
   const LatentProblem& problem_;
-  const Record& method_;
+  const MethodSettings& method_;
   double prior_precision_;
 };
 
@@ -179,7 +179,7 @@ Record fit_gplvm(const Record& given) {
   if (given["bayes"].present())
     return integrate_positions(problem, state, kNarrowDoubt, given["bayes"]);
   // The pilot's cheap passes take the map most of the way.
-  if (pilot.method()["name"].text() != problem.method()["name"].text())
+  if (pilot.method().name != problem.method().name)
     state = GplvmSearch(pilot, precision).settle(state);
   return described(problem, GplvmSearch(problem, precision).settle(state));
 }

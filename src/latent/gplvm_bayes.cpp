@@ -203,7 +203,7 @@ class BoundSearch {
   }
 
   Score score(const Nodes& nodes) const {
-    const bool learns_points = problem_.method()["learn"].flag();
+    const bool learns_points = problem_.method().learn;
     const Matrix noise_basis = Matrix::Ones(nodes.rows(), problem_.noise_count());
     Derivatives found =
         solver_at(nodes)->differentiate(sites_at(nodes), {noise_basis, false, true, learns_points});
@@ -242,8 +242,7 @@ class BoundSearch {
 
   // Returns the gain since the last climb.
   double climb() {
-    if (!problem_.method()["learn"].flag())
-      state_.points = problem_.covering_points(state_.positions);
+    if (!problem_.method().learn) state_.points = problem_.covering_points(state_.positions);
     const Nodes nodes = is_on_.sum() > kMostForAxes ? simplex_nodes(rows_, is_on_, turn_++)
                                                     : axis_nodes(rows_, is_on_);
     const Vector start = pack(state_.logs, state_.positions, state_.points, sds_.array().log());

@@ -1,9 +1,10 @@
 #include "latent/gplvm_problem.h"
 
 #include "inference/methods.h"
+#include "inference/scales.h"
+#include "kernel/inducing_basis.h"
 #include "kernel/matrices.h"
 #include "linalg/product.h"
-#include "solver/inducing_basis.h"
 #include "support/rows.h"
 
 namespace woodbury {
@@ -49,8 +50,8 @@ double unit_of(const Kernel& kernel) {
 
 }  // namespace
 
-LatentProblem::LatentProblem(const Record& problem, Record method)
-    : method_(std::move(method)),
+LatentProblem::LatentProblem(const Record& problem, const Record& method)
+    : method_(method),
       values_(problem["values"].matrix()),
       kernel_(read_kernel(problem["covariance"])),
       unit_(unit_of(kernel_)),
@@ -85,11 +86,11 @@ double LatentProblem::noise_variance(const LatentState& state) const {
 }
 
 std::unique_ptr<KernelSolver> LatentProblem::solver_at(const LatentState& state) const {
-  Record settings = method_;
-  return method_of(method_).solver(kernel_.with_free_logs(state.logs),
-                                   std::make_shared<const ProcessRows>(ProcessRows{
-                                       state.positions, Matrix(state.positions.rows(), 0), {}}),
-                                   settings.set("locations", state.points), {});
+  MethodSettings settings = method_;
+  settings.locations = state.points;
+  const ProcessRows rows{state.positions, Matrix(state.positions.rows(), 0), {}};
+  return make_solver(kernel_.with_free_logs(state.logs), std::make_shared<const ProcessRows>(rows),
+                     settings);
 }
 
 std::optional<LatentMap> LatentProblem::map_of(const LatentState& state,
@@ -118,7 +119,7 @@ Record LatentProblem::describe(const LatentState& state, KernelSolver& solver,
 
 // Greedy variance at a scale that suits the count.
 Matrix LatentProblem::covering_points(const Matrix& positions) const {
-  const Index count = method_["points"].count();
+  const Index count = method_.points;
   const Matrix candidates = take_rows(
       positions, evenly_spaced(first_rows(positions.rows()), std::max(kCandidateRows, count)));
   const double sd =

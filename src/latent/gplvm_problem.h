@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "inference/methods.h"
 #include "latent/gplvm_map.h"
 #include "optimise/lbfgs.h"
 #include "solver/kernel_solver.h"
@@ -22,10 +23,10 @@ struct LatentState {
 class LatentProblem {
  public:
   // See gplvm.h for its fields. The `method` stands in for its own.
-  LatentProblem(const Record& problem, Record method);
+  LatentProblem(const Record& problem, const Record& method);
 
   const Matrix& values() const { return values_; }
-  const Record& method() const { return method_; }
+  const MethodSettings& method() const { return method_; }
   double cells() const { return static_cast<double>(values_.array().isFinite().count()); }
   // The typical length scale, which sets the positions' units.
   double unit() const { return unit_; }
@@ -49,7 +50,7 @@ class LatentProblem {
  private:
   Vector logs_of(const Vector& parameters, double noise) const;
 
-  Record method_;
+  MethodSettings method_;
   Matrix values_;
   Kernel kernel_;
   double unit_;

@@ -1,10 +1,10 @@
 #include "layered/blocks.h"
 
-#include "layered/groups.h"
+#include "kernel/groups.h"
 #include "layered/knots.h"
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
-#include "solver/predict_global.h"
+#include "predict/global.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 
@@ -234,10 +234,8 @@ class BlocksPosterior final : public ExactPosterior {
   // Many targets in one group are drawn as from any exact fit.
   Matrix draw(const Piece& piece, const PieceView& view, Index draws,
               const NormalSource& normals) const {
-    if (view.count() <= kLargestDenseDraw || !piece.references.empty()) {
-      const Matrix root = semidefinite_root(covariances(piece, view));
-      return product(plain(root), plain(normals(root.cols(), draws)));
-    }
+    if (view.count() <= kLargestDenseDraw || !piece.references.empty())
+      return dense_deviations(covariances(piece, view), draws, normals);
     // A new group is given a row of another, which tells nothing about it.
     const Piece known{piece.first_row, std::max<Index>(piece.rows, 1), {}, {}};
     const Record posterior =
@@ -302,8 +300,8 @@ class Blocks final : public Layer {
     return diagonal;
   }
 
-  LayerDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
-                            Index spare) const override {
+  CovarianceDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
+                                 Index spare) const override {
     const Index free = kernel_.free_count();
     Matrix gradients(free, count()), moved(probe.size(), probe.size() > 0 ? free + spare : 0);
     for_each_block(count(), [&](Index block) {
@@ -343,7 +341,7 @@ class Blocks final : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> blocks_layer(const Kernel& kernel, const ConstMap& inputs,
-                                    const Record& /*settings*/) {
+                                    const LayerSettings& /*settings*/) {
   return std::make_unique<Blocks>(kernel, inputs);
 }
 

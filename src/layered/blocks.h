@@ -6,6 +6,6 @@
 namespace woodbury {
 
 std::unique_ptr<Layer> blocks_layer(const Kernel& kernel, const ConstMap& inputs,
-                                    const Record& settings);
+                                    const LayerSettings& settings);
 
 }  // namespace woodbury

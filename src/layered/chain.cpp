@@ -141,9 +141,9 @@ class Chain final : public Layer {
   Vector inverse_diagonal() const override { return contract({}, -1, Vector(), 0).by_noise; }
 
   // The sweeps do not depend on each other, so they run side by side.
-  LayerDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
-                            Index spare) const override {
-    LayerDerivatives result{Vector::Zero(parameters_), {}, {}};
+  CovarianceDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
+                                 Index spare) const override {
+    CovarianceDerivatives result{Vector::Zero(parameters_), {}, {}};
     with_motion(*timeline_, [&](const auto& motion) {
       constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
       std::vector<Vector> parts(2 + block_count(a.cols(), kTogether), result.gradient);
@@ -193,7 +193,7 @@ class Chain final : public Layer {
 }  // namespace
 
 std::unique_ptr<Layer> chain_layer(const Kernel& /*kernel*/, const ConstMap& inputs,
-                                   const Record& /*settings*/) {
+                                   const LayerSettings& /*settings*/) {
   return std::make_unique<Chain>(inputs);
 }
 

@@ -6,7 +6,7 @@
 namespace woodbury {
 
 std::unique_ptr<Layer> chain_layer(const Kernel& kernel, const ConstMap& inputs,
-                                   const Record& settings);
+                                   const LayerSettings& settings);
 
 std::unique_ptr<LayerPosterior> chain_posterior(Layer& layer, const Kernel& kernel,
                                                 const ConstMap& inputs,

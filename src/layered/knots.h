@@ -4,17 +4,9 @@
 #pragma once
 
 #include "kernel/matrices.h"
-#include "solver/solver.h"
-#include "solver/target.h"
+#include "layered/layer.h"
 
 namespace woodbury {
-
-struct KnotRule {
-  // How much the variance that is left may add up to, over the rows and in units of their noise.
-  // Half of that bounds the error in the log evidence.
-  double slack;
-  Index most;
-};
 
 class Knots {
  public:

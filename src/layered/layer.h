@@ -4,20 +4,12 @@
 
 #include <memory>
 
+#include "predict/target.h"
 #include "solver/solver.h"
-#include "solver/target.h"
 
 namespace woodbury {
 
-struct LayerDerivatives {
-  Vector gradient;
-  // dL times the probe, a column for each parameter.
-  Matrix moved;
-  // Twice the derivative by each row's noise variance.
-  Vector by_noise;
-};
-
-// Those derivatives where L is a matrix plus the noise, from the diagonal of L^-1.
+// CovarianceDerivatives::by_noise where L is a matrix plus the noise, from the diagonal of L^-1.
 inline Vector noise_slopes(const Matrix& a, double times, Vector diagonal) {
   diagonal *= -times;
   for (Index j = 0; j < a.cols(); ++j) diagonal += a.col(j).cwiseAbs2();
@@ -55,7 +47,7 @@ class Layer {
   virtual double factorise(const Kernel& kernel, const Vector& noise) = 0;
   // Frees the factor.
   virtual void release() = 0;
-  // For each column x, a column whose sum of squares is x' L^-1 x. It may be longer than x.
+  // For each column x, a column whose sum of squares is x' L^-1 x.
   virtual Matrix whiten(Matrix columns) const = 0;
   // From whiten(x) to L^-1 x.
   virtual Matrix solve_whitened(Matrix columns) const = 0;
@@ -64,8 +56,8 @@ class Layer {
   virtual Vector inverse_diagonal() const = 0;
   // Contracts (A A' - times L^-1) / 2 with dL. An empty `probe` leaves `moved` empty, and otherwise
   // it has `spare` more columns for the caller.
-  virtual LayerDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
-                                    Index spare) const = 0;
+  virtual CovarianceDerivatives contract(const Matrix& a, double times,
+                                         const ConstVectorView& probe, Index spare) const = 0;
 
   // Needs no factor. The arguments must outlive the result, and the request has the kernel's
   // products.
@@ -90,8 +82,25 @@ class ExactPosterior : public LayerPosterior {
   ConstVectorMap variances_;
 };
 
-// Makes a layer for `inputs`, which must outlive it, from a method's settings.
+// How much the variance that knots leave may add up to, over the rows and in units of their noise.
+// Half of that bounds the error in the log evidence.
+struct KnotRule {
+  double slack = 0;
+  Index most = 0;
+};
+
+struct LayerSettings {
+  // 1 for each product that is in the layer, and 0 for those on top.
+  Vector local;
+  KnotRule knots{};
+  // In a layer of neighbours: those of each row, which are found under the parameters in `metric`,
+  // and those of each target.
+  Index neighbours = 0, nearest = 0;
+  Vector metric{};
+};
+
+// Makes a layer for `inputs`, which must outlive it.
 using LayerMaker = std::unique_ptr<Layer> (*)(const Kernel& kernel, const ConstMap& inputs,
-                                              const Record& settings);
+                                              const LayerSettings& settings);
 
 }  // namespace woodbury

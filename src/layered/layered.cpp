@@ -36,12 +36,12 @@ void transform_rows(Matrix& values, const Matrix& change) {
 
 }  // namespace
 
-Kernel local_part(const Kernel& kernel, const Record& settings) {
-  return kernel.reweighted(settings["local"].vector());
+Kernel local_part(const Kernel& kernel, const LayerSettings& settings) {
+  return kernel.reweighted(settings.local);
 }
 
-std::vector<Index> shared_products(const Record& settings) {
-  const ConstVectorMap local = settings["local"].vector();
+std::vector<Index> shared_products(const LayerSettings& settings) {
+  const Vector& local = settings.local;
   std::vector<Index> products;
   for (Index k = 0; k < local.size(); ++k) {
     if (local[k] == 0) products.push_back(k);
@@ -49,7 +49,8 @@ std::vector<Index> shared_products(const Record& settings) {
   return products;
 }
 
-LayeredSolver::LayeredSolver(Kernel kernel, SharedRows rows, const LayerKind& kind, Record settings)
+LayeredSolver::LayeredSolver(Kernel kernel, SharedRows rows, const LayerKind& kind,
+                             LayerSettings settings)
     : KernelSolver(std::move(kernel), rows),
       settings_(std::move(settings)),
       is_exact_(kind.is_exact),
@@ -86,14 +87,14 @@ double LayeredSolver::condition(const Sites& sites) {
   const double layer_determinant = layer_->factorise(local_part(kernel(), settings_), noise_);
   if (std::isnan(layer_determinant)) return kNaN;
   const Index count = rows().count(), columns = response_.cols();
-  const KnotRule rule{settings_["slack"].number(), settings_["knots"].count()};
   // With no noise, knots go on to the limit of rounding.
   const Vector noise = shared_products(settings_).empty() ? Vector() : noise_.cwiseMax(1e-150);
   knots_.clear();
   shared_.resize(count, 0);
   for (const Index product : shared_products(settings_)) {
     Matrix own;
-    knots_.emplace_back(only_product(kernel(), product), sorted_->inputs, noise, rule, own);
+    knots_.emplace_back(only_product(kernel(), product), sorted_->inputs, noise, settings_.knots,
+                        own);
     shared_ = shared() == 0 ? std::move(own) : side_by_side(shared_, own);
   }
 
@@ -163,7 +164,7 @@ Derivatives LayeredSolver::differentiate(const Sites& sites, const Wanted& wante
   const Vector summed = columns > 1 ? solved.leftCols(columns).rowwise().sum() : Vector();
   const ConstVectorMap probe(columns > 1 ? summed.data() : solved.data(),
                              wanted.information ? count : 0);
-  LayerDerivatives own = layer_->contract(solved, times, probe, directions);
+  CovarianceDerivatives own = layer_->contract(solved, times, probe, directions);
   if (!knots_.empty()) own.gradient += contract_shared(solved, probe, own.moved);
 
   const auto by_noise = [&](Index begin, Index end) {
@@ -200,8 +201,7 @@ Moments LayeredSolver::leave_out(const Sites& sites) const {
 
 double LayeredSolver::left_at_limit() const {
   double left = 0;
-  for (const Knots& knots : knots_)
-    left += knots.size() >= settings_["knots"].count() ? knots.left() : 0;
+  for (const Knots& knots : knots_) left += knots.size() >= settings_.knots.most ? knots.left() : 0;
   return left;
 }
 

@@ -1,11 +1,9 @@
 // A covariance in two parts, C = L + Z Z'. L is a layer with a structure of its own. Z has the
 // knots' columns for the products that the rows share, and joins the flat columns H on top of the
 // layer, by Woodbury's identity.
-//
-// The settings have `local`, 1 for each product in the layer, and the knots' `slack` and `knots`.
 #pragma once
 
-#include "layered/groups.h"
+#include "kernel/groups.h"
 #include "layered/knots.h"
 #include "layered/layer.h"
 #include "solver/kernel_solver.h"
@@ -22,7 +20,7 @@ struct LayerKind {
 
 class LayeredSolver final : public KernelSolver {
  public:
-  LayeredSolver(Kernel kernel, SharedRows rows, const LayerKind& kind, Record settings);
+  LayeredSolver(Kernel kernel, SharedRows rows, const LayerKind& kind, LayerSettings settings);
 
   bool is_exact() const override { return is_exact_; }
   double condition(const Sites& sites) override;
@@ -41,7 +39,7 @@ class LayeredSolver final : public KernelSolver {
   Matrix solve(Matrix whitened) const;
   Vector contract_shared(const Matrix& solved, const ConstVectorView& probe, Matrix& moved) const;
 
-  Record settings_;
+  LayerSettings settings_;
   bool is_exact_;
   // The rows in the layer's order, and where each came from unless that is the same.
   Rows order_;
@@ -57,14 +55,10 @@ class LayeredSolver final : public KernelSolver {
 
 std::unique_ptr<Predictor> layered_predictor(const LayerKind& kind, const Kernel& kernel,
                                              const Record& posterior, TargetRequest request,
-                                             const Record& settings);
+                                             const LayerSettings& settings);
 
 // The layer's products, and the positions of the others.
-Kernel local_part(const Kernel& kernel, const Record& settings);
-std::vector<Index> shared_products(const Record& settings);
-
-inline Kernel only_product(const Kernel& kernel, Index product) {
-  return kernel.reweighted(Vector::Unit(length(kernel.products()), product));
-}
+Kernel local_part(const Kernel& kernel, const LayerSettings& settings);
+std::vector<Index> shared_products(const LayerSettings& settings);
 
 }  // namespace woodbury

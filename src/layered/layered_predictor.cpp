@@ -3,7 +3,7 @@
 #include "layered/layered.h"
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
-#include "solver/paths.h"
+#include "predict/paths.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 
@@ -13,8 +13,8 @@ namespace {
 // A serial layer takes more columns than these in groups, which the threads share.
 constexpr Index kColumnsOnOneThread = 2;
 
-TargetRequest local_request(TargetRequest request, const Record& settings) {
-  const ConstVectorMap local = settings["local"].vector();
+TargetRequest local_request(TargetRequest request, const LayerSettings& settings) {
+  const Vector& local = settings.local;
   require(request.included.size() == local.size() && request.averaged.size() == local.size(),
           "each kernel product must have one weight");
   Rows products;
@@ -58,10 +58,7 @@ class SharedTargets {
   }
 
   Matrix deviations(Index draws, const NormalSource& normals) const {
-    if (target_.count() <= kLargestDenseDraw) {
-      const Matrix root = semidefinite_root(covariance());
-      return product(plain(root), plain(normals(root.cols(), draws)));
-    }
+    if (target_.count() <= kLargestDenseDraw) return dense_deviations(covariance(), draws, normals);
     return PriorPaths(knots_.kernel(), 0, request_, knots_.inputs(), true)
         .residuals(draws, normals)
         .rightCols(target_.count())
@@ -79,7 +76,7 @@ class SharedTargets {
 class LayeredPredictor final : public Predictor {
  public:
   LayeredPredictor(const LayerKind& kind, const Kernel& kernel, const Record& posterior,
-                   TargetRequest request, const Record& settings)
+                   TargetRequest request, const LayerSettings& settings)
       : posterior_(posterior),
         request_(std::move(request)),
         local_request_(local_request(request_, settings)),
@@ -228,7 +225,7 @@ class LayeredPredictor final : public Predictor {
 
 std::unique_ptr<Predictor> layered_predictor(const LayerKind& kind, const Kernel& kernel,
                                              const Record& posterior, TargetRequest request,
-                                             const Record& settings) {
+                                             const LayerSettings& settings) {
   return std::make_unique<LayeredPredictor>(kind, kernel, posterior, std::move(request), settings);
 }
 

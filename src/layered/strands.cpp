@@ -11,20 +11,6 @@ constexpr double kLeftOut = 1e-12;
 constexpr double kForgotten = 100;
 constexpr Index kRowsInTimelineTask = 8192;
 
-Index matern_degree(const Leaf& leaf) {
-  if (leaf.kind != LeafKind::kStationary) return -1;
-  switch (leaf.profile) {
-    case Profile::kMatern12:
-      return 0;
-    case Profile::kMatern32:
-      return 1;
-    case Profile::kMatern52:
-      return 2;
-    default:
-      return -1;
-  }
-}
-
 // exp(c (cos x - 1)) has the variance 2 exp(-c) I_j(c) at harmonic j, and half that at 0 (Solin and
 // Sarkka 2014). The Bessel functions' ratios come from their recurrence, which is stable downwards.
 struct Harmonics {
@@ -90,7 +76,7 @@ Vector with_factorials(const Vector& polynomial, Index size) {
 
 double matern_rate(const Kernel& kernel, const Leaf& leaf) {
   const LeafInput& input = leaf.inputs[0];
-  return std::sqrt(static_cast<double>(2 * matern_degree(leaf) + 1)) /
+  return std::sqrt(static_cast<double>(2 * leaf.matern_degree() + 1)) /
          (kernel.parameter(input.lengthscale) * input.divisor);
 }
 
@@ -113,10 +99,10 @@ Vector product_polynomial(const Kernel& kernel, const Product& product, double u
   for (Index k = 0; k < length(product.leaves); ++k) {
     const Leaf& leaf = kernel.leaves()[product.leaves[k]];
     result *= kernel.variance(leaf);
-    if (matern_degree(leaf) < 0) continue;
+    if (leaf.matern_degree() < 0) continue;
     result = times_polynomial(
         result,
-        matern_polynomial(matern_degree(leaf), matern_rate(kernel, leaf) / unit, k == changed));
+        matern_polynomial(leaf.matern_degree(), matern_rate(kernel, leaf) / unit, k == changed));
   }
   return result;
 }
@@ -144,7 +130,7 @@ void add_changes(const Kernel& kernel, const Product& product, Strand& strand) {
   for (Index k = 0; k < length(product.leaves); ++k) {
     const Leaf& leaf = kernel.leaves()[product.leaves[k]];
     add(leaf.sd, 2 * same, 0, {});
-    if (matern_degree(leaf) >= 0)
+    if (leaf.matern_degree() >= 0)
       add(leaf.inputs[0].lengthscale, product_polynomial(kernel, product, strand.unit, k), 0, {});
   }
   for (Index k = 0; k < length(strand.factors); ++k) {
@@ -232,7 +218,7 @@ Index time_column(const Kernel& kernel, const Product& product) {
         std::max(kernel.slot(leaf.shape), kernel.slot(leaf.inputs[0].lengthscale)) >= 0)
       return kNoStrand;
     if (leaf.kind == LeafKind::kLinear || leaf.profile == Profile::kSame) continue;
-    if ((leaf.kind != LeafKind::kPeriodic && matern_degree(leaf) < 0) || leaf.inputs.size() != 1 ||
+    if ((leaf.kind != LeafKind::kPeriodic && leaf.matern_degree() < 0) || leaf.inputs.size() != 1 ||
         leaf.inputs[0].is_level || (time != kNoParameter && time != leaf.inputs[0].column)) {
       return kNoStrand;
     }
@@ -243,7 +229,7 @@ Index time_column(const Kernel& kernel, const Product& product) {
 
 bool has_matern(const Kernel& kernel, const Product& product) {
   return std::any_of(product.leaves.begin(), product.leaves.end(),
-                     [&](Index leaf) { return matern_degree(kernel.leaves()[leaf]) >= 0; });
+                     [&](Index leaf) { return kernel.leaves()[leaf].matern_degree() >= 0; });
 }
 
 double count_states(const Kernel& kernel, const ConstView& inputs) {
@@ -281,7 +267,7 @@ Timeline::Timeline(const Kernel& kernel, const ConstMap& inputs)
     Strand strand;
     for (const Index number : product.leaves) {
       const Leaf& leaf = kernel.leaves()[number];
-      if (matern_degree(leaf) >= 0) strand.rate += matern_rate(kernel, leaf);
+      if (leaf.matern_degree() >= 0) strand.rate += matern_rate(kernel, leaf);
     }
     if (strand.rate > 0) strand.unit = strand.rate;
     const Vector polynomial = product_polynomial(kernel, product, strand.unit, -1);

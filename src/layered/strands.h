@@ -4,7 +4,7 @@
 // factors give the loadings: harmonics, features and indicators.
 #pragma once
 
-#include "layered/groups.h"
+#include "kernel/groups.h"
 
 namespace woodbury {
 

@@ -7,7 +7,7 @@ namespace {
 
 class Beta final : public Smooth {
  public:
-  explicit Beta(const Record& settings) : Smooth(settings, 1, {4, -2, false}) {}
+  explicit Beta(const LikelihoodSettings& settings) : Smooth(settings, 1, {4, -2, false}) {}
 
   LinkScale link() const override { return {0, kClassLink.wall}; }
   ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
@@ -69,7 +69,7 @@ class Beta final : public Smooth {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_beta(const Record& settings) {
+std::unique_ptr<Likelihood> make_beta(const LikelihoodSettings& settings) {
   return std::make_unique<Beta>(settings);
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 class Binomial : public Smooth {
  public:
-  explicit Binomial(const Record& settings) : Smooth(settings, 0) {}
+  explicit Binomial(const LikelihoodSettings& settings) : Smooth(settings, 0) {}
 
   LinkScale link() const final { return kClassLink; }
 
@@ -91,11 +91,11 @@ class Probit final : public Binomial {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_binomial(const Record& settings) {
+std::unique_ptr<Likelihood> make_binomial(const LikelihoodSettings& settings) {
   return std::make_unique<Logit>(settings);
 }
 
-std::unique_ptr<Likelihood> make_probit(const Record& settings) {
+std::unique_ptr<Likelihood> make_probit(const LikelihoodSettings& settings) {
   return std::make_unique<Probit>(settings);
 }
 

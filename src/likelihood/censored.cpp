@@ -8,7 +8,7 @@ namespace {
 
 class Censored final : public Iterated {
  public:
-  explicit Censored(const Record& settings) : Iterated(settings, 1) {}
+  explicit Censored(const LikelihoodSettings& settings) : Iterated(settings, 1) {}
 
   Tilted tilted(const Outcome& outcome, double mean, double variance) const override {
     // In SDs. Over a narrower interval the density is as good as constant.
@@ -62,7 +62,7 @@ class Censored final : public Iterated {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_censored(const Record& settings) {
+std::unique_ptr<Likelihood> make_censored(const LikelihoodSettings& settings) {
   return std::make_unique<Censored>(settings);
 }
 

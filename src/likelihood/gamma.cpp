@@ -6,7 +6,7 @@ namespace {
 
 class Gamma final : public Smooth {
  public:
-  explicit Gamma(const Record& settings) : Smooth(settings, 1, {1, -2}) {}
+  explicit Gamma(const LikelihoodSettings& settings) : Smooth(settings, 1, {1, -2}) {}
 
   LinkScale link() const override { return kLogLink; }
   ResponseMoments predictive(double weight, double mean, double variance) const override {
@@ -36,7 +36,7 @@ class Gamma final : public Smooth {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_gamma(const Record& settings) {
+std::unique_ptr<Likelihood> make_gamma(const LikelihoodSettings& settings) {
   return std::make_unique<Gamma>(settings);
 }
 

@@ -14,8 +14,8 @@ constexpr double kHighest = 100;
 
 class Gaussian final : public Likelihood {
  public:
-  explicit Gaussian(const Record& settings)
-      : given_(read_given(settings["given"])), groups_(settings["owner"].positions()) {}
+  explicit Gaussian(const LikelihoodSettings& settings)
+      : given_(settings.given), groups_(settings.owners) {}
 
   bool has_exact_sites() const override { return true; }
 
@@ -127,7 +127,7 @@ class Gaussian final : public Likelihood {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_gaussian(const Record& settings) {
+std::unique_ptr<Likelihood> make_gaussian(const LikelihoodSettings& settings) {
   return std::make_unique<Gaussian>(settings);
 }
 

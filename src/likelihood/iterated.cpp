@@ -1,14 +1,16 @@
 #include "likelihood/iterated.h"
 
+#include "support/rows.h"
+
 namespace woodbury {
 
-Iterated::Iterated(const Record& settings, Index count, NoiseLaw law)
+Iterated::Iterated(const LikelihoodSettings& settings, Index count, NoiseLaw law)
     : settings_(settings),
-      given_(read_given(settings["given"])),
+      given_(settings.given),
       law_(law),
       parameters_(Vector::Constant(count, given_or(given_.held, law.factor))),
-      free_count_(given_.is_free() && !settings["parameters"].present() ? count : 0) {
-  if (settings["parameters"].present()) parameters_ = settings["parameters"].vector();
+      free_count_(given_.is_free() && !settings.parameters ? count : 0) {
+  if (settings.parameters) parameters_ = cells_of(*settings.parameters);
   require(parameters_.size() == count && (parameters_.array() > 0).all(),
           "a likelihood must have its own number of positive parameters");
   if (count > 0) log_parameter_ = std::log(parameters_[0]);
@@ -28,7 +30,9 @@ Record Iterated::held_at(const Vector& at, double /*prior_variance*/) const {
 }
 
 std::unique_ptr<const Likelihood> Iterated::moved_to(const Vector& at) const {
-  return make_likelihood(Record(settings_).set("parameters", held_at(at, 0)["parameters"]));
+  LikelihoodSettings moved = settings_;
+  moved.parameters = at.size() > 0 ? Vector(at.array().exp()) : parameters_;
+  return make_likelihood(moved);
 }
 
 Box Iterated::limits(const ResponseScale& scale) {

@@ -20,7 +20,7 @@ struct NoiseLaw {
 class Iterated : public Likelihood {
  public:
   // The `count` parameters are held at the settings' `parameters`, or else are as `given`.
-  Iterated(const Record& settings, Index count, NoiseLaw law = {});
+  Iterated(const LikelihoodSettings& settings, Index count, NoiseLaw law = {});
 
   Sites first_sites(const Outcomes& outcomes, const Vector& at, double prior_variance) const final;
   std::unique_ptr<const Likelihood> moved_to(const Vector& at) const final;
@@ -43,7 +43,7 @@ class Iterated : public Likelihood {
     return law_.factor * std::pow(share * typical_, law_.power);
   }
 
-  Record settings_;
+  LikelihoodSettings settings_;
   Given given_;
   NoiseLaw law_;
   Vector parameters_;

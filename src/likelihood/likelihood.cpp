@@ -6,28 +6,38 @@
 namespace woodbury {
 
 // Each is defined in the likelihood's own file.
-std::unique_ptr<Likelihood> make_gaussian(const Record& settings);
-std::unique_ptr<Likelihood> make_censored(const Record& settings);
-std::unique_ptr<Likelihood> make_student(const Record& settings);
-std::unique_ptr<Likelihood> make_binomial(const Record& settings);
-std::unique_ptr<Likelihood> make_probit(const Record& settings);
-std::unique_ptr<Likelihood> make_ordinal(const Record& settings);
-std::unique_ptr<Likelihood> make_poisson(const Record& settings);
-std::unique_ptr<Likelihood> make_negbin(const Record& settings);
-std::unique_ptr<Likelihood> make_gamma(const Record& settings);
-std::unique_ptr<Likelihood> make_beta(const Record& settings);
+std::unique_ptr<Likelihood> make_gaussian(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_censored(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_student(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_binomial(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_probit(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_ordinal(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_poisson(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_negbin(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_gamma(const LikelihoodSettings& settings);
+std::unique_ptr<Likelihood> make_beta(const LikelihoodSettings& settings);
 
-std::unique_ptr<Likelihood> make_likelihood(const Record& settings) {
-  using Maker = std::unique_ptr<Likelihood> (*)(const Record&);
+std::unique_ptr<Likelihood> make_likelihood(const LikelihoodSettings& settings) {
+  using Maker = std::unique_ptr<Likelihood> (*)(const LikelihoodSettings&);
   static const std::pair<const char*, Maker> makers[] = {
       {"gaussian", make_gaussian}, {"censored", make_censored}, {"student", make_student},
       {"binomial", make_binomial}, {"probit", make_probit},     {"ordinal", make_ordinal},
       {"poisson", make_poisson},   {"negbin", make_negbin},     {"gamma", make_gamma},
       {"beta", make_beta}};
   for (const auto& [name, make] : makers) {
-    if (settings["name"].text() == name) return make(settings);
+    if (settings.name == name) return make(settings);
   }
   throw std::invalid_argument("a likelihood must be of a known family");
+}
+
+LikelihoodSettings read_likelihood(const Record& settings) {
+  const Record& parameters = settings["parameters"];
+  return {settings["name"].text(),
+          read_given(settings["given"]),
+          parameters.present() ? std::optional<Matrix>(parameters.matrix()) : std::nullopt,
+          settings["owner"].positions(),
+          settings["freedom"].number_or(kNaN),
+          settings["classes"].count_or(0)};
 }
 
 Outcomes Outcomes::subset(const Rows& picked) const {
@@ -71,18 +81,20 @@ Outcomes read_outcomes(const Record& rows) {
   return outcomes;
 }
 
-Record respond(const Record& settings, const Record& rows, const std::string& wanted) {
+Record respond(const LikelihoodSettings& settings, const Record& rows, const std::string& wanted) {
   constexpr Index kRowsInTask = 256;
   const ConstVectorMap means = rows["mean"].vector();
   const ConstVectorMap variances = rows["variance"].vector();
   const ConstVectorMap weights = rows["weights"].vector();
   const ConstVectorMap values = rows["response"].vector();
   const ConstVectorMap uppers = rows["uppers"].present() ? rows["uppers"].vector() : values;
-  const ConstMap parameters = settings["parameters"].matrix();
+  const Matrix parameters = settings.parameters.value_or(Matrix());
+  LikelihoodSettings each = settings;
   std::vector<std::unique_ptr<Likelihood>> likelihoods;
-  for (Index k = 0; k < parameters.cols() && parameters.size() > 0; ++k)
-    likelihoods.push_back(
-        make_likelihood(Record(settings).set("parameters", Vector(parameters.col(k)))));
+  for (Index k = 0; k < parameters.cols() && parameters.size() > 0; ++k) {
+    each.parameters = parameters.col(k);
+    likelihoods.push_back(make_likelihood(each));
+  }
   if (likelihoods.empty()) likelihoods.push_back(make_likelihood(settings));
   const bool moments = wanted == "moments";
   const bool density = wanted == "log_density";

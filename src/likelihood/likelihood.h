@@ -3,6 +3,8 @@
 
 #include <memory>
 
+#include <optional>
+
 #include "optimise/objective.h"
 #include "solver/solver.h"
 #include "support/range.h"
@@ -105,6 +107,21 @@ struct LinkScale {
   double class_noise = kInfinity;
 };
 
+struct LikelihoodSettings {
+  std::string name;
+  // What the user said of its parameters, or else the values that they are held at: a column for
+  // each set of them.
+  Given given{};
+  std::optional<Matrix> parameters{};
+  // The group of each smoothed coefficient.
+  std::vector<Index> owners{};
+  // Constants that some families have.
+  double freedom = kNaN;
+  Index classes = 0;
+};
+
+LikelihoodSettings read_likelihood(const Record& settings);
+
 // Points in a search hold the logarithms of the likelihood's free parameters and then, in the last
 // stage only, its smoothed coefficients. The defaults are for a likelihood with neither.
 class Likelihood {
@@ -155,12 +172,11 @@ class Likelihood {
   }
 };
 
-// The likelihood that `settings` names.
-std::unique_ptr<Likelihood> make_likelihood(const Record& settings);
+std::unique_ptr<Likelihood> make_likelihood(const LikelihoodSettings& settings);
 
 // For each of the `rows`, whose function is normal with a `mean` and a `variance`: the response's
 // "moments", or the "log_density" or "cumulative" probability of its outcome. If the `settings`
 // have several columns of `parameters`, each is for an equal run of the rows.
-Record respond(const Record& settings, const Record& rows, const std::string& wanted);
+Record respond(const LikelihoodSettings& settings, const Record& rows, const std::string& wanted);
 
 }  // namespace woodbury

@@ -6,7 +6,8 @@ namespace {
 
 class NegativeBinomial final : public Smooth {
  public:
-  explicit NegativeBinomial(const Record& settings) : Smooth(settings, 1, {1, -2, false}) {}
+  explicit NegativeBinomial(const LikelihoodSettings& settings)
+      : Smooth(settings, 1, {1, -2, false}) {}
 
   LinkScale link() const override { return kCountLink; }
   ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
@@ -48,7 +49,7 @@ class NegativeBinomial final : public Smooth {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_negbin(const Record& settings) {
+std::unique_ptr<Likelihood> make_negbin(const LikelihoodSettings& settings) {
   return std::make_unique<NegativeBinomial>(settings);
 }
 

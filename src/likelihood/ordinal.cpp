@@ -7,7 +7,7 @@ namespace {
 
 class Ordinal final : public Smooth {
  public:
-  explicit Ordinal(const Record& settings) : Ordinal(settings, settings["classes"].count()) {}
+  explicit Ordinal(const LikelihoodSettings& settings) : Ordinal(settings, settings.classes) {}
 
   LinkScale link() const override { return kClassLink; }
 
@@ -47,7 +47,7 @@ class Ordinal final : public Smooth {
     return classes > 2 ? 2 * std::log(classes - 1) / (classes - 2) : 1;
   }
 
-  Ordinal(const Record& settings, Index classes)
+  Ordinal(const LikelihoodSettings& settings, Index classes)
       : Smooth(settings, std::max<Index>(classes - 2, 0),
                {usual_gap(static_cast<double>(classes)), 0, false}),
         cuts_(Vector::Zero(std::max<Index>(classes - 1, 1))) {
@@ -94,7 +94,7 @@ class Ordinal final : public Smooth {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_ordinal(const Record& settings) {
+std::unique_ptr<Likelihood> make_ordinal(const LikelihoodSettings& settings) {
   return std::make_unique<Ordinal>(settings);
 }
 

@@ -6,7 +6,7 @@ namespace {
 
 class Poisson final : public Smooth {
  public:
-  explicit Poisson(const Record& settings) : Smooth(settings, 0) {}
+  explicit Poisson(const LikelihoodSettings& settings) : Smooth(settings, 0) {}
 
   LinkScale link() const override { return kCountLink; }
   ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
@@ -40,7 +40,7 @@ class Poisson final : public Smooth {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_poisson(const Record& settings) {
+std::unique_ptr<Likelihood> make_poisson(const LikelihoodSettings& settings) {
   return std::make_unique<Poisson>(settings);
 }
 

@@ -7,10 +7,8 @@ namespace {
 
 class Student final : public Smooth {
  public:
-  explicit Student(const Record& settings)
-      : Smooth(settings, 1),
-        freedom_(settings["freedom"].number()),
-        log_volume_(log_beta(freedom_ / 2, 0.5)) {}
+  explicit Student(const LikelihoodSettings& settings)
+      : Smooth(settings, 1), freedom_(settings.freedom), log_volume_(log_beta(freedom_ / 2, 0.5)) {}
 
   ResponseMoments predictive(double weight, double mean, double variance) const override {
     return {mean, variance,
@@ -80,7 +78,7 @@ class Student final : public Smooth {
 
 }  // namespace
 
-std::unique_ptr<Likelihood> make_student(const Record& settings) {
+std::unique_ptr<Likelihood> make_student(const LikelihoodSettings& settings) {
   return std::make_unique<Student>(settings);
 }
 

@@ -5,9 +5,9 @@
 
 namespace woodbury {
 
-BorderedFactor::BorderedFactor(const RowMatrix& cliques, Index sparse_size, double most_cells)
-    : places_(sparse_size > 0 ? fill_reducing_places(cliques, sparse_size) : Rows()),
-      sparse_(renumbered(cliques, places_), sparse_size, most_cells) {}
+BorderedFactor::BorderedFactor(const Ties& ties, Index sparse_size, double most_cells)
+    : places_(sparse_size > 0 ? fill_reducing_places(ties, sparse_size) : Rows()),
+      sparse_(renumbered(ties, places_), sparse_size, most_cells) {}
 
 BorderedFactor::BorderedFactor(const Record& stored)
     : places_(stored["places"].integers()),
@@ -71,6 +71,11 @@ void BorderedFactor::solve_backward(View vectors) const {
   add_product(head, plain(corner), plain(slopes_), -1);
 }
 
+void BorderedFactor::expect_forms(Index count) {
+  if (static_cast<double>(count) * sparse_.solve_operations() > sparse_.operations())
+    inverse_ = sparse_.selected_inverse();
+}
+
 Vector BorderedFactor::quadratic_forms(RowMatrix coordinates, const Matrix& values,
                                        Matrix corner) const {
   Vector shared(corner.cols());
@@ -78,14 +83,14 @@ Vector BorderedFactor::quadratic_forms(RowMatrix coordinates, const Matrix& valu
     shared.setZero();
     for (Index a = 0; a < coordinates.rows(); ++a) {
       int& coordinate = coordinates(a, i);
-      if (coordinate >= sparse_.size()) continue;
+      if (coordinate < 0 || coordinate >= sparse_.size()) continue;
       shared += values(a, i) * slopes_.col(coordinate);
       coordinate = places_[coordinate];
     }
     corner.row(i) -= shared;
   }
   solve_rows(corner, lower_);
-  return sparse_.quadratic_forms(coordinates, values) + row_squares(corner);
+  return sparse_.quadratic_forms(coordinates, values, inverse_) + row_squares(corner);
 }
 
 BorderedFactor::CornerInverse BorderedFactor::corner_inverse() const {

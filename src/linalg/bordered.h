@@ -8,8 +8,7 @@ namespace woodbury {
 
 class BorderedFactor {
  public:
-  // Each column of `cliques` has sparse coordinates that are tied together.
-  BorderedFactor(const RowMatrix& cliques, Index sparse_size, double most_cells);
+  BorderedFactor(const Ties& ties, Index sparse_size, double most_cells);
   explicit BorderedFactor(const Record& stored);
   Record record() const;
 
@@ -27,8 +26,10 @@ class BorderedFactor {
   // Each row x of `vectors` becomes L^-1 x, or L^-T x.
   void solve_forward(View vectors) const;
   void solve_backward(View vectors) const;
-  // v' A^-1 v for vectors with a column of `values` at sparse `coordinates`, where those beyond the
-  // sparse size are skipped, and a row of `corner`.
+  // v' A^-1 v for vectors with a column of `values` at sparse `coordinates`, where those that are
+  // -1 or beyond the sparse size are skipped, and a row of `corner`. The first call prepares for so
+  // many.
+  void expect_forms(Index count);
   Vector quadratic_forms(RowMatrix coordinates, const Matrix& values, Matrix corner) const;
 
   // The inverse is that of the sparse part, plus C' C with C = [-spread, root'].
@@ -45,6 +46,7 @@ class BorderedFactor {
   SparseFactor sparse_;
   // The border times the sparse part's inverse, and the factor of what that leaves of the corner.
   Matrix slopes_, lower_;
+  Vector inverse_;
 };
 
 }  // namespace woodbury

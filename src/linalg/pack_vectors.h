@@ -36,6 +36,60 @@ inline void add_scaled(double* target, double scale, const double* source, Index
   for (; i < size; ++i) target[i] += scale * source[i];
 }
 
+// A cubic spline has four neighbouring places, which go at once.
+constexpr Index kPartLanes = kLanes < 4 ? kLanes : 4;
+using Part = double __attribute__((vector_size(8 * kPartLanes)));
+
+WOODBURY_INLINE bool starts_four(const SparseVector& x, Index entry) {
+  return entry + 3 < x.count && x.places[entry + 3] == x.places[entry] + 3;
+}
+
+inline void add_outer(const SparseVector& given, double scale, double* matrix, Index stride) {
+  const SparseVector x = given;
+  for (Index b = 0; b < x.count;) {
+    double* cells = matrix + x.places[b];
+    if (!starts_four(x, b)) {
+      const double own = scale * x.values[b++];
+      for (Index a = 0; a < b; ++a) cells[x.places[a] * stride] += x.values[a] * own;
+      continue;
+    }
+    for (Index lane = 0; lane < 4; lane += kPartLanes) {
+      const Part own = scale * load<Part>(x.values + b + lane);
+      for (Index a = 0; a < b + 4; ++a) {
+        double* part = cells + x.places[a] * stride + lane;
+        store(part, load<Part>(part) + x.values[a] * own);
+      }
+    }
+    b += 4;
+  }
+}
+
+inline double quadratic(const SparseVector& x, const double* matrix, Index stride) {
+  Part sums{};
+  double sum = 0;
+  for (Index b = 0; b < x.count;) {
+    const double* cells = matrix + x.places[b];
+    if (!starts_four(x, b)) {
+      double own = 0;
+      for (Index a = 0; a < b; ++a) own += x.values[a] * cells[x.places[a] * stride];
+      sum += x.values[b] * (2 * own + x.values[b] * cells[x.places[b] * stride]);
+      ++b;
+      continue;
+    }
+    for (Index lane = 0; lane < 4; lane += kPartLanes) {
+      Part before{}, within{};
+      for (Index a = 0; a < b; ++a)
+        before += x.values[a] * load<Part>(cells + x.places[a] * stride + lane);
+      for (Index a = b; a < b + 4; ++a)
+        within += x.values[a] * load<Part>(cells + x.places[a] * stride + lane);
+      sums += (2 * before + within) * load<Part>(x.values + b + lane);
+    }
+    b += 4;
+  }
+  for (Index lane = 0; lane < kPartLanes; ++lane) sum += sums[lane];
+  return sum;
+}
+
 // A bit for each lane.
 WOODBURY_INLINE std::uint64_t lanes_under(Pack values, double limit) {
 #if WOODBURY_LANES == 8

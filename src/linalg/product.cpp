@@ -185,4 +185,22 @@ Vector row_squares(const ConstView& matrix) {
   return sums;
 }
 
+void times_each(View blocks, const Factor& right) {
+  constexpr Index kCellsInBlockTask = 1 << 15;
+  const Index size = right.rows;
+  if (blocks.size() == 0) return;
+  if (size == 1) {
+    blocks *= *right.data;
+    return;
+  }
+  parallel_blocks(blocks.cols() / size, 1 + kCellsInBlockTask / (blocks.rows() * size),
+                  [&](Index first, Index count) {
+                    const Matrix before = blocks.middleCols(first * size, count * size);
+                    for (Index k = 0; k < count; ++k) {
+                      set_product(blocks.middleCols((first + k) * size, size),
+                                  plain(before.middleCols(k * size, size)), right);
+                    }
+                  });
+}
+
 }  // namespace woodbury

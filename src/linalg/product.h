@@ -45,6 +45,9 @@ void add_product(View result, const Factor& left, const Factor& right, double sc
 
 Matrix product(const Factor& left, const Factor& right);
 
+// Multiplies each run of as many columns as `right` has rows by it.
+void times_each(View blocks, const Factor& right);
+
 // factor * factor', both triangles.
 Matrix outer_square(const Factor& factor);
 

@@ -72,6 +72,13 @@ struct Scan {
   const double* caps;
 };
 
+// Values at increasing places.
+struct SparseVector {
+  const int* places;
+  const double* values;
+  Index count;
+};
+
 struct Routines {
   // `scratch` holds (kMostBlockRows + columns + 8) * min(depth, kDepthBlock) + 8 numbers.
   void (*product)(const ProductTask& task, double* scratch);
@@ -87,6 +94,10 @@ struct Routines {
   double (*dot)(const double* first, const double* second, Index size);
   // target += scale * source
   void (*add_scaled)(double* target, double scale, const double* source, Index size);
+  // matrix += scale * x x' in the lower triangle, with arbitrary values a little above it; and
+  // x' matrix x, for a matrix that has both triangles.
+  void (*add_outer)(const SparseVector& x, double scale, double* matrix, Index stride);
+  double (*quadratic)(const SparseVector& x, const double* matrix, Index stride);
   // Stores the squared distances, and returns a bit for each that is below `radius`.
   std::uint64_t (*measure)(const Scan& scan, double radius, double* distances);
 };

@@ -20,9 +20,9 @@ constexpr Index kLeastPanelRows = 12;
 
 }  // namespace
 
-SparseFactor::SparseFactor(const RowMatrix& cliques, Index size, double most_cells)
+SparseFactor::SparseFactor(const Ties& ties, Index size, double most_cells)
     : size_(size), starts_{0} {
-  for_each_pattern(cliques, size, [this](const Rows& own) {
+  for_each_pattern(ties, size, [this](const Rows& own) {
     const bool is_full = length(rows_) + length(own) > std::numeric_limits<int>::max();
     if (is_full || static_cast<double>(own.size()) > kDenseShare * static_cast<double>(tail()))
       return false;
@@ -66,28 +66,6 @@ void SparseFactor::for_each_pair(Index j, const Visit& visit) const {
     for (Index b = a; b < starts_[j + 1]; ++b) {
       while (column < head() && rows_[at] < rows_[b]) ++at;
       visit(a, b, column < head() ? at : at + rows_[b]);
-    }
-  }
-}
-
-template <typename Visit>
-void SparseFactor::for_each_cell(const int* clique, Rows& order, const Visit& visit) const {
-  std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](int a, int b) { return clique[a] < clique[b]; });
-  for (auto a = order.begin(); a != order.end(); ++a) {
-    const Index column = clique[*a];
-    if (column >= head()) {
-      const Index top = place(column, column) - column;
-      for (auto b = a; b != order.end(); ++b) visit(*a, *b, top + clique[*b]);
-      continue;
-    }
-    const int* at = rows_.data() + starts_[column];
-    const int* end = rows_.data() + starts_[column + 1];
-    for (auto b = a; b != order.end(); ++b) {
-      // A binary search without branches.
-      for (Index span = end - at; span > 1 && *at != clique[*b]; span -= span / 2)
-        at += at[span / 2] <= clique[*b] ? span / 2 : 0;
-      visit(*a, *b, at - rows_.data());
     }
   }
 }
@@ -136,20 +114,6 @@ void SparseFactor::invert_panel(Index first, Index width, Vector& inverse) const
   set_product(panel.topRows(width), plain(root), transposed(root));
   add_product(panel.topRows(width), transposed(slopes), plain(panel.bottomRows(height)), -1);
   store_panel(panel, first, inverse);
-}
-
-bool SparseFactor::factorise(const RowMatrix& cliques, const Matrix& values,
-                             const Vector& weights) {
-  cells_ = {};
-  Vector cells = Vector::Zero(cell_count());
-  Rows order(cliques.rows());
-  for (Index number = 0; number < cliques.cols(); ++number) {
-    if (number % kColumnsForPoll == 0) poll();
-    for_each_cell(cliques.col(number).data(), order, [&](Index a, Index b, Index at) {
-      cells[at] += weights[number] * values(a, number) * values(b, number);
-    });
-  }
-  return factorise(std::move(cells));
 }
 
 bool SparseFactor::factorise(Vector cells) {
@@ -233,30 +197,68 @@ void SparseFactor::reach_from(int column, Rows& reached) const {
     std::sort(reached.begin(), reached.end());
 }
 
+double SparseFactor::solve_operations() const {
+  // Each cell is looked for among those reached.
+  constexpr double kForReachedCell = 200;
+  Vector cells = Vector::Zero(head() + 1);
+  for (Index j = head() - 1; j >= 0; --j) {
+    const Index count = starts_[j + 1] - starts_[j];
+    const Index next = count > 1 ? std::min<Index>(rows_[starts_[j] + 1], head()) : head();
+    cells[j] = static_cast<double>(count) + cells[next];
+  }
+  return kForReachedCell * cells.mean() + square(static_cast<double>(tail()));
+}
+
+double SparseFactor::form_within(const int* coordinates, const ConstVectorView& values,
+                                 const Vector& inverse) const {
+  double sum = 0;
+  for (Index a = 0; a < values.size(); ++a) {
+    for (Index b = 0; b <= a && coordinates[a] >= 0 && coordinates[a] < size_; ++b) {
+      const auto [column, row] = std::minmax(coordinates[a], coordinates[b]);
+      if (column < 0 || row >= size_) continue;
+      const Index at = place(row, column);
+      if (column < head() && (at == starts_[column + 1] || rows_[at] != row)) return kNaN;
+      sum += (a == b ? 1 : 2) * values[a] * values[b] * inverse[at];
+    }
+  }
+  return sum;
+}
+
 // A sparse vector's solve reaches only the columns that its coordinates lead to.
-Vector SparseFactor::quadratic_forms(const RowMatrix& coordinates, const Matrix& values) const {
+Vector SparseFactor::quadratic_forms(const RowMatrix& coordinates, const Matrix& values,
+                                     const Vector& inverse) const {
   constexpr Index kVectorsTogether = 192;
   const ConstVectorMap cells = cells_.vector();
   Vector result = Vector::Zero(values.cols());
   parallel_blocks(values.cols(), kVectorsTogether, [&](Index first, Index count) {
     Matrix dense = Matrix::Zero(count, tail());
-    Rows reached;
+    Rows reached, unknown;
     std::vector<double> solved;
     for (Index k = 0; k < count; ++k) {
       const auto own = coordinates.col(first + k);
+      const double known =
+          inverse.size() > 0 ? form_within(own.data(), values.col(first + k), inverse) : kNaN;
+      if (!std::isnan(known)) {
+        result[first + k] = known;
+        continue;
+      }
+      const Index line = length(unknown);
+      unknown.push_back(static_cast<int>(first + k));
       reached.clear();
-      for (Index a = 0; a < own.size(); ++a) reach_from(own[a], reached);
+      for (Index a = 0; a < own.size(); ++a) {
+        if (own[a] >= 0) reach_from(own[a], reached);
+      }
       solved.assign(reached.size(), 0);
       const auto add = [&](int row, double value, Rows::iterator& near) {
         if (row < head() && (near == reached.end() || *near != row)) {
           near = std::lower_bound(near, reached.end(), row);
           require(near != reached.end(), "the parts of a sparse factor must agree");
         }
-        (row < head() ? solved[near++ - reached.begin()] : dense(k, row - head())) += value;
+        (row < head() ? solved[near++ - reached.begin()] : dense(line, row - head())) += value;
       };
       for (Index a = 0; a < own.size(); ++a) {
         auto near = reached.begin();
-        if (own[a] < size_) add(own[a], values(a, first + k), near);
+        if (own[a] >= 0 && own[a] < size_) add(own[a], values(a, first + k), near);
       }
       for (Index place = 0; place < length(reached); ++place) {
         const Index j = reached[place];
@@ -267,8 +269,9 @@ Vector SparseFactor::quadratic_forms(const RowMatrix& coordinates, const Matrix&
           add(rows_[a], -cells[a] * value, near);
       }
     }
-    solve_rows(dense, tail_factor());
-    result.segment(first, count) += row_squares(dense);
+    solve_rows(dense.topRows(length(unknown)), tail_factor());
+    const Vector squares = row_squares(dense.topRows(length(unknown)));
+    for (Index line = 0; line < squares.size(); ++line) result[unknown[line]] += squares[line];
   });
   return result;
 }
@@ -295,21 +298,6 @@ Vector SparseFactor::selected_inverse() const {
     inverse[starts_[j]] = own / pivot;
   }
   return inverse;
-}
-
-Matrix SparseFactor::solve_within(const RowMatrix& cliques, const Matrix& values) const {
-  const Vector inverse = selected_inverse();
-  Matrix result = Matrix::Zero(values.rows(), values.cols());
-  parallel_blocks(values.cols(), kColumnsForPoll, [&](Index first, Index count) {
-    Rows order(cliques.rows());
-    for (Index number = first; number < first + count; ++number) {
-      for_each_cell(cliques.col(number).data(), order, [&](Index a, Index b, Index at) {
-        result(a, number) += inverse[at] * values(b, number);
-        if (a != b) result(b, number) += inverse[at] * values(a, number);
-      });
-    }
-  });
-  return result;
 }
 
 }  // namespace woodbury

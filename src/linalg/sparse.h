@@ -1,4 +1,4 @@
-// The Cholesky factor of a sparse matrix that is a sum of small dense cliques.
+// The Cholesky factor of a sparse matrix.
 //
 // Crossed factors fill in the factor's last columns, where nearly all the work then lies. Those are
 // kept as one dense triangle, for the blocked and threaded routines, which also take the runs of
@@ -12,35 +12,26 @@
 
 namespace woodbury {
 
-// New places for `size` coordinates that keep the factor sparse. Each column is a clique.
-Rows fill_reducing_places(const RowMatrix& cliques, Index size);
+// A column for each cell off the diagonal, in either triangle, with its two coordinates.
+using Ties = Eigen::Matrix2Xi;
 
-inline RowMatrix renumbered(RowMatrix cliques, const Rows& places) {
-  for (Index cell = 0; cell < cliques.size(); ++cell) cliques(cell) = places[cliques(cell)];
-  return cliques;
-}
+// New places for `size` coordinates that keep the factor sparse.
+Rows fill_reducing_places(const Ties& ties, Index size);
 
-// Puts another of its coordinates, or else 0, in each place of a clique that has -1.
-inline RowMatrix filled(RowMatrix cliques) {
-  for (Index number = 0; number < cliques.cols() && cliques.rows() > 0; ++number) {
-    auto own = cliques.col(number);
-    own = (own.array() < 0).select(std::max(own.maxCoeff(), 0), own).eval();
-  }
-  return cliques;
+inline Ties renumbered(Ties ties, const Rows& places) {
+  for (Index cell = 0; cell < ties.size(); ++cell) ties(cell) = places[ties(cell)];
+  return ties;
 }
 
 class SparseFactor {
  public:
   // Refuses a factor of more than `most_cells`.
-  SparseFactor(const RowMatrix& cliques, Index size, double most_cells);
+  SparseFactor(const Ties& ties, Index size, double most_cells);
   explicit SparseFactor(const Record& stored);
   Record record() const;
 
   Index size() const { return size_; }
 
-  // Of the sum of weight * v v', for each column v of `values` at its clique's coordinates. A
-  // clique may repeat a coordinate with the value 0.
-  bool factorise(const RowMatrix& cliques, const Matrix& values, const Vector& weights);
   // Of the matrix that has these cells, each at its place().
   bool factorise(Vector cells);
   Index cell_count() const { return length(rows_) + tail() * tail(); }
@@ -51,14 +42,15 @@ class SparseFactor {
   // Each row x of `vectors` becomes L^-1 x, or L^-T x.
   void solve_forward(View vectors) const;
   void solve_backward(View vectors) const;
-  // v' A^-1 v for each column of `values`, at any `coordinates`. Those beyond the size are skipped.
-  Vector quadratic_forms(const RowMatrix& coordinates, const Matrix& values) const;
-
-  // The cells of the inverse where the factor has cells, which include every clique's (Takahashi,
-  // Fagan and Chen 1973).
+  // v' A^-1 v for each column of `values`, at any `coordinates`. Those that are -1 or beyond the
+  // size are skipped. The selected `inverse` is used where it has the cells, unless it is empty.
+  Vector quadratic_forms(const RowMatrix& coordinates, const Matrix& values,
+                         const Vector& inverse) const;
+  // What one of those costs without it.
+  double solve_operations() const;
+  // The cells of the inverse where the factor has cells (Takahashi, Fagan and Chen 1973).
   Vector selected_inverse() const;
-  // A^-1 v for each column v of `values`, at its clique's coordinates.
-  Matrix solve_within(const RowMatrix& cliques, const Matrix& values) const;
+
   Index place(Index first, Index second) const {
     const Index row = std::max(first, second), column = std::min(first, second);
     if (column >= head()) return length(rows_) + (column - head()) * tail() + row - head();
@@ -74,10 +66,9 @@ class SparseFactor {
   // Calls visit(a, b, place) for entries a <= b below the diagonal of column j.
   template <typename Visit>
   void for_each_pair(Index j, const Visit& visit) const;
-  // The same for the cells of a clique, whose places are first sorted into `order`.
-  template <typename Visit>
-  void for_each_cell(const int* clique, Rows& order, const Visit& visit) const;
-
+  // NaN if the factor lacks one of the cells.
+  double form_within(const int* coordinates, const ConstVectorView& values,
+                     const Vector& inverse) const;
   // Adds the sparse columns that depend on this one to those `reached`, which are in order.
   void reach_from(int column, Rows& reached) const;
 

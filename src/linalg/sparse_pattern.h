@@ -12,20 +12,22 @@ constexpr Index kColumnsForPoll = 256;
 // Calls visit(rows) with each column's rows in the factor, until it returns false. Eliminating a
 // column passes the rest of its rows on to the first of them.
 template <typename Visit>
-void for_each_pattern(const RowMatrix& cliques, Index size, const Visit& visit) {
+void for_each_pattern(const Ties& ties, Index size, const Visit& visit) {
   std::vector<Rows> pending(size);
-  for (Index number = 0; number < cliques.cols(); ++number) {
-    const int* clique = cliques.col(number).data();
-    Rows& first = pending[cliques.col(number).minCoeff()];
-    first.insert(first.end(), clique, clique + cliques.rows());
-  }
+  for (Index k = 0; k < ties.cols(); ++k)
+    pending[ties.col(k).minCoeff()].push_back(ties.col(k).maxCoeff());
+  Rows own, last_seen(size, -1);
   for (int j = 0; j < size; ++j) {
-    Rows own = std::move(pending[j]);
-    if (j % kColumnsForPoll == 0 || length(own) > kColumnsForPoll) poll();
+    const Rows given = std::move(pending[j]);
+    if (j % kColumnsForPoll == 0 || length(given) > kColumnsForPoll) poll();
+    // From the back, a column that only passes its rows on leaves them in order.
+    own.clear();
+    last_seen[j] = j;
+    std::copy_if(given.rbegin(), given.rend(), std::back_inserter(own),
+                 [&](int row) { return std::exchange(last_seen[row], j) != j; });
     own.push_back(j);
-    if (!std::is_sorted(own.begin(), own.end() - 1)) std::sort(own.begin(), own.end() - 1);
-    std::rotate(own.begin(), own.end() - 1, own.end());
-    own.erase(std::unique(own.begin(), own.end()), own.end());
+    std::reverse(own.begin(), own.end());
+    if (!std::is_sorted(own.begin(), own.end())) std::sort(own.begin(), own.end());
     if (!visit(own)) return;
     if (own.size() > 1) pending[own[1]].insert(pending[own[1]].end(), own.begin() + 1, own.end());
   }

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "solver/inducing_basis.h"
+#include "kernel/inducing_basis.h"
 #include "solver/kernel_solver.h"
 
 namespace woodbury {

@@ -1,8 +1,5 @@
 #include "solver/kernel_solver.h"
 
-#include "linalg/cholesky.h"
-#include "linalg/product.h"
-
 namespace woodbury {
 
 KernelSolver::KernelSolver(Kernel kernel, SharedRows rows)
@@ -15,6 +12,14 @@ KernelSolver::KernelSolver(Kernel kernel, SharedRows rows)
 PriorSize KernelSolver::prior_size() const {
   const Vector variances = kernel_.product_variances();
   PriorSize size{variances.sum(), Vector::Zero(kernel_.free_count())};
+  const auto variance_of = [this](const ShrunkColumn& own) {
+    return own.mean_square * square(kernel_.parameter(own.position));
+  };
+  for (const ShrunkColumn& own : rows_->shrunk) size.variance += variance_of(own);
+  for (const ShrunkColumn& own : rows_->shrunk) {
+    const Index slot = kernel_.slot(own.position);
+    if (slot != kNoParameter) size.slopes[slot] += variance_of(own) / size.variance;
+  }
   for (Index k = 0; k < variances.size(); ++k) {
     for (const Index leaf : kernel_.products()[k].leaves) {
       const Index slot = kernel_.slot(kernel_.leaves()[leaf].sd);
@@ -61,21 +66,6 @@ double KernelSolver::observed_cells() const {
 Moments KernelSolver::with_baseline(Moments moments) const {
   if (rows().baseline.size() > 0) moments.mean.colwise() += rows().baseline;
   return moments;
-}
-
-KernelPredictor::KernelPredictor(Kernel kernel, const ConstMap& known_inputs, TargetRequest request)
-    : kernel_(std::move(kernel)),
-      known_inputs_(known_inputs),
-      known_(kernel_.features(known_inputs)),
-      request_(std::move(request)),
-      target_(kernel_, request_, known_) {}
-
-bool KernelPredictor::has_cheap_covariance() const { return target_.count() <= kLargestDenseDraw; }
-
-Matrix KernelPredictor::deviations(Index draws, const NormalSource& normals) const {
-  if (!has_cheap_covariance()) return deviations_by_paths(draws, normals);
-  const Matrix root = semidefinite_root(covariance());
-  return product(plain(root), plain(normals(root.cols(), draws)));
 }
 
 }  // namespace woodbury

@@ -1,12 +1,17 @@
-// What the solvers and predictors for a kernel share.
+// What the solvers for a kernel share.
 #pragma once
 
 #include <memory>
 
 #include "solver/solver.h"
-#include "solver/target.h"
 
 namespace woodbury {
+
+// A column whose coefficient has a normal prior, with one of the kernel's parameters for its SD.
+struct ShrunkColumn {
+  Index column, position;
+  double mean_square;
+};
 
 // The function at the rows is baseline + flat_columns * b + process(inputs), with a flat prior on
 // b. An empty baseline is zero.
@@ -14,6 +19,8 @@ struct ProcessRows {
   Matrix inputs;
   Matrix flat_columns;
   Vector baseline;
+  // Exceptions to the flat prior, which only the sparse latent solver takes.
+  std::vector<ShrunkColumn> shrunk{};
 
   Index count() const { return inputs.rows(); }
 };
@@ -59,29 +66,6 @@ class KernelSolver : public Solver {
  private:
   Kernel kernel_;
   SharedRows rows_;
-};
-
-// Up to this many targets, the root of their dense covariance takes well under a second.
-constexpr Index kLargestDenseDraw = 2000;
-
-class KernelPredictor : public Predictor {
- public:
-  KernelPredictor(Kernel kernel, const ConstMap& known_inputs, TargetRequest request);
-  KernelPredictor(const KernelPredictor&) = delete;
-  KernelPredictor& operator=(const KernelPredictor&) = delete;
-
-  Matrix deviations(Index draws, const NormalSource& normals) const final;
-
- protected:
-  // The same without forming the covariance, from the paths in paths.h.
-  virtual Matrix deviations_by_paths(Index draws, const NormalSource& normals) const = 0;
-  virtual bool has_cheap_covariance() const;
-
-  Kernel kernel_;
-  ConstMap known_inputs_;
-  Features known_;
-  TargetRequest request_;
-  Target target_;
 };
 
 }  // namespace woodbury

@@ -5,14 +5,9 @@
 #include <memory>
 
 #include "solver/solver.h"
+#include "support/rows.h"
 
 namespace woodbury {
-
-// Each row's pool, or nothing if there would be more than `most`.
-Rows find_pools(const ConstView& values, Index most);
-
-// The first row of each pool. `pools` has each row's, numbered from 0 in order of appearance.
-Rows first_of_pools(const Rows& pools);
 
 struct PooledSites {
   // One for each pool.

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "support/record.h"
+#include "predict/predictor.h"
 
 namespace woodbury {
 
@@ -21,11 +21,6 @@ struct Sites {
     require(precisions.size() == response.rows(), "each row must have one precision");
     return scale / precisions.array() + jitter;
   }
-};
-
-struct Moments {
-  Matrix mean;
-  Vector variance;
 };
 
 struct Wanted {
@@ -73,22 +68,6 @@ class Solver {
   virtual Moments leave_out(const Sites& sites) const = 0;
   // What the solver's predictor reads. It may take the solver's memory.
   virtual Record posterior() = 0;
-};
-
-// Fills a matrix with standard normal draws.
-using NormalSource = std::function<Matrix(Index rows, Index columns)>;
-
-// The posterior of a target at new rows, less the basis's baseline.
-class Predictor {
- public:
-  virtual ~Predictor() = default;
-
-  virtual Moments moments(bool with_variance) const = 0;
-  virtual Matrix covariance() const = 0;
-  // covariance() * weights, without forming the covariance.
-  virtual Matrix covariances_with(const ConstView& weights) const = 0;
-  // Joint draws about the mean, a column each.
-  virtual Matrix deviations(Index draws, const NormalSource& normals) const = 0;
 };
 
 // With Q the precision of the response, leaving out row i gives the residual (Q y)[i] / Q[i, i]

@@ -11,7 +11,7 @@
 #include "kernel/tile.h"
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
-#include "solver/predict_local.h"
+#include "predict/local.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 

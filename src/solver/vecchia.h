@@ -2,8 +2,8 @@
 // with the gradient and Fisher information of Guinness (2021) from the same sweep.
 #pragma once
 
+#include "neighbours/neighbours.h"
 #include "solver/kernel_solver.h"
-#include "solver/neighbours.h"
 
 namespace woodbury {
 

@@ -40,6 +40,8 @@ class Record {
   ConstVectorMap vector() const;
   double number() const;
   Index count() const { return static_cast<Index>(number()); }
+  double number_or(double fallback) const { return present() ? number() : fallback; }
+  Index count_or(Index fallback) const { return present() ? count() : fallback; }
   bool flag() const { return present() && number() != 0; }
   const Rows& integers() const;
   // Counted from 0, so that R's 0 for "none" becomes -1.

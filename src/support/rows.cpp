@@ -45,4 +45,44 @@ Rows order_by(const ConstVectorView& keys) {
   return rows;
 }
 
+Rows find_pools(const ConstView& values, Index most) {
+  // Rows that are equal have one key, so a share of the keys shows that share of the pools. That is
+  // right to a few percent from so many rows on, and saves a large table.
+  constexpr Index kRowsForSample = 50000;
+  constexpr double kSampled = 1.0 / 16;
+  constexpr double kSamplingError = 1.1;
+  const Vector keys = scramble_rows(values);
+  if (keys.size() > kRowsForSample) {
+    std::vector<double> some;
+    std::copy_if(keys.data(), keys.data() + keys.size(), std::back_inserter(some),
+                 [](double key) { return key < kSampled; });
+    const Vector sorted = take_rows(ConstVectorMap(some.data(), length(some)),
+                                    order_by(ConstVectorMap(some.data(), length(some))));
+    Index distinct = 0;
+    for (Index k = 1; k < sorted.size(); ++k) distinct += sorted[k] != sorted[k - 1] ? 1 : 0;
+    if (static_cast<double>(distinct) > kSamplingError * kSampled * static_cast<double>(most))
+      return {};
+  }
+  Rows pools(keys.size()), firsts(2 * keys.size() + 1, -1);
+  int count = 0;
+  for (int row = 0; row < keys.size(); ++row) {
+    auto place = static_cast<Index>(keys[row] * static_cast<double>(firsts.size()));
+    while (firsts[place] >= 0 && values.row(firsts[place]) != values.row(row))
+      place = (place + 1) % length(firsts);
+    if (firsts[place] < 0) firsts[place] = row;
+    pools[row] = firsts[place] == row ? count++ : pools[firsts[place]];
+    if (count > most) return {};
+  }
+  return pools;
+}
+
+Rows first_of_pools(const Rows& pools) {
+  Rows firsts;
+  for (int row = 0; row < length(pools); ++row) {
+    require(pools[row] >= 0 && pools[row] <= length(firsts), "pools must be numbered in order");
+    if (pools[row] == length(firsts)) firsts.push_back(row);
+  }
+  return firsts;
+}
+
 }  // namespace woodbury

@@ -22,6 +22,14 @@ typename Derived::PlainObject take_rows(const Eigen::MatrixBase<Derived>& values
   return taken;
 }
 
+template <typename Derived, typename List>
+typename Derived::PlainObject take_columns(const Eigen::MatrixBase<Derived>& values,
+                                           const List& columns) {
+  typename Derived::PlainObject taken(values.rows(), length(columns));
+  for (Index j = 0; j < taken.cols(); ++j) taken.col(j) = values.col(columns[j]);
+  return taken;
+}
+
 inline Rows first_rows(Index count) {
   Rows rows(count);
   std::iota(rows.begin(), rows.end(), 0);
@@ -30,6 +38,11 @@ inline Rows first_rows(Index count) {
 
 // The rows in increasing order of their keys. Ties keep their order.
 Rows order_by(const ConstVectorView& keys);
+
+// Rows that are equal make a pool. Each row's pool, or nothing if there would be more than `most`.
+Rows find_pools(const ConstView& values, Index most);
+// The first row of each pool. `pools` has each row's, numbered from 0 in order of appearance.
+Rows first_of_pools(const Rows& pools);
 
 // At most `most` of the rows, from the middles of equal stretches.
 inline Rows evenly_spaced(const Rows& rows, Index most) {

@@ -1,12 +1,16 @@
 #include "term/form.h"
 
+#include "kernel/groups.h"
+#include "term/basis.h"
+#include "term/nodes.h"
+
 namespace woodbury {
 namespace {
 
 Forms within_limit(Forms forms) {
   for (const Form& form : forms) {
     double nodes = 1;
-    for (const Axis& axis : form) nodes *= static_cast<double>(axis.size());
+    for (const Axis& axis : form.axes) nodes *= static_cast<double>(axis.size());
     if (nodes > kMostGrownNodes) throw Refusal("large_grid");
   }
   return forms;
@@ -14,31 +18,55 @@ Forms within_limit(Forms forms) {
 
 }  // namespace
 
-Forms read_forms(const Kernel& kernel, const Record& stored) {
-  Forms forms(kernel.products().size());
-  require(!stored.present() || stored.fields().size() == forms.size(),
+Terms make_terms(const Kernel& kernel, const Forms& forms) {
+  require(!forms.empty() && forms.size() == kernel.products().size(),
           "each kernel product must have a form");
-  for (Index k = 0; k < length(stored.fields()); ++k) {
-    for (const Record::Field& axis : stored.fields()[k].second.fields())
-      forms[k].emplace_back(axis.second);
+  Terms terms;
+  for (Index k = 0; k < length(forms); ++k) {
+    if (forms[k].has_nodes()) {
+      terms.push_back(node_term(only_product(kernel, k), k, forms[k].nodes));
+    } else {
+      add_basis_terms(kernel, k, forms[k].axes, terms);
+    }
+  }
+  return terms;
+}
+
+// A basis is stored as the list of its axes.
+Forms read_forms(const Record& stored) {
+  Forms forms;
+  for (const auto& [name, own] : stored.fields()) {
+    Form& form = forms.emplace_back();
+    if (own["nodes"].present()) {
+      form.nodes = {own["nodes"].matrix(), own["neighbours"].count(), own["metric"].vector(),
+                    own["is_chain"].flag(), own["error"].number()};
+    } else {
+      for (const Record::Field& axis : own.fields()) form.axes.emplace_back(axis.second);
+    }
   }
   return forms;
 }
 
 Record forms_record(const Forms& forms) {
   std::vector<Record::Field> all;
-  for (const Form& form : forms) {
-    std::vector<Record::Field> axes;
-    axes.reserve(form.size());
-    for (const Axis& axis : form) axes.emplace_back("", axis.record());
-    all.emplace_back("", Record::list(std::move(axes)));
+  for (const auto& [axes, nodes] : forms) {
+    std::vector<Record::Field> own;
+    if (nodes.size() > 0) {
+      own = {{"nodes", nodes.inputs},
+             {"neighbours", static_cast<int>(nodes.neighbours)},
+             {"metric", nodes.metric},
+             {"is_chain", nodes.is_chain},
+             {"error", nodes.error}};
+    }
+    for (const Axis& axis : axes) own.emplace_back("", axis.record());
+    all.emplace_back("", Record::list(std::move(own)));
   }
   return Record::list(std::move(all));
 }
 
 Forms covering(Forms forms, const ConstView& inputs) {
   for (Form& form : forms) {
-    for (Axis& axis : form) {
+    for (Axis& axis : form.axes) {
       require(axis.column() < inputs.cols(), "an axis must have its input");
       axis = axis.covering(inputs.col(axis.column()));
     }
@@ -49,9 +77,10 @@ Forms covering(Forms forms, const ConstView& inputs) {
 Forms covering(Forms forms, const Forms& others) {
   require(forms.size() == others.size(), "the sums must match the grid");
   for (Index number = 0; number < length(forms); ++number) {
-    Form& axes = forms[number];
-    require(axes.size() == others[number].size(), "the sums must match the grid");
-    for (Index k = 0; k < length(axes); ++k) axes[k] = axes[k].covering(others[number][k].nodes());
+    std::vector<Axis>& axes = forms[number].axes;
+    const std::vector<Axis>& wider = others[number].axes;
+    require(axes.size() == wider.size(), "the sums must match the grid");
+    for (Index k = 0; k < length(axes); ++k) axes[k] = axes[k].covering(wider[k].nodes());
   }
   return within_limit(std::move(forms));
 }

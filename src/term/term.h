@@ -1,85 +1,137 @@
-// A term as weights on a basis that does not depend on the hyperparameters: for each level of its
-// groups, its linear features times a tensor product of its axes. The weights interpolate the
-// function's values at the nodes, so their prior follows from the kernel's covariance there.
+// A term as the sparse latent solver sees it, whatever its form: f(x) = design(x) * weights, plus a
+// leftover that the rows say next to nothing about. The design does not move with the
+// hyperparameters, so sums over the rows serve a whole climb.
 //
-// A term has a kernel of its own, without the groups, on inputs of its own: a column for each axis,
-// and then one for each feature. A node has 1 for one feature and 0 for the others.
+// Weights come in levels of equal size. A term has one level, which is part of the solver's dense
+// corner, or many, of which each row reaches a few.
 #pragma once
 
+#include <memory>
+
+#include "predict/predictor.h"
 #include "term/form.h"
 
 namespace woodbury {
 
-// One level's prior, at some hyperparameters.
-struct TermPrior {
-  Kernel kernel;
-  Features nodes;
-  // The Cholesky factor of the covariance at the nodes.
-  Matrix lower;
-  // The weights are root' v, where v are standard normal: the whitened weights.
-  Matrix root;
+// What a term's cost follows from, before anything large is made.
+struct TermShape {
+  // A level's weights, which may be far too many to use; and those of them that a row has.
+  Index size = 1, width = 1;
+  // The levels that a row has, or 0 for a term in the corner.
+  Index reach = 0;
+  // Of the prior and its gradient, in a dense product's operations and in doubles.
+  double operations = 0, cells = 0;
+  // A guess at the operations that the prior's own ties add to the sparse factor.
+  double fill = 0;
+};
+
+// Lists of levels are padded with -1.
+struct TermLevels {
+  Index count = 1;
+  // A column for each row.
+  RowMatrix of_rows{};
+  // A column for each of the prior's contrasts, or none if the levels are independent.
+  RowMatrix ties{};
+  // What a prediction finds the levels by.
+  Matrix keys{};
+};
+
+// Both are empty where a row has all of its one level.
+struct LevelShares {
+  // For each cell of TermLevels::of_rows.
+  Matrix shares;
+  // The variance that those leave at each row, which counts as noise there.
+  Vector leftover;
+};
+
+// Of one term's coordinates. The last two have a row for each response, and for each flat column.
+struct TermPosterior {
+  // With ties, the covariance times each contrast, on its own levels. Otherwise the sum of the
+  // levels' covariances.
+  Matrix covariance;
+  Matrix means, flat_effects;
+};
+
+// At some hyperparameters. A level's weights are root' v, for coordinates v whose precision is the
+// sum of c c' over the `contrasts` c, or else the identity.
+class TermPrior {
+ public:
+  virtual ~TermPrior() = default;
+
+  // Adds the term's part of the evidence's `gradient`. With S the coordinates' prior covariance,
+  // the `moves` get dS S^-1 times the sum of the means, a row for each parameter.
+  virtual void differentiate(const TermPosterior& posterior, Vector& gradient,
+                             View moves) const = 0;
+  // What Term::view() reads. Turns rows of `means` into what TermView::values() multiply.
+  virtual Record store(View means) const = 0;
+
+  Matrix root, contrasts;
+  // Of the precision.
+  double log_determinant = 0;
+};
+
+// A fitted term at some targets.
+class TermView {
+ public:
+  virtual ~TermView() = default;
+
+  // For a run of the targets, a row each, with a level's size of columns for each level reached.
+  virtual void values(Index top, View result) const = 0;
+  // Makes those the values for the coordinates.
+  virtual void whiten(View values) const = 0;
+  virtual Vector leftover_variances(Index top, const ConstView& whitened) const = 0;
+  // Visits sets of targets whose leftovers are independent of the other sets'.
+  using LeftoverVisitor = std::function<void(const Rows& targets, const JointSpread& leftover)>;
+  virtual void for_each_leftover(const LeftoverVisitor& visit) const = 0;
+
+  // A column for each target, unless the term is in the corner. New levels follow the fitted ones.
+  RowMatrix levels;
+  bool has_leftover = true;
 };
 
 class Term {
  public:
-  // The `features` are inputs of a linear leaf, or else one constant.
-  Term(Kernel kernel, Index product, Form axes, std::vector<Index> groups,
-       std::vector<LeafInput> features);
+  Term(Kernel kernel, Index product) : kernel_(std::move(kernel)), product_(product) {}
+  virtual ~Term() = default;
 
   const Kernel& kernel() const { return kernel_; }
   // The place of its product in the whole kernel, and of its form.
   Index product() const { return product_; }
-  const Form& axes() const { return axes_; }
-  // The input columns whose combinations are its levels.
-  const std::vector<Index>& groups() const { return groups_; }
-  bool has_groups() const { return !groups_.empty(); }
-  Index feature_count() const { return length(features_); }
-  // The axes that are not exact.
-  Index spline_count() const;
-  // A level's weights, which may be far too many to use; and those that each row has.
-  Index size() const { return size_; }
-  Index width() const;
+  const TermShape& shape() const { return shape_; }
+  Index size() const { return shape_.size; }
+  bool has_levels() const { return shape_.reach > 0; }
 
-  // Sets a column of width() places and values for each row from `top`. Places start at `shift`,
-  // and increase.
-  void locate(const Matrix& inputs, Index top, int shift, Eigen::Ref<RowMatrix> places,
-              View values) const;
-  // Where each weight is in a term that was grown from this one.
-  Rows places_in(const Term& larger) const;
+  // The input columns that decide a row's levels.
+  virtual std::vector<Index> key_columns() const = 0;
+  virtual TermLevels find_levels(const Matrix& inputs) const = 0;
+  virtual LevelShares share_out(const Matrix& /*inputs*/, const TermLevels& /*levels*/,
+                                const Vector& /*parameters*/) const {
+    return {};
+  }
+  // Unless it has shares: sets a column of places within a level, and of values, for each row from
+  // `top`. Places start at `shift`, and increase.
+  virtual void locate(const Matrix& /*inputs*/, Index /*top*/, int /*shift*/,
+                      Eigen::Ref<RowMatrix> /*places*/, View /*values*/) const {}
 
-  Matrix own_inputs(const ConstView& inputs) const;
-  Matrix own_directions(const ConstView& directions) const;
-  // The own inputs of the nodes for some weights.
-  Matrix nodes(const Rows& weights) const;
-  // From coarse to fine. A Cholesky factor in that order has no cell much larger than its column's
-  // pivot, so solves with it keep their digits however smooth the kernel is.
-  Rows node_order() const;
+  // Null if the covariance cannot be factorised. The `levels` must outlive it.
+  virtual std::unique_ptr<TermPrior> prior(const Vector& parameters,
+                                           const TermLevels& levels) const = 0;
+
+  // From what its prior `stored`. The request has one product.
+  virtual Index count_levels(const Record& stored) const = 0;
+  virtual std::unique_ptr<TermView> view(const Record& stored, TargetRequest request) const = 0;
+
+ protected:
+  TermShape shape_;
 
  private:
   Kernel kernel_;
   Index product_;
-  Form axes_;
-  std::vector<Index> groups_;
-  std::vector<LeafInput> features_;
-  Index size_ = 0;
 };
+
+using Terms = std::vector<std::shared_ptr<const Term>>;
 
 // A form gives several terms where its linear leaf has factors, which act as groups.
-std::vector<Term> make_terms(const Kernel& kernel, const Forms& forms);
-
-// What a term's priors share.
-class TermBasis {
- public:
-  explicit TermBasis(const Term& term);
-
-  // Its `lower` is empty if the covariance cannot be factorised.
-  TermPrior prior(const Term& term, const Vector& parameters) const;
-
- private:
-  Rows order_;
-  Matrix nodes_;
-  // For each axis, unless it is exact.
-  std::vector<Matrix> interpolators_;
-};
+Terms make_terms(const Kernel& kernel, const Forms& forms);
 
 }  // namespace woodbury

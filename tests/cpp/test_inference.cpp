@@ -10,7 +10,7 @@ namespace woodbury {
 namespace {
 
 std::unique_ptr<Likelihood> named(const char* name) {
-  return make_likelihood(Record::list({{"name", name}, {"freedom", 4.0}, {"classes", 4}}));
+  return make_likelihood({name, {}, {}, {}, 4, 4});
 }
 
 std::shared_ptr<Solver> dense_on(Index count) {
@@ -157,7 +157,7 @@ TEST_CASE("whole searches find the noise, and do not depend on the threads") {
          {"likelihood", Record::list({{"name", "gaussian"}})},
          {"method", Record::list({{"name", name}, {"neighbours", 10}, {"points", 30}})}});
     check_threads([&] {
-      const Record fit = fit_regression(model, rows);
+      const Record fit = fit_regression(Model(model), Data(rows));
       CHECK(gap(fit["likelihood"]["sd"].number(), std::sqrt(1.0 / 12)) < 0.02);
       return fit["log_evidence"].number();
     });

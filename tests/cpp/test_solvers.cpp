@@ -4,10 +4,12 @@
 
 #include "helpers.h"
 #include "inference/methods.h"
+#include "kernel/groups.h"
+#include "neighbours/neighbours.h"
 #include "solver/dense.h"
 #include "solver/pooled.h"
-#include "solver/predict_weights.h"
 #include "solver/weights.h"
+#include "solver/weights_predictor.h"
 
 namespace woodbury {
 namespace {
@@ -60,19 +62,20 @@ struct Case {
     return model.dense(problem.inputs, problem.inputs, problem.logs.array().exp());
   }
   std::unique_ptr<KernelSolver> solver(const Problem& problem, const Record& settings) const {
-    return method_of(settings).solver(kernel(problem), problem.rows(), settings, {});
+    return make_solver(kernel(problem), problem.rows(), MethodSettings(settings));
   }
   // For the function at the new rows.
   std::unique_ptr<Predictor> predictor(const Problem& problem, const Record& posterior) const {
     const Vector all = Vector::Ones(length(kernel(problem).products()));
-    return method_of(limit).predictor(kernel(problem), posterior,
-                                      {problem.inputs.bottomRows(kNewRows),
-                                       problem.flat.bottomRows(kNewRows),
-                                       all,
-                                       0 * all,
-                                       {},
-                                       {}},
-                                      limit);
+    const MethodSettings settings(limit);
+    return method_of(settings).predictor(kernel(problem), posterior,
+                                         {problem.inputs.bottomRows(kNewRows),
+                                          problem.flat.bottomRows(kNewRows),
+                                          all,
+                                          0 * all,
+                                          {},
+                                          {}},
+                                         settings);
   }
 };
 
@@ -90,12 +93,24 @@ std::vector<Case> kernel_cases(const Problem& problem) {
   const auto field = [&](const char* name, int neighbours) {
     return with(name, "neighbours", neighbours).set("local", 1.0);
   };
-  const auto nodes = [&](Matrix places, int neighbours) {
-    return field("nodes", neighbours).set("nodes", Record::list({{"", std::move(places)}}));
+  const Vector metric = problem.logs.array().exp();
+  const auto nodes = [&](Matrix places, Index neighbours) {
+    neighbours = std::min(neighbours, places.rows());
+    return with("terms", "forms", forms_record({{{}, {std::move(places), neighbours, metric}}}));
+  };
+  // A chain for each group, beside one that they share.
+  const auto chains = [&](Index every, Index neighbours) {
+    const Matrix inputs = kCurves.suited(problem).rows()->inputs;
+    Forms forms;
+    for (const InputColumns& columns : {InputColumns{0, 1}, InputColumns{1}}) {
+      const Rows order = evenly_spaced(order_by_columns(inputs, columns), problem.count / every);
+      forms.push_back({{}, {take_rows(inputs, order), neighbours, metric, true}});
+    }
+    return with("terms", "forms", forms_record(forms));
   };
   const auto curves_on = [&](double step) {
     const Axis axis(problem.rows()->inputs, 1, 0, false, step);
-    return with("terms", "forms", forms_record(Forms{{axis}, {axis}}));
+    return with("terms", "forms", forms_record(Forms{{{axis}}, {{axis}}}));
   };
   const Matrix inputs = problem.inputs.topRows(problem.count), few = 3 * uniform(7, 2, 5);
   return {{kField, with("exact"), with("exact"), true},
@@ -104,7 +119,8 @@ std::vector<Case> kernel_cases(const Problem& problem) {
           {kField, with("inducing", "locations", inputs), with("inducing", "locations", few), true},
           {kCurves, under_shared("series"), under_shared("series")},
           {kCurves, under_shared("blocks"), under_shared("blocks")},
-          {kField, nodes(problem.inputs, 1000), nodes(few, 3)},
+          {kField, nodes(inputs, 60), nodes(few, 3)},
+          {kCurves, chains(1, 42), chains(9, 3)},
           {kField, field("nearby", 1000), field("nearby", 4)},
           {kCurves, curves_on(1e-3), curves_on(0.5)},
           {kEffects, with("terms"), with("terms")}};
@@ -350,13 +366,10 @@ TEST_CASE("both weight-space solvers equal the dense formulas, and have the righ
       return Record::list({{"blocks", Record::list({{"", std::move(block)}})}, {"rows", rows}});
     };
     const Record training = described(columns.topRows(kRows));
-    const Record target =
-        Record::list({{"columns", described(columns.bottomRows(kNewRows))}, {"constant", 1.0}});
-    Record model = Record::list(
-        {{"basis", basis.record()}, {"method", Record::list({{"training", training}})}});
-    const auto check = [&](Solver&& solver, auto make_predictor) {
+    const Record target = described(columns.bottomRows(kNewRows));
+    const auto check = [&](Solver&& solver, const auto& make_predictor) {
       const auto predictor_for = [&](const Record& posterior) {
-        return make_predictor(model.set("posterior", posterior), target);
+        return make_predictor({posterior, basis, {}}, {read_columns(target), 1, {}});
       };
       for (const Index responses : {1, 3}) {
         solver.set_parameters(numbers({std::log(0.7)}));
@@ -366,7 +379,10 @@ TEST_CASE("both weight-space solvers equal the dense formulas, and have the righ
       }
     };
     check(PrimalSolver(basis, read_columns(training), 1), primal_predictor);
-    check(DualSolver(basis, read_columns(training), 1), dual_predictor);
+    check(DualSolver(basis, read_columns(training), 1),
+          [&](const LinearFit& fit, const LinearTarget& own) {
+            return dual_predictor(fit, own, read_columns(training));
+          });
   }
 }
 

@@ -2,10 +2,12 @@
 // with a corner, held sums, tiny noise, and the error that a basis is predicted to have.
 #include "helpers.h"
 #include "inference/resolution.h"
+#include "kernel/matrices.h"
+#include "predict/global.h"
 #include "solver/dense.h"
-#include "solver/predict_global.h"
-#include "solver/predict_terms.h"
-#include "solver/terms.h"
+#include "sparse/predictor.h"
+#include "sparse/solver.h"
+#include "term/node_choice.h"
 
 namespace woodbury {
 namespace {
@@ -47,7 +49,7 @@ struct Mixed {
       mixed_inputs(kCount, 1), side_by_side(Vector::Ones(kCount), uniform(kCount, 1, 2)), {}});
   Axis axis{rows->inputs, 2, 0, false, 0.1};
   SharedLayout layout =
-      std::make_shared<const TermLayout>(kernel, Forms{{}, {axis}, {axis}}, rows, kInfinity);
+      std::make_shared<const TermLayout>(kernel, Forms{{}, {{axis}}, {{axis}}}, rows, kInfinity);
   Sites sites{3 * uniform(kCount, 1, 3), uniform(kCount, 1, 4).array() + 0.5, 0.3};
 };
 
@@ -88,7 +90,7 @@ TEST_CASE("each term's target is the dense one, at new levels, off the nodes and
                                   kind == 1 ? Vector(-included) : Vector(0 * included),
                                   mixed.rows->inputs,
                                   kind == 2 ? moving : Matrix()};
-      const std::unique_ptr<Predictor> own = terms_predictor(mixed.kernel, got, request, {});
+      const std::unique_ptr<Predictor> own = terms_predictor(mixed.kernel, got, request);
       const GlobalPredictor exact(mixed.kernel, want, request);
       CHECK(gap(own->moments(true).mean, exact.moments(true).mean) < 1e-9);
       CHECK(gap(own->moments(true).variance, exact.moments(true).variance) < 1e-9);
@@ -109,8 +111,7 @@ TEST_CASE("the evidence of groups keeps its digits under tiny noise") {
       ProcessRows{Vector::LinSpaced(kGroups, 1, kGroups).replicate(kEach, 1),
                   Vector::Ones(kGroups * kEach),
                   {}});
-  TermSolver solver(
-      kernel, std::make_shared<const TermLayout>(kernel, read_forms(kernel, {}), rows, kInfinity));
+  TermSolver solver(kernel, std::make_shared<const TermLayout>(kernel, Forms(1), rows, kInfinity));
   const double want = -((kGroups * kEach - 1) * kLogTwoPi + std::log(kGroups) +
                         kGroups * (std::log(kEach) + (kEach - 1) * std::log(kNoise)) +
                         (effects.array() - effects.mean()).square().sum()) /
@@ -131,7 +132,7 @@ TEST_CASE(
   int passed = 0, failed = 0;
   for (const double cells : {4, 8, 16, 32, 64}) {
     const Forms forms{
-        Form{Axis(rows->inputs, 1, 0, false, 1), Axis(rows->inputs, 0, 0, false, 1 / cells)}};
+        Form{{Axis(rows->inputs, 1, 0, false, 1), Axis(rows->inputs, 0, 0, false, 1 / cells)}}};
     const auto layout = std::make_shared<const TermLayout>(kernel, forms, rows, kInfinity);
     TermSolver solver(kernel, layout);
     const double error = std::abs(solver.condition(sites) - evidence);
@@ -149,6 +150,76 @@ TEST_CASE(
     if (share > 30) CHECK(shift > 0.1);
   }
   CHECK((passed > 0 && failed > 0));
+}
+
+TEST_CASE("a normal prior on a dense column is a linear term, with the same derivatives") {
+  const Mixed mixed;
+  Leaf group, slope;
+  group.profile = Profile::kSame;
+  group.sd = 0;
+  group.inputs = {{0, true}};
+  slope.kind = LeafKind::kLinear;
+  slope.sd = 1;
+  slope.inputs = {{3}};
+  const Vector parameters = numbers({0.8, 0.05});
+  const Kernel groups({group}, {{{0}}}, parameters, {true, true});
+  const Kernel both({group, slope}, {{{0}}, {{1}}}, parameters, {true, true});
+  const Matrix& inputs = mixed.rows->inputs;
+  const auto shrunk = std::make_shared<const ProcessRows>(
+      ProcessRows{inputs, side_by_side(mixed.rows->flat_columns, inputs.col(3)), {}, {{2, 1, 1}}});
+  const Matrix level = Matrix::Ones(kCount, 1);
+  const Derivatives want = DenseSolver(both, mixed.rows).differentiate(mixed.sites, {level});
+  const auto layout = std::make_shared<const TermLayout>(groups, Forms(1), shrunk, kInfinity);
+  const auto sums = std::make_shared<const TermSums>(sum_sites(*layout, mixed.sites, {}));
+  for (const bool is_held : {false, true}) {
+    TermSolver solver = is_held ? TermSolver(groups, layout, sums) : TermSolver(groups, layout);
+    const Derivatives got = solver.differentiate(mixed.sites, {level});
+    CHECK(gap(got.value, want.value) < 1e-10);
+    CHECK(gap(got.gradient, want.gradient) < 1e-9);
+    CHECK(gap(got.information, want.information) < 1e-9);
+  }
+}
+
+TEST_CASE("nodes shift the exact posterior by no more than the error that they state") {
+  constexpr Index kRows = 900;
+  for (const Profile profile : {Profile::kMatern12, Profile::kMatern32, Profile::kMatern52}) {
+    for (const Index columns : {1, 2}) {
+      for (const double noise : {0.01, 0.3, 4.0}) {
+        Leaf leaf;
+        leaf.profile = profile;
+        for (Index k = 0; k < columns; ++k) leaf.inputs.push_back({k, false, 0, 1, 0});
+        const Kernel kernel({leaf}, {{{0}}}, numbers({columns == 1 ? 0.03 : 0.2}), {true});
+        const auto rows = std::make_shared<const ProcessRows>(
+            ProcessRows{uniform(kRows, columns, 1), Vector::Ones(kRows), {}});
+        const TargetRequest request{
+            rows->inputs, rows->flat_columns, Vector::Ones(1), Vector::Zero(1), {}, {}};
+        Matrix covariance = Matrix::Zero(kRows, kRows);
+        fill_lower(kernel, kernel.features(rows->inputs), covariance);
+        covariance.diagonal().array() += noise;
+        const Matrix root = covariance.llt().matrixL();
+        const Sites sites{
+            root * (std::sqrt(12.0) * (uniform(kRows, 1, 2).array() - 0.5)).matrix(), {}, noise};
+
+        const Nodes nodes =
+            choose_nodes(kernel, rows->inputs, Vector::Constant(kRows, noise), 0.12, kRows);
+        TermSolver solver(kernel, std::make_shared<const TermLayout>(kernel, Forms{{{}, nodes}},
+                                                                     rows, kInfinity));
+        DenseSolver dense(kernel, rows);
+        const double lost = dense.condition(sites) - solver.condition(sites);
+        const Record own = solver.posterior(), exact = dense.posterior();
+        const Moments got = terms_predictor(kernel, own, request)->moments(true);
+        const Moments want = GlobalPredictor(kernel, exact, request).moments(true);
+        const double shift =
+            std::sqrt(((got.mean - want.mean).array().square() / want.variance.array()).mean());
+        const double width = (got.variance.array() / want.variance.array()).sqrt().mean();
+        INFO(static_cast<int>(profile)
+             << " " << columns << " " << noise << ": " << nodes.size() << " nodes");
+        CHECK(std::abs(lost) < 0.5 + square(nodes.error) * static_cast<double>(nodes.size()) / 2);
+        CHECK(shift < nodes.error + 1e-4);
+        CHECK(std::abs(width - 1) < nodes.error / 2 + 1e-4);
+      }
+    }
+  }
 }
 
 }  // namespace

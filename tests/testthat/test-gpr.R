@@ -296,7 +296,7 @@ test_that("what cannot be done is refused, with the way out", {
     gpr(weight ~ k_rbf(Time, by = Chick), ChickWeight, method = inducing(20)),
     "vecchia"
   )
-  expect_refusal(predict(gpr(y ~ a, data), new, neighbours = 5), "vecchia")
+  expect_refusal(predict(gpr(y ~ a, data, method = "exact"), new, neighbours = 5), "vecchia")
   for (bad in list(-1, NaN, 1:2, "1", y ~ a)) {
     expect_refusal(gpr(y ~ a, data, noise_sd = bad), "noise_sd")
   }

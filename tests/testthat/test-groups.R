@@ -130,7 +130,6 @@ test_that("a fit on the boundary says so, and a malformed term is named", {
     message <- paste0("\\Q`", term, "`\\E")
     expect_error(gpr(as.formula(paste("y ~", term)), data), message, "woodbury_error", perl = TRUE)
   }
-  expect_refusal(blr(y ~ a + (1 | id), data, prior_normal()), "prior_flat")
   expect_refusal(gpr(y ~ a, data, noise_sd = ~ (1 | id)), "only add up inputs")
   crossed <- withr::with_seed(
     1,
@@ -138,4 +137,40 @@ test_that("a fit on the boundary says so, and a malformed term is named", {
   )
   withr::local_options(woodbury.memory_limit = 0.01)
   expect_refusal(gpr(y ~ (1 | a) + (1 | b), crossed), "cross so much")
+})
+
+test_that("beside group terms, a normal prior gives the dense posterior", {
+  data <- transform(ChickWeight[1:150, ], late = Time > 10)
+  fit <- blr(
+    weight ~ Time + late + (1 | Chick),
+    data,
+    prior_normal(sd = c(0.3, 4), mean = c(5, 0)),
+    noise_sd = 20,
+    integrate = FALSE
+  )
+  columns <- cbind(1, data$Time, data$late)
+  covariance <- hyperparameters(fit)$estimate[1]^2 *
+    outer(data$Chick, data$Chick, `==`) +
+    diag(400, 150)
+  precision <- diag(c(0, 0.3^-2, 4^-2))
+  posterior <- solve(crossprod(columns, solve(covariance, columns)) + precision)
+  pull <- crossprod(columns, solve(covariance, data$weight)) + precision %*% c(0, 5, 0)
+  expect_close(coef(fit), posterior %*% pull)
+  expect_close(vcov(fit), posterior)
+  first <- update(fit, data = data[1:100, ])
+  expect_lt(abs(coef(add_observations(first, data[101:150, ]))[2] - coef(fit)[2]), 0.01)
+})
+
+test_that("beside group terms, a learnt prior shrinks useless columns and takes collinear ones", {
+  data <- withr::with_seed(1, {
+    data <- data.frame(g = gl(30, 8), x = matrix(rnorm(240 * 4), 240))
+    transform(data, y = 2 * x.1 + rnorm(30)[g] + rnorm(240), sum = x.2 + x.3)
+  })
+  flat <- coef(blr(y ~ x.1 + x.2 + x.3 + x.4 + (1 | g), data))
+  sparse <- coef(blr(y ~ x.1 + x.2 + x.3 + x.4 + (1 | g), data, prior_ard()))
+  expect_lt(abs(sparse[["x.1"]] / flat[["x.1"]] - 1), 0.01)
+  expect_lt(sum(sparse[3:5]^2), sum(flat[3:5]^2))
+  fit <- blr(y > 0 ~ x.1 + x.2 + x.3 + sum + (1 | g), data, prior_normal(), family = binomial())
+  expect_true(all(is.finite(confint(fit))))
+  expect_gt(coef(fit)[["x.1"]], 1)
 })

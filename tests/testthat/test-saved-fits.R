@@ -25,15 +25,21 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
         # Format 1's leave-one-out under Vecchia kept the row in the coefficients, and its joint
         # covariance had a nugget.
         is_corrected <- name == "vecchia" && saved$fits[[name]]$format_version == 1
-        if (is_corrected && question == "left_out") {
+        # Before format 4, draws on nodes used the random stream in another order, and new rows got
+        # other nodes.
+        is_replanned <- fit$format_version < 4 && identical(fit$model$method$name, "nodes")
+        if (is_corrected && question == "left_out" || is_replanned && question == "draws") {
           next
         }
         loose <- is_corrected && question %in% c("joint", "draws")
-        expect_close(
-          answers[[question]],
-          saved$answers[[name]][[question]],
-          if (loose) 1e-3 else 1e-6
-        )
+        tolerance <- if (is_replanned && question == "grown") {
+          1e-2
+        } else if (loose) {
+          1e-3
+        } else {
+          1e-6
+        }
+        expect_close(answers[[question]], saved$answers[[name]][[question]], tolerance)
       }
     })
   }

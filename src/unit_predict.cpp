@@ -1,0 +1,11 @@
+// The folders as one compilation; Makevars says why.
+#include "neighbours/kd_tree.cpp"
+#include "neighbours/neighbours.cpp"
+#include "neighbours/overlaps.cpp"
+#include "neighbours/regressions.cpp"
+#include "predict/global.cpp"
+#include "predict/local.cpp"
+#include "predict/local_errors.cpp"
+#include "predict/paths.cpp"
+#include "predict/predictor.cpp"
+#include "predict/target.cpp"
