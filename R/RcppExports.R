@@ -49,12 +49,16 @@ core_fit <- function(settings, model, rows, only_plan) {
     .Call(`_woodbury_core_fit`, settings, model, rows, only_plan)
 }
 
-core_condition <- function(settings, model, rows, wanted) {
-    .Call(`_woodbury_core_condition`, settings, model, rows, wanted)
+core_condition <- function(settings, models, rows) {
+    .Call(`_woodbury_core_condition`, settings, models, rows)
 }
 
-core_predict <- function(settings, model, target, wanted) {
-    .Call(`_woodbury_core_predict`, settings, model, target, wanted)
+core_assess <- function(settings, model, rows, wanted) {
+    .Call(`_woodbury_core_assess`, settings, model, rows, wanted)
+}
+
+core_predict <- function(settings, models, target, wanted) {
+    .Call(`_woodbury_core_predict`, settings, models, target, wanted)
 }
 
 core_cycles <- function(settings, rows) {

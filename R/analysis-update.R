@@ -56,7 +56,7 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
     fit$design$variables[[label]]$levels <- levels(added$values[[label]])
   }
   if (has_responses(fit)) {
-    return(seal_fit(refit_responses(fit, rows, FALSE)))
+    return(seal_fit(refit_to(fit, rows, FALSE)))
   }
   added <- active_rows(added)
   variables <- fit$design$variables
@@ -68,7 +68,7 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   }
   if (added$count > 0) {
     check_idle_columns(fit, added)
-    fit <- change_by_class(before, extend)
+    fit <- change_functions(before, extend)
   }
   fit$design$variables <- variables
   fit$rows <- rows
@@ -80,7 +80,7 @@ weights_as_in_fit <- function(design, newdata) {
     warn("The fit's weights are not from columns, so the new rows get 1. Give `weights`.")
     return(NULL)
   }
-  absent <- without(sources_of(design, names(design$variables)), names(newdata))
+  absent <- setdiff(sources_of(design, names(design$variables)), names(newdata))
   if (length(absent) > 0) {
     abort("`newdata` must have the column ", ticked(absent), " for its weights, or give `weights`.")
   }

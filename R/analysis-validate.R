@@ -148,7 +148,7 @@ held_out_table <- function(fit, splits, refit, in_row_order, is_original = FALSE
   table_of <- function(fit, held, fold = NULL) {
     if (has_responses(fit)) {
       of_view <- function(view, k) table_of(view, response_rows(fit$design, held, k), fold)
-      return(stack_responses(map_responses(fit, of_view)))
+      return(stack_responses(map_functions(fit, of_view)))
     }
     predictive <- if (is.null(fold)) {
       leave_one_out(fit, held)
@@ -202,8 +202,7 @@ linear_baseline <- function(fit) {
   )
   settings$integrate <- fit$model$settings$integrate
   noise <- new_noise(if (!has_noise(fit)) 1, list(), NULL, design$responses)
-  learn <- if (has_responses(fit)) learn_responses else learn_blr
-  new_part(learn(design, active_rows(fit$rows), settings, noise), fit$rows, "blr", NULL)
+  new_part(learn_functions(design, active_rows(fit$rows), settings, noise), fit$rows, "blr", NULL)
 }
 
 tables_by_fit <- function(x) split(as.data.frame(x), factor(x$fit, unique(x$fit)))

@@ -88,13 +88,6 @@ labels_of <- function(expressions) {
   labels
 }
 
-# unique() and setdiff() for plain vectors, without the dispatch that would double a small fit.
-distinct <- function(values) {
-  if (length(values) < 2) values else values[match(values, values) == seq_along(values)]
-}
-
-without <- function(values, others) distinct(values[is.na(match(values, others))])
-
 # The name of the function that a call makes, without its package.
 call_name <- function(expression) {
   if (!is.call(expression)) {

@@ -69,8 +69,3 @@ linear_method <- function(settings, count, width) {
   check_linear_size(method$name, count, width)
   method
 }
-
-#' @export
-relearn.woodbury_blr <- function(fit, rows) {
-  learn_blr(fit$design, rows, fit$model$settings, fit$noise)
-}

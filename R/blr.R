@@ -125,8 +125,7 @@ fit_blr <- function(form, selection, settings, noise_sd) {
     from_rows = function(made, request) {
       rows <- active_rows(made$rows)
       noise <- new_noise(noise_sd, request$inputs, rows, made$design$responses)
-      learn <- if (has_responses(made)) learn_responses else learn_blr
-      c(learn(made$design, rows, settings, noise), made["rows"])
+      c(learn_functions(made$design, rows, settings, noise), made["rows"])
     }
   )
   finish_regression("blr", fields, form)

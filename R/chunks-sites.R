@@ -114,7 +114,7 @@ with_doubt_of_sample <- function(fit, sample) {
 # From the `fields` of a fit to the `sample`, which may be all the rows.
 fit_sites_to_chunks <- function(fields, sample, model, chunks, task, finish) {
   fit <- structure(fields, class = c(paste0("woodbury_", model), "woodbury_fit"))
-  fit <- change_by_class(fit, function(own, recode) {
+  fit <- change_functions(fit, function(own, recode) {
     if (task$count > sample$count) {
       return(settle_in_passes(own, chunks, task, finish))
     }

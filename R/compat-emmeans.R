@@ -8,7 +8,7 @@ kernel_blocks <- function(fit) {
   kernel <- fit$model$settings$kernel
   terms <- if (!is.null(kernel)) kernel_terms(kernel)[!term_names(kernel) %in% group_terms(fit)]
   blocks <- lapply(terms, function(term) {
-    labels <- distinct(labels_of(unlist(kernel_expressions(term), FALSE)))
+    labels <- unique(labels_of(unlist(kernel_expressions(term), FALSE)))
     if (term$type == "linear" && is.null(term$by)) as.list(labels) else list(labels)
   })
   unique(Filter(length, do.call(c, blocks)))
@@ -104,7 +104,7 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
   given <- list(...)
   check_not_asked("emmeans", given, foreign_grid_arguments, "See what `predict()` gives.")
   is_linear <- !has_responses(object) &&
-    length(without(object$model$covariance$terms, group_terms(object))) == 0
+    length(setdiff(object$model$covariance$terms, group_terms(object))) == 0
   basis <- if (is_linear) {
     list(
       X = model_matrix(design, replay_design(design, grid, unlist(design$linear$variables))),
@@ -117,7 +117,7 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
     grid_basis(object, grid)
   }
   freedom <- summary_freedom(
-    if (has_responses(object)) response_view(object$model$form, object, 1, NULL) else object
+    if (has_responses(object)) function_view(form_of(object), object, 1, NULL) else object
   )
   c(
     basis,

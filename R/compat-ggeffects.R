@@ -24,7 +24,7 @@ predict_for_ggeffects <- function(
   check_not_asked("ggpredict", given, c(harmless, foreign_prediction_arguments, scale = "fitted"))
   asked <- c(sub("\\s*\\[.*", "", terms), names(given[["condition"]]))
   is_asked <- function(labels) {
-    any(sources_of(model$design, without(labels, model$design$closed)) %in% asked)
+    any(sources_of(model$design, setdiff(labels, model$design$closed)) %in% asked)
   }
   is_left_out <- population_target(model)$included == 0 &
     !vapply(variables_by_term(model), is_asked, NA)

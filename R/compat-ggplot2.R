@@ -146,7 +146,7 @@ autoplot_curves <- function(fit, space) {
     lapply(stats::setNames(nm = space$discrete), axis_values, space = space)
   }
   parts <- if (has_responses(fit)) {
-    each <- map_responses(
+    each <- map_functions(
       fit,
       function(view, k) stacked_panels(seal_fit(view), plot_inputs(view), levels),
       chosen_responses(fit, NULL)

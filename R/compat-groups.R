@@ -23,7 +23,7 @@ excluded_terms <- function(fit, given) {
     parts <- if (is_formula(value)) Filter(has_kernel, split_sum(right_side(value))$parts)
     kept <- if (length(parts) > 0) term_names(evaluate_kernel(join_sum(parts), environment(value)))
     match_terms(fit, kept, name)
-    without(groups, kept)
+    setdiff(groups, kept)
   }
   c(given[["exclude"]], left_out("re.form"), left_out("include_random"))
 }

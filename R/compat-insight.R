@@ -45,7 +45,7 @@ get_data.woodbury_fit <- function(x, ..., effects = "all", source = "environment
   if (effects != "all") {
     groups <- sources_of(
       design,
-      without(unlist(variables_by_term(x)[term_labels(x) %in% group_terms(x)]), design$closed)
+      setdiff(unlist(variables_by_term(x)[term_labels(x) %in% group_terms(x)]), design$closed)
     )
     columns <- columns[names(columns) %in% groups == (effects == "random")]
   }
@@ -63,7 +63,7 @@ get_data.woodbury_fit <- function(x, ..., effects = "all", source = "environment
     weights <- row_weights(rows) /
       if (has_trials(design)) pmax(new_trials(design, columns), 1) else 1
     typed <- if (is.name(x$call$weights)) as.character(x$call$weights)
-    columns[without(c(if (is_frame) "(weights)", typed), names(columns))] <- list(weights)
+    columns[setdiff(c(if (is_frame) "(weights)", typed), names(columns))] <- list(weights)
   }
   structure(
     columns,
@@ -152,7 +152,7 @@ get_predicted.woodbury_fit <- function(x, data = NULL, predict = "expectation", 
   )
   # As for lme4's fits, groups that the data do not name are left out.
   is_unnamed <- function(labels) {
-    columns <- as.list(data)[sources_of(x$design, without(labels, x$design$closed))]
+    columns <- as.list(data)[sources_of(x$design, setdiff(labels, x$design$closed))]
     is.list(data) && any(vapply(columns, function(column) all(is.na(column)), NA))
   }
   unnamed <- term_labels(x)[vapply(variables_by_term(x), is_unnamed, NA)]

@@ -136,7 +136,7 @@ function_shifts <- function(fit, asked, entry, moved) {
   size <- score_count %/% length(functions_of(entry$predictive))
   if (is.null(asked$roots)) {
     rows <- Reduce(append_rows, lapply(asked$entries, function(own) own$query$rows))
-    roots <- by_class(
+    roots <- by_function(
       fit,
       function(own) list(score_root(own, rows, entry$query$target, size)),
       function(each) {

@@ -51,7 +51,7 @@ standardised_fit <- function(fit) {
   design <- fit$design
   rows <- training_rows(fit, "`standardize`")
   is_number <- function(variable) is.null(variable$levels %||% variable$is_group)
-  labels <- without(
+  labels <- setdiff(
     names(Filter(is_number, design$variables)),
     if (!has_identity_link(fit)) design$response
   )

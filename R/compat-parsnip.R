@@ -26,7 +26,7 @@ register_model <- function(model, mode, defaults) {
   register(parsnip::set_model_engine)
   register(parsnip::set_dependency, pkg = "woodbury")
   # parsnip would drop the model's own arguments in silence. Passed on, they are refused by name.
-  for (name in without(names(formals(getExportedValue("parsnip", model))), c("mode", "engine"))) {
+  for (name in setdiff(names(formals(getExportedValue("parsnip", model))), c("mode", "engine"))) {
     parsnip::set_model_arg(model, "woodbury", name, name, list(pkg = "dials", fun = name), FALSE)
   }
   register(

@@ -87,7 +87,7 @@ expand_terms <- function(formula, data) {
   }
   removed <- removed_terms(formula, symbols)
   if (length(removed) > 0) {
-    unknown <- without(labels_of(Filter(is.name, removed)), c(names(data), "."))
+    unknown <- setdiff(labels_of(Filter(is.name, removed)), c(names(data), "."))
     unknown <- unknown[!vapply(unknown, exists, NA, envir = environment(formula))]
     if (length(unknown) > 0) {
       abort("`data` must have the column ", ticked(unknown), " to remove it.")

@@ -25,7 +25,7 @@ symbols_of <- function(expressions) {
   if (any(nested)) {
     symbols <- unlist(replace(as.list(symbols), nested, lapply(expressions[nested], symbols_in)))
   }
-  distinct(symbols[nzchar(symbols)])
+  unique(symbols[nzchar(symbols)])
 }
 
 # Copies the functions and constants that `expressions` use. `skip` names the data's columns.

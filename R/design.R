@@ -16,7 +16,7 @@ read_design <- function(request, data) {
   offsets <- names(calls)[attr(terms, "offset")]
   others <- c(request$inputs, request$groups)
   labels <- labels_of(others)
-  closed <- distinct(c(names(formula_inputs(terms, calls)), labels[seq_along(request$inputs)]))
+  closed <- unique(c(names(formula_inputs(terms, calls)), labels[seq_along(request$inputs)]))
   calls <- calls[names(calls) %in% c(response, offsets, closed)]
   calls[labels] <- others
 
@@ -182,12 +182,12 @@ make_design <- function(request, data, selection) {
   made
 }
 
-input_labels <- function(design) without(names(design$variables), design$response)
+input_labels <- function(design) setdiff(names(design$variables), design$response)
 
 sources_of <- function(design, labels) {
   sources <- character()
   for (variable in design$variables[labels]) {
     sources <- c(sources, variable$sources)
   }
-  distinct(sources)
+  unique(sources)
 }

@@ -47,7 +47,7 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE) {
     return(latent_loadings(object))
   }
   read <- function(fit) stats::setNames(coefficient_estimates(fit), coefficient_names(fit))
-  means <- by_class(object, read, stack_classes)
+  means <- by_function(object, read, stack_functions)
   means[check_flag(complete, "complete") | !is.na(means)]
 }
 
@@ -55,7 +55,7 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE) {
 #' @export
 vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
   object <- open_regression(object, "object")
-  covariance <- by_class(object, coefficient_covariance, function(parts) {
+  covariance <- by_function(object, coefficient_covariance, function(parts) {
     # Classes are fitted apart, so nothing is known of how their errors go together.
     class <- rep(seq_along(parts), each = nrow(parts[[1]]))
     replace(
@@ -75,16 +75,13 @@ named_covariance <- function(covariance, means, complete) {
 }
 
 coefficient_table <- function(fit, level) {
-  if (has_responses(fit)) {
-    return(stack_classes(map_responses(fit, function(view, k) coefficient_table(view, level))))
-  }
-  if (!is.null(view_of(fit))) {
-    return(view_coefficients(fit, level))
-  }
-  by_class(fit, function(own) coefficients_of_function(own, level), stack_classes)
+  by_function(fit, function(own) coefficients_of_function(own, level), stack_functions)
 }
 
 coefficients_of_function <- function(fit, level) {
+  if (!is.null(view_of(fit))) {
+    return(view_coefficients(fit, level))
+  }
   at <- gather_components(map_components(fit, function(part, k) {
     mean <- coefficient_means(part)
     list(
@@ -199,7 +196,7 @@ model.frame.woodbury_fit <- function(formula, ...) {
   )
   response <- formula$design$response
   if (!is.null(response) && !has_exact_sites(formula$design$family)) {
-    as_given <- without(as_given, response)
+    as_given <- setdiff(as_given, response)
     columns[[limits_label]] <- NULL
     columns[[response]] <- response_as_given(formula$design, rows)
   }

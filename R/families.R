@@ -186,12 +186,8 @@ has_exact_sites <- function(name) (name %||% "gaussian") == "gaussian"
 # The `name` of a `family`, which is a family object, its function or its name, as for glm(); and
 # the `constants` that the core reads with it.
 read_family <- function(family) {
-  # Most fits take this way, which matters to the smallest.
-  if (identical(family, "gaussian")) {
-    return(list(name = family))
-  }
   if (is.character(family)) {
-    named <- without(names(families), c("censored", "probit", "gamma"))
+    named <- setdiff(names(families), c("censored", "probit", "gamma"))
     family <- if (identical(family, "Gamma")) {
       stats::Gamma
     } else {

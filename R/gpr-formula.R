@@ -95,9 +95,9 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   kernel <- with_varying_coefficients(with_distinct_matrix_names(kernel), data, env)
   used <- kernel_expressions(kernel)
   labels <- labels_of(c(used$inputs, used$groups))
-  unused <- without(names(offered), labels)
+  unused <- setdiff(names(offered), labels)
   if (length(unused) > 0) {
-    warn_of_unused(without(unused, symbols_of(c(used$inputs, used$groups))))
+    warn_of_unused(setdiff(unused, symbols_of(c(used$inputs, used$groups))))
   }
   if (any(labels == label_of(.subset2(formula, 2)))) {
     abort("The response `", label_of(formula[[2]]), "` must not be an input of the kernel.")

@@ -91,13 +91,6 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
   list(design = design, model = model, noise = learnt_noise(noise, found, design))
 }
 
-#' @export
-relearn.woodbury_gpr <- function(fit, rows) {
-  settings <- fit$model$settings
-  settings$kernel <- settings$asked %||% settings$kernel
-  learn_gpr(fit$design, rows, settings, fit$noise)
-}
-
 # Whether every product of a term is independent between groups.
 is_grouped <- function(kernel) {
   if (is_leaf(kernel)) {

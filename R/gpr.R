@@ -94,7 +94,7 @@ gpr.formula <- function(
   )
   kernel_given <- !missing(kernel)
   if (!kernel_given) {
-    kernel <- form$kernel %||% default_kernel
+    kernel <- form$kernel %||% kernel
   }
   settings$is_default <- !kernel_given &&
     is.null(form$kernel) &&
@@ -129,8 +129,7 @@ fit_gpr <- function(form, selection, request_for, settings, noise_sd, model = "g
       made$design$matrix_columns <- form$matrix_columns
       rows <- active_rows(made$rows)
       noise <- new_noise(noise_sd, request$noise, rows, made$design$responses)
-      learn <- if (has_responses(made)) learn_responses else learn_gpr
-      c(learn(made$design, rows, c(request["kernel"], settings), noise), made["rows"])
+      c(learn_functions(made$design, rows, c(request["kernel"], settings), noise), made["rows"])
     }
   )
   fields$typed <- `attributes<-`(form$formula, NULL)

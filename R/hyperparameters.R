@@ -17,12 +17,7 @@
 #' @export
 hyperparameters <- function(fit) hyperparameter_limits(open_fit(fit, "fit"), 0.95)
 
-hyperparameter_limits <- function(fit, level) {
-  if (has_responses(fit)) {
-    return(form_hyperparameters(fit$model$form, fit, level))
-  }
-  by_class(fit, function(own) limits_of_function(own, level), stack_hyperparameters)
-}
+hyperparameter_limits <- function(fit, level) form_hyperparameters(form_of(fit), fit, level)
 
 likelihood_table <- function(fit) {
   values <- likelihood_parameters(fit)

@@ -12,7 +12,7 @@ customary_steps <- c(4, 7, 12, 24, 48, 52, 168, 365)
 # As the core's search for cycles reads them: the response on the link's scale, and the other
 # columns.
 cycle_rows <- function(design, rows, settings, leaf) {
-  labels <- without(input_labels(design), c(labels_of(leaf$inputs), design$offsets))
+  labels <- setdiff(input_labels(design), c(labels_of(leaf$inputs), design$offsets))
   is_level <- vapply(
     design$variables[labels],
     function(own) !is.null(own$levels %||% own$is_group),

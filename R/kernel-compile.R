@@ -116,7 +116,7 @@ add_per_column <- function(built, leaf, parameter, term, columns) {
   if (!leaf$ard && any(names != names[1])) {
     names[] <- NA
   }
-  inputs <- distinct(names)
+  inputs <- unique(names)
   add_parameters(built, leaf[[parameter]], parameter, term, inputs)[match(names, inputs)]
 }
 
@@ -225,7 +225,7 @@ kernel_term_variables <- function(covariance) {
   for (product in seq_along(covariance$products)) {
     term <- covariance$product_term[product]
     for (leaf in covariance$leaves[covariance$products[[product]]]) {
-      variables[[term]] <- distinct(c(variables[[term]], covariance$layout$owner[leaf$columns]))
+      variables[[term]] <- unique(c(variables[[term]], covariance$layout$owner[leaf$columns]))
     }
   }
   variables

@@ -220,7 +220,7 @@ new_leaf <- function(type, columns, inputs, by, settings) {
     abort("`rotate = TRUE` needs a length scale for each column, and so `ard = TRUE`.")
   }
   in_words <- if (is.character(settings$period)) "period"
-  for (parameter in without(
+  for (parameter in setdiff(
     names(settings)[names(settings) %in% names(parameter_slots)],
     in_words
   )) {
@@ -247,6 +247,3 @@ column_expression <- function(column, type) {
   }
   column
 }
-
-# Made once, as checking its arguments would be a thirtieth of a small fit.
-default_kernel <- k_matern()

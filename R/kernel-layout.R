@@ -6,7 +6,7 @@
 
 input_layout <- function(kernel, design) {
   variables <- design$variables
-  labels <- distinct(labels_of(unlist(kernel_expressions(kernel), FALSE)))
+  labels <- unique(labels_of(unlist(kernel_expressions(kernel), FALSE)))
   widths <- integer(length(labels))
   is_level <- logical(length(labels))
   names <- spherical <- prototypes <- vector("list", length(labels))
@@ -67,7 +67,7 @@ with_known_column <- function(layout, leaf) {
 
 # Treatment contrasts need no columns, since the core can indicate a level.
 with_contrast_columns <- function(layout, leaf, variables) {
-  for (label in without(labels_of(leaf$inputs), layout$owner[layout$reading == "contrasts"])) {
+  for (label in setdiff(labels_of(leaf$inputs), layout$owner[layout$reading == "contrasts"])) {
     levels <- variables[[label]]$levels
     contrasts <- if (length(levels) > 1) variable_contrasts(variables[[label]])
     if (
@@ -91,7 +91,7 @@ variable_contrasts <- function(variable) {
 follows_clock <- function(leaf) is.character(leaf$period) && all(leaf$period %in% clock_periods)
 
 with_clock_columns <- function(layout, leaf) {
-  for (label in without(labels_of(leaf$inputs), layout$owner[layout$reading == "clock"])) {
+  for (label in setdiff(labels_of(leaf$inputs), layout$owner[layout$reading == "clock"])) {
     zone <- clock_zone(layout$prototypes[[label]])
     if (!is.null(zone)) {
       layout$recoded <- c(layout$recoded, list(list(label = label, zone = zone)))

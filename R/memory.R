@@ -34,7 +34,7 @@ machine_bytes <- function() {
   )
 }
 
-# Reading those files takes as long as a small fit, so it is done once.
+# Those files are read once, as the limit is asked for at every call to the core.
 machine <- new.env(parent = emptyenv())
 
 # In GB.

@@ -31,7 +31,7 @@ method_for_chunks.woodbury_inducing <- function(method, needs_points) method
 
 #' @export
 sums_of_rows.woodbury_inducing <- function(method, fit, rows) {
-  posterior <- condition_in_core(fit, rows, "posterior")$posterior
+  posterior <- condition_in_core(fit, rows)$posterior
   posterior$sums$penalty <- posterior$sums$penalty - 2 * (posterior$within %||% 0)
   c(posterior$sums, count = as.double(rows$count))
 }

@@ -73,7 +73,7 @@ method_for_more_rows.woodbury_terms <- function(method, fit, added) {
 # Sums that are not pooled serve for any level of noise.
 #' @export
 sums_of_rows.woodbury_terms <- function(method, fit, rows) {
-  condition_in_core(fit, rows, "posterior", known = list())$posterior$sums
+  condition_in_core(fit, rows, known = list())$posterior$sums
 }
 
 #' @export

@@ -4,6 +4,10 @@ migrate_fit <- function(fit) {
   if (fit$format_version == 1) {
     fit <- migrate_first_format(fit)
   }
+  # Before format 4, a function for each class was not a form.
+  if (!is.null(fit$model[["classes"]])) {
+    fit$model <- model_of_classes(fit$model$classes)
+  }
   fit <- migrate_solvers(fit)
   fit$format_version <- format_version
   seal_fit(fit)
@@ -21,11 +25,11 @@ migrate_solvers <- function(fit) {
     fit$model$form <- form
     return(fit)
   }
-  methods <- lapply(fit$model$classes %||% list(fit$model), `[[`, "method")
-  if (!any(vapply(methods, is_former_method, NA))) {
+  parts <- form_of(fit)$parts %||% list(fit)
+  if (!any(vapply(parts, function(part) is_former_method(part$model$method), NA))) {
     return(fit)
   }
-  change_by_class(fit, function(own, recode) {
+  change_functions(fit, function(own, recode) {
     if (is_former_method(own$model$method)) migrate_to_terms(own) else own
   })
 }
@@ -47,7 +51,7 @@ migrate_to_terms <- function(fit) {
   }
   fit$model$method <- method
   rows <- if (is.null(known)) active_rows(fit$rows) else subset_rows(fit$design$sample, integer())
-  fit$model$posterior <- condition_in_core(fit, rows, "posterior", known, old$sites)$posterior
+  fit$model$posterior <- condition_in_core(fit, rows, known, old$sites)$posterior
   fit
 }
 

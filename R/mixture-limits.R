@@ -63,7 +63,7 @@ noise_level <- function(fit) {
 predictive_noise <- function(fit, rows) {
   view <- view_of(fit)
   if (!is.null(view)) {
-    return(response_noise(view$whole$model$form, view, rows))
+    return(response_noise(form_of(view$whole), view, rows))
   }
   if (family_of(fit)$repeats_rows) {
     return(1)

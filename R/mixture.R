@@ -139,6 +139,11 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
   if (!is_integrated(fit)) {
     return(list(visit(fit, 1L)))
   }
+  map_batches(fit, function(parts, numbers) Map(visit, parts, numbers), chosen)
+}
+
+# Joins the lists from `visit(components, numbers)`, which gets as many at once as would be cached.
+map_batches <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares)) {
   key <- .subset(fit, sealed_fields)
   slot <- paste0("class", key$model$slot)
   cache <- cache_of(fit)
@@ -148,25 +153,43 @@ map_components <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares
     }
     cache$slots[[slot]] <- list(key = key, parts = vector("list", length(mixture_of(fit)$shares)))
   }
-  parts <- cache$slots[[slot]]$parts
-  delayedAssign("rows", mixture_rows(fit))
-  delayedAssign("data", conditioning_rows(fit, rows, NULL))
-  known <- if (!is.null(key$model$mixture$summary)) key$model$mixture["summary"]
-  lapply(chosen, function(k) {
-    part <- parts[[k]]
-    if (is.null(part)) {
-      part <- component_of(fit, k)
-      found <- condition_in_core(part, rows, "posterior", known, part$model$sites, data)
-      part$model <- with_posterior(part$model, found, part$model$count)
-      bytes <- as.double(utils::object.size(found[c("posterior", "sites")]))
-      total <- sum(unlist(lapply(cache$slots, `[[`, "bytes")), bytes)
-      if (total < most_cached_bytes && identical(key, cache$slots[[slot]]$key)) {
-        cache$slots[[slot]]$parts[[k]] <- part
-        cache$slots[[slot]]$bytes <- sum(cache$slots[[slot]]$bytes, bytes)
+  cached <- cache$slots[[slot]]$parts
+  bytes <- as.double(utils::object.size(key$model[c("posterior", "sites")]))
+  batches <- split(chosen, (seq_along(chosen) - 1) %/% max(most_cached_bytes %/% bytes, 1))
+  answers <- lapply(batches, function(numbers) {
+    parts <- cached[numbers]
+    is_new <- vapply(parts, is.null, NA)
+    if (any(is_new)) {
+      parts[is_new] <- conditioned_components(fit, numbers[is_new])
+      added <- bytes * sum(is_new)
+      total <- sum(unlist(lapply(cache$slots, `[[`, "bytes")), added)
+      if (total <= most_cached_bytes && identical(key, cache$slots[[slot]]$key)) {
+        cache$slots[[slot]]$parts[numbers] <- parts
+        cache$slots[[slot]]$bytes <- sum(cache$slots[[slot]]$bytes, added)
       }
     }
-    visit(part, k)
+    visit(parts, numbers)
   })
+  do.call(c, unname(answers))
+}
+
+conditioned_components <- function(fit, numbers) {
+  mixture <- mixture_of(fit)
+  rows <- mixture_rows(fit)
+  known <- if (!is.null(mixture$summary)) mixture["summary"]
+  method <- held_method(fit)
+  parts <- lapply(numbers, component_of, fit = unclass(fit))
+  condition <- function(own) {
+    data <- conditioning_rows(own[[1]], rows, NULL, fit$model$sites)
+    core(core_condition, lapply(own, held_model, known, method), data)
+  }
+  # A noise that changes with the inputs gives each component its own weights.
+  together <- if (length(mixture$noise_coefficients) > 0) lapply(parts, list) else list(parts)
+  with_own <- function(part, found) {
+    part$model <- with_posterior(part$model, found, part$model$count)
+    `class<-`(part, oldClass(fit))
+  }
+  Map(with_own, parts, do.call(c, lapply(together, condition)))
 }
 
 component_shares <- function(fit) mixture_of(fit)$shares %||% 1

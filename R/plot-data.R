@@ -93,7 +93,7 @@ as_newdata <- function(space, inputs) {
 inputs_of <- function(labels, fit, space) {
   sources <- sources_of(fit$design, labels)
   c(
-    without(sources, space$points$source),
+    setdiff(sources, space$points$source),
     if (any(sources == space$points$source)) space$points$names
   )
 }

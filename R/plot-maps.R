@@ -72,7 +72,7 @@ map_grid <- function(space, names) {
 map_cells <- function(fit, space, names) {
   columns <- as.list(as_new_data(fit$design, space$newdata, "newdata"))
   source <- space$points$source
-  check_columns_present(c(source, without(names, space$points$names)), names(columns), "newdata")
+  check_columns_present(c(source, setdiff(names, space$points$names)), names(columns), "newdata")
   if (!is.null(source)) {
     coordinates <- conform_points(columns[[source]], fit$design$prototypes[[source]], source)
     columns[space$points$names] <- as.data.frame(coordinates)

@@ -115,7 +115,7 @@ plot.woodbury_gpr <- function(
   local_panels(length(chosen) * each, columns = if (each %in% 2:4) each)
   on.exit(shared_layout$is_set <- FALSE, add = TRUE)
   shared_layout$is_set <- TRUE
-  invisible(map_responses(
+  invisible(map_functions(
     x,
     function(view, k) draw(seal_fit(view), space_of(view), level, ...),
     chosen

@@ -8,14 +8,15 @@ leave_one_out <- function(fit, rows) {
     return(view_left_out(fit))
   }
   if (has_classes(fit)) {
-    return(classes_predictive(map_classes(fit, function(own, recode) {
-      leave_one_out(own, recode(rows))
+    return(classes_predictive(map_functions(fit, function(own, k) {
+      leave_one_out(own, class_rows(fit$design, rows, k))
     })))
   }
   parts <- map_components(fit, function(part, k) {
     model <- part$model
     known <- if (keeps_rows(model$method)) model$posterior
-    condition_in_core(part, rows, "left_out", known, model$sites)
+    data <- conditioning_rows(part, rows, known, model$sites)
+    core(core_assess, held_model(part, known), data, "left_out")
   })
   at <- gather_components(parts)
   noise_shares <- at$noise / (at$noise + at$variance)
@@ -53,19 +54,20 @@ gather_components <- function(parts) {
 posterior_of <- function(fit, rows, target, wanted) {
   view <- view_of(fit)
   if (!is.null(view)) {
-    return(response_posterior(view$whole$model$form, view, rows, target, wanted))
+    return(response_posterior(form_of(view$whole), view, rows, target, wanted))
   }
   request <- target_request(fit, rows, target)
   request$sums <- target$sums
   is_summed <- !is.null(target$sums) && wanted != "mean"
-  answer <- function(part, count = NULL) {
+  answer_all <- function(parts, count = NULL) {
     target$draws <- count
-    at <- predict_in_core(part, request, if (is_summed) "with_sums" else wanted, target)
-    if (any(request$averaged != 0) && !is_exact(part$model$method)) {
-      at$mean <- exactly_centred_mean(part, request, target)
+    found <- predict_parts(parts, request, if (is_summed) "with_sums" else wanted, target)
+    for (k in seq_along(parts)[any(request$averaged != 0) && !is_exact(fit$model$method)]) {
+      found[[k]]$mean <- exactly_centred_mean(parts[[k]], request, target)
     }
-    if (is.null(target$sums)) at else summed_posterior(at, target$sums, wanted)
+    if (is.null(target$sums)) found else lapply(found, summed_posterior, target$sums, wanted)
   }
+  answer <- function(part, count = NULL) answer_all(list(part), count)[[1]]
   if (wanted == "draws") {
     draw <- function(part, count) do.call(`+`, answer(part, count)[c("mean", "deviations")])
     return(list(mean = 0, draws = mixed_draws(fit, target$draws, draw)))
@@ -81,7 +83,7 @@ posterior_of <- function(fit, rows, target, wanted) {
   if (wanted %in% c("covariance", "with_sum")) {
     return(mixed_covariance(fit, answer))
   }
-  gather_components(map_components(fit, function(part, k) answer(part)))
+  gather_components(map_batches(fit, function(parts, numbers) answer_all(parts)))
 }
 
 # From the rows' `mean`, and their `covariance` with the sums.

@@ -286,7 +286,7 @@ original_responses <- function(fit, rows) {
   }
   values <- rows$values[[fit$design$response]]
   if (has_responses(fit)) {
-    return(unname(map_responses(fit, function(view, k) unname(undone(view, values[, k])))))
+    return(unname(map_functions(fit, function(view, k) unname(undone(view, values[, k])))))
   }
   lapply(outcomes_of(fit$design, rows), function(values) unname(undone(fit, values)))
 }

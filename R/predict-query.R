@@ -12,7 +12,7 @@ new_query <- function(fit, newdata, asked) {
   # On the original scale even the mean depends on the noise.
   noisy <- (asked$noisy || is_original) && is.null(asked$deriv)
   labels <- target_labels(fit, target)
-  needed <- if (noisy) distinct(c(labels, noise_labels(fit$noise), asked$also)) else labels
+  needed <- if (noisy) unique(c(labels, noise_labels(fit$noise), asked$also)) else labels
   query <- query_rows(fit, newdata, needed, asked$weights)
   if (!is.null(asked$also) && !is.null(newdata)) {
     query$rows <- read_response(fit$design, query$rows)
@@ -107,7 +107,7 @@ answer_query <- function(fit, query, wanted, target = query$target) {
     return(answer_sums(fit, query, wanted, target))
   }
   if (has_classes(fit)) {
-    return(by_class(
+    return(by_function(
       fit,
       function(own) answer_query(own, query, wanted, target),
       classes_predictive

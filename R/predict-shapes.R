@@ -19,7 +19,7 @@ shape_of <- function(fit, query, type, shape) {
       terms = shape_terms(fit, query, shape)
     )
   }
-  by_class(fit, answer, beside_classes)
+  by_function(fit, answer, beside_classes)
 }
 
 # Values for the complete rows, in their places among all rows and named.

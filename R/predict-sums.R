@@ -17,7 +17,7 @@ zone_sums <- function(formula, fit, newdata, count) {
   } else {
     as_new_data(fit$design, newdata, "newdata")
   }
-  absent <- without(all.vars(formula), names(data))
+  absent <- setdiff(all.vars(formula), names(data))
   absent <- absent[
     !vapply(
       absent,
@@ -238,7 +238,7 @@ row_variances <- function(draws) rowSums((draws - rowMeans(draws))^2) / (ncol(dr
 rows_for_all_components <- 500
 
 thinned <- function(fit, count) {
-  change_by_class(fit, function(own, recode) {
+  change_functions(fit, function(own, recode) {
     shares <- component_shares(own)
     if (is_integrated(own)) {
       own$model$mixture$shares <- proportions(

@@ -55,7 +55,7 @@ choose_target <- function(fit, terms, exclude) {
 }
 
 target_labels <- function(fit, target) {
-  distinct(c(
+  unique(c(
     character(),
     unlist(variables_by_term(fit)[target$included != 0], use.names = FALSE),
     if (target$offset) fit$design$offsets

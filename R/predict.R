@@ -218,7 +218,7 @@ simulate.woodbury_gpr <- function(
   if (!is.null(query$sums)) {
     return(with_seed(seed, draws_frame(drawn_sums(object, query, nsim, noise), query$names)))
   }
-  check_draws(as.double(length(query$names)) * max(length(object$model$classes), 1), nsim)
+  check_draws(as.double(length(query$names)) * max(length(form_of(object)$parts), 1), nsim)
   with_seed(seed, {
     draws <- predictive_draws(answer_query(object, query, "draws"), noise)
     frame <- draws_frame(fill_rows(draws, query$known), query$names)

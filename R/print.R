@@ -94,7 +94,7 @@ linear_kernel_notes <- function(fit) {
 
 model_title <- function(fit) {
   switch(
-    without(class(fit), "woodbury_responses")[1],
+    setdiff(class(fit), "woodbury_responses")[1],
     woodbury_blr = "Bayesian linear regression",
     woodbury_gpr = "Gaussian process regression",
     woodbury_ppca = "Probabilistic PCA",
@@ -128,10 +128,7 @@ describe_noise <- function(fit) {
 }
 
 describe_integration <- function(fit) {
-  if (has_responses(fit)) {
-    return(describe_integration(fit$model$form$parts[[1]]))
-  }
-  if (by_class(fit, is_integrated, function(each) any(unlist(each)))) {
+  if (any(vapply(form_of(fit)$parts %||% list(fit), is_integrated, NA))) {
     "integrated over"
   } else if (!is_classical(fit) && !all(hyperparameters(fit)$fixed)) {
     "plugged in"

@@ -16,9 +16,6 @@ coefficient_uncertainty <- function(fit, wanted) {
   UseMethod("coefficient_uncertainty", solved_as(fit))
 }
 
-# The `model` and `noise` for other rows of the same design, with the hyperparameters learnt again.
-relearn <- function(fit, rows) UseMethod("relearn", solved_as(fit))
-
 # Columns term, parameter, input, estimate, error (of the logarithm) and fixed, without the noise.
 hyperparameter_table <- function(fit) UseMethod("hyperparameter_table", solved_as(fit))
 
@@ -116,9 +113,12 @@ with_posterior <- function(model, found, count) {
   model
 }
 
-conditioning_rows <- function(fit, rows, known) {
+conditioning_rows <- function(fit, rows, known, sites) {
+  check_one_function(fit)
   model <- fit$model
-  data <- core_rows(fit$design, rows, model$covariance)
+  data <- core_rows(fit$design, rows, model$covariance, relative_precisions(fit$noise, rows))
+  data$sites <- if (length(sites$precisions) == rows$count) sites
+  data$anchor <- model$anchor
   if (is.null(known) || is_pooled(known) && keeps_rows(model$method)) {
     data$pools <- find_pools(fit$design, model$covariance, fit$noise, rows)
   }
@@ -128,36 +128,35 @@ conditioning_rows <- function(fit, rows, known) {
   data
 }
 
-# Conditions on `rows` with the hyperparameters held, going on from a `known` posterior if given.
-condition_in_core <- function(
-  fit,
-  rows,
-  wanted,
-  known = NULL,
-  sites = NULL,
-  data = conditioning_rows(fit, rows, known)
-) {
-  check_one_function(fit)
+# What the core reads to condition a fit, going on from a `known` posterior if given.
+held_model <- function(fit, known, method = held_method(fit)) {
   model <- fit$model
-  data$weights <- relative_precisions(fit$noise, rows)
-  data$sites <- if (length(sites$precisions) == rows$count) sites
-  data$anchor <- model$anchor
-  held <- list(
+  list(
     covariance = model$covariance,
     prior = list(type = model$settings$prior$type, positions = model$prior_positions),
     prior_sd = model$prior_sd,
     basis = model$basis,
-    method = prediction_settings(model$method, fit, list()),
+    method = method,
     likelihood = held_likelihood(fit),
     jitter = model$jitter,
     posterior = known
   )
-  held$method$most_cells <- most_cells()
-  core(core_condition, held, data, wanted)
+}
+
+held_method <- function(fit) {
+  method <- prediction_settings(fit$model$method, fit, list())
+  method$most_cells <- most_cells()
+  method
+}
+
+# The fit's posterior on `rows`, with its hyperparameters held.
+condition_in_core <- function(fit, rows, known = NULL, sites = NULL) {
+  data <- conditioning_rows(fit, rows, known, sites)
+  core(core_condition, list(held_model(fit, known)), data)[[1]]
 }
 
 condition_on_rows <- function(fit, rows, known = NULL, count = rows$count) {
-  found <- condition_in_core(fit, rows, "posterior", known)
+  found <- condition_in_core(fit, rows, known)
   if (is_pooled(known)) {
     found$log_evidence <- found$log_evidence + known$within
     found$posterior$within <- known$within
@@ -181,20 +180,6 @@ set_aside <- function(fit) {
   is_kept[basis$kept[basis$scale == 0]] <- FALSE
   # Under ARD the others were dropped by the evidence.
   if (length(fit$model$relevances) > 0) seq_along(is_kept) %in% fit$model$constant else !is_kept
-}
-
-# The fit on other rows of the same design, with the hyperparameters held unless `learn`.
-refit_to <- function(fit, rows, learn) {
-  if (has_responses(fit)) {
-    return(refit_responses(fit, rows, learn))
-  }
-  if (learn) {
-    fit[c("model", "noise")] <- relearn(fit, active_rows(rows))[c("model", "noise")]
-  } else {
-    fit <- change_by_class(fit, function(own, recode) condition_again(own, recode(rows)))
-  }
-  fit$rows <- rows
-  fit
 }
 
 condition_again <- function(fit, rows) {
@@ -263,21 +248,17 @@ check_no_conflicts <- function(fit, rows) {
 }
 
 predict_in_core <- function(fit, request, wanted, target = list()) {
-  check_one_function(fit)
-  model <- fit$model
+  predict_parts(list(fit), request, wanted, target)[[1]]
+}
+
+# For each of some `parts` that differ only in their hyperparameters.
+predict_parts <- function(parts, request, wanted, target) {
+  first <- parts[[1]]
+  check_one_function(first)
   request$draws <- target$draws
-  core(
-    core_predict,
-    list(
-      covariance = model$covariance,
-      basis = model$basis,
-      posterior = model$posterior,
-      shifts = model$shifts,
-      method = prediction_settings(model$method, fit, target)
-    ),
-    request,
-    wanted
-  )
+  shared <- list(method = prediction_settings(first$model$method, first, target))
+  read <- c("covariance", "basis", "posterior", "shifts")
+  core(core_predict, lapply(parts, function(part) c(part$model[read], shared)), request, wanted)
 }
 
 linear_request <- function(fit, rows, target) {

@@ -1,16 +1,17 @@
 # Responses that are fitted one by one. Their errors have the correlations of their residuals.
 
 learn_apart <- function(design, rows, settings, noise) {
-  is_linear <- is.null(settings$kernel)
-  summaries <- if (is_linear) response_summaries(design, rows, settings, noise)
+  summaries <- if (is.null(settings$kernel)) response_summaries(design, rows, settings, noise)
   parts <- lapply(seq_along(design$responses), function(k) {
     own <- response_rows(design, rows, k)
     fields <- withCallingHandlers(
-      if (is_linear) {
-        learn_blr(response_design(design, k), own, settings, noise_for(noise, k), summaries[[k]])
-      } else {
-        learn_gpr(response_design(design, k), own, settings, noise_for(noise, k))
-      },
+      learn_function(
+        response_design(design, k),
+        own,
+        settings,
+        noise_for(noise, k),
+        summaries[[k]]
+      ),
       woodbury_error = function(error) {
         abort("For `", design$responses[k], "`: ", conditionMessage(error))
       }
@@ -55,17 +56,18 @@ response_summaries <- function(design, rows, settings, noise) {
 }
 
 #' @export
-response_view.woodbury_apart <- function(form, fit, k, memo) form$parts[[k]]
+function_view.woodbury_apart <- function(form, fit, k, memo) form$parts[[k]]
 
 #' @export
 condition_form.woodbury_apart <- function(form, fit, rows) {
+  rows <- active_rows(rows)
   parts <- lapply(seq_along(form$parts), function(k) {
     part <- form$parts[[k]]
     labels <- input_labels(fit$design)
     part$design$variables[labels] <- fit$design$variables[labels]
     seal_fit(refit_to(part, response_rows(fit$design, rows, k), FALSE))
   })
-  apart_form(parts, fit$design)
+  with_form(fit, apart_form(parts, fit$design), rows)
 }
 
 # A column of length 1 for each response, with zeros in its gaps.
@@ -153,9 +155,4 @@ response_coefficients.woodbury_apart <- function(form, fit, wanted) {
       correlated_blocks(lapply(form$parts, coefficient_covariance), error_correlations(form, fit))
     }
   )
-}
-
-#' @export
-form_hyperparameters.woodbury_apart <- function(form, fit, level) {
-  stack_hyperparameters(map_responses(fit, function(part, k) hyperparameter_limits(part, level)))
 }

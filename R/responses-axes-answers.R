@@ -7,11 +7,13 @@ format.woodbury_axes <- function(x, ...) paste(x$each, "for each axis")
 evidence_kind.woodbury_axes <- function(method) "approximation"
 
 #' @export
-response_view.woodbury_low_rank <- function(form, fit, k, memo) derived_view(fit, k, memo)
+function_view.woodbury_low_rank <- function(form, fit, k, memo) derived_view(fit, k, memo)
 
 #' @export
 condition_form.woodbury_low_rank <- function(form, fit, rows) {
-  with_axis_parts(form, fit$design, rows, function(rows, k) refit_to(form$parts[[k]], rows, FALSE))
+  rows <- active_rows(rows)
+  refit <- function(rows, k) refit_to(form$parts[[k]], rows, FALSE)
+  with_form(fit, with_axis_parts(form, fit$design, rows, refit), rows)
 }
 
 # The parts' `mean`, and their `variance` or `covariance`, side by side.

@@ -20,7 +20,7 @@ cell_names <- function(fit, names) {
 
 # `answer(view, query)` for each response, with that response's noise and scale in the query.
 answer_responses <- function(fit, query, answer) {
-  map_responses(fit, function(view, k) answer(view, with_noise_and_scale(view, query)))
+  map_functions(fit, function(view, k) answer(view, with_noise_and_scale(view, query)))
 }
 
 shape_responses <- function(fit, query, type, shape) {
@@ -58,17 +58,17 @@ matched_noise <- function(fit, rows) {
 }
 
 noise_sds_at <- function(fit, rows) {
-  sqrt(do.call(cbind, map_responses(fit, function(view, k) matched_noise(view, rows))))
+  sqrt(do.call(cbind, map_functions(fit, function(view, k) matched_noise(view, rows))))
 }
 
-noise_correlation <- function(fit) `diag<-`(outer_square(noise_root(fit$model$form, fit)), 1)
+noise_correlation <- function(fit) `diag<-`(outer_square(noise_root(form_of(fit), fit)), 1)
 
 shape_joint_responses <- function(fit, query) {
   rows <- query$rows
   count <- length(fit$design$responses)
   check_joint_size(count * as.double(rows$count))
   at <- if (rows$count > 0) {
-    joint_posterior(fit$model$form, fit, rows, query$target, "covariance")
+    joint_posterior(form_of(fit), fit, rows, query$target, "covariance")
   } else {
     list(mean = numeric(), covariance = matrix(0, 0, 0))
   }
@@ -99,14 +99,14 @@ simulate_responses <- function(fit, query, noisy) {
   nsim <- query$target$draws
   check_draws(as.double(rows$count) * count, nsim)
   draws <- if (rows$count > 0) {
-    joint_posterior(fit$model$form, fit, rows, query$target, "draws")$draws
+    joint_posterior(form_of(fit), fit, rows, query$target, "draws")$draws
   } else {
     matrix(0, 0, nsim)
   }
-  root <- if (query$is_noisy) noise_root(fit$model$form, fit)
+  root <- if (query$is_noisy) noise_root(form_of(fit), fit)
   sds <- if (query$is_noisy) noise_sds_at(fit, rows)
   transforms <- if (query$is_original) {
-    map_responses(fit, function(view, k) response_transform(view))
+    map_functions(fit, function(view, k) response_transform(view))
   }
   one <- function(number) {
     values <- matrix(draws[, number] + target_offset(fit, rows, query$target), rows$count, count)
@@ -144,7 +144,7 @@ view_left_out <- function(fit) {
   view <- view_of(fit)
   whole <- view$whole
   rows <- active_rows(whole$rows)
-  at <- response_left_out(whole$model$form, view)
+  at <- response_left_out(form_of(whole), view)
   at$mean <- at$mean + offset_of(whole$design, rows)
   seen <- !is.na(rows$values[[whole$design$response]][, view$k])
   own <- lapply(at[c("mean", "variance", "noise")], take_rows, seen)
@@ -161,7 +161,7 @@ view_coefficients <- function(fit, level) {
   all <- remembered(
     view$memo,
     "coefficients",
-    response_coefficients(view$whole$model$form, view$whole, "variance")
+    response_coefficients(form_of(view$whole), view$whole, "variance")
   )
   estimate <- all$mean[, view$k]
   sd <- sqrt(all$variance[, view$k])
@@ -175,7 +175,7 @@ view_coefficients <- function(fit, level) {
 #' @export
 coef.woodbury_responses <- function(object, ..., complete = TRUE) {
   object <- open_fit(object)
-  means <- response_coefficients(object$model$form, object, "mean")$mean
+  means <- response_coefficients(form_of(object), object, "mean")$mean
   dimnames(means) <- list(coefficient_names(object), object$design$responses)
   means[check_flag(complete, "complete") | rowSums(!is.na(means)) > 0, , drop = FALSE]
 }
@@ -185,21 +185,21 @@ vcov.woodbury_responses <- function(object, ..., complete = TRUE) {
   object <- open_fit(object)
   names <- cell_names(object, coefficient_names(object))
   check_joint_size(length(names))
-  at <- response_coefficients(object$model$form, object, "covariance")
+  at <- response_coefficients(form_of(object), object, "covariance")
   named_covariance(at$covariance, stats::setNames(c(at$mean), names), complete)
 }
 
 #' @export
 sigma.woodbury_responses <- function(object, ...) {
   object <- open_fit(object)
-  stats::setNames(object$model$form$noise_sds, object$design$responses)
+  stats::setNames(form_of(object)$noise_sds, object$design$responses)
 }
 
 # `read(view)` gives a value for each of that view's rows.
 cells_of_views <- function(fit, read) {
   cells <- fit$rows$values[[fit$design$response]]
   places <- row_index(fit$rows)
-  each <- map_responses(fit, function(view, k) read(view)[match(places, row_index(view$rows))])
+  each <- map_functions(fit, function(view, k) read(view)[match(places, row_index(view$rows))])
   stats::naresid(
     fit$rows$omitted,
     `dimnames<-`(replace(cells, TRUE, unlist(each)), list(row_names(fit$rows), names(each)))
@@ -243,7 +243,7 @@ log_density.woodbury_responses <- function(x, newdata = NULL, weights = NULL, ..
   } else {
     subset_rows(replay_design(x$design, newdata, label), row_index(query$rows))
   }
-  beside_responses(map_responses(x, function(view, k) {
+  beside_responses(map_functions(x, function(view, k) {
     predictive <- answer_query(view, with_noise_and_scale(view, query), "variance")
     for_all_rows(
       predictive_log_density(predictive, list(response = given$values[[label]][, k])),
@@ -282,7 +282,7 @@ describe_responses_line <- function(fit) {
   paste0(
     length(fit$design$responses),
     ", ",
-    fit$model$form$label,
+    form_of(fit)$label,
     if (gaps > 0) paste0(" (", counted(gaps, "missing cell"), ")")
   )
 }

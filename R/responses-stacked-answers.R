@@ -1,7 +1,7 @@
 # What responses that are fitted together answer. See responses-stacked.R for the form.
 
 #' @export
-response_view.woodbury_stacked <- function(form, fit, k, memo) {
+function_view.woodbury_stacked <- function(form, fit, k, memo) {
   derived_view(fit, k, memo, form$parts[[1]])
 }
 

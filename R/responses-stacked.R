@@ -214,7 +214,7 @@ fit_stacked <- function(form, design, rows, settings, noise) {
   if (length(terms) == 1 && cells$count == count * rows$count) {
     settings$method$responses <- count
   }
-  labels <- c(if (anyNA(held) && count > 1) level_label, distinct(noise_labels(noise)))
+  labels <- c(if (anyNA(held) && count > 1) level_label, unique(noise_labels(noise)))
   inner <- new_noise(if (!anyNA(held)) as.double(held[1] > 0), lapply(labels, str2lang), cells)
   part <- new_part(
     learn_gpr(stacked_design(form, design, cells), cells, settings, inner),
@@ -292,6 +292,7 @@ learn_stacked <- function(design, rows, settings, noise) {
 
 #' @export
 condition_form.woodbury_stacked <- function(form, fit, rows) {
+  rows <- active_rows(rows)
   if (!is.null(form$is_rotated) && anyNA(response_matrix(fit$design, rows))) {
     abort("This fit's noise is correlated, so new rows must have all the responses. Fit again.")
   }
@@ -300,5 +301,5 @@ condition_form.woodbury_stacked <- function(form, fit, rows) {
   if (cells$count < rows$count * length(form$kept) && part$model$method$name == "kronecker") {
     part$model$method <- new_method("exact")
   }
-  with_stacked_part(form, refit_to(part, cells, FALSE), fit$design, fit$noise)
+  with_form(fit, with_stacked_part(form, refit_to(part, cells, FALSE), fit$design, fit$noise), rows)
 }

@@ -42,12 +42,9 @@ NULL
 # A full covariance of more responses has more parameters than a search can afford.
 most_stacked_responses <- 12
 
-# A fit's `model$form` is how its responses are put together from fits that each have one. These
-# are what a form answers. `fit` is the whole, and `k` a response's number.
+# What a form of several responses answers, beyond what is in functions.R.
 
-# The fit for one response, which the layers that know of only one can use.
-response_view <- function(form, fit, k, memo) UseMethod("response_view")
-# For such a view: posterior_of(), predictive_noise(), and leave_one_out() at all the active rows.
+# For a view: posterior_of(), predictive_noise(), and leave_one_out() at all the active rows.
 response_posterior <- function(form, view, rows, target, wanted) UseMethod("response_posterior")
 response_noise <- function(form, view, rows) UseMethod("response_noise")
 response_left_out <- function(form, view) UseMethod("response_left_out")
@@ -57,10 +54,6 @@ joint_posterior <- function(form, fit, rows, target, wanted) UseMethod("joint_po
 response_coefficients <- function(form, fit, wanted) UseMethod("response_coefficients")
 # R, for the noise's correlations R R' off the diagonal.
 noise_root <- function(form, fit) UseMethod("noise_root")
-# As from hyperparameters().
-form_hyperparameters <- function(form, fit, level) UseMethod("form_hyperparameters")
-# The form for other `rows`, with its hyperparameters held.
-condition_form <- function(form, fit, rows) UseMethod("condition_form")
 
 has_responses <- function(fit) !is.null(.subset2(fit, "design")$responses)
 
@@ -172,7 +165,7 @@ learn_responses <- function(design, rows, settings, noise) {
   if (!is.null(settings$kernel)) {
     terms <- kernel_terms(settings$kernel)
     model$covariance <- list(terms = term_names(settings$kernel))
-    model$term_variables <- lapply(first$term_variables, without, loadings_label)
+    model$term_variables <- lapply(first$term_variables, setdiff, loadings_label)
     model$term_is_grouped <- vapply(terms, is_grouped, NA)
   }
   list(design = design, model = model, noise = noise)
@@ -185,7 +178,7 @@ noise_for <- function(noise, k) replace(noise, "given", list(lapply(noise$given,
 
 # A view whose answers come from the form. Its mixture is that of the `part`, if it has one.
 derived_view <- function(fit, k, memo, part = NULL) {
-  form <- fit$model$form
+  form <- form_of(fit)
   noise <- c(noise_for(fit$noise, k), sd = form$noise_sds[k])
   noise$freedom <- form$parts[[1]]$noise$freedom /
     (part$design$variables[[loadings_label]]$width %||% 1)
@@ -194,16 +187,8 @@ derived_view <- function(fit, k, memo, part = NULL) {
   model$view <- list(whole = fit, k = k, memo = memo)
   fit$rows <- response_rows(fit$design, fit$rows, k)
   fit[c("design", "model", "noise")] <- list(response_design(fit$design, k), model, noise)
-  class(fit) <- without(class(fit), "woodbury_responses")
+  class(fit) <- setdiff(class(fit), "woodbury_responses")
   fit
-}
-
-# Calls `visit(view, k)` for each of the responses that are `chosen`.
-map_responses <- function(fit, visit, chosen = seq_along(fit$design$responses)) {
-  memo <- new.env(parent = emptyenv())
-  lapply(stats::setNames(chosen, fit$design$responses[chosen]), function(k) {
-    visit(response_view(fit$model$form, fit, k, memo), k)
-  })
 }
 
 # The `value` for a `key`, which is computed only for the first view that asks.
@@ -217,17 +202,8 @@ remembered <- function(memo, key, value) {
   value
 }
 
-refit_responses <- function(fit, rows, learn) {
-  active <- active_rows(rows)
-  if (learn) {
-    settings <- fit$model$settings
-    settings$kernel <- settings$asked %||% settings$kernel
-    fit$model <- learn_responses(fit$design, active, settings, fit$noise)$model
-  } else {
-    form <- condition_form(fit$model$form, fit, active)
-    fit$model[c("form", "count", "log_evidence")] <- list(form, active$count, form$log_evidence)
-  }
-  fit$rows <- rows
+with_form <- function(fit, form, rows) {
+  fit$model[c("form", "count", "log_evidence")] <- list(form, rows$count, form$log_evidence)
   fit
 }
 
@@ -236,14 +212,6 @@ notes_of_parts <- function(parts, names) {
   notes <- lapply(parts, function(part) part$model$trouble)
   owners <- split(rep(names, lengths(notes)), unlist(notes) %||% character())
   paste0("For ", vapply(owners, ticked, ""), ": ", names(owners), recycle0 = TRUE)
-}
-
-# The hyperparameters of several parts, with their `names` before the terms'.
-stack_hyperparameters <- function(tables) {
-  name <- function(table, own) {
-    replace(table, "term", list(paste0(own, ": ", table$term, recycle0 = TRUE)))
-  }
-  do.call(rbind, unname(Map(name, tables, names(tables))))
 }
 
 # The `mean` and `variance` of posterior_of() over all of a fit's components.

@@ -1,13 +1,8 @@
 # The way into the C++ core, and the options that steer it.
 
 thread_count <- function() {
-  threads <- getOption("woodbury.threads") %||% getOption("Ncpus")
-  if (is.null(threads)) {
-    return(2L)
-  }
-  # This runs at every call to the core, so usual values skip the full check.
-  usual <- if (is.numeric(threads) && length(threads) == 1) match(threads, 1:16) else NA
-  if (is.na(usual)) min(check_count(threads, "options(woodbury.threads)"), 256L) else usual
+  threads <- getOption("woodbury.threads") %||% getOption("Ncpus") %||% 2L
+  min(check_count(threads, "options(woodbury.threads)"), 256L)
 }
 
 most_lanes <- function(vectorise) {
@@ -22,10 +17,9 @@ most_lanes <- function(vectorise) {
 
 # `names` are those of the linear columns, for a refusal's message.
 core <- function(routine, ..., names = NULL) {
-  vectorise <- getOption("woodbury.vectorise")
   settings <- list(
     threads = thread_count(),
-    lanes = if (is.null(vectorise)) 8L else most_lanes(vectorise),
+    lanes = most_lanes(getOption("woodbury.vectorise")),
     progress = if (progress$active) progress_step
   )
   result <- withCallingHandlers(routine(settings, ...), `C++Error` = abort_core_error)

@@ -74,7 +74,7 @@ summarise_regression <- function(fit) {
 }
 
 summarise_responses <- function(fit, hyperparameters) {
-  scores <- map_responses(fit, function(view, k) {
+  scores <- map_functions(fit, function(view, k) {
     rows <- active_rows(view$rows)
     left_out <- leave_one_out(view, rows)
     explained <- explained_shares(view, left_out, rows)

@@ -32,7 +32,7 @@ blr(x, ...)
 \item{...}{For the matrix form, the other arguments of the formula form.}
 
 \item{formula}{A formula, as for \code{\link[=lm]{lm()}}, perhaps with \link[=woodbury-responses]{several responses}. It
-may have the group terms of \code{\link[=gpr]{gpr()}}, and \code{prior} is then \code{\link[=prior_flat]{prior_flat()}}.}
+may have the group terms of \code{\link[=gpr]{gpr()}}, and \code{prior} is then \code{\link[=prior_flat]{prior_flat()}} by default.}
 
 \item{data}{A data frame, a list or \code{\link[=data_chunks]{data_chunks()}}.}
 

@@ -157,28 +157,40 @@ BEGIN_RCPP
 END_RCPP
 }
 // core_condition
-SEXP core_condition(SEXP settings, SEXP model, SEXP rows, const std::string& wanted);
-RcppExport SEXP _woodbury_core_condition(SEXP settingsSEXP, SEXP modelSEXP, SEXP rowsSEXP, SEXP wantedSEXP) {
+SEXP core_condition(SEXP settings, SEXP models, SEXP rows);
+RcppExport SEXP _woodbury_core_condition(SEXP settingsSEXP, SEXP modelsSEXP, SEXP rowsSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type models(modelsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_condition(settings, models, rows));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_assess
+SEXP core_assess(SEXP settings, SEXP model, SEXP rows, const std::string& wanted);
+RcppExport SEXP _woodbury_core_assess(SEXP settingsSEXP, SEXP modelSEXP, SEXP rowsSEXP, SEXP wantedSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
     Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_condition(settings, model, rows, wanted));
+    rcpp_result_gen = Rcpp::wrap(core_assess(settings, model, rows, wanted));
     return rcpp_result_gen;
 END_RCPP
 }
 // core_predict
-SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wanted);
-RcppExport SEXP _woodbury_core_predict(SEXP settingsSEXP, SEXP modelSEXP, SEXP targetSEXP, SEXP wantedSEXP) {
+SEXP core_predict(SEXP settings, SEXP models, SEXP target, const std::string& wanted);
+RcppExport SEXP _woodbury_core_predict(SEXP settingsSEXP, SEXP modelsSEXP, SEXP targetSEXP, SEXP wantedSEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
-    Rcpp::traits::input_parameter< SEXP >::type model(modelSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type models(modelsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type target(targetSEXP);
     Rcpp::traits::input_parameter< const std::string& >::type wanted(wantedSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_predict(settings, model, target, wanted));
+    rcpp_result_gen = Rcpp::wrap(core_predict(settings, models, target, wanted));
     return rcpp_result_gen;
 END_RCPP
 }
@@ -304,7 +316,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_weak_reference", (DL_FUNC) &_woodbury_core_weak_reference, 2},
     {"_woodbury_core_weak_value", (DL_FUNC) &_woodbury_core_weak_value, 1},
     {"_woodbury_core_fit", (DL_FUNC) &_woodbury_core_fit, 4},
-    {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 4},
+    {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 3},
+    {"_woodbury_core_assess", (DL_FUNC) &_woodbury_core_assess, 4},
     {"_woodbury_core_predict", (DL_FUNC) &_woodbury_core_predict, 4},
     {"_woodbury_core_cycles", (DL_FUNC) &_woodbury_core_cycles, 2},
     {"_woodbury_core_pools", (DL_FUNC) &_woodbury_core_pools, 3},

@@ -7,8 +7,19 @@
 #include "likelihood/mixture.h"
 #include "solver/pooled.h"
 #include "sparse/sums.h"
+#include "support/parallel.h"
 
 using namespace woodbury;
+
+namespace {
+
+std::vector<Model> read_models(const Record& models) {
+  std::vector<Model> all;
+  for (const Record::Field& model : models.fields()) all.emplace_back(model.second);
+  return all;
+}
+
+}  // namespace
 
 // [[Rcpp::export(rng = false)]]
 SEXP core_fit(SEXP settings, SEXP model, SEXP rows, bool only_plan) {
@@ -18,19 +29,27 @@ SEXP core_fit(SEXP settings, SEXP model, SEXP rows, bool only_plan) {
   });
 }
 
-// `wanted` is "posterior", "left_out", or "score" for the search's objective at the model's `at`.
 // [[Rcpp::export(rng = false)]]
-SEXP core_condition(SEXP settings, SEXP model, SEXP rows, const std::string& wanted) {
+SEXP core_condition(SEXP settings, SEXP models, SEXP rows) {
   return run(settings, [&] {
-    const Record given = as_record(model), data = as_record(rows);
-    if (wanted == "score") return score_regression(Model(given), Data(data), given["at"].vector());
-    return (wanted == "posterior" ? condition_regression : leave_rows_out)(Model(given),
-                                                                           Data(data));
+    const Record given = as_record(models), data = as_record(rows);
+    return condition_regressions(read_models(given), Data(data));
   });
 }
 
+// `wanted` is "left_out", or "score" for the search's objective at the model's `at`.
 // [[Rcpp::export(rng = false)]]
-SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wanted) {
+SEXP core_assess(SEXP settings, SEXP model, SEXP rows, const std::string& wanted) {
+  return run(settings, [&] {
+    const Record given = as_record(model), data = as_record(rows);
+    return wanted == "score" ? score_regression(Model(given), Data(data), given["at"].vector())
+                             : leave_rows_out(Model(given), Data(data));
+  });
+}
+
+// For each of a list of `models`. Only the calling thread may draw.
+// [[Rcpp::export(rng = false)]]
+SEXP core_predict(SEXP settings, SEXP models, SEXP target, const std::string& wanted) {
   const auto normals = [](Index rows, Index columns) {
     const Rcpp::RNGScope stream;
     Matrix draws(rows, columns);
@@ -38,8 +57,15 @@ SEXP core_predict(SEXP settings, SEXP model, SEXP target, const std::string& wan
     return draws;
   };
   return run(settings, [&] {
-    const Record given = as_record(model), request = as_record(target);
-    return predict_regression(Model(given), Request(request), wanted, normals);
+    const Record given = as_record(models), asked = as_record(target);
+    const std::vector<Model> all = read_models(given);
+    require(wanted != "draws" || all.size() == 1, "draws must be from one model");
+    std::vector<Record::Field> answers(all.size());
+    const auto answer = [&](Index k) {
+      answers[k].second = predict_regression(all[k], Request(asked), wanted, normals);
+    };
+    all.size() == 1 ? answer(0) : parallel_for(length(all), answer);
+    return Record::list(std::move(answers));
   });
 }
 

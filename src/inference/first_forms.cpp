@@ -41,9 +41,8 @@ std::vector<Need> needs_of(const Kernel& kernel, const Product& product, bool is
     const Leaf& leaf = kernel.leaves()[number];
     const bool has_levels = std::any_of(leaf.inputs.begin(), leaf.inputs.end(),
                                         [](const LeafInput& input) { return input.is_level; });
-    if (!(is_dense && has_levels) &&
-        (leaf.profile == Profile::kSame ||
-         (leaf.kind == LeafKind::kLinear && !std::exchange(has_features, true)))) {
+    if (!(is_dense && has_levels) && (leaf.is_group() || (leaf.kind == LeafKind::kLinear &&
+                                                          !std::exchange(has_features, true)))) {
       continue;
     }
     for (const LeafInput& input : leaf.inputs) {

@@ -43,7 +43,7 @@ double count_groups(const Kernel& kernel, const Product& product, const Matrix& 
                     Index most) {
   Matrix columns(inputs.rows(), 0);
   for (const Index leaf : product.leaves) {
-    if (kernel.leaves()[leaf].profile != Profile::kSame) continue;
+    if (!kernel.leaves()[leaf].is_group()) continue;
     for (const LeafInput& input : kernel.leaves()[leaf].inputs)
       columns = side_by_side(columns, inputs.col(input.column));
   }
@@ -65,7 +65,7 @@ double automatic_share(const Search& search, Index parameters) {
     for (const Index number : product.leaves) {
       const Leaf& leaf = kernel.leaves()[number];
       own += length(leaf.mixing) + (kernel.slot(leaf.sd) != kNoParameter ? 1 : 0);
-      has_curve |= leaf.kind != LeafKind::kLinear && leaf.profile != Profile::kSame;
+      has_curve |= leaf.kind != LeafKind::kLinear && !leaf.is_group();
     }
     is_finite &= !has_curve;
     if (has_curve || own == 0) continue;

@@ -76,7 +76,7 @@ bool has_leaf(const Kernel& kernel, const Holds& holds) {
 
 // Neither neighbours nor points can be found among the levels of a known covariance.
 bool has_known(const Kernel& kernel) {
-  return has_leaf(kernel, [](const Leaf& leaf) { return leaf.profile == Profile::kKnown; });
+  return has_leaf(kernel, [](const Leaf& leaf) { return leaf.is_known(); });
 }
 
 // Groups, each times at most one linear leaf, need no basis.
@@ -86,15 +86,14 @@ bool is_sum_of_effects(const Kernel& kernel) {
     Index linear = 0, features = 1;
     for (const Index number : product.leaves) {
       const Leaf& leaf = kernel.leaves()[number];
-      if (leaf.profile == Profile::kSame) continue;
+      if (leaf.is_group()) continue;
       if (leaf.kind != LeafKind::kLinear || leaf.gate != 0 || ++linear > 1) return false;
       features = length(leaf.inputs);
     }
     width += features;
   }
-  return width <= kMostEffectsInRow && has_leaf(kernel, [](const Leaf& leaf) {
-           return leaf.profile == Profile::kSame && !leaf.inputs.empty();
-         });
+  return width <= kMostEffectsInRow &&
+         has_leaf(kernel, [](const Leaf& leaf) { return leaf.is_group() && !leaf.inputs.empty(); });
 }
 
 class Planner {
@@ -320,7 +319,7 @@ std::optional<Forms> choose_forms(const Kernel& kernel, const Forms& current, Re
       continue;
     // A few neighbours screen the rest only under a rough kernel. Others are a last resort.
     const bool is_rough =
-        has_leaf(own, [](const Leaf& leaf) { return leaf.matern_degree() >= 0; }) &&
+        has_leaf(own, [](const Leaf& leaf) { return leaf.profile.matern_degree >= 0; }) &&
         (numbers > 1 || !chain_columns(own).empty());
     if (!is_rough && best <= limits.on_bases) continue;
     Refinement rival = refinement;

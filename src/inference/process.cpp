@@ -178,7 +178,13 @@ Record fit_process(const Model& model, Data data) {
   return search_process(model, std::move(data), false);
 }
 
-std::unique_ptr<Solver> process_solver(const Model& model, const Data& data) {
+// An approximation's points and neighbours depend on the parameters that it is made for.
+std::shared_ptr<Solver> process_solver(const Model& model, const Data& data,
+                                       std::shared_ptr<Solver> earlier) {
+  if (earlier && earlier->is_exact()) {
+    earlier->set_parameters(kernel_of(model).free_logs(kernel_of(model).parameters()));
+    return earlier;
+  }
   auto rows = std::make_shared<const ProcessRows>(process_rows(model, model.fitted_basis(), data));
   require_memory(kernel_of(model), rows->count(), model.method);
   return make_solver(kernel_of(model), std::move(rows), model.method, model.posterior);

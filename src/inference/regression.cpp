@@ -1,6 +1,7 @@
 #include "inference/regression.h"
 
 #include "linear/basis.h"
+#include "support/parallel.h"
 
 namespace woodbury {
 namespace {
@@ -9,10 +10,10 @@ const Prior& prior_of(const Model& model) { return model.kernel ? kProcessPrior 
 
 // The evidence refers to the likelihood, so both stay where they are.
 struct Held {
-  Held(const Model& model, const Data& data)
+  Held(const Model& model, const Data& data, std::shared_ptr<Solver> earlier = nullptr)
       : likelihood(make_likelihood(model.likelihood)),
-        evidence(prior_of(model).solver(model, data), *likelihood, data.outcomes,
-                 {prior_of(model).site_rule(model)}) {}
+        solver(prior_of(model).solver(model, data, std::move(earlier))),
+        evidence(solver, *likelihood, data.outcomes, {prior_of(model).site_rule(model)}) {}
 
   Record settle(const Model& model) {
     Record result;
@@ -21,6 +22,7 @@ struct Held {
   }
 
   std::unique_ptr<Likelihood> likelihood;
+  std::shared_ptr<Solver> solver;
   Evidence evidence;
 };
 
@@ -56,10 +58,20 @@ Record fit_regression(const Model& model, Data data) {
   return prior_of(model).fit(model, std::move(data));
 }
 
-Record condition_regression(const Model& model, const Data& data) {
-  Held held(model, data);
-  Record result = held.settle(model);
-  return result.set("posterior", held.evidence.solver().posterior());
+Record condition_regressions(const std::vector<Model>& models, const Data& data) {
+  std::vector<Record::Field> results(models.size());
+  const auto condition_part = [&](Index begin, Index end) {
+    std::shared_ptr<Solver> solver;
+    for (Index k = begin; k < end; ++k) {
+      Held held(models[k], data, std::move(solver));
+      results[k].second = held.settle(models[k]);
+      results[k].second.set("posterior", held.evidence.solver().posterior());
+      solver = held.solver;
+    }
+    return 0;
+  };
+  parallel_parts(length(models), 1, condition_part, 2);
+  return Record::list(std::move(results));
 }
 
 Record leave_rows_out(const Model& model, const Data& data) {

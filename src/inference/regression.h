@@ -13,8 +13,9 @@ Record fit_regression(const Model& model, Data data);
 // Only the method that a fit of a process would use.
 Record plan_regression(const Model& model, Data data);
 
-// These have the hyperparameters held. The last is the search's objective.
-Record condition_regression(const Model& model, const Data& data);
+// These have the hyperparameters held. The first is for a list of models that differ only in those,
+// and the last is the search's objective.
+Record condition_regressions(const std::vector<Model>& models, const Data& data);
 Record leave_rows_out(const Model& model, const Data& data);
 Record score_regression(const Model& model, const Data& data, const Vector& at);
 
@@ -25,7 +26,9 @@ Record predict_regression(const Model& model, Request request, const std::string
 // What differs between a process and a linear model.
 struct Prior {
   Record (*fit)(const Model& model, Data data);
-  std::unique_ptr<Solver> (*solver)(const Model& model, const Data& data);
+  // It may reuse that of an `earlier` model on the same data, unless that is null.
+  std::shared_ptr<Solver> (*solver)(const Model& model, const Data& data,
+                                    std::shared_ptr<Solver> earlier);
   std::unique_ptr<Predictor> (*predictor)(const Model& model, Request& request);
   SiteRule (*site_rule)(const Model& model);
 };

@@ -131,7 +131,8 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
   for (Index number = 0; number < length(kernel.leaves()); ++number) {
     const Leaf& leaf = kernel.leaves()[number];
     if (leaf.sd != kNoParameter) scales.parameters[leaf.sd].role = Role::kSd;
-    if (leaf.profile == Profile::kMatern) scales.parameters[leaf.shape].typical = kSmoothnessRange;
+    if (leaf.profile.source == Profile::Source::kMaternTable)
+      scales.parameters[leaf.shape].typical = kSmoothnessRange;
     if (leaf.gate != 0)
       scales.parameters[leaf.shape] = {Role::kPlace,
                                        number,

@@ -53,7 +53,7 @@ Index group_count(const Search& search) {
   const Matrix& inputs = search.sample().rows->inputs;
   Index most = 0;
   for (const Leaf& leaf : search.space().kernel().leaves()) {
-    if (leaf.profile != Profile::kSame || leaf.inputs.empty()) continue;
+    if (!leaf.is_group() || leaf.inputs.empty()) continue;
     Matrix codes(inputs.rows(), length(leaf.inputs));
     for (Index k = 0; k < codes.cols(); ++k) codes.col(k) = inputs.col(leaf.inputs[k].column);
     Vector keys = scramble_rows(codes);

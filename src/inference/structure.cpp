@@ -33,22 +33,10 @@ double distinct_rows(const ConstView& inputs, const InputColumns& columns) {
   return static_cast<double>(keys.size());
 }
 
-// For a length scale of a few tenths of the range.
 double typical_rank(const Leaf& leaf) {
   const auto numbers = static_cast<double>(std::count_if(
       leaf.inputs.begin(), leaf.inputs.end(), [](const LeafInput& own) { return !own.is_level; }));
-  switch (leaf.profile) {
-    case Profile::kMatern12:
-    case Profile::kMatern:
-    case Profile::kCustom:
-      return kInfinity;
-    case Profile::kMatern32:
-      return std::pow(500.0, numbers);
-    case Profile::kMatern52:
-      return 150 * std::pow(10.0, numbers - 1);
-    default:
-      return 30 * std::pow(10.0, numbers - 1);
-  }
+  return leaf.profile.rank * std::pow(leaf.profile.growth, numbers - 1);
 }
 
 struct Candidate {
@@ -171,7 +159,7 @@ RankGuess guess_rank(const Kernel& kernel, const ConstView& inputs) {
     }
     if (leaf.kind == LeafKind::kLinear) {
       guess.rank *= static_cast<double>(leaf.feature_count());
-    } else if (leaf.profile != Profile::kSame && leaf.profile != Profile::kKnown) {
+    } else if (!leaf.is_group() && !leaf.is_known()) {
       guess.rank *= typical_rank(leaf);
       // A cycle needs no more knots for covering more cycles.
       guess.is_open = guess.is_open || leaf.kind != LeafKind::kPeriodic || leaf.inputs.size() > 1;

@@ -35,7 +35,7 @@ double count_numbers(const Kernel& kernel) {
 
 InputColumns group_columns(const Kernel& kernel, const Product& product) {
   return columns_where(kernel, product, [](const Leaf& leaf, const LeafInput& /*input*/) {
-    return leaf.profile == Profile::kSame;
+    return leaf.is_group();
   });
 }
 

@@ -43,8 +43,9 @@ void Kernel::lay_out(Leaf& leaf) {
   }
   for (const Index position : leaf.mixing) check(position);
   if (!leaf.mixing.empty()) set_mixing(leaf);
-  if (leaf.profile == Profile::kMatern) leaf.table = matern_table(parameter(leaf.shape));
-  require((leaf.gate == 0 && leaf.profile != Profile::kKnown) || leaf.inputs.size() == 1,
+  if (leaf.profile.source == Profile::Source::kMaternTable)
+    leaf.table = matern_table(parameter(leaf.shape));
+  require((leaf.gate == 0 && !leaf.is_known()) || leaf.inputs.size() == 1,
           "a change or a known covariance must have one input");
   if (leaf.kind == LeafKind::kPeriodic || leaf.gate != 0) {
     scales_.resize(scales_.size() + (leaf.gate != 0 ? 2 : leaf.inputs.size()), 0);

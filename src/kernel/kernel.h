@@ -36,7 +36,7 @@ struct LeafInput {
 
 struct Leaf {
   LeafKind kind = LeafKind::kStationary;
-  Profile profile = Profile::kRbf;
+  Profile profile = profile_named("rbf");
   std::vector<LeafInput> inputs;
   Index sd = kNoParameter;
   Index shape = kNoParameter;
@@ -60,13 +60,8 @@ struct Leaf {
   // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
   Index first_feature = 0;
 
-  // j for a Matern kernel with nu = j + 1/2, which is Markov in j + 1 states; otherwise -1.
-  Index matern_degree() const {
-    if (kind != LeafKind::kStationary) return -1;
-    if (profile == Profile::kMatern12) return 0;
-    if (profile == Profile::kMatern32) return 1;
-    return profile == Profile::kMatern52 ? 2 : -1;
-  }
+  bool is_group() const { return profile.source == Profile::Source::kGroups; }
+  bool is_known() const { return profile.source == Profile::Source::kGivenMatrix; }
   bool is_rotated() const { return kind == LeafKind::kStationary && !mixing.empty(); }
   bool has_effects() const { return kind == LeafKind::kLinear && !mixing.empty(); }
   Index features_per_input() const { return kind == LeafKind::kPeriodic ? 2 : 1; }

@@ -1,8 +1,8 @@
-// Stationary kernels as functions of the squared scaled distance r2. A derivative that is infinite
-// at r2 = 0 is given as 0 there, since it only ever multiplies a difference of 0.
+// The vector loop that the files in profiles/ share.
 // Include between pack_begin.h and pack_end.h.
 #pragma once
 
+#include "kernel/profile.h"
 #include "linalg/pack_functions.h"
 
 namespace woodbury {
@@ -26,49 +26,6 @@ WOODBURY_INLINE Pack inverse_or_zero(Pack x) {
 #endif
   return x > 1e-100 ? inverse : Pack{};
 }
-
-// Each profile is a multiple of decay = variance * exp(-t), where t is its `exponent`.
-struct Rbf {
-  static WOODBURY_INLINE Pack exponent(Pack r2, double /*shape*/) { return 0.5 * r2; }
-  static WOODBURY_INLINE ProfileValues at(Pack /*r2*/, Pack /*t*/, Pack decay, double /*shape*/) {
-    return {decay, -0.5 * decay, 0.25 * decay, Pack{}};
-  }
-};
-
-struct Matern12 {
-  static WOODBURY_INLINE Pack exponent(Pack r2, double /*shape*/) { return square_root(r2); }
-  static WOODBURY_INLINE ProfileValues at(Pack /*r2*/, Pack t, Pack decay, double /*shape*/) {
-    const Pack inverse = inverse_or_zero(t);
-    return {decay, -0.5 * decay * inverse, 0.25 * decay * (1.0 + t) * inverse * inverse * inverse,
-            Pack{}};
-  }
-};
-
-struct Matern32 {
-  static WOODBURY_INLINE Pack exponent(Pack r2, double /*shape*/) { return square_root(3.0 * r2); }
-  static WOODBURY_INLINE ProfileValues at(Pack /*r2*/, Pack t, Pack decay, double /*shape*/) {
-    return {(1.0 + t) * decay, -1.5 * decay, 2.25 * decay * inverse_or_zero(t), Pack{}};
-  }
-};
-
-struct Matern52 {
-  static WOODBURY_INLINE Pack exponent(Pack r2, double /*shape*/) { return square_root(5.0 * r2); }
-  static WOODBURY_INLINE ProfileValues at(Pack r2, Pack t, Pack decay, double /*shape*/) {
-    return {(1.0 + t + r2 * (5.0 / 3)) * decay, (-5.0 / 6) * (1.0 + t) * decay, (25.0 / 12) * decay,
-            Pack{}};
-  }
-};
-
-struct RationalQuadratic {
-  static WOODBURY_INLINE Pack exponent(Pack r2, double alpha) {
-    return alpha * log_one_plus(r2 * (0.5 / alpha));
-  }
-  static WOODBURY_INLINE ProfileValues at(Pack r2, Pack t, Pack decay, double alpha) {
-    const Pack inverse = 1.0 / (1.0 + r2 * (0.5 / alpha));
-    return {decay, -0.5 * decay * inverse, (0.25 + 0.25 / alpha) * decay * inverse * inverse,
-            decay * (0.5 * r2 * inverse - t)};
-  }
-};
 
 // One loop for each set of outputs, so that the compiler drops the arithmetic of the others.
 template <typename Function, int Outputs>
@@ -111,40 +68,18 @@ void profile_loop(const ProfileTask task) {
   }
 }
 
-inline void same_profile(const ProfileTask& task) {
-  for (Index i = 0; i < task.cells; i += kLanes)
-    store(task.value + i, load(task.distances + i) > 0.0 ? Pack{} : broadcast(task.variance));
-  for (double* derivative : {task.slope, task.curvature, task.by_log_shape}) {
-    if (derivative != nullptr) std::fill_n(derivative, task.cells, 0.0);
-  }
-}
-
+// For a profile that is a multiple of decay = variance * exp(-t). The `Function` gives t as its
+// `exponent`, and its values `at` those. A derivative that is infinite at r2 = 0 is given as 0
+// there, since it only ever multiplies a difference of 0.
 template <typename Function>
-void run_profile(const ProfileTask& task) {
-  if (task.slope == nullptr) return profile_loop<Function, 1>(task);
-  if (task.curvature == nullptr && task.by_log_shape == nullptr)
-    return profile_loop<Function, 2>(task);
-  profile_loop<Function, 4>(task);
-}
-
-inline void profile(const ProfileTask& task) {
-  switch (task.profile) {
-    case Profile::kRbf:
-      return run_profile<Rbf>(task);
-    case Profile::kMatern12:
-      return run_profile<Matern12>(task);
-    case Profile::kMatern32:
-      return run_profile<Matern32>(task);
-    case Profile::kMatern52:
-      return run_profile<Matern52>(task);
-    case Profile::kRationalQuadratic:
-      return run_profile<RationalQuadratic>(task);
-    case Profile::kSame:
-      return same_profile(task);
-    default:
-      return;
+struct Decaying {
+  static void run(const ProfileTask& task) {
+    if (task.slope == nullptr) return profile_loop<Function, 1>(task);
+    if (task.curvature == nullptr && task.by_log_shape == nullptr)
+      return profile_loop<Function, 2>(task);
+    profile_loop<Function, 4>(task);
   }
-}
+};
 
 }  // namespace
 }  // namespace woodbury

@@ -4,37 +4,22 @@
 namespace woodbury {
 namespace {
 
-struct LeafType {
-  const char* name;
-  LeafKind kind;
-  Profile profile;
-};
+using Source = Profile::Source;
 
-constexpr LeafType kLeafTypes[] = {{"rbf", LeafKind::kStationary, Profile::kRbf},
-                                   {"matern12", LeafKind::kStationary, Profile::kMatern12},
-                                   {"matern32", LeafKind::kStationary, Profile::kMatern32},
-                                   {"matern52", LeafKind::kStationary, Profile::kMatern52},
-                                   {"rq", LeafKind::kStationary, Profile::kRationalQuadratic},
-                                   {"matern", LeafKind::kStationary, Profile::kMatern},
-                                   {"custom", LeafKind::kStationary, Profile::kCustom},
-                                   {"known", LeafKind::kStationary, Profile::kKnown},
-                                   {"change", LeafKind::kLinear, Profile::kRbf},
-                                   {"same", LeafKind::kStationary, Profile::kSame},
-                                   {"periodic", LeafKind::kPeriodic, Profile::kRbf},
-                                   {"linear", LeafKind::kLinear, Profile::kRbf}};
-
-const LeafType& leaf_type(const std::string& name) {
-  for (const LeafType& type : kLeafTypes) {
-    if (name == type.name) return type;
-  }
-  throw std::invalid_argument("a kernel must be of a known type");
-}
+constexpr Profile kLookedUp[] = {{"matern", kUnboundedRank, 1, -1, Source::kMaternTable},
+                                 {"custom", kUnboundedRank, 1, -1, Source::kGivenTable},
+                                 {"known", 1, 1, -1, Source::kGivenMatrix}};
 
 Leaf read_leaf(const Record& from) {
-  const LeafType& type = leaf_type(from["profile"].text());
+  const std::string& name = from["profile"].text();
   Leaf leaf;
-  leaf.kind = type.kind;
-  leaf.profile = type.profile;
+  if (name == "linear" || name == "change") {
+    leaf.kind = LeafKind::kLinear;
+  } else if (name == "periodic") {
+    leaf.kind = LeafKind::kPeriodic;
+  } else {
+    leaf.profile = profile_named(name.c_str());
+  }
   leaf.sd = from["sd"].count() - 1;
   leaf.shape = from["shape"].count() - 1;
   leaf.mean_square = from["mean_square"].number();
@@ -47,7 +32,7 @@ Leaf read_leaf(const Record& from) {
   const Rows& indicates = from["indicates"].integers();
   leaf.mixing = from["mixing"].positions();
   if (from["gate"].present()) leaf.gate = static_cast<int>(from["gate"].count());
-  if (leaf.profile == Profile::kCustom) leaf.table = ProfileTable(from["table"]);
+  if (leaf.profile.source == Source::kGivenTable) leaf.table = ProfileTable(from["table"]);
   leaf.known = from["known"];
   const Index count = length(columns);
   require(length(lengthscales) == count && length(periods) == count && length(is_level) == count &&
@@ -62,6 +47,19 @@ Leaf read_leaf(const Record& from) {
 }
 
 }  // namespace
+
+Profile profile_named(const char* name) {
+  const auto [list, count] = portable_tile_routines().formulas;
+  for (Index k = 0; k < count; ++k) {
+    Profile profile = list[k].profile;
+    profile.formula = k;
+    if (std::string_view(name) == profile.name) return profile;
+  }
+  for (const Profile& profile : kLookedUp) {
+    if (std::string_view(name) == profile.name) return profile;
+  }
+  throw std::invalid_argument("a kernel must be of a known type");
+}
 
 Kernel read_kernel(const Record& covariance) {
   std::vector<Leaf> leaves;

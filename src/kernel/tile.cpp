@@ -43,7 +43,7 @@ Tile::Tile(const Kernel& kernel)
 
 bool Tile::is_stationary() const {
   return std::none_of(kernel_.leaves().begin(), kernel_.leaves().end(), [](const Leaf& leaf) {
-    return leaf.kind == LeafKind::kLinear || leaf.profile == Profile::kKnown;
+    return leaf.kind == LeafKind::kLinear || leaf.is_known();
   });
 }
 
@@ -84,13 +84,12 @@ void Tile::evaluate_leaf(const Leaf& leaf, LeafCells& cells, Order order) {
     run_.inner_products(layout_, features, kernel_.variance(leaf), sized(cells.value));
     return;
   }
-  if (leaf.profile == Profile::kKnown) return look_up(leaf, cells, order);
+  if (leaf.is_known()) return look_up(leaf, cells, order);
   // Only derivatives need the distances again.
   double* distances = sized(order == Order::kValue ? cells.value : cells.distance);
   run_.distances(layout_, features, nullptr, distances);
   const bool shape_is_free = kernel_.slot(leaf.shape) != kNoParameter;
   const ProfileTask task{
-      leaf.profile,
       kernel_.variance(leaf),
       kernel_.parameter(leaf.shape),
       distances,
@@ -99,11 +98,8 @@ void Tile::evaluate_leaf(const Leaf& leaf, LeafCells& cells, Order order) {
       order != Order::kValue ? sized(cells.slope) : nullptr,
       order == Order::kCurvature ? sized(cells.curvature) : nullptr,
       order != Order::kValue && shape_is_free ? sized(cells.by_log_shape) : nullptr};
-  if (leaf.profile == Profile::kMatern || leaf.profile == Profile::kCustom) {
-    leaf.table.evaluate(task);
-  } else {
-    run_.profile(task);
-  }
+  if (leaf.profile.formula < 0) return leaf.table.evaluate(task);
+  run_.formulas.list[leaf.profile.formula].run(task);
 }
 
 void Tile::look_up(const Leaf& leaf, LeafCells& cells, Order order) {

@@ -5,12 +5,12 @@
 #define WOODBURY_LANES 8
 #include "linalg/pack_begin.h"
 
-#include "kernel/pack_profiles.h"
 #include "kernel/pack_tiles.h"
+#include "kernel/profiles/all.h"
 
 #include "linalg/pack_end.h"
 
 woodbury::TileRoutines woodbury::avx512_tile_routines() {
-  return {distances, inner_products, profile, multiply, apply, difference_sums};
+  return {distances, inner_products, formulas(), multiply, apply, difference_sums};
 }
 #endif

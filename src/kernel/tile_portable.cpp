@@ -4,11 +4,11 @@
 #define WOODBURY_LANES 2
 #include "linalg/pack_begin.h"
 
-#include "kernel/pack_profiles.h"
 #include "kernel/pack_tiles.h"
+#include "kernel/profiles/all.h"
 
 #include "linalg/pack_end.h"
 
 woodbury::TileRoutines woodbury::portable_tile_routines() {
-  return {distances, inner_products, profile, multiply, apply, difference_sums};
+  return {distances, inner_products, formulas(), multiply, apply, difference_sums};
 }

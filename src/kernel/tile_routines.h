@@ -1,23 +1,9 @@
 // The vector loops under kernel tiles, as a table that is picked at run time.
 #pragma once
 
-#include "linalg/routines.h"
+#include "kernel/profile.h"
 
 namespace woodbury {
-
-// The function of the squared scaled distance r2 that makes a stationary kernel. The last three
-// are looked up: two in a table of distances, and one in a matrix of levels.
-enum class Profile {
-  kRbf,
-  kMatern12,
-  kMatern32,
-  kMatern52,
-  kRationalQuadratic,
-  kSame,
-  kMatern,
-  kCustom,
-  kKnown
-};
 
 // Tiles are padded to multiples of this in both directions.
 constexpr Index kGranule = 4;
@@ -43,19 +29,6 @@ struct FeatureSpan {
   Index count;
 };
 
-struct ProfileTask {
-  Profile profile;
-  double variance;
-  double shape;
-  const double* distances;
-  Index cells;
-  // Outputs after the first may be null. Slope and curvature are derivatives by r2.
-  double* value;
-  double* slope;
-  double* curvature;
-  double* by_log_shape;
-};
-
 struct TileRoutines {
   // cells = r2 over the span, times `multiplier` unless that is null.
   void (*distances)(const TileLayout& layout, const FeatureSpan& span, const double* multiplier,
@@ -63,7 +36,7 @@ struct TileRoutines {
   // cells = scale * the inner product over the span; levels count 1 where they are equal.
   void (*inner_products)(const TileLayout& layout, const FeatureSpan& span, double scale,
                          double* cells);
-  void (*profile)(const ProfileTask& task);
+  Formulas formulas;
   // result = first * second, cell by cell.
   void (*multiply)(double* result, const double* first, const double* second, Index cells);
   // row_sums += scale * tile * right and, unless `left` is null, column_sums += scale * tile' *

@@ -76,7 +76,7 @@ Vector with_factorials(const Vector& polynomial, Index size) {
 
 double matern_rate(const Kernel& kernel, const Leaf& leaf) {
   const LeafInput& input = leaf.inputs[0];
-  return std::sqrt(static_cast<double>(2 * leaf.matern_degree() + 1)) /
+  return std::sqrt(static_cast<double>(2 * leaf.profile.matern_degree + 1)) /
          (kernel.parameter(input.lengthscale) * input.divisor);
 }
 
@@ -99,10 +99,10 @@ Vector product_polynomial(const Kernel& kernel, const Product& product, double u
   for (Index k = 0; k < length(product.leaves); ++k) {
     const Leaf& leaf = kernel.leaves()[product.leaves[k]];
     result *= kernel.variance(leaf);
-    if (leaf.matern_degree() < 0) continue;
-    result = times_polynomial(
-        result,
-        matern_polynomial(leaf.matern_degree(), matern_rate(kernel, leaf) / unit, k == changed));
+    if (leaf.profile.matern_degree < 0) continue;
+    result =
+        times_polynomial(result, matern_polynomial(leaf.profile.matern_degree,
+                                                   matern_rate(kernel, leaf) / unit, k == changed));
   }
   return result;
 }
@@ -130,7 +130,7 @@ void add_changes(const Kernel& kernel, const Product& product, Strand& strand) {
   for (Index k = 0; k < length(product.leaves); ++k) {
     const Leaf& leaf = kernel.leaves()[product.leaves[k]];
     add(leaf.sd, 2 * same, 0, {});
-    if (leaf.matern_degree() >= 0)
+    if (leaf.profile.matern_degree >= 0)
       add(leaf.inputs[0].lengthscale, product_polynomial(kernel, product, strand.unit, k), 0, {});
   }
   for (Index k = 0; k < length(strand.factors); ++k) {
@@ -217,9 +217,10 @@ Index time_column(const Kernel& kernel, const Product& product) {
     if (leaf.gate != 0 &&
         std::max(kernel.slot(leaf.shape), kernel.slot(leaf.inputs[0].lengthscale)) >= 0)
       return kNoStrand;
-    if (leaf.kind == LeafKind::kLinear || leaf.profile == Profile::kSame) continue;
-    if ((leaf.kind != LeafKind::kPeriodic && leaf.matern_degree() < 0) || leaf.inputs.size() != 1 ||
-        leaf.inputs[0].is_level || (time != kNoParameter && time != leaf.inputs[0].column)) {
+    if (leaf.kind == LeafKind::kLinear || leaf.is_group()) continue;
+    if ((leaf.kind != LeafKind::kPeriodic && leaf.profile.matern_degree < 0) ||
+        leaf.inputs.size() != 1 || leaf.inputs[0].is_level ||
+        (time != kNoParameter && time != leaf.inputs[0].column)) {
       return kNoStrand;
     }
     time = leaf.inputs[0].column;
@@ -229,7 +230,7 @@ Index time_column(const Kernel& kernel, const Product& product) {
 
 bool has_matern(const Kernel& kernel, const Product& product) {
   return std::any_of(product.leaves.begin(), product.leaves.end(),
-                     [&](Index leaf) { return kernel.leaves()[leaf].matern_degree() >= 0; });
+                     [&](Index leaf) { return kernel.leaves()[leaf].profile.matern_degree >= 0; });
 }
 
 double count_states(const Kernel& kernel, const ConstView& inputs) {
@@ -267,7 +268,7 @@ Timeline::Timeline(const Kernel& kernel, const ConstMap& inputs)
     Strand strand;
     for (const Index number : product.leaves) {
       const Leaf& leaf = kernel.leaves()[number];
-      if (leaf.matern_degree() >= 0) strand.rate += matern_rate(kernel, leaf);
+      if (leaf.profile.matern_degree >= 0) strand.rate += matern_rate(kernel, leaf);
     }
     if (strand.rate > 0) strand.unit = strand.rate;
     const Vector polynomial = product_polynomial(kernel, product, strand.unit, -1);

@@ -6,8 +6,10 @@
 namespace woodbury {
 
 BorderedFactor::BorderedFactor(const Ties& ties, Index sparse_size, double most_cells)
-    : places_(sparse_size > 0 ? fill_reducing_places(ties, sparse_size) : Rows()),
-      sparse_(renumbered(ties, places_), sparse_size, most_cells) {}
+    : BorderedFactor(ties, fill_reducing_order(ties, sparse_size), most_cells) {}
+
+BorderedFactor::BorderedFactor(const Ties& ties, const SparseOrder& order, double most_cells)
+    : places_(order.places), sparse_(ties, order, most_cells) {}
 
 BorderedFactor::BorderedFactor(const Record& stored)
     : places_(stored["places"].integers()),

@@ -39,6 +39,7 @@ class BorderedFactor {
   CornerInverse corner_inverse() const;
 
  private:
+  BorderedFactor(const Ties& ties, const SparseOrder& order, double most_cells);
   Matrix in_factor_order(const ConstView& vectors) const;
   void from_factor_order(const ConstView& ordered, View vectors) const;
 

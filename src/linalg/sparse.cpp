@@ -9,30 +9,34 @@
 namespace woodbury {
 namespace {
 
-// The dense routines are some fifty times faster for each cell, so they take over once a column has
-// this share of the rows below it. Work goes by the square of that share.
-constexpr double kDenseShare = 0.15;
 constexpr Index kVectorsInTask = 32;
 constexpr Index kFewVectors = 4;
-// A narrower run of columns does not repay being copied.
-constexpr Index kLeastPanel = 3;
-constexpr Index kLeastPanelRows = 12;
 
 }  // namespace
 
-SparseFactor::SparseFactor(const Ties& ties, Index size, double most_cells)
-    : size_(size), starts_{0} {
-  for_each_pattern(ties, size, [this](const Rows& own) {
-    const bool is_full = length(rows_) + length(own) > std::numeric_limits<int>::max();
-    if (is_full || static_cast<double>(own.size()) > kDenseShare * static_cast<double>(tail()))
-      return false;
-    rows_.insert(rows_.end(), own.begin(), own.end());
-    starts_.push_back(static_cast<int>(length(rows_)));
+SparseFactor::SparseFactor(const Ties& ties, const SparseOrder& order, double most_cells)
+    : size_(length(order.places)), starts_{0} {
+  auto end = order.ends.begin();
+  const int sparse = order.ends.size() > 1 ? order.ends[order.ends.size() - 2] : 0;
+  // The factor, its inverse, and the two squares that inverting takes.
+  double cells = 4 * square(static_cast<double>(size_ - sparse));
+  for_each_pattern(renumbered(ties, order.places), size_, [&](const Rows& own) {
+    if (own[0] >= sparse) return false;
+    if (own[0] + 1 < *end) return true;
+    ++end;
+    const auto width = static_cast<double>(own[0] + 1 - head());
+    const double added = width * (static_cast<double>(own.size()) + (width - 1) / 2);
+    cells += 2.5 * added;
+    if (cells > most_cells ||
+        static_cast<double>(rows_.size()) + added > std::numeric_limits<int>::max())
+      throw Refusal("sparse_fill", Record::list({{"cells", cells}}));
+    for (auto j = static_cast<int>(head()); j <= own[0]; ++j) {
+      for (int row = j; row < own[0]; ++row) rows_.push_back(row);
+      rows_.insert(rows_.end(), own.begin(), own.end());
+      starts_.push_back(static_cast<int>(length(rows_)));
+    }
     return true;
   });
-  // The factor, its inverse, and the two squares that inverting takes.
-  const double cells =
-      2.5 * static_cast<double>(rows_.size()) + 4 * square(static_cast<double>(tail()));
   if (cells > most_cells) throw Refusal("sparse_fill", Record::list({{"cells", cells}}));
 }
 
@@ -72,8 +76,24 @@ void SparseFactor::for_each_pair(Index j, const Visit& visit) const {
 
 bool SparseFactor::joins_next(Index j) const {
   const Index height = starts_[j + 1] - starts_[j];
-  return j + 1 < head() && height > kLeastPanelRows && rows_[starts_[j] + 1] == j + 1 &&
+  return j + 1 < head() && height > 1 && rows_[starts_[j] + 1] == j + 1 &&
          starts_[j + 2] - starts_[j + 1] == height - 1;
+}
+
+template <typename Visit>
+bool SparseFactor::for_each_run(bool is_forward, const Visit& visit) const {
+  for (Index done = 0; done < head();) {
+    Index first = is_forward ? done : head() - 1 - done, last = first;
+    while (is_forward && joins_next(last)) ++last;
+    while (!is_forward && first > 0 && joins_next(first - 1)) --first;
+    const auto width = static_cast<double>(last + 1 - first);
+    const double height = starts_[last + 1] - starts_[last] - 1;
+    if (!visit(first, last + 1 - first,
+               panel_operations(width, height) < column_operations(width, height)))
+      return false;
+    done += last + 1 - first;
+  }
+  return true;
 }
 
 Matrix SparseFactor::panel_of(const ConstVectorView& cells, Index first, Index width) const {
@@ -118,19 +138,17 @@ void SparseFactor::invert_panel(Index first, Index width, Vector& inverse) const
 
 bool SparseFactor::factorise(Vector cells) {
   cells_ = {};
-  for (Index j = 0; j < head(); ++j) {
-    Index width = 1;
-    while (joins_next(j + width - 1)) ++width;
-    if (width >= kLeastPanel) {
-      if (!eliminate_panel(j, width, cells)) return false;
-      j += width - 1;
-      continue;
+  const auto eliminate = [&](Index first, Index width, bool is_panel) {
+    if (is_panel) return eliminate_panel(first, width, cells);
+    for (Index j = first; j < first + width; ++j) {
+      if (!(cells[starts_[j]] > 0)) return false;
+      const double root = std::sqrt(cells[starts_[j]]);
+      for (Index a = starts_[j]; a < starts_[j + 1]; ++a) cells[a] /= root;
+      for_each_pair(j, [&](Index a, Index b, Index at) { cells[at] -= cells[a] * cells[b]; });
     }
-    if (!(cells[starts_[j]] > 0)) return false;
-    const double root = std::sqrt(cells[starts_[j]]);
-    for (Index a = starts_[j]; a < starts_[j + 1]; ++a) cells[a] /= root;
-    for_each_pair(j, [&](Index a, Index b, Index at) { cells[at] -= cells[a] * cells[b]; });
-  }
+    return true;
+  };
+  if (!for_each_run(true, eliminate)) return false;
   Eigen::Map<Matrix> dense(cells.data() + length(rows_), tail(), tail());
   if (!extend_cholesky(dense, 0)) return false;
   cells_ = std::move(cells);
@@ -138,10 +156,12 @@ bool SparseFactor::factorise(Vector cells) {
 }
 
 double SparseFactor::operations() const {
-  // A sparse cell is reached through its index, and alone.
-  constexpr double kForSparseCell = 20;
   double sum = std::pow(static_cast<double>(tail()), 3);
-  for (Index j = 0; j < head(); ++j) sum += kForSparseCell * square(starts_[j + 1] - starts_[j]);
+  for_each_run(true, [&](Index first, Index width, bool /*is_panel*/) {
+    const Index height = starts_[first + 1] - starts_[first] - width;
+    sum += run_operations(static_cast<double>(width), static_cast<double>(height));
+    return true;
+  });
   return sum;
 }
 
@@ -280,23 +300,20 @@ Vector SparseFactor::selected_inverse() const {
   const ConstVectorMap cells = cells_.vector();
   Vector inverse = Vector::Zero(cells.size());
   inverse.tail(tail() * tail()) = cells_of(inverse_from_cholesky(tail_factor()));
-  for (Index j = head() - 1; j >= 0; --j) {
-    Index width = 1;
-    while (j >= width && joins_next(j - width)) ++width;
-    if (width >= kLeastPanel) {
-      j -= width - 1;
-      invert_panel(j, width, inverse);
-      continue;
+  for_each_run(false, [&](Index first, Index width, bool is_panel) {
+    if (is_panel) invert_panel(first, width, inverse);
+    for (Index j = first + width - 1; j >= first && !is_panel; --j) {
+      const double scale = 1 / cells[starts_[j]];
+      for_each_pair(j, [&](Index a, Index b, Index at) {
+        inverse[a] -= inverse[at] * cells[b] * scale;
+        if (b != a) inverse[b] -= inverse[at] * cells[a] * scale;
+      });
+      double own = scale;
+      for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a) own -= cells[a] * inverse[a];
+      inverse[starts_[j]] = own * scale;
     }
-    const double pivot = cells[starts_[j]];
-    for_each_pair(j, [&](Index a, Index b, Index at) {
-      inverse[a] -= inverse[at] * cells[b] / pivot;
-      if (b != a) inverse[b] -= inverse[at] * cells[a] / pivot;
-    });
-    double own = 1 / pivot;
-    for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a) own -= cells[a] * inverse[a];
-    inverse[starts_[j]] = own / pivot;
-  }
+    return true;
+  });
   return inverse;
 }
 

@@ -1,9 +1,9 @@
 // The Cholesky factor of a sparse matrix.
 //
-// Crossed factors fill in the factor's last columns, where nearly all the work then lies. Those are
-// kept as one dense triangle, for the blocked and threaded routines, which also take the runs of
-// like columns that a field has. Eigen gives only the order:
-// its own factorisation takes a column at a time, and cannot be interrupted.
+// Columns are padded into runs with the same rows, which the blocked and threaded routines take as
+// dense panels. The last run, where crossed factors put nearly all the work, is kept as one square.
+// Eigen gives only the order: its own factorisation takes a column at a time, and cannot be
+// interrupted.
 #pragma once
 
 #include <algorithm>
@@ -15,8 +15,12 @@ namespace woodbury {
 // A column for each cell off the diagonal, in either triangle, with its two coordinates.
 using Ties = Eigen::Matrix2Xi;
 
-// New places for `size` coordinates that keep the factor sparse.
-Rows fill_reducing_places(const Ties& ties, Index size);
+// New places for coordinates that keep the factor sparse, and where each run of columns ends.
+struct SparseOrder {
+  Rows places, ends;
+};
+
+SparseOrder fill_reducing_order(const Ties& ties, Index size);
 
 inline Ties renumbered(Ties ties, const Rows& places) {
   for (Index cell = 0; cell < ties.size(); ++cell) ties(cell) = places[ties(cell)];
@@ -26,7 +30,7 @@ inline Ties renumbered(Ties ties, const Rows& places) {
 class SparseFactor {
  public:
   // Refuses a factor of more than `most_cells`.
-  SparseFactor(const Ties& ties, Index size, double most_cells);
+  SparseFactor(const Ties& ties, const SparseOrder& order, double most_cells);
   explicit SparseFactor(const Record& stored);
   Record record() const;
 
@@ -74,6 +78,9 @@ class SparseFactor {
 
   // Runs of sparse columns with the same rows below them are worked on as dense panels.
   bool joins_next(Index j) const;
+  // Calls visit(first, width, is_panel) for each run, until it returns false.
+  template <typename Visit>
+  bool for_each_run(bool is_forward, const Visit& visit) const;
   Matrix panel_of(const ConstVectorView& cells, Index first, Index width) const;
   void store_panel(const Matrix& panel, Index first, Vector& cells) const;
   bool eliminate_panel(Index first, Index width, Vector& cells) const;

@@ -41,20 +41,58 @@ Rows minimum_degree_places(const Ties& ties, Index size) {
   return inverse_of(first, size);
 }
 
+// A column joins its parent's run wherever the zeros that it is padded with cost less than working
+// on it apart (Ashcraft and Grimes 1989). Returns the last column of each column's run.
+Rows join_columns(const Rows& parents, const Vector& heights) {
+  const Index size = length(parents);
+  Rows lasts = first_rows(size);
+  Vector widths = Vector::Ones(size);
+  const auto join = [&](int own, int other) {
+    const double apart =
+        run_operations(widths[own], heights[own]) + run_operations(widths[other], heights[other]);
+    const bool is_free = heights[own] == heights[other] + widths[other];
+    if (!is_free && run_operations(widths[own] + widths[other], heights[other]) >= apart) return;
+    lasts[own] = other;
+    widths[other] += widths[own];
+  };
+  for (int j = 0; j < size; ++j) {
+    if (parents[j] >= 0) join(j, parents[j]);
+  }
+  // A run that was not worth joining to one column may be worth joining to all of that's run.
+  for (auto j = static_cast<int>(size - 1); j >= 0; --j) {
+    if (lasts[j] == j && parents[j] >= 0) join(j, lasts[parents[j]]);
+    lasts[j] = lasts[lasts[j]];
+  }
+  return lasts;
+}
+
 }  // namespace
 
 // Long columns, and those that depend on them, then go last. That changes no column's length.
-Rows fill_reducing_places(const Ties& ties, Index size) {
-  Rows places = minimum_degree_places(ties, size);
-  Vector longest = Vector::Zero(size);
-  for_each_pattern(renumbered(ties, places), size, [&](const Rows& rows) {
-    longest[rows[0]] = std::max(longest[rows[0]], static_cast<double>(rows.size()));
-    if (rows.size() > 1) longest[rows[1]] = std::max(longest[rows[1]], longest[rows[0]]);
+SparseOrder fill_reducing_order(const Ties& ties, Index size) {
+  if (size == 0) return {};
+  SparseOrder order{minimum_degree_places(ties, size), {}};
+  Rows parents(size, -1);
+  Vector heights(size), longest = Vector::Zero(size);
+  for_each_pattern(renumbered(ties, order.places), size, [&](const Rows& rows) {
+    heights[rows[0]] = static_cast<double>(rows.size() - 1);
+    longest[rows[0]] = std::max(longest[rows[0]], heights[rows[0]]);
+    if (rows.size() == 1) return true;
+    parents[rows[0]] = rows[1];
+    longest[rows[1]] = std::max(longest[rows[1]], longest[rows[0]]);
     return true;
   });
-  const Rows later = inverse_of(order_by(longest).data(), size);
-  for (int& place : places) place = later[place];
-  return places;
+  const Rows lasts = join_columns(parents, heights);
+  Rows columns = first_rows(size);
+  std::stable_sort(columns.begin(), columns.end(), [&](int a, int b) {
+    return std::pair(longest[lasts[a]], lasts[a]) < std::pair(longest[lasts[b]], lasts[b]);
+  });
+  for (int place = 0; place < size; ++place) {
+    if (lasts[columns[place]] == columns[place]) order.ends.push_back(place + 1);
+  }
+  const Rows later = inverse_of(columns.data(), size);
+  for (int& place : order.places) place = later[place];
+  return order;
 }
 
 }  // namespace woodbury

@@ -9,6 +9,23 @@ namespace woodbury {
 
 constexpr Index kColumnsForPoll = 256;
 
+// What factorising and inverting a run of columns costs, in a dense product's operations, if they
+// have the same rows below them. A sparse cell is reached through its index, and alone.
+inline double column_operations(double width, double height) {
+  constexpr double kForSparseCell = 130;
+  return kForSparseCell * width * square(height + (width + 1) / 2);
+}
+
+inline double panel_operations(double width, double height) {
+  constexpr double kForPanel = 1e5;
+  return kForPanel + column_operations(1, height + width) +
+         width * (square(width) + 3 * height * (width + height));
+}
+
+inline double run_operations(double width, double height) {
+  return std::min(column_operations(width, height), panel_operations(width, height));
+}
+
 // Calls visit(rows) with each column's rows in the factor, until it returns false. Eliminating a
 // column passes the rest of its rows on to the first of them.
 template <typename Visit>

@@ -49,7 +49,7 @@ void NeighbourIndex::add_axes(const Kernel& kernel, const Product& product, doub
       const Index feature = first_alike(kernel, leaf, input) + k % leaf.features_per_input();
       const double scale =
           kernel.scales()[leaf.first_feature + k] / (leaf.has_effects() ? leaf.root.norm() : 1);
-      const bool is_group = leaf.profile == Profile::kSame;
+      const bool is_group = leaf.is_group();
       const double weight = std::sqrt(share * (is_group ? group_gap : scale * scale));
       const auto same = std::find_if(axes.begin(), axes.end(),
                                      [&](const Axis& axis) { return axis.feature == feature; });

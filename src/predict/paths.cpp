@@ -11,7 +11,7 @@ namespace {
 
 constexpr Index kEarlierPoints = 30;
 // Knots exhaust a smooth kernel, whose close points are too collinear to be drawn in sequence.
-// Picking 500 among 4000 takes a tenth of a second; with many points, memory allows fewer.
+// With many points, memory allows fewer.
 constexpr Index kMostKnots = 500;
 constexpr Index kLeastKnots = 30;
 constexpr Index kKnotCells = 20000000;
@@ -23,6 +23,10 @@ constexpr double kResidualRounding = 1e-14;
 // Of a residual's variance. It bounds the weights, and so how far errors grow along the order.
 constexpr double kLeastNugget = 1e-8;
 constexpr int kMostTries = 8;
+// Their sums take a kernel value for each point and member, so among many points only some are
+// members.
+constexpr Index kMostClusters = 64;
+constexpr Index kClusterCells = 1000000000;
 
 Matrix pick_knots(const Kernel& kernel, const Matrix& inputs) {
   const Matrix candidates =
@@ -107,6 +111,29 @@ class PriorPaths::Joint {
     return take_rows(take_rows(sorted, places).transpose(), places);
   }
 
+  // Of a run of loose points that are all known, or all targets, with the sum over some `members`.
+  Vector with_sum(Tile& value_tile, Tile& target_tile, const Selection& run,
+                  const Rows& members) const {
+    Rows known, targets;
+    for (const int member : members) {
+      const bool is_known = member < loose_known();
+      (is_known ? known : targets)
+          .push_back(static_cast<int>(is_known ? knots + member : member - loose_known()));
+    }
+    Matrix first(run.count, length(known)), second(run.count, length(targets));
+    if (run.first < loose_known()) {
+      const Selection own{knots + run.first, run.count};
+      fill_cross(value_tile, values, own, values, listed(known), first);
+      second.resize(second.cols(), run.count);
+      target.cross(target_tile, listed(targets), own, second);
+      return first.rowwise().sum() + second.colwise().sum().transpose();
+    }
+    const Selection own{run.first - loose_known(), run.count};
+    target.cross(target_tile, own, listed(known), first);
+    target.prior(target_tile, own, listed(targets), second);
+    return first.rowwise().sum() + second.rowwise().sum();
+  }
+
   const Kernel kernel;
   const Index knots;
   // The knots, and then the loose known points.
@@ -130,6 +157,8 @@ PriorPaths::PriorPaths(const Kernel& kernel, Index product, const TargetRequest&
   const Joint joint(kernel, only, request, knots.rows(), stacked(knots, loose_known));
   explain(joint, factorise_knots(joint.kernel, joint.values.leftCols(joint.knots)));
   regress_residuals(joint);
+  find_clusters();
+  regress_on_clusters(joint);
 }
 
 void PriorPaths::explain(const Joint& joint, const Matrix& lower) {
@@ -183,6 +212,54 @@ void PriorPaths::regress_residuals(const Joint& joint) {
   });
 }
 
+// Each of the first points in maximin order has those that are nearest to it, and theirs.
+void PriorPaths::find_clusters() {
+  const Index count = sds_.size(), every = 1 + count * count / kClusterCells;
+  clusters_.resize(std::min({kMostClusters, count, kKnotCells / count}));
+  Rows labels(count);
+  for (Index rank = 0; rank < count && !clusters_.empty(); ++rank) {
+    const int point = sets_.order[rank];
+    const int nearest = rank < length(clusters_) ? -1 : sets_.neighbours(0, term_of_[point]);
+    labels[point] = nearest < 0 ? static_cast<int>(rank % length(clusters_)) : labels[nearest];
+    if (nearest < 0 || rank % every == 0) clusters_[labels[point]].push_back(point);
+  }
+}
+
+Matrix PriorPaths::cluster_sums(const ConstView& loose) const {
+  Matrix sums = Matrix::Zero(loose.rows(), length(clusters_));
+  for (Index k = 0; k < sums.cols(); ++k) {
+    for (const int member : clusters_[k]) sums.col(k) += loose.col(member);
+  }
+  return sums;
+}
+
+void PriorPaths::regress_on_clusters(const Joint& joint) {
+  // Of a sum's prior variance. Below it, what the knots leave is of no account, and may be
+  // rounding.
+  constexpr double kNegligible = 1e-9;
+  Matrix gains(joint.loose(), length(clusters_));
+  for (const Selection& part :
+       {Selection{0, joint.loose_known()}, {joint.loose_known(), joint.target.count()}}) {
+    parallel_blocks(part.count, kTileSize, [&](Index top, Index count) {
+      Tile value_tile(joint.kernel), target_tile(joint.target.kernel());
+      const Selection run{part.first + top, count};
+      for (Index k = 0; k < gains.cols(); ++k) {
+        poll();
+        gains.col(k).segment(run.first, count) =
+            joint.with_sum(value_tile, target_tile, run, clusters_[k]);
+      }
+    });
+  }
+  const Vector prior = cluster_sums(gains.transpose()).diagonal();
+  const auto loose = explained_.rightCols(joint.loose());
+  add_product(gains, transposed(loose), plain(cluster_sums(loose)), -1);
+  cluster_lower_ = cluster_sums(gains.transpose());
+  cluster_lower_.diagonal() += (kNegligible * prior).cwiseMax(kTinyVariance);
+  if (!extend_cholesky(cluster_lower_, 0)) return clusters_.clear();
+  solve_rows(gains, cluster_lower_);
+  cluster_gains_ = std::move(gains);
+}
+
 Matrix PriorPaths::residuals(Index draws, const NormalSource& normals) const {
   constexpr Index kDrawsInTask = 64;
   Matrix values = normals(draws, explained_.cols());
@@ -199,6 +276,12 @@ Matrix PriorPaths::residuals(Index draws, const NormalSource& normals) const {
       }
     }
   });
+  if (clusters_.empty()) return values;
+  auto loose = values.rightCols(sds_.size());
+  Matrix drawn = cluster_sums(loose);
+  solve_rows(drawn, cluster_lower_);
+  add_product(loose, plain(Matrix(normals(draws, drawn.cols()) - drawn)),
+              transposed(cluster_gains_));
   return values;
 }
 

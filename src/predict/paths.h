@@ -4,7 +4,8 @@
 //
 // A sum of kernels has no one distance, so each product is drawn on its own. The part that some
 // knots explain is exact. The rest is drawn a point at a time in maximin order, given the nearest
-// earlier points.
+// earlier points. That misjudges the slow variation that sums rest on, so the sums over some
+// clusters of points are then drawn again, exactly.
 #pragma once
 
 #include "neighbours/neighbours.h"
@@ -32,6 +33,9 @@ class PriorPaths {
 
   void explain(const Joint& joint, const Matrix& lower);
   void regress_residuals(const Joint& joint);
+  void find_clusters();
+  void regress_on_clusters(const Joint& joint);
+  Matrix cluster_sums(const ConstView& loose) const;
 
   // The columns before this are knots.
   Index first_loose_;
@@ -41,6 +45,9 @@ class PriorPaths {
   Rows term_of_;
   Matrix weights_;
   Vector sds_;
+  std::vector<Rows> clusters_;
+  // The factor of their sums' covariance, and each point's covariances with those once whitened.
+  Matrix cluster_lower_, cluster_gains_;
 };
 
 }  // namespace woodbury

@@ -36,10 +36,10 @@ struct Reading {
     require(leaf.gate == 0, "a change has no basis");
     if (std::all_of(leaf.inputs.begin(), leaf.inputs.end(), has_axis)) {
       for (LeafInput& input : leaf.inputs) input.column = axis_for(kernel, form, input);
-    } else if (leaf.profile == Profile::kSame) {
+    } else if (leaf.is_group()) {
       for (const LeafInput& input : leaf.inputs) groups.push_back(input.column);
       leaf.kind = LeafKind::kLinear;
-      leaf.profile = Profile::kRbf;
+      leaf.profile = profile_named("rbf");
       leaf.inputs = {kConstant};
     } else {
       require(leaf.kind == LeafKind::kLinear && linear == kNoParameter,

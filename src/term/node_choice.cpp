@@ -26,7 +26,7 @@ constexpr Index kNeighbourCounts[] = {10, 15, 22, 30};
 const Leaf& chain_leaf(const Kernel& kernel) {
   const std::vector<Index>& own = kernel.products()[0].leaves;
   return kernel.leaves()[*std::find_if(own.begin(), own.end(), [&](Index leaf) {
-    return kernel.leaves()[leaf].matern_degree() >= 0;
+    return kernel.leaves()[leaf].profile.matern_degree >= 0;
   })];
 }
 
@@ -37,7 +37,7 @@ Nodes chain_nodes(const Kernel& kernel, const Matrix& inputs, const Vector& nois
   const auto times = inputs.col(columns.back());
   groups.pop_back();
   const Leaf& leaf = chain_leaf(kernel);
-  const Index degree = leaf.matern_degree();
+  const Index degree = leaf.profile.matern_degree;
   const auto power = static_cast<double>(2 * degree + 1);
   const double rate =
       std::sqrt(power) / (kernel.parameter(leaf.inputs[0].lengthscale) * leaf.inputs[0].divisor);
@@ -168,9 +168,10 @@ double typical_gain(const Kernel& kernel, const Nodes& nodes, const Vector& nois
 
 Nodes unchosen_nodes(const Kernel& kernel, Index count) {
   const bool is_chain = !chain_columns(kernel).empty();
-  return {Matrix(count, 0),
-          is_chain ? kChainNeighbours[chain_leaf(kernel).matern_degree()] : kNeighbourCounts[1],
-          kernel.parameters(), is_chain};
+  return {
+      Matrix(count, 0),
+      is_chain ? kChainNeighbours[chain_leaf(kernel).profile.matern_degree] : kNeighbourCounts[1],
+      kernel.parameters(), is_chain};
 }
 
 }  // namespace woodbury

@@ -240,8 +240,9 @@ std::vector<Index> chain_columns(const Kernel& kernel) {
   const Index groups = length(columns);
   for (const Index number : kernel.products()[0].leaves) {
     const Leaf& leaf = kernel.leaves()[number];
-    if (leaf.profile == Profile::kSame) continue;
-    if (leaf.matern_degree() < 0 || leaf.inputs.size() != 1 || leaf.inputs[0].is_level) return {};
+    if (leaf.is_group()) continue;
+    if (leaf.profile.matern_degree < 0 || leaf.inputs.size() != 1 || leaf.inputs[0].is_level)
+      return {};
     columns.push_back(leaf.inputs[0].column);
   }
   return length(columns) == groups + 1 ? columns : InputColumns();

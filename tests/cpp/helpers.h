@@ -46,7 +46,7 @@ inline Vector numbers(std::initializer_list<double> values) {
 // A Matern 3/2 kernel on two columns, with its sd and length scales free.
 inline Kernel matern(const Vector& parameters) {
   Leaf leaf;
-  leaf.profile = Profile::kMatern32;
+  leaf.profile = profile_named("matern32");
   leaf.sd = 0;
   leaf.inputs = {{0, false, 0, 1, 1}, {1, false, 0, 1, 2}};
   return {{leaf}, {{{0}}}, parameters, {true, true, true}};
@@ -59,7 +59,7 @@ inline Kernel correlated_effects(const Vector& parameters) {
   effects.kind = LeafKind::kLinear;
   effects.inputs = {{0, false, 0, 1, kNoParameter, kNoParameter, -1}, {1}};
   effects.mixing = {0, 1, 2};
-  group.profile = Profile::kSame;
+  group.profile = profile_named("same");
   group.inputs = {{0, true}};
   return {{effects, group}, {{{0, 1}}}, parameters, {true, true, true}};
 }
@@ -93,12 +93,12 @@ inline Matrix dense_matern(const Matrix& left, const Matrix& right, const Vector
 // parameters are the first's sd, both length scales, and the second's sd.
 inline Kernel curves(const Vector& parameters) {
   Leaf own, group;
-  own.profile = Profile::kMatern32;
+  own.profile = profile_named("matern32");
   own.sd = 0;
   own.inputs = {{1, false, 0, 1, 1}};
   Leaf shared = own;
   shared.sd = 2;
-  group.profile = Profile::kSame;
+  group.profile = profile_named("same");
   group.inputs = {{0, true}};
   return {{own, group, shared}, {{{0, 1}}, {{2}}}, parameters, {true, true, true}};
 }

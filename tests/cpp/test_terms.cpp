@@ -27,11 +27,11 @@ Kernel mixed_kernel(const Vector& parameters) {
   effects.kind = LeafKind::kLinear;
   effects.inputs = {{0, false, 0, 1, kNoParameter, kNoParameter, -1}, {3, false, 0.5, 0.3}};
   effects.mixing = {0, 1, 2};
-  first.profile = Profile::kSame;
+  first.profile = profile_named("same");
   first.inputs = {{0, true}};
   Leaf second = first;
   second.inputs = {{1, true}};
-  own.profile = Profile::kMatern32;
+  own.profile = profile_named("matern32");
   own.sd = 3;
   own.inputs = {{2, false, 0, 1, 4}};
   Leaf shared = own;
@@ -103,7 +103,7 @@ TEST_CASE("the evidence of groups keeps its digits under tiny noise") {
   constexpr double kNoise = 1e-16;
   constexpr Index kGroups = 20, kEach = 5;
   Leaf group;
-  group.profile = Profile::kSame;
+  group.profile = profile_named("same");
   group.inputs = {{0, true}};
   const Kernel kernel({group}, {{{0}}}, {}, {});
   const Vector effects = uniform(kGroups, 1, 1);
@@ -155,7 +155,7 @@ TEST_CASE(
 TEST_CASE("a normal prior on a dense column is a linear term, with the same derivatives") {
   const Mixed mixed;
   Leaf group, slope;
-  group.profile = Profile::kSame;
+  group.profile = profile_named("same");
   group.sd = 0;
   group.inputs = {{0, true}};
   slope.kind = LeafKind::kLinear;
@@ -182,11 +182,11 @@ TEST_CASE("a normal prior on a dense column is a linear term, with the same deri
 
 TEST_CASE("nodes shift the exact posterior by no more than the error that they state") {
   constexpr Index kRows = 900;
-  for (const Profile profile : {Profile::kMatern12, Profile::kMatern32, Profile::kMatern52}) {
+  for (const char* profile : {"matern12", "matern32", "matern52"}) {
     for (const Index columns : {1, 2}) {
       for (const double noise : {0.01, 0.3, 4.0}) {
         Leaf leaf;
-        leaf.profile = profile;
+        leaf.profile = profile_named(profile);
         for (Index k = 0; k < columns; ++k) leaf.inputs.push_back({k, false, 0, 1, 0});
         const Kernel kernel({leaf}, {{{0}}}, numbers({columns == 1 ? 0.03 : 0.2}), {true});
         const auto rows = std::make_shared<const ProcessRows>(
@@ -212,8 +212,7 @@ TEST_CASE("nodes shift the exact posterior by no more than the error that they s
         const double shift =
             std::sqrt(((got.mean - want.mean).array().square() / want.variance.array()).mean());
         const double width = (got.variance.array() / want.variance.array()).sqrt().mean();
-        INFO(static_cast<int>(profile)
-             << " " << columns << " " << noise << ": " << nodes.size() << " nodes");
+        INFO(profile << " " << columns << " " << noise << ": " << nodes.size() << " nodes");
         CHECK(std::abs(lost) < 0.5 + square(nodes.error) * static_cast<double>(nodes.size()) / 2);
         CHECK(shift < nodes.error + 1e-4);
         CHECK(std::abs(width - 1) < nodes.error / 2 + 1e-4);

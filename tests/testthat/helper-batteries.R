@@ -148,7 +148,7 @@ objectives_for <- function(kernel, data) {
   list(
     at = c(rnorm(length(middle), middle, 0.2), -0.7, 0.2),
     by_method = lapply(methods, function(method) {
-      function(at) core(core_condition, c(model, list(method = method, at = at)), rows, "score")
+      function(at) core(core_assess, c(model, list(method = method, at = at)), rows, "score")
     })
   )
 }

@@ -76,3 +76,12 @@ test_that("Vecchia's joint covariance is that of its predictions' errors", {
     errors %*% prior %*% t(errors)
   )
 })
+
+test_that("the mean of draws at many rows in six inputs has the exact spread", {
+  rows <- withr::with_seed(1, data.frame(x = matrix(runif(6 * 3100), ncol = 6), y = rnorm(3100)))
+  kernel <- k_matern(nu = 1 / 2, lengthscale = 0.5, sd = 1)
+  fit <- gpr(y ~ ., rows[1:100, ], kernel = kernel, noise_sd = 0.3)
+  new <- rows[-(1:100), ]
+  drawn <- sd(colMeans(simulate(fit, 1500, seed = 1, newdata = new, noise = FALSE)))
+  expect_close(drawn / sqrt(moments(fit, new, combine = ~1)$epistemic), 1, 0.05)
+})
