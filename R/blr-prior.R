@@ -17,6 +17,9 @@
 #'   If there are then over half as many columns as rows, the evidence alone would fit the noise, so
 #'   a column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.
 #'
+#' Beside group terms, the prior's SDs are learnt and integrated over with those of the groups.
+#' `prior_ard()` then shrinks useless columns towards 0, and drops none.
+#'
 #' @param sd Numeric, with one value or one for each coefficient; or `NULL` or [estimated()].
 #' @param mean Numeric, with one value or one for each coefficient as typed.
 #' @param cov A positive semidefinite numeric matrix, with a row for each coefficient but the

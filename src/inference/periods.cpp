@@ -13,7 +13,7 @@ namespace {
 
 // Frequencies to the width of a peak, at which a peak loses at most a twentieth of its power.
 constexpr double kOversampling = 4;
-// Rows times frequencies: about a second.
+// Rows times frequencies.
 constexpr double kMostWork = 2e9;
 // Each view spans this many times the last, and still has many bins in the longest cycle of that.
 constexpr Index kViewGrowth = 32;
@@ -80,7 +80,7 @@ Matrix powers_of(const ConstVectorView& values, Index degree) {
 }
 
 // For the first rows in `order`, in bins: each level's share of the weight. Levels that would use
-// up over a third of the bins, or take seconds, are all left in the residuals.
+// up over a third of the bins, or more work than that, are all left in the residuals.
 Matrix level_shares(const ConstVectorView& codes, const ConstVectorView& weights, const Rows& order,
                     Index in_bin, Index count) {
   constexpr Index kMostLevels = 200;

@@ -10,8 +10,8 @@
 namespace woodbury {
 namespace {
 
-// The pilot has 25 rows for each parameter, within sizes at which a pass takes one to five
-// milliseconds. A sum always gets the most, as its terms are told apart by close rows.
+// The pilot has 25 rows for each parameter, within sizes at which a pass is next to
+// free. A sum always gets the most, as its terms are told apart by close rows.
 constexpr Index kPilotRowsEach = 25;
 constexpr Index kLeastPilot = 250;
 constexpr Index kMostPilot = 500;
@@ -69,7 +69,7 @@ std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap)
 
 }  // namespace
 
-// Next to nothing where passes are free, and a third of a standard error where they take seconds.
+// Next to nothing where passes are free, and a third of a standard error where they are dear.
 double final_tolerance(Index count) {
   constexpr double kLeast = 1e-7;
   constexpr double kMost = 0.05;

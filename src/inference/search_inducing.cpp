@@ -17,14 +17,14 @@ constexpr Index kRowsForPoint = 4;
 // length scales are rough.
 constexpr double kAmpleShare = 1e-4;
 constexpr Index kSafetyFactor = 2;
-// More points stop here, and where a pass would take about ten seconds.
+// More points stop here, and where a pass would take this much work.
 constexpr Index kMostRefinedPoints = 2000;
 constexpr double kMostRefinedWork = 4e11;
 
 // A hyperparameter moves the likelihood of every row, and a point only that of the rows near it.
 constexpr double kParameterStep = 0.1;
 // Points creep long after predictions have settled, so the tolerance is for each row, and the
-// steps are fewer where one takes more than about ten milliseconds.
+// steps are fewer where each is dear.
 constexpr double kToleranceForRow = 1e-6;
 constexpr double kCheapWork = 1e8;
 constexpr int kCheapSteps = 1000;

@@ -1,6 +1,5 @@
 #include "inference/search_terms.h"
 
-#include <chrono>  //TRACE
 #include "inference/first_forms.h"
 #include "inference/starts.h"
 #include "inference/trust.h"

@@ -14,7 +14,7 @@
 
 namespace woodbury {
 
-// Graded columns need the primal form, which up to this many takes about a second.
+// Graded columns need the primal form, which up to this many is affordable.
 constexpr Index kMostPrimalForGraded = 2000;
 
 class SelfTuning final : public Solver {

@@ -11,7 +11,7 @@ namespace woodbury {
 
 namespace {
 
-// All the distances between so many rows take a few hundredths of a second.
+// All the distances between so many rows cost less than a step of the search.
 constexpr Index kMostVertices = 2000;
 constexpr Index kLandmarks = 60;
 // A dimension narrower than this beside the first is rounding, or nearly.

@@ -51,7 +51,7 @@ bool has_matern(const Kernel& kernel, const Product& product);
 // The states that a chain would need for these inputs, which may be far too many to make.
 double count_states(const Kernel& kernel, const ConstView& inputs);
 
-// A step costs the square of the states, so this many take a millisecond for each row.
+// A step costs the square of the states, so with more a row costs what a dense factor's does.
 constexpr double kMostStates = 500;
 
 // Rows in the order of their groups and times, as a chain of states passes through them.

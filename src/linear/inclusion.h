@@ -26,7 +26,7 @@ struct Inclusions {
   Matrix sds;
 };
 
-// From the SDs in `start`. It makes no draws if enough would take over a few seconds, unless they
+// From the SDs in `start`. It makes no draws if enough would be too much work, unless they
 // are `always` wanted.
 Inclusions draw_inclusions(const InclusionProblem& problem, const Vector& start, bool always);
 

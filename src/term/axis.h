@@ -8,7 +8,7 @@
 
 namespace woodbury {
 
-// A basis that new rows have grown to this size takes seconds and a gigabyte.
+// A basis that new rows have grown to this size takes a gigabyte.
 constexpr double kMostGrownNodes = 4000;
 
 class Axis {
