@@ -71,6 +71,9 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
     fit <- change_functions(before, extend)
   }
   fit$design$variables <- variables
+  if (!is.null(design[["largest"]])) {
+    fit$design <- with_largest_rate(fit$design, added)
+  }
   fit$rows <- rows
   seal_fit(fit)
 }

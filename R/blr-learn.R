@@ -43,6 +43,7 @@ learn_linear <- function(design, rows, settings, noise, summary) {
     )
   )
   model$aliases <- found$aliases
+  model$parameter_root <- found$parameter_root
   model$anchor <- found$anchor
   model$is_unbounded <- if (isTRUE(found$unbounded)) TRUE
   fit <- list(

@@ -102,6 +102,9 @@ likelihood_step <- function(totals) {
 with_doubt_of_sample <- function(fit, sample) {
   shrink <- sqrt(sample$model$count / fit$model$count)
   fit$noise$error <- fit$noise$error * shrink
+  if (!is.null(sample$model$parameter_root)) {
+    fit$model$parameter_root <- shrink * sample$model$parameter_root
+  }
   if (!is.null(sample$model$shifts)) {
     basis <- fit$model$basis
     to_typed <- from_basis(basis, diag(1, nrow(fit$model$posterior$coefficients)))

@@ -46,16 +46,19 @@ coefficient_draws <- function(fit, count) {
   check_draws(length(fit$model$basis$origin), count)
   freedom <- interval_freedom(fit)
   draws <- mixed_draws(fit, count, function(part, count) component_draws(part, count, freedom))
-  structure(draws, from = NULL, dimnames = list(coefficient_names(fit), NULL))
+  structure(draws, from = NULL, scores = NULL, dimnames = list(coefficient_names(fit), NULL))
 }
 
 component_draws <- function(fit, count, freedom) {
-  draws <- if (is.null(fit$model$covariance)) {
-    predict_in_core(fit, list(), "draws", list(draws = count))$deviations
+  deviations <- if (is.null(fit$model$covariance)) {
+    from_basis(
+      fit$model$basis,
+      predict_in_core(fit, list(), "draws", list(draws = count))$deviations
+    )
   } else {
-    multiply(flat_root(fit), normal_matrix(ncol(fit$model$posterior$restoring), count))
+    root <- flat_root(fit)
+    multiply(root, normal_matrix(ncol(root), count))
   }
-  deviations <- from_basis(fit$model$basis, draws)
   if (is.finite(freedom)) {
     deviations <- scale_columns(deviations, sqrt(freedom / stats::rchisq(count, freedom)))
   }

@@ -97,6 +97,7 @@ report_trouble <- function(fit) {
 }
 
 finish_regression <- function(model, fields, form) {
+  fields$design <- with_largest_rate(fields$design, fields$rows %||% fields$design$sample)
   fit <- new_fit(model, fields, form$call)
   if (form$family$is_default && takes(fields$design, "censored")) {
     check_not_durations(fit)

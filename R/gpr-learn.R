@@ -35,15 +35,21 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
   inputs <- NULL
   shrunk <- with_coefficient_prior(covariance, settings$prior, design)
   covariance <- shrunk$covariance
+  # Sums of all the rows serve where only some terms are in doubt.
+  can_integrate <- rows$count >= (summary$count %||% 0) ||
+    !is.null(method$sums) && !isTRUE(settings$integrate)
   model <- list(
     covariance = covariance,
     prior = shrunk$prior,
     method = search_settings(method, design, covariance, rows),
     likelihood = likelihood_to_learn(design, settings, noise),
-    integrate = if (rows$count >= (summary$count %||% 0)) core_integrate(settings$integrate)
+    integrate = if (can_integrate) core_integrate(settings$integrate)
   )
   check_no_conflicts(list(design = design, model = model, noise = noise), rows)
   found <- search_in_core(design, rows, model, noise, summary, pools)
+  if (rows$count < (summary$count %||% 0) && !isTRUE(found$mixture$holds_sites)) {
+    found$mixture <- NULL
+  }
   covariance[c("values", "free")] <- found$parameters[c("values", "free")]
   model <- list(
     settings = settings,
@@ -77,8 +83,10 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     )
   )
   model$aliases <- found$aliases
+  model$centring <- describe_centring(design, covariance, settings$kernel, rows)
+  model$parameter_root <- found$parameter_root
   model$prior_positions <- shrunk$prior$positions
-  if (!is.null(summary) && !is.null(model$mixture)) {
+  if (!is.null(model$mixture) && isTRUE(summary$count == rows$count)) {
     model$mixture$rows <- rows
   }
   if (!is.null(found$log_evidence)) {

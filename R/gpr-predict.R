@@ -85,16 +85,23 @@ check_differentiable <- function(covariance, request, deriv) {
   }
 }
 
-# A root of the covariance of the mean's coefficients, in the basis's coordinates.
+# A root of the covariance of the mean's coefficients.
 flat_root <- function(fit) {
+  if (!is.null(fit$model$centring)) {
+    covariance <- centred_coefficients(fit, "covariance")$covariance
+    sds <- sqrt(pmax(diag(covariance), .Machine$double.xmin))
+    return(sds * semidefinite_root(covariance / outer(sds, sds)))
+  }
   restoring <- fit$model$posterior$restoring
-  flat <- nrow(fit$model$posterior$coefficients)
-  restoring[nrow(restoring) - flat + seq_len(flat), , drop = FALSE]
+  coefficients <- fit$model$posterior$coefficients
+  flat <- nrow(restoring) - nrow(coefficients) + seq_len(nrow(coefficients))
+  shifts <- coefficients[, -1, drop = FALSE] - coefficients[, 1]
+  from_basis(fit$model$basis, cbind(restoring[flat, , drop = FALSE], shifts))
 }
 
 #' @export
 coefficient_uncertainty.woodbury_gpr <- function(fit, wanted) {
-  root <- from_basis(fit$model$basis, flat_root(fit))
+  root <- flat_root(fit)
   if (wanted == "variance") rowSums(root^2) else outer_square(root)
 }
 
@@ -120,13 +127,17 @@ integrated_limits.woodbury_gpr <- function(fit, limits, level) {
   mixture <- mixture_of(fit)
   covariance <- fit$model$covariance
   free <- which(covariance$free)
-  for (k in seq_along(free)) {
+  varied <- mixture$varied %||% seq_along(free)
+  for (k in varied) {
     values <- mixture$values[free[k], ]
     given <- lapply(covariance$parameters[c("lower", "upper")], `[`, free[k])
     limits[free[k], ] <- posterior_limits(mixture$quantiles[k, ], values, mixture, level, given)
   }
   scores <- stats::qnorm((1 + c(-level, 0, level)) / 2)
-  for (leaf in effects_leaves(covariance)) {
+  for (leaf in Filter(
+    function(own) any(own$mixing %in% free[varied]),
+    effects_leaves(covariance)
+  )) {
     logs <- log(mixture$values[leaf$mixing, , drop = FALSE])
     typed <- matrix(apply(logs, 2, typed_effects, leaf = leaf), nrow(logs))
     for (k in seq_along(leaf$mixing)[nrow(logs) > 1]) {

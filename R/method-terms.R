@@ -44,6 +44,9 @@ cells_for_paths.woodbury_terms <- function(method, fit, target) {
 #' @export
 keeps_rows.woodbury_terms <- function(method) method$has_groups || length(node_forms(method)) > 0
 
+#' @export
+sums_serve_any_kernel.woodbury_terms <- function(method) !keeps_rows(method)
+
 # Grids are chosen again once new rows double them, or the rows that they were fine enough for.
 #' @export
 method_for_more_rows.woodbury_terms <- function(method, fit, added) {

@@ -107,6 +107,12 @@ keeps_rows <- function(method) UseMethod("keeps_rows")
 #' @export
 keeps_rows.woodbury_method <- function(method) TRUE
 
+# Whether those sums stay the same when the kernel's parameters change.
+sums_serve_any_kernel <- function(method) UseMethod("sums_serve_any_kernel")
+
+#' @export
+sums_serve_any_kernel.woodbury_method <- function(method) FALSE
+
 # The method to use for data in pieces; for a GP-LVM, with the memory that it needs; and for a fit
 # whose rows have grown by those `added`.
 method_for_chunks <- function(method, needs_points) UseMethod("method_for_chunks")

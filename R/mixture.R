@@ -41,6 +41,7 @@ new_mixture <- function(found, family) {
   }
   found$noise_coefficients <- gathered("coefficients")
   found$likelihoods <- NULL
+  found$is_student <- found$is_student %||% if (!is.null(found$varied)) TRUE
   found$first_shares <- found$shares
   found
 }
@@ -83,6 +84,7 @@ with_parameter_nodes <- function(fit, limits) {
   nodes <- rep_len(at(share * sqrt(3) * (-1:1)), length(picked))
   fit$model$mixture <- with_own_parameters(mixture, model$family, rbind(nodes, deparse.level = 0))
   fit$model$shifts <- if (share < 1) sqrt(1 - share^2) * model$shifts
+  fit$model$parameter_root <- if (share < 1) sqrt(1 - share^2) * model$parameter_root
   fit
 }
 
@@ -111,6 +113,7 @@ component_noise <- function(noise, mixture, k) {
 component_of <- function(fit, k) {
   model <- fit$model
   mixture <- model$mixture
+  model$parameter_root <- parameter_root(fit)
   model$mixture <- model$posterior <- NULL
   if (!is.null(mixture$values)) {
     model$covariance$values <- mixture$values[, k]
@@ -175,18 +178,26 @@ map_batches <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares)) 
 
 conditioned_components <- function(fit, numbers) {
   mixture <- mixture_of(fit)
+  model <- fit$model
   rows <- mixture_rows(fit)
   known <- if (!is.null(mixture$summary)) mixture["summary"]
+  is_same <- isTRUE(mixture$holds_sites) && is.null(model$parameter_root)
+  if (is_same && sums_serve_any_kernel(model$method)) {
+    rows <- subset_rows(rows, integer())
+    known <- model$posterior["sums"]
+  }
+  holds_sites <- is_same && rows$count %in% c(0, length(model$sites$precisions))
   method <- held_method(fit)
   parts <- lapply(numbers, component_of, fit = unclass(fit))
   condition <- function(own) {
-    data <- conditioning_rows(own[[1]], rows, NULL, fit$model$sites)
-    core(core_condition, lapply(own, held_model, known, method), data)
+    held <- function(part) c(held_model(part, known, method), holds_sites = holds_sites)
+    core(core_condition, lapply(own, held), conditioning_rows(own[[1]], rows, NULL, model$sites))
   }
   # A noise that changes with the inputs gives each component its own weights.
   together <- if (length(mixture$noise_coefficients) > 0) lapply(parts, list) else list(parts)
   with_own <- function(part, found) {
-    part$model <- with_posterior(part$model, found, part$model$count)
+    part$model <- with_posterior(part$model, found, model$count)
+    part$model$sites <- found$sites %||% model$sites
     `class<-`(part, oldClass(fit))
   }
   Map(with_own, parts, do.call(c, lapply(together, condition)))
@@ -227,7 +238,8 @@ mixed_draws <- function(fit, count, draw) {
   }
   counts <- tabulate(from)
   draws <- map_components(fit, function(part, k) draw(part, counts[k]), which(counts > 0))
-  structure(do.call(cbind, draws)[, order(order(from)), drop = FALSE], from = from)
+  in_order <- function(parts) do.call(cbind, parts)[, order(order(from)), drop = FALSE]
+  structure(in_order(draws), from = from, scores = in_order(lapply(draws, attr, "scores")))
 }
 
 # The mixture of a fit whose rows have changed since `before`, weighted by what they now say.

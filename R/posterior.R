@@ -31,6 +31,7 @@ leave_one_out <- function(fit, rows) {
     predictive_noise(fit, one_copy_of(fit, rows))
   }
   predictive <- predictive_for(fit, without_runaways(fit, at[c("mean", "variance")]), noise)
+  predictive <- with_ceiling(predictive, fit, offset_of(fit$design, rows))
   noise_share <- over_components(predictive, noise_shares)
   if (is_integrated(fit)) {
     logs <- -respond(predictive, "log_density", outcomes_of(fit$design, one_copy_of(fit, rows)))
@@ -69,7 +70,10 @@ posterior_of <- function(fit, rows, target, wanted) {
   }
   answer <- function(part, count = NULL) answer_all(list(part), count)[[1]]
   if (wanted == "draws") {
-    draw <- function(part, count) do.call(`+`, answer(part, count)[c("mean", "deviations")])
+    draw <- function(part, count) {
+      at <- answer(part, count)
+      structure(at$mean + at$deviations, scores = at$scores)
+    }
     return(list(mean = 0, draws = mixed_draws(fit, target$draws, draw)))
   }
   if (!is_integrated(fit)) {

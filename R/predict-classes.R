@@ -24,11 +24,23 @@ class_chances <- function(predictive) {
 
 functions_of <- function(predictive) predictive$classes %||% list(predictive)
 
+# How the function moves with each column of the root of the likelihood's parameters, or NULL.
+function_moves <- function(predictive) {
+  count <- ncol(predictive$parameter_root)
+  if (is.null(count)) {
+    return(NULL)
+  }
+  shares <- if (is.null(predictive$shifts)) 0 else predictive$shares
+  # The components' are side by side.
+  each <- matrix(predictive$shifts %||% 0, NROW(predictive$mean) * count, length(shares))
+  matrix(each %*% shares, ncol = count)
+}
+
 # The chances in some `rows` at evenly spread points of the posterior: a matrix for each class, with
 # a column for each point. The points are those of a Kronecker sequence.
-spread_of_chances <- function(predictive, rows, count = 1000) {
+spread_of_chances <- function(predictive, rows, moves, count = 1000) {
   functions <- functions_of(predictive)
-  points <- even_points(count, 2 * length(functions))
+  points <- even_points(count, 2 * length(functions) + NCOL(moves) * !is.null(moves))
   points <- (apply(points, 2, rank) - 0.5) / count
   from <- lapply(seq_along(functions), function(k) {
     pmin(
@@ -36,20 +48,54 @@ spread_of_chances <- function(predictive, rows, count = 1000) {
       length(functions[[k]]$shares)
     )
   })
+  scores <- if (!is.null(moves)) t(stats::qnorm(points[, -(1:2), drop = FALSE]))
+  moves <- moves[rows, , drop = FALSE]
   latent <- lapply(seq_along(functions), function(k) {
     at <- function(values) as.matrix(values)[rows, from[[k]], drop = FALSE]
-    scores <- stats::qnorm(points[, 2 * k - 1])
-    at(functions[[k]]$mean) + scale_columns(sqrt(at(functions[[k]]$variance)), scores)
+    own <- pmax(at(functions[[k]]$variance) - if (is.null(moves)) 0 else rowSums(moves^2), 0)
+    at(functions[[k]]$mean) +
+      scale_columns(sqrt(own), stats::qnorm(points[, 2 * k - 1])) +
+      if (is.null(moves)) 0 else moves %*% scores
   })
-  families[[predictive$family]]$chances(latent, parameters_from(functions[[1]], from[[1]]))
+  families[[predictive$family]]$chances(latent, parameters_from(functions[[1]], from[[1]], scores))
+}
+
+# For one function. A row that counts twice gives the mean square of its class's chance, and the
+# likelihood's parameters add to that to first order.
+chance_variances <- function(predictive, moves) {
+  step <- 1e-3
+  if (!is.null(moves)) {
+    predictive$variance <- pmax(predictive$variance - rowSums(moves^2), 0)
+  }
+  moment <- function(class, power, own = predictive) {
+    exp(predictive_log_density(own, list(response = class, weights = power)))
+  }
+  moved <- lapply(seq_len(NCOL(moves) * !is.null(moves)), function(k) {
+    own <- predictive
+    own$mean <- own$mean + step * moves[, k]
+    own$likelihood$parameters <- own$likelihood$parameters * exp(step * own$parameter_root[, k])
+    own
+  })
+  vapply(
+    seq_len(predictive$likelihood$classes),
+    function(class) {
+      mean <- moment(class, 1)
+      squares <- lapply(moved, function(own) ((moment(class, 1, own) - mean) / step)^2)
+      Reduce(`+`, squares, pmax(moment(class, 2) - mean^2, 0))
+    },
+    numeric(NROW(predictive$mean))
+  )
 }
 
 # Matrices of the chances' epistemic `variance` and, for a `level`, their `lwr` and `upr` limits.
 chance_doubts <- function(predictive, chances, level = NULL) {
   doubts <- rep(list(chances), if (is.null(level)) 1 else 3)
   names(doubts) <- c("variance", "lwr", "upr")[seq_along(doubts)]
-  for (rows in split(seq_len(nrow(chances)), seq_len(nrow(chances)) %/% 500)) {
-    spread <- spread_of_chances(predictive, rows)
+  moves <- function_moves(predictive)
+  has_several <- !is.null(predictive$classes)
+  all <- seq_len(if (has_several || !is.null(level)) nrow(chances) else 0)
+  for (rows in split(all, all %/% 500)) {
+    spread <- spread_of_chances(predictive, rows, moves)
     for (k in seq_along(spread)) {
       own <- spread[[k]]
       doubts$variance[rows, k] <- rowMeans((own - rowMeans(own))^2)
@@ -59,6 +105,9 @@ chance_doubts <- function(predictive, chances, level = NULL) {
         doubts$upr[rows, k] <- sorted[ceiling(ncol(own) * (1 + level) / 2), ]
       }
     }
+  }
+  if (!has_several && nrow(chances) > 0) {
+    doubts$variance[] <- chance_variances(predictive, moves)
   }
   doubts$variance <- pmin(doubts$variance, chances * (1 - chances))
   doubts
@@ -141,13 +190,17 @@ drawn_chances <- function(predictive, chosen = TRUE) {
   own <- functions_of(predictive)[[1]]
   families[[predictive$family]]$chances(
     lapply(functions_of(predictive), function(each) each$mean + each$draws[, chosen, drop = FALSE]),
-    parameters_from(own, attr(own$draws, "from")[chosen])
+    parameters_from(
+      own,
+      attr(own$draws, "from")[chosen],
+      attr(own$draws, "scores")[, chosen, drop = FALSE]
+    )
   )
 }
 
 # The classes' numbers, a column for each draw. The chances are held for a few draws at a time.
 draw_classes <- function(predictive) {
-  classes <- `attr<-`(functions_of(predictive)[[1]]$draws, "from", NULL)
+  classes <- structure(functions_of(predictive)[[1]]$draws, from = NULL, scores = NULL)
   cells <- as.double(nrow(classes)) *
     (predictive$likelihood$classes %||% length(predictive$classes))
   check_memory(

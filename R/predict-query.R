@@ -140,7 +140,46 @@ answer_query <- function(fit, query, wanted, target = query$target) {
   predictive <- predictive_for(fit, if (query$link) at else without_runaways(fit, at), query$noise)
   if (query$link || !is.null(query$transform)) {
     predictive <- on_link_scale(predictive)
+  } else if (rows$count > 0 && is.null(target$sums)) {
+    predictive <- with_ceiling(predictive, fit, offset)
+    predictive <- under_ceiling(predictive, function() {
+      posterior_of(fit, rows, replace(target, "draws", NULL), "variance")
+    })
   }
   predictive$transform <- query$transform
   predictive
+}
+
+# A mixture's answers take a column for each component, so they are made for so many cells at a time.
+cells_in_block <- 1e6
+
+# The matrices from `read(predictive)`, which have a row for each of the query's, one above another.
+answer_in_blocks <- function(fit, query, wanted, read) {
+  size <- cells_in_block %/% length(component_shares(fit))
+  count <- query$rows$count
+  if (!is_integrated(fit) || count <= size || !is.null(query$sums)) {
+    return(read(answer_query(fit, query, wanted)))
+  }
+  blocks <- lapply(seq(1, count, size), function(first) {
+    used <- first:min(first + size - 1, count)
+    query$target <- target_at(query$target, used, count)
+    query$rows <- subset_rows(query$rows, used)
+    if (NROW(query$noise) == count) {
+      query$noise <- take_rows(query$noise, used)
+    }
+    read(answer_query(fit, query, wanted))
+  })
+  do.call(rbind, blocks)
+}
+
+# The target at some of its `count` rows.
+target_at <- function(target, used, count) {
+  if (!is.null(target$moved)) {
+    step <- rep_len(target$moved$step, count)[used]
+    target$moved <- c(
+      lapply(target$moved[c("above", "below")], subset_rows, used),
+      list(step = step)
+    )
+  }
+  target
 }

@@ -45,25 +45,35 @@ shape_limits <- function(predictive, shape) {
 shape_response <- function(fit, query, shape) {
   # Through a link, even the mean depends on the function's variance.
   is_plain <- is_linear(fit, query) || !is.null(query$sums)
-  predictive <- answer_query(fit, query, if (is_plain) wanted_for(shape) else "variance")
-  result <- predictive_mean(predictive)
-  if (shape$interval != "none") {
-    result <- cbind(fit = result, shape_limits(predictive, shape))
-  }
-  result <- for_all_rows(result, query)
+  wanted <- if (is_plain) wanted_for(shape) else "variance"
+  table <- answer_in_blocks(fit, query, wanted, function(predictive) {
+    cbind(
+      fit = predictive_mean(predictive),
+      if (shape$interval != "none") shape_limits(predictive, shape),
+      if (shape$se.fit) sqrt(predictive_moments(predictive)$epistemic)
+    )
+  })
+  result <- for_all_rows(
+    if (shape$interval == "none") c(table[, 1], use.names = FALSE) else table[, 1:3, drop = FALSE],
+    query
+  )
   if (!shape$se.fit) {
     return(result)
   }
   list(
     fit = result,
-    se.fit = for_all_rows(sqrt(predictive_moments(predictive)$epistemic), query),
+    se.fit = for_all_rows(c(table[, ncol(table)], use.names = FALSE), query),
     df = interval_freedom(fit),
     residual.scale = noise_level(fit)
   )
 }
 
 shape_moments <- function(fit, query) {
-  columns <- predictive_moments(answer_query(fit, query, "variance"))
+  read <- function(predictive) do.call(cbind, predictive_moments(predictive))
+  table <- answer_in_blocks(fit, query, "variance", read)
+  columns <- lapply(stats::setNames(nm = colnames(table)), function(name) {
+    c(table[, name], use.names = FALSE)
+  })
   names <- if (query$automatic) .set_row_names(length(query$names)) else make.unique(query$names)
   structure(lapply(columns, fill_rows, query$known), class = "data.frame", row.names = names)
 }

@@ -178,13 +178,7 @@ answer_sums <- function(fit, query, wanted, target) {
     function(chosen, entries) {
       used <- sort(unique(c(sums$row[entries], 1)))
       target$sums <- dense_sums(sums, entries, used, chosen)
-      if (!is.null(target$moved)) {
-        step <- rep_len(target$moved$step, sums$rows)[used]
-        target$moved <- c(
-          lapply(target$moved[c("above", "below")], subset_rows, used),
-          list(step = step)
-        )
-      }
+      target <- target_at(target, used, sums$rows)
       query$rows <- subset_rows(query$rows, used)
       answer_query(fit, query, wanted, target)
     },

@@ -5,13 +5,17 @@
 latent_quantile <- function(predictive, probability, noise = 0) {
   sds <- sqrt(predictive$variance + noise)
   score <- stats::qt(probability, predictive$freedom)
-  if (length(predictive$shares) == 1) {
+  if (length(predictive$shares) == 1 && is.null(predictive$largest)) {
     return(c(predictive$mean + score * sds))
   }
   as_columns <- function(values) matrix(values, ncol = component_count(predictive))
   widening <- if (probability == 0.5) 1 else score / stats::qnorm(probability)
   mixtures <- list(means = predictive$mean, sds = widening * sds, shares = predictive$shares)
-  core(core_mixture_quantiles, lapply(mixtures, as_columns), probability)
+  core(
+    core_mixture_quantiles,
+    c(lapply(mixtures, as_columns), list(largest = predictive$largest)),
+    probability
+  )
 }
 
 # The least count whose cumulative probability reaches `probability`.

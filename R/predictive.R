@@ -26,14 +26,28 @@ predictive_for <- function(fit, at, noise) {
     own$parameters <- mixture_of(fit)$parameters %||%
       if (!is.null(own$parameters)) as.matrix(own$parameters)
     predictive$likelihood <- own
+    predictive$parameter_root <- parameter_root(fit)
   }
   predictive
 }
 
-# The likelihood's parameters in some of the components.
-parameters_from <- function(predictive, from) {
+# Times a standard normal draw, each column moves the logarithms of the likelihood's parameters, and
+# the function by a column of its `shifts`. A mixture may have their doubt instead.
+parameter_root <- function(fit) {
+  mixture <- mixture_of(fit)
+  is_mixed <- !is.null(fit$model$covariance) && !is.null(mixture$parameters %||% mixture$noise_sd)
+  if (!is_mixed) fit$model$parameter_root
+}
+
+# The likelihood's parameters in some of the components, and at a column of normal `scores` for each.
+parameters_from <- function(predictive, from, scores = NULL) {
   parameters <- predictive$likelihood$parameters
-  parameters[, pmin(from, ncol(parameters)), drop = FALSE]
+  parameters <- parameters[, pmin(from, ncol(parameters)), drop = FALSE]
+  if (is.null(scores) || is.null(predictive$parameter_root)) {
+    return(parameters)
+  }
+  root <- predictive$parameter_root
+  parameters * exp(root %*% scores - rowSums(root^2) / 2)
 }
 
 # Components that each have their own noise level need no allowance for it.
@@ -56,7 +70,7 @@ on_link_scale <- function(predictive) {
   if (predictive$family != "gaussian") {
     is_normal <- predictive$family == "censored"
     predictive[c("family", "noise")] <- list("gaussian", if (is_normal) predictive$noise else 0)
-    predictive$likelihood <- NULL
+    predictive$likelihood <- predictive$largest <- NULL
   }
   predictive
 }
@@ -77,6 +91,7 @@ respond <- function(predictive, wanted, outcomes = list()) {
     variance = predictive$variance %||% numeric(count),
     weights = rep_len(1 / c(predictive$noise %||% 1), count)
   )
+  rows$largest <- if (!is.null(predictive$largest)) rep_len(predictive$largest, count)
   rows[names(outcomes)] <- lapply(outcomes, function(values) rep_len(as.double(values), count))
   likelihood <- predictive$likelihood
   likelihood[c("name", "given")] <- list(predictive$family, list(held = 1))
@@ -167,7 +182,9 @@ predictive_draws <- function(predictive, noisy) {
   undo(transform, replace(latent, TRUE, family$draw(latent, noise, own)))
 }
 
-latent_draws <- function(predictive) predictive$mean + `attr<-`(predictive$draws, "from", NULL)
+latent_draws <- function(predictive) {
+  predictive$mean + array(predictive$draws, dim(predictive$draws))
+}
 
 # Where a flat prior has let the function run away, as from a level with only zeros, the posterior
 # lies wholly at the limit. A normal about its last step would spread far to the other side too.

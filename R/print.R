@@ -128,8 +128,12 @@ describe_noise <- function(fit) {
 }
 
 describe_integration <- function(fit) {
-  if (any(vapply(form_of(fit)$parts %||% list(fit), is_integrated, NA))) {
-    "integrated over"
+  parts <- Filter(is_integrated, form_of(fit)$parts %||% list(fit))
+  if (length(parts) > 0) {
+    covariance <- parts[[1]]$model$covariance
+    varied <- lapply(parts, function(part) mixture_of(part)$varied)
+    terms <- unique(covariance$parameters$term[covariance$free][sort(unlist(varied))])
+    paste0("integrated over", if (all(lengths(varied) > 0)) paste(" for", toString(terms)))
   } else if (!is_classical(fit) && !all(hyperparameters(fit)$fixed)) {
     "plugged in"
   }

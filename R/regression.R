@@ -139,6 +139,7 @@ held_model <- function(fit, known, method = held_method(fit)) {
     method = method,
     likelihood = held_likelihood(fit),
     jitter = model$jitter,
+    parameter_root = model$parameter_root,
     posterior = known
   )
 }
@@ -288,7 +289,10 @@ coefficient_means <- function(fit) {
     if (basis$intercept) basis$response_origin - sum(basis$origin * basis$prior_mean),
     basis$prior_mean
   )
-  means <- baseline + c(from_basis(basis, fit$model$posterior$coefficients))
+  means <- baseline + c(from_basis(basis, fit$model$posterior$coefficients[, 1, drop = FALSE]))
+  if (!is.null(fit$model$centring)) {
+    means <- means + centred_coefficients(fit, "mean")$added
+  }
   if (has_flat_slopes(fit)) {
     means[basis$intercept + which(!seq_along(basis$origin) %in% basis$kept)] <- NA
   }

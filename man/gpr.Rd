@@ -103,12 +103,12 @@ state-space model.
 }
 
 The last two take other terms on top, such as a shared curve. \code{"auto"} is exact where that is
-cheap: for a few hundred rows, group terms alone, and a Gaussian series with one Matern term.
-Otherwise smooth terms in one to three inputs go on splines, with any group terms beside them.
-Each term's splines are refined until the means are within a few percent of an SD of the exact
-ones. If that would cost too much, the fit is exact by a structure or up to 4000 rows. Failing
-that, \code{\link[=inducing]{inducing()}} points or \code{\link[=vecchia]{vecchia()}} neighbours are used; under large noise, or for a sum of
-terms, the neighbours are those of the function's own values. Those are tested against a finer
+predicted to be cheap, as for a few hundred rows, group terms alone, and a Gaussian series with one
+Matern term. Otherwise each term takes its own form, beside any group terms: splines if it is
+smooth, a Markov chain if it is a rough series, and its values at some nodes (latent Vecchia) if it
+is a rough field. Each is refined until the means are within about a tenth of an SD of the exact
+ones. Terms in more than three inputs, and fields with little noise, are exact up to about 4000
+rows, and then get \code{\link[=inducing]{inducing()}} points or \code{\link[=vecchia]{vecchia()}} neighbours. Those are tested against a finer
 approximation, refined, and reported if still coarse. \code{print()} names what was used.
 }
 

@@ -46,6 +46,9 @@ drop out, with a coefficient and an interval of exactly 0, and intervals do not 
 If there are then over half as many columns as rows, the evidence alone would fit the noise, so
 a column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.
 }
+
+Beside group terms, the prior's SDs are learnt and integrated over with those of the groups.
+\code{prior_ard()} then shrinks useless columns towards 0, and drops none.
 }
 \examples{
 coef(blr(mpg ~ wt + hp, mtcars, prior = prior_normal(sd = 1)))

@@ -143,6 +143,7 @@ SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double chance) {
   return run(settings, [&] {
     const Record own = as_record(mixtures);
     return Record(mixture_quantiles(own["means"].matrix(), own["sds"].matrix(),
-                                    own["shares"].matrix(), chance, score));
+                                    own["shares"].matrix(), chance, score,
+                                    own["largest"].vector()));
   });
 }

@@ -2,6 +2,7 @@
 
 #include "linalg/product.h"
 #include "solver/pooled.h"
+#include "support/parallel.h"
 #include "support/rows.h"
 
 namespace woodbury {
@@ -19,17 +20,33 @@ Record Evidence::iterated_sites() const {
 
 Record Evidence::describe_cavities(const Settled& settled) const {
   constexpr Index kMostRows = 2000;
+  constexpr Index kRowsInTask = 250;
   const Rows rows = evenly_spaced(first_rows(outcomes_.count()), kMostRows);
   Vector squares(length(rows));
-  for (Index k = 0; k < squares.size(); ++k) {
-    const Outcome outcome = outcomes_[rows[k]];
-    const ResponseMoments own = moved_->predictive(
-        outcome.weight, settled.cavities.mean(rows[k], 0) + outcomes_.offset_of(rows[k]),
-        settled.cavities.variance[rows[k]]);
-    squares[k] = square(outcome.value - own.mean) / (own.epistemic + own.aleatoric);
-  }
+  parallel_blocks(squares.size(), kRowsInTask, [&](Index top, Index count) {
+    for (Index k = top; k < top + count; ++k) {
+      const Outcome outcome = outcomes_[rows[k]];
+      const ResponseMoments own = moved_->predictive(
+          outcome.weight, settled.cavities.mean(rows[k], 0) + outcomes_.offset_of(rows[k]),
+          settled.cavities.variance[rows[k]]);
+      squares[k] = square(outcome.value - own.mean) / (own.epistemic + own.aleatoric);
+    }
+  });
   return Record::list({{"residuals", std::move(squares)},
                        {"variances", take_rows(settled.cavities.variance, rows)}});
+}
+
+ParameterDoubt Evidence::doubt(const Settled& settled) {
+  if (settled.cavities.variance.size() == 0) return {};
+  ParameterDoubt found = SettledSites{*moved_, outcomes_, sites_, settled.cavities}.doubt(*solver_);
+  if (found.root.size() == 0) solver_->condition(sites_);
+  return found;
+}
+
+Record Evidence::posterior(const Settled& settled, const Matrix& root) {
+  if (root.size() > 0 && settled.cavities.variance.size() > 0)
+    solver_->condition(SettledSites{*moved_, outcomes_, sites_, settled.cavities}.shifted(root));
+  return solver_->posterior();
 }
 
 void Evidence::remember_sites() const {

@@ -1,7 +1,7 @@
 // The log evidence of any solver under any likelihood, as an objective.
 #pragma once
 
-#include "inference/sites.h"
+#include "inference/shifts.h"
 
 namespace woodbury {
 
@@ -32,6 +32,9 @@ class Evidence {
   // Over some rows, each predicted from its cavity: the squares of their standardised `residuals`,
   // and the cavities' `variances`.
   Record describe_cavities(const Settled& settled) const;
+  // Both follow condition(). The posterior has a further response for each column of `root`.
+  ParameterDoubt doubt(const Settled& settled);
+  Record posterior(const Settled& settled, const Matrix& root);
   // Makes sites that have settled the outcomes' known ones, from which others go on.
   void remember_sites() const;
 

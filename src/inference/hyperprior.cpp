@@ -66,7 +66,8 @@ double most_tied(const Space& space) {
   return static_cast<double>(most);
 }
 
-Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& precisions) {
+Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& precisions,
+                       const Rows& varied, const Vector& held) {
   const Kernel& kernel = space.kernel();
   const Box whole = space.box().extended(precisions.size(), kSmoothedReach);
   std::vector<LogPrior> all(kernel.free_count());
@@ -86,6 +87,11 @@ Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& pre
   origin_.resize(length(all));
   box_ = {Vector::Constant(length(all), -kInfinity), Vector::Constant(length(all), kInfinity)};
   for (Index i = 0; i < length(all); ++i) {
+    if (!varied.empty() && std::count(varied.begin(), varied.end(), i) == 0) {
+      owners_.push_back(-1);
+      origin_[i] = held[i];
+      continue;
+    }
     owners_.push_back(leaders[i] == i ? static_cast<int>(size()) : owners_[leaders[i]]);
     origin_[i] = std::clamp(all[i].centre, whole.lower[i], whole.upper[i]);
     if (leaders[i] == i) {
@@ -99,7 +105,9 @@ Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& pre
   box_ = {box_.lower.head(size()), box_.upper.head(size())};
   if (std::isinf(space.likelihood().link().class_noise)) return;
   for (const std::vector<Index>& own : may_be_tied(space)) {
-    if (own.size() < 2 || static_cast<double>(own.size()) > most_untied) continue;
+    if (own.size() < 2 || static_cast<double>(own.size()) > most_untied ||
+        owners_[kernel.slot(own[0])] < 0)
+      continue;
     kin_.emplace_back();
     for (const Index position : own) {
       kin_.back().push_back(owners_[kernel.slot(position)]);
@@ -129,12 +137,16 @@ bool Hyperprior::has_given() const {
 }
 
 Vector Hyperprior::point(const Vector& coordinates) const {
-  return origin_ + take_rows(coordinates, owners_);
+  Vector result = origin_;
+  for (Index i = 0; i < result.size(); ++i)
+    result[i] += owners_[i] < 0 ? 0 : coordinates[owners_[i]];
+  return result;
 }
 
 Vector Hyperprior::coordinates(const Vector& point) const {
   Vector sums = Vector::Zero(size()), counts = sums;
   for (Index i = 0; i < std::min(point.size(), origin_.size()); ++i) {
+    if (owners_[i] < 0) continue;
     sums[owners_[i]] += point[i] - origin_[i];
     ++counts[owners_[i]];
   }
@@ -145,9 +157,11 @@ Score Hyperprior::gathered(const Score& score) const {
   if (!score.usable()) return {};
   Score result{score.value, Vector::Zero(size()), Matrix::Zero(size(), size())};
   for (Index j = 0; j < origin_.size(); ++j) {
+    if (owners_[j] < 0) continue;
     result.gradient[owners_[j]] += score.gradient[j];
-    for (Index i = 0; i < origin_.size(); ++i)
-      result.information(owners_[i], owners_[j]) += score.information(i, j);
+    for (Index i = 0; i < origin_.size(); ++i) {
+      if (owners_[i] >= 0) result.information(owners_[i], owners_[j]) += score.information(i, j);
+    }
   }
   return result;
 }

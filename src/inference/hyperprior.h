@@ -9,8 +9,11 @@ namespace woodbury {
 class Hyperprior {
  public:
   // A leaf's length scales are tied, in proportion to their typical values, if it has more than
-  // `most_untied` of them. The smoothed coefficients follow, with their `precisions`.
-  Hyperprior(const Space& space, double most_untied, const Vector& precisions);
+  // `most_untied` of them. The smoothed coefficients follow, with their `precisions`. If some
+  // entries are
+  // `varied`, the others have no owner, and stay as they are in `held`.
+  Hyperprior(const Space& space, double most_untied, const Vector& precisions,
+             const Rows& varied = {}, const Vector& held = {});
 
   Index size() const { return length(priors_); }
   bool has_ties() const { return size() < origin_.size(); }

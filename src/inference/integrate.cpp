@@ -2,36 +2,33 @@
 
 #include "inference/hyperprior.h"
 #include "inference/starts.h"
+#include "inference/uncertain.h"
+#include "linalg/cholesky.h"
+#include "linalg/product.h"
 #include "optimise/importance.h"
 #include "solver/dense.h"
-#include "solver/pooled.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 
 namespace woodbury {
 namespace {
 
-// Integration fades out from so many rows, or groups, for each hyperparameter that they inform. At
-// twice that, a plugged-in 95% interval covers over 94%.
-constexpr double kRowsForFull = 25;
-// And from so many rows, unless the kernel has a finite rank: each answer takes a dozen passes.
-constexpr double kMostRowsForFull = 5000;
 // From a length scale for every three rows, tied ones become a rival model, and at one for each
 // row the only one.
 constexpr double kFirstTiedShare = 1.0 / 3;
 
-// Up to the first size a pass takes tens of microseconds, and up to the second a few milliseconds,
-// so passes go side by side. With more rows the posterior is also nearer to a normal.
+// The effort falls as passes get dearer. With more rows the posterior is also nearer to a normal.
 struct Tier {
-  Index most_rows;
+  double most_operations;
   SamplingEffort effort;
   Index components;
   bool tries_starts;
 };
-constexpr Tier kTiers[] = {{80, {256, 5, 200}, 64, true},
-                           {500, {96, 4, 56}, 32, true},
-                           {std::numeric_limits<Index>::max(), {48, 3, 24}, 12, false}};
-constexpr Index kMostSideBySide = 1000;
+const Tier kTiers[] = {{block_operations(80), {256, 5, 200}, 64, true},
+                       {block_operations(500), {96, 4, 56}, 32, true},
+                       {kInfinity, {48, 3, 24}, 12, false}};
+// For some of the kernel's parameters, which have a small part in most answers.
+constexpr Tier kPartialTier{kInfinity, {32, 3, 14}, 8, false};
 constexpr Effort kModeEffort{0.01, 30};
 // Maxima are one if they are within a standard error and a half, and odds of 1 in 3000 are none.
 constexpr double kSameMaximum = 1.5;
@@ -39,61 +36,37 @@ constexpr double kNoMass = 8;
 // Weights are flattened before they rest on fewer points than this.
 constexpr double kLeastEffective = 12;
 
-double count_groups(const Kernel& kernel, const Product& product, const Matrix& inputs,
-                    Index most) {
-  Matrix columns(inputs.rows(), 0);
-  for (const Index leaf : product.leaves) {
-    if (!kernel.leaves()[leaf].is_group()) continue;
-    for (const LeafInput& input : kernel.leaves()[leaf].inputs)
-      columns = side_by_side(columns, inputs.col(input.column));
-  }
-  const Rows pools = columns.cols() > 0 ? find_pools(columns, most) : Rows();
-  return pools.empty() ? kInfinity : 1 + *std::max_element(pools.begin(), pools.end());
-}
-
-double automatic_share(const Search& search, Index parameters) {
-  const Kernel& kernel = search.space().kernel();
-  const Sample& sample = search.sample();
-  const auto count = static_cast<double>(sample.count());
-  double least = static_cast<double>(sample.outcomes.count()) / static_cast<double>(parameters);
-  if (kernel.free_count() > 0 && parameters >= kernel.free_count())
-    least = std::min(least, count / static_cast<double>(kernel.free_count()));
-  bool is_finite = true;
-  for (const Product& product : kernel.products()) {
-    Index own = 0;
-    bool has_curve = false;
-    for (const Index number : product.leaves) {
-      const Leaf& leaf = kernel.leaves()[number];
-      own += length(leaf.mixing) + (kernel.slot(leaf.sd) != kNoParameter ? 1 : 0);
-      has_curve |= leaf.kind != LeafKind::kLinear && !leaf.is_group();
-    }
-    is_finite &= !has_curve;
-    if (has_curve || own == 0) continue;
-    const Index most = 2 * static_cast<Index>(kRowsForFull) * own;
-    least = std::min(
-        least, count_groups(kernel, product, sample.rows->inputs, most) / static_cast<double>(own));
-  }
-  return fading(least, kRowsForFull) * (is_finite ? 1 : fading(count, kMostRowsForFull));
+const Tier& tier_for(double operations, bool is_partial) {
+  const Tier* tier = std::find_if(std::begin(kTiers), std::end(kTiers), [&](const Tier& own) {
+    return operations <= own.most_operations;
+  });
+  if (!is_partial) return *tier;
+  return tier == kTiers ? tier[1] : kPartialTier;
 }
 
 class Integrator {
  public:
-  Integrator(const Search& search, const Plan& plan)
+  Integrator(const Search& search, const Plan& plan, bool is_partial, bool holds_sites)
       : search_(search),
         plan_(plan),
-        tier_(*std::find_if(std::begin(kTiers), std::end(kTiers), [&](const Tier& tier) {
-          return search.sample().count() <= tier.most_rows;
-        })) {
-    const Index lanes = search.sample().count() <= kMostSideBySide ? 2 : 1;
+        is_partial_(is_partial),
+        operations_(
+            cost_of(search.space().kernel(), search.sample().count(), plan.settings).operations),
+        tier_(tier_for(operations_, is_partial)) {
+    // Cheap passes gain little from a second thread, and so go side by side.
+    const Index lanes = operations_ <= block_operations(1000) ? 2 : 1;
     const Kernel kernel = search.space().kernel_at(plan.found.maximum.at);
+    const bool is_summed =
+        plan.summed && (holds_sites || search.space().likelihood().has_exact_sites());
     for (Index lane = 0; lane < lanes; ++lane) {
-      if (plan.summed) {
+      if (is_summed) {
         lanes_.push_back(plan.summed());
         continue;
       }
       lanes_.emplace_back(
           lane == 0 ? plan.solver : make_solver(kernel, search.sample().rows, plan.settings),
-          search.space().likelihood(), search.sample().outcomes, kSitesForWeights);
+          search.space().likelihood(), search.sample().outcomes,
+          holds_sites ? SiteEffort{SiteRule::kHeld} : kSitesForWeights);
     }
   }
 
@@ -135,6 +108,8 @@ class Integrator {
     // The evidence's maximum comes last: where that is flat, it depends on rounding.
     std::vector<Vector> starts;
     if (tier_.tries_starts) starts = all_starts(space, search_.sample(), search_.sample().count());
+    // A term that has collapsed is far from its posterior, and so starts from its prior too.
+    if (is_partial_ && starts.empty()) starts.push_back(prior.point(Vector::Zero(prior.size())));
     starts.push_back(plan_.found.maximum.at);
     const Box open{Vector::Constant(prior.size(), -kInfinity),
                    Vector::Constant(prior.size(), kInfinity)};
@@ -160,9 +135,67 @@ class Integrator {
 
   const Search& search_;
   const Plan& plan_;
+  bool is_partial_;
+  double operations_;
   const Tier& tier_;
   std::vector<Evidence> lanes_;
 };
+
+struct Mixture {
+  Cloud components;
+  Matrix quantiles;
+  double effective;
+};
+
+Mixture sampled(const Search& search, const Plan& plan, const Hyperprior& untied,
+                const Uncertain& uncertain, bool holds_sites) {
+  const Space& space = search.space();
+  const Vector& maximum = plan.found.maximum.at;
+  const auto count = static_cast<double>(search.sample().count());
+  const bool is_partial = uncertain.is_partial();
+  Integrator integrator(search, plan, is_partial, holds_sites);
+  const double crowding = (most_tied(space) / count - kFirstTiedShare) / (1 - kFirstTiedShare);
+  const double tied =
+      untied.has_ties() || most_tied(space) < 2 || is_partial ? 0 : std::max(crowding, 0.0);
+  Cloud cloud = integrator.sample(
+      is_partial ? Hyperprior(space, count, plan.found.precisions, uncertain.slots, maximum)
+                 : untied,
+      1 - tied);
+  if (tied > 0)
+    cloud = joined(
+        cloud, integrator.sample({space, kFirstTiedShare * count, plan.found.precisions}, tied));
+  if (cloud.size() == 0) return {};
+  const double effective = cloud.effective();
+  cloud = cloud.tempered(kLeastEffective);
+  Cloud few =
+      cloud.thinned(integrator.components(), is_partial ? uncertain.slots[0] : maximum.size() - 1);
+  few.log_weights = (uncertain.share * few.shares()).array().log();
+  if (uncertain.share < 1)
+    few = joined(few, {maximum, Vector::Constant(1, std::log1p(-uncertain.share))});
+  return {std::move(few), cloud.quantiles(), effective};
+}
+
+// Components go to either side of the maximum along each principal axis of those slots, so as to
+// have their covariance. They are copied if there are too few.
+void spread_normally(const Matrix& information, const Rows& slots, Mixture& mixture) {
+  if (slots.empty()) return;
+  const Matrix all = error_root(information);
+  const Matrix root = semidefinite_root(outer_square(plain(take_rows(all, slots))));
+  Cloud& few = mixture.components;
+  const Index sides = 2 * root.cols();
+  if (few.size() == 1) few = {few.points.replicate(1, sides), Vector::Zero(sides)};
+  for (Index k = 0; k < length(slots); ++k) {
+    Vector steps(few.size());
+    for (Index j = 0; j < steps.size(); ++j)
+      steps[j] = (j % 2 == 0 ? 1 : -1) * root(k, j % sides / 2);
+    steps.array() -= few.shares().dot(steps);
+    const double error = root.row(k).norm();
+    few.points.row(slots[k]) +=
+        error / std::sqrt(few.shares().dot(steps.cwiseAbs2()) + kTinyVariance) * steps;
+    mixture.quantiles.row(slots[k]) +=
+        error * ConstVectorMap(kQuantileScores, std::size(kQuantileScores));
+  }
+}
 
 }  // namespace
 
@@ -194,46 +227,56 @@ std::optional<SmoothedMaximum> tied_maximum(const Search& search) {
   return best;
 }
 
-Record integrate_process(const Search& search, const Plan& plan, bool always) {
+Record integrate_process(const Search& search, const Plan& plan, bool always,
+                         const Moments& cavities, const Rows& influential) {
   const Space& space = search.space();
-  const Vector& maximum = plan.found.maximum.at;
-  if (search.settled() || maximum.size() == 0) return {};
-  const auto count = static_cast<double>(search.sample().count());
-  const Hyperprior untied(space, count, plan.found.precisions);
-  const Index smoothed = plan.found.precisions.size();
-  const Index parameters = untied.size() - smoothed + std::lround(plan.found.determined);
-  const double share = always || untied.has_given() ? 1 : automatic_share(search, parameters);
-  if (share == 0) return {};
+  const Maximum& maximum = plan.found.maximum;
+  if (search.settled() || maximum.at.size() == 0) return {};
+  const Hyperprior untied(space, static_cast<double>(search.sample().count()),
+                          plan.found.precisions);
+  const Index parameters =
+      untied.size() - plan.found.precisions.size() + std::lround(plan.found.determined);
+  const Uncertain uncertain =
+      always || untied.has_given() ? Uncertain{1} : find_uncertain(search, plan, parameters);
+  const bool is_whole = uncertain.share > 0 && !uncertain.is_partial();
+  Rows normal;
+  std::copy_if(influential.begin(), influential.end(), std::back_inserter(normal), [&](int slot) {
+    return !is_whole && std::count(uncertain.slots.begin(), uncertain.slots.end(), slot) == 0;
+  });
+  if (uncertain.share == 0 && normal.empty()) return {};
 
-  Integrator integrator(search, plan);
-  const double crowding = (most_tied(space) / count - kFirstTiedShare) / (1 - kFirstTiedShare);
-  const double tied = untied.has_ties() || most_tied(space) < 2 ? 0 : std::max(crowding, 0.0);
-  Cloud cloud = integrator.sample(untied, 1 - tied);
-  if (tied > 0)
-    cloud = joined(
-        cloud, integrator.sample({space, kFirstTiedShare * count, plan.found.precisions}, tied));
-  if (cloud.size() == 0) return Record::list({{"effective", 0.0}});
-  const double effective = cloud.effective();
-  cloud = cloud.tempered(kLeastEffective);
-  Cloud few = cloud.thinned(integrator.components());
-  few.log_weights = (share * few.shares()).array().log();
-  if (share < 1) few = joined(few, {maximum, Vector::Constant(1, std::log1p(-share))});
+  const bool holds_sites =
+      uncertain.is_partial() &&
+      (space.likelihood().has_exact_sites() ||
+       !sites_would_move(*space.likelihood().moved_to(space.likelihood_part(maximum.at)),
+                         search.sample().outcomes, cavities, first_rows(cavities.variance.size())));
+  Mixture mixture{
+      {maximum.at, Vector::Zero(1)}, maximum.at.replicate(1, std::size(kQuantileScores)), kNaN};
+  if (uncertain.share > 0) mixture = sampled(search, plan, untied, uncertain, holds_sites);
+  if (mixture.components.size() == 0) return Record::list({{"effective", 0.0}});
+  spread_normally(maximum.score.information, normal, mixture);
 
+  const Cloud& few = mixture.components;
   Matrix values(space.kernel().parameters().size(), few.size());
   std::vector<Record::Field> likelihoods;
   for (Index k = 0; k < few.size(); ++k) {
     const Vector at = few.points.col(k);
     values.col(k) = space.kernel_at(at).parameters();
+    if (!is_whole) continue;
     plan.solver->set_parameters(at);
     likelihoods.emplace_back("", space.likelihood().held_at(space.likelihood_part(at),
                                                             plan.solver->prior_size().variance));
   }
+  std::vector<Index> varied(uncertain.slots.begin(), uncertain.slots.end());
+  varied.insert(varied.end(), normal.begin(), normal.end());
   return Record::list(
       {{"shares", few.shares()},
        {"values", std::move(values)},
        {"likelihoods", Record::list(std::move(likelihoods))},
-       {"quantiles", Matrix(cloud.quantiles().topRows(space.box().size()).array().exp())},
-       {"effective", effective}});
+       {"quantiles", Matrix(mixture.quantiles.topRows(space.box().size()).array().exp())},
+       {"varied", is_whole ? Record() : Record::of_positions(varied)},
+       {"holds_sites", holds_sites && normal.empty()},
+       {"effective", mixture.effective}});
 }
 
 }  // namespace woodbury

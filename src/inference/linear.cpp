@@ -69,8 +69,8 @@ Record fit_linear(const Model& model, Data data) {
       doubt = likelihood_doubt({solver->held(), *likelihood, outcomes, {rule}},
                                solver->parameters(), found);
     }
-    const Vector errors = doubt.root.size() > 0 ? Vector(doubt.root.rowwise().norm())
-                                                : Vector(Vector::Constant(found.at.size(), kNaN));
+    const Vector errors = doubt.shifts.size() > 0 ? doubt.parameters.errors
+                                                  : Vector(Vector::Constant(found.at.size(), kNaN));
     result = solver->describe(likelihood->settle(found.at, errors, 0), settled);
     if (!found.converged) result.set("converged", false);
   }
@@ -79,7 +79,8 @@ Record fit_linear(const Model& model, Data data) {
                                           model.integration == Integration::kAlways, correction));
   }
   const Record posterior = solver->posterior();
-  if (doubt.shifts.size() > 0) result.set("shifts", doubt.shifts);
+  if (doubt.shifts.size() > 0)
+    result.set("shifts", doubt.shifts).set("parameter_root", doubt.parameters.root);
   if (outcomes.anchor.precision > 0) result.set("anchor", outcomes.anchor.record());
   if (result["unbounded"].flag()) {
     result.set("unbounded_columns", Record::of_positions(unbounded_columns(

@@ -13,7 +13,8 @@ namespace {
 
 // Products of rows keep eight digits of a column that is this much smaller than the largest.
 constexpr double kGradedShare = 1e-4;
-// Graded columns get a QR step for each ratio, which beyond this many columns would outweigh the fit.
+// Graded columns get a QR step for each ratio, which beyond this many columns would outweigh the
+// fit.
 constexpr Index kMostGradedColumns = 300;
 
 // The noise's bounds beside the response's size: what QR can resolve, what products of rows can in

@@ -111,12 +111,9 @@ LikelihoodDoubt likelihood_doubt(Evidence evidence, const Vector& held, const Ma
     slopes.conservativeResize(upper.size(), count);
     slopes.col(k) = (upper - lower) / (2 * step);
   }
-  const Matrix root = error_root((curvature + curvature.transpose()) / 2);
-  // A parameter that the rows leave open has run to where it no longer matters.
-  constexpr double kMostError = 2;
-  const Eigen::ArrayXd reach = root.colwise().norm();
-  const Matrix within = root * (kMostError / reach.max(kMostError)).matrix().asDiagonal();
-  return {root, product(plain(slopes), plain(within))};
+  ParameterDoubt doubt = parameter_doubt(curvature);
+  Matrix shifts = product(plain(slopes), plain(doubt.root));
+  return {std::move(doubt), std::move(shifts)};
 }
 
 SiteCorrection correction_of_sites(const Likelihood& likelihood, const Outcomes& outcomes,

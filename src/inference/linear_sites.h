@@ -3,6 +3,7 @@
 
 #include "inference/evidence.h"
 #include "inference/linear_scales.h"
+#include "inference/shifts.h"
 #include "linear/basis.h"
 
 namespace woodbury {
@@ -17,9 +18,9 @@ Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const
 
 // What is not known of the likelihood's parameters, with the prior held.
 struct LikelihoodDoubt {
-  // Times a standard normal draw, each column moves the parameters' logarithms, and the solver's
-  // coefficients with them. Their effect on the coefficients' errors does not fade with more rows.
-  Matrix root;
+  ParameterDoubt parameters;
+  // The solver's coefficients move with each column of their root. That does not fade with more
+  // rows.
   Matrix shifts;
 };
 

@@ -61,7 +61,9 @@ Model::Model(const Record& model)
       basis(if_present(model["basis"], read_basis)),
       prior_sd(model["prior_sd"].number_or(kInfinity)),
       jitter(model["jitter"].number_or(0)),
+      holds_sites(model["holds_sites"].flag()),
       shifts(model["shifts"].matrix()),
+      parameter_root(model["parameter_root"].matrix()),
       posterior(model["posterior"]),
       training(if_present(model["method"]["training"], read_columns)) {
   const Index count = kernel ? kernel->parameters().size() : 0;

@@ -63,7 +63,11 @@ struct Model {
   // Once it is fitted.
   std::optional<Basis> basis;
   double prior_sd, jitter;
-  Matrix shifts;
+  // Whether the rows' known sites are to be taken as settled.
+  bool holds_sites;
+  // See shifts.h. A linear model's coefficients move by their `shifts`, and a process's posterior
+  // has its own.
+  Matrix shifts, parameter_root;
   // A solver may go on from it, and a predictor reads it, with the dual form's `training` columns.
   Record posterior;
   std::optional<Columns> training;

@@ -253,6 +253,7 @@ class Planner {
     if (local.minCoeff() == 0) {
       // They may take twice as many knots later, at other parameters.
       constexpr double kSlack = 0.02;
+      vecchia.row_operations = cost(vecchia).operations / rows_;
       vecchia.name = "nearby";
       vecchia.layer = {local, {kSlack, 2 * top_knots()}};
       vecchia.row_cells = 6 * kUsualNeighbours * local.sum();

@@ -3,6 +3,7 @@
 #include "inference/linear_sites.h"
 #include "inference/plan.h"
 #include "inference/regression.h"
+#include "inference/small_groups.h"
 #include "linalg/product.h"
 #include "solver/pooled.h"
 #include "solver/weights.h"
@@ -88,6 +89,28 @@ void judge_floor(Solver& solver, const Sites& sites, Record& report) {
   report.set("is_real", true).set("error", 1 / std::sqrt(information));
 }
 
+// The noise's floor rises with the kernel's SDs, so the search's own noise is as doubtful as those
+// are. This makes the information that about the whole of the noise, unless the floor is most of
+// it.
+void inform_of_whole_noise(const Search& search, Plan& plan) {
+  const Space& space = search.space();
+  Maximum& found = plan.found.maximum;
+  const Index count = space.kernel().free_count();
+  if (search.settled() || space.box().size() == count) return;
+  plan.solver->set_parameters(found.at);
+  const PriorSize prior = plan.solver->prior_size();
+  const Matrix chain =
+      space.likelihood()
+          .slopes(search.sample().outcomes, space.likelihood_part(found.at), prior.variance)
+          .chain;
+  if (chain.rows() == 0 || chain(0, 1) < chain(0, 0)) return;
+  Matrix change = Matrix::Identity(found.at.size(), found.at.size());
+  change.row(count).head(count) = -chain(0, 0) * prior.slopes;
+  change.row(count) /= chain(0, 1);
+  found.score.information =
+      product(transposed(change), plain(product(plain(found.score.information), plain(change))));
+}
+
 const Kernel& kernel_of(const Model& model) {
   if (!model.kernel) throw std::invalid_argument("a process must have a kernel");
   return *model.kernel;
@@ -129,26 +152,28 @@ Record search_process(const Model& model, Data data, bool only_plan) {
   if (tied) plan.found = *tied;
   const Maximum& found = plan.found.maximum;
   if (!found.found()) throw Refusal("unfactorised");
+  if (!tied) inform_of_whole_noise(search, plan);
+  const Rows influential = tied ? Rows() : correct_for_small_groups(search, plan);
 
   const Vector errors = search.settled() ? Vector::Constant(found.at.size(), kNaN)
                                          : standard_errors(found.score.information);
-  Record mixture;
-  if (model.integration != Integration::kNever) {
-    mixture = integrate_process(
-        search, plan,
-        model.integration == Integration::kAlways || shrinks_coefficients(search, plan));
-  }
+  const bool is_always =
+      model.integration == Integration::kAlways ||
+      (model.integration != Integration::kNever && shrinks_coefficients(search, plan));
   plan.solver->set_parameters(found.at);
   const double prior_variance = plan.solver->prior_size().variance;
   const Vector own = space.likelihood_part(found.at);
   const double jitter =
       plan.solver->is_exact() ? 0 : likelihood->needed_jitter(own, prior_variance);
-  Evidence evidence(plan.solver, *likelihood, sample.outcomes);
-  Record report = likelihood->settle(own, space.likelihood_part(errors), prior_variance);
+  // The search's own likelihood stays free, for the integration.
+  const std::unique_ptr<Likelihood> held = make_likelihood(model.likelihood);
+  held->limits(space.response_scale());
+  Evidence evidence(plan.solver, *held, sample.outcomes);
+  Record report = held->settle(own, space.likelihood_part(errors), prior_variance);
   // Under a kernel no larger than the response, the floor is too low for any noise that matters.
   if (report["on_floor"].flag() && own.size() > 0 && !search.settled() &&
       prior_variance > square(trend.size))
-    judge_floor(evidence.solver(), likelihood->first_sites(sample.outcomes, {}, 0), report);
+    judge_floor(evidence.solver(), held->first_sites(sample.outcomes, {}, 0), report);
   Record result = Record::list({{"basis", trend.basis.record()},
                                 {"parameters", describe_parameters(space, found.at, errors)},
                                 {"likelihood", report},
@@ -158,7 +183,6 @@ Record search_process(const Model& model, Data data, bool only_plan) {
                                 {"method", plan.settings.record(space.kernel())},
                                 {"nothing_left", trend.nothing_left},
                                 {"converged", found.converged},
-                                {"mixture", std::move(mixture)},
                                 {"jitter", jitter}});
   const auto is_mixed = [](const Leaf& leaf) { return leaf.has_effects(); };
   const std::vector<Leaf>& leaves = space.kernel().leaves();
@@ -169,9 +193,24 @@ Record search_process(const Model& model, Data data, bool only_plan) {
     result.set("anchor", sample.outcomes.anchor.record())
         .set("unbounded_columns", Record::of_positions(unbounded));
   }
-  if (data.summary && !model.pieces.sums.present() && likelihood->has_exact_sites()) return result;
-  settle_posterior(evidence, jitter, trend.basis.log_volume, result, own);
-  return result.set("posterior", evidence.solver().posterior());
+  Settled settled{kNaN};
+  if (!data.summary || model.pieces.sums.present() || !likelihood->has_exact_sites()) {
+    settled = settle_posterior(evidence, jitter, trend.basis.log_volume, result, own);
+    evidence.remember_sites();
+    const ParameterDoubt doubt =
+        own.size() > 0 && !search.settled() ? evidence.doubt(settled) : ParameterDoubt();
+    if (doubt.errors.size() > 0)
+      result.set(
+          "likelihood",
+          held->settle(own, doubt.errors.cwiseMax(space.likelihood_part(errors)), prior_variance));
+    if (doubt.root.size() > 0) result.set("parameter_root", doubt.root);
+    result.set("posterior", evidence.posterior(settled, doubt.root));
+    // The integration reads the sums of the sites alone.
+    if (doubt.root.size() > 0 && plan.summed) evidence.solver().condition(evidence.sites());
+  }
+  if (model.integration == Integration::kNever) return result;
+  return result.set("mixture",
+                    integrate_process(search, plan, is_always, settled.cavities, influential));
 }
 
 Record fit_process(const Model& model, Data data) {
@@ -194,11 +233,18 @@ std::unique_ptr<Predictor> process_predictor(const Model& model, Request& reques
   const LinearTarget& linear = request.linear;
   request.process.flat_columns =
       model.fitted_basis().with_constant(linear.columns.value_or(Columns()), linear.constant);
+  if (linear.constants.size() > 0 && model.fitted_basis().intercept) {
+    require(linear.constants.size() == request.process.flat_columns.rows(),
+            "each row must have a constant");
+    request.process.flat_columns.col(0) = linear.constants;
+  }
   return method_of(model.method)
       .predictor(kernel_of(model), model.posterior, std::move(request.process), model.method);
 }
 
-SiteRule process_site_rule(const Model& /*model*/) { return SiteRule::kMoments; }
+SiteRule process_site_rule(const Model& model) {
+  return model.holds_sites ? SiteRule::kHeld : SiteRule::kMoments;
+}
 
 }  // namespace
 

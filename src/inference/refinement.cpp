@@ -10,15 +10,9 @@ constexpr double kAimedLoss = 0.5;
 constexpr double kFinerStep = 1.15;
 
 bool is_parameter_of(const Term& term, Index position) {
-  const auto measures = [&](const LeafInput& own) {
-    return own.lengthscale == position || own.period == position;
-  };
   const std::vector<Index>& leaves = term.kernel().products()[0].leaves;
-  return std::any_of(leaves.begin(), leaves.end(), [&](Index number) {
-    const Leaf& leaf = term.kernel().leaves()[number];
-    return leaf.sd == position || leaf.shape == position ||
-           std::count(leaf.mixing.begin(), leaf.mixing.end(), position) > 0 ||
-           std::any_of(leaf.inputs.begin(), leaf.inputs.end(), measures);
+  return std::any_of(leaves.begin(), leaves.end(), [&](Index leaf) {
+    return term.kernel().leaves()[leaf].has_parameter(position);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "inference/regression.h"
 
+#include "linalg/product.h"
 #include "linear/basis.h"
 #include "support/parallel.h"
 
@@ -17,13 +18,14 @@ struct Held {
 
   Record settle(const Model& model) {
     Record result;
-    settle_posterior(evidence, model.jitter, model.fitted_basis().log_volume, result);
+    settled = settle_posterior(evidence, model.jitter, model.fitted_basis().log_volume, result);
     return result;
   }
 
   std::unique_ptr<Likelihood> likelihood;
   std::shared_ptr<Solver> solver;
   Evidence evidence;
+  Settled settled{kNaN};
 };
 
 }  // namespace
@@ -32,8 +34,8 @@ void require_freedom(const Given& noise, double freedom, double count) {
   if (noise.is_free() && freedom < 1) throw Refusal("no_freedom", Record::list({{"count", count}}));
 }
 
-void settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result,
-                      const Vector& own) {
+Settled settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result,
+                         const Vector& own) {
   // Powers of ten of the prior variance: from just above rounding, to where jitter would be noise.
   constexpr int kFirstJitter = -12;
   constexpr int kLastJitter = -5;
@@ -52,6 +54,7 @@ void settle_posterior(Evidence& evidence, double jitter, double log_volume, Reco
       .set("sites", evidence.iterated_sites());
   if (settled.cavities.variance.size() > 0)
     result.set("left_out", evidence.describe_cavities(settled));
+  return settled;
 }
 
 Record fit_regression(const Model& model, Data data) {
@@ -65,7 +68,9 @@ Record condition_regressions(const std::vector<Model>& models, const Data& data)
     for (Index k = begin; k < end; ++k) {
       Held held(models[k], data, std::move(solver));
       results[k].second = held.settle(models[k]);
-      results[k].second.set("posterior", held.evidence.solver().posterior());
+      results[k].second.set(
+          "posterior", held.evidence.posterior(
+                           held.settled, models[k].kernel ? models[k].parameter_root : Matrix()));
       solver = held.solver;
     }
     return 0;
@@ -95,19 +100,35 @@ Record predict_regression(const Model& model, Request request, const std::string
                           const NormalSource& normals) {
   const std::unique_ptr<Predictor> predictor = prior_of(model).predictor(model, request);
   const Moments moments = predictor->moments(wanted == "variance");
-  require(moments.mean.cols() == 1, "a regression must have one response");
-  Vector mean = moments.mean;
+  Vector mean = moments.mean.col(0);
+  // The other responses are the mean under a step in the likelihood's parameters.
+  const Matrix shifts = moments.mean.rightCols(moments.mean.cols() - 1).colwise() - mean;
+  const bool has_shifts = shifts.cols() > 0;
   const LinearTarget& linear = request.linear;
   if (linear.columns) mean += model.fitted_basis().baseline(*linear.columns, linear.constant);
 
   Record result = Record::list({{"mean", std::move(mean)}});
-  if (wanted == "variance") result.set("variance", moments.variance);
-  if (wanted == "covariance") result.set("covariance", predictor->covariance());
-  if (wanted == "with_sums") {
+  if (wanted == "variance") {
+    result.set("variance", Vector(moments.variance + row_squares(shifts)));
+    if (has_shifts) result.set("shifts", shifts);
+  } else if (wanted == "covariance") {
+    Matrix covariance = predictor->covariance();
+    if (has_shifts) covariance += outer_square(plain(shifts));
+    result.set("covariance", std::move(covariance));
+  } else if (wanted == "with_sums") {
     require(request.sums.rows() == moments.mean.rows(), "each row must have a weight in each sum");
-    result.set("covariance", predictor->covariances_with(request.sums));
+    Matrix covariances = predictor->covariances_with(request.sums);
+    if (has_shifts) covariances += outer_square_times(shifts, request.sums);
+    result.set("covariance", std::move(covariances));
+  } else if (wanted == "draws") {
+    Matrix deviations = predictor->deviations(request.draws, normals);
+    if (has_shifts) {
+      const Matrix scores = normals(shifts.cols(), request.draws);
+      add_product(deviations, plain(shifts), plain(scores));
+      result.set("scores", scores);
+    }
+    result.set("deviations", std::move(deviations));
   }
-  if (wanted == "draws") result.set("deviations", predictor->deviations(request.draws, normals));
   return result;
 }
 

@@ -39,8 +39,8 @@ extern const Prior kLinearPrior;
 // Conditions at the solver's parameters as they are set, and the likelihood's `own`. An exact
 // solver gets more jitter only if it fails. Adds the `log_evidence` and what went with it to
 // `result`.
-void settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result,
-                      const Vector& own = {});
+Settled settle_posterior(Evidence& evidence, double jitter, double log_volume, Record& result,
+                         const Vector& own = {});
 
 // Refuses to learn a noise level with no degrees of freedom.
 void require_freedom(const Given& noise, double freedom, double count);

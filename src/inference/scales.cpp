@@ -26,7 +26,7 @@ constexpr double kPlaces = 10;
 // A change starts wide enough to feel the rows far from it, and may narrow to a step between two.
 constexpr double kWidthsInRange = 50;
 constexpr double kWidthsInGap = 10;
-constexpr Index kCellsInTask = 1 << 16;
+constexpr Index kCellsInTask = 1 << 13;
 
 // Two different levels are 1 apart, so this is the SD that gives the same mean squared distance.
 ColumnScale level_scale(const ConstVectorView& codes) {

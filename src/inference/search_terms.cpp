@@ -399,15 +399,23 @@ Plan TermSearch::finish(Vector start, double tolerance) {
             found.score.information.topLeftCorner(step.size(), step.size()).lazyProduct(step)) < 1)
       break;
   }
-  plan.solver = on_rows();
+  const std::shared_ptr<TermSolver> last = on_rows();
+  plan.solver = last;
   plan.settings.forms = layout_->forms();
   for (const Form& form : layout_->forms()) {
     if (form.has_nodes()) plan.settings.doubt = std::fmax(plan.settings.doubt, form.nodes.error);
   }
-  if (!has_fixed_sums_ || !sums_) return plan;
-  plan.summed = [&space = space_, layout = layout_, sums = sums_, token = token_] {
-    return Evidence(std::make_shared<TermSolver>(space.kernel(), layout, sums), space.likelihood(),
-                    token->outcomes);
+  const TermCost cost = term_cost(layout_->terms(), layout_->grouping());
+  plan.settings.row_operations =
+      cost.row_operations + (cost.operations + layout_->pattern().sparse().operations()) /
+                                static_cast<double>(whole_.count());
+  if (!is_iterated_ && !(has_fixed_sums_ && sums_)) return plan;
+  // Iterated sites are those that the solver has last seen.
+  plan.summed = [&space = space_, layout = layout_, sums = is_iterated_ ? nullptr : sums_,
+                 solver = last, token = token_] {
+    return Evidence(
+        std::make_shared<TermSolver>(space.kernel(), layout, sums ? sums : solver->sums()),
+        space.likelihood(), token->outcomes, {SiteRule::kHeld});
   };
   return plan;
 }

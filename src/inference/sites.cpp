@@ -231,7 +231,7 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
 // By central differences, which spares each likelihood its derivatives. The information is the sum
 // of the rows' squared gradients.
 Score score_likelihood(const Likelihood& likelihood, const Outcomes& outcomes,
-                       const Moments& cavities, const Vector& at) {
+                       const Moments& cavities, const Vector& at, const Matrix& drifts) {
   constexpr double kStep = 1e-3;
   Matrix slopes = Matrix::Zero(outcomes.count(), at.size());
   double value = 0;
@@ -241,8 +241,9 @@ Score score_likelihood(const Likelihood& likelihood, const Outcomes& outcomes,
     value += parallel_sum(outcomes.count(), kRowsInPart, [&](Index begin, Index end) {
       double sum = 0;
       for (Index row = begin; row < end; ++row) {
-        const double own =
-            tilt(*moved, outcomes, row, cavities.mean(row, 0), cavities.variance[row]).log_integral;
+        const double mean =
+            cavities.mean(row, 0) + (drifts.size() > 0 ? side * drifts(row, k / 2) : 0);
+        const double own = tilt(*moved, outcomes, row, mean, cavities.variance[row]).log_integral;
         slopes(row, k / 2) += own / (2 * side);
         sum += own;
       }

@@ -58,9 +58,10 @@ Sites sites_for(const Likelihood& likelihood, const Outcomes& outcomes, const Mo
                 double* log_integrals = nullptr);
 
 // The rows' log integrals over fixed cavities, by the likelihood's parameters. Where the sites have
-// settled, its gradient is the evidence's.
+// settled, its gradient is the evidence's. The cavities' means may move by a column of `drifts`
+// with each.
 Score score_likelihood(const Likelihood& likelihood, const Outcomes& outcomes,
-                       const Moments& cavities, const Vector& at);
+                       const Moments& cavities, const Vector& at, const Matrix& drifts = {});
 
 // One step for rows that keep no sites, from the `mean` and `variance` of their function under the
 // last posterior, or without those from guesses. Gives their `response` and `precisions`, what they

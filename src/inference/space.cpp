@@ -156,7 +156,8 @@ Space::Space(const Kernel& kernel, std::vector<Given> given, Likelihood& likelih
                                    take_rows(sample.rows->baseline, sample.outcomes.pools);
   const double sd = std::sqrt(
       ((working.array() - working[0]) - (working.array() - working[0]).mean()).square().mean());
-  const Box own = likelihood.limits(scale_of(sample.outcomes, size, response_size(sd, size)));
+  response_scale_ = scale_of(sample.outcomes, size, response_size(sd, size));
+  const Box own = likelihood.limits(response_scale_);
   box_ = {join(kernel_.free_logs(lower), own.lower), join(kernel_.free_logs(upper), own.upper)};
 }
 

@@ -66,6 +66,8 @@ class Space {
   }
   const Likelihood& likelihood() const { return likelihood_; }
   const Scales& scales() const { return scales_; }
+  // What the likelihood's limits were set by.
+  const ResponseScale& response_scale() const { return response_scale_; }
   const Box& box() const { return box_; }
   const std::vector<Range>& ranges() const { return ranges_; }
   // The positions of the free parameters that have a role.
@@ -85,6 +87,7 @@ class Space {
   double size_;
   std::vector<Given> given_;
   std::vector<Range> ranges_;
+  ResponseScale response_scale_{};
   Box box_;
   Vector start_;
 };

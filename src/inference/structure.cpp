@@ -1,7 +1,6 @@
 #include "inference/structure.h"
 
 #include <optional>
-#include <unordered_set>
 
 #include "layered/layered.h"
 #include "layered/strands.h"
@@ -20,17 +19,14 @@ double knot_operations(double rows, double knots) { return rows * knots * (2500 
 
 // How many of the rows differ in these columns, or infinity if many do.
 double distinct_rows(const ConstView& inputs, const InputColumns& columns) {
-  constexpr Index kRowsAtOnce = 4096;
-  std::unordered_set<double> keys;
-  for (Index top = 0; top < inputs.rows(); top += kRowsAtOnce) {
-    Matrix block(std::min(kRowsAtOnce, inputs.rows() - top), length(columns));
-    for (Index k = 0; k < block.cols(); ++k)
-      block.col(k) = inputs.col(columns[k]).segment(top, block.rows());
-    const Vector own = scramble_rows(block);
-    keys.insert(own.data(), own.data() + own.size());
-    if (length(keys) > kMostGuessedKnots) return kInfinity;
+  Rows pools;
+  // The first rows often show that there are many.
+  for (const Index count : {std::min(2 * kMostGuessedKnots, inputs.rows()), inputs.rows()}) {
+    if (count > length(pools))
+      pools = find_pools(take_columns(inputs.topRows(count), columns), kMostGuessedKnots);
+    if (pools.empty()) return kInfinity;
   }
-  return static_cast<double>(keys.size());
+  return 1 + *std::max_element(pools.begin(), pools.end());
 }
 
 double typical_rank(const Leaf& leaf) {

@@ -3,6 +3,7 @@
 // profile on the cosine and sine of the phase, whose squared distance is 4 sin^2(pi d / period).
 #pragma once
 
+#include <algorithm>
 #include <functional>
 
 #include "kernel/table.h"
@@ -60,6 +61,14 @@ struct Leaf {
   // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
   Index first_feature = 0;
 
+  bool has_parameter(Index position) const {
+    const auto measures = [&](const LeafInput& own) {
+      return own.lengthscale == position || own.period == position;
+    };
+    return sd == position || shape == position ||
+           std::count(mixing.begin(), mixing.end(), position) > 0 ||
+           std::any_of(inputs.begin(), inputs.end(), measures);
+  }
   bool is_group() const { return profile.source == Profile::Source::kGroups; }
   bool is_known() const { return profile.source == Profile::Source::kGivenMatrix; }
   bool is_rotated() const { return kind == LeafKind::kStationary && !mixing.empty(); }

@@ -1,5 +1,6 @@
 #include "likelihood/likelihood.h"
 
+#include "likelihood/ceiling.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 
@@ -88,6 +89,7 @@ Record respond(const LikelihoodSettings& settings, const Record& rows, const std
   const ConstVectorMap weights = rows["weights"].vector();
   const ConstVectorMap values = rows["response"].vector();
   const ConstVectorMap uppers = rows["uppers"].present() ? rows["uppers"].vector() : values;
+  const ConstVectorMap largest = rows["largest"].vector();
   const Matrix parameters = settings.parameters.value_or(Matrix());
   LikelihoodSettings each = settings;
   std::vector<std::unique_ptr<Likelihood>> likelihoods;
@@ -100,7 +102,8 @@ Record respond(const LikelihoodSettings& settings, const Record& rows, const std
   const bool density = wanted == "log_density";
   const Index count = means.size();
   require(variances.size() == count && weights.size() == count &&
-              (moments || values.size() == count) && uppers.size() == values.size(),
+              (moments || values.size() == count) && uppers.size() == values.size() &&
+              (largest.size() == 0 || largest.size() == count),
           "each row must have a mean, a variance, a weight and a response");
   Matrix result(count, moments ? 3 : 1);
   parallel_blocks(count, kRowsInTask, [&](Index top, Index size) {
@@ -108,14 +111,36 @@ Record respond(const LikelihoodSettings& settings, const Record& rows, const std
       const Likelihood& likelihood = *likelihoods[i * length(likelihoods) / count];
       if (std::isnan(means[i] + variances[i] + (moments ? 0 : values[i]))) {
         result.row(i).setConstant(means[i] + variances[i] + (moments ? 0 : values[i]));
-      } else if (moments) {
-        const ResponseMoments own = likelihood.predictive(weights[i], means[i], variances[i]);
-        result.row(i) << own.mean, own.epistemic, own.aleatoric;
-      } else {
-        const Outcome outcome{values[i], weights[i], uppers[i]};
-        result(i, 0) = density ? likelihood.tilted(outcome, means[i], variances[i]).log_integral
-                               : likelihood.cumulative(outcome, means[i], variances[i]);
+        continue;
       }
+      const double ceiling = largest.size() > 0 ? ceiling_for(means[i], largest[i]) : kInfinity;
+      Eigen::Array3d sums(density ? -kInfinity : 0, 0, 0);
+      double total = 0;
+      under_ceiling(
+          means[i], variances[i], ceiling, [&](double mean, double variance, double share) {
+            if (moments) {
+              const ResponseMoments own = likelihood.predictive(weights[i], mean, variance);
+              const double apart =
+                  total > 0 && std::isfinite(sums[0]) ? own.mean - sums[0] / total : 0;
+              sums += share *
+                      Eigen::Array3d(
+                          own.mean,
+                          own.epistemic + (total > 0 ? square(apart) * total / (total + share) : 0),
+                          own.aleatoric);
+              total += share;
+              return;
+            }
+            const Outcome outcome{values[i], weights[i], uppers[i]};
+            if (density) {
+              const auto [low, high] = std::minmax(
+                  {sums[0],
+                   std::log(share) + likelihood.tilted(outcome, mean, variance).log_integral});
+              sums[0] = std::isinf(low) ? high : high + softplus(low - high);
+            } else {
+              sums[0] += share * likelihood.cumulative(outcome, mean, variance);
+            }
+          });
+      result.row(i) = sums.head(result.cols());
     }
   });
   return result;

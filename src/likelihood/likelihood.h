@@ -176,7 +176,8 @@ std::unique_ptr<Likelihood> make_likelihood(const LikelihoodSettings& settings);
 
 // For each of the `rows`, whose function is normal with a `mean` and a `variance`: the response's
 // "moments", or the "log_density" or "cumulative" probability of its outcome. If the `settings`
-// have several columns of `parameters`, each is for an equal run of the rows.
+// have several columns of `parameters`, each is for an equal run of the rows. With their `largest`,
+// see ceiling.h.
 Record respond(const LikelihoodSettings& settings, const Record& rows, const std::string& wanted);
 
 }  // namespace woodbury

@@ -1,5 +1,6 @@
 #include "likelihood/mixture.h"
 
+#include "likelihood/ceiling.h"
 #include "support/parallel.h"
 #include "support/record.h"
 
@@ -8,10 +9,15 @@ namespace {
 
 // Newton's method, kept between the components' own quantiles by bisection.
 double mixture_quantile(const Vector& means, const Vector& sds, const Vector& shares, double chance,
-                        double score) {
+                        double score, double largest) {
   constexpr int kMostSteps = 200;
   constexpr double kCloseShare = 1e-6;
   double lower = (means + score * sds).minCoeff(), upper = (means + score * sds).maxCoeff();
+  // At least half of each component is under its ceiling.
+  const Vector kept = means.binaryExpr(sds, [&](double mean, double sd) {
+    return normal_below((ceiling_for(mean, largest) - mean) / sd);
+  });
+  if (kept.minCoeff() < 1) lower = (means + (std::min(score, 0.0) - 1) * sds).minCoeff();
   const double mean = shares.dot(means);
   const double spread =
       std::sqrt(shares.dot(Vector((means.array() - mean).square() + sds.array().square())));
@@ -25,8 +31,9 @@ double mixture_quantile(const Vector& means, const Vector& sds, const Vector& sh
         continue;
       }
       const double z = (at - means[k]) / sds[k];
-      below += shares[k] * normal_below(z);
-      density += shares[k] * std::exp(-(z * z + kLogTwoPi) / 2) / sds[k];
+      const double own = normal_below(z) / kept[k];
+      below += shares[k] * std::min(own, 1.0);
+      density += own > 1 ? 0 : shares[k] * std::exp(-(z * z + kLogTwoPi) / 2) / (sds[k] * kept[k]);
     }
     (below < chance ? lower : upper) = at;
     const double next = at + (chance - below) / density;
@@ -44,17 +51,18 @@ double mixture_quantile(const Vector& means, const Vector& sds, const Vector& sh
 }  // namespace
 
 Vector mixture_quantiles(const ConstView& means, const ConstView& sds, const ConstView& shares,
-                         double chance, double score) {
+                         double chance, double score, const ConstVectorView& largest) {
   constexpr Index kMixturesInTask = 256;
   require(means.cols() > 0 && sds.rows() == means.rows() && sds.cols() == means.cols() &&
               shares.cols() == means.cols() &&
-              (shares.rows() == 1 || shares.rows() == means.rows()),
+              (shares.rows() == 1 || shares.rows() == means.rows()) &&
+              (largest.size() == 0 || largest.size() == means.rows()),
           "each component must have a mean, an SD and a share");
   Vector result(means.rows());
   parallel_blocks(means.rows(), kMixturesInTask, [&](Index top, Index count) {
     for (Index i = top; i < top + count; ++i) {
       result[i] = mixture_quantile(means.row(i), sds.row(i), shares.row(shares.rows() == 1 ? 0 : i),
-                                   chance, score);
+                                   chance, score, largest.size() > 0 ? largest[i] : kInfinity);
     }
   });
   return result;

@@ -39,13 +39,13 @@ Cloud Cloud::tempered(double least) const {
   return {points, (low + high) / 2 * log_weights};
 }
 
-// Systematic resampling along the last coordinate, and then a regression estimator's weights.
-Cloud Cloud::thinned(Index count) const {
+// Systematic resampling, and then a regression estimator's weights.
+Cloud Cloud::thinned(Index count, Index along) const {
   const Vector all = shares();
   Rows picked;
   Vector kept(count);
   double passed = 0.5;
-  for (const int k : order_by(Vector(points.row(points.rows() - 1)))) {
+  for (const int k : order_by(Vector(points.row(along)))) {
     const double times = std::floor(passed += all[k] * static_cast<double>(count));
     if (times < 1 || length(picked) == count) continue;
     passed -= times;
@@ -58,8 +58,8 @@ Cloud Cloud::thinned(Index count) const {
   features = roots.asDiagonal() * (features.rowwise() - missed.transpose());
   Matrix gram = outer_square(plain(features));
   // Few points cannot match many moments, and should not try.
-  gram.diagonal().array() +=
-      kMatchingRidge + square(static_cast<double>(features.cols()) / static_cast<double>(count));
+  const auto matched = static_cast<double>((features.colwise().squaredNorm().array() > 0).count());
+  gram.diagonal().array() += kMatchingRidge + square(matched / static_cast<double>(count));
   Vector change = product(plain(features), plain(missed));
   require(cholesky(gram), "the points must be finite");
   solve_forward(gram, change);

@@ -19,7 +19,8 @@ struct Cloud {
   // With the weights raised to the power that leaves at least so many effective points.
   Cloud tempered(double least) const;
   // At most `count` of the points, weighted to keep each coordinate's mean and variance.
-  Cloud thinned(Index count) const;
+  // They are spread evenly `along` one coordinate.
+  Cloud thinned(Index count, Index along) const;
   // A row for each coordinate, and a column for each of kQuantileScores.
   Matrix quantiles() const;
 };

@@ -27,30 +27,24 @@ class WeightPredictor : public Predictor {
   }
 
   Moments moments(bool with_variance) const final {
-    Moments result{at_target(posterior_["coefficients"].matrix()), {}};
+    Matrix coefficients = posterior_["coefficients"].matrix();
+    if (shifts_.size() > 0)
+      coefficients = side_by_side(coefficients, shifts_.colwise() + coefficients.col(0));
+    Moments result{at_target(coefficients), {}};
     if (has_rows_ && !with_variance) return result;
     result.variance =
         scale_ * (has_rows_ ? variances(basis_.coordinates(columns_)) : coefficient_variances());
-    if (shifts_.size() > 0) result.variance += row_squares(at_target(shifts_));
     return result;
   }
 
-  Matrix covariance() const final {
-    Matrix result = scale_ * covariances();
-    if (shifts_.size() > 0) result += outer_square(plain(at_target(shifts_)));
-    return result;
-  }
+  Matrix covariance() const final { return scale_ * covariances(); }
 
   Matrix covariances_with(const ConstView& weights) const final {
-    Matrix result = scale_ * covariances_times(weights);
-    if (shifts_.size() > 0) result += outer_square_times(at_target(shifts_), weights);
-    return result;
+    return scale_ * covariances_times(weights);
   }
 
   Matrix deviations(Index draws, const NormalSource& normals) const final {
     Matrix result = std::sqrt(scale_) * coefficient_draws(draws, normals);
-    if (shifts_.size() > 0)
-      add_product(result, plain(shifts_), plain(normals(shifts_.cols(), draws)));
     if (!has_rows_) return result;
     return product(plain(basis_.with_constant(columns_, constant_)), plain(result));
   }

@@ -18,8 +18,8 @@ struct LinearTarget {
   Vector constants;
 };
 
-// Times a standard normal draw, each column of `shifts` moves the coefficients. The `posterior`
-// must outlive a predictor.
+// Each column of `shifts` gives the mean once more, with the coefficients moved by it. The
+// `posterior` must outlive a predictor.
 struct LinearFit {
   const Record& posterior;
   Basis basis;

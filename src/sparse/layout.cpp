@@ -124,12 +124,23 @@ void TermLayout::design_for(const Vector& parameters) {
   leftover_ = left.isZero(0) ? Vector() : take_rows(left, grouping_->combinations);
 }
 
-TermPriors TermLayout::priors(const Vector& parameters) const {
-  TermPriors all;
+TermPriors TermLayout::priors(const Kernel& kernel, TermPriors known,
+                              const Vector& known_at) const {
+  const auto has_moved = [&](Index leaf) {
+    for (Index position = 0; position < known_at.size(); ++position) {
+      if (known_at[position] != kernel.parameter(position) &&
+          kernel.leaves()[leaf].has_parameter(position))
+        return true;
+    }
+    return false;
+  };
+  known.resize(terms_.size());
   for (Index k = 0; k < length(terms_); ++k) {
-    if (!all.emplace_back(term(k).prior(parameters, grouping_->levels[k]))) return {};
+    const std::vector<Index>& leaves = kernel.products()[term(k).product()].leaves;
+    if (known[k] && std::none_of(leaves.begin(), leaves.end(), has_moved)) continue;
+    if (!(known[k] = term(k).prior(kernel.parameters(), grouping_->levels[k]))) return {};
   }
-  return all;
+  return known;
 }
 
 TermMatrix TermLayout::zeros(Index dense) const {

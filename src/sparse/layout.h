@@ -62,8 +62,9 @@ class TermLayout {
   Index level_count(Index term) const { return grouping_->levels[term].count; }
   Index weight_count(Index term) const { return level_count(term) * terms_[term]->size(); }
 
-  // Empty if one cannot be factorised.
-  TermPriors priors(const Vector& parameters) const;
+  // Empty if one cannot be factorised. Those that are `known` stay, unless their parameters have
+  // moved.
+  TermPriors priors(const Kernel& kernel, TermPriors known, const Vector& known_at) const;
 
   // With so many `dense` columns.
   TermMatrix zeros(Index dense) const;

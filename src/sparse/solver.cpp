@@ -55,7 +55,9 @@ double TermSolver::condition(const Sites& sites) {
   const bool has_new_sites = read_sites(sites);
   const bool has_moved = priors_.empty() || parameters_ != kernel().parameters();
   if (!has_new_sites && !has_moved) return log_evidence_;
-  if (has_moved) priors_ = layout_->priors(parameters_ = kernel().parameters());
+  if (has_moved)
+    priors_ = layout_->priors(kernel(), std::move(priors_),
+                              std::exchange(parameters_, kernel().parameters()));
   inverse_.reset();
   return log_evidence_ = priors_.empty() ? kNaN : solve();
 }

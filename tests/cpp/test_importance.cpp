@@ -20,7 +20,7 @@ TEST_CASE("rival maxima get their mass, from poor curvatures too, and thinning k
   const Cloud cloud = sample_around(log_densities, maxima, {256, 6, 600});
   CHECK(cloud.effective() > 300);
   CHECK(gap(cloud.log_weights.array().exp().sum(), 4) < 0.05);
-  const Cloud few = cloud.thinned(32);
+  const Cloud few = cloud.thinned(32, cloud.points.rows() - 1);
   CHECK(few.size() <= 32);
   for (const Cloud& own : {cloud, few}) {
     CHECK(gap(own.points.lazyProduct(own.shares()), Vector::Constant(3, 2)) < 0.1);

@@ -71,6 +71,8 @@ for (name in names(models)) {
     integrate = FALSE
   )
   link <- predict(fit, new, type = "link", se.fit = TRUE)
+  # The ceiling has a test of its own.
+  fit$design$largest <- Inf
 
   test_that(paste(name, "predicts counts from its normal function"), {
     over <- function(value) over_normal(value, link$fit, link$se.fit)

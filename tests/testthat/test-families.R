@@ -254,7 +254,9 @@ test_that("a mean that overflows has an infinite variance, and limits", {
   far <- data.frame(x = seq(-1e4, 1e4, length.out = 6))
   for (family in list(poisson(), family_negbin(), Gamma("log"))) {
     fit <- blr(y ~ x, data, family = family)
-    expect_equal(unique(unlist(moments(fit, far))), Inf)
+    at <- moments(fit, far)
+    expect_false(anyNA(at))
+    expect_equal(at$variance[which.max(at$mean)], Inf)
     expect_false(anyNA(predict(fit, far, interval = "prediction")))
   }
 })

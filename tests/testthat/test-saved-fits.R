@@ -10,7 +10,15 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
         skip_if_not_installed("sf")
       }
       fit <- saved$fits[[name]]
-      tolerance <- if (is_regression(fit)) 1e-7 else 1e-4
+      # Before format 4, the variance of an ordered class's probability was sampled.
+      was_sampled <- name == "ordered" && fit$format_version < 4
+      tolerance <- if (was_sampled) {
+        2e-3
+      } else if (is_regression(fit)) {
+        1e-7
+      } else {
+        1e-4
+      }
       expect_close(predict(fit, saved$new, se.fit = TRUE), saved$predictions[[name]], tolerance)
       expect_close(logLik(fit), saved$evidence[[name]])
       expect_output(print(summary(fit)), "Noise SD|Family")
@@ -32,13 +40,8 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
           next
         }
         loose <- is_corrected && question %in% c("joint", "draws")
-        tolerance <- if (is_replanned && question == "grown") {
-          1e-2
-        } else if (loose) {
-          1e-3
-        } else {
-          1e-6
-        }
+        is_other <- is_replanned && question == "grown" || was_sampled && question != "draws"
+        tolerance <- max(1e-6, 1e-3 * loose, 1e-2 * is_other)
         expect_close(answers[[question]], saved$answers[[name]][[question]], tolerance)
       }
     })

@@ -1,0 +1,119 @@
+// Half of the information about a log SD is the degrees of freedom that it rests on: the groups
+// less one, or about a curve's effective number. A term that has collapsed to nothing has none.
+#include "inference/uncertain.h"
+
+#include "solver/pooled.h"
+#include "support/rows.h"
+
+namespace woodbury {
+namespace {
+
+// Integration fades out from so many rows, or groups, for each hyperparameter that they inform. At
+// twice that, a plugged-in 95% interval covers over 94%.
+constexpr double kRowsForFull = 25;
+// A term's band is as wide as its SD only while that rests on few degrees of freedom. With more,
+// the rows set the band.
+constexpr double kFreedomForFull = 2;
+
+double count_groups(const Kernel& kernel, const Product& product, const Matrix& inputs,
+                    Index most) {
+  Matrix columns(inputs.rows(), 0);
+  for (const Index leaf : product.leaves) {
+    if (!kernel.leaves()[leaf].is_group()) continue;
+    for (const LeafInput& input : kernel.leaves()[leaf].inputs)
+      columns = side_by_side(columns, inputs.col(input.column));
+  }
+  const Rows pools = columns.cols() > 0 ? find_pools(columns, most) : Rows();
+  return pools.empty() ? kInfinity : 1 + *std::max_element(pools.begin(), pools.end());
+}
+
+Rows slots_of(const Kernel& kernel, const Product& product) {
+  Rows slots;
+  for (Index position = 0; position < kernel.parameters().size(); ++position) {
+    const auto has_it = [&](Index leaf) { return kernel.leaves()[leaf].has_parameter(position); };
+    if (kernel.slot(position) != kNoParameter &&
+        std::any_of(product.leaves.begin(), product.leaves.end(), has_it))
+      slots.push_back(static_cast<int>(kernel.slot(position)));
+  }
+  return slots;
+}
+
+// New groups have the whole of the SD for their band, however well the others are known.
+double share_for_groups(const Kernel& kernel, const Product& product, const Matrix& inputs,
+                        Index own) {
+  const auto is_curve = [&](Index leaf) {
+    return kernel.leaves()[leaf].kind != LeafKind::kLinear && !kernel.leaves()[leaf].is_group();
+  };
+  if (own == 0 || std::any_of(product.leaves.begin(), product.leaves.end(), is_curve)) return 0;
+  const double groups =
+      count_groups(kernel, product, inputs, 2 * static_cast<Index>(kRowsForFull) * own);
+  return fading(groups / static_cast<double>(own), kRowsForFull);
+}
+
+}  // namespace
+
+Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameters) {
+  const Space& space = search.space();
+  const Kernel& kernel = space.kernel();
+  const Sample& sample = search.sample();
+  const Matrix& information = plan.found.maximum.score.information;
+  const Index count = kernel.free_count();
+  double for_all = fading(
+      static_cast<double>(sample.outcomes.count()) / static_cast<double>(parameters), kRowsForFull);
+  const double for_inputs =
+      count > 0 && parameters >= count
+          ? fading(static_cast<double>(sample.count()) / static_cast<double>(count), kRowsForFull)
+          : 0;
+
+  // The noise may be able to stand in for a term, or the term for it.
+  Vector for_sds = Vector::Zero(count);
+  const bool learns_noise = space.likelihood().has_exact_sites() && space.box().size() > count;
+  for (const Index position : space.free_with(Role::kSd)) {
+    const Index slot = kernel.slot(position);
+    const double alone = information(slot, slot);
+    const double shared = learns_noise && information(count, count) > 0
+                              ? square(information(slot, count)) / information(count, count)
+                              : 0;
+    for_sds[slot] = fading((alone - shared) / 2, kFreedomForFull);
+    if (shared > alone / 2 && alone > 4 * kFreedomForFull)
+      for_all = std::max(for_all, for_sds[slot]);
+  }
+  // At the maximum, the doubt about a likelihood's own parameters is carried in another way.
+  if (for_all > 0 && !space.likelihood().has_exact_sites() && space.box().size() > count)
+    return {1};
+  Uncertain found{for_all};
+  for (const Product& product : kernel.products()) {
+    const Rows own = slots_of(kernel, product);
+    if (own.empty()) continue;
+    const double share =
+        std::max({for_inputs, take_rows(for_sds, own).maxCoeff(),
+                  share_for_groups(kernel, product, sample.rows->inputs, length(own))});
+    found.share = std::max(found.share, share);
+    if (share > 0 && for_all == 0) found.slots.insert(found.slots.end(), own.begin(), own.end());
+  }
+  return found;
+}
+
+// A hyperparameter moves a cavity by less than its SD. Rows count by their part in the fit.
+bool sites_would_move(const Likelihood& likelihood, const Outcomes& outcomes,
+                      const Moments& cavities, const Rows& rows) {
+  constexpr Index kMostRows = 300;
+  // Of a site's precision.
+  constexpr double kMostChange = 0.25;
+  double squares = 0, total = 0;
+  for (const int row : evenly_spaced(rows, kMostRows)) {
+    const double mean = cavities.mean(row, 0), variance = cavities.variance[row];
+    const auto precision_at = [&](double score) {
+      return tilt(likelihood, outcomes, row, mean + score * std::sqrt(variance), variance)
+          .precision;
+    };
+    const double below = precision_at(-1), above = precision_at(1);
+    const double leverage = 1 / (1 + 2 / ((below + above) * variance));
+    if (!(leverage > 0)) continue;
+    squares += leverage * square((above - below) / (above + below));
+    total += leverage;
+  }
+  return squares > square(kMostChange) * total;
+}
+
+}  // namespace woodbury
