@@ -47,10 +47,11 @@ shape_response <- function(fit, query, shape) {
   is_plain <- is_linear(fit, query) || !is.null(query$sums)
   wanted <- if (is_plain) wanted_for(shape) else "variance"
   table <- answer_in_blocks(fit, query, wanted, function(predictive) {
+    moments <- if (shape$se.fit) predictive_moments(predictive)
     cbind(
-      fit = predictive_mean(predictive),
+      fit = moments$mean %||% predictive_mean(predictive),
       if (shape$interval != "none") shape_limits(predictive, shape),
-      if (shape$se.fit) sqrt(predictive_moments(predictive)$epistemic)
+      if (shape$se.fit) sqrt(moments$epistemic)
     )
   })
   result <- for_all_rows(

@@ -206,7 +206,7 @@ class Planner {
     TermSearch terms(search_, model_, {limit(kMostOnBases), limit(kMostOnNodes), is_affordable});
     std::optional<Plan> plan = terms.on_bases();
     // Forms that pass their tests have the exact maximum, to within the search's tolerance.
-    if (plan && is_free) {
+    if (plan && is_free && plan->faint.empty()) {
       return {std::move(plan->found), exact.settings,
               make_solver(kernel_, search_.sample().rows, allowed(exact.settings))};
     }

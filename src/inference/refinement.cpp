@@ -16,15 +16,6 @@ bool is_parameter_of(const Term& term, Index position) {
   });
 }
 
-// Those with a role.
-std::vector<Index> slots_of(const Space& space, const Term& term, Role role) {
-  std::vector<Index> slots;
-  for (const Index position : space.free_with(role)) {
-    if (is_parameter_of(term, position)) slots.push_back(space.kernel().slot(position));
-  }
-  return slots;
-}
-
 // Calls visit(slot, axis, log step) for each of the term's length scales that is along a spline.
 void for_each_distance(const BasisTerm& term, const Vector& at,
                        const std::function<void(Index, Index, double)>& visit) {
@@ -125,6 +116,14 @@ std::vector<Index> slots_of(const Space& space, const Term& term) {
   for (Index position = 0; position < space.kernel().parameters().size(); ++position) {
     const Index slot = space.kernel().slot(position);
     if (slot != kNoParameter && is_parameter_of(term, position)) slots.push_back(slot);
+  }
+  return slots;
+}
+
+std::vector<Index> slots_of(const Space& space, const Term& term, Role role) {
+  std::vector<Index> slots;
+  for (const Index position : space.free_with(role)) {
+    if (is_parameter_of(term, position)) slots.push_back(space.kernel().slot(position));
   }
   return slots;
 }

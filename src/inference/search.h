@@ -29,6 +29,8 @@ struct Plan {
   std::shared_ptr<Solver> solver;
   // If it is set, it makes an evidence that has summed the rows, and need not read them again.
   std::function<Evidence()> summed = nullptr;
+  // Products that the rows hardly tell from nothing, whose maximum is not to be relied on.
+  Rows faint{};
 };
 
 // Subsets that grow to all the rows, and their solver. The defaults suit any rows.
@@ -58,10 +60,11 @@ class Search {
                     double tolerance = kRoughEffort.tolerance, bool holds_sites = false) const;
   // Gives all the rows sites from the pilot's predictions, if they need iterating and have none.
   void guide_sites() const;
-  // Sweeps a few times at `at`, learns the likelihood's part of that for the new cavities, and
-  // keeps the sites. Returns what that part gained, or NaN, and sets its `information`.
+  // Sweeps once or up to so many times more at `at`, learns the likelihood's part of that for the
+  // new cavities, and keeps the sites. Returns what that part gained, or NaN, and sets its
+  // `information`.
   double improve_sites(std::shared_ptr<Solver> solver, const Sample& sample, Vector& at,
-                       double tolerance, Matrix& information) const;
+                       double tolerance, int sweeps_more, Matrix& information) const;
 
   // Climbs on sites that are held, and sweeps between the climbs.
   Maximum alternate(const std::shared_ptr<Solver>& solver, const Sample& sample,

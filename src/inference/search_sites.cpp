@@ -16,9 +16,8 @@ namespace {
 constexpr double kSiteShare = 0.03;
 // Sites that take longer than this belong to a point that the search will leave.
 constexpr int kMostSearchSweeps = 40;
-// Each round halves what is left, or better, and a sweep or two keep up with that.
+// Each round halves what is left, or better, and one sweep keeps up with that.
 constexpr int kMostRounds = 30;
-constexpr int kSweepsInRound = 1;
 constexpr double kLeastRoundTolerance = 1e-3;
 constexpr int kPassesInRound = 10;
 
@@ -67,13 +66,13 @@ void Search::guide_sites() const {
 }
 
 double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sample, Vector& at,
-                             double tolerance, Matrix& information) const {
+                             double tolerance, int sweeps_more, Matrix& information) const {
   const Outcomes& outcomes = sample.outcomes;
   const Likelihood& likelihood = space_.likelihood();
   const Index count = space_.likelihood_part(at).size();
   if (outcomes.known_at.size() == count) at.tail(count) = outcomes.known_at;
   Evidence sweeps(std::move(solver), likelihood, outcomes,
-                  {SiteRule::kMoments, tolerance, kSweepsInRound});
+                  {SiteRule::kMoments, tolerance, sweeps_more});
   Settled settled = sweeps.condition(at);
   if (std::isnan(settled.log_evidence)) return kNaN;
   double gain = 0;
@@ -103,7 +102,7 @@ Maximum Search::alternate(const std::shared_ptr<Solver>& solver, const Sample& s
   Matrix information;
   for (int round = 0; round < kMostRounds; ++round) {
     Vector at = best.at;
-    double gain = improve_sites(solver, sample, at, tolerance, information);
+    double gain = improve_sites(solver, sample, at, tolerance, 0, information);
     if (std::isnan(gain)) break;
     Evidence held = evidence(solver, sample, tolerance, true);
     double first = kNaN;

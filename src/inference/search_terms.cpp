@@ -15,6 +15,9 @@ namespace {
 // a finer form. At the second it is worth ten, and is never left.
 constexpr double kLikelyDetail = 2.5;
 constexpr double kPlainDetail = 4.5;
+// A term that adds fewer log units may be noise, and its prior outweighs the rows. So it is
+// integrated over, and not refined for the sake of its maximum.
+constexpr double kFaintGain = 4;
 // Rival starts are tried for as long as a pass from each costs this much in all.
 constexpr double kOperationsForStarts = 2e9;
 // Nodes aim at this error, and are chosen again once their gain has grown this much.
@@ -322,6 +325,7 @@ std::optional<Plan> TermSearch::converge() {
                                  details.maxCoeff() < kPlainDetail &&
                                  !finer_forms(at, {}).is_needed;
       verdict = refine(finer_forms(at, missing), at, missing);
+      plan.faint = faint_;
       if (verdict == Verdict::kResolved || (verdict == Verdict::kStopped && is_only_doubt))
         return plan;
     }
@@ -347,7 +351,7 @@ void TermSearch::sweep_sites() {
   const std::shared_ptr<TermSolver> solver = on_rows();
   Matrix information;
   for (int round = 0; round < kMostRounds; ++round) {
-    const double gain = search_.improve_sites(solver, whole_, starts_[0], enough, information);
+    const double gain = search_.improve_sites(solver, whole_, starts_[0], enough, 1, information);
     if (std::isnan(gain)) throw Refusal("unfactorised");
     if (gain < enough) break;
   }
@@ -420,13 +424,42 @@ Plan TermSearch::finish(Vector start, double tolerance) {
   return plan;
 }
 
-Refinement TermSearch::finer_forms(const Vector& at, const Rows& missing) const {
+bool TermSearch::is_faint(const Term& term, const Vector& at) const {
+  const std::vector<Index> slots = slots_of(space_, term, Role::kSd);
+  if (slots.empty() || search_.settled() || model_.integration == Integration::kNever ||
+      !std::isnan(share_))
+    return false;
+  Vector without = at;
+  for (const Index slot : slots) without[slot] = space_.box().lower[slot];
+  Evidence evidence = search_.evidence(on_sums(), *token_);
+  return evidence.condition(at).log_evidence <
+         evidence.condition(without).log_evidence + kFaintGain;
+}
+
+Refinement TermSearch::finer_forms(const Vector& at, const Rows& missing) {
   Refinement finer =
       refine_forms(space_, *layout_, at, missing, [&](Index term, const Vector& point) {
         const double scale = sites_at(token_->outcomes, point).scale * given_or(share_, 1);
         return InterpolationLoss(*layout_, term, *sums_, scale,
                                  space_.kernel_at(point).parameters());
       });
+  faint_.clear();
+  finer.is_needed = false;
+  for (int k = 0; k < length(layout_->terms()); ++k) {
+    const Index product = layout_->term(k).product();
+    const Form& form = layout_->forms()[product];
+    const auto is_same = [](const Axis& a, const Axis& b) {
+      return a.size() == b.size() && a.is_exact() == b.is_exact();
+    };
+    if (std::equal(form.axes.begin(), form.axes.end(), finer.needed[product].axes.begin(), is_same))
+      continue;
+    if (std::count(missing.begin(), missing.end(), k) == 0 && is_faint(layout_->term(k), at)) {
+      finer.next[product] = finer.needed[product] = form;
+      faint_.push_back(static_cast<int>(product));
+    } else {
+      finer.is_needed = true;
+    }
+  }
   for (Index k = 0; k < gains_.size(); ++k) {
     const Nodes& nodes = layout_->forms()[k].nodes;
     if (nodes.error == 0 || search_.settled()) continue;

@@ -55,7 +55,8 @@ class TermSearch {
   void climb(bool is_close);
   Plan finish(Vector start, double tolerance);
 
-  Refinement finer_forms(const Vector& at, const Rows& missing) const;
+  bool is_faint(const Term& term, const Vector& at) const;
+  Refinement finer_forms(const Vector& at, const Rows& missing);
   Verdict refine(const Refinement& refinement, const Vector& at, const Rows& missing);
   Vector missed_details(const Vector& at) const;
   Rows worth_refining(const Vector& details);
@@ -84,8 +85,8 @@ class TermSearch {
   bool has_fine_start_ = false;
   // For each product with nodes, their typical gain when they were chosen.
   Vector gains_;
-  // The terms that have been refined for detail.
-  Rows looked_at_;
+  // The terms that have been refined for detail, and the products that were too faint to refine.
+  Rows looked_at_, faint_;
 };
 
 }  // namespace woodbury

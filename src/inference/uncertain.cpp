@@ -82,11 +82,13 @@ Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameter
   if (for_all > 0 && !space.likelihood().has_exact_sites() && space.box().size() > count)
     return {1};
   Uncertain found{for_all};
-  for (const Product& product : kernel.products()) {
+  for (Index k = 0; k < length(kernel.products()); ++k) {
+    const Product& product = kernel.products()[k];
     const Rows own = slots_of(kernel, product);
     if (own.empty()) continue;
     const double share =
-        std::max({for_inputs, take_rows(for_sds, own).maxCoeff(),
+        std::max({for_inputs, std::count(plan.faint.begin(), plan.faint.end(), k) > 0 ? 1.0 : 0.0,
+                  take_rows(for_sds, own).maxCoeff(),
                   share_for_groups(kernel, product, sample.rows->inputs, length(own))});
     found.share = std::max(found.share, share);
     if (share > 0 && for_all == 0) found.slots.insert(found.slots.end(), own.begin(), own.end());
