@@ -1,5 +1,5 @@
-# A function for each class, which is fitted against the others. The form's `parts` have their models,
-# and the rest of the fit's model is what those share.
+# A function for each class, which is fitted against the others. The form's `parts` have their
+# models, and the rest of the fit's model is what those share.
 
 has_classes <- function(fit) inherits(form_of(fit), "woodbury_classes")
 

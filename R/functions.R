@@ -1,7 +1,7 @@
-# A regression is a list of latent functions, and a likelihood over them. With one function the fit is
-# that function's own. With several, its `model$form` says how they are held: `parts` that are fitted
-# apart (classes.R, responses-apart.R), one joint process (responses-stacked.R), or a few axes
-# (responses-axes.R). Code that knows of only one function works on a view of each in turn.
+# A regression is a list of latent functions, and a likelihood over them. With one function the fit
+# is that function's own. With several, its `model$form` says how they are held: `parts` that are
+# fitted apart (classes.R, responses-apart.R), one joint process (responses-stacked.R), or a few
+# axes (responses-axes.R). Code that knows of only one function works on a view of each in turn.
 
 form_of <- function(fit) .subset2(fit, "model")$form
 
@@ -44,8 +44,8 @@ by_function <- function(fit, read, combine) {
   if (is.null(form_of(fit))) read(fit) else combine(map_functions(fit, function(own, k) read(own)))
 }
 
-# `change(fit, recode)`, applied to the fit or else to each of its parts, which must be fitted apart.
-# `recode(rows)` gives rows that part's response.
+# `change(fit, recode)`, applied to the fit or else to each of its parts, which must be fitted
+# apart. `recode(rows)` gives rows that part's response.
 change_functions <- function(fit, change) {
   form <- form_of(fit)
   if (is.null(form)) {

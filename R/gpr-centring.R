@@ -1,6 +1,6 @@
 # Curves for each level of a factor have levels of their own, which the data cannot tell from that
-# factor's coefficients. So the coefficients are reported with the curves' averages added, as if those
-# had been centred. No prediction changes.
+# factor's coefficients. So the coefficients are reported with the curves' averages added, as if
+# those had been centred. No prediction changes.
 
 # The averages are over so many rows, and a few for each linear column.
 rows_for_levels <- 1000
@@ -53,8 +53,8 @@ by_columns <- function(values) {
   do.call(cbind, each) %||% matrix(0, 0, 0)
 }
 
-# What the curves add to the coefficients' means, and the `covariance` of the sums if that is `wanted`.
-# A coefficient is a step from a row of zeros, at which the curves are the same.
+# What the curves add to the coefficients' means, and the `covariance` of the sums if that is
+# `wanted`. A coefficient is a step from a row of zeros, at which the curves are the same.
 centred_coefficients <- function(fit, wanted) {
   centring <- fit$model$centring
   basis <- fit$model$basis

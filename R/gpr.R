@@ -13,10 +13,15 @@
 #' adds and `*` multiplies kernels, and any other terms are linear. `y ~ 0 + ...` has a mean of
 #' zero, and a known mean is an [offset()].
 #'
+#' A curve with `by` has a level of its own, which the data cannot tell from the coefficient of that
+#' `by` if it is a linear term too. The coefficients then include the curves' averages over the
+#' fitted rows, and so mean what they do in `gam()`. In `predict(type = "terms")` those stay with
+#' the curves.
+#'
 #' @section Group terms:
 #' `(1 | g)`, `(x | g)`, `(x || g)`, `(1 | a/b)` and `(1 | a:b)` mean what they do in lme4, for `g`
-#' of any type, and count as kernel terms. With many groups, or `integrate = FALSE`, the fit is
-#' that of restricted maximum likelihood.
+#' of any type, and count as kernel terms. With many groups that differ, or `integrate = FALSE`, the
+#' fit is that of restricted maximum likelihood.
 #' [hyperparameters()] has the effects' SDs and correlations, and [ranef][woodbury-effects]
 #' the effects.
 #'
@@ -30,13 +35,13 @@
 #' * Any kernel with `by`, in a block for each group.
 #'
 #' The last two take other terms on top, such as a shared curve. `"auto"` is exact where that is
-#' predicted to be cheap, as for a few hundred rows, group terms alone, and a Gaussian series with one
-#' Matern term. Otherwise each term takes its own form, beside any group terms: splines if it is
-#' smooth, a Markov chain if it is a rough series, and its values at some nodes (latent Vecchia) if it
-#' is a rough field. Each is refined until the means are within about a tenth of an SD of the exact
-#' ones. Terms in more than three inputs, and fields with little noise, are exact up to about 4000
-#' rows, and then get [inducing()] points or [vecchia()] neighbours. Those are tested against a finer
-#' approximation, refined, and reported if still coarse. `print()` names what was used.
+#' predicted to be cheap, as for a few hundred rows, group terms alone, and a Gaussian series with
+#' one Matern term. Otherwise each term takes its own form, beside any group terms: splines if it is
+#' smooth, a Markov chain if it is a rough series, and its values at some nodes (latent Vecchia) if
+#' it is a rough field. Each is refined until the means are within about a tenth of an SD of the
+#' exact ones. Terms in more than three inputs, and fields with little noise, are exact up to about
+#' 4000 rows, and then get [inducing()] points or [vecchia()] neighbours. Those are tested against a
+#' finer approximation, refined, and reported if still coarse. `print()` names what was used.
 #'
 #' @section Little or no noise:
 #' A learnt noise SD stays above \eqn{10^{-5}}{1e-5} of the kernel's, and `print()` says when it

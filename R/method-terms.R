@@ -1,5 +1,6 @@
-# The sparse latent solver, for a sum of terms. Each has a form: weights on the levels of its groups,
-# on a grid or on both; or its values at nodes. Only the automatic method gives grids and nodes.
+# The sparse latent solver, for a sum of terms. Each has a form: weights on the levels of its
+# groups, on a grid or on both; or its values at nodes. Only the automatic method gives grids and
+# nodes.
 
 node_forms <- function(method) Filter(function(form) !is.null(form$nodes), method$forms)
 

@@ -8,17 +8,24 @@
 #'
 #' @section When a fit is integrated:
 #' `integrate = TRUE` always does it, and `FALSE` plugs in the evidence's maximum. Under `"auto"`
-#' the one fades into the other, so that answers do not jump, and `print()` says which was used:
+#' the one fades into the other, and `print()` says which was used:
 #'
-#' * [gpr()] and group terms: from 25 to 50 rows for each hyperparameter, or groups for each that
-#'   a group term has. Also from 5000 to 10,000 rows, unless there are only group and linear terms.
+#' * [gpr()] and group terms: all of them, from 25 to 50 rows for each, or if a term and the noise
+#'   can stand in for each other. At any number of rows, those of a term whose SD rests on under 2
+#'   to 4 degrees of freedom, as a weak term's does, or that has under 25 to 50 groups or distinct
+#'   inputs for each. So is the SD of groups with few rows that are far from normal, as it scales
+#'   the coefficients.
 #' * [blr()]: from 25 to 50 residual degrees of freedom, unless the prior's scale leaves the
 #'   effective number of coefficients in doubt by over 2%. [prior_flat()] is always [lm()].
-#'   [prior_ard()] is integrated unless that would take over a few seconds.
+#'   [prior_ard()] is integrated unless that would be very slow.
 #' * [ppca()] with missing cells: from 25 to 50 cells in a column for each of its coefficients.
 #'
-#' A `prior` in [estimated()] makes `"auto"` integrate. `gpr()` cannot integrate over more rows in
-#' [data_chunks()] than its sample holds, nor `ppca()` over any.
+#' A `prior` in [estimated()] makes `"auto"` integrate. Over more rows in [data_chunks()] than its
+#' sample holds, `gpr()` integrates only over weak terms on splines, under Gaussian noise. `ppca()`
+#' integrates over no pieces.
+#'
+#' Where a family's own parameters, such as cut points, are not integrated over, their doubt is
+#' added to every answer to first order.
 #'
 #' @section The default priors:
 #' They follow the data's units, and are cut off at any bounds that you give.
@@ -27,8 +34,8 @@
 #'   factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log
 #'   SD of 0.75 about what they share.
 #' * A term's SD: its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of
-#'   the response's variance. Through a link, a half-normal factor thins the upper tail: at the
-#'   response's size under a log link, and at 50 times that under a logit or probit.
+#'   the response's variance. Through a link, a half-normal factor thins the upper tail: at three
+#'   times the response's size under a log link, and at 50 times that under a logit or probit.
 #' * Noise SD in `gpr()`: its log is Student's t on 3 degrees, with a scale of 1, about a quarter of
 #'   the response's SD. A `size`, `shape` or `precision` has the same prior on the noise that it
 #'   implies.
@@ -48,9 +55,13 @@
 #'
 #' @section Methods:
 #' `gpr()` finds the posterior's maxima and samples around each, by adaptive importance sampling.
-#' It warns if the weights still rest on few points. The mixture keeps 12 to 64 components. `blr()`
+#' It warns if the weights still rest on few points. The mixture keeps up to 64 components. `blr()`
 #' uses quadrature, or for `prior_ard()` a Markov chain. `ppca()` uses variational Bayes for the
 #' loadings.
+#'
+#' The effect of a group with few binary, count or censored rows is skewed, which biases a normal
+#' approximation's evidence. For `(1 | g)`, quadrature over each group's effect corrects the SD and
+#' its error, under any `integrate`.
 #'
 #' [add_observations()] and [cross_validate()] reweight the components by the rows that they add or
 #' leave out. After adding many rows, refit with `update()`. A prediction costs one for each

@@ -150,7 +150,8 @@ answer_query <- function(fit, query, wanted, target = query$target) {
   predictive
 }
 
-# A mixture's answers take a column for each component, so they are made for so many cells at a time.
+# A mixture's answers take a column for each component, so they are made for so many cells at a
+# time.
 cells_in_block <- 1e6
 
 # The matrices from `read(predictive)`, which have a row for each of the query's, one above another.

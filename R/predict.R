@@ -18,6 +18,12 @@
 #' `cbind()` response, or else one. A censored response is predicted as it would be
 #' uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
 #'
+#' Under a log link, the mean of a loosely known function would be ruled by a far tail that no row
+#' supports. So for means, variances, limits and draws of the response, \eqn{f} has a prior limit at
+#' which its normal is cut off: a thousand times the row's median rate, kept between 10 and 100
+#' times the larger of that median and the largest rate in the data. Results on the link's scale,
+#' and [log_density()], are not cut off.
+#'
 #' Ordered and unordered classes get a matrix of probabilities; with `se.fit` or a credible
 #' `interval`, a list of the matrices `fit`, `se.fit`, `lwr` and `upr`. Their `"moments"` are of
 #' each class's indicator, one `response` after another. Unordered classes have a function each, so

@@ -19,9 +19,9 @@ with_ceiling <- function(predictive, fit, offset) {
   predictive
 }
 
-# Draws beyond their ceiling are folded back under it, evenly in probability, so that each row has the
-# distribution that is cut off there and a path stays continuous. `marginals()` gives the rows' `mean`
-# and `variance`, without the offsets that are the predictive's mean.
+# Draws beyond their ceiling are folded back under it, evenly in probability, so that each row has
+# the distribution that is cut off there and a path stays continuous. `marginals()` gives the rows'
+# `mean` and `variance`, without the offsets that are the predictive's mean.
 under_ceiling <- function(predictive, marginals) {
   draws <- predictive$draws
   room <- predictive$largest - predictive$mean

@@ -39,7 +39,8 @@ parameter_root <- function(fit) {
   if (!is_mixed) fit$model$parameter_root
 }
 
-# The likelihood's parameters in some of the components, and at a column of normal `scores` for each.
+# The likelihood's parameters in some of the components, and at a column of normal `scores` for
+# each.
 parameters_from <- function(predictive, from, scores = NULL) {
   parameters <- predictive$likelihood$parameters
   parameters <- parameters[, pmin(from, ncol(parameters)), drop = FALSE]

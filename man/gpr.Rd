@@ -80,13 +80,18 @@ data, so nothing needs scaling. With few rows they are \link[=woodbury-integrati
 Without kernel terms, all the inputs go into \code{kernel} and the mean is constant. With them, \code{+}
 adds and \code{*} multiplies kernels, and any other terms are linear. \code{y ~ 0 + ...} has a mean of
 zero, and a known mean is an \code{\link[=offset]{offset()}}.
+
+A curve with \code{by} has a level of its own, which the data cannot tell from the coefficient of that
+\code{by} if it is a linear term too. The coefficients then include the curves' averages over the
+fitted rows, and so mean what they do in \code{gam()}. In \code{predict(type = "terms")} those stay with
+the curves.
 }
 
 \section{Group terms}{
 
 \code{(1 | g)}, \code{(x | g)}, \code{(x || g)}, \code{(1 | a/b)} and \code{(1 | a:b)} mean what they do in lme4, for \code{g}
-of any type, and count as kernel terms. With many groups, or \code{integrate = FALSE}, the fit is
-that of restricted maximum likelihood.
+of any type, and count as kernel terms. With many groups that differ, or \code{integrate = FALSE}, the
+fit is that of restricted maximum likelihood.
 \code{\link[=hyperparameters]{hyperparameters()}} has the effects' SDs and correlations, and \link[=woodbury-effects]{ranef}
 the effects.
 }
@@ -103,13 +108,13 @@ state-space model.
 }
 
 The last two take other terms on top, such as a shared curve. \code{"auto"} is exact where that is
-predicted to be cheap, as for a few hundred rows, group terms alone, and a Gaussian series with one
-Matern term. Otherwise each term takes its own form, beside any group terms: splines if it is
-smooth, a Markov chain if it is a rough series, and its values at some nodes (latent Vecchia) if it
-is a rough field. Each is refined until the means are within about a tenth of an SD of the exact
-ones. Terms in more than three inputs, and fields with little noise, are exact up to about 4000
-rows, and then get \code{\link[=inducing]{inducing()}} points or \code{\link[=vecchia]{vecchia()}} neighbours. Those are tested against a finer
-approximation, refined, and reported if still coarse. \code{print()} names what was used.
+predicted to be cheap, as for a few hundred rows, group terms alone, and a Gaussian series with
+one Matern term. Otherwise each term takes its own form, beside any group terms: splines if it is
+smooth, a Markov chain if it is a rough series, and its values at some nodes (latent Vecchia) if
+it is a rough field. Each is refined until the means are within about a tenth of an SD of the
+exact ones. Terms in more than three inputs, and fields with little noise, are exact up to about
+4000 rows, and then get \code{\link[=inducing]{inducing()}} points or \code{\link[=vecchia]{vecchia()}} neighbours. Those are tested against a
+finer approximation, refined, and reported if still coarse. \code{print()} names what was used.
 }
 
 \section{Little or no noise}{

@@ -153,6 +153,12 @@ share are for as many trials as \code{weights}, or else as \code{newdata} has in
 \code{cbind()} response, or else one. A censored response is predicted as it would be
 uncensored. Joint distributions, terms and derivatives are of \eqn{f}.
 
+Under a log link, the mean of a loosely known function would be ruled by a far tail that no row
+supports. So for means, variances, limits and draws of the response, \eqn{f} has a prior limit at
+which its normal is cut off: a thousand times the row's median rate, kept between 10 and 100
+times the larger of that median and the largest rate in the data. Results on the link's scale,
+and \code{\link[=log_density]{log_density()}}, are not cut off.
+
 Ordered and unordered classes get a matrix of probabilities; with \code{se.fit} or a credible
 \code{interval}, a list of the matrices \code{fit}, \code{se.fit}, \code{lwr} and \code{upr}. Their \code{"moments"} are of
 each class's indicator, one \code{response} after another. Unordered classes have a function each, so

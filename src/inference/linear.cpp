@@ -90,7 +90,7 @@ Record fit_linear(const Model& model, Data data) {
 }
 
 std::shared_ptr<Solver> linear_solver(const Model& model, const Data& data,
-                                      std::shared_ptr<Solver> /*earlier*/) {
+                                      const std::shared_ptr<Solver>& /*earlier*/) {
   const Basis& basis = model.fitted_basis();
   if (model.method.name == "dual")
     return std::make_unique<DualSolver>(basis, data.columns, model.prior_sd, model.posterior);

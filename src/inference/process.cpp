@@ -219,7 +219,7 @@ Record fit_process(const Model& model, Data data) {
 
 // An approximation's points and neighbours depend on the parameters that it is made for.
 std::shared_ptr<Solver> process_solver(const Model& model, const Data& data,
-                                       std::shared_ptr<Solver> earlier) {
+                                       const std::shared_ptr<Solver>& earlier) {
   if (earlier && earlier->is_exact()) {
     earlier->set_parameters(kernel_of(model).free_logs(kernel_of(model).parameters()));
     return earlier;

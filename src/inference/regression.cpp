@@ -11,9 +11,9 @@ const Prior& prior_of(const Model& model) { return model.kernel ? kProcessPrior 
 
 // The evidence refers to the likelihood, so both stay where they are.
 struct Held {
-  Held(const Model& model, const Data& data, std::shared_ptr<Solver> earlier = nullptr)
+  Held(const Model& model, const Data& data, const std::shared_ptr<Solver>& earlier = nullptr)
       : likelihood(make_likelihood(model.likelihood)),
-        solver(prior_of(model).solver(model, data, std::move(earlier))),
+        solver(prior_of(model).solver(model, data, earlier)),
         evidence(solver, *likelihood, data.outcomes, {prior_of(model).site_rule(model)}) {}
 
   Record settle(const Model& model) {
@@ -66,7 +66,7 @@ Record condition_regressions(const std::vector<Model>& models, const Data& data)
   const auto condition_part = [&](Index begin, Index end) {
     std::shared_ptr<Solver> solver;
     for (Index k = begin; k < end; ++k) {
-      Held held(models[k], data, std::move(solver));
+      Held held(models[k], data, solver);
       results[k].second = held.settle(models[k]);
       results[k].second.set(
           "posterior", held.evidence.posterior(

@@ -28,7 +28,7 @@ struct Prior {
   Record (*fit)(const Model& model, Data data);
   // It may reuse that of an `earlier` model on the same data, unless that is null.
   std::shared_ptr<Solver> (*solver)(const Model& model, const Data& data,
-                                    std::shared_ptr<Solver> earlier);
+                                    const std::shared_ptr<Solver>& earlier);
   std::unique_ptr<Predictor> (*predictor)(const Model& model, Request& request);
   SiteRule (*site_rule)(const Model& model);
 };

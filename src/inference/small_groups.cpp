@@ -201,7 +201,7 @@ Rows correct_for_small_groups(const Search& search, Plan& plan) {
   terms.erase(std::remove_if(terms.begin(), terms.end(), is_left), terms.end());
   if (terms.empty()) return {};
   Corrector corrector(search, plan, std::move(terms));
-  const Rows slots = corrector.keep_skewed(maximum.at);
+  Rows slots = corrector.keep_skewed(maximum.at);
 
   Matrix curvature(length(slots), length(slots));
   Vector slopes(length(slots));

@@ -17,30 +17,25 @@ inline double ceiling_for(double mean, double largest) {
   return std::min(std::max(mean + 3 * kLogTen, top + kLogTen), top + 2 * kLogTen);
 }
 
-// Calls visit(mean, variance, share) for narrow normals that make up what is under the `ceiling`,
-// or for the whole if that is as good for the first two moments of its exponential.
-template <typename Visit>
-void under_ceiling(double mean, double variance, double ceiling, const Visit& visit) {
-  constexpr double kReach = 6;
-  constexpr double kWidestGap = 0.25;
-  constexpr double kMostParts = 300;
-  const double sd = std::sqrt(variance);
-  if (!(ceiling < mean + 2 * variance + kReach * sd) || std::isinf(sd))
-    return visit(mean, variance, 1.0);
-  const double gap = std::min(sd / 2, kWidestGap), spread = variance - square(gap);
-  const auto below = [&](double at) { return normal_below((at - mean) / std::sqrt(spread)); };
-  double total = 0;
-  const auto for_each_part = [&](const auto& use) {
-    int part = 0;
-    for (; part < kMostParts && ceiling - part * gap > mean - kReach * sd; ++part) {
-      const double at = ceiling - (part + 0.5) * gap;
-      use(at, square(gap), gap * std::exp(normal_log_density(at - mean, spread)));
-    }
-    // Whatever is further down is nothing on the response's scale.
-    if (part >= kMostParts) use(ceiling - part * gap, square(gap), below(ceiling - part * gap));
-  };
-  for_each_part([&](double /*at*/, double /*own*/, double share) { total += share; });
-  for_each_part([&](double at, double own, double share) { visit(at, own, share / total); });
-}
+// A row's normal, once it is cut off.
+struct CutNormal {
+  CutNormal(double mean, double variance, double largest)
+      : mean(mean), variance(variance), room(ceiling_for(mean, largest) - mean) {}
+
+  // The logarithm of the share that is kept of E[exp(f)^power].
+  double log_kept(int power = 0) const {
+    constexpr double kAll = 9;
+    const double score = (room - power * variance) / std::sqrt(variance);
+    return score < kAll ? log_normal_below(score).value : 0;
+  }
+
+  // The mean and variance of the whole normal whose exponential has the same two moments.
+  std::pair<double, double> matched() const {
+    const double first = log_kept(1) - log_kept(), second = log_kept(2) - log_kept();
+    return {mean + 2 * first - second / 2, std::max(variance + second - 2 * first, 0.0)};
+  }
+
+  double mean, variance, room;
+};
 
 }  // namespace woodbury

@@ -113,34 +113,21 @@ Record respond(const LikelihoodSettings& settings, const Record& rows, const std
         result.row(i).setConstant(means[i] + variances[i] + (moments ? 0 : values[i]));
         continue;
       }
-      const double ceiling = largest.size() > 0 ? ceiling_for(means[i], largest[i]) : kInfinity;
-      Eigen::Array3d sums(density ? -kInfinity : 0, 0, 0);
-      double total = 0;
-      under_ceiling(
-          means[i], variances[i], ceiling, [&](double mean, double variance, double share) {
-            if (moments) {
-              const ResponseMoments own = likelihood.predictive(weights[i], mean, variance);
-              const double apart =
-                  total > 0 && std::isfinite(sums[0]) ? own.mean - sums[0] / total : 0;
-              sums += share *
-                      Eigen::Array3d(
-                          own.mean,
-                          own.epistemic + (total > 0 ? square(apart) * total / (total + share) : 0),
-                          own.aleatoric);
-              total += share;
-              return;
-            }
-            const Outcome outcome{values[i], weights[i], uppers[i]};
-            if (density) {
-              const auto [low, high] = std::minmax(
-                  {sums[0],
-                   std::log(share) + likelihood.tilted(outcome, mean, variance).log_integral});
-              sums[0] = std::isinf(low) ? high : high + softplus(low - high);
-            } else {
-              sums[0] += share * likelihood.cumulative(outcome, mean, variance);
-            }
-          });
-      result.row(i) = sums.head(result.cols());
+      const CutNormal cut(means[i], variances[i], largest.size() > 0 ? largest[i] : kInfinity);
+      if (moments) {
+        const auto [mean, variance] = cut.matched();
+        const ResponseMoments own = likelihood.predictive(weights[i], mean, variance);
+        result.row(i) << own.mean, own.epistemic, own.aleatoric;
+        continue;
+      }
+      // A response comes from beyond the ceiling only if it is beyond that itself. Its density is
+      // not cut off,
+      // so that one which did has a finite score.
+      const Outcome outcome{values[i], weights[i], uppers[i]};
+      result(i, 0) = density ? likelihood.tilted(outcome, means[i], variances[i]).log_integral
+                             : std::min(likelihood.cumulative(outcome, means[i], variances[i]) *
+                                            std::exp(-cut.log_kept()),
+                                        1.0);
     }
   });
   return result;

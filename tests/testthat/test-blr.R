@@ -205,5 +205,3 @@ test_that("prior_ard() reaches a maximum of the evidence, and finds sparse signa
   expect_close(coef(found)[c(8, 91)], c(3, -2), 0.1)
   expect_lt(sum(hyperparameters(found)$estimate != 0), 6)
 })
-
-test_that("the default prior is prior_normal()", {})

@@ -78,7 +78,9 @@ test_that("under a log link, every answer is that of a normal cut off above the 
   expect_close(at$mean / rowMeans(rates), rep(1, 3), 0.02)
   expect_close(at$epistemic / apply(rates, 1, var), rep(1, 3), 0.1)
   expect_close(predict(fit, new, interval = "credible")[, "upr"], exp(at_chance(0.975)), 1e-4)
-  expect_close(log_density(fit, new), log(rowMeans(dpois(new$y, rates))), 0.02)
+  expect_close(log_density(fit, new), log(kept * rowMeans(dpois(new$y, rates))), 0.02)
+  limits <- predict(fit, new, interval = "prediction", level = 0.8)[, "upr"]
+  expect_close(rowMeans(ppois(limits, rates))[3], 0.9, 0.02)
   draws <- as.matrix(simulate(fit, 8000, seed = 1, newdata = new, noise = FALSE))
   expect_true(all(draws <= exp(ceiling)))
   expect_close(rowMeans(draws) / at$mean, rep(1, 3), 0.15)
