@@ -34,8 +34,9 @@
 #'   factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log
 #'   SD of 0.75 about what they share.
 #' * A term's SD: its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of
-#'   the response's variance. Through a link, a half-normal factor thins the upper tail: at three
-#'   times the response's size under a log link, and at 50 times that under a logit or probit.
+#'   the response's variance. Through a link, a half-normal factor thins the upper tail: at the
+#'   response's size under a log link, and at 50 times that under a logit or probit. Where only some
+#'   terms are integrated over, it is no lower than the evidence's maximum.
 #' * Noise SD in `gpr()`: its log is Student's t on 3 degrees, with a scale of 1, about a quarter of
 #'   the response's SD. A `size`, `shape` or `precision` has the same prior on the noise that it
 #'   implies.

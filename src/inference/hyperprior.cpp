@@ -97,7 +97,9 @@ Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& pre
     if (leaders[i] == i) {
       priors_.push_back(all[i]);
       priors_.back().centre = all[i].is_given ? all[i].centre - origin_[i] : 0;
-      priors_.back().wall -= origin_[i];
+      // Rows enough to hold the other parameters have shown how large the function can be.
+      priors_.back().wall =
+          std::max(all[i].wall, varied.empty() ? -kInfinity : held[i]) - origin_[i];
     }
     box_.lower[owners_[i]] = std::max(box_.lower[owners_[i]], whole.lower[i] - origin_[i]);
     box_.upper[owners_[i]] = std::min(box_.upper[owners_[i]], whole.upper[i] - origin_[i]);

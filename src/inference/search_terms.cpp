@@ -175,12 +175,18 @@ double TermSearch::price(const Forms& forms) {
   constexpr double kForFineStart = 5e8;
   constexpr double kForChainRow = 3e4;
   constexpr double kForFieldRow = 1.5e5;
+  // Each row keeps the place of every pair of a field's neighbours. Vecchia's solver keeps a tenth
+  // as much, and takes over before that is a gigabyte.
+  constexpr double kCellsForFieldRow = 300;
+  constexpr double kMostFieldCells = 1.2e8;
   const Terms terms = make_terms(space_.kernel(), forms);
   const auto rows = static_cast<double>(whole_.count());
   std::vector<double> levels;
   double choosing = 0;
   for (Index k = 0; k < length(terms); ++k) {
     const Nodes& nodes = forms[terms[k]->product()].nodes;
+    if (nodes.size() > 0 && !nodes.is_chain && kCellsForFieldRow * rows > kMostFieldCells)
+      return kInfinity;
     if (nodes.size() > 0)
       choosing += kForFineStart + rows * (nodes.is_chain ? kForChainRow : kForFieldRow);
     levels.push_back(nodes.size() > 0 ? static_cast<double>(nodes.size()) : level_count(*terms[k]));

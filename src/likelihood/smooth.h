@@ -10,10 +10,9 @@ namespace woodbury {
 constexpr double kExponentialStep = 0.55;
 constexpr double kLogisticStep = 1.1;
 
-// Through exp(), a heavy tail in the function's SD would give a response's mean no bound. The wall
-// leaves room for a function that falls into a stretch of zeros.
-constexpr LinkScale kLogLink{0, 3};
-constexpr LinkScale kCountLink{1, 3};
+// Through exp(), a heavy tail in the function's SD would give a response's mean no bound.
+constexpr LinkScale kLogLink{0, 1};
+constexpr LinkScale kCountLink{1, 1};
 // Classes that can be told apart without error raise the evidence with the SD for ever. At these
 // SDs they are as good as told apart.
 constexpr LinkScale kClassLink{1, 50, 300, 3};
