@@ -43,8 +43,8 @@ factor of 13 of it. For classes a kernel's length scales share that doubt, and e
 SD of 0.75 about what they share.
 \item A term's SD: its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of
 the response's variance. Through a link, a half-normal factor thins the upper tail: at the
-response's size under a log link, and at 50 times that under a logit or probit. Where only some
-terms are integrated over, it is no lower than the evidence's maximum.
+response's size under a log link, and at 50 times that under a logit or probit. In \code{gpr()} it
+rises to the evidence's maximum, or with few rows up to three times.
 \item Noise SD in \code{gpr()}: its log is Student's t on 3 degrees, with a scale of 1, about a quarter of
 the response's SD. A \code{size}, \code{shape} or \code{precision} has the same prior on the noise that it
 implies.

@@ -17,6 +17,7 @@ constexpr double kKinSpread = 0.75;
 // An SD's tails leave room for a term that is absent, and for one that stands in for a polynomial.
 constexpr double kSdSpread = 1.5;
 constexpr double kSdFreedom = 3;
+constexpr double kMostWallRise = 3;
 // Of atanh(correlation), which makes a correlation nearly uniform.
 constexpr double kCorrelationSpread = 0.8;
 // The data say where a period is, if they say anything.
@@ -67,7 +68,7 @@ double most_tied(const Space& space) {
 }
 
 Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& precisions,
-                       const Rows& varied, const Vector& held) {
+                       const Vector& maximum, const Rows& varied) {
   const Kernel& kernel = space.kernel();
   const Box whole = space.box().extended(precisions.size(), kSmoothedReach);
   std::vector<LogPrior> all(kernel.free_count());
@@ -89,7 +90,7 @@ Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& pre
   for (Index i = 0; i < length(all); ++i) {
     if (!varied.empty() && std::count(varied.begin(), varied.end(), i) == 0) {
       owners_.push_back(-1);
-      origin_[i] = held[i];
+      origin_[i] = maximum[i];
       continue;
     }
     owners_.push_back(leaders[i] == i ? static_cast<int>(size()) : owners_[leaders[i]]);
@@ -97,9 +98,12 @@ Hyperprior::Hyperprior(const Space& space, double most_untied, const Vector& pre
     if (leaders[i] == i) {
       priors_.push_back(all[i]);
       priors_.back().centre = all[i].is_given ? all[i].centre - origin_[i] : 0;
-      // Rows enough to hold the other parameters have shown how large the function can be.
-      priors_.back().wall =
-          std::max(all[i].wall, varied.empty() ? -kInfinity : held[i]) - origin_[i];
+      // The rows may have shown the function to be larger than the wall, as by a stretch of zeros.
+      // Few rows can also leave the maximum with no bound.
+      const double shown =
+          std::min(i < maximum.size() ? maximum[i] : -kInfinity,
+                   varied.empty() ? all[i].wall + std::log(kMostWallRise) : kInfinity);
+      priors_.back().wall = std::max(all[i].wall, shown) - origin_[i];
     }
     box_.lower[owners_[i]] = std::max(box_.lower[owners_[i]], whole.lower[i] - origin_[i]);
     box_.upper[owners_[i]] = std::min(box_.upper[owners_[i]], whole.upper[i] - origin_[i]);

@@ -11,9 +11,9 @@ class Hyperprior {
   // A leaf's length scales are tied, in proportion to their typical values, if it has more than
   // `most_untied` of them. The smoothed coefficients follow, with their `precisions`. If some
   // entries are
-  // `varied`, the others have no owner, and stay as they are in `held`.
+  // `varied`, the others have no owner, and stay as they are at the evidence's `maximum`.
   Hyperprior(const Space& space, double most_untied, const Vector& precisions,
-             const Rows& varied = {}, const Vector& held = {});
+             const Vector& maximum = {}, const Rows& varied = {});
 
   Index size() const { return length(priors_); }
   bool has_ties() const { return size() < origin_.size(); }

@@ -158,12 +158,13 @@ Mixture sampled(const Search& search, const Plan& plan, const Hyperprior& untied
   const double tied =
       untied.has_ties() || most_tied(space) < 2 || is_partial ? 0 : std::max(crowding, 0.0);
   Cloud cloud = integrator.sample(
-      is_partial ? Hyperprior(space, count, plan.found.precisions, uncertain.slots, maximum)
+      is_partial ? Hyperprior(space, count, plan.found.precisions, maximum, uncertain.slots)
                  : untied,
       1 - tied);
   if (tied > 0)
     cloud = joined(
-        cloud, integrator.sample({space, kFirstTiedShare * count, plan.found.precisions}, tied));
+        cloud,
+        integrator.sample({space, kFirstTiedShare * count, plan.found.precisions, maximum}, tied));
   if (cloud.size() == 0) return {};
   const double effective = cloud.effective();
   cloud = cloud.tempered(kLeastEffective);
@@ -233,7 +234,7 @@ Record integrate_process(const Search& search, const Plan& plan, bool always,
   const Maximum& maximum = plan.found.maximum;
   if (search.settled() || maximum.at.size() == 0) return {};
   const Hyperprior untied(space, static_cast<double>(search.sample().count()),
-                          plan.found.precisions);
+                          plan.found.precisions, maximum.at);
   const Index parameters =
       untied.size() - plan.found.precisions.size() + std::lround(plan.found.determined);
   const Uncertain uncertain =
