@@ -14,7 +14,8 @@ evidence_kind.woodbury_auto <- function(method) "approximation"
 
 #' @export
 search_settings.woodbury_auto <- function(method, design, covariance, rows) {
-  c(method, list(nearest = usual_nearest(covariance), learning_rows = learning_rows(rows)))
+  method$nearest <- usual_nearest(covariance)
+  method
 }
 
 #' @export

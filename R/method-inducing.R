@@ -4,10 +4,6 @@
 # on.
 most_learning_rows <- 50000
 
-learning_rows <- function(rows) {
-  if (rows$count > most_learning_rows) sampled_places(rows, most_learning_rows)
-}
-
 has_given_points <- function(method) is.list(method$points) || !is.null(dim(method$points))
 
 point_count <- function(method) {
@@ -64,7 +60,9 @@ search_settings.woodbury_inducing <- function(method, design, covariance, rows) 
     method$locations <- kernel_inputs(covariance, given)
     method$points <- given$count
   }
-  method$learning_rows <- learning_rows(rows)
+  if (rows$count > most_learning_rows) {
+    method$learning_rows <- sampled_places(rows, most_learning_rows)
+  }
   method
 }
 

@@ -99,10 +99,10 @@ void inform_of_whole_noise(const Search& search, Plan& plan) {
   if (search.settled() || space.box().size() == count) return;
   plan.solver->set_parameters(found.at);
   const PriorSize prior = plan.solver->prior_size();
-  const Matrix chain =
-      space.likelihood()
-          .slopes(search.sample().outcomes, space.likelihood_part(found.at), prior.variance)
-          .chain;
+  const Matrix chain = space.likelihood()
+                           .slopes(search.sample().outcomes.subset({0}),
+                                   space.likelihood_part(found.at), prior.variance)
+                           .chain;
   if (chain.rows() == 0 || chain(0, 1) < chain(0, 0)) return;
   Matrix change = Matrix::Identity(found.at.size(), found.at.size());
   change.row(count).head(count) = -chain(0, 0) * prior.slopes;
