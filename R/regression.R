@@ -139,7 +139,7 @@ held_model <- function(fit, known, method = held_method(fit)) {
     method = method,
     likelihood = held_likelihood(fit),
     jitter = model$jitter,
-    parameter_root = model$parameter_root,
+    parameter_root = if (is.null(known$sums)) model$parameter_root,
     posterior = known
   )
 }

@@ -44,9 +44,14 @@ ParameterDoubt Evidence::doubt(const Settled& settled) {
 }
 
 Record Evidence::posterior(const Settled& settled, const Matrix& root) {
-  if (root.size() > 0 && settled.cavities.variance.size() > 0)
-    solver_->condition(SettledSites{*moved_, outcomes_, sites_, settled.cavities}.shifted(root));
-  return solver_->posterior();
+  if (root.size() == 0 || settled.cavities.variance.size() == 0) return solver_->posterior();
+  solver_->condition(SettledSites{*moved_, outcomes_, sites_, settled.cavities}.shifted(root));
+  Record shifted = solver_->posterior();
+  if (!shifted["sums"].present()) return shifted;
+  // Later rows are added to the sums of the sites alone.
+  solver_->condition(sites_);
+  const Record plain = solver_->posterior();
+  return shifted.set("sums", plain["sums"]);
 }
 
 void Evidence::remember_sites() const {

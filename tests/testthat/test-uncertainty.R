@@ -107,3 +107,18 @@ test_that("the noise has its own narrow limits beside a term that stands in for 
   noise <- tail(hyperparameters(fit), 1)
   expect_close(log(noise$upr / noise$lwr) / (3.92 / sqrt(2 * 20000)), 1, 0.05)
 })
+
+test_that("an ordinal fit to pieces takes more rows", {
+  data <- withr::with_seed(1, {
+    data <- data.frame(x = runif(900))
+    latent <- sin(6 * data$x) + rlogis(900)
+    transform(data, y = cut(latent, c(-Inf, -1, 0, 1, Inf), ordered_result = TRUE))
+  })
+  first <- data[1:800, ]
+  for (method in list("auto", inducing(20))) {
+    fit <- gpr(y ~ x, data_chunks(split(first, 1:2)), method = method, family = family_ordinal())
+    whole <- add_observations(update(fit, data = first), data[801:900, ])
+    grown <- add_observations(fit, data[801:900, ])
+    expect_close(predict(grown, data[1:5, ]), predict(whole, data[1:5, ]), 0.005)
+  }
+})
