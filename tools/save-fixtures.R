@@ -84,7 +84,7 @@ if (version > 3) {
   fits$shrunk <- blr(mpg ~ wt + hp + (1 | cyl), data, prior_ard())
   many$rough <- round(many$mpg + cumsum(rnorm(300, 0, 0.5))[many$hp - 49], 1)
   fits$chains <- gpr(
-    mpg ~ k_matern(hp, nu = 1 / 2, by = cyl) + k_matern(round(wt, 1), nu = 1 / 2),
+    mpg ~ k_matern(hp, nu = 1 / 2, by = cyl) + k_matern(wt, nu = 1 / 2),
     transform(many, mpg = rough)[1:1800, ]
   )
   print(format(fits$chains$model$method))
