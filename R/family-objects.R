@@ -7,16 +7,13 @@
 #'
 #' | `family` | Response | Learnt | A weight is |
 #' |---|---|---|---|
-#' | `gaussian()` | numbers, or a [survival::Surv()] that is censored on the left, on the right or
-#' in an interval | `noise_sd` | a precision |
+#' | `gaussian()` | numbers, or a [survival::Surv()] that is censored on the left, on the right or in an interval | `noise_sd` | a precision |
 #' | `family_student()` | numbers with outliers | `noise_sd`, its scale | a precision |
-#' | `binomial()`, logit or probit | 0 and 1, a logical, two levels of which the second is a
-#' success, `cbind(successes, failures)`, or shares | | the trials |
+#' | `binomial()`, logit or probit | 0 and 1, a logical, two levels of which the second is a success, `cbind(successes, failures)`, or shares | | the trials |
 #' | `poisson()` | counts; give an exposure as `offset(log(exposure))` | | a repeat |
 #' | `family_negbin()` | counts with the variance `mean + mean^2 / size` | `size` | a repeat |
 #' | `Gamma("log")` | positive numbers with the variance `mean^2 / shape` | `shape` | a precision |
-#' | `family_beta()` | shares strictly between 0 and 1, with the variance `mean * (1 - mean) / (1 +
-#' precision)` | `precision` | a repeat |
+#' | `family_beta()` | shares strictly between 0 and 1, with the variance `mean * (1 - mean) / (1 + precision)` | `precision` | a repeat |
 #' | `family_ordinal()` | an ordered factor | a `gap` for each middle class | a repeat |
 #' | `family_categorical()` | a factor | | a repeat |
 #'

@@ -34,16 +34,13 @@ its function or its name, and works with every kernel, method and prior.
 \details{
 \tabular{llll}{
    \code{family} \tab Response \tab Learnt \tab A weight is \cr
-   \code{gaussian()} \tab numbers, or a \code{\link[survival:Surv]{survival::Surv()}} that is censored on the left, on the right or \tab  \tab  \cr
-   in an interval \tab \code{noise_sd} \tab a precision \tab  \cr
+   \code{gaussian()} \tab numbers, or a \code{\link[survival:Surv]{survival::Surv()}} that is censored on the left, on the right or in an interval \tab \code{noise_sd} \tab a precision \cr
    \code{family_student()} \tab numbers with outliers \tab \code{noise_sd}, its scale \tab a precision \cr
-   \code{binomial()}, logit or probit \tab 0 and 1, a logical, two levels of which the second is a \tab  \tab  \cr
-   success, \code{cbind(successes, failures)}, or shares \tab  \tab the trials \tab  \cr
+   \code{binomial()}, logit or probit \tab 0 and 1, a logical, two levels of which the second is a success, \code{cbind(successes, failures)}, or shares \tab  \tab the trials \cr
    \code{poisson()} \tab counts; give an exposure as \code{offset(log(exposure))} \tab  \tab a repeat \cr
    \code{family_negbin()} \tab counts with the variance \code{mean + mean^2 / size} \tab \code{size} \tab a repeat \cr
    \code{Gamma("log")} \tab positive numbers with the variance \code{mean^2 / shape} \tab \code{shape} \tab a precision \cr
-   \code{family_beta()} \tab shares strictly between 0 and 1, with the variance `mean * (1 - mean) / (1 + \tab  \tab  \cr
-   precision)` \tab \code{precision} \tab a repeat \tab  \cr
+   \code{family_beta()} \tab shares strictly between 0 and 1, with the variance \code{mean * (1 - mean) / (1 + precision)} \tab \code{precision} \tab a repeat \cr
    \code{family_ordinal()} \tab an ordered factor \tab a \code{gap} for each middle class \tab a repeat \cr
    \code{family_categorical()} \tab a factor \tab  \tab a repeat \cr
 }
