@@ -36,9 +36,6 @@ constexpr double kShareOfExact = 0.08;
 constexpr double kMostOnBases = 3.3e10;
 constexpr double kMostOnNodes = 1.2e11;
 constexpr double kMostForTermsRow = 1e5;
-// Sites that are iterated take a few sweeps at each point of an exact search, where climbs on the
-// sums of terms take none.
-constexpr double kSweepsInPass = 5;
 // Rough costs flatter a layer, so it has to win clearly.
 constexpr double kClearSaving = 3;
 // A row's cost grows with the square of its effects.
@@ -187,10 +184,10 @@ class Planner {
         has_known(kernel_) || block_operations(rows_) <= kMostOperations ||
         (is_bounded &&
          (is_cheap || (once <= kMostOperations && cells <= exact.settings.most_cells)));
-    const auto outcomes = static_cast<double>(search_.sample().outcomes.count());
+    // Climbs on the sums of terms take no sweeps.
     const double operations = search_.space().likelihood().has_exact_sites()
                                   ? once
-                                  : kSweepsInPass * (once + kOperationsForSite * outcomes);
+                                  : with_sweeps(once, search_.sample().outcomes.count());
     // The knots of terms on top of a layer are picked again in each pass, which is never free.
     const bool is_alone = (exact.settings.layer.local.array() != 0).all();
     const bool is_free = is_alone && operations <= kFreeOperations + kFreeOperationsForRow * rows_;

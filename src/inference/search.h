@@ -20,6 +20,11 @@ constexpr Effort kRoughEffort{0.5, 30};
 double final_tolerance(Index count);
 // Of a site's quadrature.
 constexpr double kOperationsForSite = 3e4;
+// Of a pass that settles so many sites, by a few sweeps, where one on given sites takes `once`.
+inline double with_sweeps(double once, Index sites) {
+  constexpr double kSweepsInPass = 5;
+  return kSweepsInPass * (once + kOperationsForSite * static_cast<double>(sites));
+}
 
 struct Plan {
   SmoothedMaximum found;
@@ -58,11 +63,13 @@ class Search {
   // The evidence for a climb with that tolerance.
   Evidence evidence(std::shared_ptr<Solver> solver, const Sample& sample,
                     double tolerance = kRoughEffort.tolerance, bool holds_sites = false) const;
+  Evidence evidence(std::shared_ptr<Solver> solver, const Sample& sample,
+                    const SiteEffort& effort) const;
   // Gives all the rows sites from the pilot's predictions, if they need iterating and have none.
   void guide_sites() const;
   // Sweeps once or up to so many times more at `at`, learns the likelihood's part of that for the
-  // new cavities, and keeps the sites. Returns what that part gained, or NaN, and sets its
-  // `information`.
+  // new cavities, and keeps the sites. Returns what that part gained, and sets its `information`;
+  // or infinity if the sites are still too far out to learn from, or NaN.
   double improve_sites(std::shared_ptr<Solver> solver, const Sample& sample, Vector& at,
                        double tolerance, int sweeps_more, Matrix& information) const;
 

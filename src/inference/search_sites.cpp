@@ -20,14 +20,23 @@ constexpr int kMostSearchSweeps = 40;
 constexpr int kMostRounds = 30;
 constexpr double kLeastRoundTolerance = 1e-3;
 constexpr int kPassesInRound = 10;
+// While a sweep changes the log of the sites' total precision by this, as the first ones do for
+// rare events, nothing is learnt from them.
+constexpr double kFarPrecision = 0.2;
+// Sites hold only near the point that they were made at.
+constexpr double kHeldReach = 2;
 
 }  // namespace
 
 Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample, double tolerance,
                           bool holds_sites) const {
   const SiteRule rule = solver->is_exact() && !holds_sites ? SiteRule::kMoments : SiteRule::kHeld;
-  Evidence own(std::move(solver), space_.likelihood(), sample.outcomes,
-               {rule, kSiteShare * tolerance, kMostSearchSweeps});
+  return evidence(std::move(solver), sample, {rule, kSiteShare * tolerance, kMostSearchSweeps});
+}
+
+Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample,
+                          const SiteEffort& effort) const {
+  Evidence own(std::move(solver), space_.likelihood(), sample.outcomes, effort);
   if (std::isfinite(space_.likelihood().link().class_noise))
     own.discount_width(sample.rows->flat_columns.cols() - length(sample.rows->shrunk));
   return own;
@@ -75,8 +84,10 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
                   {SiteRule::kMoments, tolerance, sweeps_more});
   Settled settled = sweeps.condition(at);
   if (std::isnan(settled.log_evidence)) return kNaN;
-  double gain = 0;
-  if (count > 0 && !settled_) {
+  const bool is_far = std::abs(std::log(settled.proposed.precisions.sum() /
+                                        sweeps.sites().precisions.sum())) > kFarPrecision;
+  double gain = is_far ? kInfinity : 0;
+  if (count > 0 && !settled_ && !is_far) {
     const Box box{space_.box().lower.tail(count), space_.box().upper.tail(count)};
     const Maximum own = maximise_newton(
         [&](const Vector& logs) {
@@ -104,6 +115,7 @@ Maximum Search::alternate(const std::shared_ptr<Solver>& solver, const Sample& s
     Vector at = best.at;
     double gain = improve_sites(solver, sample, at, tolerance, 0, information);
     if (std::isnan(gain)) break;
+    if (std::isinf(gain) && round + 1 < kMostRounds) continue;
     Evidence held = evidence(solver, sample, tolerance, true);
     double first = kNaN;
     const auto objective = [&](const Vector& point) {
@@ -111,7 +123,9 @@ Maximum Search::alternate(const std::shared_ptr<Solver>& solver, const Sample& s
       first = given_or(first, score.value);
       return score;
     };
-    best = maximise_newton(objective, at, space_.box(), {tolerance, kPassesInRound});
+    const Box near{space_.box().clamp(at.array() - kHeldReach),
+                   space_.box().clamp(at.array() + kHeldReach)};
+    best = maximise_newton(objective, at, near, {tolerance, kPassesInRound});
     if (!best.found()) break;
     best.score.information.bottomRightCorner(information.rows(), information.cols()) = information;
     gain += best.score.value - first;

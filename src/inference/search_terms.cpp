@@ -421,11 +421,11 @@ Plan TermSearch::finish(Vector start, double tolerance) {
                                 static_cast<double>(whole_.count());
   if (!is_iterated_ && !(has_fixed_sums_ && sums_)) return plan;
   // Iterated sites are those that the solver has last seen.
-  plan.summed = [&space = space_, layout = layout_, sums = is_iterated_ ? nullptr : sums_,
+  plan.summed = [search = search_, layout = layout_, sums = is_iterated_ ? nullptr : sums_,
                  solver = last, token = token_] {
-    return Evidence(
-        std::make_shared<TermSolver>(space.kernel(), layout, sums ? sums : solver->sums()),
-        space.likelihood(), token->outcomes, {SiteRule::kHeld});
+    return search.evidence(
+        std::make_shared<TermSolver>(search.space().kernel(), layout, sums ? sums : solver->sums()),
+        *token, {SiteRule::kHeld});
   };
   return plan;
 }

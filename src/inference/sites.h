@@ -22,8 +22,8 @@ struct SiteEffort {
   int most_sweeps = 200;
 };
 
-// For the weight of a point in an integral, which may be a percent off.
-constexpr SiteEffort kSitesForWeights{SiteRule::kMoments, 0.01, 30};
+// For the weight of a point in an integral, which may be a few percent off.
+constexpr SiteEffort kSitesForWeights{SiteRule::kMoments, 0.04, 30};
 
 struct Settled {
   // NaN if a covariance matrix could not be factorised.

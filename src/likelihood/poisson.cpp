@@ -25,8 +25,11 @@ class Poisson final : public Smooth {
 
   LogDensity log_density(const Row& row, double f) const override {
     const double gap = f - row.peak, at_peak = row.value + 0.5;
-    const double excess = at_peak * std::expm1(gap);
-    const double rate = gap > -1 ? at_peak + excess : std::exp(f);
+    // Only the peak needs expm1(), which is the slower.
+    const bool is_near = std::abs(gap) < 0.5 && row.value > 0;
+    const double found = is_near ? at_peak * std::expm1(gap) : std::exp(f);
+    const double excess = is_near ? found : found - at_peak;
+    const double rate = is_near ? at_peak + found : found;
     return LogDensity{row.value * gap - excess, row.value - rate, -rate} * row.weight;
   }
 
