@@ -2,7 +2,8 @@
 #'
 #' Gives the posterior \eqn{p(f \mid y, y_{new})}{p(f | y, y_new)} with the hyperparameters, bases
 #' and scaling held. An [integrated][woodbury-integration] fit keeps its components, and weighs them
-#' again by how well they predicted the new rows. [blr()] updates its triangular factor in
+#' again by how well they predicted the new rows. Once that leaves the weight on under a quarter of
+#' them, it is fitted again to all the rows. [blr()] updates its triangular factor in
 #' \eqn{O(p^2)} a row, an exact [gpr()] extends its Cholesky factor in \eqn{O(n^2)} a row, and
 #' [inducing()] and splines without groups add to their sums. Other methods pass over all the rows
 #' again, and an automatic one is chosen afresh as they grow.
@@ -75,6 +76,14 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
     fit$design <- with_largest_rate(fit$design, added)
   }
   fit$rows <- rows
+  parts <- form_of(fit)$parts %||% list(fit)
+  if (any(vapply(parts, is_outgrown, NA))) {
+    if (is.null(rows)) {
+      warn("The new rows move the hyperparameters beyond the fit's components. Fit again.")
+    } else {
+      fit <- report_trouble(refit_to(fit, rows, TRUE))
+    }
+  }
   seal_fit(fit)
 }
 

@@ -22,7 +22,8 @@ coefficient_uncertainty.woodbury_blr <- function(fit, wanted) {
       predict_in_core(fit, list(columns = columns, ...), "variance")$variance
     }
     if (!is.null(basis$mixed)) {
-      slopes[basis$mixed] <- variance_at(outer(basis$mixed, seq_len(width), `==`) + 0, constant = 0)
+      mixed <- basis$kept[basis$mixed]
+      slopes[mixed] <- variance_at(outer(mixed, seq_len(width), `==`) + 0, constant = 0)
     }
     return(c(if (basis$intercept) variance_at(matrix(-basis$origin, 1), constant = 1), slopes))
   }

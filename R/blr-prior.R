@@ -11,8 +11,8 @@
 #'   A constant one, or one that an interaction's empty cell leaves over, gets an `NA` coefficient
 #'   and a warning.
 #' * `prior_ard()` learns an `sd` for each coefficient, which may be 0, and
-#'   [averages][woodbury-integration] over which columns matter. The choice is among the columns as
-#'   typed, and so depends on a factor's contrasts. With `integrate = FALSE`, irrelevant columns
+#'   [averages][woodbury-integration] over which columns matter. A factor's columns share an `sd`,
+#'   in those same contrasts, and so stay or go together. With `integrate = FALSE`, irrelevant columns
 #'   drop out, with a coefficient and an interval of exactly 0, and intervals do not allow for that.
 #'   If there are then over half as many columns as rows, the evidence alone would fit the noise, so
 #'   a column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.
@@ -92,7 +92,7 @@ core_prior <- function(prior, design) {
   prior <- unclass(prior)
   count <- length(names)
   sd <- prior$sd
-  is_shared <- prior$type == "normal" && is.null(prior$root) && (!is.numeric(sd) || length(sd) == 1)
+  is_shared <- is.null(prior$root) && (!is.numeric(sd) || length(sd) == 1)
   scale <- rep(1, count)
   mean <- per_label(prior$mean %||% 0, names, "mean")
   if (is.numeric(sd) && length(sd) > 1) {
@@ -136,6 +136,13 @@ with_coefficient_prior <- function(covariance, prior, design) {
   own$scale[] <- 1
   built <- list2env(covariance["parameters"])
   sd <- if (is.null(prior$root)) prior$sd else 1
-  own$positions <- add_parameters(built, sd, "sd", "prior", if (is_each) names else NA_character_)
+  owners <- replace(seq_along(names), own$levels$columns, own$levels$columns[own$levels$blocks])
+  is_first <- owners == seq_along(names)
+  labels <- ifelse(owners %in% owners[!is_first], design$linear$labels[design$linear$assign], names)
+  own$positions <- if (is_each) {
+    add_parameters(built, sd, "sd", "prior", labels[is_first])[cumsum(is_first)[owners]]
+  } else {
+    add_parameters(built, sd, "sd", "prior")
+  }
   list(covariance = with_parameter_table(covariance, built$parameters), prior = own)
 }

@@ -30,6 +30,8 @@
 #' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the
 #'   hyperparameters][woodbury-integration], or plug in the evidence's maximum? `"auto"` averages
 #'   where that changes the answers.
+#' @param offset An expression of the columns, such as `log(exposure)`: the same as an [offset()] in
+#'   the formula.
 #' @param x,y A numeric matrix (or a data frame) of inputs, and a response or a matrix of
 #'   [several][woodbury-responses]. In [gpr()], `x` may be a
 #'   [ts] alone: see [forecasts][woodbury-forecast].
@@ -62,10 +64,11 @@ blr.formula <- function(
   na.action = NULL,
   ...,
   family = "gaussian",
-  integrate = "auto"
+  integrate = "auto",
+  offset = NULL
 ) {
-  check_dots_empty("blr", ...)
-  form <- fitter_form(formula, data, parent.frame(), match.call())
+  check_fitter_dots("blr", ...)
+  form <- with_offset(fitter_form(formula, data, parent.frame(), match.call()), substitute(offset))
   if (missing(prior)) {
     prior <- if (has_kernel(right_side(form$formula))) prior_flat() else prior_normal()
   }

@@ -12,3 +12,25 @@ cache_of <- function(fit) {
   }
   cache
 }
+
+# `value`, which is worked out only if it was not under that `name` for this same fit.
+remembered_for <- function(fit, name, value) {
+  cache <- cache_of(fit)
+  key <- .subset(fit, sealed_fields)
+  if (!identical(key, cache$answered)) {
+    list2env(list(answered = key, entries = NULL), cache)
+  }
+  remembered(cache, name, value)
+}
+
+# The same for a `key` in any environment.
+remembered <- function(memo, key, value) {
+  for (entry in memo$entries) {
+    if (identical(entry$key, key)) {
+      return(entry$value)
+    }
+  }
+  force(value)
+  memo$entries <- c(memo$entries, list(list(key = key, value = value)))
+  value
+}

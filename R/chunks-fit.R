@@ -79,12 +79,7 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
     abort("`solver = \"dual\"` needs the rows, so it cannot be used with `data_chunks()`.")
   }
   task <- chunk_task(chunks, request_for, selection)
-  width <- length(task$design$linear$names)
-  check_memory(
-    8 * width^2,
-    paste("The primal form on", counted(width, "column")),
-    "Fit wide data in memory"
-  )
+  check_linear_size("primal", 0, length(task$design$linear$names), "Fit wide data in memory")
   task$settings <- settings
   is_exact <- has_exact_sites(task$design$family)
   total <- summarise_chunks(chunks, task, sampled = !is_exact)

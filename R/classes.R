@@ -16,20 +16,11 @@ class_rows <- function(design, rows, k) {
 }
 
 #' @export
-function_rows.woodbury_classes <- function(form, fit, k, rows) class_rows(fit$design, rows, k)
-
-#' @export
 function_view.woodbury_classes <- function(form, fit, k, memo) {
   fit$model <- c(form$parts[[k]]$model, list(slot = k))
   fit$rows <- class_rows(fit$design, fit$rows, k)
   fit$design <- class_design(fit$design, k)
   seal_fit(fit)
-}
-
-#' @export
-with_parts.woodbury_classes <- function(form, fit, parts) {
-  fit$model <- model_of_classes(lapply(parts, `[[`, "model"))
-  fit
 }
 
 model_of_classes <- function(models) {

@@ -36,8 +36,8 @@ response_for_emmeans <- function(design) {
 
 # Its arguments for other models that ask for what these cannot give.
 foreign_grid_arguments <- list(
-  mode = c("latent", "link", "asymptotic"),
-  lmer.df = "asymptotic",
+  mode = c("latent", "link", "asymptotic", "satterthwaite"),
+  lmer.df = c("asymptotic", "satterthwaite"),
   rescale = list(c(0, 1)),
   re.form = NA,
   re_formula = NULL,
@@ -119,11 +119,27 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
   freedom <- summary_freedom(
     if (has_responses(object)) function_view(form_of(object), object, 1, NULL) else object
   )
+  is_asymptotic <- "asymptotic" %in% c(given$mode, given$lmer.df)
+  doubt <- if (!is_asymptotic) covariance_doubt(object)
+  if (!is.null(doubt)) {
+    doubt <- if (is_linear) {
+      known <- !is.na(basis$bhat)
+      keep <- function(square) square[known, known, drop = FALSE]
+      replace(
+        doubt,
+        c("covariance", "slopes"),
+        list(keep(doubt$covariance), lapply(doubt$slopes, keep))
+      )
+    } else {
+      find_covariance_doubt(object, function(part) grid_basis(part, grid)$V)
+    }
+  }
   c(
     basis,
     list(
-      dffun = function(k, dfargs) dfargs$df,
-      dfargs = list(df = if ("asymptotic" %in% c(given$mode, given$lmer.df)) Inf else freedom),
+      # emmeans takes this function's environment away.
+      dffun = function(k, dfargs) dfargs$read(k, dfargs$doubt, dfargs$df),
+      dfargs = list(read = grid_freedom, doubt = doubt, df = if (is_asymptotic) Inf else freedom),
       misc = if (has_responses(object)) {
         list(ylevs = list(rep.meas = design$responses))
       } else if (has_identity_link(object) || gives_chances(object$model$family)) {
@@ -136,6 +152,14 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
       }
     )
   )
+}
+
+grid_freedom <- function(contrasts, doubt, most) {
+  if (is.null(doubt) || anyNA(contrasts)) {
+    most
+  } else {
+    contrast_freedom(doubt, rbind(contrasts), most)$whole
+  }
 }
 
 # The groups' own effects are left at zero, as they are for lme4's fits.

@@ -3,7 +3,12 @@
 
 #' @exportS3Method lmtest::coeftest
 coeftest.woodbury_fit <- function(x, vcov. = NULL, df = NULL, ...) {
-  lmtest::coeftest.default(x, vcov., df %||% summary_freedom(open_regression(x, "x")), ...)
+  x <- open_regression(x, "x")
+  tests <- lmtest::coeftest.default(x, vcov., df %||% summary_freedom(x), ...)
+  if (is.null(vcov.) && is.null(df)) {
+    tests[, 3:4] <- coefficient_table(x, 0.95)[rownames(tests), c("statistic", "p")]
+  }
+  tests
 }
 
 #' @exportS3Method lmtest::coefci

@@ -117,12 +117,6 @@ score_root <- function(fit, rows, target, size) {
 }
 
 # Coefficients differ in their units, so the root is that of their correlations.
-coefficient_root <- function(fit) {
-  covariance <- stats::vcov(fit, complete = FALSE)
-  sds <- sqrt(diag(covariance)) + 1e-150
-  sds * semidefinite_root(covariance / outer(sds, sds))
-}
-
 # How far each function moves at the rows of an `entry`, a column for each.
 function_shifts <- function(fit, asked, entry, moved) {
   if (is.null(attr(fit, "scores"))) {
@@ -130,7 +124,7 @@ function_shifts <- function(fit, asked, entry, moved) {
   }
   moved <- moved - score_origin
   if (has_finite_scores(fit)) {
-    asked$root <- asked$root %||% coefficient_root(fit)
+    asked$root <- asked$root %||% scaled_root(stats::vcov(fit, complete = FALSE))
     return(entry$columns %*% (asked$root %*% moved[seq_len(ncol(asked$root))]))
   }
   size <- score_count %/% length(functions_of(entry$predictive))

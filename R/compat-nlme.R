@@ -1,36 +1,74 @@
-#' The effects of groups
+#' Random effects and variance components
 #'
-#' `nlme::ranef()` gives the posterior means of the intercepts and slopes of each level, for every
-#' term that is a [group term][gpr], a [k_group()], or a [k_linear()] with `by`. `nlme::fixef()` is
-#' `coef()`.
+#' These are nlme's generics, which lme4 exports too, and they lay their results out as lme4 does.
 #'
-#' @param object A fit from [blr()] or [gpr()].
+#' `ranef()` gives the posterior means of the intercepts and slopes of each level, for every term
+#' that is a [group term][gpr], a [k_group()], a [k_known()], or a [k_linear()] with `by`. Their
+#' variances include the doubt about the coefficients, and about any hyperparameters that are
+#' [integrated over][woodbury-integration], so they are larger than lme4's conditional ones.
+#' `VarCorr()` has the SDs and correlations of [hyperparameters()], which also gives their limits.
+#' `fixef()` is `coef()`.
+#'
+#' @param object,x A fit from [blr()] or [gpr()].
+#' @param condVar Logical: give the effects' covariances too, as the attribute `postVar`?
+#' @param sigma Must be 1.
 #' @param ... Must be empty.
 #' @return For `ranef()`, a list with a data frame for each grouping, those with most levels first.
-#'   It has a row for each level and a column for each effect.
+#'   It has a row for each level and a column for each effect. `as.data.frame()` of it has `grpvar`,
+#'   `term`, `grp`, `condval` and, with `condVar`, `condsd`.
+#'
+#'   For `VarCorr()`, a list of covariance matrices with the attributes `stddev` and `correlation`,
+#'   and the noise SD as its own attribute `sc`. `as.data.frame()` of it has `grp`, `var1`, `var2`,
+#'   `vcov` and `sdcor`.
+#' @seealso `plot(which = "ranef")`; and [draws][woodbury-ecosystem], for an interval of any
+#'   function of the variances.
 #' @references Bates, D., Maechler, M., Bolker, B. and Walker, S. (2015). Fitting linear
 #'   mixed-effects models using lme4. *Journal of Statistical Software*, 67(1).
 #' @examplesIf requireNamespace("nlme", quietly = TRUE)
 #' fit <- gpr(weight ~ Time + (Time | Chick), ChickWeight)
-#' head(nlme::ranef(fit)$Chick)
+#' nlme::VarCorr(fit)
+#' head(as.data.frame(nlme::ranef(fit, condVar = TRUE)))
 #' @name woodbury-effects
 #' @exportS3Method nlme::ranef
-ranef.woodbury_fit <- function(object, ...) {
+ranef.woodbury_fit <- function(object, ..., condVar = FALSE) {
+  # nolint: object_name_linter.
   check_dots_empty("ranef", ...)
-  object <- open_regression(object, "object")
-  rows <- active_rows(training_rows(object, "`ranef()`"))
-  tables <- list()
-  for (product in seq_along(object$model$covariance$products)) {
-    effects <- product_effects(object, rows, product)
-    name <- attr(effects, "grouping")
-    if (!is.null(name)) {
-      tables[[name]] <- if (is.null(tables[[name]])) effects else cbind(tables[[name]], effects)
-    }
-  }
-  if (length(tables) == 0) {
-    abort("`ranef()` needs a fit with a group term, such as `(1 | g)` or `k_group(g)`.")
-  }
-  lapply(tables[order(-vapply(tables, nrow, 0L))], as.data.frame)
+  effects <- group_effects(open_regression(object, "object"), check_flag(condVar, "condVar"))
+  groupings <- vapply(effects, `[[`, "", "grouping")
+  tables <- lapply(split(effects, factor(groupings, unique(groupings))), function(own) {
+    covariances <- lapply(own, `[[`, "covariances")
+    structure(
+      as.data.frame(do.call(cbind, lapply(own, `[[`, "means"))),
+      postVar = if (condVar && length(own) > 1) covariances else covariances[[1]]
+    )
+  })
+  structure(tables, class = c("woodbury_ranef", "list"))
+}
+
+#' @export
+print.woodbury_ranef <- function(x, ...) {
+  print(lapply(x, structure, postVar = NULL), ...)
+  invisible(x)
+}
+
+#' @export
+as.data.frame.woodbury_ranef <- function(x, ...) {
+  tables <- Map(
+    function(grouping, means) {
+      blocks <- attr(means, "postVar")
+      table <- effects_table(grouping, as.matrix(means), if (!is.list(blocks)) blocks)
+      if (is.list(blocks)) {
+        variances <- lapply(blocks, function(own) {
+          t(rbind(apply(own, 3, function(one) diag(as.matrix(one)))))
+        })
+        table$condsd <- sqrt(unlist(variances, use.names = FALSE))
+      }
+      table
+    },
+    names(x),
+    x
+  )
+  do.call(rbind, unname(tables))
 }
 
 #' @rdname woodbury-effects
@@ -40,50 +78,80 @@ fixef.woodbury_fit <- function(object, ...) {
   stats::coef(open_regression(object, "object"))
 }
 
-# A matrix with its `grouping`, or NULL unless the product is groups times one linear leaf. A slope
-# is a difference of predictions, which every solver can make.
-product_effects <- function(fit, rows, product) {
-  covariance <- fit$model$covariance
-  leaves <- covariance$leaves[covariance$products[[product]]]
-  is_same <- vapply(leaves, `[[`, "", "profile") == "same"
-  groups <- unique(unlist(lapply(leaves[is_same], `[[`, "columns")))
-  leaf <- if (!all(is_same)) leaves[!is_same][[1]]
-  if (length(groups) == 0 || sum(!is_same) > 1 || any(leaf$profile != "linear", leaf$is_level)) {
-    return(NULL)
+#' @rdname woodbury-effects
+#' @exportS3Method nlme::VarCorr
+VarCorr.woodbury_fit <- function(x, sigma = 1, ...) {
+  check_dots_empty("VarCorr", ...)
+  check_not_asked("VarCorr", list(sigma = sigma), list(sigma = 1))
+  x <- open_regression(x, "x")
+  check_one_function(x)
+  components <- variance_components(x)
+  if (length(components) == 0) {
+    abort("`VarCorr()` needs a fit with a group term, such as `(1 | g)`. Use `hyperparameters()`.")
   }
-  inputs <- kernel_inputs(covariance, rows)
-  first <- which(!duplicated(inputs[, groups, drop = FALSE]))
-  first <- first[do.call(order, unname(asplit(inputs[first, groups, drop = FALSE], 2)))]
-  value_at <- function(column = integer(), value = 0) {
-    at <- inputs[first, , drop = FALSE]
-    at[, setdiff(leaf$columns, groups)] <- 0
-    at[, column] <- value
-    chosen <- (seq_along(covariance$products) == product) + 0
-    zeros <- rep(list(numeric(length(first))), length(fit$model$basis$origin))
-    request <- list(columns = list(blocks = zeros, rows = length(first)), constant = 0, inputs = at)
-    request[c("included", "averaged")] <- list(chosen, 0 * chosen)
-    target <- list(available = covariance$layout$labels)
-    mixed_mean(
-      fit,
-      by_component(fit, function(part) predict_in_core(part, request, "mean", target)$mean)
+  if (!is.null(x$rows)) {
+    x$rows <- active_rows(x$rows)
+    levels <- vapply(components, function(own) count_effects(x, own$term) / length(own$names), 0)
+    components <- components[order(-levels)]
+  }
+  table <- hyperparameters(x)
+  structure(
+    lapply(components, component_covariance, table$estimate),
+    sc = if (has_noise(x)) utils::tail(table$estimate, 1) else 1,
+    useSc = has_noise(x),
+    class = "woodbury_varcorr"
+  )
+}
+
+#' @export
+as.data.frame.woodbury_varcorr <- function(x, ...) {
+  check_not_asked("as.data.frame", list(...), list(order = "cov.last"))
+  tables <- Map(
+    function(grp, covariance) {
+      names <- rownames(covariance)
+      below <- lower.tri(covariance)
+      data.frame(
+        grp,
+        var1 = c(names, names[col(below)[below]]),
+        var2 = c(rep(NA_character_, length(names)), names[row(below)[below]]),
+        vcov = c(diag(covariance), covariance[below]),
+        sdcor = c(attr(covariance, "stddev"), attr(covariance, "correlation")[below]),
+        row.names = NULL
+      )
+    },
+    names(x),
+    x
+  )
+  noise <- if (attr(x, "useSc")) {
+    data.frame(
+      grp = "Residual",
+      var1 = NA,
+      var2 = NA,
+      vcov = attr(x, "sc")^2,
+      sdcor = attr(x, "sc")
     )
   }
-  indicates <- leaf$indicates %||% integer(length(leaf$columns))
-  slopes <- which(indicates >= 0)
-  base <- value_at()
-  effects <- lapply(slopes, function(k) {
-    step <- if (indicates[k] > 0 || !is.finite(leaf$divisor[k])) 1 else leaf$divisor[k]
-    (value_at(leaf$columns[k], max(indicates[k], 1) * step) - base) / step
-  })
-  names(effects) <- (leaf$names %||% covariance$layout$name[leaf$columns])[slopes]
-  if (is.null(leaf) || any(indicates < 0) || any(leaf$centre != 0)) {
-    effects <- c(list(`(Intercept)` = base), effects)
+  do.call(rbind, c(unname(tables), list(noise)))
+}
+
+#' @export
+print.woodbury_varcorr <- function(x, digits = 4, ...) {
+  table <- as.data.frame(x)
+  is_sd <- is.na(table$var2)
+  sds <- table[is_sd, ]
+  correlations <- function(grp, name) {
+    paste(
+      sprintf("%5.2f", table$sdcor[table$grp == grp & table$var2 %in% name & !is_sd]),
+      collapse = " "
+    )
   }
-  labels <- unique(covariance$layout$owner[groups])
-  keys <- lapply(rows$values[labels], function(value) {
-    format(value[first], trim = TRUE, justify = "none", digits = 15)
-  })
-  effects <- do.call(cbind, effects)
-  rownames(effects) <- make.unique(do.call(paste, c(unname(keys), sep = ":")))
-  structure(effects, grouping = paste(labels, collapse = ":"))
+  shown <- data.frame(
+    Groups = ifelse(duplicated(sds$grp), "", sds$grp),
+    Name = ifelse(is.na(sds$var1), "", sds$var1),
+    Variance = format(sds$vcov, digits = digits),
+    Std.Dev. = format(sds$sdcor, digits = digits),
+    Corr = mapply(correlations, sds$grp, sds$var1, USE.NAMES = FALSE)
+  )
+  print(shown[seq_len(4 + !all(is_sd))], right = FALSE, row.names = FALSE)
+  invisible(x)
 }

@@ -39,12 +39,10 @@ table_with_covariance <- function(fit, level, covariance, arguments = NULL) {
   table[, "sd"] <- sqrt(diag(covariance))[
     if (is.null(rownames(covariance))) TRUE else match(rownames(table), rownames(covariance))
   ]
-  reach <- stats::qt((1 + level) / 2, table_freedom(fit)) * table[, "sd"]
+  reach <- stats::qt((1 + level) / 2, table[, "df"]) * table[, "sd"]
   table[, c("lwr", "upr")] <- table[, "estimate"] + cbind(-reach, reach)
-  table
+  with_t_tests(table[, 1:4, drop = FALSE], list(whole = table[, "df"], rest = table[, "df"]))
 }
-
-table_freedom <- function(fit) if (has_responses(fit)) Inf else summary_freedom(fit)
 
 # The fit to its numeric columns' z-scores, and to its response's if that has no link.
 standardised_fit <- function(fit) {
@@ -96,11 +94,13 @@ model_parameters.woodbury_fit <- function(
   }
   level <- ci %||% 0.95
   table <- table_with_covariance(model, check_level(level, "ci"), vcov, vcov_args)
-  score <- table[, "estimate"] / table[, "sd"]
-  freedom <- table_freedom(model)
   adjustment <- check_choice(p_adjust %||% "none", stats::p.adjust.methods, "p_adjust")
   if (isTRUE(exponentiate) || identical(exponentiate, "nongaussian") && !has_identity_link(model)) {
-    table <- cbind(exp(table[, -2, drop = FALSE]), sd = exp(table[, 1]) * table[, 2])
+    table[, 1:4] <- cbind(
+      exp(table[, 1]),
+      exp(table[, 1]) * table[, 2],
+      exp(table[, 3:4, drop = FALSE])
+    )
   }
   result <- data.frame(
     Parameter = as.character(rownames(table)),
@@ -109,9 +109,9 @@ model_parameters.woodbury_fit <- function(
     CI = level,
     CI_low = table[, "lwr"],
     CI_high = table[, "upr"],
-    t = score,
-    df_error = freedom,
-    p = stats::p.adjust(2 * stats::pt(-abs(score), freedom), adjustment),
+    t = table[, "statistic"],
+    df_error = table[, "df"],
+    p = stats::p.adjust(table[, "p"], adjustment),
     row.names = NULL
   )
   matches <- function(patterns) {

@@ -6,10 +6,84 @@ r2.woodbury_fit <- function(model, ...) {
   check_not_asked("r2", list(...), list(ci = NULL, by_group = FALSE, multivariate = TRUE))
   rows <- active_rows(training_rows(model, "`r2()`"))
   shares <- explained_shares(model, leave_one_out(model, rows), rows)
-  structure(
-    list(R2 = c(R2 = shares[[1]]), R2_loo = c(`left-out R2` = shares[[2]])),
-    model_type = model_title(model),
-    class = "r2_generic"
+  shares <- list(R2 = c(R2 = shares[[1]]), R2_loo = c(`left-out R2` = shares[[2]]))
+  if (is_mixed_model.woodbury_fit(model)) {
+    return(structure(c(performance::r2_nakagawa(model), shares), class = c("r2_nakagawa", "list")))
+  }
+  structure(shares, model_type = model_title(model), class = "r2_generic")
+}
+
+#' @exportS3Method insight::is_mixed_model
+is_mixed_model.woodbury_fit <- function(x) {
+  is_regression(x) && is.null(form_of(x)) && length(variance_components(open_fit(x, "x"))) > 0
+}
+
+# The variances behind icc() and r2(), on the link's scale (Nakagawa, Johnson and Schielzeth 2017).
+#' @exportS3Method insight::get_variance
+get_variance.woodbury_fit <- function(x, component = "all", ...) {
+  x <- open_regression(x, "x")
+  check_not_asked(
+    "get_variance",
+    list(...),
+    list(null_model = NULL, approximation = "lognormal", model_component = "conditional")
+  )
+  check_one_function(x)
+  rows <- active_rows(training_rows(x, "`get_variance()`"))
+  components <- variance_components(x)
+  covariances <- lapply(components, component_covariance, hyperparameters(x)$estimate)
+  inputs <- if (length(components) > 0) kernel_inputs(x$model$covariance, rows)
+  random <- sum(unlist(Map(mean_effect_variance, components, covariances, list(inputs))))
+  target <- choose_target(x, NULL, x$model$covariance$terms[vapply(components, `[[`, 0L, "term")])
+  target$available <- input_labels(x$design)
+  fixed <- mixed_mean(x, posterior_of(x, rows, target, "mean")$mean)
+  level <- mean(fixed + offset_of(x$design, rows)) +
+    (stats::var(fixed) + random) / 2 * (family_of(x)$link == "log")
+  residual <- link_noise(x, rows, level)
+  has_intercept <- vapply(components, function(own) own$names[1] == "(Intercept)", NA)
+  variances <- list(
+    var.fixed = stats::var(fixed),
+    var.random = random,
+    var.residual = residual,
+    var.distribution = residual,
+    var.dispersion = 0,
+    var.intercept = vapply(covariances[has_intercept], `[`, 0, 1)
+  )
+  component <- check_choice(
+    component,
+    c("all", sub("var.", "", names(variances), fixed = TRUE)),
+    "component"
+  )
+  variances[if (component == "all") TRUE else paste0("var.", component)]
+}
+
+mean_effect_variance <- function(component, covariance, inputs) {
+  leaf <- component$leaf
+  if (is.null(leaf$indicates)) {
+    return(c(covariance) * leaf$mean_square)
+  }
+  features <- inputs[, leaf$columns, drop = FALSE]
+  for (k in which(leaf$indicates != 0)) {
+    features[, k] <- leaf$indicates[k] < 0 | features[, k] == leaf$indicates[k]
+  }
+  sum(crossprod(features) * covariance) / nrow(features)
+}
+
+# The variance of a row's noise on the link's scale, where the function is at that `level`.
+link_noise <- function(fit, rows, level) {
+  link <- family_of(fit)$link
+  if (takes(fit$design, level_forms)) {
+    return(c(logit = pi^2 / 3, probit = 1)[[link]])
+  }
+  if (has_exact_sites(fit$model$family)) {
+    return(noise_level(fit)^2 * mean(noise_variances(replace(fit$noise, "sd", 1), rows)))
+  }
+  fit$model$mixture <- NULL
+  at <- predictive_moments(predictive_for(fit, list(mean = level), fit$noise$sd^2))
+  switch(
+    link,
+    log = log1p(at$aleatoric / at$mean^2),
+    logit = at$aleatoric / stats::dlogis(level)^2,
+    at$aleatoric
   )
 }
 

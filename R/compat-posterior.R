@@ -7,9 +7,8 @@ as_draws.woodbury_fit <- function(x, newdata = NULL, ndraws = 1000, seed = NULL,
   ndraws <- check_count(ndraws, "ndraws")
   draws <- with_seed(
     seed,
-    if (is.null(newdata) && inherits(x, "woodbury_blr")) {
-      check_dots_empty("as_draws", ...)
-      coefficient_draws(x, ndraws)
+    if (is.null(newdata) && ...length() == 0) {
+      parameter_draws(x, ndraws)
     } else {
       draw <- function(..., noise = FALSE) stats::simulate(x, ndraws, NULL, newdata, noise, ...)
       values <- as.matrix(draw(...))
@@ -39,30 +38,6 @@ as_draws_matrix.woodbury_fit <- function(x, ...) {
 #' @exportS3Method posterior::as_draws_rvars
 as_draws_rvars.woodbury_fit <- function(x, ...) {
   posterior::as_draws_rvars(posterior::as_draws(x, ...))
-}
-
-# A learnt noise is drawn too, so that the draws have the t distribution of confint().
-coefficient_draws <- function(fit, count) {
-  check_draws(length(fit$model$basis$origin), count)
-  freedom <- interval_freedom(fit)
-  draws <- mixed_draws(fit, count, function(part, count) component_draws(part, count, freedom))
-  structure(draws, from = NULL, scores = NULL, dimnames = list(coefficient_names(fit), NULL))
-}
-
-component_draws <- function(fit, count, freedom) {
-  deviations <- if (is.null(fit$model$covariance)) {
-    from_basis(
-      fit$model$basis,
-      predict_in_core(fit, list(), "draws", list(draws = count))$deviations
-    )
-  } else {
-    root <- flat_root(fit)
-    multiply(root, normal_matrix(ncol(root), count))
-  }
-  if (is.finite(freedom)) {
-    deviations <- scale_columns(deviations, sqrt(freedom / stats::rchisq(count, freedom)))
-  }
-  coefficient_means(fit) + deviations
 }
 
 #' @rdname woodbury-ecosystem

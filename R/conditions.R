@@ -8,6 +8,8 @@ warn <- function(...) {
   warning(warningCondition(paste0(...), class = "woodbury_warning"))
 }
 
+inform <- function(...) message(simpleMessage(paste0(..., "\n")))
+
 # Runs foreign code, and says where an error in it came from.
 explain_errors <- function(code, ...) {
   withCallingHandlers(code, error = function(error) {

@@ -8,14 +8,20 @@
 #' @param start,lower,upper Numeric, in the data's units, or `NULL` to leave it to the data. For
 #'   length scales and periods, one number or one for each column. [blr()] scans the whole range,
 #'   so it needs no start.
-#' @param prior Two increasing positive numbers: the 95% limits of a log-normal prior, for each
-#'   column alike. `integrate = "auto"` then [integrates][woodbury-integration], and `FALSE` does
+#' @param prior Two increasing positive numbers, the 95% limits of a log-normal prior; or a function
+#'   that gives the log density at one value of the hyperparameter, up to a constant. That is the
+#'   density of an SD itself, and not of its logarithm or its square. Its mass must be finite
+#'   between `lower` and `upper`. Either serves each column alike. For a group's SD, write
+#'   [k_group()] in place of `(1 | g)`. `integrate = "auto"` then [integrates][woodbury-integration], and `FALSE` does
 #'   not use it.
 #' @return An object of class `woodbury_estimated`.
 #' @inherit gpr references
 #' @examples
 #' fit <- gpr(dist ~ k_rbf(speed, lengthscale = estimated(10, upper = 20)), cars)
 #' hyperparameters(fit)
+#'
+#' half_cauchy <- estimated(prior = function(sd) dcauchy(sd, 0, 5, log = TRUE))
+#' hyperparameters(gpr(extra ~ group + k_group(ID, sd = half_cauchy), sleep))
 #' @export
 estimated <- function(start = NULL, lower = NULL, upper = NULL, prior = NULL) {
   is_bound <- function(value) is.numeric(value) && length(value) > 0 && !anyNA(value)
@@ -54,10 +60,10 @@ estimated <- function(start = NULL, lower = NULL, upper = NULL, prior = NULL) {
 # Its user checks a prior, and so can name the parameter.
 check_prior <- function(value, name) {
   prior <- value$prior
-  if (is.null(prior)) {
+  if (is.null(prior) || is.function(prior)) {
     return(invisible())
   }
-  rule <- "given a `prior` of two increasing positive numbers"
+  rule <- "given a `prior` of two increasing positive numbers, or a function"
   check_rule(is_magnitudes(prior) && length(prior) == 2 && prior[1] < prior[2], prior, name, rule)
   holds <- all(prior[2] > value$lower, prior[1] < value$upper)
   check_rule(holds, prior, name, "given a `prior` that overlaps its `lower` and `upper` bounds")
@@ -115,6 +121,15 @@ expand_hyperparameter <- function(value, name, labels = NA_character_) {
   )
   if (is.numeric(value)) {
     value <- list(held = value)
+  } else if (is.function(value$prior)) {
+    prior <- tabulate_prior(value, name)
+    given$prior_table <- rep(list(prior$table), length(labels))
+    value <- c(
+      value["start"],
+      prior[c("lower", "upper")],
+      prior_lower = prior$limits[1],
+      prior_upper = prior$limits[2]
+    )
   } else if (!is.null(value$prior)) {
     value <- c(value[1:3], prior_lower = value$prior[[1]], prior_upper = value$prior[[2]])
   }

@@ -1,7 +1,8 @@
 #' Extract parts of a regression fit
 #'
 #' These do what they do for [lm()]. `coef()`, `vcov()` and `confint()` give the posterior of the
-#' linear coefficients, which for [gpr()] are those of the mean. `sigma()` is the noise SD at a
+#' linear coefficients, which for [gpr()] are those of the mean. The limits' degrees of freedom
+#' [follow the design][woodbury-tests]. `sigma()` is the noise SD at a
 #' weight of 1, or its geometric mean over the training rows if it changes; it is 1 for a
 #' [family][families] with no noise.
 #'
@@ -26,7 +27,7 @@
 #' @param evaluate Logical: fit the new model, or return its call?
 #' @param ... More fits for `AIC()` and `BIC()`, and changed arguments for `update()`.
 #' @return As for the methods of [lm()].
-#' @seealso [Diagnostics][woodbury-diagnostics], and `anova()`.
+#' @seealso [Diagnostics][woodbury-diagnostics], and [anova()][woodbury-tests].
 #' @inherit gpr references
 #' @examples
 #' fit <- blr(mpg ~ wt + hp, mtcars)
@@ -89,15 +90,22 @@ coefficients_of_function <- function(fit, level) {
       variance = replace(coefficient_uncertainty(part, "variance"), is.na(mean), NA)
     )
   }))
+  freedom <- coefficient_freedom(fit)
+  table <- with_t_tests(posterior_table(fit, at, level, freedom$rest), freedom)
+  rownames(table) <- coefficient_names(fit)
+  table
+}
+
+# Of quantities whose `mean` and `variance` have a column for each component.
+posterior_table <- function(fit, at, level, freedom = interval_freedom(fit)) {
   predictive <- on_link_scale(predictive_for(fit, at, 0))
+  predictive$freedom <- freedom
   moments <- predictive_moments(predictive)
-  table <- cbind(
+  cbind(
     estimate = moments$mean,
     sd = sqrt(moments$epistemic),
     predictive_limits(predictive, level, FALSE)
   )
-  rownames(table) <- coefficient_names(fit)
-  table
 }
 
 #' @rdname woodbury-extractors

@@ -11,15 +11,10 @@ function_names <- function(fit) fit$design$responses %||% fit$design$classes
 
 # A fit with that function alone. Views that are made together share a `memo`.
 function_view <- function(form, fit, k, memo) UseMethod("function_view")
-# Some of the whole's `rows`, with the response that it has.
-function_rows <- function(form, fit, k, rows) UseMethod("function_rows")
 # The fit on other `rows`, with its hyperparameters held.
 condition_form <- function(form, fit, rows) UseMethod("condition_form")
 # As from hyperparameters().
 form_hyperparameters <- function(form, fit, level) UseMethod("form_hyperparameters")
-
-#' @export
-function_rows.default <- function(form, fit, k, rows) response_rows(fit$design, rows, k)
 
 #' @export
 condition_form.default <- function(form, fit, rows) {
@@ -44,20 +39,18 @@ by_function <- function(fit, read, combine) {
   if (is.null(form_of(fit))) read(fit) else combine(map_functions(fit, function(own, k) read(own)))
 }
 
-# `change(fit, recode)`, applied to the fit or else to each of its parts, which must be fitted
-# apart. `recode(rows)` gives rows that part's response.
+# `change(fit, recode)`, applied to the fit or else to that of each class. `recode(rows)` gives
+# rows that one's response.
 change_functions <- function(fit, change) {
-  form <- form_of(fit)
-  if (is.null(form)) {
+  if (!has_classes(fit)) {
     return(change(fit, identity))
   }
-  parts <- map_functions(fit, function(own, k) {
-    change(own, function(rows) function_rows(form, fit, k, rows))
+  models <- map_functions(fit, function(own, k) {
+    change(own, function(rows) class_rows(fit$design, rows, k))$model
   })
-  with_parts(form, fit, unname(parts))
+  fit$model <- model_of_classes(unname(models))
+  fit
 }
-
-with_parts <- function(form, fit, parts) UseMethod("with_parts")
 
 # The `design`, `model` and `noise` of either fitter, from active `rows`.
 learn_functions <- function(design, rows, settings, noise) {

@@ -38,8 +38,33 @@ describe_centring <- function(design, covariance, kernel, rows) {
   list(
     included = included[covariance$product_term] + 0,
     inputs = inputs[picked, , drop = FALSE],
-    weights = unname(tcrossprod(axes, replace(slopes, is.na(slopes), 0)))
+    weights = unname(tcrossprod(axes, replace(slopes, is.na(slopes), 0))),
+    picked = picked,
+    by = labels[included]
   )
+}
+
+# With many rows, a coefficient is known better than those few give a curve's average. So the
+# centring gets a `correction`, from the curves' means at all the `rows`.
+with_exact_centring <- function(fit, rows) {
+  centring <- fit$model$centring
+  if (length(centring$picked) < rows$count) {
+    request <- products_request(fit, kernel_inputs(fit$model$covariance, rows), centring$included)
+    curves <- predict_in_core(
+      fit,
+      request,
+      "mean",
+      list(available = unlist(fit$model$term_variables))
+    )$mean
+    columns <- do.call(cbind, lapply(centring$by, function(own) by_columns(rows$values[own])))
+    squares <- multiply(columns, columns, transpose_left = TRUE)
+    averages <- qr.coef(qr(squares, tol = 1e-12), crossprod(columns, curves))
+    missed <- columns[centring$picked, , drop = FALSE] %*%
+      replace(averages, is.na(averages), 0) -
+      curves[centring$picked]
+    fit$model$centring$correction <- c(crossprod(missed, centring$weights))
+  }
+  fit
 }
 
 by_columns <- function(values) {
@@ -73,7 +98,7 @@ centred_coefficients <- function(fit, wanted) {
   )
   at <- predict_in_core(fit, request, if (wanted == "mean") wanted else "with_sums")
   list(
-    added = c(at$mean[seq_len(count)] %*% centring$weights),
+    added = c(at$mean[seq_len(count)] %*% centring$weights) + (centring$correction %||% 0),
     covariance = if (wanted != "mean") summed_posterior(at, request$sums, "covariance")$covariance
   )
 }

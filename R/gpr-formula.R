@@ -53,6 +53,7 @@ with_kernels_written_out <- function(formula, columns, env) {
 gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   env <- environment(formula) %||% globalenv()
   formula <- with_kernels_written_out(formula, names(data), env)
+  formula <- with_smooths_as_kernels(formula, data, env)
   offered <- NULL
   if (has_kernel(right_side(formula))) {
     sum <- split_sum(right_side(formula))

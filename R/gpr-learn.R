@@ -35,6 +35,10 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
   inputs <- NULL
   shrunk <- with_coefficient_prior(covariance, settings$prior, design)
   covariance <- shrunk$covariance
+  if (!is.null(settings$held)) {
+    covariance$parameters$held[!is.na(settings$held)] <- settings$held[!is.na(settings$held)]
+    covariance <- with_parameter_table(covariance, covariance$parameters)
+  }
   # Sums of all the rows serve where only some terms are in doubt.
   can_integrate <- rows$count >= (summary$count %||% 0) ||
     !is.null(method$sums) && !isTRUE(settings$integrate)
@@ -96,7 +100,8 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
       if (has_exact_sites(family)) summary$count %||% rows$count else rows$count
     )
   }
-  list(design = design, model = model, noise = learnt_noise(noise, found, design))
+  fit <- list(design = design, model = model, noise = learnt_noise(noise, found, design))
+  if (is.null(model$centring) || !is.null(summary)) fit else with_exact_centring(fit, rows)
 }
 
 # Whether every product of a term is independent between groups.

@@ -43,14 +43,7 @@ exactly_centred_mean <- function(fit, request, target) {
   averaged <- request$averaged
   request$averaged[] <- 0
   inputs <- reference_inputs(fit, target, rows_for_average)
-  zeros <- rep(list(numeric(nrow(inputs))), length(fit$model$basis$origin))
-  at_reference <- list(
-    columns = list(blocks = zeros, rows = nrow(inputs)),
-    constant = 0,
-    inputs = inputs,
-    included = averaged,
-    averaged = request$averaged
-  )
+  at_reference <- products_request(fit, inputs, averaged)
   predict_in_core(fit, request, "mean", target)$mean +
     mean(predict_in_core(fit, at_reference, "mean", c(target, list(searched = abs(averaged))))$mean)
 }
@@ -88,9 +81,7 @@ check_differentiable <- function(covariance, request, deriv) {
 # A root of the covariance of the mean's coefficients.
 flat_root <- function(fit) {
   if (!is.null(fit$model$centring)) {
-    covariance <- centred_coefficients(fit, "covariance")$covariance
-    sds <- sqrt(pmax(diag(covariance), .Machine$double.xmin))
-    return(sds * semidefinite_root(covariance / outer(sds, sds)))
+    return(scaled_root(centred_coefficients(fit, "covariance")$covariance))
   }
   restoring <- fit$model$posterior$restoring
   coefficients <- fit$model$posterior$coefficients

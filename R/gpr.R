@@ -18,6 +18,22 @@
 #' fitted rows, and so mean what they do in `gam()`. In `predict(type = "terms")` those stay with
 #' the curves.
 #'
+#' @section Smooths as mgcv writes them:
+#' `s()`, `te()`, `ti()` and `t2()` are read as kernels, which `formula()` writes out and which name
+#' the terms. mgcv need not be attached.
+#'
+#' | mgcv | Read as |
+#' |---|---|
+#' | `s(x)`, `s(x, z)`, `te(x, z)`, `ti(x, z)` | `k_matern()` of those inputs, with any `by` |
+#' | `bs = "cc"` or `"cp"` | `k_periodic()`, whose period is the input's range in the data |
+#' | `s(g, bs = "re")`, `s(x, g, bs = "re")` | `(1 \| g)`, `(0 + x \| g)` |
+#' | `s(x, g, bs = "fs")` | `k_matern(x, by = g)` |
+#' | `s(lat, lon, bs = "sos")` | `k_matern(lonlat(lon, lat))` |
+#'
+#' `k` and the other arguments that size a basis have no use, which a message says. Curves under one
+#' `by` share their smoothness. `ti()` is not cleared of its main effects, so beside them only the
+#' sum is comparable with mgcv's.
+#'
 #' @section Group terms:
 #' `(1 | g)`, `(x | g)`, `(x || g)`, `(1 | a/b)` and `(1 | a:b)` mean what they do in lme4, for `g`
 #' of any type, and count as kernel terms. With many groups that differ, or `integrate = FALSE`, the
@@ -85,10 +101,11 @@ gpr.formula <- function(
   na.action = NULL,
   ...,
   family = "gaussian",
-  integrate = "auto"
+  integrate = "auto",
+  offset = NULL
 ) {
-  check_dots_empty("gpr", ...)
-  form <- fitter_form(formula, data, parent.frame(), match.call())
+  check_fitter_dots("gpr", ...)
+  form <- with_offset(fitter_form(formula, data, parent.frame(), match.call()), substitute(offset))
   shared <- regression_settings(family, noise_sd, integrate, zero_noise = TRUE)
   form$family <- list(name = shared$family, is_default = missing(family))
   settings <- list(method = as_method(method), constants = shared$constants, integrate = integrate)
@@ -103,7 +120,8 @@ gpr.formula <- function(
   }
   settings$is_default <- !kernel_given &&
     is.null(form$kernel) &&
-    !has_kernel(right_side(form$formula))
+    !has_kernel(right_side(form$formula)) &&
+    !any(all.names(form$formula) %in% setdiff(smooth_names, all.vars(form$formula)))
   request_for <- function(data) gpr_request(form$formula, data, kernel, kernel_given, noise_sd)
   fit_gpr(form, selection, request_for, settings, shared$noise_sd)
 }

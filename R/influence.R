@@ -1,4 +1,4 @@
-#' Residual diagnostics and analysis of variance
+#' Residual diagnostics
 #'
 #' Under [prior_flat()] these give what they do for [lm()] or [glm()]. Otherwise a row's hat value
 #' is \eqn{h_i = \partial \hat y_i / \partial y_i}{h[i] = d fitted[i] / d y[i]}, the residual
@@ -7,14 +7,13 @@
 #' or the root of a gamma model's dispersion. Under Gaussian noise and an exact method that is the
 #' row's leave-one-out z-score.
 #'
-#' Unless the fits are from [blr()] with a flat prior, `anova()` of several compares their evidence,
-#' and of one it tests each linear term, given all the others, by how far its posterior lies from
-#' zero.
+#' Cook's distance is \eqn{r_i^2 h_i / (p (1 - h_i))}{r[i]^2 h[i] / (p (1 - h[i]))}, for the
+#' standardised Pearson residual \eqn{r} and the effective degrees of freedom \eqn{p}.
 #'
 #' @param object,model A fit from [blr()] or [gpr()].
 #' @param type A string: `"sd.1"` or `"deviance"`, `"pearson"`, or `"predictive"` for leave-one-out
 #'   residuals.
-#' @param ... More fits for `anova()` and, under a flat prior, the arguments of [anova.lm()].
+#' @param ... Must be empty.
 #' @return As for the methods of [lm()].
 #' @references Hastie, T. and Tibshirani, R. (1990). *Generalized Additive Models*, chapter 3.
 #'   Chapman and Hall.
@@ -22,7 +21,7 @@
 #' fit <- gpr(dist ~ speed, cars)
 #' df.residual(fit)
 #' plot(hatvalues(fit), rstandard(fit))
-#' anova(blr(breaks ~ wool * tension, warpbreaks, prior_flat()))
+#' which.max(cooks.distance(fit))
 #' @name woodbury-diagnostics
 NULL
 
@@ -74,6 +73,22 @@ rstandard.woodbury_fit <- function(
   for_active_rows(model, replace(values, !is.finite(values), NaN))
 }
 
+#' @rdname woodbury-diagnostics
+#' @export
+cooks.distance.woodbury_fit <- function(model, ...) {
+  check_dots_empty("cooks.distance", ...)
+  model <- open_regression(model, "model")
+  rows <- active_rows(training_rows(model, "`cooks.distance()`"))
+  hat <- leverages(leave_one_out(model, rows))
+  # A class has no Pearson residual.
+  residuals <- (if (gives_chances(model$model$family)) deviance_residuals else pearson_residuals)(
+    model,
+    rows
+  )
+  values <- (residuals / residual_scale(model, rows, sum(1 - hat)) / (1 - hat))^2 * hat / sum(hat)
+  for_active_rows(model, replace(values, !is.finite(values), NaN))
+}
+
 # The root of the dispersion that residuals keep. glm() takes a gamma's from Pearson's statistic.
 residual_scale <- function(fit, rows, freedom) {
   has_dispersion <- has_classical_twin(fit) && !is.null(family_of(fit)$parameter)
@@ -114,67 +129,4 @@ as_classical <- function(fit) {
   } else {
     stats::glm(frame, stats::family(fit), contrasts = contrasts)
   }
-}
-
-#' @rdname woodbury-diagnostics
-#' @export
-anova.woodbury_fit <- function(object, ...) {
-  given <- list(object, ...)
-  is_fit <- !nzchar(names(given) %||% character(length(given))) | vapply(given, is_regression, NA)
-  fits <- lapply(unname(given[is_fit]), open_regression, "...")
-  is_estimate <- function(fit) {
-    is_classical(fit) &&
-      has_classical_twin(fit) &&
-      (noise_is_estimated(fit$noise) || !has_noise(fit))
-  }
-  if (all(vapply(fits, function(fit) is_estimate(fit) && is.null(noise_labels(fit$noise)), NA))) {
-    return(do.call(stats::anova, c(lapply(fits, as_classical), given[!is_fit])))
-  }
-  if (!all(is_fit)) {
-    abort("`anova()` has no argument ", ticked(names(given)[!is_fit]), " for these fits.")
-  }
-  if (length(fits) > 1) compare_evidence(fits) else test_terms(fits[[1]])
-}
-
-new_anova <- function(table, ...) {
-  structure(table, heading = c(...), class = c("anova", "data.frame"))
-}
-
-compare_evidence <- function(fits) {
-  warn_if_unlike(fits)
-  evidence <- lapply(fits, stats::logLik)
-  logs <- vapply(evidence, c, 0)
-  formulas <- vapply(fits, function(fit) deparse1(stats::formula(fit)), "")
-  new_anova(
-    data.frame(Df = vapply(evidence, attr, 0, "df"), logLik = logs, Change = c(NA, diff(logs))),
-    "Log evidence, and the number of hyperparameters\n",
-    paste0("Model ", seq_along(fits), ": ", formulas, collapse = "\n")
-  )
-}
-
-test_terms <- function(fit) {
-  check_one_function(fit)
-  linear <- fit$design$linear
-  if (length(linear$labels) == 0) {
-    abort("`anova()` of one fit tests its linear terms, but this has none. Give it two fits.")
-  }
-  estimates <- stats::coef(fit)
-  covariance <- stats::vcov(fit)
-  tests <- vapply(
-    seq_along(linear$labels),
-    function(term) {
-      own <- linear$intercept + which(linear$assign == term)
-      own <- own[which(diag(covariance)[own] > 0)]
-      root <- qr(semidefinite_root(covariance[own, own, drop = FALSE]))
-      c(root$rank, sum(qr.coef(root, estimates[own])^2, na.rm = TRUE) / root$rank)
-    },
-    numeric(2)
-  )
-  chances <- stats::pf(tests[2, ], tests[1, ], summary_freedom(fit), lower.tail = FALSE)
-  table <- data.frame(tests[1, ], tests[2, ], chances, row.names = linear$labels)
-  new_anova(
-    stats::setNames(table, c("Df", "F value", "Pr(>F)")),
-    "Each linear term given all the others, from its posterior\n",
-    paste("Response:", fit$design$response)
-  )
 }

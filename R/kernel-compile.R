@@ -103,8 +103,11 @@ add_parameters <- function(built, value, parameter, term, inputs = NA_character_
     list(rep(term, count), rep(parameter, count), inputs),
     expand_hyperparameter(value, parameter, inputs)
   )
-  for (k in seq_along(table)) {
+  for (k in seq_along(no_parameters)) {
     table[[k]] <- c(table[[k]], added[[k]])
+  }
+  if (!is.null(added$prior_table)) {
+    table$prior_table[length(table$held) - count + seq_len(count)] <- added$prior_table
   }
   built$parameters <- table
   length(table$held) - count + seq_len(count)

@@ -12,10 +12,10 @@ format.woodbury_kronecker <- function(x, ...) "exact, by a Kronecker product"
 #' @export
 cells_for_paths.woodbury_kronecker <- function(method, fit, target) fit$model$count + 100
 
-check_linear_size <- function(name, count, columns) {
+check_linear_size <- function(name, count, columns, advice = "Use `solver = \"dual\"`") {
   if (name == "primal") {
     job <- paste("The primal form on", counted(columns, "column"))
-    check_memory(8 * columns^2, job, "Use `solver = \"dual\"`")
+    check_memory(8 * columns^2, job, advice)
   } else {
     job <- paste("The dual form on", counted(count, "row"))
     check_memory(4 * count^2, job, "Use `solver = \"primal\"`")

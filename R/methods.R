@@ -64,6 +64,9 @@ as_method <- function(method) {
   if (inherits(method, "woodbury_method")) {
     return(as_method_value(method))
   }
+  if (any(method %in% c("REML", "fREML", "ML", "GCV.Cp"))) {
+    abort("`method` chooses a solver, so leave out \"", method[1], "\". ", habit_advice[["REML"]])
+  }
   name <- check_choice(method, c("auto", "exact", "vecchia", "inducing"), "method")
   switch(name, vecchia = vecchia(), inducing = inducing(), new_method(name))
 }

@@ -65,7 +65,7 @@
 #' its error, under any `integrate`.
 #'
 #' [add_observations()] and [cross_validate()] reweight the components by the rows that they add or
-#' leave out. After adding many rows, refit with `update()`. A prediction costs one for each
+#' leave out, and the first fits again once too few of them count. A prediction costs one for each
 #' component, so use `integrate = FALSE` in a loop where speed matters more than the intervals.
 #'
 #' @references Cornuet, J.-M., Marin, J.-M., Mira, A. and Robert, C. P. (2012). Adaptive multiple

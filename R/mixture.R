@@ -109,6 +109,26 @@ component_noise <- function(noise, mixture, k) {
   noise
 }
 
+# The `relevances` are of the mixture's columns. Those of factors scale the root that mixes them.
+basis_with_relevances <- function(basis, mixture, relevances) {
+  mixed <- if (!is.null(mixture$root)) basis$kept[basis$mixed]
+  own <- match(mixture$columns, mixed, 0) == 0 & relevances > 0
+  basis$kept <- sort(c(mixture$columns[own], mixed))
+  basis$scale <- replace(
+    rep(1, length(basis$kept)),
+    match(mixture$columns[own], basis$kept),
+    (mixture$scale * relevances)[own]
+  )
+  if (!is.null(mixed)) {
+    basis$mixed <- match(mixed, basis$kept)
+    basis$root <- scale_columns(
+      mixture$root,
+      c(0, relevances)[1 + match(mixed, mixture$columns, 0)]
+    )
+  }
+  basis
+}
+
 # Without its posterior.
 component_of <- function(fit, k) {
   model <- fit$model
@@ -120,10 +140,9 @@ component_of <- function(fit, k) {
   }
   model$prior_sd <- mixture$prior_sd[k] %||% model$prior_sd
   if (!is.null(mixture$relevances)) {
-    used <- mixture$relevances[, k] > 0
     model$shifts <- NULL
-    model$basis$kept <- mixture$columns[used]
-    model$basis$scale <- (mixture$scale * mixture$relevances[, k])[used]
+    model$relevances <- replace(0 * model$relevances, mixture$columns, mixture$relevances[, k])
+    model$basis <- basis_with_relevances(model$basis, mixture, mixture$relevances[, k])
   }
   fit$model <- model
   fit$noise <- component_noise(fit$noise, mixture, k)
@@ -251,6 +270,12 @@ reweighted <- function(fit, before) {
   logs <- log(mixture_of(fit)$shares) - evidence(before) + evidence(fit)
   fit$model$mixture$shares <- proportions(exp(logs - max(logs)))
   fit
+}
+
+# Whether new rows have left so few components that count, that the posterior may lie beyond them.
+is_outgrown <- function(fit) {
+  mixture <- mixture_of(fit)
+  !is.null(mixture) && sum(mixture$shares^2 / mixture$first_shares, na.rm = TRUE) > 4
 }
 
 with_added_rows <- function(fit, added) {

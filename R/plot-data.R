@@ -279,7 +279,7 @@ default_view <- function(fit, space) {
 
 # At most `most` coefficients: if there are more, those furthest from zero for their SD.
 coefficients_to_show <- function(fit, level, most = 30) {
-  table <- coefficient_table(fit, level)
+  table <- coefficient_table(fit, level)[, 1:4, drop = FALSE]
   table <- table[
     !is.na(table[, "estimate"]) &
       (!endsWith(rownames(table), "(Intercept)") | all(endsWith(rownames(table), "(Intercept)"))),

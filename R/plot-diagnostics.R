@@ -37,17 +37,51 @@ plot_diagnostics <- function(fit, space, level, ...) {
     col = ink$frame,
     lty = 2
   )
-  normal <- stats::qqnorm(table$z, plot.it = FALSE)
-  open_panel(
-    normal$x,
-    normal$y,
-    list(xlab = "Normal quantile", ylab = "Standardised residual", main = "Normality"),
-    ...
-  )
-  graphics::abline(0, 1, col = ink$frame)
-  draw_points(normal$x, normal$y, ink$line)
+  draw_quantiles(table$z, level, "Normality", ...)
   draw_calibration(list(fit = table), ink$line, ...)
   table
+}
+
+plot_quantiles <- function(fit, space, level, ...) {
+  training_rows(fit, "Plotting residuals")
+  scores <- normal_scores(held_out_table(fit, NULL, FALSE, TRUE))
+  draw_quantiles(scores, level, titled(fit, "Quantile residuals"), ...)
+}
+
+# Over a band that holds each of them by chance. Of many, the middle ones are thinned.
+draw_quantiles <- function(scores, level, title, ...) {
+  scores <- sort(scores)
+  count <- length(scores)
+  if (count == 0) {
+    abort("No row can be predicted from the others, so there are no residuals to plot.")
+  }
+  ends <- seq_len(min(count, 200))
+  ranks <- sort(unique(c(ends, evenly_spaced(count, 1000), count + 1 - ends)))
+  limit <- function(side) {
+    stats::qnorm(stats::qbeta((1 + side * level) / 2, ranks, count + 1 - ranks))
+  }
+  table <- data.frame(
+    normal = stats::qnorm(stats::ppoints(count))[ranks],
+    residual = scores[ranks],
+    lwr = limit(-1),
+    upr = limit(1)
+  )
+  open_panel(
+    table$normal,
+    unlist(table[-1]),
+    list(xlab = "Normal quantile", ylab = "Quantile residual", main = title),
+    ...
+  )
+  draw_band(table$normal, table$lwr, table$upr, ink$chance)
+  graphics::abline(0, 1, col = ink$frame)
+  draw_points(table$normal, table$residual, ink$line)
+  draw_chance_key("bottomright", level)
+  table
+}
+
+draw_chance_key <- function(corner, level) {
+  text <- paste0(100 * level, "% by chance")
+  graphics::legend(corner, text, col = ink$chance, pch = 15, pt.cex = 2, bty = "n", cex = 0.8)
 }
 
 # Observed against nominal coverage, over a band of what chance alone would give.
@@ -67,17 +101,9 @@ draw_calibration <- function(tables, colours, ...) {
     nominal,
     stats::qbinom(0.025, count, nominal) / count,
     stats::qbinom(0.975, count, nominal) / count,
-    "#E8E8E8"
+    ink$chance
   )
-  graphics::legend(
-    "bottomright",
-    "95% by chance",
-    col = "#E8E8E8",
-    pch = 15,
-    pt.cex = 2,
-    bty = "n",
-    cex = 0.8
-  )
+  draw_chance_key("bottomright", 0.95)
   graphics::abline(0, 1, col = ink$frame)
   do.call(
     rbind,

@@ -4,6 +4,7 @@ ink <- list(
   line = "#14507A",
   inner = "#8FB8D6",
   outer = "#DCE9F3",
+  chance = "#E8E8E8",
   point = "#333333",
   frame = "#999999"
 )

@@ -9,7 +9,8 @@
 #' @param which A string. The default suits the fit.
 #' * `"fit"`: the data, the mean and both bands along the first numeric input, with a curve for each
 #'   level if there is one factor too.
-#' * `"terms"`: a panel for each term, centred.
+#' * `"terms"`: a panel for each term, centred and on the link's scale, with a rug and partial
+#'   residuals. The panels share an axis, unless they are the parts of one series.
 #' * `"inputs"`: a panel for each input, with partial residuals.
 #' * `"map"`: the mean and epistemic SD over the coordinates (a geometry, or the two inputs of a
 #'   kernel term), blank far from the data. If the data or `newdata` are sf polygons, those are
@@ -18,6 +19,15 @@
 #' * `"diagnostics"`: leave-one-out predictions, residuals and calibration.
 #' * `"calibration"`: how often leave-one-out intervals cover, or for classes how often what was
 #'   given each probability came true.
+#' * `"qq"`: leave-one-out [quantile residuals][woodbury-extractors] against the normal's, which
+#'   they follow under any family that is right.
+#' * `"ranef"`: each group's effects in order, with their intervals.
+#' * `"acf"`: the residuals' autocorrelation, by rows in order of time within any groups. Time is
+#'   the first date among the inputs, else the first numeric one, else the rows' own order.
+#' * `"variogram"`: the residuals' semivariance against distance on the map, from 2000 rows.
+#'
+#' The last two use Pearson's residuals. A rough term makes those of close rows a little opposed, so
+#' only likeness is a sign of a missing term.
 #'
 #' For classes, the curves and maps are of probabilities.
 #' @param level A number: the bands' probability.
@@ -38,7 +48,7 @@
 #' @export
 plot.woodbury_gpr <- function(
   x,
-  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics", "calibration"),
+  which = "auto",
   level = 0.95,
   ...,
   newdata = NULL,
@@ -48,8 +58,8 @@ plot.woodbury_gpr <- function(
   x <- open_fit(x, "x")
   check_level(level)
   which <- check_choice(
-    if (identical(which, "c")) "coefficients" else which,
-    c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics", "calibration"),
+    which,
+    c("auto", "fit", "terms", "inputs", "map", "variogram", "acf", plots_without_inputs),
     "which"
   )
   if (which == "auto" && length(x$design$linear$names) > 200) {
@@ -59,7 +69,7 @@ plot.woodbury_gpr <- function(
   asked$scale <- check_choice(scale, c("fitted", "original"), "scale")
   asked$areas <- if (which %in% c("auto", "map")) map_areas(x, newdata)
   space_of <- function(fit) {
-    if (!which %in% c("coefficients", "diagnostics", "calibration")) c(plot_inputs(fit), asked)
+    if (!which %in% plots_without_inputs) c(plot_inputs(fit), asked)
   }
   space <- space_of(x)
   if (which == "auto") {
@@ -74,7 +84,7 @@ plot.woodbury_gpr <- function(
   if (which == "map" && !is.null(asked$areas)) {
     which <- "areas"
   }
-  needed <- c(fit = 1, map = 2)[which]
+  needed <- c(fit = 1, map = 2, variogram = 2)[which]
   if (isTRUE(length(space$numeric) < needed)) {
     abort(
       "`which = \"",
@@ -96,7 +106,11 @@ plot.woodbury_gpr <- function(
     areas = plot_areas,
     coefficients = plot_coefficients,
     diagnostics = plot_diagnostics,
-    calibration = plot_calibration
+    calibration = plot_calibration,
+    qq = plot_quantiles,
+    ranef = plot_effects,
+    acf = plot_autocorrelation,
+    variogram = plot_variogram
   )
   if (!has_responses(x)) {
     check_rule(is.null(response), response, "response", "NULL for a fit with one")
@@ -121,6 +135,8 @@ plot.woodbury_gpr <- function(
     chosen
   ))
 }
+
+plots_without_inputs <- c("coefficients", "diagnostics", "calibration", "qq", "ranef")
 
 chosen_responses <- function(fit, response) {
   names <- fit$design$responses
@@ -203,35 +219,6 @@ plot_each_input <- function(fit, space, level, ...) {
     draw_bands(panel$bands, space, name, panel$points, labels, key, ...)
   }
   Map(draw, panels, names(panels))
-}
-
-plot_terms <- function(fit, space, level, ...) {
-  check_one_function(fit)
-  labels <- term_labels(fit)
-  sources <- lapply(variables_by_term(fit), inputs_of, fit = fit, space = space)
-  drawable <- vapply(sources, function(own) any(own %in% c(space$numeric, space$discrete)), NA)
-  if (!any(drawable)) {
-    abort("No term of this fit has a single column to plot it against.")
-  }
-  local_panels(sum(drawable), stacked = length(space$inputs) == 1)
-  draw <- function(term, own) {
-    numeric <- intersect(own, space$numeric)
-    discrete <- intersect(own, space$discrete)
-    defaults <- list(ylab = "Centred effect", main = titled(fit, term))
-    if (length(numeric) > 1) {
-      map <- map_over(fit, space, numeric[1:2], level, term)
-      return(draw_map(fit, map, "mean", space, numeric[1:2], defaults$main, ...))
-    }
-    if (length(numeric) == 1 && length(discrete) > 0) {
-      bands <- bands_over(fit, space, level_axes(space, numeric, discrete[1]), level, term)
-      return(draw_level_curves(bands, c(numeric, discrete[1]), NULL, defaults, level, ...))
-    }
-    name <- c(numeric, discrete)[1]
-    axes <- stats::setNames(list(axis_values(space, name, curve_length(space))), name)
-    bands <- bands_over(fit, space, axes, level, term)
-    draw_bands(bands, space, name, NULL, defaults, band_key(bands, level), ...)
-  }
-  Map(draw, labels[drawable], sources[drawable])
 }
 
 plot_coefficients <- function(fit, space, level, ...) {

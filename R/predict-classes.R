@@ -98,7 +98,9 @@ chance_doubts <- function(predictive, chances, level = NULL) {
     spread <- spread_of_chances(predictive, rows, moves)
     for (k in seq_along(spread)) {
       own <- spread[[k]]
-      doubts$variance[rows, k] <- rowMeans((own - rowMeans(own))^2)
+      if (has_several) {
+        doubts$variance[rows, k] <- rowMeans((own - rowMeans(own))^2)
+      }
       if (!is.null(level)) {
         sorted <- matrix(own[order(row(own), own)], ncol(own))
         doubts$lwr[rows, k] <- sorted[ceiling(ncol(own) * (1 - level) / 2), ]

@@ -72,6 +72,8 @@
 #' @param combine A one-sided formula of the columns that name each row's zone, or a numeric matrix
 #'   with a column for each row.
 #' @param scale A string: `"fitted"` for the response as it is in the formula, or `"original"`.
+#' @param re.form As in lme4: `NULL` for all the group terms, `NA` or `~0` for none, or a formula of
+#'   some.
 #' @param nsim An integer: the number of draws.
 #' @param seed `NULL`, or an integer seed for these draws alone.
 #' @param ... Must be empty.
@@ -125,10 +127,15 @@ predict.woodbury_gpr <- function(
   neighbours = NULL,
   ...,
   combine = NULL,
-  scale = c("fitted", "original")
+  scale = c("fitted", "original"),
+  re.form = NULL
 ) {
   check_dots_empty("predict", ...)
   object <- open_fit(object)
+  if (!is.null(re.form)) {
+    named <- term_labels(object)[match_terms(object, exclude, "exclude")]
+    exclude <- excluded_terms(object, list(exclude = named, re.form = re.form))
+  }
   type <- check_choice(type, c("response", "moments", "joint", "terms", "link", "class"), "type")
   interval <- check_choice(interval, c("none", "credible", "confidence", "prediction"), "interval")
   shape <- list(

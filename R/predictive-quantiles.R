@@ -25,7 +25,26 @@ count_quantile <- function(predictive, probability) {
   }
   # By Markov's inequality, a count is at most its mean over the chance of exceeding it.
   upper <- ceiling(pmin(predictive_mean(predictive) / (1 - probability), 1e150))
-  bisect(reached, 0 * upper - 1, upper)
+  start <- if (length(predictive$shares) > 1) count_quantile(collapsed(predictive), probability)
+  bisect(reached, 0 * upper - 1, upper, start)
+}
+
+# One component with a mixture's moments on the link's scale. Its quantiles are a cheap start.
+collapsed <- function(predictive) {
+  mean <- over_components(predictive, predictive$mean)
+  own <- predictive$likelihood$parameters
+  shares <- colMeans(rbind(predictive$shares))
+  predictive$variance <- over_components(
+    predictive,
+    predictive$variance + (predictive$mean - mean)^2
+  )
+  if (is.matrix(predictive$noise)) {
+    predictive$noise <- over_components(predictive, predictive$noise)
+  }
+  if (NCOL(own) > 1) {
+    predictive$likelihood$parameters <- exp(log(own) %*% shares)
+  }
+  replace(predictive, c("mean", "shares"), list(mean, 1))
 }
 
 share_quantile <- function(predictive, probability) {
@@ -34,7 +53,10 @@ share_quantile <- function(predictive, probability) {
   reached <- function(count) {
     predictive_cumulative(predictive, list(response = count / trials)) >= probability
   }
-  bisect(reached, 0 * trials - 1, trials) / trials
+  start <- if (length(predictive$shares) > 1) {
+    round(trials * share_quantile(collapsed(predictive), probability))
+  }
+  bisect(reached, 0 * trials - 1, trials, start) / trials
 }
 
 # On the link's scale the normal score of the cumulative probability is nearly a line, so the secant
@@ -47,16 +69,32 @@ smooth_quantile <- function(predictive, probability) {
     chances <- predictive_cumulative(predictive, list(response = inverse_links[[link]](at)))
     pmin(pmax(stats::qnorm(pmin(pmax(chances, 0), 1)), -9), 9) - stats::qnorm(probability)
   }
-  at <- last <- pmin(pmax(over_components(predictive, predictive$mean), reach[1]), reach[2])
-  missed <- miss(at)
+  at <- over_components(predictive, predictive$mean)
   noise <- if (link == "identity") predictive$noise else 0.1
-  step <- -missed * sqrt(over_components(predictive, predictive$variance + noise))
+  spread <- sqrt(over_components(predictive, predictive$variance + noise))
+  if (length(predictive$shares) > 1) {
+    # Where the response's range ends, the start is the function's mean.
+    near <- function(shift) {
+      own <- smooth_quantile(collapsed(predictive), stats::pnorm(stats::qnorm(probability) + shift))
+      stats::make.link(link)$linkfun(own)
+    }
+    first <- near(0)
+    slope <- (near(0.1) - first) / 0.1
+    is_sound <- is.finite(slope) & slope > 0
+    at[is_sound] <- first[is_sound]
+    spread[is_sound] <- slope[is_sound]
+  }
+  at <- last <- pmin(pmax(at, reach[1]), reach[2])
+  missed <- miss(at)
+  step <- -missed * spread
   lower <- ifelse(missed < 0, at, -Inf)
   upper <- ifelse(missed < 0, Inf, at)
   for (round in 1:100) {
     trial <- pmin(pmax(at + step, reach[1]), reach[2])
-    open <- which(abs(missed) > 1e-5 & trial != at)
+    # A secant from this close leaves under 1e-5, and so needs no check.
+    open <- which(abs(missed) > (if (round == 1) 1e-5 else 1e-3) & trial != at)
     if (length(open) == 0) {
+      at <- ifelse(abs(step) < abs(last) & round > 1, trial, at)
       break
     }
     found <- miss(replace(NA * at, open, trial[open]))[open]
@@ -75,8 +113,9 @@ smooth_quantile <- function(predictive, probability) {
 }
 
 # For each row, the least whole number above `lower` at which `reached` holds, as it does at
-# `upper`.
-bisect <- function(reached, lower, upper) {
+# `upper`. It goes out from a `start`, if there is one, in steps that grow until they pass the answer.
+bisect <- function(reached, lower, upper, start = NULL) {
+  step <- ceiling(0.02 * start + 0.5)
   repeat {
     # A wide prior can put the upper end very far out.
     middle <- floor(ifelse(
@@ -84,6 +123,8 @@ bisect <- function(reached, lower, upper) {
       sqrt(lower + 2) * sqrt(upper),
       lower / 2 + upper / 2
     ))
+    is_near <- which(start > lower & start < upper)
+    middle[is_near] <- start[is_near]
     open <- which(middle > lower & middle < upper & upper - lower > 1e-7 * lower)
     if (length(open) == 0) {
       return(upper)
@@ -91,5 +132,9 @@ bisect <- function(reached, lower, upper) {
     holds <- reached(replace(NA * middle, open, middle[open]))[open]
     upper[open[holds]] <- middle[open[holds]]
     lower[open[!holds]] <- middle[open[!holds]]
+    if (!is.null(start)) {
+      start <- ifelse(start >= upper, upper - step, lower + step)
+      step <- 3 * step
+    }
   }
 }

@@ -19,21 +19,3 @@ describe_family <- function(fit) {
     if (!is.null(table)) paste0(own, " ", number(table$estimate), if (table$fixed) " (held)")
   ))
 }
-
-# Less the intercept, as polr() has them.
-cut_points <- function(fit) {
-  if (takes(fit$design, "ordered_levels")) {
-    table <- hyperparameters(fit)
-    classes <- fit$design$classes
-    cuts <- centred_cuts(as.matrix(utils::tail(table$estimate, length(classes) - 2)))
-    level <- if (fit$design$linear$intercept) stats::coef(fit)[[1]] else 0
-    stats::setNames(c(cuts) - level, paste0(utils::head(classes, -1), "|", classes[-1]))
-  }
-}
-
-print_cut_points <- function(cuts) {
-  if (!is.null(cuts)) {
-    cat("\nCut points, less the intercept:\n")
-    print(number(cuts), quote = FALSE)
-  }
-}

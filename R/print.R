@@ -246,7 +246,7 @@ print.woodbury_fit <- function(x, ...) {
       )
       print(number(utils::head(coefficients, 12)), quote = FALSE)
     }
-    print_cut_points(cut_points(x))
+    print_table("Cut points", cut_points(x)[, "estimate", drop = FALSE], 12)
   } else if (!is.null(x$model$shares)) {
     cat("\nShare of variance:\n")
     print(round(stats::setNames(x$model$shares, dimension_names(latent_ndim(x))), 3))

@@ -167,7 +167,10 @@ view_coefficients <- function(fit, level) {
   sd <- sqrt(all$variance[, view$k])
   reach <- stats::qt((1 + level) / 2, summary_freedom(fit)) * sd
   `rownames<-`(
-    cbind(estimate, sd, lwr = estimate - reach, upr = estimate + reach),
+    with_t_tests(
+      cbind(estimate, sd, lwr = estimate - reach, upr = estimate + reach),
+      list(whole = summary_freedom(fit), rest = summary_freedom(fit))
+    ),
     coefficient_names(fit)
   )
 }

@@ -192,15 +192,6 @@ derived_view <- function(fit, k, memo, part = NULL) {
 }
 
 # The `value` for a `key`, which is computed only for the first view that asks.
-remembered <- function(memo, key, value) {
-  for (entry in memo$entries) {
-    if (identical(entry$key, key)) {
-      return(entry$value)
-    }
-  }
-  memo$entries <- c(memo$entries, list(list(key = key, value = value)))
-  value
-}
 
 with_form <- function(fit, form, rows) {
   fit$model[c("form", "count", "log_evidence")] <- list(form, rows$count, form$log_evidence)

@@ -42,6 +42,12 @@ outer_square <- function(root) multiply(root, root, transpose_right = TRUE)
 # A matrix R with R R' = covariance, and a column for each unit of its rank.
 semidefinite_root <- function(covariance) core(core_factorise, covariance, NULL)
 
+# The same, with a rank that does not depend on the variables' units.
+scaled_root <- function(covariance) {
+  sds <- sqrt(pmax(diag(covariance), 0)) + 1e-150
+  sds * semidefinite_root(covariance / outer(sds, sds))
+}
+
 # Numbers that look uniform but are a function of their arguments, so R's random stream stays put.
 scrambled <- function(...) core(core_scramble_rows, cbind(...) + 0)
 

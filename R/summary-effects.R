@@ -117,6 +117,14 @@ term_shares <- function(fit) {
     term = labels,
     share = round(rowSums(covariances) / sum(covariances), 2),
     sd = sqrt(diag(covariances)),
+    edf = c(
+      rep(NA, length(fit$design$linear$labels)),
+      if (is_tested_by_term(fit)) {
+        term_freedoms(fit)
+      } else {
+        rep(NA, length(fit$model$covariance$terms))
+      }
+    ),
     row.names = NULL
   )
 }

@@ -9,13 +9,18 @@
 #' quartile `to` its upper one, over a sample of the rows. A factor goes from its first level to the
 #' one that differs most. Its `share` is the total one of [variance_shares()], from a small sample.
 #' A term's `sd` is that of its values over the rows, and its `share` is its covariance with their
-#' sum, over that sum's variance. The intercept is not shown beside a kernel that can shift the
+#' sum, over that sum's variance; a kernel term's `edf` is its effective degrees of freedom. A note
+#' names any two smooth terms that could stand in for each other (concurvity over 0.9).
+#'
+#' `coef()` of the summary has each coefficient's `estimate`, its `sd` and limits, and its
+#' [test][woodbury-tests]: `df`, `statistic` and `p`. Ordered classes' `cut_points` are less the
+#' intercept and the average of any smooth terms. The intercept is not shown beside a kernel that can shift the
 #' whole function, or for ordered classes.
 #'
 #' @param object A fit.
 #' @param ... Must be empty.
 #' @return A list that prints as a report, with `hyperparameters` and `trouble`. A regression adds
-#'   `coefficients` and, if it keeps its rows, `edf`, `leave_one_out` (see [cross_validate()]), the
+#'   `coefficients`, any `cut_points` and, if it keeps its rows, `edf`, `leave_one_out` (see [cross_validate()]), the
 #'   shares of variance `explained` in sample and left out, `inputs` (up to 20) and `terms` (if it
 #'   has several kernel terms). With [several responses][woodbury-responses] it has a table of
 #'   `responses` in place of those, and their `correlations`. A latent variable model has `loadings`
@@ -47,6 +52,9 @@ summary.woodbury_fit <- function(object, ...) {
   }
   result <- c(result, Filter(Negate(is.null), own))
   result$hides_intercept <- is_regression(object) && hides_intercept(object)
+  if (is_tested_by_term(object)) {
+    result$trouble <- c(result$trouble, concurvity_notes(working_model(object, TRUE)))
+  }
   result$linear_notes <- linear_kernel_notes(object)
   structure(result, class = "woodbury_summary")
 }
@@ -94,6 +102,17 @@ summarise_responses <- function(fit, hyperparameters) {
   )
 }
 
+readable_coefficients <- function(table) {
+  if (NROW(table) > 0) {
+    table[, c("df", "statistic")] <- round(
+      table[, c("df", "statistic")],
+      rep(1:2, each = nrow(table))
+    )
+    table[, "p"] <- signif(table[, "p"], 2)
+  }
+  table
+}
+
 print_scores <- function(scores) {
   labels <- c(
     rmse = "RMSE",
@@ -131,10 +150,10 @@ print.woodbury_summary <- function(x, ...) {
   print_table("Terms", x$terms, 20, 3)
   print_table(
     "Coefficients, with 95% limits",
-    without_intercept(x$coefficients, x$hides_intercept),
+    readable_coefficients(without_intercept(x$coefficients, x$hides_intercept)),
     30
   )
-  print_cut_points(x$cut_points)
+  print_table("Cut points, with 95% limits", x$cut_points, 30)
   print_table("Loadings", x$loadings, 20)
   print_table("Dimensions", x$relevance, 20, 3)
   if (!is.null(x$shares)) {

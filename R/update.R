@@ -14,6 +14,9 @@ update.woodbury_fit <- function(object, formula., ..., evaluate = TRUE) {
     # A new `kernel` replaces the old one, so it goes with the formula as it was typed.
     typed <- "kernel" %in% names(changes) && !is.null(object$typed) && !has_kernel(object$typed)
     formula <- if (typed) stats::as.formula(object$typed) else stats::formula(object)
+    if (!is.null(call$offset)) {
+      formula <- without_offset(formula, call$offset)
+    }
     env <- caller
     if (!missing(formula.)) {
       env <- environment(formula.) %||% caller
@@ -65,6 +68,9 @@ update_formula <- function(old, new) {
       sum$parts[[k]] <- join_sum(lapply(kernel_terms(kernel), name_of))
     }
     with_right_side(formula, join_sum(sum$parts, sum$signs))
+  }
+  if (any(vapply(removed_terms(new), is_smooth, NA, environment(new)))) {
+    abort("A smooth to remove must be written as the kernel that `formula()` shows.")
   }
   old <- hide(old)
   new <- hide(new)

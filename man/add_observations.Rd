@@ -23,7 +23,8 @@ A fit of the same class. \code{update()} on it refits the original data alone.
 \description{
 Gives the posterior \eqn{p(f \mid y, y_{new})}{p(f | y, y_new)} with the hyperparameters, bases
 and scaling held. An \link[=woodbury-integration]{integrated} fit keeps its components, and weighs them
-again by how well they predicted the new rows. \code{\link[=blr]{blr()}} updates its triangular factor in
+again by how well they predicted the new rows. Once that leaves the weight on under a quarter of
+them, it is fitted again to all the rows. \code{\link[=blr]{blr()}} updates its triangular factor in
 \eqn{O(p^2)} a row, an exact \code{\link[=gpr]{gpr()}} extends its Cholesky factor in \eqn{O(n^2)} a row, and
 \code{\link[=inducing]{inducing()}} and splines without groups add to their sums. Other methods pass over all the rows
 again, and an automatic one is chosen afresh as they grow.

@@ -19,7 +19,8 @@ blr(x, ...)
   na.action = NULL,
   ...,
   family = "gaussian",
-  integrate = "auto"
+  integrate = "auto",
+  offset = NULL
 )
 
 \method{blr}{default}(x, y, intercept = TRUE, ...)
@@ -57,6 +58,9 @@ outliers and censoring.}
 
 \item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the hyperparameters}, or plug in the evidence's maximum? \code{"auto"} averages
 where that changes the answers.}
+
+\item{offset}{An expression of the columns, such as \code{log(exposure)}: the same as an \code{\link[=offset]{offset()}} in
+the formula.}
 
 \item{intercept}{Logical: fit an intercept?}
 }

@@ -11,8 +11,11 @@ estimated(start = NULL, lower = NULL, upper = NULL, prior = NULL)
 length scales and periods, one number or one for each column. \code{\link[=blr]{blr()}} scans the whole range,
 so it needs no start.}
 
-\item{prior}{Two increasing positive numbers: the 95\% limits of a log-normal prior, for each
-column alike. \code{integrate = "auto"} then \link[=woodbury-integration]{integrates}, and \code{FALSE} does
+\item{prior}{Two increasing positive numbers, the 95\% limits of a log-normal prior; or a function
+that gives the log density at one value of the hyperparameter, up to a constant. That is the
+density of an SD itself, and not of its logarithm or its square. Its mass must be finite
+between \code{lower} and \code{upper}. Either serves each column alike. For a group's SD, write
+\code{\link[=k_group]{k_group()}} in place of \code{(1 | g)}. \code{integrate = "auto"} then \link[=woodbury-integration]{integrates}, and \code{FALSE} does
 not use it.}
 }
 \value{
@@ -27,6 +30,9 @@ theta)} over \eqn{\log\theta}{log(theta)}.
 \examples{
 fit <- gpr(dist ~ k_rbf(speed, lengthscale = estimated(10, upper = 20)), cars)
 hyperparameters(fit)
+
+half_cauchy <- estimated(prior = function(sd) dcauchy(sd, 0, 5, log = TRUE))
+hyperparameters(gpr(extra ~ group + k_group(ID, sd = half_cauchy), sleep))
 }
 \references{
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine

@@ -19,7 +19,8 @@ gpr(x, ...)
   na.action = NULL,
   ...,
   family = "gaussian",
-  integrate = "auto"
+  integrate = "auto",
+  offset = NULL
 )
 
 \method{gpr}{default}(x, y, intercept = TRUE, ...)
@@ -59,6 +60,9 @@ outliers and censoring.}
 \item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the hyperparameters}, or plug in the evidence's maximum? \code{"auto"} averages
 where that changes the answers.}
 
+\item{offset}{An expression of the columns, such as \code{log(exposure)}: the same as an \code{\link[=offset]{offset()}} in
+the formula.}
+
 \item{intercept}{Logical: fit an intercept?}
 }
 \value{
@@ -85,6 +89,24 @@ A curve with \code{by} has a level of its own, which the data cannot tell from t
 \code{by} if it is a linear term too. The coefficients then include the curves' averages over the
 fitted rows, and so mean what they do in \code{gam()}. In \code{predict(type = "terms")} those stay with
 the curves.
+}
+
+\section{Smooths as mgcv writes them}{
+
+\code{s()}, \code{te()}, \code{ti()} and \code{t2()} are read as kernels, which \code{formula()} writes out and which name
+the terms. mgcv need not be attached.\tabular{ll}{
+   mgcv \tab Read as \cr
+   \code{s(x)}, \code{s(x, z)}, \code{te(x, z)}, \code{ti(x, z)} \tab \code{k_matern()} of those inputs, with any \code{by} \cr
+   \code{bs = "cc"} or \code{"cp"} \tab \code{k_periodic()}, whose period is the input's range in the data \cr
+   \code{s(g, bs = "re")}, \code{s(x, g, bs = "re")} \tab \verb{(1 \| g)}, \verb{(0 + x \| g)} \cr
+   \code{s(x, g, bs = "fs")} \tab \code{k_matern(x, by = g)} \cr
+   \code{s(lat, lon, bs = "sos")} \tab \code{k_matern(lonlat(lon, lat))} \cr
+}
+
+
+\code{k} and the other arguments that size a basis have no use, which a message says. Curves under one
+\code{by} share their smoothness. \code{ti()} is not cleared of its main effects, so beside them only the
+sum is comparable with mgcv's.
 }
 
 \section{Group terms}{

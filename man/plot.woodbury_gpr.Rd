@@ -7,8 +7,7 @@
 \usage{
 \method{plot}{woodbury_gpr}(
   x,
-  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics",
-    "calibration"),
+  which = "auto",
   level = 0.95,
   ...,
   newdata = NULL,
@@ -18,8 +17,7 @@
 
 \method{plot}{woodbury_blr}(
   x,
-  which = c("auto", "fit", "terms", "inputs", "map", "coefficients", "diagnostics",
-    "calibration"),
+  which = "auto",
   level = 0.95,
   ...,
   newdata = NULL,
@@ -34,7 +32,8 @@
 \itemize{
 \item \code{"fit"}: the data, the mean and both bands along the first numeric input, with a curve for each
 level if there is one factor too.
-\item \code{"terms"}: a panel for each term, centred.
+\item \code{"terms"}: a panel for each term, centred and on the link's scale, with a rug and partial
+residuals. The panels share an axis, unless they are the parts of one series.
 \item \code{"inputs"}: a panel for each input, with partial residuals.
 \item \code{"map"}: the mean and epistemic SD over the coordinates (a geometry, or the two inputs of a
 kernel term), blank far from the data. If the data or \code{newdata} are sf polygons, those are
@@ -43,7 +42,16 @@ drawn, each with its own row's prediction.
 \item \code{"diagnostics"}: leave-one-out predictions, residuals and calibration.
 \item \code{"calibration"}: how often leave-one-out intervals cover, or for classes how often what was
 given each probability came true.
+\item \code{"qq"}: leave-one-out \link[=woodbury-extractors]{quantile residuals} against the normal's, which
+they follow under any family that is right.
+\item \code{"ranef"}: each group's effects in order, with their intervals.
+\item \code{"acf"}: the residuals' autocorrelation, by rows in order of time within any groups. Time is
+the first date among the inputs, else the first numeric one, else the rows' own order.
+\item \code{"variogram"}: the residuals' semivariance against distance on the map, from 2000 rows.
 }
+
+The last two use Pearson's residuals. A rough term makes those of close rows a little opposed, so
+only likeness is a sign of a missing term.
 
 For classes, the curves and maps are of probabilities.}
 

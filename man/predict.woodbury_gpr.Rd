@@ -22,7 +22,8 @@
   neighbours = NULL,
   ...,
   combine = NULL,
-  scale = c("fitted", "original")
+  scale = c("fitted", "original"),
+  re.form = NULL
 )
 
 \method{predict}{woodbury_blr}(
@@ -40,7 +41,8 @@
   neighbours = NULL,
   ...,
   combine = NULL,
-  scale = c("fitted", "original")
+  scale = c("fitted", "original"),
+  re.form = NULL
 )
 
 \method{simulate}{woodbury_gpr}(
@@ -106,6 +108,9 @@ rows.}
 with a column for each row.}
 
 \item{scale}{A string: \code{"fitted"} for the response as it is in the formula, or \code{"original"}.}
+
+\item{re.form}{As in lme4: \code{NULL} for all the group terms, \code{NA} or \code{~0} for none, or a formula of
+some.}
 
 \item{nsim}{An integer: the number of draws.}
 

@@ -40,8 +40,8 @@ fit does not depend on which level is first; \code{coef()} keeps the contrasts a
 A constant one, or one that an interaction's empty cell leaves over, gets an \code{NA} coefficient
 and a warning.
 \item \code{prior_ard()} learns an \code{sd} for each coefficient, which may be 0, and
-\link[=woodbury-integration]{averages} over which columns matter. The choice is among the columns as
-typed, and so depends on a factor's contrasts. With \code{integrate = FALSE}, irrelevant columns
+\link[=woodbury-integration]{averages} over which columns matter. A factor's columns share an \code{sd},
+in those same contrasts, and so stay or go together. With \code{integrate = FALSE}, irrelevant columns
 drop out, with a coefficient and an interval of exactly 0, and intervals do not allow for that.
 If there are then over half as many columns as rows, the evidence alone would fit the noise, so
 a column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.

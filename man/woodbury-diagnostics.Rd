@@ -4,23 +4,23 @@
 \alias{woodbury-diagnostics}
 \alias{hatvalues.woodbury_fit}
 \alias{rstandard.woodbury_fit}
+\alias{cooks.distance.woodbury_fit}
 \alias{deviance.woodbury_fit}
 \alias{df.residual.woodbury_fit}
-\alias{anova.woodbury_fit}
-\title{Residual diagnostics and analysis of variance}
+\title{Residual diagnostics}
 \usage{
 \method{hatvalues}{woodbury_fit}(model, ...)
 
 \method{rstandard}{woodbury_fit}(model, type = c("sd.1", "predictive", "deviance", "pearson"), ...)
 
+\method{cooks.distance}{woodbury_fit}(model, ...)
+
 \method{deviance}{woodbury_fit}(object, ...)
 
 \method{df.residual}{woodbury_fit}(object, ...)
-
-\method{anova}{woodbury_fit}(object, ...)
 }
 \arguments{
-\item{...}{More fits for \code{anova()} and, under a flat prior, the arguments of \code{\link[=anova.lm]{anova.lm()}}.}
+\item{...}{Must be empty.}
 
 \item{type}{A string: \code{"sd.1"} or \code{"deviance"}, \code{"pearson"}, or \code{"predictive"} for leave-one-out
 residuals.}
@@ -39,15 +39,14 @@ or the root of a gamma model's dispersion. Under Gaussian noise and an exact met
 row's leave-one-out z-score.
 }
 \details{
-Unless the fits are from \code{\link[=blr]{blr()}} with a flat prior, \code{anova()} of several compares their evidence,
-and of one it tests each linear term, given all the others, by how far its posterior lies from
-zero.
+Cook's distance is \eqn{r_i^2 h_i / (p (1 - h_i))}{r[i]^2 h[i] / (p (1 - h[i]))}, for the
+standardised Pearson residual \eqn{r} and the effective degrees of freedom \eqn{p}.
 }
 \examples{
 fit <- gpr(dist ~ speed, cars)
 df.residual(fit)
 plot(hatvalues(fit), rstandard(fit))
-anova(blr(breaks ~ wool * tension, warpbreaks, prior_flat()))
+which.max(cooks.distance(fit))
 }
 \references{
 Hastie, T. and Tibshirani, R. (1990). \emph{Generalized Additive Models}, chapter 3.

@@ -4,33 +4,56 @@
 \alias{woodbury-effects}
 \alias{ranef.woodbury_fit}
 \alias{fixef.woodbury_fit}
-\title{The effects of groups}
+\alias{VarCorr.woodbury_fit}
+\title{Random effects and variance components}
 \usage{
-ranef.woodbury_fit(object, ...)
+ranef.woodbury_fit(object, ..., condVar = FALSE)
 
 fixef.woodbury_fit(object, ...)
+
+VarCorr.woodbury_fit(x, sigma = 1, ...)
 }
 \arguments{
-\item{object}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}
+\item{object, x}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}
 
 \item{...}{Must be empty.}
+
+\item{condVar}{Logical: give the effects' covariances too, as the attribute \code{postVar}?}
+
+\item{sigma}{Must be 1.}
 }
 \value{
 For \code{ranef()}, a list with a data frame for each grouping, those with most levels first.
-It has a row for each level and a column for each effect.
+It has a row for each level and a column for each effect. \code{as.data.frame()} of it has \code{grpvar},
+\code{term}, \code{grp}, \code{condval} and, with \code{condVar}, \code{condsd}.
+
+For \code{VarCorr()}, a list of covariance matrices with the attributes \code{stddev} and \code{correlation},
+and the noise SD as its own attribute \code{sc}. \code{as.data.frame()} of it has \code{grp}, \code{var1}, \code{var2},
+\code{vcov} and \code{sdcor}.
 }
 \description{
-\code{nlme::ranef()} gives the posterior means of the intercepts and slopes of each level, for every
-term that is a \link[=gpr]{group term}, a \code{\link[=k_group]{k_group()}}, or a \code{\link[=k_linear]{k_linear()}} with \code{by}. \code{nlme::fixef()} is
-\code{coef()}.
+These are nlme's generics, which lme4 exports too, and they lay their results out as lme4 does.
+}
+\details{
+\code{ranef()} gives the posterior means of the intercepts and slopes of each level, for every term
+that is a \link[=gpr]{group term}, a \code{\link[=k_group]{k_group()}}, a \code{\link[=k_known]{k_known()}}, or a \code{\link[=k_linear]{k_linear()}} with \code{by}. Their
+variances include the doubt about the coefficients, and about any hyperparameters that are
+\link[=woodbury-integration]{integrated over}, so they are larger than lme4's conditional ones.
+\code{VarCorr()} has the SDs and correlations of \code{\link[=hyperparameters]{hyperparameters()}}, which also gives their limits.
+\code{fixef()} is \code{coef()}.
 }
 \examples{
 \dontshow{if (requireNamespace("nlme", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 fit <- gpr(weight ~ Time + (Time | Chick), ChickWeight)
-head(nlme::ranef(fit)$Chick)
+nlme::VarCorr(fit)
+head(as.data.frame(nlme::ranef(fit, condVar = TRUE)))
 \dontshow{\}) # examplesIf}
 }
 \references{
 Bates, D., Maechler, M., Bolker, B. and Walker, S. (2015). Fitting linear
 mixed-effects models using lme4. \emph{Journal of Statistical Software}, 67(1).
+}
+\seealso{
+\code{plot(which = "ranef")}; and \link[=woodbury-ecosystem]{draws}, for an interval of any
+function of the variances.
 }

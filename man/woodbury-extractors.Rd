@@ -89,7 +89,8 @@ As for the methods of \code{\link[=lm]{lm()}}.
 }
 \description{
 These do what they do for \code{\link[=lm]{lm()}}. \code{coef()}, \code{vcov()} and \code{confint()} give the posterior of the
-linear coefficients, which for \code{\link[=gpr]{gpr()}} are those of the mean. \code{sigma()} is the noise SD at a
+linear coefficients, which for \code{\link[=gpr]{gpr()}} are those of the mean. The limits' degrees of freedom
+\link[=woodbury-tests]{follow the design}. \code{sigma()} is the noise SD at a
 weight of 1, or its geometric mean over the training rows if it changes; it is 1 for a
 \link[=families]{family} with no noise.
 }
@@ -110,5 +111,5 @@ Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Mac
 Learning}. MIT Press.
 }
 \seealso{
-\link[=woodbury-diagnostics]{Diagnostics}, and \code{anova()}.
+\link[=woodbury-diagnostics]{Diagnostics}, and \link[=woodbury-tests]{anova()}.
 }

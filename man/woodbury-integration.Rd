@@ -76,7 +76,7 @@ approximation's evidence. For \code{(1 | g)}, quadrature over each group's effec
 its error, under any \code{integrate}.
 
 \code{\link[=add_observations]{add_observations()}} and \code{\link[=cross_validate]{cross_validate()}} reweight the components by the rows that they add or
-leave out. After adding many rows, refit with \code{update()}. A prediction costs one for each
+leave out, and the first fits again once too few of them count. A prediction costs one for each
 component, so use \code{integrate = FALSE} in a loop where speed matters more than the intervals.
 }
 

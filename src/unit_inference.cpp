@@ -22,6 +22,8 @@
 #include "inference/search_neighbours.cpp"
 #include "inference/search_sites.cpp"
 #include "inference/search_terms.cpp"
+#include "inference/search_terms_forms.cpp"
+#include "inference/search_terms_refine.cpp"
 #include "inference/shifts.cpp"
 #include "inference/sites.cpp"
 #include "inference/small_groups.cpp"

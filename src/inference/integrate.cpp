@@ -52,11 +52,10 @@ class Integrator {
         is_partial_(is_partial),
         operations_(
             cost_of(search.space().kernel(), search.sample().count(), plan.settings).operations),
-        tier_(tier_for(
-            holds_sites || search.space().likelihood().has_exact_sites() || !is_partial
-                ? operations_
-                : with_sweeps(operations_, search.sample().outcomes.count()),
-            is_partial)) {
+        tier_(tier_for(holds_sites || search.space().likelihood().has_exact_sites() || !is_partial
+                           ? operations_
+                           : with_sweeps(operations_, search.sample().outcomes.count()),
+                       is_partial)) {
     // Cheap passes gain little from a second thread, and so go side by side.
     const Index lanes = operations_ <= block_operations(1000) ? 2 : 1;
     const Kernel kernel = search.space().kernel_at(plan.found.maximum.at);

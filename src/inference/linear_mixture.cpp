@@ -244,9 +244,9 @@ Record integrate_relevances(const Shortened& problem, const LinearScales& found,
   Range range = found.noise_range;
   range.start = found.noise_sd;
   range.lower = std::max(range.lower, kLeastNoiseForDoubt * noise.size);
-  const Inclusions draws = draw_inclusions(
-      {problem.columns, problem.response, problem.leftover, noise.freedom, noise.given, range},
-      found.relevances, always || noise.given.has_prior());
+  const Inclusions draws = draw_inclusions({problem.columns, problem.owners, problem.response,
+                                            problem.leftover, noise.freedom, noise.given, range},
+                                           found.relevances, always || noise.given.has_prior());
   if (draws.sds.cols() == 0) return {};
   const Matrix few = take_rows(draws.sds.transpose(),
                                evenly_spaced(first_rows(draws.sds.cols()), kRelevanceComponents));

@@ -226,9 +226,9 @@ LinearScales learn_relevances(const Shortened& shortened, const NoiseProblem& no
   // With this many columns the evidence alone would fit the noise, so each must beat the largest
   // squared z-score that chance gives.
   const double threshold = count > noise.freedom / 2 ? std::max(1.0, 2 * std::log(count)) : 1;
-  RelevanceProblem problem{shortened.columns, shortened.response,  shortened.leftover,
-                           noise.freedom,     square(range.start), noise.given.is_free(),
-                           threshold};
+  RelevanceProblem problem{shortened.columns,     shortened.owners, shortened.response,
+                           shortened.leftover,    noise.freedom,    square(range.start),
+                           noise.given.is_free(), threshold};
   Relevance found = learn_relevance(problem);
   const double noise_sd = range.clamp(std::sqrt(found.noise_variance));
   if (problem.learn_noise && noise_sd != std::sqrt(found.noise_variance)) {

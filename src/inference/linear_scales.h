@@ -14,6 +14,8 @@ struct Shortened {
   Matrix columns;
   Vector response;
   double leftover;
+  // Columns with the same owner share a relevance.
+  std::vector<Index> owners;
 };
 
 // The evidence's parts at ratios of the prior's variance to the noise's.

@@ -111,6 +111,25 @@ void inform_of_whole_noise(const Search& search, Plan& plan) {
       product(transposed(change), plain(product(plain(found.score.information), plain(change))));
 }
 
+// A faint prior gives what the rows leave open an error of 100, which keeps the rest's digits.
+Matrix covariance_of(Matrix information) {
+  constexpr double kFaintPrecision = 1e-4;
+  information.diagonal().array() += kFaintPrecision;
+  return outer_square(plain(error_root(information)));
+}
+
+// Conditions at the likelihood's parameters `own`, and adds the posterior and the doubt about those
+// to `result`.
+Settled add_posterior(Evidence& evidence, const Vector& own, bool is_learnt, double log_volume,
+                      Record& result, ParameterDoubt& doubt) {
+  Settled settled = settle_posterior(evidence, result["jitter"].number(), log_volume, result, own);
+  evidence.remember_sites();
+  if (own.size() > 0 && is_learnt) doubt = evidence.doubt(settled);
+  if (doubt.root.size() > 0) result.set("parameter_root", doubt.root);
+  result.set("posterior", evidence.posterior(settled, doubt.root));
+  return settled;
+}
+
 const Kernel& kernel_of(const Model& model) {
   if (!model.kernel) throw std::invalid_argument("a process must have a kernel");
   return *model.kernel;
@@ -184,27 +203,20 @@ Record search_process(const Model& model, Data data, bool only_plan) {
                                 {"nothing_left", trend.nothing_left},
                                 {"converged", found.converged},
                                 {"jitter", jitter}});
-  const auto is_mixed = [](const Leaf& leaf) { return leaf.has_effects(); };
-  const std::vector<Leaf>& leaves = space.kernel().leaves();
-  // Correlated effects are reported in other coordinates than those of the search.
-  if (!search.settled() && std::any_of(leaves.begin(), leaves.end(), is_mixed))
-    result.set("log_covariance", outer_square(plain(error_root(found.score.information))));
+  if (!search.settled()) result.set("log_covariance", covariance_of(found.score.information));
   if (sample.outcomes.anchor.precision > 0) {
     result.set("anchor", sample.outcomes.anchor.record())
         .set("unbounded_columns", Record::of_positions(unbounded));
   }
   Settled settled{kNaN};
   if (!data.summary || model.pieces.sums.present() || !likelihood->has_exact_sites()) {
-    settled = settle_posterior(evidence, jitter, trend.basis.log_volume, result, own);
-    evidence.remember_sites();
-    const ParameterDoubt doubt =
-        own.size() > 0 && !search.settled() ? evidence.doubt(settled) : ParameterDoubt();
+    ParameterDoubt doubt;
+    settled =
+        add_posterior(evidence, own, !search.settled(), trend.basis.log_volume, result, doubt);
     if (doubt.errors.size() > 0)
       result.set(
           "likelihood",
           held->settle(own, doubt.errors.cwiseMax(space.likelihood_part(errors)), prior_variance));
-    if (doubt.root.size() > 0) result.set("parameter_root", doubt.root);
-    result.set("posterior", evidence.posterior(settled, doubt.root));
     // The integration reads the sums of the sites alone.
     if (doubt.root.size() > 0 && plan.summed) evidence.solver().condition(evidence.sites());
   }

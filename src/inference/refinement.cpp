@@ -9,11 +9,9 @@ constexpr double kMostRefining = 4;
 constexpr double kAimedLoss = 0.5;
 constexpr double kFinerStep = 1.15;
 
-bool is_parameter_of(const Term& term, Index position) {
-  const std::vector<Index>& leaves = term.kernel().products()[0].leaves;
-  return std::any_of(leaves.begin(), leaves.end(), [&](Index leaf) {
-    return term.kernel().leaves()[leaf].has_parameter(position);
-  });
+bool is_parameter_of(const Kernel& kernel, const Product& product, Index position) {
+  return std::any_of(product.leaves.begin(), product.leaves.end(),
+                     [&](Index leaf) { return kernel.leaves()[leaf].has_parameter(position); });
 }
 
 // Calls visit(slot, axis, log step) for each of the term's length scales that is along a spline.
@@ -111,11 +109,11 @@ Vector restarted(const Space& space, Vector at, const BasisTerm& term) {
   return space.box().clamp(at);
 }
 
-std::vector<Index> slots_of(const Space& space, const Term& term) {
+std::vector<Index> slots_of(const Kernel& kernel, const Product& product) {
   std::vector<Index> slots;
-  for (Index position = 0; position < space.kernel().parameters().size(); ++position) {
-    const Index slot = space.kernel().slot(position);
-    if (slot != kNoParameter && is_parameter_of(term, position)) slots.push_back(slot);
+  for (Index position = 0; position < kernel.parameters().size(); ++position) {
+    const Index slot = kernel.slot(position);
+    if (slot != kNoParameter && is_parameter_of(kernel, product, position)) slots.push_back(slot);
   }
   return slots;
 }
@@ -123,7 +121,8 @@ std::vector<Index> slots_of(const Space& space, const Term& term) {
 std::vector<Index> slots_of(const Space& space, const Term& term, Role role) {
   std::vector<Index> slots;
   for (const Index position : space.free_with(role)) {
-    if (is_parameter_of(term, position)) slots.push_back(space.kernel().slot(position));
+    if (is_parameter_of(term.kernel(), term.kernel().products()[0], position))
+      slots.push_back(space.kernel().slot(position));
   }
   return slots;
 }

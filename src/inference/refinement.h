@@ -24,8 +24,8 @@ Vector above_steps(const Space& space, const TermLayout& layout, Vector at);
 // A start with one term afresh, and as short as its cells can show.
 Vector restarted(const Space& space, Vector at, const BasisTerm& term);
 
-// The slots of all the term's free parameters, or of those with a role.
-std::vector<Index> slots_of(const Space& space, const Term& term);
+// The slots of all a product's free parameters, or of a term's that have a role.
+std::vector<Index> slots_of(const Kernel& kernel, const Product& product);
 std::vector<Index> slots_of(const Space& space, const Term& term, Role role);
 
 // Whether more than the size of the term's kernel is learnt.

@@ -84,8 +84,9 @@ double Search::improve_sites(std::shared_ptr<Solver> solver, const Sample& sampl
                   {SiteRule::kMoments, tolerance, sweeps_more});
   Settled settled = sweeps.condition(at);
   if (std::isnan(settled.log_evidence)) return kNaN;
-  const bool is_far = std::abs(std::log(settled.proposed.precisions.sum() /
-                                        sweeps.sites().precisions.sum())) > kFarPrecision;
+  const bool is_far =
+      std::abs(std::log(settled.proposed.precisions.sum() / sweeps.sites().precisions.sum())) >
+      kFarPrecision;
   double gain = is_far ? kInfinity : 0;
   if (count > 0 && !settled_ && !is_far) {
     const Box box{space_.box().lower.tail(count), space_.box().upper.tail(count)};

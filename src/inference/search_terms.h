@@ -11,6 +11,17 @@
 
 namespace woodbury {
 
+// In standard errors. Detail that shows at the first is worth some three log units, and one look at
+// a finer form. At the second it is worth ten, and is never left.
+constexpr double kLikelyDetail = 2.5;
+constexpr double kPlainDetail = 4.5;
+// Rival starts are tried for as long as a pass from each costs this much in all.
+constexpr double kOperationsForStarts = 2e9;
+
+inline bool is_unchosen(const Form& form) {
+  return form.has_nodes() && form.nodes.inputs.cols() == 0;
+}
+
 class TermSearch {
  public:
   // The search's rows may be a `share` of data in pieces, which they stand for.

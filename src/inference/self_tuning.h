@@ -75,8 +75,7 @@ class SelfTuning final : public Solver {
     } else if (has_relevances()) {
       scales_ = learn_relevances(shortened(sites), noise);
       if (std::isfinite(link_.class_noise))
-        scales_.relevances = scales_.relevances.cwiseMin(
-            link_.wall * basis_.scale.cwiseProduct(*sds_).cwiseInverse());
+        scales_.relevances = scales_.relevances.cwiseMin(link_.wall);
       whole_ = std::exchange(basis_, with_relevances(basis_, scales_.relevances));
     } else if (summary_) {
       scales_ = learn_normal(curve_of(shortened(sites)), given_sd(), noise,
@@ -137,6 +136,7 @@ class SelfTuning final : public Solver {
       if (result.present()) {
         const std::vector<Index> used = result["columns"].positions();
         result.set("scale", take_rows(basis_.scale, used));
+        if (!basis_.mixed.empty()) result.set("root", basis_.root);
         if (!exact)
           result.set("shares", corrected_shares(result["relevances"].matrix(), used, correction));
       }
@@ -223,20 +223,28 @@ class SelfTuning final : public Solver {
 
   Shortened shortened(const Sites& sites) const {
     const Index size = basis_.size();
+    const std::vector<Index> owners =
+        has_relevances() ? prior_.levels.owners(size) : std::vector<Index>();
     if (!summary_) {
       const Matrix rows = weighted_rows(basis_, basis_.centred(columns_), sites);
-      return {rows.middleCols(basis_.constants(), size), rows.rightCols(1), 0};
+      return {rows.middleCols(basis_.constants(), size), rows.rightCols(1), 0, owners};
     }
     const Matrix rows = basis_.transform(summary_->triangle(prior_.intercept).transpose());
     const Index last = rows.rows() - 1;
-    return {rows.topLeftCorner(last, size), rows.col(size).head(last), square(rows(last, size))};
+    return {rows.topLeftCorner(last, size), rows.col(size).head(last), square(rows(last, size)),
+            owners};
   }
 
-  static Basis with_relevances(Basis basis, const Vector& relevances) {
+  // A factor's columns stay even if it is dropped, as the root mixes them with those of others.
+  static Basis with_relevances(Basis basis, Vector relevances) {
+    if (!basis.mixed.empty()) basis.root *= take_rows(relevances, basis.mixed).asDiagonal();
+    for (const Index column : basis.mixed) relevances[column] = 1;
     basis.kept.clear();
     for (Index j = 0; j < relevances.size(); ++j) {
       if (relevances[j] > 0) basis.kept.push_back(j);
     }
+    for (Index& place : basis.mixed)
+      place = std::lower_bound(basis.kept.begin(), basis.kept.end(), place) - basis.kept.begin();
     basis.scale = take_rows(basis.scale.cwiseProduct(relevances), basis.kept);
     return basis;
   }

@@ -26,9 +26,7 @@ Sites SettledSites::shifted(const Matrix& steps) const {
   constexpr double kStep = 1e-3;
   const Vector at = logs_of(likelihood);
   require(steps.rows() == at.size(), "each of the likelihood's parameters must have a step");
-  const Eigen::ArrayXd precisions = sites.precisions, response = sites.response;
-  const Eigen::ArrayXd kept = 1 / (1 + precisions * cavities.variance.array());
-  const Eigen::ArrayXd means = response + kept * (cavities.mean.array() - response);
+  const Eigen::ArrayXd precisions = sites.precisions, means = marginal_means(sites, cavities);
   const auto pulls_at = [&](const Vector& point) -> Eigen::ArrayXd {
     const Sites own = sites_for(*likelihood.moved_to(point), outcomes, cavities);
     return own.precisions.array() * (own.response.array() - means);

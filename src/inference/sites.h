@@ -46,6 +46,12 @@ inline bool iterates(const Likelihood& likelihood, SiteRule rule) {
 Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcomes& outcomes,
                      const SiteEffort& effort, Sites& sites);
 
+// Of the function at each row.
+inline Vector marginal_means(const Sites& sites, const Moments& cavities) {
+  return sites.response.array() + (cavities.mean - sites.response).array() /
+                                      (1 + sites.precisions.array() * cavities.variance.array());
+}
+
 // Each row moves its own share of the way.
 Sites between(const Sites& from, Sites to, const Eigen::ArrayXd& steps);
 

@@ -77,12 +77,6 @@ bool may_be_skewed(const Grouped& term, double prior, const Sites& sites) {
          variance > kLeastVariance * static_cast<double>(term.members.size());
 }
 
-// Of the function at each outcome.
-Vector marginal_means(const Sites& sites, const Moments& cavities) {
-  return sites.response.array() + (cavities.mean - sites.response).array() /
-                                      (1 + sites.precisions.array() * cavities.variance.array());
-}
-
 double correction_of(const Likelihood& likelihood, const Outcomes& outcomes, const Sites& sites,
                      const Vector& means, const Rows& own, double variance) {
   // In SDs of the effect. No side of its posterior is much steeper than the normal's, but one may

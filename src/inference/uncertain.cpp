@@ -2,6 +2,8 @@
 // less one, or about a curve's effective number. A term that has collapsed to nothing has none.
 #include "inference/uncertain.h"
 
+#include "inference/refinement.h"
+#include "kernel/groups.h"
 #include "solver/pooled.h"
 #include "support/rows.h"
 
@@ -17,25 +19,9 @@ constexpr double kFreedomForFull = 2;
 
 double count_groups(const Kernel& kernel, const Product& product, const Matrix& inputs,
                     Index most) {
-  Matrix columns(inputs.rows(), 0);
-  for (const Index leaf : product.leaves) {
-    if (!kernel.leaves()[leaf].is_group()) continue;
-    for (const LeafInput& input : kernel.leaves()[leaf].inputs)
-      columns = side_by_side(columns, inputs.col(input.column));
-  }
-  const Rows pools = columns.cols() > 0 ? find_pools(columns, most) : Rows();
+  const InputColumns columns = group_columns(kernel, product);
+  const Rows pools = columns.empty() ? Rows() : find_pools(take_columns(inputs, columns), most);
   return pools.empty() ? kInfinity : 1 + *std::max_element(pools.begin(), pools.end());
-}
-
-Rows slots_of(const Kernel& kernel, const Product& product) {
-  Rows slots;
-  for (Index position = 0; position < kernel.parameters().size(); ++position) {
-    const auto has_it = [&](Index leaf) { return kernel.leaves()[leaf].has_parameter(position); };
-    if (kernel.slot(position) != kNoParameter &&
-        std::any_of(product.leaves.begin(), product.leaves.end(), has_it))
-      slots.push_back(static_cast<int>(kernel.slot(position)));
-  }
-  return slots;
 }
 
 // New groups have the whole of the SD for their band, however well the others are known.
@@ -84,7 +70,7 @@ Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameter
   Uncertain found{for_all};
   for (Index k = 0; k < length(kernel.products()); ++k) {
     const Product& product = kernel.products()[k];
-    const Rows own = slots_of(kernel, product);
+    const std::vector<Index> own = slots_of(kernel, product);
     if (own.empty()) continue;
     const double share =
         std::max({for_inputs, std::count(plan.faint.begin(), plan.faint.end(), k) > 0 ? 1.0 : 0.0,

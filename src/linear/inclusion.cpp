@@ -1,6 +1,7 @@
 #include "linear/inclusion.h"
 
 #include "linalg/product.h"
+#include "linear/candidate.h"
 #include "support/parallel.h"
 #include "support/rows.h"
 
@@ -21,32 +22,45 @@ constexpr double kSlabFreedom = 4;
 // rounding.
 constexpr double kMostSignal = 1e11;
 
-double count_varying(const ConstView& columns) {
-  return static_cast<double>((columns.colwise().squaredNorm().array() > 0).count());
+double count_varying(const ConstView& columns, const std::vector<ColumnBlock>& blocks) {
+  const auto varies = [&](Index j) { return columns.col(j).squaredNorm() > 0; };
+  return static_cast<double>(std::count_if(blocks.begin(), blocks.end(), [&](const auto& block) {
+    return std::any_of(block.begin(), block.end(), varies);
+  }));
+}
+
+std::vector<Index> owners_of(const InclusionProblem& problem, std::vector<Index> columns) {
+  for (Index& column : columns) column = problem.owners[column];
+  return columns;
 }
 
 // Holds W [X, y], with W' W the inverse of the response's covariance over the noise variance.
 class InclusionChain {
  public:
-  InclusionChain(const InclusionProblem& problem, const Matrix& columns, const Vector& sds)
+  // Over some of the `columns`, from the `sds` of all.
+  InclusionChain(const InclusionProblem& problem, const std::vector<Index>& columns,
+                 const Vector& sds)
       : problem_(problem),
-        plain_(side_by_side(columns, problem.response)),
+        blocks_(blocks_of(owners_of(problem, columns))),
+        plain_(side_by_side(take_columns(problem.columns, columns), problem.response)),
         level_(std::log(problem.noise_range.start)),
-        ratios_(Vector::Zero(columns.cols())),
-        all_(count_varying(problem.columns)) {
+        ratios_(Vector::Zero(length(columns))),
+        all_(count_varying(problem.columns, blocks_of(problem.owners))) {
     white_ = plain_;
-    unit_ = std::log(problem.freedom * count_varying(columns) / columns.squaredNorm());
+    unit_ = std::log(problem.freedom * count_varying(plain_, blocks_) /
+                     plain_.leftCols(ratios_.size()).squaredNorm());
     shared_ = unit_;
-    for (Index j = 0; j < sds.size(); ++j) set(j, square(sds[j] / problem.noise_range.start));
+    for (const ColumnBlock& block : blocks_)
+      set(block, square(sds[columns[block[0]]] / problem.noise_range.start));
   }
 
   const Matrix& whitened() const { return white_; }
   Vector sds() const { return std::exp(level_) * join(ratios_.cwiseSqrt(), Vector::Ones(1)); }
 
   void sweep() {
-    for (Index j = 0; j < ratios_.size(); ++j) {
-      move_column(j, true);
-      if (ratios_[j] > 0) move_column(j, false);
+    for (const ColumnBlock& block : blocks_) {
+      move_block(block, true);
+      if (ratios_[block[0]] > 0) move_block(block, false);
     }
     constexpr int kCheapSteps = 4;
     for (int step = 0; step < kCheapSteps; ++step) {
@@ -60,7 +74,7 @@ class InclusionChain {
     const Vector ratios = std::exchange(ratios_, Vector::Zero(ratios_.size()));
     white_ = plain_;
     used_ = 0;
-    for (Index j = 0; j < ratios.size(); ++j) set(j, ratios[j]);
+    for (const ColumnBlock& block : blocks_) set(block, ratios[block[0]]);
   }
 
  private:
@@ -74,35 +88,48 @@ class InclusionChain {
     return std::exp(shared_ + kSlabSpread * std::copysign(size, chance - 0.5));
   }
 
-  void set(Index j, double ratio) {
-    if (ratio == ratios_[j]) return;
+  void set(const ColumnBlock& block, double ratio) {
+    if (ratio == ratios_[block[0]]) return;
+    used_ += (ratio > 0 ? 1 : 0) - (ratios_[block[0]] > 0 ? 1 : 0);
+    for (const Index j : block) set_column(j, ratio);
+  }
+
+  void set_column(Index j, double ratio) {
     poll();
     const Vector own = white_.col(j);
     const double root = std::sqrt(1 + (ratio - ratios_[j]) * own.squaredNorm());
     const double scale = -(ratio - ratios_[j]) / (root * (1 + root));
     for (Index k = 0; k < white_.cols(); ++k)
       add_scaled(&white_(0, k), scale * own.dot(white_.col(k)), own.data(), own.size());
-    used_ += (ratio > 0 ? 1 : 0) - (ratios_[j] > 0 ? 1 : 0);
     ratios_[j] = ratio;
   }
 
-  // If it `flips`, the column may come in or go out. Otherwise it may take another variance.
-  void move_column(Index j, bool flips) {
-    const auto own = white_.col(j);
-    const double now = ratios_[j], squares = own.squaredNorm();
-    const double fit = square(own.dot(white_.col(ratios_.size()))) * std::exp(-2 * level_);
+  // If it `flips`, the block may come in or go out. Otherwise it may take another variance.
+  void move_block(const ColumnBlock& block, bool flips) {
+    const Index size = length(block);
+    products_.resize(size, size + 1);
+    double plain_squares = 0;
+    for (Index j = 0; j < size; ++j) {
+      const auto own = white_.col(block[j]);
+      for (Index k = 0; k < size; ++k) products_(j, k) = own.dot(white_.col(block[k]));
+      products_(j, size) = own.dot(white_.col(ratios_.size())) * std::exp(-level_);
+      plain_squares += plain_.col(block[j]).squaredNorm();
+    }
+    if (plain_squares == 0) return;
+    candidate_.set(products_.leftCols(size), products_.col(size));
+    const double now = ratios_[block[0]];
     const auto gain = [&](double ratio) {
-      const double change = (ratio - now) * squares;
-      if (!(ratio * plain_.col(j).squaredNorm() < kMostSignal) || !(change > -1)) return -kInfinity;
-      return ((ratio - now) * fit / (1 + change) - std::log1p(change)) / 2;
+      return ratio * plain_squares < kMostSignal &&
+                     (ratio - now) * candidate_.sparsity.maxCoeff() > -1
+                 ? candidate_.gain(ratio - now)
+                 : -kInfinity;
     };
-    if (squares == 0) return;
     const double others = used_ - (now > 0 ? 1 : 0);
     // More columns than half the rows could fit the noise.
     if (now == 0 && others + 1 > problem_.freedom / 2 && all_ > problem_.freedom / 2) return;
     const double log_odds = std::log((others + 1) / (all_ - others));
     const double next = flips && now > 0 ? 0 : slab_draw();
-    if (accepts(gain(next) + (flips ? (now > 0 ? -log_odds : log_odds) : 0))) set(j, next);
+    if (accepts(gain(next) + (flips ? (now > 0 ? -log_odds : log_odds) : 0))) set(block, next);
   }
 
   void move_shared() {
@@ -110,8 +137,8 @@ class InclusionChain {
     const auto log_density = [&](double shared) {
       const double odds = std::abs(shared - unit_ + std::log(std::min(all_, kUsualColumns)));
       double sum = -odds - 2 * std::log1p(std::exp(-odds));
-      for (Index j = 0; j < ratios_.size(); ++j)
-        sum += ratios_[j] > 0 ? slab(shared).log_density(std::log(ratios_[j])) : 0;
+      for (const ColumnBlock& block : blocks_)
+        sum += ratios_[block[0]] > 0 ? slab(shared).log_density(std::log(ratios_[block[0]])) : 0;
       return sum;
     };
     const double next = shared_ + kReach * (2 * uniform() - 1) / std::sqrt(1 + used_);
@@ -135,7 +162,11 @@ class InclusionChain {
   static constexpr double kUsualColumns = 4;
 
   const InclusionProblem& problem_;
+  std::vector<ColumnBlock> blocks_;
   Matrix plain_, white_;
+  // Kept so that a move allocates nothing.
+  Matrix products_;
+  Candidate candidate_;
   // The log noise SD; each column's prior variance over the noise's; and the logs of such ratios
   // that a typical column has, and at which it equals the noise.
   double level_;
@@ -145,24 +176,21 @@ class InclusionChain {
   std::uint64_t key_ = 0;
 };
 
-Matrix take_columns(const ConstView& values, const std::vector<Index>& columns) {
-  Matrix taken(values.rows(), length(columns));
-  for (Index j = 0; j < taken.cols(); ++j) taken.col(j) = values.col(columns[j]);
-  return taken;
-}
-
+// A block of several columns is always among them.
 std::vector<Index> candidates(const InclusionProblem& problem, const Vector& start) {
   std::vector<Index> columns;
-  for (Index j = 0; j < start.size(); ++j) {
-    if (start[j] > 0 || start.size() <= kMostCandidates) columns.push_back(j);
+  std::vector<bool> is_taken(start.size());
+  for (const ColumnBlock& block : blocks_of(problem.owners)) {
+    if (!(start[block[0]] > 0 || block.size() > 1 || start.size() <= kMostCandidates)) continue;
+    columns.insert(columns.end(), block.begin(), block.end());
+    for (const Index j : block) is_taken[j] = true;
   }
-  if (start.size() <= kMostCandidates) return columns;
-  const InclusionChain chain(problem, take_columns(problem.columns, columns),
-                             take_rows(start, columns));
-  const Vector residuals = chain.whitened().rightCols(1);
-  const Vector fits = Vector(product(transposed(problem.columns), plain(residuals))).cwiseAbs();
-  for (const int j : order_by(-fits)) {
-    if (start[j] == 0 && length(columns) < kMostCandidates) columns.push_back(j);
+  if (start.size() > kMostCandidates) {
+    const Vector residuals = InclusionChain(problem, columns, start).whitened().rightCols(1);
+    const Vector fits = Vector(product(transposed(problem.columns), plain(residuals))).cwiseAbs();
+    for (const int j : order_by(-fits)) {
+      if (!is_taken[j] && length(columns) < kMostCandidates) columns.push_back(j);
+    }
   }
   std::sort(columns.begin(), columns.end());
   return columns;
@@ -182,8 +210,7 @@ Inclusions draw_inclusions(const InclusionProblem& problem, const Vector& start,
   const auto sweeps =
       static_cast<Index>(std::clamp(affordable, kLeastChainSweeps, kMostChainSweeps));
   Inclusions result{candidates(problem, start), {}};
-  InclusionChain chain(problem, take_columns(problem.columns, result.columns),
-                       take_rows(start, result.columns));
+  InclusionChain chain(problem, result.columns, start);
   const Index dropped = sweeps / 5;
   result.sds.resize(length(result.columns) + 1, sweeps - dropped);
   for (Index sweep = 0; sweep < sweeps; ++sweep) {

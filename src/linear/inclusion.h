@@ -1,7 +1,7 @@
-// The posterior of each coefficient's prior SD, which may be zero, by a Markov chain with the
+// The posterior of each block's prior SD, which may be zero, by a Markov chain with the
 // coefficients integrated out. Its random numbers are a fixed sequence.
 //
-// A priori the share of columns that matter is uniform. The log of such a column's SD is Student's
+// A priori the share of blocks that matter is uniform. The log of such a block's SD is Student's
 // t about a level that they share, at which the signal's share of the variance is uniform.
 #pragma once
 
@@ -12,6 +12,7 @@ namespace woodbury {
 // As in relevance.h. The noise's range starts at its best value.
 struct InclusionProblem {
   ConstView columns;
+  std::vector<Index> owners;
   Vector response;
   double leftover;
   double freedom;

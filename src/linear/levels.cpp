@@ -19,6 +19,13 @@ LevelCoding::LevelCoding(const Record& coding, Index count, bool intercept)
   }
 }
 
+std::vector<Index> LevelCoding::owners(Index count) const {
+  const Rows all = first_rows(count);
+  std::vector<Index> own(all.begin(), all.end());
+  for (Index k = 0; k < length(columns_); ++k) own[columns_[k]] = columns_[blocks_[k]];
+  return own;
+}
+
 Matrix LevelCoding::root(const Summary& summary) const {
   if (columns_.empty()) return {};
   return standardised(

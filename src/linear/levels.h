@@ -12,6 +12,8 @@ class LevelCoding {
   LevelCoding(const Record& coding, Index count, bool intercept);
 
   const std::vector<Index>& columns() const { return columns_; }
+  // For each of `count` columns, the first of its block.
+  std::vector<Index> owners(Index count) const;
   // The matrix, scaled so that each block's columns have a mean variance of 1.
   Matrix root(const Summary& summary) const;
   Matrix root(const Columns& all, const ConstVectorView& weights) const;

@@ -6,7 +6,9 @@
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "linalg/routines.h"
+#include "linear/candidate.h"
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -24,26 +26,13 @@ constexpr double kSweepsToDouble = 3;
 constexpr double kLostInSums = 1e-14;
 constexpr double kLeastOwnShare = 1e-9;
 
-// With column j left out of C, its `sparsity` is z' C^-1 z and its `quality` z' C^-1 y. The
-// evidence that a prior variance v adds is (q^2 v / (1 + s v) - log(1 + s v)) / 2, greatest at (q^2
-// - s) / s^2.
-struct Candidate {
-  double sparsity;
-  double quality;
-
-  double score() const { return sparsity > 0 ? quality * quality / sparsity : 0; }
-  double gain(double variance) const {
-    return (quality * quality * variance / (1 + sparsity * variance) -
-            std::log1p(sparsity * variance)) /
-           2;
-  }
-};
-
-// The posterior of the columns in use. One that has dropped out keeps a zero row until refresh().
+// The posterior of the columns in use, a block after another. One that has dropped out keeps a zero
+// row until refresh().
 class ActiveSet {
  public:
   explicit ActiveSet(const RelevanceProblem& problem)
       : problem_(problem),
+        blocks_(blocks_of(problem.owners)),
         variances_(Vector::Zero(problem.columns.cols())),
         noise_(problem.noise_variance) {}
 
@@ -70,18 +59,26 @@ class ActiveSet {
 
   double revise_members() {
     double gained = 0;
-    for (Index k = 0; k < length(members_); ++k) {
+    Candidate block;
+    for (Index first = 0, end = 0; first < length(members_); first = end) {
       poll();
-      const double old = variances_[members_[k]];
-      const double own = covariance_(k, k);
-      const Candidate column{1 / own - 1 / old, mean_[k] / own};
-      const double best = best_variance(column);
-      gained += std::abs(column.gain(best) - column.gain(old));
-      const double step = (old - best) / (old * best + own * (old - best));
-      const Vector direction = covariance_.col(k);
-      mean_ -= direction * (step * mean_[k]);
-      add_outer(direction, -step);
-      variances_[members_[k]] = best;
+      const Index owner = problem_.owners[members_[first]];
+      while (end < length(members_) && problem_.owners[members_[end]] == owner) ++end;
+      const Index size = end - first;
+      const double old = variances_[members_[first]];
+      // The posterior has the same eigenvectors as the block has when it is left out.
+      block.set(covariance_.block(first, first, size, size), mean_.segment(first, size));
+      block.quality /= block.sparsity;
+      block.sparsity = (1 / block.sparsity - 1 / old).max(0.0);
+      const double best = best_variance(block);
+      gained += std::abs(block.gain(best) - block.gain(old));
+      for (Index k = first; k < end; ++k) {
+        const double step = (old - best) / (old * best + covariance_(k, k) * (old - best));
+        const Vector direction = covariance_.col(k);
+        mean_ -= direction * (step * mean_[k]);
+        add_outer(direction, -step);
+        variances_[members_[k]] = best;
+      }
     }
     return gained;
   }
@@ -92,7 +89,8 @@ class ActiveSet {
     const Vector scores = outsider_scores();
     std::vector<Index> order;
     for (Index j = 0; j < scores.size(); ++j) {
-      if (variances_[j] == 0 && scores[j] > problem_.threshold) order.push_back(j);
+      if (variances_[blocks_[j][0]] == 0 && scores[j] > threshold(length(blocks_[j])))
+        order.push_back(j);
     }
     std::stable_sort(order.begin(), order.end(),
                      [&](Index a, Index b) { return scores[a] > scores[b]; });
@@ -101,7 +99,7 @@ class ActiveSet {
     for (const Index j : order) {
       if (length(members_) >= most) break;
       poll();
-      gained += admit(j);
+      gained += admit(blocks_[j]);
     }
     return gained;
   }
@@ -120,8 +118,26 @@ class ActiveSet {
   }
 
  private:
-  double best_variance(const Candidate& column) const {
-    return column.score() > problem_.threshold ? (column.score() - 1) / column.sparsity : 0;
+  // A mean of several squared z-scores varies less by chance.
+  double threshold(Index size) const {
+    return 1 + (problem_.threshold - 1) / std::sqrt(static_cast<double>(size));
+  }
+
+  // By Fisher's scoring, whose first step is exact for one column.
+  double best_variance(const Candidate& block) const {
+    constexpr int kMostSteps = 50;
+    const Eigen::ArrayXd& sparsity = block.sparsity;
+    if (!(sparsity.sum() > 0 &&
+          block.quality.square().sum() > threshold(sparsity.size()) * sparsity.sum()))
+      return 0;
+    double variance = 0;
+    for (int step = 0; step < (sparsity.size() > 1 ? kMostSteps : 1); ++step) {
+      const auto weights = (1 + sparsity * variance).square().inverse();
+      variance = std::max((weights * (block.quality.square() - sparsity)).sum() /
+                              (weights * sparsity.square()).sum(),
+                          variance / 2);
+    }
+    return variance;
   }
 
   Vector residuals() const { return problem_.response - product(plain(columns_), plain(mean_)); }
@@ -133,49 +149,67 @@ class ActiveSet {
     }
   }
 
+  // Each block's mean squared z-score.
   Vector outsider_scores() const {
     const Vector left = residuals();
-    Vector scores(variances_.size());
-    parallel_blocks(scores.size(), 512, [&](Index first, Index count) {
-      const auto block = problem_.columns.middleCols(first, count);
-      const Matrix overlaps = product(transposed(block), plain(columns_)) / noise_;
+    Vector squares(variances_.size()), sparsities(variances_.size()), scores(length(blocks_));
+    parallel_blocks(squares.size(), 512, [&](Index first, Index count) {
+      const auto some = problem_.columns.middleCols(first, count);
+      const Matrix overlaps = product(transposed(some), plain(columns_)) / noise_;
       const Matrix explained = product(plain(overlaps), plain(covariance_));
       for (Index j = 0; j < count; ++j) {
-        scores[first + j] =
-            Candidate{block.col(j).squaredNorm() / noise_ - explained.row(j).dot(overlaps.row(j)),
-                      block.col(j).dot(left) / noise_}
-                .score();
+        sparsities[first + j] =
+            some.col(j).squaredNorm() / noise_ - explained.row(j).dot(overlaps.row(j));
+        squares[first + j] = square(some.col(j).dot(left) / noise_);
       }
     });
+    for (Index k = 0; k < scores.size(); ++k) {
+      const double sparsity = take_rows(sparsities, blocks_[k]).sum();
+      scores[k] = sparsity > 0 ? take_rows(squares, blocks_[k]).sum() / sparsity : 0;
+    }
     return scores;
   }
 
-  double admit(Index j) {
+  double admit(const ColumnBlock& places) {
+    const Matrix values = take_columns(problem_.columns, places);
+    const Matrix overlaps = product(transposed(columns_), plain(values)) / noise_;
+    const Matrix directions = product(plain(covariance_), plain(overlaps));
+    const Matrix own = outer_square(transposed(values)) / noise_;
+    Candidate block;
+    block.set(own - product(transposed(overlaps), plain(directions)),
+              Vector(product(transposed(values), plain(residuals())) / noise_));
+    block.sparsity = block.sparsity.max(0.0);
+    const double best =
+        block.sparsity.sum() > kLeastOwnShare * own.trace() ? best_variance(block) : 0;
+    if (best == 0 || block.gain(best) < kLeastGain) return 0;
+    for (const Index j : places) add_member(j, best);
+    return block.gain(best);
+  }
+
+  void add_member(Index j, double prior_variance) {
     const auto values = problem_.columns.col(j);
     const Vector overlaps = product(transposed(columns_), plain(values)) / noise_;
     const Vector direction = product(plain(covariance_), plain(overlaps));
-    const double own = values.squaredNorm() / noise_;
-    const Candidate column{own - overlaps.dot(direction), values.dot(residuals()) / noise_};
-    const double best = column.sparsity > kLeastOwnShare * own ? best_variance(column) : 0;
-    if (best == 0 || column.gain(best) < kLeastGain) return 0;
-    const double variance = 1 / (1 / best + column.sparsity);
+    const double quality = values.dot(residuals()) / noise_;
+    const double variance =
+        1 / (1 / prior_variance + values.squaredNorm() / noise_ - overlaps.dot(direction));
     const Index size = length(members_);
     add_outer(direction, variance);
     covariance_.conservativeResize(size + 1, size + 1);
     covariance_.col(size).head(size) = -variance * direction;
     covariance_.row(size).head(size) = -variance * direction;
     covariance_(size, size) = variance;
-    mean_ -= direction * (variance * column.quality);
+    mean_ -= direction * (variance * quality);
     mean_.conservativeResize(size + 1);
-    mean_[size] = variance * column.quality;
+    mean_[size] = variance * quality;
     columns_.conservativeResize(columns_.rows(), size + 1);
     columns_.col(size) = values;
     members_.push_back(j);
-    variances_[j] = best;
-    return column.gain(best);
+    variances_[j] = prior_variance;
   }
 
   const RelevanceProblem& problem_;
+  std::vector<ColumnBlock> blocks_;
   Vector variances_;
   double noise_;
   std::vector<Index> members_;

@@ -1,4 +1,4 @@
-// One prior variance for each coefficient, by coordinate ascent on the evidence
+// One prior variance for each block of columns, by coordinate ascent on the evidence
 // (Tipping and Faul 2003).
 #pragma once
 
@@ -10,6 +10,8 @@ namespace woodbury {
 // missing rows held, and `freedom` counts them too.
 struct RelevanceProblem {
   ConstView columns;
+  // Columns with the same owner are a block.
+  std::vector<Index> owners;
   Vector response;
   double leftover;
   double freedom;

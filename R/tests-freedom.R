@@ -1,0 +1,99 @@
+# Degrees of freedom that follow the design (Satterthwaite 1946). A contrast between groups rests on
+# the groups, however many rows they have.
+
+# How the coefficients' `covariance` follows the variance components: its `slopes` by each one's
+# logarithm, the `information` about those, and which `are_integrated`. NULL without groups.
+covariance_doubt <- function(fit) {
+  model <- fit$model
+  has_groups <- any(model$term_is_grouped) || length(model$covariance$layout$known) > 0
+  if (!has_groups || is.null(fit$rows) || !is.null(form_of(fit)) || !is.null(view_of(fit))) {
+    return(NULL)
+  }
+  read <- function(part) coefficient_uncertainty(part, "covariance")
+  remembered_for(fit, "covariance_doubt", find_covariance_doubt(fit, read))
+}
+
+# For any covariance that `read(fit)` gives.
+find_covariance_doubt <- function(fit, read) {
+  step <- 1e-3
+  covariance <- fit$model$covariance
+  free <- which(covariance$free)
+  slots <- which(covariance$parameters$parameter[free] %in% c("sd", "correlation"))
+  learns_noise <- is.finite(summary_freedom(fit))
+  count <- length(slots) + learns_noise
+  if (count == 0 || length(coefficient_names(fit)) == 0) {
+    return(NULL)
+  }
+  working <- working_model(fit, FALSE)
+  values <- matrix(covariance$values, length(covariance$values), count + 1)
+  values[cbind(free[slots], seq_along(slots))] <- covariance$values[free[slots]] * exp(step)
+  noise_sd <- working$noise$sd * exp(step * (learns_noise & seq_len(count + 1) == count))
+  each <- lapply(conditioned_at(working, values, noise_sd), read)
+  slots <- c(slots, if (learns_noise) length(free) + 1)
+  list(
+    covariance = each[[count + 1]],
+    slopes = lapply(each[seq_len(count)], function(own) (own - each[[count + 1]]) / step),
+    information = solve_scaled(log_covariance(fit))[slots, slots, drop = FALSE],
+    are_integrated = is_integrated(fit) & slots %in% (mixture_of(fit)$varied %||% slots)
+  )
+}
+
+# Of the logarithms of a process's free parameters, and then the likelihood's. Some saved fits have
+# only their errors.
+log_covariance <- function(fit) {
+  errors <- c(fit$model$errors[fit$model$covariance$free], fit$noise$error)
+  stored <- fit$model$log_covariance
+  is_whole <- !is.null(stored) && max(diag(stored)) < 1e5
+  if (is_whole) stored else diag(pmin(errors, 100, na.rm = TRUE)^2, length(errors))
+}
+
+# The inverse of a positive definite matrix whose diagonal spans many orders.
+solve_scaled <- function(square) {
+  scales <- tcrossprod(sqrt(diag(square)))
+  solve(square / scales + diag(1e-12, nrow(square))) / scales
+}
+
+# From `changes`, whose rows have the slopes of a log variance and whose columns are for the
+# variance components. If several rows make up one hypothesis, `add_up` joins them. It gives the
+# `whole` degrees of freedom, and those of the `rest` that a mixture does not already allow for.
+satterthwaite <- function(doubt, changes, most, add_up = identity) {
+  over <- function(used) {
+    if (!any(used)) {
+      return(rep(Inf, length(add_up(numeric(nrow(changes))))))
+    }
+    own <- changes[, used, drop = FALSE]
+    variances <- rowSums((own %*% solve_scaled(doubt$information[used, used, drop = FALSE])) * own)
+    pmax(2 / pmax(add_up(variances), 0), 1)
+  }
+  whole <- pmin(over(rep(TRUE, ncol(changes))), most)
+  rest <- if (any(doubt$are_integrated)) pmax(over(!doubt$are_integrated), whole) else whole
+  list(whole = whole, rest = rest)
+}
+
+plain_freedom <- function(fit) list(whole = summary_freedom(fit), rest = interval_freedom(fit))
+
+# For each coefficient.
+coefficient_freedom <- function(fit) {
+  doubt <- covariance_doubt(fit)
+  if (is.null(doubt)) {
+    return(plain_freedom(fit))
+  }
+  changes <- do.call(cbind, lapply(doubt$slopes, diag)) / diag(doubt$covariance)
+  satterthwaite(doubt, replace(changes, is.na(changes), 0), summary_freedom(fit))
+}
+
+# For all the rows of `contrasts` together, whichever basis those are in.
+contrast_freedom <- function(doubt, contrasts, most) {
+  around <- function(square) contrasts %*% tcrossprod(square, contrasts)
+  root <- qr(semidefinite_root(around(doubt$covariance)))
+  if (root$rank == 0) {
+    return(list(whole = most, rest = most))
+  }
+  whitened <- function(slope) c(qr.coef(root, t(qr.coef(root, around(slope)))))
+  changes <- do.call(cbind, lapply(doubt$slopes, whitened))
+  satterthwaite(doubt, changes, most, function(each) sum(each, na.rm = TRUE) / root$rank)
+}
+
+# A posterior that is integrated over its variances is already as wide as Student's t, whose
+# variance is more than its squared scale. This is the one over the other.
+variance_inflation <- function(freedom) exp(2 / freedom$whole - 2 / freedom$rest)

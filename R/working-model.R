@@ -1,0 +1,85 @@
+# The Gaussian regression that a process's sites stand for, on which its terms are tested.
+
+is_tested_by_term <- function(fit) {
+  is_regression(fit) &&
+    !is.null(fit$model$covariance) &&
+    is.null(form_of(fit)) &&
+    !is.null(fit$rows) &&
+    !is_held_at_zero(fit$noise)
+}
+
+# With the hyperparameters plugged in: at the evidence's maximum or, if `is_central`, at the middle
+# of an integrated fit's posterior, where no weak term has collapsed.
+working_model <- function(fit, is_central) {
+  mixture <- mixture_of(fit)
+  if (is_central && !is.null(mixture)) {
+    middle <- function(values) c(exp(log(rbind(values)) %*% mixture$shares))
+    fit$model$covariance$values <- middle(mixture$values)
+    fit$noise$sd <- middle(mixture$noise_sd %||% rep(fit$noise$sd, length(mixture$shares)))
+  }
+  fit$rows <- active_rows(fit$rows)
+  if (!has_exact_sites(fit$model$family)) {
+    fit$rows <- rows_of_sites(fit$design, fit$rows, fit$model$sites)
+    fit <- as_gaussian(fit)
+  }
+  fit$model[c("mixture", "sites", "parameter_root")] <- NULL
+  fit
+}
+
+# A working model's posterior at each column of the kernel's `values`, and each `noise_sd`.
+conditioned_at <- function(working, values, noise_sd = NULL) {
+  working$model$mixture <- list(values = values, noise_sd = noise_sd)
+  conditioned_components(working, seq_len(ncol(values)))
+}
+
+term_products <- function(covariance, term) covariance$products[covariance$product_term == term]
+
+term_leaves <- function(covariance, term) {
+  covariance$leaves[unique(unlist(term_products(covariance, term)))]
+}
+
+# The positions of SDs that multiply each of a kernel term's products once.
+scale_positions <- function(covariance, term) {
+  sds_of <- function(leaf) {
+    if (leaf$type == "effects") leaf$mixing[seq_along(leaf$names)] else setdiff(leaf$sd, 0)
+  }
+  chosen <- integer()
+  for (product in term_products(covariance, term)) {
+    own <- Filter(length, lapply(covariance$leaves[product], sds_of))
+    if (!any(unlist(own) %in% chosen)) {
+      chosen <- c(chosen, own[[1]])
+    }
+  }
+  chosen
+}
+
+# The effective degrees of freedom of each kernel term: the trace of its part of the hat matrix.
+# For a response of zeros, that is minus the evidence's slope by the term's log SD.
+effective_freedoms <- function(working) {
+  covariance <- working$model$covariance
+  positions <- lapply(seq_along(covariance$terms), scale_positions, covariance = covariance)
+  model <- held_model(working, NULL)
+  model$covariance$free <- seq_along(covariance$free) %in% unlist(positions)
+  model$basis$response_origin <- 0
+  model$basis$prior_mean[] <- 0
+  model$at <- log(covariance$values[model$covariance$free])
+  data <- conditioning_rows(working, working$rows, NULL, NULL)
+  data$response <- numeric(working$rows$count)
+  data$offset <- NULL
+  slopes <- core(core_assess, model, data, "score")$gradient[cumsum(model$covariance$free)[unlist(
+    positions
+  )]]
+  pmax(-c(rowsum(slopes, rep(seq_along(positions), lengths(positions)))), 0)
+}
+
+# A request for some of the kernel's products, those `included`, at its own `inputs`.
+products_request <- function(fit, inputs, included) {
+  zeros <- rep(list(numeric(nrow(inputs))), length(fit$model$basis$origin))
+  list(
+    columns = list(blocks = zeros, rows = nrow(inputs)),
+    constant = 0,
+    inputs = inputs,
+    included = included + 0,
+    averaged = 0 * included
+  )
+}
