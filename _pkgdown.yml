@@ -15,6 +15,7 @@ reference:
       - log_density
       - woodbury-forecast
       - woodbury-extractors
+      - woodbury-tests
       - woodbury-diagnostics
       - woodbury-effects
       - cross_validate
@@ -32,4 +33,4 @@ reference:
 articles:
   - title: Guides
     navbar: ~
-    contents: [woodbury, linear, kernels, families, responses, report, large-data, latent]
+    contents: [woodbury, linear, kernels, families, responses, mixed-models, report, large-data, latent]

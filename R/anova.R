@@ -167,9 +167,11 @@ test_kernel_terms <- function(fit, terms) {
   if (length(terms) == 0 || !is.null(obstacle)) {
     return(rep(list(no_test(NA, obstacle)), length(terms)))
   }
-  working <- working_model(fit, TRUE)
+  working <- central_model(fit)
   freedoms <- term_freedoms(fit)
-  den <- max(summary_freedom(fit) - sum(freedoms), 1)
+  # Cut points set no scale.
+  learns_scale <- learns_likelihood(fit) && !gives_chances(fit$model$family)
+  den <- if (learns_scale) max(fit$noise$freedom - sum(freedoms), 1) else Inf
   inputs <- test_inputs(working)
   references <- lapply(terms, function(term) {
     profiles <- vapply(term_leaves(working$model$covariance, term), `[[`, "", "profile")
@@ -187,8 +189,4 @@ test_kernel_terms <- function(fit, terms) {
     directions <- term_directions(parts[[sum(is_scored[1:k])]], terms[k], references[[k]], inputs)
     test_directions(directions, freedoms[terms[k]], den)
   })
-}
-
-term_freedoms <- function(fit) {
-  remembered_for(fit, "term_freedoms", effective_freedoms(working_model(fit, TRUE)))
 }

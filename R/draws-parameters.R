@@ -70,8 +70,9 @@ rough_hyperparameters <- function(fit, from, scores) {
   plugged <- which(rowSums(apart[slots, , drop = FALSE]^2) < 1e-20)
   if (length(plugged) > 0) {
     normals <- normal_matrix(length(plugged), length(from))
-    if (!is.null(covariance)) {
-      normals <- crossprod(chol(log_covariance(fit)[plugged, plugged, drop = FALSE]), normals)
+    if (!is.null(fit$model$log_covariance)) {
+      root <- scaled_root(fit$model$log_covariance[plugged, plugged, drop = FALSE])
+      normals <- root %*% normals[seq_len(ncol(root)), , drop = FALSE]
     }
     logs[slots[plugged], ] <- logs[slots[plugged], ] + normals
   }

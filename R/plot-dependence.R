@@ -18,9 +18,12 @@ scaled_residuals <- function(fit, used = TRUE) {
 plot_autocorrelation <- function(fit, space, level, ...) {
   residuals <- scaled_residuals(fit)
   is_date <- vapply(space$inputs[space$numeric], inherits, NA, c("Date", "POSIXct"))
-  time <- utils::head(c(space$numeric[is_date], space$numeric), 1)
-  grouped <- unlist(fit$model$term_variables[fit$model$term_is_grouped])
-  groups <- intersect(space$discrete, sources_of(fit$design, grouped))
+  grouped <- sources_of(fit$design, unlist(fit$model$term_variables[fit$model$term_is_grouped]))
+  time <- utils::head(
+    c(space$numeric[is_date], intersect(grouped, space$numeric), space$numeric),
+    1
+  )
+  groups <- intersect(space$discrete, grouped)
   codes <- lapply(unname(space$inputs[groups]), function(own) match(own, unique(own)))
   series <- if (length(groups) > 0) scrambled(do.call(cbind, codes)) else 0 * residuals
   order <- do.call(order, c(list(series), unname(space$inputs[time])))

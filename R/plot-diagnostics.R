@@ -55,13 +55,13 @@ draw_quantiles <- function(scores, level, title, ...) {
   if (count == 0) {
     abort("No row can be predicted from the others, so there are no residuals to plot.")
   }
-  ends <- seq_len(min(count, 200))
-  ranks <- sort(unique(c(ends, evenly_spaced(count, 1000), count + 1 - ends)))
+  normal <- stats::qnorm(stats::ppoints(count))
+  ranks <- which(!duplicated(round(200 * normal)))
   limit <- function(side) {
     stats::qnorm(stats::qbeta((1 + side * level) / 2, ranks, count + 1 - ranks))
   }
   table <- data.frame(
-    normal = stats::qnorm(stats::ppoints(count))[ranks],
+    normal = normal[ranks],
     residual = scores[ranks],
     lwr = limit(-1),
     upr = limit(1)

@@ -23,11 +23,12 @@
 #'   they follow under any family that is right.
 #' * `"ranef"`: each group's effects in order, with their intervals.
 #' * `"acf"`: the residuals' autocorrelation, by rows in order of time within any groups. Time is
-#'   the first date among the inputs, else the first numeric one, else the rows' own order.
+#'   the first date among the inputs, else the first numeric one (of a group's
+#'   term, if any has one), else the rows' own order.
 #' * `"variogram"`: the residuals' semivariance against distance on the map, from 2000 rows.
 #'
-#' The last two use Pearson's residuals. A rough term makes those of close rows a little opposed, so
-#' only likeness is a sign of a missing term.
+#' The last two use Pearson's residuals. A rough term or a group's effect makes those of close rows
+#' a little opposed, so only likeness is a sign of a missing term.
 #'
 #' For classes, the curves and maps are of probabilities.
 #' @param level A number: the bands' probability.

@@ -37,7 +37,8 @@ leave_one_out <- function(fit, rows) {
     logs <- -respond(predictive, "log_density", outcomes_of(fit$design, one_copy_of(fit, rows)))
     logs <- matrix(replace(logs, is.na(logs), 0), rows$count)
     logs <- logs + rep(log(predictive$shares), each = rows$count)
-    predictive$shares <- proportions(exp(logs - row_maxima(logs)), 1)
+    weights <- exp(logs - row_maxima(logs))
+    predictive$shares <- weights / rowSums(weights)
   }
   c(predictive, list(noise_share = noise_share))
 }

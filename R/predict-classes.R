@@ -19,7 +19,8 @@ class_chances <- function(predictive) {
   } else {
     list(1 - predictive_mean(predictive), predictive_mean(predictive))
   }
-  proportions(pmax(do.call(cbind, unname(chances)), .Machine$double.xmin), 1)
+  chances <- pmax(do.call(cbind, unname(chances)), .Machine$double.xmin)
+  chances / rowSums(chances)
 }
 
 functions_of <- function(predictive) predictive$classes %||% list(predictive)

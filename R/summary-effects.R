@@ -37,6 +37,12 @@ typical_ends <- function(column) {
   if (ends[1] == ends[2]) sorted[c(1, length(sorted))] else ends
 }
 
+terms_reading <- function(fit, name) {
+  reads <- function(labels) name %in% sources_of(fit$design, labels)
+  term_labels(fit)[vapply(variables_by_term(fit), reads, NA)]
+}
+
+# With other groups' effects at zero, so that its limits are the population's.
 input_effect <- function(fit, space, sample, name) {
   values <- if (name %in% space$discrete) {
     axis_values(space, name)
@@ -52,7 +58,13 @@ input_effect <- function(fit, space, sample, name) {
   data <- lapply(sample, take_rows, rep(seq_len(count), length(values)))
   data[[name]] <- rep(values, each = count)
   changes <- kronecker(cbind(-1, diag(length(values) - 1)), matrix(1 / count, 1, count))
-  limits <- stats::predict(fit, as_newdata(space, data), combine = changes, interval = "credible")
+  limits <- stats::predict(
+    fit,
+    as_newdata(space, data),
+    combine = changes,
+    interval = "credible",
+    exclude = setdiff(group_terms(fit), if (name %in% space$discrete) terms_reading(fit, name))
+  )
   best <- which.max(abs(limits[, "fit"]))
   shown <- if (is.numeric(values) && !is.object(values)) {
     number(values, 3)

@@ -6,7 +6,7 @@
 #' variable model: the loadings and each dimension's share of the variance. Both list any trouble.
 #'
 #' An input's `effect` is the average change in the response's mean as it goes `from` its lower
-#' quartile `to` its upper one, over a sample of the rows. A factor goes from its first level to the
+#' quartile `to` its upper one, over a sample of the rows and for a typical group. A factor goes from its first level to the
 #' one that differs most. Its `share` is the total one of [variance_shares()], from a small sample.
 #' A term's `sd` is that of its values over the rows, and its `share` is its covariance with their
 #' sum, over that sum's variance; a kernel term's `edf` is its effective degrees of freedom. A note
@@ -53,7 +53,7 @@ summary.woodbury_fit <- function(object, ...) {
   result <- c(result, Filter(Negate(is.null), own))
   result$hides_intercept <- is_regression(object) && hides_intercept(object)
   if (is_tested_by_term(object)) {
-    result$trouble <- c(result$trouble, concurvity_notes(working_model(object, TRUE)))
+    result$trouble <- c(result$trouble, concurvity_notes(central_model(object)))
   }
   result$linear_notes <- linear_kernel_notes(object)
   structure(result, class = "woodbury_summary")

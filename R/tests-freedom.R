@@ -29,22 +29,15 @@ find_covariance_doubt <- function(fit, read) {
   values[cbind(free[slots], seq_along(slots))] <- covariance$values[free[slots]] * exp(step)
   noise_sd <- working$noise$sd * exp(step * (learns_noise & seq_len(count + 1) == count))
   each <- lapply(conditioned_at(working, values, noise_sd), read)
+  # A faint prior leaves out a variance that is best at zero, as lmerTest does.
+  information <- score_of(working, free[slots], learns_noise)$information + diag(1e-4, count)
   slots <- c(slots, if (learns_noise) length(free) + 1)
   list(
     covariance = each[[count + 1]],
     slopes = lapply(each[seq_len(count)], function(own) (own - each[[count + 1]]) / step),
-    information = solve_scaled(log_covariance(fit))[slots, slots, drop = FALSE],
+    information = information,
     are_integrated = is_integrated(fit) & slots %in% (mixture_of(fit)$varied %||% slots)
   )
-}
-
-# Of the logarithms of a process's free parameters, and then the likelihood's. Some saved fits have
-# only their errors.
-log_covariance <- function(fit) {
-  errors <- c(fit$model$errors[fit$model$covariance$free], fit$noise$error)
-  stored <- fit$model$log_covariance
-  is_whole <- !is.null(stored) && max(diag(stored)) < 1e5
-  if (is_whole) stored else diag(pmin(errors, 100, na.rm = TRUE)^2, length(errors))
 }
 
 # The inverse of a positive definite matrix whose diagonal spans many orders.

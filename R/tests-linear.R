@@ -58,4 +58,6 @@ f_test <- function(statistic, df, den, p = stats::pf(statistic, df, den, lower.t
   list(df = df, den = den, statistic = statistic, p = p)
 }
 
+nothing_left <- "the other terms leave nothing for it to explain"
+
 no_test <- function(df, reason) c(f_test(NA, df, NA, NA), reason = reason)

@@ -69,7 +69,7 @@ term_directions <- function(part, term, reference, inputs) {
 test_directions <- function(directions, df, den) {
   ratios <- directions$ratios
   if (length(ratios) == 0) {
-    return(no_test(df, "the other terms leave nothing for it to explain"))
+    return(no_test(df, nothing_left))
   }
   sizes <- unique(pmin(1.5 * 2^(0:6), length(ratios) - 0.01))
   tests <- vapply(

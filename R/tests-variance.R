@@ -29,6 +29,15 @@ count_effects <- function(working, term) {
   (levels - 1) * each
 }
 
+# A term with no degrees of freedom may have collapsed, or may have none at any size.
+as_large_as_noise <- function(working, term) {
+  working$model$covariance$values[scale_positions(
+    working$model$covariance,
+    term
+  )] <- working$noise$sd
+  working
+}
+
 # A variance cannot be negative, so the ratio has a mixture of chi-squared distributions (Self and
 # Liang 1987), which with few groups is too cautious. So it is reported as the F that would give it
 # in a balanced analysis of variance, whose p is exact there.
@@ -37,12 +46,12 @@ test_variance <- function(fit, working, term, df, den) {
   if (!any(covariance$free[scale_positions(covariance, term)])) {
     return(no_test(df, "its SD is held"))
   }
+  if (df < 1e-6 && effective_freedoms(as_large_as_noise(working, term))[term] < 1e-3) {
+    return(no_test(0, nothing_left))
+  }
   between <- count_effects(working, term)
   # Its effects may use up the rows, if it can be told from the noise by its shape.
   within <- min(max(den + df - between, den / 2), 1e7)
-  if (between < 1) {
-    return(no_test(df, "it has only one level"))
-  }
   ratio <- evidence_ratio(fit, term)
   count <- sum(covariance$free[covariance$parameters$term == covariance$terms[term]])
   logs <- stats::dbinom(seq_len(count), count, 0.5, log = TRUE) +

@@ -11,13 +11,20 @@ is_tested_by_term <- function(fit) {
 # With the hyperparameters plugged in: at the evidence's maximum or, if `is_central`, at the middle
 # of an integrated fit's posterior, where no weak term has collapsed.
 working_model <- function(fit, is_central) {
-  mixture <- mixture_of(fit)
-  if (is_central && !is.null(mixture)) {
-    middle <- function(values) c(exp(log(rbind(values)) %*% mixture$shares))
-    fit$model$covariance$values <- middle(mixture$values)
-    fit$noise$sd <- middle(mixture$noise_sd %||% rep(fit$noise$sd, length(mixture$shares)))
-  }
+  mixture <- if (is_central) mixture_of(fit)
   fit$rows <- active_rows(fit$rows)
+  if (!is.null(mixture)) {
+    for (name in intersect(c("values", "noise_sd", "parameters"), names(mixture))) {
+      # What is held stays as it is, to the last digit.
+      each <- rbind(mixture[[name]])
+      fit$model$mixture[[name]] <- each[, 1] * exp(log(each / each[, 1]) %*% mixture$shares)
+    }
+    if (length(mixture$noise_coefficients) > 0) {
+      fit$model$mixture$noise_coefficients <- mixture$noise_coefficients %*% mixture$shares
+    }
+    is_held <- has_exact_sites(fit$model$family) || isTRUE(mixture$holds_sites)
+    fit <- if (is_held) component_of(fit, 1) else conditioned_components(fit, 1)[[1]]
+  }
   if (!has_exact_sites(fit$model$family)) {
     fit$rows <- rows_of_sites(fit$design, fit$rows, fit$model$sites)
     fit <- as_gaussian(fit)
@@ -26,10 +33,28 @@ working_model <- function(fit, is_central) {
   fit
 }
 
+central_model <- function(fit) remembered_for(fit, "central_model", working_model(fit, TRUE))
+
+term_freedoms <- function(fit) {
+  remembered_for(fit, "term_freedoms", effective_freedoms(central_model(fit)))
+}
+
 # A working model's posterior at each column of the kernel's `values`, and each `noise_sd`.
 conditioned_at <- function(working, values, noise_sd = NULL) {
   working$model$mixture <- list(values = values, noise_sd = noise_sd)
   conditioned_components(working, seq_len(ncol(values)))
+}
+
+# The evidence's `gradient` and `information` by the logarithms of the kernel's parameters at some
+# `positions`, in order, and then perhaps of the noise SD.
+score_of <- function(working, positions, with_noise = FALSE) {
+  model <- held_model(working, NULL)
+  model$covariance$free <- seq_along(model$covariance$free) %in% positions
+  model$at <- log(c(model$covariance$values[sort(positions)], if (with_noise) working$noise$sd))
+  if (with_noise) {
+    model$likelihood$given <- list()
+  }
+  core(core_assess, model, conditioning_rows(working, working$rows, NULL, NULL), "score")
 }
 
 term_products <- function(covariance, term) covariance$products[covariance$product_term == term]
@@ -58,17 +83,11 @@ scale_positions <- function(covariance, term) {
 effective_freedoms <- function(working) {
   covariance <- working$model$covariance
   positions <- lapply(seq_along(covariance$terms), scale_positions, covariance = covariance)
-  model <- held_model(working, NULL)
-  model$covariance$free <- seq_along(covariance$free) %in% unlist(positions)
-  model$basis$response_origin <- 0
-  model$basis$prior_mean[] <- 0
-  model$at <- log(covariance$values[model$covariance$free])
-  data <- conditioning_rows(working, working$rows, NULL, NULL)
-  data$response <- numeric(working$rows$count)
-  data$offset <- NULL
-  slopes <- core(core_assess, model, data, "score")$gradient[cumsum(model$covariance$free)[unlist(
-    positions
-  )]]
+  working$model$basis$response_origin <- 0
+  working$model$basis$prior_mean[] <- 0
+  working$rows$values[[working$design$response]] <- offset_of(working$design, working$rows) +
+    numeric(working$rows$count)
+  slopes <- score_of(working, unlist(positions))$gradient[rank(unlist(positions))]
   pmax(-c(rowsum(slopes, rep(seq_along(positions), lengths(positions)))), 0)
 }
 

@@ -27,7 +27,7 @@ variable model: the loadings and each dimension's share of the variance. Both li
 }
 \details{
 An input's \code{effect} is the average change in the response's mean as it goes \code{from} its lower
-quartile \code{to} its upper one, over a sample of the rows. A factor goes from its first level to the
+quartile \code{to} its upper one, over a sample of the rows and for a typical group. A factor goes from its first level to the
 one that differs most. Its \code{share} is the total one of \code{\link[=variance_shares]{variance_shares()}}, from a small sample.
 A term's \code{sd} is that of its values over the rows, and its \code{share} is its covariance with their
 sum, over that sum's variance; a kernel term's \code{edf} is its effective degrees of freedom. A note

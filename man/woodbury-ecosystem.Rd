@@ -74,8 +74,8 @@ response's, or the deviance's beside the link.}
 
 \item{conf.int, se_fit}{Logical: add limits, or standard errors?}
 
-\item{effects}{A string, \code{"coefficients"} (or \code{"fixed"}) or \code{"hyperparameters"} (or
-\code{"ran_pars"}), or \code{NULL} for the default.}
+\item{effects}{Character: any of broom.mixed's \code{"fixed"}, \code{"ran_pars"} and \code{"ran_vals"};
+\code{"coefficients"} or \code{"hyperparameters"} for a plain table of those; or \code{NULL} for the default.}
 
 \item{exponentiate}{Logical: give the exponential of the coefficients and their limits?}
 }
@@ -90,15 +90,17 @@ is an error.
 }
 \details{
 \itemize{
-\item \strong{broom} or \strong{generics}: \code{tidy()} gives the coefficients of a \code{\link[=blr]{blr()}} fit, the
-hyperparameters of a \code{\link[=gpr]{gpr()}} fit, or the loadings of a latent variable model. \code{glance()} gives
+\item \strong{broom} or \strong{generics}: \code{tidy()} gives a regression's coefficients with their tests, or the
+loadings of a latent variable model. With kernel or group terms it adds the hyperparameters,
+laid out as by broom.mixed. \code{glance()} gives
 one row for the fit. \code{augment()} adds \code{.fitted} and \code{.resid}, or the positions as \code{.dim1} and
 so on. For \strong{sf} data it gives an sf object. \strong{mice}'s \code{pool()} pools the coefficients.
 \item \strong{ggplot2}: \code{autoplot()}, and \code{geom_smooth(method = gpr)} or \code{method = blr}, whose band is the
 function's.
 \item \strong{emmeans}: \code{emmeans()} and \code{joint_tests()}. The grid of a \code{\link[=gpr]{gpr()}} fit has the joint posterior
 of the function, with group terms and \code{\link[=k_group]{k_group()}} at zero. Make a numeric input a factor of the
-grid with \code{at}. Ordered classes have only \code{mode = "latent"}, and \code{vcov.} needs a fit with one
+grid with \code{at}. Degrees of freedom are \link[=woodbury-tests]{Satterthwaite's}.
+Ordered classes have only \code{mode = "latent"}, and \code{vcov.} needs a fit with one
 response and no kernel.
 \item \strong{insight}: \code{get_predicted()} takes \code{newdata}, \code{include_random}, \code{re.form} and \code{exclude}, and
 leaves out the groups that the data do not name. Its limits are the posterior's, so it takes no
@@ -106,7 +108,9 @@ leaves out the groups that the data do not name. Its limits are the posterior's,
 \item \strong{ggeffects}: groups are left out unless they are among the \code{terms} or in the \code{condition}.
 \item \strong{parameters} and \strong{modelsummary}: a table has the linear coefficients. It takes \code{vcov} as a
 matrix or a function, \code{standardize = "refit"}, \code{p_adjust}, \code{keep} and \code{drop}.
-\item \strong{performance}: \code{r2()} gives the share explained in sample and left out.
+\item \strong{performance}: \code{r2()} gives the share explained in sample and left out. With group
+terms it adds Nakagawa's conditional and marginal shares, and \code{icc()} works; for the limits of
+either, use the draws.
 \code{compare_performance()} needs one of these fits to come first. Its AIC and BIC are those of the
 evidence under any \code{estimator}, and it warns where those cannot be compared.
 \item \strong{marginaleffects}: its standard errors come from the function's joint posterior at the rows
@@ -116,8 +120,10 @@ it does not know them. \code{hypotheses()} on a fit is about its linear coeffici
 \item \strong{lmtest}: \code{coefci()} is \code{confint()}, unless you give \code{vcov.} or \code{df}. \code{lrtest()} and
 \code{waldtest()} take fits with \code{\link[=prior_flat]{prior_flat()}}, and hold a \code{noise_sd} that was given. Tests such as
 \code{bptest()} fit the formula again by least squares.
-\item \strong{posterior}: \code{as_draws()} and its variants give independent draws of the coefficients or,
-for \code{\link[=gpr]{gpr()}} or with \code{newdata}, of the function's values \code{f[1]}, \code{f[2]} and so on.
+\item \strong{posterior}: \code{as_draws()} and its variants give joint draws of the coefficients and of the
+hyperparameters that were learnt, such as \code{sd_Subject} and \code{noise_sd}. Each of those has the
+limits that \code{\link[=hyperparameters]{hyperparameters()}} gives it. With \code{newdata}, or an argument of \code{simulate()}, they
+are of the function's values \code{f[1]}, \code{f[2]} and so on.
 \item \strong{loo}: \code{loo()} gives \eqn{\sum_i \log p(y_i \mid y_{-i})}{sum of log p(y[i] | y[-i])} in
 closed form, for \code{loo_compare()} and \code{loo_model_weights()}. It needs no Pareto diagnostics. A
 row that its weight repeats counts as that many.

@@ -22,6 +22,18 @@ draw_process <- function(count, width, changing = FALSE) {
   )
 }
 
+# One of the shapes that k_auto() has to choose among.
+draw_series <- function(count) {
+  x <- matrix(runif(count))
+  kernel <- switch(
+    sample(3, 1),
+    k_matern(nu = 1 / 2, sd = 1, lengthscale = 0.5),
+    k_rbf(sd = 1, lengthscale = 0.2),
+    k_periodic(sd = 1, lengthscale = 1, period = 0.17) + k_matern(sd = 0.5, lengthscale = 0.5)
+  )
+  list(x = x, f = simulate(gp_prior(kernel, x))[[1]], sd = 0.3)
+}
+
 draw_latent <- function(count, curved) {
   positions <- matrix(rnorm(2 * count), count)
   kernel <- if (curved) k_rbf(sd = 1, lengthscale = 2) else k_linear(sd = 1)
@@ -102,6 +114,7 @@ studies <- list(
     process(2),
     with_settings(gpr, method = inducing(100))
   ),
+  `gpr, k_auto()` = regression(draw_series, with_settings(gpr, kernel = k_auto())),
   `gpr, changing noise` = regression(process(1, TRUE), with_settings(gpr, noise_sd = ~x1)),
   `blr, Boston housing` = real(blr, log(medv) ~ . - black - chas, MASS::Boston),
   `gpr, Boston housing` = real(gpr, log(medv) ~ . - black - chas, MASS::Boston),

@@ -85,7 +85,10 @@ class Integrator {
       });
       return values;
     };
-    const Cloud free = sample_around(log_densities, maxima(prior), tier_.effort);
+    // A user's prior may have tails that the first proposals miss.
+    SamplingEffort effort = tier_.effort;
+    if (prior.has_given()) effort.enough *= 4;
+    const Cloud free = sample_around(log_densities, maxima(prior), effort);
     Cloud cloud{Matrix(plan_.found.maximum.at.size(), free.size()),
                 free.log_weights.array() + std::log(chance)};
     for (Index k = 0; k < free.size(); ++k)

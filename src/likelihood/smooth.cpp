@@ -110,6 +110,15 @@ double Smooth::largest_sd(const Outcomes& outcomes) const {
   return 1 / std::sqrt(kLeastNoiseShare * guesses(outcomes).precisions.maxCoeff());
 }
 
+std::optional<LogDensity> Smooth::tabulated(const Row& row, double mean, double variance) const {
+  if (row.weight != 1 || (row.value != 0 && row.value != 1)) return std::nullopt;
+  const auto which = static_cast<std::size_t>(row.value);
+  std::call_once(filled_[which], [&] {
+    tables_[which].fill(bend(row), [&](double f) { return log_density(row, f); });
+  });
+  return tables_[which].integral(mean, variance);
+}
+
 // Places are distances from the cavity's mean, which keep their digits however narrow it is.
 Tilted Smooth::tilted(const Outcome& outcome, double mean, double variance) const {
   const Row row = row_of(outcome);
@@ -133,6 +142,9 @@ Tilted Smooth::tilted(const Outcome& outcome, double mean, double variance) cons
     });
     return finish(sums.log_mass(), sums.site(0, variance));
   }
+
+  if (const auto own = tabulated(row, mean, variance))
+    return finish(own->value, {own->slope, -own->curvature / (1 + variance * own->curvature)});
 
   LogDensity peak = with_cavity(centre, 0, variance);
   const auto whole = [&](double gap) {

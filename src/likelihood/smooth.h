@@ -1,8 +1,11 @@
 // A likelihood that is known by its log density. Quadrature gives its sites and probabilities.
 #pragma once
 
+#include <array>
+#include <mutex>
+
 #include "likelihood/iterated.h"
-#include "likelihood/quadrature.h"
+#include "likelihood/tabulated.h"
 
 namespace woodbury {
 
@@ -50,6 +53,11 @@ class Smooth : public Iterated {
 
  private:
   Row row_of(const Outcome& outcome) const { return {outcome, guess(outcome)}; }
+  std::optional<LogDensity> tabulated(const Row& row, double mean, double variance) const;
+
+  // For single outcomes of 0 and of 1, each filled when it is first needed.
+  mutable std::array<Tabulated, 2> tables_;
+  mutable std::array<std::once_flag, 2> filled_;
 };
 
 // Of logistic(f): its mean and variance, and the mean of its product with its complement.

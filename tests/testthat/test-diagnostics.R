@@ -46,13 +46,14 @@ test_that("hat values are the fitted values' derivatives", {
 })
 
 test_that("anova() tests linear terms by their posterior, and compares evidence", {
-  fit <- gpr(y ~ b + g + k_rbf(a), data)
+  fit <- gpr(y ~ b + g + k_rbf(a), data, integrate = FALSE)
   own <- 3:4
   expect_close(anova(fit)["g", "F value"], mahalanobis(coef(fit)[own], 0, vcov(fit)[own, own]) / 2)
   rough <- gpr(y ~ b + g + k_matern(a, nu = 1 / 2), data)
   expect_close(anova(fit, rough)$Change[2], logLik(rough) - logLik(fit))
   expect_report(anova(fit, update(fit, . ~ . - g)), "flat-prior terms")
-  expect_refusal(anova(gpr(y ~ a, data)), "two fits")
+  expect_refusal(anova(blr(y ~ 1, data)), "two fits")
+  expect_refusal(anova(fit, update(fit, data = data[-1, ])), "same response and rows")
 })
 
 test_that("criteria keep the fits' order, and warn in either order", {

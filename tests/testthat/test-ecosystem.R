@@ -17,7 +17,7 @@ test_that("tidy(), glance() and augment() agree with broom on lm()", {
     broom::augment(classical, newdata = data, se_fit = TRUE, interval = "prediction")[names(ours)],
     ignore_attr = TRUE
   )
-  expect_close(broom::tidy(curved)$estimate, hyperparameters(curved)$estimate)
+  expect_close(broom::tidy(curved)$estimate, c(coef(curved), hyperparameters(curved)$estimate))
   expect_close(broom::augment(ppca(iris[1:4]), iris)[c(".dim1", ".dim2")], predict(ppca(iris[1:4])))
   expect_close(broom::tidy(ppca(iris[1:4]))$value, coef(ppca(iris[1:4])))
   for (action in c(na.omit, na.exclude)) {
@@ -69,8 +69,8 @@ test_that("posterior gets draws of coefficients and of function values", {
   skip_if_not_installed("posterior")
   for (fit in list(flat, blr(y ~ a + g, data, solver = "dual"))) {
     draws <- posterior::as_draws(fit, ndraws = 4000, seed = 1)
-    expect_equal(posterior::variables(draws), names(coef(fit)))
-    expect_close(t(apply(draws, 2, quantile, c(0.025, 0.975))), confint(fit), 0.05)
+    expect_equal(posterior::variables(draws)[1:4], names(coef(fit)))
+    expect_close(t(apply(draws[, 1:4], 2, quantile, c(0.025, 0.975))), confint(fit), 0.05)
   }
   values <- posterior::as_draws(curved, newdata = data[1:2, ], seed = 1)
   expect_close(posterior::summarise_draws(values, "mean")$mean, predict(curved, data[1:2, ]), 0.02)
@@ -183,7 +183,7 @@ test_that("broom exponentiates, and refuses data that are not the fit's", {
     broom::tidy(glm(log(mpg) ~ wt, data = mtcars), exponentiate = TRUE)[columns[1:2]] |>
       cbind(exp(confint(lm(log(mpg) ~ wt, mtcars))))
   )
-  expect_refusal(broom::tidy(gpr(mpg ~ wt, mtcars), exponentiate = TRUE), "coefficients")
+  expect_refusal(broom::tidy(fit, effects = "ran_pars", exponentiate = TRUE), "coefficients")
   expect_refusal(broom::augment(fit, data = mtcars[32:1, ]), "the data that were fitted")
 })
 

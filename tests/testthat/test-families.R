@@ -173,7 +173,7 @@ test_that("a flat prior gives maximum likelihood, with its errors", {
     family = family_ordinal
   )
   same(fit, want)
-  expect_close(summary(fit)$cut_points, want$zeta, 1e-4)
+  expect_close(summary(fit)$cut_points[, 1:2], tail(coef(summary(want)), 2)[, 1:2], 1e-4)
   responses <- expression(
     survival::Surv(pmax(mpg, 16), mpg > 16, type = "left"),
     survival::Surv(pmin(mpg, 24), mpg < 24),

@@ -71,7 +71,7 @@ test_that("limits are the quantiles of the draws, for responses and for coeffici
     draws <- as.matrix(simulate(fit, 20000, seed = 1, newdata = new))
     band <- predict(fit, new, interval = "prediction", level = 0.9)
     expect_lt(max(abs(rowMeans(draws < band[, "upr"]) - 0.95)), 0.007)
-    slopes <- withr::with_seed(1, coefficient_draws(fit, 20000))
+    slopes <- withr::with_seed(1, parameter_draws(fit, 20000))[names(coef(fit)), ]
     expect_close(apply(slopes, 1, sd), sqrt(diag(vcov(fit))), 0.05)
     expect_close(rowMeans(slopes <= confint(fit, level = 0.9)[, 2])[["b"]], 0.95, 0.01)
   }

@@ -39,7 +39,7 @@ test_that("numbered groups are pointed out, and stay groups beside a group term"
 })
 
 test_that("other packages' special terms are refused, unless the function is the user's", {
-  for (term in c("strata(g)", "cluster(g)", "survival::frailty(g)", "s(a)", "ar1(a | g)")) {
+  for (term in c("strata(g)", "cluster(g)", "survival::frailty(g)", "b:s(a)", "ar1(a | g)")) {
     for (fitter in list(blr, gpr)) {
       expect_refusal(fitter(reformulate(c("b", term), "y"), data), "ordinary column")
     }

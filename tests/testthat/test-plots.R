@@ -63,3 +63,25 @@ test_that("latent models, kernels and scores draw their data", {
   expect_close(line$covariance, exp(-line$x^2 / 8))
   expect_equal(range(drawn(plot(cross_validate(blr(y ~ a, data), gpr(y ~ a, data))))$covered), 0:1)
 })
+
+test_that("the checks of residuals show what is left in them", {
+  series <- withr::with_seed(1, data.frame(t = 1:400, y = c(arima.sim(list(ar = 0.6), 400))))
+  fit <- blr(y ~ t, series[order(sin(1:400)), ], prior_flat())
+  want <- acf(residuals(lm(y ~ t, series)), plot = FALSE)$acf[2:4]
+  expect_close(drawn(plot(fit, "acf"))$correlation[1:3], want, 0.01)
+  expect_close(cooks.distance(fit)[rownames(series)], cooks.distance(lm(y ~ t, series)))
+  counts <- blr(breaks ~ wool, warpbreaks, prior_flat(), family = poisson)
+  expect_close(
+    cooks.distance(counts),
+    cooks.distance(glm(breaks ~ wool, poisson, warpbreaks)),
+    1e-4
+  )
+  expect_gt(with(drawn(plot(counts, "qq")), mean(residual < lwr | residual > upr)), 0.3)
+
+  field <- withr::with_seed(1, data.frame(x = runif(400), z = runif(400), noise = rnorm(400)))
+  field$y <- sinpi(3 * field$x) * sinpi(3 * field$z) + field$noise / 5
+  expect_lt(drawn(plot(blr(y ~ x + z, field), "variogram"))$semivariance[1], 0.3)
+  expect_gt(drawn(plot(gpr(y ~ x + z, field), "variogram"))$semivariance[1], 0.8)
+  expect_refusal(plot(fit, "variogram"), "2 numeric inputs")
+  expect_refusal(plot(fit, "ranef"), "group term")
+})

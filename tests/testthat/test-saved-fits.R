@@ -18,6 +18,12 @@ saved_tolerance <- function(fit, question, usual) {
   if (question %in% names(changed)) changed[[question]] else usual
 }
 
+# Added rows once only reweighted a mixture, however far they moved it.
+is_learnt_again <- function(fit, new) {
+  is_integrated(fit) &&
+    !identical(add_observations(fit, new)$model$covariance$values, fit$model$covariance$values)
+}
+
 for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
   saved <- readRDS(path)
   for (name in names(saved$fits)) {
@@ -37,6 +43,14 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
         expect_equal(c(nobs(grown), grown$format_version), c(nobs(fit) + 4, format_version))
       }
       answers <- if (!is.null(saved$answers[[name]])) saved_answers(fit, saved$new)
+      if (any(fit$model$term_is_grouped, length(fit$model$covariance$layout$known) > 0)) {
+        # Their limits had the rows' degrees of freedom.
+        answers$coefficients <- answers$coefficients[1:2]
+        saved$answers[[name]]$coefficients[[3]] <- NULL
+      }
+      if (!is.null(answers$grown) && is_learnt_again(fit, saved$new)) {
+        answers$grown <- NULL
+      }
       for (question in names(answers)) {
         tolerance <- saved_tolerance(fit, question, 1e-6)
         if (!is.na(tolerance)) {

@@ -56,8 +56,11 @@ test_that("a slice of the study has no failure, no wild number and honest interv
   expect_equal(jobs$failure[!is.na(jobs$failure)], logical())
   expect_lt(max(jobs$off_scale), 1)
   expect_lt(median(jobs$error_ratio, na.rm = TRUE), 1.05)
-  coverage <- subset(study$cell_coverage(results), cell == "all" & !grepl("beyond", quantity))
-  expect_setequal(coverage$quantity, grep("beyond", study$quantities, value = TRUE, invert = TRUE))
+  coverage <- subset(study$cell_coverage(results), cell == "all" & !grepl("beyond|null", quantity))
+  expect_setequal(
+    coverage$quantity,
+    grep("beyond|null", study$quantities, value = TRUE, invert = TRUE)
+  )
   expect_gt(min(coverage$share), 0.85)
 
   results[[2]]$failure <- "planted"

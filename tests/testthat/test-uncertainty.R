@@ -122,3 +122,35 @@ test_that("an ordinal fit to pieces takes more rows", {
     expect_close(predict(grown, data[1:5, ]), predict(whole, data[1:5, ]), 0.005)
   }
 })
+
+test_that("rare counts leave a negative binomial's size and the kernel on the data's scale", {
+  data <- withr::with_seed(3, data.frame(x = runif(4000), z = runif(4000)))
+  data$y <- withr::with_seed(4, rnbinom(4000, 4, mu = exp(1.5 * sinpi(2 * data$x) - 4.5)))
+  fit <- gpr(y ~ k_matern(x) + k_matern(z), data, family = family_negbin())
+  expect_lt(sd(predict(fit, data, type = "link") - 1.5 * sinpi(2 * data$x)), 0.6)
+})
+
+test_that("a few binary rows do not make the function hundreds of units wide", {
+  data <- withr::with_seed(
+    1,
+    data.frame(g = gl(15, 4), x = runif(60), z = runif(60), w = runif(60))
+  )
+  data$y <- as.integer(1:60 %in% c(1, 2, 30))
+  fit <- gpr(y ~ x + z + w + (1 | g), data, family = binomial())
+  expect_lt(hyperparameters(fit)$estimate, 6)
+})
+
+test_that("a factor beside its curves is centred on all of many rows", {
+  data <- withr::with_seed(1, data.frame(z = runif(20000), x = runif(20000), g = gl(2, 1, 20000)))
+  f <- 10 * sinpi(3 * data$x * as.integer(data$g))
+  data$y <- f + withr::with_seed(2, rnorm(20000))
+  fit <- gpr(y ~ g + k_matern(z) + k_matern(x, by = g), data)
+  expect_lt(abs(coef(fit)[["g2"]] - diff(tapply(f, data$g, mean))), 3 * 2 / sqrt(20000))
+})
+
+test_that("rows that move the hyperparameters beyond the components bring a new fit", {
+  data <- withr::with_seed(1, data.frame(x = runif(300), noise = rnorm(300)))
+  data$y <- sinpi(12 * data$x) + data$noise / 10
+  grown <- add_observations(gpr(y ~ x, data[1:8, ]), data[-(1:8), ])
+  expect_close(moments(grown, data[1:5, ]), moments(gpr(y ~ x, data), data[1:5, ]), 1e-3)
+})

@@ -11,17 +11,18 @@ draw_rows <- function(seed) {
   round(20 * 5000^(runif(1)^1.5))
 }
 
-draw_job <- function(seed) {
+# If it `has_null` term, that is its last.
+draw_job <- function(seed, has_null = FALSE) {
   rows <- draw_rows(seed)
   repeat {
-    job <- draw_job_of(rows)
+    job <- draw_job_of(rows, has_null)
     if (families[[job$family]]$is_usable(job$data$y)) {
       return(c(job, seed = seed))
     }
   }
 }
 
-draw_job_of <- function(rows) {
+draw_job_of <- function(rows, has_null) {
   design_name <- pick(names(designs))
   design <- designs[[design_name]]
   allowed <- Filter(function(own) !design$needs_zeros || !is.null(own$zero_level), families)
@@ -37,6 +38,9 @@ draw_job_of <- function(rows) {
   count <- pick(seq_len(min(4, make$distinct %/% 10)))
   kinds <- sample(names(term_makers), count, TRUE, term_weights)
   strengths <- sample(5, count, TRUE, c(1, 2, 3, 2, 1))
+  if (has_null) {
+    strengths[count] <- 1
+  }
   if (design_name == "zeros") {
     kinds[1] <- "plunge"
     strengths[1] <- 5

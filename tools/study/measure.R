@@ -82,6 +82,14 @@ term_coverage <- function(job, fit) {
   })
 }
 
+# A test of an absent term covers the truth unless it rejects at 5%.
+null_test_coverage <- function(job, fit) {
+  stacked(Filter(function(term) term$strength == "nothing", job$terms), function(term) {
+    tests <- drop1(fit, c(term$linear, vapply(term$parts, `[[`, "", "label")))
+    covered("null tests", na.omit(tests[["Pr(>F)"]]), 0.05, 1, term)
+  })
+}
+
 place_coverage <- function(job, quantity, truth, lower, upper) {
   stacked(c("inside", "beyond"), function(place) {
     # As a logical index it serves each column of a matrix too.
@@ -122,6 +130,7 @@ judge_fit <- function(job, fit) {
     coefficient_coverage(job, fit),
     hyperparameter_coverage(job, fit),
     term_coverage(job, fit),
+    null_test_coverage(job, fit),
     curves,
     responses
   )

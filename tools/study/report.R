@@ -7,13 +7,15 @@ quantities <- c(
   "function inside",
   "function beyond",
   "new rows inside",
-  "new rows beyond"
+  "new rows beyond",
+  "null tests"
 )
 
 # A mean, and a limit, that many times the responses' range away from them.
 most_reach <- c(10, 1000)
 most_error_ratio <- 1.5
 coverage_bounds <- c(0.92, 0.98)
+test_bounds <- c(0.93, 0.97)
 # A chain worth fewer independent draws is no judge.
 least_effective <- 50
 
@@ -148,10 +150,8 @@ cell_coverage <- function(results) {
     may_exceed <- startsWith(own$quantity[1], "new rows") &&
       any(own$is_discrete) ||
       own$cell[1] == "strength: nothing" && own$quantity[1] == "terms"
-    excess <- c(
-      coverage_bounds[1] - mean(shares),
-      if (!may_exceed) mean(shares) - coverage_bounds[2]
-    )
+    bounds <- if (own$quantity[1] == "null tests") test_bounds else coverage_bounds
+    excess <- c(bounds[1] - mean(shares), if (!may_exceed) mean(shares) - bounds[2])
     data.frame(
       own[1, c("cell", "quantity")],
       share = mean(shares),
@@ -200,7 +200,11 @@ print_cells <- function(results, jobs, coverage) {
 # The surest first, each with the job that did most to put it there.
 print_poor_cells <- function(coverage, most) {
   out <- coverage[coverage$excess > 0, ]
-  cat(sprintf("\n## Coverage outside 92 to 98%%: %d of %d cells\n\n", nrow(out), nrow(coverage)))
+  cat(sprintf(
+    "\n## Coverage outside 92 to 98%%, or 93 to 97%% for tests: %d of %d cells\n\n",
+    nrow(out),
+    nrow(coverage)
+  ))
   out <- utils::head(out[order(-out$excess / out$error), ], most)
   shares <- sprintf("%.1f%% (standard error %.1f)", 100 * out$share, 100 * out$error)
   cells <- paste(out$cell, out$quantity, sep = ", ")

@@ -72,6 +72,7 @@ new_term <- function(plan, columns, ..., parts = list(), linear = NULL, coeffici
     list(
       columns = columns,
       parts = lapply(parts, function(part) replace(part, "label", spell(part$label))),
+      linear = spell(linear),
       flat = flat,
       coefficients = setNames(as.double(coefficients), colnames(flat))
     ),
