@@ -106,7 +106,7 @@ model_parameters.woodbury_fit <- function(
     Parameter = as.character(rownames(table)),
     Coefficient = table[, "estimate"],
     SE = table[, "sd"],
-    CI = level,
+    CI = rep(level, nrow(table)),
     CI_low = table[, "lwr"],
     CI_high = table[, "upr"],
     t = table[, "statistic"],

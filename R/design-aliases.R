@@ -40,6 +40,9 @@ inestimable_directions <- function(fit, unknown = which(set_aside(fit))) {
 
 # How far each of the `rows` moves along those, with rounding taken out.
 inestimable_parts <- function(fit, rows, unknown = which(set_aside(fit))) {
+  if (length(unknown) == 0) {
+    return(matrix(0, rows$count, 0))
+  }
   columns <- model_matrix(fit$design, rows)
   directions <- inestimable_directions(fit, unknown)
   parts <- columns %*% directions

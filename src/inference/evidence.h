@@ -21,9 +21,9 @@ class Evidence {
   Settled condition_as_set(double jitter, const Vector& own);
 
   // A class cannot tell a wider function from one with more noise, so the evidence of flat
-  // coefficients grows with the function's SD. This takes that growth out of what follows, and one
-  // power more, so that of two equal fits the narrower wins.
-  void discount_width(Index flat_count) { discounted_ = static_cast<double>(flat_count + 1); }
+  // coefficients grows with the function's SD. This takes so many more `powers` of that SD out of
+  // what follows.
+  void discount_width(Index powers) { discounted_ += static_cast<double>(powers); }
 
   Solver& solver() { return *solver_; }
   const Sites& sites() const { return sites_; }

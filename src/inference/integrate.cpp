@@ -30,6 +30,8 @@ const Tier kTiers[] = {{block_operations(80), {256, 5, 200}, 64, true},
 // For some of the kernel's parameters, which have a small part in most answers.
 constexpr Tier kPartialTier{kInfinity, {32, 3, 14}, 8, false};
 constexpr Effort kModeEffort{0.01, 30};
+// A maximum only places the first proposal.
+constexpr Effort kDearModeEffort{0.1, 15};
 // Maxima are one if they are within a standard error and a half, and odds of 1 in 3000 are none.
 constexpr double kSameMaximum = 1.5;
 constexpr double kNoMass = 8;
@@ -123,7 +125,8 @@ class Integrator {
       const auto objective = [&](const Vector& free) {
         return prior.posterior(free, evidence(prior.point(prior.bounded(free))));
       };
-      found[k] = maximise_newton(objective, prior.coordinates(starts[k]), open, kModeEffort);
+      found[k] = maximise_newton(objective, prior.coordinates(starts[k]), open,
+                                 tier_.tries_starts ? kModeEffort : kDearModeEffort);
     });
     double best = -kInfinity;
     for (const Maximum& maximum : found) best = std::max(best, maximum.score.value);
@@ -242,8 +245,13 @@ Record integrate_process(const Search& search, const Plan& plan, bool always,
                           plan.found.precisions, maximum.at);
   const Index parameters =
       untied.size() - plan.found.precisions.size() + std::lround(plan.found.determined);
-  const Uncertain uncertain =
-      always || untied.has_given() ? Uncertain{1} : find_uncertain(search, plan, parameters);
+  const bool is_loose =
+      !space.likelihood().has_exact_sites() &&
+      sites_would_move(*space.likelihood().moved_to(space.likelihood_part(maximum.at)),
+                       search.sample().outcomes, cavities, first_rows(cavities.variance.size()));
+  const Uncertain uncertain = always || untied.has_given()
+                                  ? Uncertain{1}
+                                  : find_uncertain(search, plan, parameters, is_loose);
   const bool is_whole = uncertain.share > 0 && !uncertain.is_partial();
   Rows normal;
   std::copy_if(influential.begin(), influential.end(), std::back_inserter(normal), [&](int slot) {
@@ -251,11 +259,7 @@ Record integrate_process(const Search& search, const Plan& plan, bool always,
   });
   if (uncertain.share == 0 && normal.empty()) return {};
 
-  const bool holds_sites =
-      uncertain.is_partial() &&
-      (space.likelihood().has_exact_sites() ||
-       !sites_would_move(*space.likelihood().moved_to(space.likelihood_part(maximum.at)),
-                         search.sample().outcomes, cavities, first_rows(cavities.variance.size())));
+  const bool holds_sites = uncertain.is_partial() && !is_loose;
   Mixture mixture{
       {maximum.at, Vector::Zero(1)}, maximum.at.replicate(1, std::size(kQuantileScores)), kNaN};
   if (uncertain.share > 0) mixture = sampled(search, plan, untied, uncertain, holds_sites);

@@ -63,6 +63,7 @@ class Search {
   // The evidence for a climb with that tolerance.
   Evidence evidence(std::shared_ptr<Solver> solver, const Sample& sample,
                     double tolerance = kRoughEffort.tolerance, bool holds_sites = false) const;
+  // That for an integral, under the hyperparameters' prior.
   Evidence evidence(std::shared_ptr<Solver> solver, const Sample& sample,
                     const SiteEffort& effort) const;
   // Gives all the rows sites from the pilot's predictions, if they need iterating and have none.

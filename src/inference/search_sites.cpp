@@ -31,7 +31,11 @@ constexpr double kHeldReach = 2;
 Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample, double tolerance,
                           bool holds_sites) const {
   const SiteRule rule = solver->is_exact() && !holds_sites ? SiteRule::kMoments : SiteRule::kHeld;
-  return evidence(std::move(solver), sample, {rule, kSiteShare * tolerance, kMostSearchSweeps});
+  Evidence own =
+      evidence(std::move(solver), sample, {rule, kSiteShare * tolerance, kMostSearchSweeps});
+  // A climb has no prior, so of two equal fits this lets the narrower win.
+  if (std::isfinite(space_.likelihood().link().class_noise)) own.discount_width(1);
+  return own;
 }
 
 Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample,

@@ -16,6 +16,9 @@ constexpr double kRowsForFull = 25;
 // A term's band is as wide as its SD only while that rests on few degrees of freedom. With more,
 // the rows set the band.
 constexpr double kFreedomForFull = 2;
+// Zeros bound a function on one side only, and leave the other to its SD. Their sites then follow
+// that, so the information at held ones overstates what is known.
+constexpr double kFreedomForLoose = 6;
 
 double count_groups(const Kernel& kernel, const Product& product, const Matrix& inputs,
                     Index most) {
@@ -38,7 +41,7 @@ double share_for_groups(const Kernel& kernel, const Product& product, const Matr
 
 }  // namespace
 
-Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameters) {
+Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameters, bool loose) {
   const Space& space = search.space();
   const Kernel& kernel = space.kernel();
   const Sample& sample = search.sample();
@@ -60,7 +63,7 @@ Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameter
     const double shared = learns_noise && information(count, count) > 0
                               ? square(information(slot, count)) / information(count, count)
                               : 0;
-    for_sds[slot] = fading((alone - shared) / 2, kFreedomForFull);
+    for_sds[slot] = fading((alone - shared) / 2, loose ? kFreedomForLoose : kFreedomForFull);
     if (shared > alone / 2 && alone > 4 * kFreedomForFull)
       for_all = std::max(for_all, for_sds[slot]);
   }

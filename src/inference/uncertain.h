@@ -14,8 +14,8 @@ struct Uncertain {
   bool is_partial() const { return !slots.empty(); }
 };
 
-// There are so many `parameters` in effect.
-Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameters);
+// There are so many `parameters` in effect. The sites are `loose` if they would move.
+Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameters, bool loose);
 
 // Whether the sites of some `rows`, with these `cavities`, would change under other
 // hyperparameters.

@@ -121,7 +121,8 @@ test_that("a coefficient's draws spread with those of the SD that it rests on", 
   expect_gt(cor(abs(draws[[1]] - coef(fit)), draws$sd_Subject, method = "spearman"), 0.25)
 })
 
-for (name in names(family_cases)) {
+# Classes without order are a fit for each class.
+for (name in setdiff(names(family_cases), "categorical")) {
   test_that(paste("a", name, "fit has everything that a paper reports"), {
     skip_if_not_installed("posterior")
     skip_if_not_installed("generics")

@@ -40,6 +40,7 @@ sampler_model <- function(job) {
     )[kinds]),
     kinds = kinds,
     tail = family$link$tail * size,
+    discounted = if (identical(family$link, logit_link)) ncol(flat) else 0,
     guess = guess,
     covariance = function(rows, others) {
       vague <- tcrossprod(flat[rows, , drop = FALSE], flat[others, , drop = FALSE])
@@ -61,7 +62,8 @@ log_prior <- function(model, free) {
   is_heavy <- model$kinds %in% c("sd", "family")
   spreads <- c(sd = 1.5, family = 1, lengthscale = 1.3, correlation = 0.8)[model$kinds]
   sum(dt(away / spreads, ifelse(is_heavy, 3, Inf), log = TRUE)) -
-    sum((exp(free[model$kinds == "sd"]) / model$tail)^2) / 2
+    sum((exp(free[model$kinds == "sd"]) / model$tail)^2) / 2 -
+    model$discounted * log1p(sum(exp(2 * free[model$kinds == "sd"])) / 3) / 2
 }
 
 # A parabola through each row's log likelihood, over the range that the function has been taking.
