@@ -12,8 +12,8 @@
 #'   and a warning.
 #' * `prior_ard()` learns an `sd` for each coefficient, which may be 0, and
 #'   [averages][woodbury-integration] over which columns matter. A factor's columns share an `sd`,
-#'   in those same contrasts, and so stay or go together. With `integrate = FALSE`, irrelevant columns
-#'   drop out, with a coefficient and an interval of exactly 0, and intervals do not allow for that.
+#'   in those same contrasts, and so stay or go together. With `integrate = FALSE`, irrelevant
+#'   columns drop out, with a coefficient and an interval of exactly 0; intervals ignore that.
 #'   If there are then over half as many columns as rows, the evidence alone would fit the noise, so
 #'   a column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.
 #'

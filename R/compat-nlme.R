@@ -31,7 +31,6 @@
 #' @name woodbury-effects
 #' @exportS3Method nlme::ranef
 ranef.woodbury_fit <- function(object, ..., condVar = FALSE) {
-  # nolint: object_name_linter.
   check_dots_empty("ranef", ...)
   effects <- group_effects(open_regression(object, "object"), check_flag(condVar, "condVar"))
   groupings <- vapply(effects, `[[`, "", "grouping")

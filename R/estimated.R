@@ -12,8 +12,8 @@
 #'   that gives the log density at one value of the hyperparameter, up to a constant. That is the
 #'   density of an SD itself, and not of its logarithm or its square. Its mass must be finite
 #'   between `lower` and `upper`. Either serves each column alike. For a group's SD, write
-#'   [k_group()] in place of `(1 | g)`. `integrate = "auto"` then [integrates][woodbury-integration], and `FALSE` does
-#'   not use it.
+#'   [k_group()] in place of `(1 | g)`. `integrate = "auto"` then
+#'   [integrates][woodbury-integration], and `FALSE` does not use it.
 #' @return An object of class `woodbury_estimated`.
 #' @inherit gpr references
 #' @examples

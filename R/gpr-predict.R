@@ -119,6 +119,7 @@ integrated_limits.woodbury_gpr <- function(fit, limits, level) {
   covariance <- fit$model$covariance
   free <- which(covariance$free)
   varied <- mixture$varied %||% seq_along(free)
+  plugged <- limits
   for (k in varied) {
     values <- mixture$values[free[k], ]
     given <- lapply(covariance$parameters[c("lower", "upper")], `[`, free[k])
@@ -138,5 +139,20 @@ integrated_limits.woodbury_gpr <- function(fit, limits, level) {
     }
     if (nrow(logs) == 1) limits[leaf$mixing, ] <- limits[leaf$mixing, ] * exp(typed[1] - logs[1])
   }
+  for (k in setdiff(
+    free[mixture$varied],
+    which(covariance$parameters$parameter == "correlation")
+  )) {
+    given <- lapply(covariance$parameters[c("lower", "upper")], `[`, k)
+    limits[k, ] <- within_given(with_held_doubt(limits[k, ], plugged[k, ], scores), given)
+  }
   limits
+}
+
+# An integral over some hyperparameters has few points, and leaves out the doubt about the others.
+# The curvature at the maximum has that doubt, and can be trusted where its limits are narrow.
+with_held_doubt <- function(limits, plugged, scores) {
+  error <- log(plugged[3] / plugged[2]) / scores[3]
+  least <- limits[2] * exp(scores * if (is.finite(error)) error / (1 + (2 * error)^2) else 0)
+  c(min(limits[1], least[1]), limits[2], max(limits[3], least[3]))
 }

@@ -35,15 +35,17 @@ smooth_kernel <- function(smooth, data, env) {
   labels <- names(arguments) %||% character(length(arguments))
   inputs <- unname(arguments[labels == ""])
   given <- arguments[!labels %in% c("", idle_smooth_arguments)]
-  if (isFALSE(given$fx) || identical(given$fx, quote(F))) {
-    # nolint: T_and_F_symbol_linter.
+  if (deparse1(given$fx) %in% c("FALSE", "F")) {
     given$fx <- NULL
   }
   unknown <- setdiff(names(given), c("bs", "by"))
   if (length(unknown) > 0 || length(inputs) == 0) {
     abort_smooth(
       smooth,
-      "must have inputs and at most `by`, `bs` and `k`. For more control, write a kernel such as `k_matern(x, lengthscale = 2)`"
+      paste(
+        "must have inputs and at most `by`, `bs` and `k`.",
+        "For more control, write a kernel such as `k_matern(x, lengthscale = 2)`"
+      )
     )
   }
   bases <- explain_errors(eval(given$bs %||% "tp", env), "`bs` could not be evaluated")

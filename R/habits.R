@@ -13,8 +13,11 @@ habit_advice <- c(
   ),
   dispformula = "For a noise that changes, give `noise_sd = ~x`.",
   nAGQ = "Quadrature corrects small groups by default; see `?\"woodbury-integration\"`.",
-  iter = "Nothing is sampled at random. `integrate` averages over the hyperparameters, and `posterior::as_draws()` draws.",
-  control = "The search has no settings. `estimated()` gives a hyperparameter a start, bounds or a prior.",
+  iter = paste(
+    "Nothing is sampled at random. `integrate` averages over the hyperparameters, and",
+    "`posterior::as_draws()` draws."
+  ),
+  control = "The search has no settings. `estimated()` gives a start, bounds or a prior.",
   knots = "A kernel has no knots. Give a cycle's length as `k_periodic(x, period = )`.",
   select = "A term that is not needed fades away by default.",
   contrasts = "Set them on the factor, with `contrasts()` or `C()`."

@@ -12,7 +12,11 @@ at_scores <- function(values, scores) {
 # The lower limit, median and upper limit, from a row of `quantiles` and the components' `values`,
 # within any bounds that were `given`.
 posterior_limits <- function(quantiles, values, mixture, level, given = NULL) {
-  limits <- moved_limits(quantiles, values, mixture, stats::qnorm((1 + c(-level, 0, level)) / 2))
+  scores <- stats::qnorm((1 + c(-level, 0, level)) / 2)
+  within_given(moved_limits(quantiles, values, mixture, scores), given)
+}
+
+within_given <- function(limits, given) {
   pmin(pmax(limits, max(0, given$lower, na.rm = TRUE)), min(Inf, given$upper, na.rm = TRUE))
 }
 

@@ -113,7 +113,7 @@ smooth_quantile <- function(predictive, probability) {
 }
 
 # For each row, the least whole number above `lower` at which `reached` holds, as it does at
-# `upper`. It goes out from a `start`, if there is one, in steps that grow until they pass the answer.
+# `upper`. It goes out from a `start`, if there is one, in steps that grow until they pass it.
 bisect <- function(reached, lower, upper, start = NULL) {
   step <- ceiling(0.02 * start + 0.5)
   repeat {

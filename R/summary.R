@@ -6,25 +6,26 @@
 #' variable model: the loadings and each dimension's share of the variance. Both list any trouble.
 #'
 #' An input's `effect` is the average change in the response's mean as it goes `from` its lower
-#' quartile `to` its upper one, over a sample of the rows and for a typical group. A factor goes from its first level to the
-#' one that differs most. Its `share` is the total one of [variance_shares()], from a small sample.
-#' A term's `sd` is that of its values over the rows, and its `share` is its covariance with their
-#' sum, over that sum's variance; a kernel term's `edf` is its effective degrees of freedom. A note
-#' names any two smooth terms that could stand in for each other (concurvity over 0.9).
+#' quartile `to` its upper one, over a sample of the rows and for a typical group. A factor goes
+#' from its first level to the one that differs most. Its `share` is the total one of
+#' [variance_shares()], from a small sample. A term's `sd` is that of its values over the rows, and
+#' its `share` is its covariance with their sum, over that sum's variance; a kernel term's `edf` is
+#' its effective degrees of freedom. A note names any two smooth terms that could stand in for each
+#' other (concurvity over 0.9).
 #'
 #' `coef()` of the summary has each coefficient's `estimate`, its `sd` and limits, and its
 #' [test][woodbury-tests]: `df`, `statistic` and `p`. Ordered classes' `cut_points` are less the
-#' intercept and the average of any smooth terms. The intercept is not shown beside a kernel that can shift the
-#' whole function, or for ordered classes.
+#' intercept and the average of any smooth terms. The intercept is not shown beside a kernel that
+#' can shift the whole function, or for ordered classes.
 #'
 #' @param object A fit.
 #' @param ... Must be empty.
 #' @return A list that prints as a report, with `hyperparameters` and `trouble`. A regression adds
-#'   `coefficients`, any `cut_points` and, if it keeps its rows, `edf`, `leave_one_out` (see [cross_validate()]), the
-#'   shares of variance `explained` in sample and left out, `inputs` (up to 20) and `terms` (if it
-#'   has several kernel terms). With [several responses][woodbury-responses] it has a table of
-#'   `responses` in place of those, and their `correlations`. A latent variable model has `loadings`
-#'   and either `shares` or, for [gplvm()], each dimension's `relevance`.
+#'   `coefficients`, any `cut_points` and, if it keeps its rows, `edf`, `leave_one_out` (see
+#'   [cross_validate()]), the shares of variance `explained` in sample and left out, `inputs` (up to
+#'   20) and `terms` (if it has several kernel terms). With [several responses][woodbury-responses]
+#'   it has a table of `responses` in place of those, and their `correlations`. A latent variable
+#'   model has `loadings` and either `shares` or, for [gplvm()], each dimension's `relevance`.
 #' @inherit gpr references
 #' @examples
 #' summary(gpr(Volume ~ Girth + Height, trees))

@@ -13,6 +13,7 @@
 #' * [hyperparameters()], [estimated()], [summary()][summary.woodbury_fit],
 #'   [plot()][plot.woodbury_gpr], the [extractors][woodbury-extractors] and
 #'   [diagnostics][woodbury-diagnostics].
+#' * For a paper: [tests][woodbury-tests] and [random effects][woodbury-effects].
 #' * After the fit: [cross_validate()], [add_observations()], [variance_shares()] and
 #'   [suggest_points()].
 #'

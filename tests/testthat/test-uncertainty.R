@@ -154,3 +154,10 @@ test_that("rows that move the hyperparameters beyond the components bring a new 
   grown <- add_observations(gpr(y ~ x, data[1:8, ]), data[-(1:8), ])
   expect_close(moments(grown, data[1:5, ]), moments(gpr(y ~ x, data), data[1:5, ]), 1e-3)
 })
+
+test_that("an SD that is integrated over alone is known no better than its groups allow", {
+  formula <- log(weight) ~ Diet * Time + k_matern(Time) + (Time | Chick)
+  fit <- gpr(update(formula, . ~ . + k_matern(Time, by = Chick, nu = 3 / 2)), ChickWeight)
+  slope <- subset(hyperparameters(fit), term == "(Time | Chick)" & input == "Time")
+  expect_gt(log(slope$upr / slope$lwr), 2 * qnorm(0.975) / sqrt(2 * 49))
+})
