@@ -15,8 +15,8 @@ so it needs no start.}
 that gives the log density at one value of the hyperparameter, up to a constant. That is the
 density of an SD itself, and not of its logarithm or its square. Its mass must be finite
 between \code{lower} and \code{upper}. Either serves each column alike. For a group's SD, write
-\code{\link[=k_group]{k_group()}} in place of \code{(1 | g)}. \code{integrate = "auto"} then \link[=woodbury-integration]{integrates}, and \code{FALSE} does
-not use it.}
+\code{\link[=k_group]{k_group()}} in place of \code{(1 | g)}. \code{integrate = "auto"} then
+\link[=woodbury-integration]{integrates}, and \code{FALSE} does not use it.}
 }
 \value{
 An object of class \code{woodbury_estimated}.

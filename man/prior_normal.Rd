@@ -41,8 +41,8 @@ A constant one, or one that an interaction's empty cell leaves over, gets an \co
 and a warning.
 \item \code{prior_ard()} learns an \code{sd} for each coefficient, which may be 0, and
 \link[=woodbury-integration]{averages} over which columns matter. A factor's columns share an \code{sd},
-in those same contrasts, and so stay or go together. With \code{integrate = FALSE}, irrelevant columns
-drop out, with a coefficient and an interval of exactly 0, and intervals do not allow for that.
+in those same contrasts, and so stay or go together. With \code{integrate = FALSE}, irrelevant
+columns drop out, with a coefficient and an interval of exactly 0; intervals ignore that.
 If there are then over half as many columns as rows, the evidence alone would fit the noise, so
 a column stays only if its squared z-score exceeds \eqn{2 \log p}{2 log(p)}.
 }

@@ -13,11 +13,11 @@
 }
 \value{
 A list that prints as a report, with \code{hyperparameters} and \code{trouble}. A regression adds
-\code{coefficients}, any \code{cut_points} and, if it keeps its rows, \code{edf}, \code{leave_one_out} (see \code{\link[=cross_validate]{cross_validate()}}), the
-shares of variance \code{explained} in sample and left out, \code{inputs} (up to 20) and \code{terms} (if it
-has several kernel terms). With \link[=woodbury-responses]{several responses} it has a table of
-\code{responses} in place of those, and their \code{correlations}. A latent variable model has \code{loadings}
-and either \code{shares} or, for \code{\link[=gplvm]{gplvm()}}, each dimension's \code{relevance}.
+\code{coefficients}, any \code{cut_points} and, if it keeps its rows, \code{edf}, \code{leave_one_out} (see
+\code{\link[=cross_validate]{cross_validate()}}), the shares of variance \code{explained} in sample and left out, \code{inputs} (up to
+20) and \code{terms} (if it has several kernel terms). With \link[=woodbury-responses]{several responses}
+it has a table of \code{responses} in place of those, and their \code{correlations}. A latent variable
+model has \code{loadings} and either \code{shares} or, for \code{\link[=gplvm]{gplvm()}}, each dimension's \code{relevance}.
 }
 \description{
 For a regression: how much it explains, what each input and term does, the coefficients and
@@ -27,16 +27,17 @@ variable model: the loadings and each dimension's share of the variance. Both li
 }
 \details{
 An input's \code{effect} is the average change in the response's mean as it goes \code{from} its lower
-quartile \code{to} its upper one, over a sample of the rows and for a typical group. A factor goes from its first level to the
-one that differs most. Its \code{share} is the total one of \code{\link[=variance_shares]{variance_shares()}}, from a small sample.
-A term's \code{sd} is that of its values over the rows, and its \code{share} is its covariance with their
-sum, over that sum's variance; a kernel term's \code{edf} is its effective degrees of freedom. A note
-names any two smooth terms that could stand in for each other (concurvity over 0.9).
+quartile \code{to} its upper one, over a sample of the rows and for a typical group. A factor goes
+from its first level to the one that differs most. Its \code{share} is the total one of
+\code{\link[=variance_shares]{variance_shares()}}, from a small sample. A term's \code{sd} is that of its values over the rows, and
+its \code{share} is its covariance with their sum, over that sum's variance; a kernel term's \code{edf} is
+its effective degrees of freedom. A note names any two smooth terms that could stand in for each
+other (concurvity over 0.9).
 
 \code{coef()} of the summary has each coefficient's \code{estimate}, its \code{sd} and limits, and its
 \link[=woodbury-tests]{test}: \code{df}, \code{statistic} and \code{p}. Ordered classes' \code{cut_points} are less the
-intercept and the average of any smooth terms. The intercept is not shown beside a kernel that can shift the
-whole function, or for ordered classes.
+intercept and the average of any smooth terms. The intercept is not shown beside a kernel that
+can shift the whole function, or for ordered classes.
 }
 \examples{
 summary(gpr(Volume ~ Girth + Height, trees))

@@ -17,9 +17,9 @@ the one fades into the other, and \code{print()} says which was used:
 \itemize{
 \item \code{\link[=gpr]{gpr()}} and group terms: all of them, from 25 to 50 rows for each, or if a term and the noise
 can stand in for each other. At any number of rows, those of a term whose SD rests on under 2
-to 4 degrees of freedom, as a weak term's does (6 to 12 where zeros leave it loose), or that has under 25 to 50 groups or distinct
-inputs for each. So is the SD of groups with few rows that are far from normal, as it scales
-the coefficients.
+to 4 degrees of freedom, as a weak term's does (6 to 12 where zeros leave it loose), or that
+has under 25 to 50 groups or distinct inputs for each. So is the SD of groups with few rows
+that are far from normal, as it scales the coefficients.
 \item \code{\link[=blr]{blr()}}: from 25 to 50 residual degrees of freedom, unless the prior's scale leaves the
 effective number of coefficients in doubt by over 2\%. \code{\link[=prior_flat]{prior_flat()}} is always \code{\link[=lm]{lm()}}.
 \code{\link[=prior_ard]{prior_ard()}} is integrated unless that would be very slow.
@@ -52,8 +52,8 @@ implies.
 \item Correlation: its \code{atanh()} is normal with an SD of 0.8, which is nearly uniform.
 \item \code{\link[=prior_normal]{prior_normal()}}: the signal's share of the variance is uniform, and the noise SD is flat in
 its log. Through a link, the noise counts as a variance of 3 for classes and 1 otherwise.
-\item \code{\link[=prior_ard]{prior_ard()}}: the share of columns, or factors, that matter is uniform. The logs of their SDs are Student's
-t about a level that they share.
+\item \code{\link[=prior_ard]{prior_ard()}}: the share of columns, or factors, that matter is uniform. The logs of their SDs
+are Student's t about a level that they share.
 }
 
 A class cannot tell a wider function from a noisier one. So there each flat coefficient's prior

@@ -21,6 +21,7 @@ The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A n
 \item \code{\link[=hyperparameters]{hyperparameters()}}, \code{\link[=estimated]{estimated()}}, \link[=summary.woodbury_fit]{summary()},
 \link[=plot.woodbury_gpr]{plot()}, the \link[=woodbury-extractors]{extractors} and
 \link[=woodbury-diagnostics]{diagnostics}.
+\item For a paper: \link[=woodbury-tests]{tests} and \link[=woodbury-effects]{random effects}.
 \item After the fit: \code{\link[=cross_validate]{cross_validate()}}, \code{\link[=add_observations]{add_observations()}}, \code{\link[=variance_shares]{variance_shares()}} and
 \code{\link[=suggest_points]{suggest_points()}}.
 }

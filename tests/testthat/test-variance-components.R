@@ -34,7 +34,7 @@ test_that("VarCorr(), ranef() and re.form are laid out as lme4's", {
 test_that("the effects' covariances are the dense posterior's", {
   fit <- gpr(Reaction ~ Days + (Days | Subject), sleep, integrate = FALSE)
   z <- t(as.matrix(lme4::lFormula(formula(fit), sleep)$reTrms$Zt))
-  prior <- kronecker(diag(18), nlme::VarCorr(fit)$Subject[,])
+  prior <- kronecker(diag(18), nlme::VarCorr(fit)$Subject[1:2, 1:2])
   covariance <- z %*% prior %*% t(z) + diag(sigma(fit)^2, 180)
   want <- dense_posterior(
     covariance,
@@ -45,7 +45,7 @@ test_that("the effects' covariances are the dense posterior's", {
     matrix(0, 36, 2)
   )
   got <- attr(nlme::ranef(fit, condVar = TRUE)$Subject, "postVar")
-  expect_close(got[,, c(1, 18)], c(want$cov[1:2, 1:2], want$cov[35:36, 35:36]), 1e-5)
+  expect_close(got[1:2, 1:2, c(1, 18)], c(want$cov[1:2, 1:2], want$cov[35:36, 35:36]), 1e-5)
 })
 
 test_that("tidy() has broom.mixed's layout", {
