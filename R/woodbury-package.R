@@ -38,6 +38,7 @@
 #' @useDynLib woodbury, .registration = TRUE
 #' @importFrom Rcpp evalCpp
 #' @importFrom stats AIC BIC biplot coef confint family fitted formula logLik model.frame
+#' @importFrom stats cooks.distance drop1
 #' @importFrom stats anova deviance df.residual hatvalues model.matrix na.action rstandard
 #' @importFrom stats nobs predict residuals screeplot sigma simulate terms update vcov weights
 #' @keywords internal
