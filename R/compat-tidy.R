@@ -99,16 +99,15 @@ tidy_hyperparameters <- function(fit, level, is_mixed) {
 }
 
 tidy_effects <- function(fit, level) {
-  table <- do.call(rbind, lapply(group_effects(fit, TRUE), do.call, what = effects_table))
-  reach <- stats::qnorm((1 + level) / 2) * table$condsd
+  table <- effects_with_limits(fit, level)
   data.frame(
     group = table$grpvar,
     level = as.character(table$grp),
     term = as.character(table$term),
     estimate = table$condval,
     std.error = table$condsd,
-    conf.low = table$condval - reach,
-    conf.high = table$condval + reach
+    conf.low = table$lwr,
+    conf.high = table$upr
   )
 }
 

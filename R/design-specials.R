@@ -11,12 +11,8 @@ special_advice <- c(
   ridge = "For a ridge penalty, use `prior_normal()` in `blr()`, or `k_linear(x)` in `gpr()`."
 )
 
-special_advice[c(
-  "s",
-  "te",
-  "ti",
-  "t2"
-)] <- "A smooth must be added as a term of its own, in `gpr()`."
+smooth_names <- c("s", "te", "ti", "t2")
+special_advice[smooth_names] <- "A smooth must be added as a term of its own, in `gpr()`."
 
 # glmmTMB's structures, inside which a bar would be read as "or".
 covariance_structures <- c("ar1", "cs", "diag", "exp", "gau", "mat", "ou", "rr", "toep", "us")

@@ -124,6 +124,14 @@ effects_table <- function(grouping, means, covariances) {
   table
 }
 
+# That table for every grouping.
+effects_with_limits <- function(fit, level) {
+  table <- do.call(rbind, lapply(group_effects(fit, TRUE), do.call, what = effects_table))
+  reach <- stats::qnorm((1 + level) / 2) * table$condsd
+  table[c("lwr", "upr")] <- list(table$condval - reach, table$condval + reach)
+  table
+}
+
 # For each kernel term that is one set of effects, the name of its `grouping`, its `rows` of
 # hyperparameters(), and the effects' `names`.
 variance_components <- function(fit) {

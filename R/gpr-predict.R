@@ -120,9 +120,10 @@ integrated_limits.woodbury_gpr <- function(fit, limits, level) {
   free <- which(covariance$free)
   varied <- mixture$varied %||% seq_along(free)
   plugged <- limits
+  bounds <- function(row) lapply(covariance$parameters[c("lower", "upper")], `[`, row)
   for (k in varied) {
     values <- mixture$values[free[k], ]
-    given <- lapply(covariance$parameters[c("lower", "upper")], `[`, free[k])
+    given <- bounds(free[k])
     limits[free[k], ] <- posterior_limits(mixture$quantiles[k, ], values, mixture, level, given)
   }
   scores <- stats::qnorm((1 + c(-level, 0, level)) / 2)
@@ -143,8 +144,7 @@ integrated_limits.woodbury_gpr <- function(fit, limits, level) {
     free[mixture$varied],
     which(covariance$parameters$parameter == "correlation")
   )) {
-    given <- lapply(covariance$parameters[c("lower", "upper")], `[`, k)
-    limits[k, ] <- within_given(with_held_doubt(limits[k, ], plugged[k, ], scores), given)
+    limits[k, ] <- within_given(with_held_doubt(limits[k, ], plugged[k, ], scores), bounds(k))
   }
   limits
 }

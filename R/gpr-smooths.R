@@ -1,6 +1,5 @@
 # mgcv's smooths, read as kernels. They are never evaluated, so mgcv need not be there.
 
-smooth_names <- c("s", "te", "ti", "t2")
 # These only size or penalise a basis.
 idle_smooth_arguments <- c("k", "m", "d", "id", "np", "mc")
 plain_bases <- c("tp", "ts", "cr", "cs", "ps", "bs", "ds", "gp")

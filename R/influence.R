@@ -80,11 +80,7 @@ cooks.distance.woodbury_fit <- function(model, ...) {
   model <- open_regression(model, "model")
   rows <- active_rows(training_rows(model, "`cooks.distance()`"))
   hat <- leverages(leave_one_out(model, rows))
-  # A class has no Pearson residual.
-  residuals <- (if (gives_chances(model$model$family)) deviance_residuals else pearson_residuals)(
-    model,
-    rows
-  )
+  residuals <- diagnostic_residuals(model, rows)
   values <- (residuals / residual_scale(model, rows, sum(1 - hat)) / (1 - hat))^2 * hat / sum(hat)
   for_active_rows(model, replace(values, !is.finite(values), NaN))
 }
@@ -128,5 +124,14 @@ as_classical <- function(fit) {
     stats::lm(frame, contrasts = contrasts)
   } else {
     stats::glm(frame, stats::family(fit), contrasts = contrasts)
+  }
+}
+
+# A class has no Pearson residual.
+diagnostic_residuals <- function(fit, rows) {
+  if (gives_chances(fit$model$family)) {
+    deviance_residuals(fit, rows)
+  } else {
+    pearson_residuals(fit, rows)
   }
 }

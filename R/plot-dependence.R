@@ -1,14 +1,11 @@
 # Whether residuals that are close in time or in space are alike.
 
-# For the active rows, standardised. A class has no Pearson residual.
+# For the active rows, standardised.
 scaled_residuals <- function(fit, used = TRUE) {
   check_one_function(fit)
   rows <- active_rows(training_rows(fit, "Plotting residuals"))
   rows <- subset_rows(rows, seq_len(rows$count)[used])
-  values <- (if (gives_chances(fit$model$family)) deviance_residuals else pearson_residuals)(
-    fit,
-    rows
-  )
+  values <- diagnostic_residuals(fit, rows)
   if (!isTRUE(stats::sd(values) > 0)) {
     abort("The residuals do not vary, so there is nothing to plot.")
   }

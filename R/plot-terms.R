@@ -92,9 +92,7 @@ term_panel <- function(term, sources, fit, space, level, sample) {
 plot_effects <- function(fit, space, level, ...) {
   check_one_function(fit)
   check_rule(is.null(view_of(fit)), "ranef", "which", "another for several responses")
-  table <- do.call(rbind, lapply(group_effects(fit, TRUE), do.call, what = effects_table))
-  reach <- stats::qnorm((1 + level) / 2) * table$condsd
-  table[c("lwr", "upr")] <- list(table$condval - reach, table$condval + reach)
+  table <- effects_with_limits(fit, level)
   labels <- paste0(table$term, " | ", table$grpvar)
   panels <- split(table, factor(labels, unique(labels)))
   local_panels(length(panels))
