@@ -85,6 +85,10 @@ core_respond <- function(settings, likelihood, rows, wanted) {
     .Call(`_woodbury_core_respond`, settings, likelihood, rows, wanted)
 }
 
+core_joint <- function(settings, likelihood, rows, job) {
+    .Call(`_woodbury_core_joint`, settings, likelihood, rows, job)
+}
+
 core_sites <- function(settings, likelihood, rows) {
     .Call(`_woodbury_core_sites`, settings, likelihood, rows)
 }

@@ -1,14 +1,19 @@
 # Scores of predictions for held-out rows.
 
+# On the scale of the fit's predictive distributions.
+scored_outcomes <- function(fit, rows) {
+  if (has_hazard(fit)) cox_outcomes(fit, rows) else outcomes_of(fit$design, rows)
+}
+
 # Of a fit's predictions for some `rows`.
 score_rows <- function(fit, predictive, rows, is_original = FALSE) {
   transform <- if (is_original) response_transform(fit)
   if (!is.null(transform)) {
     return(original_scores(score_rows(fit, predictive, rows), predictive, transform, rows))
   }
-  outcomes <- outcomes_of(fit$design, rows)
+  outcomes <- scored_outcomes(fit, rows)
   observed <- rows$values[[fit$design$response]]
-  moments <- if (has_classes(fit)) {
+  moments <- if (has_classes(fit) || has_hazard(fit)) {
     list(mean = NA_real_, variance = NA_real_)
   } else {
     predictive_moments(predictive)
@@ -17,7 +22,7 @@ score_rows <- function(fit, predictive, rows, is_original = FALSE) {
     observed = observed,
     mean = moments$mean,
     variance = moments$variance,
-    log_density = predictive_log_density(predictive, outcomes)
+    log_density = predictive_log_density(predictive, outcomes) + (outcomes$stretch %||% 0)
   )
   if (has_exact_sites(fit$model$family)) {
     return(table)
@@ -29,7 +34,9 @@ score_rows <- function(fit, predictive, rows, is_original = FALSE) {
   } else {
     predictive_cumulative(predictive, outcomes)
   }
-  is_mass <- family_of(fit)$is_discrete | outcomes$response < (outcomes$uppers %||% -Inf)
+  is_mass <- family_of(fit)$is_discrete |
+    outcomes$response < (outcomes$uppers %||% -Inf) |
+    isTRUE(family_of(fit)$has_mass_at_zero) & observed == 0
   place <- scrambled(cbind(as.double(row_index(rows)), observed))
   table$quantile <- below - ifelse(is_mass, place * exp(table$log_density), 0)
   if (!is.null(outcomes$uppers)) {

@@ -59,6 +59,11 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   if (has_responses(fit)) {
     return(seal_fit(refit_to(fit, rows, FALSE)))
   }
+  if (is_joint(fit)) {
+    check_idle_columns(fit, active_rows(added))
+    fit$design <- with_largest_rate(fit$design, added)
+    return(seal_fit(if (is.null(rows)) extend_joint(fit, active_rows(added)) else refit_to(fit, rows, FALSE)))
+  }
   added <- active_rows(added)
   variables <- fit$design$variables
   extend <- function(own, recode) {

@@ -137,6 +137,9 @@ common_rows <- function(fits) {
 
 # The predictive distribution of some complete rows' responses.
 predictive_at <- function(fit, rows) {
+  if (has_hazard(fit)) {
+    return(cox_predictive(fit, rows, whole_target(fit)))
+  }
   query <- list(rows = rows, link = FALSE, noise = predictive_noise(fit, rows))
   answer_query(fit, query, "variance", whole_target(fit))
 }
@@ -195,6 +198,10 @@ linear_baseline <- function(fit) {
   terms <- stats::terms(stats::as.formula(call("~", join_sum(lapply(labels, as.name))), baseenv()))
   design$terms <- terms
   design$linear <- describe_linear(terms, design$variables, fit$rows)
+  design$linear$intercept <- !has_hazard(fit)
+  for (name in names(design$functions)) {
+    design$functions[[name]] <- list(terms = terms, linear = design$linear)
+  }
   settings <- list(
     prior = prior_normal(),
     solver = "auto",

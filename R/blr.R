@@ -79,7 +79,7 @@ blr.formula <- function(
     "prior_normal(), prior_flat() or prior_ard()"
   )
   shared <- regression_settings(family, noise_sd, integrate, zero_noise = FALSE)
-  form$family <- list(name = shared$family, is_default = missing(family))
+  form <- with_family(form, shared, missing(family), FALSE)
   solver <- check_choice(solver, c("auto", "primal", "dual"), "solver")
   if (solver == "dual" && prior$type == "flat") {
     abort("`solver = \"dual\"` needs a normal prior, not a flat one.")
@@ -118,7 +118,8 @@ fit_blr <- function(form, selection, settings, noise_sd) {
     if (!is.null(form$gathered)) {
       request$gathered <- form$gathered
     }
-    c(request, list(inputs = noise_expressions(noise_sd, formula_inputs(request$terms))))
+    noise <- noise_expressions(noise_sd, formula_inputs(request$terms))
+    c(request, list(inputs = noise, noise = noise))
   }
   fields <- learn_from_data(
     form,
@@ -127,18 +128,22 @@ fit_blr <- function(form, selection, settings, noise_sd) {
     from_chunks = function(...) fit_blr_to_chunks(..., settings, noise_sd),
     from_rows = function(made, request) {
       rows <- active_rows(made$rows)
-      noise <- new_noise(noise_sd, request$inputs, rows, made$design$responses)
+      noise <- new_noise(noise_sd, request$noise, rows, made$design$responses)
       c(learn_functions(made$design, rows, settings, noise), made["rows"])
     }
   )
   finish_regression("blr", fields, form)
 }
 
-fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
-  parts <- split_sum(right_side(form$formula))$parts
+check_only_groups <- function(formula) {
+  parts <- split_sum(right_side(formula))$parts
   if (any(vapply(parts, function(part) has_kernel(part) && !has_group_term(part), NA))) {
     abort("A `blr()` formula must not have kernel terms. Use `gpr()`.")
   }
+}
+
+fit_blr_with_groups <- function(form, selection, settings, noise_sd) {
+  check_only_groups(form$formula)
   if (is_chunks(form$data)) {
     abort("With group terms, `blr()` needs the rows in memory.")
   }

@@ -1,7 +1,8 @@
-# A function for each class, which is fitted against the others. The form's `parts` have their
-# models, and the rest of the fit's model is what those share.
+# A function for each of several unordered classes. Fits from before format 5 have each class
+# against all the others: the form's `parts` have their models, and the rest of the fit's model is
+# what those share.
 
-has_classes <- function(fit) inherits(form_of(fit), "woodbury_classes")
+has_classes <- function(fit) identical(family_of(unclass(fit))$takes, "levels")
 
 class_design <- function(design, k) {
   design[c("family", "classes")] <- list("binomial", c("another class", design$classes[k]))
@@ -26,7 +27,7 @@ function_view.woodbury_classes <- function(form, fit, k, memo) {
 model_of_classes <- function(models) {
   models <- lapply(models, function(model) model[names(model) != "slot"])
   model <- models[[1]][!names(models[[1]]) %in% c("posterior", "mixture", "sites")]
-  model$family <- "categorical"
+  model$family <- "against_rest"
   model$log_evidence <- sum(vapply(models, `[[`, 0, "log_evidence"))
   model$trouble <- unique(unlist(lapply(models, `[[`, "trouble")))
   parts <- lapply(models, function(own) list(model = own))
@@ -34,22 +35,4 @@ model_of_classes <- function(models) {
   model
 }
 
-# The `design`, `model` and `noise`, from `learn(design, rows)` for one function.
-learn_by_class <- function(design, rows, learn) {
-  if (!is.null(rows)) {
-    check_not_degenerate(design, rows)
-  }
-  if (!takes(design, "levels")) {
-    return(learn(design, rows))
-  }
-  fits <- lapply(seq_along(design$classes), function(k) {
-    learn(class_design(design, k), class_rows(design, rows, k))
-  })
-  list(
-    design = design,
-    model = model_of_classes(lapply(fits, `[[`, "model")),
-    noise = fits[[1]]$noise
-  )
-}
-
-classes_predictive <- function(parts) list(family = "categorical", classes = parts)
+classes_predictive <- function(parts) list(family = "against_rest", classes = parts)

@@ -6,7 +6,8 @@ group_terms <- function(fit) {
     any(vapply(kernel_leaves(term), `[[`, "", "type") %in% c("effects", "group"))
   }
   kernel <- fit$model$settings$kernel
-  if (!is.null(kernel)) term_names(kernel)[vapply(kernel_terms(kernel), is_effect, NA)]
+  own <- if (!is.null(kernel)) term_names(kernel)[vapply(kernel_terms(kernel), is_effect, NA)]
+  unique(c(own, parameter_terms(fit, TRUE)))
 }
 
 # The terms to `exclude`, for mgcv's argument of that name, lme4's `re.form` and insight's
@@ -22,7 +23,7 @@ excluded_terms <- function(fit, given) {
     check_rule(holds, value, name, "NULL, NA or a formula of group terms")
     parts <- if (is_formula(value)) Filter(has_kernel, split_sum(right_side(value))$parts)
     kept <- if (length(parts) > 0) term_names(evaluate_kernel(join_sum(parts), environment(value)))
-    match_terms(fit, kept, name)
+    match_terms(fit, kept, name, groups)
     setdiff(groups, kept)
   }
   c(given[["exclude"]], left_out("re.form"), left_out("include_random"))

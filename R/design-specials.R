@@ -1,7 +1,7 @@
 # Terms that mean something else in other packages' formulas, and would pass for covariates here.
 
 special_advice <- c(
-  strata = "Strata are not built. Fit each alone, or give the column as an ordinary term.",
+  strata = "Strata need `family_cox()`, and a term of their own.",
   cluster = "Errors by cluster are not built. For a random effect, write `(1 | g)`.",
   frailty = "For a random effect, write `(1 | g)`.",
   Error = "For an error stratum, write `(1 | g)`.",

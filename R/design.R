@@ -4,7 +4,8 @@
 # A request for one has the formula's `terms` and `env`, and may add `inputs` (more expressions
 # whose levels must be known), `groups` (expressions whose levels may be new) and `gathered` (a
 # matrix that stands for the variable `.columns`, whose columns new data supply by name, with
-# `gathered_prototypes` if it was made from a data frame) and a response's `family`.
+# `gathered_prototypes` if it was made from a data frame), a response's `family` and the
+# `functions` of its parameters (see joint-design.R).
 
 gathered_label <- ".columns"
 
@@ -83,6 +84,9 @@ read_design <- function(request, data) {
     closed = closed,
     prototypes = source_prototypes(columns)
   )
+  design$functions <- request$functions
+  design$strata <- if (length(request$family$strata) > 0) labels_of(request$family$strata)
+  check_entries(variables[response], values[response], columns, env)
   read <- if (is.null(response)) {
     list(design = design, values = values)
   } else {
@@ -166,6 +170,12 @@ settle_design <- function(design, rows, factors = factor_labels(design, rows), c
     rows$values[[label]] <- as_levels(value, levels(value)[used])
   }
   design$linear <- describe_linear(design$terms, design$variables, rows)
+  if (!is.null(design$functions)) {
+    design$functions <- describe_functions(design, rows)
+  }
+  if (takes(design, "entry")) {
+    design$linear$intercept <- FALSE
+  }
   list(design = settle_classes(design, count), rows = rows)
 }
 

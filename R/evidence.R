@@ -1,12 +1,48 @@
 # The log likelihood of a fit, and comparisons by it.
 
 likelihood_kind <- function(fit, kind_of = evidence_kind) {
-  if (has_exact_sites(fit$model$family)) kind_of(fit$model$method) else "approximation"
+  if (has_exact_sites(fit$model$family)) {
+    kind_of(fit$model$method)
+  } else if (is_maximised(fit)) {
+    "exact"
+  } else {
+    "approximation"
+  }
+}
+
+# Whether its likelihood is the maximum over the coefficients, as that of glm() is.
+is_maximised <- function(fit) {
+  is_regression(fit) && !has_exact_sites(fit$model$family) && is_classical(fit)
+}
+
+# Laplace's evidence of a flat prior is that maximum, times the volume of the posterior.
+log_likelihood <- function(fit) {
+  if (!is_maximised(fit) || is_joint(fit)) {
+    return(fit$model$log_evidence)
+  }
+  of_function <- function(own) {
+    count <- nrow(own$model$posterior$coefficients)
+    roots <- abs(diag(own$model$posterior$triangle)[seq_len(count)])
+    own$model$log_evidence + sum(log(roots)) - count * log(2 * pi) / 2
+  }
+  by_function(fit, of_function, function(parts) sum(unlist(parts)))
+}
+
+# Those that the likelihood is maximised over, and that hyperparameters() does not list.
+maximised_coefficients <- function(fit) {
+  if (!is_maximised(fit)) {
+    return(0)
+  }
+  count <- sum(!is.na(c(stats::coef(fit), parameter_coefficients(fit, 0.95)[, "estimate"])))
+  if (is_joint(fit) && has_classes(fit)) count * (1 - 1 / length(fit$design$classes)) else count
 }
 
 flat_terms <- function(fit) {
   if (!is_regression(fit)) {
     return(class(fit)[1] == "woodbury_ppca")
+  }
+  if (is_maximised(fit)) {
+    return("none is integrated out")
   }
   sort(c(
     character(),
@@ -29,8 +65,8 @@ logLik.woodbury_fit <- function(object, ...) {
   table <- hyperparameters(object)
   learnt <- sum(!table$fixed & table$estimate != 0 & is.finite(table$estimate))
   structure(
-    object$model$log_evidence,
-    df = learnt + (object$noise$determined %||% 0) + (object$model$other_parameters %||% 0),
+    log_likelihood(object),
+    df = learnt + (object$noise$determined %||% 0) + (object$model$other_parameters %||% 0) + maximised_coefficients(object),
     nobs = object$model$count,
     kind = likelihood_kind(object),
     class = c("woodbury_logLik", "logLik")

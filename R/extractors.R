@@ -42,8 +42,8 @@ coefficient_names <- function(fit) {
 
 #' @rdname woodbury-extractors
 #' @export
-coef.woodbury_fit <- function(object, ..., complete = TRUE) {
-  object <- open_fit(object)
+coef.woodbury_fit <- function(object, ..., complete = TRUE, parameter = NULL) {
+  object <- for_parameter(open_fit(object), parameter)
   if (!is_regression(object)) {
     return(latent_loadings(object))
   }
@@ -54,8 +54,11 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE) {
 
 #' @rdname woodbury-extractors
 #' @export
-vcov.woodbury_fit <- function(object, ..., complete = TRUE) {
-  object <- open_regression(object, "object")
+vcov.woodbury_fit <- function(object, ..., complete = TRUE, parameter = NULL) {
+  object <- for_parameter(open_regression(object, "object"), parameter)
+  if (is_joint(object)) {
+    return(named_covariance(coefficient_covariance(object), stats::coef(object), complete))
+  }
   covariance <- by_function(object, coefficient_covariance, function(parts) {
     # Classes are fitted apart, so nothing is known of how their errors go together.
     class <- rep(seq_along(parts), each = nrow(parts[[1]]))
@@ -79,11 +82,23 @@ coefficient_table <- function(fit, level) {
   by_function(fit, function(own) coefficients_of_function(own, level), stack_functions)
 }
 
+# The same for the parameters that have a formula, or NULL.
+parameter_coefficients <- function(fit, level) {
+  tables <- lapply(names(fit$design$functions), function(name) {
+    stack_functions(stats::setNames(list(coefficient_table(for_parameter(fit, name), level)), name))
+  })
+  do.call(rbind, tables)
+}
+
 coefficients_of_function <- function(fit, level) {
   if (!is.null(view_of(fit))) {
     return(view_coefficients(fit, level))
   }
   at <- gather_components(map_components(fit, function(part, k) {
+    if (is_joint(part)) {
+      own <- joint_coefficients(part, "variance")
+      return(list(mean = own$mean, variance = replace(own$variance, is.na(own$mean), NA)))
+    }
     mean <- coefficient_means(part)
     list(
       mean = mean,
@@ -110,9 +125,9 @@ posterior_table <- function(fit, at, level, freedom = interval_freedom(fit)) {
 
 #' @rdname woodbury-extractors
 #' @export
-confint.woodbury_fit <- function(object, parm, level = 0.95, ...) {
+confint.woodbury_fit <- function(object, parm, level = 0.95, ..., parameter = NULL) {
   check_dots_empty("confint", ...)
-  object <- open_regression(object, "object", takes_several = TRUE)
+  object <- for_parameter(open_regression(object, "object", takes_several = TRUE), parameter)
   limits <- coefficient_table(object, check_level(level))[, c("lwr", "upr"), drop = FALSE]
   colnames(limits) <- paste(
     format(50 + c(-50, 50) * level, trim = TRUE, digits = 3, scientific = FALSE),
@@ -205,7 +220,7 @@ model.frame.woodbury_fit <- function(formula, ...) {
   response <- formula$design$response
   if (!is.null(response) && !has_exact_sites(formula$design$family)) {
     as_given <- setdiff(as_given, response)
-    columns[[limits_label]] <- NULL
+    columns[c(limits_label, entry_label)] <- NULL
     columns[[response]] <- response_as_given(formula$design, rows)
   }
   columns[as_given] <- rows$sources[as_given]

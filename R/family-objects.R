@@ -70,41 +70,117 @@
 NULL
 # nolint end
 
-new_family <- function(name, link, ...) {
+new_family <- function(name, link, constants = NULL) {
   links <- unclass(stats::make.link(link))[c("linkfun", "linkinv", "mu.eta")]
-  constants <- if (...length() > 0) list(...)
   structure(c(list(family = name, link = link, constants = constants), links), class = "family")
 }
 
-given_parameter <- function(value, name) {
+# The constants for a family's one parameter: what is `given` of it, or else its formula.
+parameter_constants <- function(value, name) {
+  if (is_formula(value)) {
+    return(list(formulas = parameter_formula(value, name)))
+  }
   check_hyperparameter(value, name)
   check_rule(!is.numeric(value) || length(value) == 1, value, name, "one number")
-  expand_hyperparameter(value, name)
+  list(given = expand_hyperparameter(value, name))
+}
+
+# Without its environment, which a saved fit would drag along.
+parameter_formula <- function(formula, name) {
+  holds <- is_formula(formula) && length(formula) == 2
+  check_rule(holds, formula, name, "a one-sided formula, as in `~ x`")
+  stats::setNames(list(right_side(formula)), name)
 }
 
 #' @rdname families
 #' @export
 family_negbin <- function(size = NULL) {
-  new_family("negative binomial", "log", given = given_parameter(size, "size"))
+  new_family("negative binomial", "log", parameter_constants(size, "size"))
 }
 
 #' @rdname families
 #' @export
 family_beta <- function(precision = NULL) {
-  new_family("beta", "logit", given = given_parameter(precision, "precision"))
+  new_family("beta", "logit", parameter_constants(precision, "precision"))
+}
+
+#' @rdname families
+#' @export
+family_betabinomial <- function(precision = NULL) {
+  new_family("beta-binomial", "logit", parameter_constants(precision, "precision"))
+}
+
+#' @rdname families
+#' @export
+family_tweedie <- function(power = NULL, dispersion = NULL) {
+  check_rule(!is_formula(power), power, "power", "NULL, a number or estimated()")
+  check_rule(!is_estimated(power) || is.null(power$prior), power, "power", "given no `prior`")
+  power <- parameter_constants(power, "power")$given
+  numbers <- stats::na.omit(unlist(power))
+  numbers <- numbers[numbers > 0 & is.finite(numbers)]
+  check_rule(all(numbers > 1 & numbers < 2), c(numbers), "power", "strictly between 1 and 2")
+  power <- lapply(power, function(value) if (value %in% numbers) power_odds(value) else NA_real_)
+  own <- parameter_constants(dispersion, "dispersion")
+  dispersion <- own$given %||% expand_hyperparameter(NULL, "dispersion")
+  own$fixed <- c(dispersion = dispersion$held, power = power$held)
+  own$given <- if (!is.na(dispersion$held)) {
+    power
+  } else if (!is.na(power$held)) {
+    dispersion
+  } else {
+    replace(dispersion, names(power), Map(c, dispersion[names(power)], power))
+  }
+  new_family("Tweedie", "log", own)
 }
 
 #' @rdname families
 #' @export
 family_student <- function(df = 4) {
   check_rule(is_numbers(df) && length(df) == 1 && df >= 1, df, "df", "one number of at least 1")
-  new_family("Student's t", "identity", freedom = as.double(df))
+  new_family("Student's t", "identity", list(freedom = as.double(df)))
 }
 
 #' @rdname families
 #' @export
-family_ordinal <- function() new_family("ordinal", "logit")
+family_ordinal <- function(link = c("logit", "probit", "cloglog")) {
+  new_family("ordinal", check_choice(link, c("logit", "probit", "cloglog"), "link"))
+}
 
 #' @rdname families
 #' @export
 family_categorical <- function() new_family("categorical", "logit")
+
+#' @rdname families
+#' @export
+family_zero_inflated <- function(family, zeros = ~1) {
+  with_extra_zeros(if (!missing(family)) family, zeros, "zero_inflated")
+}
+
+#' @rdname families
+#' @export
+family_hurdle <- function(family, zeros = ~1) {
+  with_extra_zeros(if (!missing(family)) family, zeros, "hurdle")
+}
+
+with_extra_zeros <- function(family, zeros, kind) {
+  family <- as_family(family)
+  entry <- families[[paste(kind, entry_name(family), sep = "_")]]
+  if (is.null(entry)) {
+    rests <- Filter(function(own) identical(own$core$name, kind), families)
+    typed <- vapply(rests, function(own) families[[own$core$inner]]$typed, "")
+    abort("`family_", kind, "()` takes a `family` among ", ticked(typed), ", with those links.")
+  }
+  constants <- family[["constants"]]
+  constants$formulas <- c(parameter_formula(zeros, "zeros"), constants$formulas)
+  new_family(entry$title, entry$link, constants)
+}
+
+#' @rdname woodbury-survival
+#' @export
+family_cox <- function() new_family("Cox", "log")
+
+#' @rdname woodbury-survival
+#' @export
+family_weibull <- function(shape = NULL) {
+  new_family("Weibull", "log", parameter_constants(shape, "shape"))
+}

@@ -1,6 +1,6 @@
 # What every fit has: its classes, its format version and a check on its shape.
 
-format_version <- 4L
+format_version <- 5L
 
 new_fit <- function(model, fields, call) {
   fields$call <- portable_call(call, model)
@@ -123,10 +123,22 @@ as_form_data <- function(form, name, others, caller, call) {
   structure(c(form, list(caller = caller, call = call)), class = "woodbury_matrix_form")
 }
 
+# The form with its `family`, as a request for a design has that.
+with_family <- function(form, shared, is_default, has_kernels) {
+  form$family <- list(name = shared$family, is_default = is_default, has_kernels = has_kernels)
+  form$family$formulas <- shared$constants$formulas
+  with_strata(form)
+}
+
 # A regression's fields, from data in pieces or in memory. `variables_for(data)` requests the
 # variables that the model needs.
 learn_from_data <- function(form, selection, variables_for, from_chunks, from_rows) {
-  request_for <- function(data) c(variables_for(data), form["family"])
+  request_for <- function(data) {
+    family <- form$family
+    request <- c(variables_for(data), list(family = family))
+    request$groups <- distinct_expressions(c(request$groups, family$strata))
+    with_parameter_formulas(request, family$formulas, data, family$has_kernels)
+  }
   envs <- list(environment(form$formula), form$caller)
   with_progress(
     if (is_chunks(form$data)) {

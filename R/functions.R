@@ -1,7 +1,8 @@
 # A regression is a list of latent functions, and a likelihood over them. With one function the fit
 # is that function's own. With several, its `model$form` says how they are held: `parts` that are
-# fitted apart (classes.R, responses-apart.R), one joint process (responses-stacked.R), or a few
-# axes (responses-axes.R). Code that knows of only one function works on a view of each in turn.
+# fitted apart (responses-apart.R, classes.R), one process on cells (joint-cells.R,
+# responses-stacked.R), or a few axes (responses-axes.R). Code that knows of only one function works
+# on a view of each in turn.
 
 form_of <- function(fit) .subset2(fit, "model")$form
 
@@ -36,13 +37,14 @@ map_functions <- function(fit, visit, chosen = seq_along(function_names(fit))) {
 
 # `read(fit)`, or else that of each function, put together by `combine`.
 by_function <- function(fit, read, combine) {
-  if (is.null(form_of(fit))) read(fit) else combine(map_functions(fit, function(own, k) read(own)))
+  has_several <- has_classes(fit) || has_responses(fit)
+  if (has_several) combine(map_functions(fit, function(own, k) read(own))) else read(fit)
 }
 
-# `change(fit, recode)`, applied to the fit or else to that of each class. `recode(rows)` gives
-# rows that one's response.
+# `change(fit, recode)`, applied to the fit or else to that of each class that was fitted apart.
+# `recode(rows)` gives rows that one's response.
 change_functions <- function(fit, change) {
-  if (!has_classes(fit)) {
+  if (!inherits(form_of(fit), "woodbury_classes")) {
     return(change(fit, identity))
   }
   models <- map_functions(fit, function(own, k) {
@@ -65,6 +67,15 @@ learn_function <- function(design, rows, settings, ...) {
   (if (is.null(settings$kernel)) learn_blr else learn_gpr)(design, rows, settings, ...)
 }
 
+# The same by `learn(design)`, unless a row's site takes several functions or other rows.
+learn_by_family <- function(design, rows, settings, noise, learn) {
+  if (!is.null(rows)) {
+    check_not_degenerate(design, rows)
+  }
+  design <- with_response_sizes(design, rows)
+  if (is_joint_design(design)) learn_joint(design, rows, settings, noise) else learn(design)
+}
+
 # The fit on other rows of the same design, with the hyperparameters held unless `learn`.
 refit_to <- function(fit, rows, learn) {
   if (learn) {
@@ -81,11 +92,19 @@ refit_to <- function(fit, rows, learn) {
 
 check_one_function <- function(fit) {
   check_one_response(fit)
-  if (!is.null(form_of(fit))) {
+  if (has_classes(fit)) {
     abort(
-      "This needs one function, but `family_categorical()` has one for each class. Fit a class ",
-      "against the others with `binomial()`."
+      "This needs one function, but `family_categorical()` has one for each class. Name one as ",
+      "`parameter` where that is taken, or fit it against the others with `binomial()`."
     )
+  }
+}
+
+# For what reads a solver's own posterior.
+check_own_posterior <- function(fit) {
+  check_one_function(fit)
+  if (is_joint(fit)) {
+    abort("This is not built for `family_cox()`, or for a family with a formula for a parameter.")
   }
 }
 

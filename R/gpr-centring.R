@@ -15,7 +15,7 @@ describe_centring <- function(design, covariance, kernel, rows) {
       unlist(design$linear$variables)
     )
   }
-  labels <- lapply(kernel_terms(kernel), by_of)
+  labels <- if (!is.null(kernel)) lapply(kernel_terms(kernel), by_of)
   if (all(lengths(labels) == 0)) {
     return(NULL)
   }

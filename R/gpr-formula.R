@@ -137,7 +137,8 @@ full_formula <- function(design, kernel = NULL) {
     if (attr(terms, "intercept") == 0) 0,
     lapply(attr(terms, "term.labels"), str2lang),
     if (!is.null(kernel)) lapply(kernel_terms(kernel), kernel_call, named = TRUE),
-    term_calls(terms)[attr(terms, "offset")]
+    term_calls(terms)[attr(terms, "offset")],
+    lapply(unname(design$variables[design$strata]), function(own) call("strata", own$call))
   )
   formula <- as.call(c(quote(`~`), if (!is.null(design$response)) terms[[2]], join_sum(parts)))
   known <- Filter(function(leaf) leaf$type == "known", if (!is.null(kernel)) kernel_leaves(kernel))

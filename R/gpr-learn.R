@@ -7,32 +7,40 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
     settings$asked <- settings$kernel
     settings$kernel <- choose_kernel(design, rows, settings, noise)
   }
-  learn_by_class(design, rows, function(design, rows) {
+  learn_by_family(design, rows, settings, noise, function(design) {
     learn_process(design, rows, settings, noise, summary, method)
   })
 }
 
+# The `covariance`, whether each term `is_grouped`, and the rows' `inputs`.
+compile_process <- function(design, rows, kernel) {
+  layout <- input_layout(kernel, design)
+  check_input_count(length(layout$owner))
+  inputs <- kernel_inputs(list(layout = layout), rows)
+  list(
+    covariance = compile_kernel(kernel, layout, inputs, rows$weights, design$linear$intercept),
+    is_grouped = vapply(kernel_terms(kernel), is_grouped, NA),
+    inputs = inputs
+  )
+}
+
+# The settings have a `kernel`, or else what that is `compiled` to. With that they may give the
+# function's `size`, and say that the search `resumes` from its values.
 learn_process <- function(design, rows, settings, noise, summary, method) {
   family <- design_family(design)
-  layout <- input_layout(settings$kernel, design)
-  check_input_count(length(layout$owner))
   width <- length(design$linear$names)
   check_memory(
     width * (8 * as.double(rows$count) + 30 * width),
     paste("A mean of", counted(width, "column")),
     "Use `k_group()` for a factor with many levels"
   )
-  inputs <- kernel_inputs(list(layout = layout), rows)
-  covariance <- compile_kernel(
-    settings$kernel,
-    layout,
-    inputs,
-    rows$weights,
-    design$linear$intercept
-  )
-  pools <- if (is.null(summary)) find_pools(design, covariance, noise, rows, inputs)
+  compiled <- settings$compiled %||% compile_process(design, rows, settings$kernel)
+  covariance <- compiled$covariance
+  pools <- if (is.null(summary)) {
+    find_pools(design, covariance, noise, rows, compiled$inputs %||% kernel_inputs(covariance, rows))
+  }
   # Frees the copy before the search.
-  inputs <- NULL
+  compiled$inputs <- NULL
   shrunk <- with_coefficient_prior(covariance, settings$prior, design)
   covariance <- shrunk$covariance
   if (!is.null(settings$held)) {
@@ -47,7 +55,9 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     prior = shrunk$prior,
     method = search_settings(method, design, covariance, rows),
     likelihood = likelihood_to_learn(design, settings, noise),
-    integrate = if (can_integrate) core_integrate(settings$integrate)
+    integrate = if (can_integrate) core_integrate(settings$integrate),
+    size = settings$size,
+    resumes = settings$resumes
   )
   check_no_conflicts(list(design = design, model = model, noise = noise), rows)
   found <- search_in_core(design, rows, model, noise, summary, pools)
@@ -68,12 +78,12 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     hint = dispersion_note(family, found),
     jitter = found$jitter,
     term_variables = kernel_term_variables(covariance),
-    term_is_grouped = vapply(kernel_terms(settings$kernel), is_grouped, NA),
+    term_is_grouped = compiled$is_grouped,
     noise_free = has_exact_sites(family) && noise_is_estimated(noise) && is_noise_free(found),
     trouble = c(
       search_notes(found, covariance, noise),
       doubt_notes(found$method, covariance),
-      if (length(layout$known) > 0 && found$method$name == "vecchia") {
+      if (length(covariance$layout$known) > 0 && found$method$name == "vecchia") {
         "`vecchia()` cannot tell which levels of `k_known()` are near. Use `method = \"exact\"`."
       },
       short_cycle_note(covariance, rows),

@@ -12,8 +12,8 @@ target_request.woodbury_gpr <- function(fit, rows, target) {
   own <- length(fit$design$linear$labels) + covariance$product_term
   request <- linear_request(fit, rows, target)
   request$inputs <- kernel_inputs(covariance, rows)
-  request$included <- target$included[own]
-  request$averaged <- target$averaged[own]
+  request$included <- target$included[own] * (target$products %||% 1)
+  request$averaged <- target$averaged[own] * (target$products %||% 1)
   if (any(request$averaged != 0)) {
     most <- if (is_exact(fit$model$method)) Inf else rows_for_centring
     request$reference <- reference_inputs(fit, target, most)

@@ -107,7 +107,7 @@ gpr.formula <- function(
   check_fitter_dots("gpr", ...)
   form <- with_offset(fitter_form(formula, data, parent.frame(), match.call()), substitute(offset))
   shared <- regression_settings(family, noise_sd, integrate, zero_noise = TRUE)
-  form$family <- list(name = shared$family, is_default = missing(family))
+  form <- with_family(form, shared, missing(family), TRUE)
   settings <- list(method = as_method(method), constants = shared$constants, integrate = integrate)
   selection <- new_selection(
     deferred(substitute(weights), weights),

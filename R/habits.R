@@ -7,11 +7,9 @@ habit_advice <- c(
     "Write the correlation as a term: `k_matern(t, nu = 1/2, by = g)` for an AR(1) series in each",
     "group, or `k_matern(x, y)` for a map."
   ),
-  ziformula = paste(
-    "Its counterpart, `family_zero_inflated()`, is not built.",
-    "`family_negbin()` allows for many zeros."
-  ),
-  dispformula = "For a noise that changes, give `noise_sd = ~x`.",
+  ziformula = "Give it to the family, as in `family_zero_inflated(poisson(), zeros = ~x)`.",
+  dispformula = "Give `noise_sd = ~x`, or a formula to the family, as in `family_negbin(size = ~x)`.",
+  ties = "`family_cox()` follows Efron's rule.",
   nAGQ = "Quadrature corrects small groups by default; see `?\"woodbury-integration\"`.",
   iter = paste(
     "Nothing is sampled at random. `integrate` averages over the hyperparameters, and",

@@ -21,10 +21,11 @@ hyperparameter_limits <- function(fit, level) form_hyperparameters(form_of(fit),
 
 likelihood_table <- function(fit) {
   values <- likelihood_parameters(fit)
+  names <- c(character(), parameter_names(fit$model$family, fit$model$settings$constants))
   table <- list(
     term = if (has_noise(fit)) "noise" else "family",
-    parameter = family_of(fit)$parameter %||% "noise_sd",
-    input = fit$design$classes[seq_along(values) + 1] %||% NA_character_,
+    parameter = if (has_noise(fit)) "noise_sd" else names,
+    input = if (identical(names, "gap")) fit$design$classes[seq_along(values) + 1] else NA_character_,
     estimate = as.double(values),
     error = fit$noise$error %||% NA,
     fixed = !learns_likelihood(fit)
@@ -63,8 +64,32 @@ limits_of_function <- function(fit, level) {
   for (k in which(lengths(scales) > 0)) {
     limits[k, ] <- scales[[k]](limits[k, ])
   }
-  list2DF(c(
+  for (k in which(table$term == "family")) {
+    limits[k, ] <- as_shown(limits[k, ], table$parameter[k])
+  }
+  table <- list2DF(c(
     table[c("term", "parameter", "input")],
     list(estimate = limits[, 2], lwr = limits[, 1], upr = limits[, 3], fixed = table$fixed)
   ))
+  fixed <- fixed_parameter_rows(fit)
+  if (is.null(fixed)) table else rbind(table, fixed)
+}
+
+# A row for a family's parameter, from its estimate and limits. It has none if it is held.
+family_row <- function(name, limits) {
+  limits <- as_shown(unname(limits), name)
+  data.frame(
+    term = "family",
+    parameter = name,
+    input = NA_character_,
+    estimate = limits[1],
+    lwr = limits[2],
+    upr = limits[3],
+    fixed = is.na(limits[2])
+  )
+}
+
+fixed_parameter_rows <- function(fit) {
+  fixed <- Filter(Negate(is.na), fit$model$settings$constants$fixed)
+  do.call(rbind, unname(Map(family_row, names(fixed), fixed)))
 }

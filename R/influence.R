@@ -26,7 +26,8 @@
 NULL
 
 is_classical <- function(fit) {
-  identical(fit$model$settings$prior$type, "flat") && is.null(fit$model$covariance)
+  identical(fit$model$settings$prior$type, "flat") &&
+    is.null(fit$model$covariance %||% form_of(fit)$stack$covariance)
 }
 
 # A row that alone determines a coefficient has no prediction when left out.
@@ -110,7 +111,7 @@ df.residual.woodbury_fit <- function(object, ...) {
 }
 
 has_classical_twin <- function(fit) {
-  !is.null(stats::family(fit)$variance) && !takes(fit$design, "censored")
+  !is.null(stats::family(fit)$variance) && !takes(fit$design, "censored") && !is_joint(fit)
 }
 
 # The lm() or glm() that a fit with a flat prior equals, from the rows that it keeps.
@@ -120,16 +121,24 @@ as_classical <- function(fit) {
   if (!has_classical_twin(fit)) {
     abort(under_family(fit$design), "a fit has no twin from `lm()` or `glm()`. Use `anova()`.")
   }
-  if (has_noise(fit)) {
-    stats::lm(frame, contrasts = contrasts)
-  } else {
-    stats::glm(frame, stats::family(fit), contrasts = contrasts)
+  if (has_identity_link(fit)) {
+    return(stats::lm(frame, contrasts = contrasts))
   }
+  # Under some links, glm() finds no start of its own.
+  family <- stats::family(fit)
+  means <- if (!is.null(family_of(fit)$core$link)) function_means(fit, fit$rows)
+  if (is.null(means) || family$family == "binomial" && family$link != "log") {
+    return(stats::glm(frame, family, contrasts = contrasts))
+  }
+  frame$`(etastart)` <- means
+  stats::glm(frame, family, contrasts = contrasts)
 }
 
 # A class has no Pearson residual.
 diagnostic_residuals <- function(fit, rows) {
-  if (gives_chances(fit$model$family)) {
+  if (has_hazard(fit)) {
+    cox_residuals(fit, rows, "deviance")
+  } else if (gives_chances(fit$model$family)) {
     deviance_residuals(fit, rows)
   } else {
     pearson_residuals(fit, rows)

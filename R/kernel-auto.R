@@ -125,9 +125,22 @@ new_contest <- function(judge, first) {
   }
 }
 
-# The design and rows of one function: of unordered classes, the commonest against the others.
+# The design and rows of one function that stands in for several: of unordered classes, the
+# commonest against the others; of extra zeros, the rest; and for Cox's model, Weibull's.
 one_function <- function(design, rows) {
+  rest <- families[[design_family(design)]]$core$inner
+  if (!is.null(rest)) {
+    is_positive <- rows$values[[design$response]] > 0
+    design$family <- if (any(is_positive)) rest else "poisson"
+    rows <- if (any(is_positive)) subset_rows(rows, is_positive) else rows
+  } else if (takes(design, "entry")) {
+    design[c("family", "sizes")] <- list("weibull", list(level = 1))
+    design$linear$intercept <- TRUE
+    times <- rank(rows$values[[design$response]])
+    rows$values[[limits_label]] <- times + cbind(0, rows$values[[limits_label]][, 2] - rows$values[[limits_label]][, 1])
+  }
   if (!takes(design, "levels")) {
+    design <- with_response_sizes(design, rows)
     return(list(design = design, rows = rows))
   }
   k <- which.max(tabulate(rows$values[[design$response]]))

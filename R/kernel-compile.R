@@ -126,8 +126,7 @@ add_per_column <- function(built, leaf, parameter, term, columns) {
 has_closed_form <- function(nu) is.numeric(nu) && nu %in% c(0.5, 1.5, 2.5)
 
 # With no parameters yet.
-blank_leaf <- function(leaf, layout) {
-  columns <- leaf_columns(leaf, layout)
+blank_leaf <- function(leaf, layout, columns = leaf_columns(leaf, layout)) {
   none <- integer(length(columns))
   list(
     profile = switch(

@@ -35,9 +35,11 @@ log_density.woodbury_fit <- function(x, newdata = NULL, weights = NULL, ...) {
   check_dots_empty("log_density", ...)
   x <- open_regression(x, "x")
   response <- x$design$response
-  query <- new_query(x, newdata, list(weights = weights, noisy = TRUE, also = response))
-  predictive <- answer_query(x, query, "variance")
-  for_all_rows(predictive_log_density(predictive, outcomes_of(x$design, query$rows)), query)
+  asked <- list(weights = weights, noisy = TRUE, also = response, in_time = TRUE)
+  query <- new_query(x, newdata, asked)
+  predictive <- if (has_hazard(x)) predictive_at(x, query$rows) else answer_query(x, query, "variance")
+  outcomes <- scored_outcomes(x, query$rows)
+  for_all_rows(predictive_log_density(predictive, outcomes) + (outcomes$stretch %||% 0), query)
 }
 
 #' @rdname log_density

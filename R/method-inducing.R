@@ -6,6 +6,15 @@ most_learning_rows <- 50000
 
 has_given_points <- function(method) is.list(method$points) || !is.null(dim(method$points))
 
+# As rows, with the variables that have those `labels`.
+given_points <- function(method, design, labels) {
+  given <- replay_design(design, method$points, labels, "points")
+  if (given$count == 0 || !is.null(incomplete_rows(given$values[labels], given))) {
+    abort("`points` must have at least one row, and no missing values.")
+  }
+  given
+}
+
 point_count <- function(method) {
   points <- method$points
   if (has_given_points(method)) NROW(if (is.list(points)) points[[1]] else points) else points
@@ -52,11 +61,7 @@ method_for_latent.woodbury_inducing <- function(method, count, ndim) {
 #' @export
 search_settings.woodbury_inducing <- function(method, design, covariance, rows) {
   if (has_given_points(method)) {
-    labels <- covariance$layout$labels
-    given <- replay_design(design, method$points, labels, "points")
-    if (given$count == 0 || !is.null(incomplete_rows(given$values[labels], given))) {
-      abort("`points` must have at least one row, and no missing values.")
-    }
+    given <- given_points(method, design, covariance$layout$labels)
     method$locations <- kernel_inputs(covariance, given)
     method$points <- given$count
   }

@@ -8,6 +8,10 @@ migrate_fit <- function(fit) {
   if (!is.null(fit$model[["classes"]])) {
     fit$model <- model_of_classes(fit$model$classes)
   }
+  # Before format 5, classes were fitted apart, and still predict so.
+  if (identical(fit$model$family, "categorical")) {
+    fit$model$family <- "against_rest"
+  }
   fit <- migrate_solvers(fit)
   fit$format_version <- format_version
   seal_fit(fit)

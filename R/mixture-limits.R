@@ -45,7 +45,10 @@ noise_limits <- function(fit, level) {
   values <- mixture$parameters %||% rbind(mixture$noise_sd)
   quantiles <- utils::tail(mixture$quantiles, nrow(values))
   given <- likelihood_to_learn(fit$design, fit$model$settings, fit$noise)$given
-  limits <- function(k) posterior_limits(quantiles[k, ], values[k, ], mixture, level, given)
+  limits <- function(k) {
+    bounds <- lapply(given[c("lower", "upper")], `[`, k)
+    posterior_limits(quantiles[k, ], values[k, ], mixture, level, bounds)
+  }
   t(vapply(seq_len(nrow(values)), limits, numeric(3)))
 }
 

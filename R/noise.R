@@ -141,7 +141,7 @@ is_held_at_zero <- function(noise) identical(noise$given$held, 0)
 
 check_plain_noise <- function(design, noise) {
   if (!has_exact_sites(design$family) && (length(noise$bases) > 0 || is_held_at_zero(noise))) {
-    abort("With outliers or censoring, `noise_sd` must be one positive number, or be learnt.")
+    abort("With outliers, censoring or a link, `noise_sd` must be one positive number, or be learnt.")
   }
 }
 
@@ -154,5 +154,5 @@ with_parameters <- function(fit, values) {
 
 learns_likelihood <- function(fit) {
   given <- likelihood_to_learn(fit$design, fit$model$settings, fit$noise)$given
-  length(likelihood_parameters(fit)) > 0 && is.na(given$held %||% NA)
+  length(likelihood_parameters(fit)) > 0 && anyNA(given$held %||% NA)
 }

@@ -7,6 +7,9 @@ leave_one_out <- function(fit, rows) {
   if (!is.null(view_of(fit))) {
     return(view_left_out(fit))
   }
+  if (is_joint(fit)) {
+    return(joint_left_out(fit, rows))
+  }
   if (has_classes(fit)) {
     return(classes_predictive(map_functions(fit, function(own, k) {
       leave_one_out(own, class_rows(fit$design, rows, k))
@@ -54,6 +57,9 @@ gather_components <- function(parts) {
 # with a row for each row, those stand in for the rows; but "with_sum" gives the rows' covariances
 # with the one sum.
 posterior_of <- function(fit, rows, target, wanted) {
+  if (is_joint(fit)) {
+    return(shown_posterior(fit, rows, target, wanted))
+  }
   view <- view_of(fit)
   if (!is.null(view)) {
     return(response_posterior(form_of(view$whole), view, rows, target, wanted))
@@ -113,9 +119,19 @@ mixed_mean <- function(fit, means) {
   if (is_integrated(fit)) c(means %*% component_shares(fit)) else c(means)
 }
 
-coefficient_estimates <- function(fit) mixed_mean(fit, by_component(fit, coefficient_means))
+coefficient_estimates <- function(fit) {
+  if (is_joint(fit)) {
+    return(joint_coefficients(fit, "mean")$mean)
+  }
+  mixed_mean(fit, by_component(fit, coefficient_means))
+}
 
+# Of all the classes, if there are several.
 coefficient_covariance <- function(fit) {
+  if (is_joint(fit)) {
+    loadings <- if (has_classes(fit)) form_of(fit)$directions
+    return(joint_coefficients(fit, "covariance", loadings)$covariance)
+  }
   read <- function(part) {
     means <- coefficient_means(part)
     list(

@@ -8,9 +8,13 @@ has_class_rows <- function(fit, rows) {
     takes(fit$design, "two_levels") && all(rows$values[[fit$design$response]] %in% 0:1)
 }
 
+has_class_functions <- function(predictive) identical(families[[predictive$family]]$takes, "levels")
+
 # A row for each row, and a column for each class.
 class_chances <- function(predictive) {
-  chances <- if (!is.null(predictive$classes)) {
+  chances <- if (has_class_functions(predictive) && !is.null(predictive$joint)) {
+    list(spread_of_means(predictive)$mean)
+  } else if (!is.null(predictive$classes)) {
     lapply(predictive$classes, predictive_mean)
   } else if (gives_chances(predictive$family)) {
     lapply(seq_len(predictive$likelihood$classes), function(k) {
@@ -90,6 +94,9 @@ chance_variances <- function(predictive, moves) {
 
 # Matrices of the chances' epistemic `variance` and, for a `level`, their `lwr` and `upr` limits.
 chance_doubts <- function(predictive, chances, level = NULL) {
+  if (!is.null(predictive$joint)) {
+    return(lapply(spread_of_means(predictive, level)[-1], `dimnames<-`, dimnames(chances)))
+  }
   doubts <- rep(list(chances), if (is.null(level)) 1 else 3)
   names(doubts) <- c("variance", "lwr", "upr")[seq_along(doubts)]
   moves <- function_moves(predictive)

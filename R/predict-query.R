@@ -11,7 +11,7 @@ new_query <- function(fit, newdata, asked) {
   is_original <- !is.null(asked$scale) && is_original_scale(asked, target)
   # On the original scale even the mean depends on the noise.
   noisy <- (asked$noisy || is_original) && is.null(asked$deriv)
-  labels <- target_labels(fit, target)
+  labels <- query_labels(fit, target, asked)
   needed <- if (noisy) unique(c(labels, noise_labels(fit$noise), asked$also)) else labels
   query <- query_rows(fit, newdata, needed, asked$weights)
   if (!is.null(asked$also) && !is.null(newdata)) {
@@ -36,6 +36,16 @@ new_query <- function(fit, newdata, asked) {
   if (has_responses(fit)) query else with_noise_and_scale(fit, query)
 }
 
+# The variables that a target reads. A response reads those of every function.
+query_labels <- function(fit, target, asked) {
+  labels <- target_labels(fit, target)
+  if (needs_all_functions(fit) && !isTRUE(asked$link)) {
+    each <- Map(target_labels, predictor_views(fit), predictor_targets(fit, target))
+    labels <- unique(unlist(each, use.names = FALSE))
+  }
+  c(labels, if (isTRUE(asked$in_time)) fit$design$strata)
+}
+
 with_noise_and_scale <- function(fit, query) {
   query$noise <- if (query$is_noisy) {
     predictive_noise(fit, query$rows)
@@ -51,15 +61,37 @@ check_scale <- function(fit, asked, target) {
   problem <- if (!is.null(asked$weights) && family_of(fit)$repeats_rows) {
     "`weights` apply only to the rows that are fitted"
   } else if (isTRUE(asked$link)) {
-    if (asked$noisy && !takes(fit$design, "censored")) {
+    if (asked$noisy && fit$model$family != "censored") {
       "the link's scale has no new observations: use `simulate()`, or another `type`"
     }
+  } else if (asked$noisy && !isTRUE(asked$in_time) && !predicts_observations(fit)) {
+    abort_no_observations(fit)
   } else if (!has_identity_link(fit) && (!is.null(asked$deriv) || target$constant == 0)) {
     "a derivative or a centred term is on the link's scale: use `predict(type = \"link\")`"
   }
   if (!is.null(problem)) {
     abort(under_family(fit$design), problem, ".")
   }
+}
+
+predicts_observations <- function(fit) !has_hazard(fit) && is.null(form_of(fit)$shown)
+
+abort_no_observations <- function(fit) {
+  if (has_hazard(fit)) {
+    abort(
+      under_family(fit$design),
+      "the prediction is a hazard ratio, which is never observed. For times, use ",
+      "`type = \"survival\"` or `simulate()`."
+    )
+  }
+  abort("A `parameter` is never observed, so it has no prediction interval or noise.")
+}
+
+abort_not_a_number <- function() {
+  abort(
+    "The prediction is not a number: the fit is damaged, or the new rows are too large ",
+    "or outside a term's domain."
+  )
 }
 
 query_rows <- function(fit, newdata, labels, weights) {
@@ -106,6 +138,9 @@ answer_query <- function(fit, query, wanted, target = query$target) {
   if (!is.null(query$sums)) {
     return(answer_sums(fit, query, wanted, target))
   }
+  if (needs_all_functions(fit) && !query$link) {
+    return(joint_answer(fit, query, wanted, target))
+  }
   if (has_classes(fit)) {
     return(by_function(
       fit,
@@ -127,10 +162,7 @@ answer_query <- function(fit, query, wanted, target = query$target) {
   offset <- target_offset(fit, rows, target)
   at$mean <- at$mean + if (is.null(target$sums)) offset else colSums(offset * target$sums)
   if (anyNA(at$mean) || anyNA(at$variance) || anyNA(at$draws)) {
-    abort(
-      "The prediction is not a number: the fit is damaged, or the new rows are too large ",
-      "or outside a term's domain."
-    )
+    abort_not_a_number()
   }
   if (isTRUE(fit$model$is_unbounded) && !query$link && rows$count > 0 && !is.null(at$draws)) {
     own <- posterior_of(fit, rows, replace(target, "draws", NULL), "variance")

@@ -1,6 +1,9 @@
 # From a predictive distribution to each shape that predict() returns.
 
 shape_of <- function(fit, query, type, shape) {
+  if (type == "survival") {
+    return(shape_survival(fit, query, shape, shape$times))
+  }
   if (type == "class") {
     return(shape_class(fit, query))
   }

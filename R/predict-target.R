@@ -38,7 +38,7 @@ choose_target <- function(fit, terms, exclude) {
   if (is.null(terms) && is.null(exclude)) {
     return(whole_target(fit))
   }
-  chosen <- !match_terms(fit, exclude, "exclude")
+  chosen <- !match_terms(fit, exclude, "exclude", parameter_terms(fit))
   if (!is.null(terms)) {
     chosen <- chosen & match_terms(fit, terms, "terms", "(Intercept)")
   }
@@ -50,7 +50,8 @@ choose_target <- function(fit, terms, exclude) {
     included = chosen + 0,
     averaged = (!chosen & !grouped) + 0,
     constant = 1,
-    offset = is.null(terms)
+    offset = is.null(terms),
+    excluded = exclude
   )
 }
 

@@ -59,7 +59,8 @@
 #' @param object A fit from [blr()] or [gpr()].
 #' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training
 #'   rows.
-#' @param type A string: `"response"`, `"link"`, `"moments"`, `"joint"`, `"terms"` or `"class"`.
+#' @param type A string: `"response"`, `"link"`, `"moments"`, `"joint"`, `"terms"`, `"class"` or
+#'   `"survival"`.
 #' @param se.fit Logical: give the epistemic standard deviation too?
 #' @param interval A string: `"none"`, `"credible"` (or `"confidence"`) for the function, or
 #'   `"prediction"` for a new observation.
@@ -74,6 +75,9 @@
 #' @param scale A string: `"fitted"` for the response as it is in the formula, or `"original"`.
 #' @param re.form As in lme4: `NULL` for all the group terms, `NA` or `~0` for none, or a formula of
 #'   some.
+#' @param parameter `NULL` for the response, or a string: [the function][woodbury-parameters] to
+#'   predict instead, such as `"zeros"`.
+#' @param times A numeric vector: the times for `type = "survival"`.
 #' @param nsim An integer: the number of draws.
 #' @param seed `NULL`, or an integer seed for these draws alone.
 #' @param ... Must be empty.
@@ -83,6 +87,8 @@
 #' * `"link"`: the same for the latent function, which under Gaussian noise is no different.
 #' * `"moments"`: a data frame of `mean`, `variance`, `epistemic` and `aleatoric`.
 #' * `"class"`: a factor of the most probable classes.
+#' * `"survival"`: a matrix of [survival probabilities][woodbury-survival], rows by `times`. With
+#'   `se.fit` or an `interval`, a list of such matrices.
 #' * `"joint"`: an [mvnormal()].
 #' * `"terms"`: a matrix with a column for each term and the attribute `constant`. With `se.fit` or
 #'   an `interval`, a list as from [predict.lm()].
@@ -115,7 +121,7 @@
 predict.woodbury_gpr <- function(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link", "class"),
+  type = c("response", "moments", "joint", "terms", "link", "class", "survival"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -128,20 +134,29 @@ predict.woodbury_gpr <- function(
   ...,
   combine = NULL,
   scale = c("fitted", "original"),
-  re.form = NULL
+  re.form = NULL,
+  parameter = NULL,
+  times = NULL
 ) {
   check_dots_empty("predict", ...)
   object <- open_fit(object)
-  if (!is.null(re.form)) {
-    named <- term_labels(object)[match_terms(object, exclude, "exclude")]
-    exclude <- excluded_terms(object, list(exclude = named, re.form = re.form))
+  types <- c("response", "moments", "joint", "terms", "link", "class", "survival")
+  type <- check_choice(type, types, "type")
+  if (!is.null(parameter) && has_classes(object) && !type %in% c("link", "terms", "joint")) {
+    abort("A class's function is on the link's scale, so `parameter` needs `type = \"link\"`.")
   }
-  type <- check_choice(type, c("response", "moments", "joint", "terms", "link", "class"), "type")
+  object <- for_parameter(object, parameter)
+  check_times(object, type, times)
+  if (!is.null(re.form)) {
+    named <- if (is.numeric(exclude)) term_labels(object)[match_terms(object, exclude, "exclude")]
+    exclude <- excluded_terms(object, list(exclude = named %||% exclude, re.form = re.form))
+  }
   interval <- check_choice(interval, c("none", "credible", "confidence", "prediction"), "interval")
   shape <- list(
     se.fit = check_flag(se.fit, "se.fit"),
     interval = interval,
-    level = check_level(level)
+    level = check_level(level),
+    times = times
   )
   check_shape(type, shape, check_flag(noise, "noise"))
   query <- new_query(
@@ -156,7 +171,8 @@ predict.woodbury_gpr <- function(
       combine = combine,
       scale = scale,
       noisy = type == "moments" || interval == "prediction" || noise,
-      link = type %in% c("joint", "terms", "link")
+      link = type %in% c("joint", "terms", "link"),
+      in_time = type == "survival"
     )
   )
   warn_of_empty_cells(object, query)
@@ -217,7 +233,8 @@ simulate.woodbury_gpr <- function(
       neighbours = neighbours,
       combine = combine,
       scale = scale,
-      noisy = check_flag(noise, "noise")
+      noisy = check_flag(noise, "noise"),
+      in_time = noise && is.null(combine)
     )
   )
   warn_of_empty_cells(object, query)
@@ -231,9 +248,14 @@ simulate.woodbury_gpr <- function(
   if (!is.null(query$sums)) {
     return(with_seed(seed, draws_frame(drawn_sums(object, query, nsim, noise), query$names)))
   }
-  check_draws(as.double(length(query$names)) * max(length(form_of(object)$parts), 1), nsim)
+  form <- form_of(object)
+  check_draws(as.double(length(query$names)) * max(length(form$directions[, 1]), length(form$parts), 1), nsim)
   with_seed(seed, {
-    draws <- predictive_draws(answer_query(object, query, "draws"), noise)
+    draws <- if (noise && has_hazard(object)) {
+      draw_event_times(object, query)
+    } else {
+      predictive_draws(answer_query(object, query, "draws"), noise)
+    }
     frame <- draws_frame(fill_rows(draws, query$known), query$names)
     if (noise) {
       frame[] <- lapply(frame, drawn_response_form(object$design, query, draws))

@@ -3,9 +3,10 @@
 # The design, with the logarithm of the `largest` rate in these rows or in earlier ones.
 with_largest_rate <- function(design, rows) {
   family <- families[[design_family(design)]]
-  if (family$link == "log" && rows$count > 0) {
+  if (family$link == "log" && rows$count > 0 && !takes(design, "entry")) {
     rows <- active_rows(rows)
-    logs <- log(rows$values[[design$response]] + family$is_discrete / 2) - offset_of(design, rows)
+    values <- pmax(rows$values[[design$response]], 0)
+    logs <- log(values + (family$is_discrete || all(values == 0)) / 2) - offset_of(design, rows)
     design$largest <- max(design[["largest"]], logs)
   }
   design

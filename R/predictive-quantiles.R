@@ -18,6 +18,19 @@ latent_quantile <- function(predictive, probability, noise = 0) {
   )
 }
 
+# Of a new response.
+response_quantile <- function(predictive, probability) {
+  family <- families[[predictive$family]]
+  is_zero <- if (isTRUE(family$has_mass_at_zero)) {
+    which(predictive_cumulative(predictive, list(response = 0)) >= probability)
+  }
+  if (length(is_zero) == 0) {
+    return(family$quantile(predictive, probability))
+  }
+  predictive$mean[row(as.matrix(predictive$mean)) %in% is_zero] <- NA
+  replace(family$quantile(predictive, probability), is_zero, 0)
+}
+
 # The least count whose cumulative probability reaches `probability`.
 count_quantile <- function(predictive, probability) {
   reached <- function(count) {
@@ -32,8 +45,6 @@ count_quantile <- function(predictive, probability) {
 # One component with a mixture's moments on the link's scale. Its quantiles are a cheap start.
 collapsed <- function(predictive) {
   mean <- over_components(predictive, predictive$mean)
-  own <- predictive$likelihood$parameters
-  shares <- colMeans(rbind(predictive$shares))
   predictive$variance <- over_components(
     predictive,
     predictive$variance + (predictive$mean - mean)^2
@@ -41,10 +52,15 @@ collapsed <- function(predictive) {
   if (is.matrix(predictive$noise)) {
     predictive$noise <- over_components(predictive, predictive$noise)
   }
-  if (NCOL(own) > 1) {
-    predictive$likelihood$parameters <- exp(log(own) %*% shares)
+  if (NCOL(predictive$likelihood$parameters) > 1) {
+    predictive$likelihood$parameters <- collapsed_parameters(predictive)
   }
   replace(predictive, c("mean", "shares"), list(mean, 1))
+}
+
+collapsed_parameters <- function(predictive) {
+  own <- predictive$likelihood$parameters
+  if (NCOL(own) > 1) exp(log(own) %*% colMeans(rbind(predictive$shares))) else own
 }
 
 share_quantile <- function(predictive, probability) {
@@ -59,10 +75,10 @@ share_quantile <- function(predictive, probability) {
   bisect(reached, 0 * trials - 1, trials, start) / trials
 }
 
-# On the link's scale the normal score of the cumulative probability is nearly a line, so the secant
-# method takes a few steps. It bisects where it would leave its bracket.
-smooth_quantile <- function(predictive, probability) {
-  link <- families[[predictive$family]]$link
+# On the scale of the `link` that spans the response's range, the normal score of the cumulative
+# probability is nearly a line, so the secant method takes a few steps. It bisects where it would
+# leave its bracket.
+smooth_quantile <- function(predictive, probability, link) {
   # Further out, the response would be rounded to an end of its range.
   reach <- list(identity = c(-Inf, Inf), log = c(-700, 700), logit = c(-700, 36))[[link]]
   miss <- function(at) {
@@ -72,10 +88,16 @@ smooth_quantile <- function(predictive, probability) {
   at <- over_components(predictive, predictive$mean)
   noise <- if (link == "identity") predictive$noise else 0.1
   spread <- sqrt(over_components(predictive, predictive$variance + noise))
+  if (link != families[[predictive$family]]$link) {
+    moments <- predictive_moments(predictive)
+    at <- stats::make.link(link)$linkfun(moments$mean)
+    spread <- sqrt(moments$variance) / stats::make.link(link)$mu.eta(at)
+  }
   if (length(predictive$shares) > 1) {
     # Where the response's range ends, the start is the function's mean.
     near <- function(shift) {
-      own <- smooth_quantile(collapsed(predictive), stats::pnorm(stats::qnorm(probability) + shift))
+      shifted <- stats::pnorm(stats::qnorm(probability) + shift)
+      own <- smooth_quantile(collapsed(predictive), shifted, link)
       stats::make.link(link)$linkfun(own)
     }
     first <- near(0)

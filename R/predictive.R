@@ -6,7 +6,8 @@
 # on `freedom` degrees. It may also have the whole mixture's joint `covariance`, or `draws` from it,
 # and the `likelihood`'s other settings, with a column of `parameters` for each component.
 # With a `transform`, results are of the response once that is undone. Sums that are not linear in
-# the function have only their `moments`, and a function that gives a `sample`.
+# the function have only their `moments`, and a function that gives a `sample`. Where a row has
+# several functions there is one component, with their `joint` means and covariances, or draws.
 
 new_predictive <- function(at, family, noise, freedom, shares = 1) {
   c(at, list(family = family, noise = noise, freedom = freedom, shares = shares))
@@ -71,7 +72,7 @@ on_link_scale <- function(predictive) {
   if (predictive$family != "gaussian") {
     is_normal <- predictive$family == "censored"
     predictive[c("family", "noise")] <- list("gaussian", if (is_normal) predictive$noise else 0)
-    predictive$likelihood <- predictive$largest <- NULL
+    predictive$likelihood <- predictive$largest <- predictive$joint <- NULL
   }
   predictive
 }
@@ -94,9 +95,24 @@ respond <- function(predictive, wanted, outcomes = list()) {
   )
   rows$largest <- if (!is.null(predictive$largest)) rep_len(predictive$largest, count)
   rows[names(outcomes)] <- lapply(outcomes, function(values) rep_len(as.double(values), count))
-  likelihood <- predictive$likelihood
-  likelihood[c("name", "given")] <- list(predictive$family, list(held = 1))
-  core(core_respond, likelihood, rows, wanted)
+  joint <- predictive$joint
+  if (!is.null(joint)) {
+    rows$others <- list(means = joint$means[, -1, drop = FALSE], covariances = joint$covariances)
+  }
+  core(core_respond, responding_likelihood(predictive), rows, wanted)
+}
+
+responding_likelihood <- function(predictive) {
+  own <- c(core_family(predictive$family), list(given = list(held = 1)))
+  replace(as.list(predictive$likelihood), names(own), own)
+}
+
+# For rows with several functions: the `mean` and `variance` of the response's mean or of each
+# class's probability, and with a `level` their `lwr` and `upr` limits.
+spread_of_means <- function(predictive, level = NULL) {
+  weights <- rep_len(1 / c(predictive$noise %||% 1), nrow(predictive$joint$means))
+  rows <- c(predictive$joint, list(weights = weights, largest = predictive$largest, level = level))
+  core(core_respond, responding_likelihood(predictive), rows, "spread")
 }
 
 # The epistemic variance includes the differences between the components' means.
@@ -129,7 +145,7 @@ predictive_mean <- function(predictive) {
 
 # `outcomes` are as from outcomes_of().
 predictive_log_density <- function(predictive, outcomes) {
-  if (!is.null(predictive$classes)) {
+  if (has_class_functions(predictive)) {
     chances <- class_chances(predictive)
     return(log(chances[cbind(seq_len(nrow(chances)), outcomes$response)]))
   }
@@ -145,15 +161,22 @@ predictive_cumulative <- function(predictive, outcomes) {
 # Columns `lwr` and `upr`: of a new response if `noisy`, and otherwise of its mean.
 predictive_limits <- function(predictive, level, noisy) {
   family <- families[[predictive$family]]
+  if (!noisy && !is.null(predictive$joint)) {
+    return(do.call(cbind, lapply(spread_of_means(predictive, level)[c("lwr", "upr")], c)))
+  }
   limit <- function(probability) {
     if (!is.null(predictive$sample)) {
       apply(predictive$sample(noisy), 1, stats::quantile, probability, names = FALSE)
     } else if (!is.null(predictive$transform)) {
       original_quantile(predictive, probability, noisy)
     } else if (noisy) {
-      family$quantile(predictive, probability)
+      response_quantile(predictive, probability)
     } else {
-      inverse_links[[family$link]](latent_quantile(predictive, probability))
+      own <- predictive$likelihood
+      own$values <- as.list(collapsed_parameters(predictive))
+      # An inverse link turns the order round.
+      side <- if (family$link == "inverse") 1 - probability else probability
+      family$mean(latent_quantile(predictive, side), own)
     }
   }
   cbind(lwr = limit((1 - level) / 2), upr = limit((1 + level) / 2))
@@ -175,12 +198,30 @@ predictive_draws <- function(predictive, noisy) {
   if (!noisy && !is.null(transform)) {
     return(original_mean(transform, latent, noise))
   }
-  if (!noisy) {
-    return(if (gives_chances(predictive$family)) latent else inverse_links[[family$link]](latent))
+  if (gives_chances(predictive$family)) {
+    return(latent)
   }
   own <- predictive$likelihood
-  own$parameters <- parameters_from(predictive, from)
-  undo(transform, replace(latent, TRUE, family$draw(latent, noise, own)))
+  own$values <- drawn_parameters(predictive, nrow(latent))
+  if (!noisy && !is.null(predictive$joint)) {
+    predictive$joint <- list(means = vapply(predictive$joint$draws, c, c(latent)))
+    dim(predictive$joint$means) <- c(length(latent), length(own$varying) + 1)
+    predictive[c("mean", "largest")] <- list(c(latent) + 0, NULL)
+    return(replace(latent, TRUE, respond(predictive, "moments")[, 1]))
+  }
+  mean <- family$mean(latent, own)
+  if (noisy) undo(transform, replace(latent, TRUE, family$draw(mean, noise, own))) else mean
+}
+
+# For each of the likelihood's parameters, its value in each of `count` rows of each draw.
+drawn_parameters <- function(predictive, count) {
+  draws <- predictive$draws
+  parameters <- parameters_from(predictive, attr(draws, "from"), attr(draws, "scores"))
+  values <- lapply(seq_len(NROW(parameters)), function(k) rep(parameters[k, ], each = count))
+  if (!is.null(predictive$joint)) {
+    values[predictive$likelihood$varying] <- lapply(predictive$joint$draws[-1], function(own) c(exp(own)))
+  }
+  values
 }
 
 latent_draws <- function(predictive) {

@@ -143,7 +143,7 @@ header_fields <- function(fit) {
   model <- fit$model
   kind <- likelihood_kind(fit)
   evidence <- paste0(
-    format(round(model$log_evidence, 2), nsmall = 2),
+    format(round(log_likelihood(fit), 2), nsmall = 2),
     if (kind != "exact") paste0(" (", kind, ")")
   )
   if (!is_regression(fit)) {
@@ -167,6 +167,7 @@ header_fields <- function(fit) {
   }
   c(
     Formula = gsub(gathered_label, "<matrix>", deparse1(stats::formula(fit)), fixed = TRUE),
+    describe_parameter_formulas(fit),
     Rows = describe_rows(fit),
     Responses = if (has_responses(fit)) describe_responses_line(fit),
     Prior = if (!is.null(model$settings$prior)) format(model$settings$prior),
@@ -175,7 +176,7 @@ header_fields <- function(fit) {
     Method = format(model$method),
     Hyperparameters = describe_integration(fit),
     `Noise SD` = if (has_noise(fit)) describe_noise(fit),
-    `Log evidence` = evidence
+    stats::setNames(evidence, if (is_maximised(fit)) "Log likelihood" else "Log evidence")
   )
 }
 
@@ -222,7 +223,7 @@ print.woodbury_fit <- function(x, ...) {
   x <- open_fit(x)
   cat(model_title(x), "\n\n", sep = "")
   print_fields(header_fields(x), 3)
-  if (!is.null(x$model$covariance)) {
+  if (!is.null(x$model$covariance) || any(form_of(x)$has_kernel)) {
     table <- hyperparameters(x)
     table <- table[!grepl("(^|: )(noise|family)$", table$term), ]
     print_table("Kernel", readable_hyperparameters(table)[1:4], 12)
@@ -246,6 +247,8 @@ print.woodbury_fit <- function(x, ...) {
       )
       print(number(utils::head(coefficients, 12)), quote = FALSE)
     }
+    others <- parameter_coefficients(x, 0.95)
+    print_table("Coefficients of the parameters", others[, "estimate", drop = FALSE], 12)
     print_table("Cut points", cut_points(x)[, "estimate", drop = FALSE], 12)
   } else if (!is.null(x$model$shares)) {
     cat("\nShare of variance:\n")

@@ -114,7 +114,7 @@ with_posterior <- function(model, found, count) {
 }
 
 conditioning_rows <- function(fit, rows, known, sites) {
-  check_one_function(fit)
+  check_own_posterior(fit)
   model <- fit$model
   data <- core_rows(fit$design, rows, model$covariance, relative_precisions(fit$noise, rows))
   data$sites <- if (length(sites$precisions) == rows$count) sites
@@ -255,7 +255,7 @@ predict_in_core <- function(fit, request, wanted, target = list()) {
 # For each of some `parts` that differ only in their hyperparameters.
 predict_parts <- function(parts, request, wanted, target) {
   first <- parts[[1]]
-  check_one_function(first)
+  check_own_posterior(first)
   request$draws <- target$draws
   shared <- list(method = prediction_settings(first$model$method, first, target))
   read <- c("covariance", "basis", "posterior", "shifts")
@@ -283,7 +283,7 @@ from_basis <- function(basis, coefficients) {
 }
 
 coefficient_means <- function(fit) {
-  check_one_function(fit)
+  check_own_posterior(fit)
   basis <- fit$model$basis
   baseline <- c(
     if (basis$intercept) basis$response_origin - sum(basis$origin * basis$prior_mean),

@@ -34,6 +34,9 @@ residuals.woodbury_fit <- function(
 
 # For classes, a column each: its indicator less its probability.
 plain_residuals <- function(fit, rows, is_pearson) {
+  if (has_hazard(fit)) {
+    return(cox_residuals(fit, rows, if (is_pearson) "pearson" else "response"))
+  }
   observed <- rows$values[[fit$design$response]]
   precisions <- relative_precisions(fit$noise, rows) %||% 1
   query <- list(rows = rows, link = FALSE, noise = 1)
@@ -74,6 +77,12 @@ pearson_residuals <- function(fit, rows) {
 # For the active rows, at the function's mean. The families of stats have their own deviance. For
 # the others it is minus twice the log likelihood, less its least value in the row.
 deviance_residuals <- function(fit, rows) {
+  if (has_hazard(fit)) {
+    return(cox_residuals(fit, rows, "deviance"))
+  }
+  if (is_joint(fit)) {
+    return(joint_deviance_residuals(fit, rows))
+  }
   latent <- function_means(fit, rows)
   family <- stats::family(fit)
   observed <- rows$values[[fit$design$response]]
@@ -88,15 +97,40 @@ deviance_residuals <- function(fit, rows) {
   best <- if (gives_chances(fit$model$family)) {
     0
   } else {
-    own <- predictive_log_density(
-      at(family$linkfun(pmax(observed, if (!has_noise(fit)) 1e-300 else -Inf))),
-      outcomes
-    )
-    replace(own, outcomes$uppers > outcomes$response, 0)
+    best_log_density(at, family$linkfun, observed, outcomes, has_noise(fit))
   }
   repeats <- if (family_of(fit)$repeats_rows) precisions else 1
   squares <- 2 * repeats * pmax(best - predictive_log_density(at(latent), outcomes), 0)
   sign(observed - predictive_moments(at(latent))$mean) * sqrt(squares) * fit$noise$sd
+}
+
+# Of each row, at the function that suits it. `at(latent)` gives the predictive distribution.
+best_log_density <- function(at, link, observed, outcomes, is_real = FALSE) {
+  latent <- link(if (is_real) observed else pmax(observed, 1e-300))
+  replace(predictive_log_density(at(latent), outcomes), outcomes$uppers > outcomes$response, 0)
+}
+
+# With the family's parameters at their means. A class, or a zero where there are extra ones, could
+# be certain.
+joint_deviance_residuals <- function(fit, rows) {
+  means <- joint_posterior_at(fit, rows, whole_target(fit), "variance")$means
+  observed <- rows$values[[fit$design$response]]
+  outcomes <- outcomes_of(fit$design, rows)
+  at <- function(latent) {
+    known <- list(means = cbind(latent, means[, -1]), covariances = matrix(0, rows$count, choose(ncol(means) + 1, 2)))
+    joint_predictive(fit, known, predictive_noise(fit, rows))
+  }
+  fitted <- at(means[, 1])
+  repeats <- if (family_of(fit)$repeats_rows) row_weights(rows) else 1
+  logs <- predictive_log_density(fitted, outcomes)
+  if (has_classes(fit)) {
+    return(sqrt(-2 * repeats * logs))
+  }
+  best <- best_log_density(at, stats::family(fit)$linkfun, observed, outcomes)
+  if (!is.null(fit$design$functions$zeros)) {
+    best <- ifelse(observed == 0, 0, best + log1p(exp(means[, 2])))
+  }
+  sign(observed - predictive_moments(fitted)$mean) * sqrt(2 * repeats * pmax(best - logs, 0))
 }
 
 #' @rdname woodbury-extractors
@@ -112,7 +146,7 @@ weights.woodbury_fit <- function(object, type = c("prior", "working"), ...) {
 # What each row counts for beside a typical one under Student's t, and otherwise its site's
 # precision.
 working_weights <- function(fit, rows) {
-  check_one_function(fit)
+  check_own_posterior(fit)
   freedom <- fit$model$settings$constants$freedom
   weights <- if (!is.null(freedom)) {
     (freedom + 1) / (freedom + (plain_residuals(fit, rows, TRUE) / noise_level(fit))^2)

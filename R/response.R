@@ -6,6 +6,7 @@
 
 limits_label <- ".limits"
 censored_columns <- c(".from", ".to", ".censoring")
+counting_columns <- c(".entry", ".exit", ".event")
 # It stands for the logarithm of no exposure.
 least_offset <- -700
 
@@ -21,6 +22,9 @@ under_family <- function(design) paste0("Under `", families[[design_family(desig
 # Finite numbers, with survival's codes for an interval: 0 right, 1 none, 2 left and 3 both.
 censored_matrix <- function(column, name) {
   type <- attr(column, "type")
+  if (type == "counting") {
+    return(matrix(unclass(column), ncol = 3, dimnames = list(NULL, counting_columns)))
+  }
   if (!type %in% c("right", "left", "interval")) {
     abort(
       "`",
@@ -37,14 +41,45 @@ censored_matrix <- function(column, name) {
   matrix(c(values[, 1], upper, codes), ncol = 3, dimnames = list(NULL, censored_columns))
 }
 
+# Surv() makes a start that is not before its stop missing, and the row would only be left out.
+check_entries <- function(variables, values, columns, env) {
+  variable <- if (length(variables) > 0) variables[[1]]
+  if (!identical(variable$names, counting_columns) || call_name(variable$call) != "Surv") {
+    return(invisible())
+  }
+  starts <- as_numbers(eval(match.call(survival::Surv, variable$call)$time, columns, env))
+  bad <- which(is.na(values[[1]][, 1]) & !is.na(starts))[1]
+  if (!is.na(bad)) {
+    abort(
+      "In `",
+      names(variables),
+      "` each stop must be after its start, but row ",
+      bad,
+      " starts at ",
+      starts[bad],
+      " and stops at ",
+      values[[1]][bad, 2],
+      "."
+    )
+  }
+}
+
 # The design with its `family`, and the `values` with a response of a form that the family takes.
 describe_response <- function(design, values, family) {
   label <- design$response
   variable <- design$variables[[label]]
-  is_censored <- identical(variable$names, censored_columns)
+  has_entries <- identical(variable$names, counting_columns)
+  is_censored <- has_entries || identical(variable$names, censored_columns)
   design$family <- if (is_censored && has_exact_sites(family$name)) "censored" else family$name
-  if (is_censored && !takes(design, "censored")) {
-    abort(under_family(design), "`", label, "` cannot be censored. That needs `gaussian()`.")
+  problem <- if (has_entries && !takes(design, "entry")) {
+    "cannot have a start and a stop. That needs `family_cox()`"
+  } else if (is_censored && !takes(design, "censored")) {
+    "cannot be censored. That needs `gaussian()`, `family_weibull()` or `family_cox()`"
+  } else if (!is_censored && takes(design, "entry")) {
+    "must be `Surv(time, event)` or `Surv(start, stop, event)`"
+  }
+  if (!is.null(problem)) {
+    abort(under_family(design), "`", label, "` ", problem, ".")
   }
   has_levels <- !is.null(variable$levels)
   if (takes(design, "ordered_levels") && !isTRUE(variable$ordered)) {
@@ -90,7 +125,7 @@ without_exposure <- function(design, rows, has_response = TRUE) {
   rows
 }
 
-# Each unordered class takes a fit, and ordered ones take time in the square of their number.
+# Classes take time in the square of their number, or more.
 most_classes <- 500
 
 # Beyond a few dozen, unordered classes with under two rows each are identifiers.
@@ -156,7 +191,7 @@ read_response <- function(design, rows) {
   value <- rows$values[[design$response]]
   rows <- if (is.factor(value)) {
     read_classes(design, rows, value)
-  } else if (takes(design, "censored")) {
+  } else if (takes(design, "censored") && is.matrix(value)) {
     read_limits(design, rows, value)
   } else if (is.matrix(value) && ncol(value) == 2) {
     read_trials(design, rows, value)
@@ -231,6 +266,15 @@ new_trials <- function(design, data) {
 
 read_limits <- function(design, rows, value) {
   codes <- value[, 3]
+  if (identical(design$variables[[design$response]]$names, counting_columns)) {
+    rows$values[[entry_label]] <- value[, 1]
+    value[, 1] <- value[, 2]
+  }
+  bad <- which(codes > 1 & takes(design, "entry") | takes(design, "times") & !takes(design, "entry") & value[, 1] < 0)[1]
+  if (!is.na(bad)) {
+    rule <- if (takes(design, "entry")) "times that are censored only on the right" else "positive times"
+    abort_response(design, rows, rule, if (takes(design, "entry")) "not" else value[bad, 1], bad)
+  }
   rows$values[[limits_label]] <- cbind(
     replace(value[, 1], codes == 2, -Inf),
     replace(value[, 2], codes == 0, Inf)
@@ -282,7 +326,11 @@ response_as_given <- function(design, rows) {
   values <- rows$values[[design$response]]
   limits <- rows$values[[limits_label]]
   if (!is.null(limits) && requireNamespace("survival", quietly = TRUE)) {
-    survival::Surv(limits[, 1], limits[, 2], type = "interval2")
+    if (!takes(design, "entry")) {
+      return(survival::Surv(limits[, 1], limits[, 2], type = "interval2"))
+    }
+    times <- list(rows$values[[entry_label]], limits[, 1], is.finite(limits[, 2]))
+    do.call(survival::Surv, Filter(length, times))
   } else if (is_factor_response(design)) {
     as_classes(design, values)
   } else if (!is.null(design$classes)) {

@@ -61,7 +61,11 @@ summary.woodbury_fit <- function(object, ...) {
 }
 
 summarise_regression <- function(fit) {
-  result <- list(coefficients = coefficient_table(fit, 0.95), cut_points = cut_points(fit))
+  result <- list(
+    coefficients = coefficient_table(fit, 0.95),
+    parameters = parameter_coefficients(fit, 0.95),
+    cut_points = cut_points(fit)
+  )
   if (is.null(fit$rows) || fit$model$count < 2) {
     return(result)
   }
@@ -74,7 +78,7 @@ summarise_regression <- function(fit) {
     list(
       edf = sum(leverages(left_out)),
       leave_one_out = held_out_scores(scores),
-      explained = explained_shares(fit, left_out, rows),
+      explained = if (!takes(fit$design, "times")) explained_shares(fit, left_out, rows),
       inputs = input_effects(fit),
       terms = term_shares(fit),
       outliers = outliers_of(fit)
@@ -154,6 +158,7 @@ print.woodbury_summary <- function(x, ...) {
     readable_coefficients(without_intercept(x$coefficients, x$hides_intercept)),
     30
   )
+  print_table("Coefficients of the parameters", readable_coefficients(x$parameters), 30)
   print_table("Cut points, with 95% limits", x$cut_points, 30)
   print_table("Loadings", x$loadings, 20)
   print_table("Dimensions", x$relevance, 20, 3)

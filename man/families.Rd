@@ -4,20 +4,32 @@
 \alias{families}
 \alias{family_negbin}
 \alias{family_beta}
+\alias{family_betabinomial}
+\alias{family_tweedie}
 \alias{family_student}
 \alias{family_ordinal}
 \alias{family_categorical}
+\alias{family_zero_inflated}
+\alias{family_hurdle}
 \title{Families: classes, counts, shares, outliers and censoring}
 \usage{
 family_negbin(size = NULL)
 
 family_beta(precision = NULL)
 
+family_betabinomial(precision = NULL)
+
+family_tweedie(power = NULL, dispersion = NULL)
+
 family_student(df = 4)
 
-family_ordinal()
+family_ordinal(link = c("logit", "probit", "cloglog"))
 
 family_categorical()
+
+family_zero_inflated(family, zeros = ~1)
+
+family_hurdle(family, zeros = ~1)
 }
 \arguments{
 \item{size, precision}{\code{NULL} to learn it, a positive number to hold it, or \code{\link[=estimated]{estimated()}}.}

@@ -10,7 +10,7 @@
 \method{predict}{woodbury_gpr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link", "class"),
+  type = c("response", "moments", "joint", "terms", "link", "class", "survival"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -23,13 +23,15 @@
   ...,
   combine = NULL,
   scale = c("fitted", "original"),
-  re.form = NULL
+  re.form = NULL,
+  parameter = NULL,
+  times = NULL
 )
 
 \method{predict}{woodbury_blr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link", "class"),
+  type = c("response", "moments", "joint", "terms", "link", "class", "survival"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -42,7 +44,9 @@
   ...,
   combine = NULL,
   scale = c("fitted", "original"),
-  re.form = NULL
+  re.form = NULL,
+  parameter = NULL,
+  times = NULL
 )
 
 \method{simulate}{woodbury_gpr}(
@@ -83,7 +87,8 @@
 \item{newdata}{A data frame or list, or a matrix for a fit to one. \code{NULL} means the training
 rows.}
 
-\item{type}{A string: \code{"response"}, \code{"link"}, \code{"moments"}, \code{"joint"}, \code{"terms"} or \code{"class"}.}
+\item{type}{A string: \code{"response"}, \code{"link"}, \code{"moments"}, \code{"joint"}, \code{"terms"}, \code{"class"} or
+\code{"survival"}.}
 
 \item{se.fit}{Logical: give the epistemic standard deviation too?}
 
@@ -112,6 +117,11 @@ with a column for each row.}
 \item{re.form}{As in lme4: \code{NULL} for all the group terms, \code{NA} or \code{~0} for none, or a formula of
 some.}
 
+\item{parameter}{\code{NULL} for the response, or a string: \link[=woodbury-parameters]{the function} to
+predict instead, such as \code{"zeros"}.}
+
+\item{times}{A numeric vector: the times for \code{type = "survival"}.}
+
 \item{nsim}{An integer: the number of draws.}
 
 \item{seed}{\code{NULL}, or an integer seed for these draws alone.}
@@ -124,6 +134,8 @@ By \code{type}:
 \item \code{"link"}: the same for the latent function, which under Gaussian noise is no different.
 \item \code{"moments"}: a data frame of \code{mean}, \code{variance}, \code{epistemic} and \code{aleatoric}.
 \item \code{"class"}: a factor of the most probable classes.
+\item \code{"survival"}: a matrix of \link[=woodbury-survival]{survival probabilities}, rows by \code{times}. With
+\code{se.fit} or an \code{interval}, a list of such matrices.
 \item \code{"joint"}: an \code{\link[=mvnormal]{mvnormal()}}.
 \item \code{"terms"}: a matrix with a column for each term and the attribute \code{constant}. With \code{se.fit} or
 an \code{interval}, a list as from \code{\link[=predict.lm]{predict.lm()}}.

@@ -268,6 +268,19 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_joint
+SEXP core_joint(SEXP settings, SEXP likelihood, SEXP rows, const std::string& job);
+RcppExport SEXP _woodbury_core_joint(SEXP settingsSEXP, SEXP likelihoodSEXP, SEXP rowsSEXP, SEXP jobSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type likelihood(likelihoodSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type rows(rowsSEXP);
+    Rcpp::traits::input_parameter< const std::string& >::type job(jobSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_joint(settings, likelihood, rows, job));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_sites
 SEXP core_sites(SEXP settings, SEXP likelihood, SEXP rows);
 RcppExport SEXP _woodbury_core_sites(SEXP settingsSEXP, SEXP likelihoodSEXP, SEXP rowsSEXP) {
@@ -325,6 +338,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_term_sums", (DL_FUNC) &_woodbury_core_term_sums, 4},
     {"_woodbury_core_cover", (DL_FUNC) &_woodbury_core_cover, 3},
     {"_woodbury_core_respond", (DL_FUNC) &_woodbury_core_respond, 4},
+    {"_woodbury_core_joint", (DL_FUNC) &_woodbury_core_joint, 4},
     {"_woodbury_core_sites", (DL_FUNC) &_woodbury_core_sites, 3},
     {"_woodbury_core_mixture_quantiles", (DL_FUNC) &_woodbury_core_mixture_quantiles, 3},
     {"_woodbury_core_shape_of", (DL_FUNC) &_woodbury_core_shape_of, 1},

@@ -1,10 +1,13 @@
 // Entry points for regressions. See inference/regression.h for their arguments.
 #include "convert.h"
+#include "inference/joint_sites.h"
 #include "inference/methods.h"
 #include "inference/periods.h"
 #include "inference/regression.h"
 #include "kernel/inducing_basis.h"
+#include "likelihood/cox.h"
 #include "likelihood/mixture.h"
+#include "likelihood/respond.h"
 #include "solver/pooled.h"
 #include "sparse/sums.h"
 #include "support/parallel.h"
@@ -121,12 +124,25 @@ SEXP core_cover(SEXP settings, SEXP covariance, SEXP rows) {
   });
 }
 
-// What follows for a response whose function is normal. `rows` have its `mean` and `variance`, the
-// `weights` and, unless "moments" are `wanted`, a `response` for its "log_density" or "cumulative".
+// See likelihood/respond.h, whose second function answers if "spread" is `wanted`.
 // [[Rcpp::export(rng = false)]]
 SEXP core_respond(SEXP settings, SEXP likelihood, SEXP rows, const std::string& wanted) {
   return run(settings, [&] {
-    return respond(read_likelihood(as_record(likelihood)), as_record(rows), wanted);
+    const Record given = as_record(likelihood), data = as_record(rows);
+    return wanted == "spread" ? spread_of_means(read_likelihood(given), data)
+                              : respond(read_likelihood(given), data, wanted);
+  });
+}
+
+// The `job` is to "score" rows with several functions, to "split" their sites or to "leave_out"
+// those (see inference/joint_sites.h); or to score rows by "cox".
+// [[Rcpp::export(rng = false)]]
+SEXP core_joint(SEXP settings, SEXP likelihood, SEXP rows, const std::string& job) {
+  return run(settings, [&] {
+    const Record given = as_record(likelihood), data = as_record(rows);
+    if (job == "score") return score_joint(read_likelihood(given), data);
+    if (job == "cox") return score_cox(data);
+    return job == "split" ? split_sites(data) : leave_sites_out(data);
   });
 }
 

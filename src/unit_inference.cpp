@@ -3,6 +3,7 @@
 #include "inference/first_forms.cpp"
 #include "inference/hyperprior.cpp"
 #include "inference/integrate.cpp"
+#include "inference/joint_sites.cpp"
 #include "inference/linear.cpp"
 #include "inference/linear_mixture.cpp"
 #include "inference/linear_scales.cpp"

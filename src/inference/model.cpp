@@ -58,6 +58,8 @@ Model::Model(const Record& model)
       integration(integration_of(model["integrate"])),
       pieces{model["method"]["sums"], model["method"]["values"].vector(),
              model["method"]["noise_sd"].number_or(kNaN)},
+      size(model["size"].number_or(kNaN)),
+      resumes(model["resumes"].flag()),
       basis(if_present(model["basis"], read_basis)),
       prior_sd(model["prior_sd"].number_or(kInfinity)),
       jitter(model["jitter"].number_or(0)),

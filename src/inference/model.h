@@ -59,6 +59,10 @@ struct Model {
   bool is_automatic;
   Integration integration;
   Pieces pieces;
+  // The function's size, if the response does not show it.
+  double size;
+  // Whether the search goes on from the kernel's values, by a method that is already chosen.
+  bool resumes;
 
   // Once it is fitted.
   std::optional<Basis> basis;

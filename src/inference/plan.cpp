@@ -59,6 +59,8 @@ constexpr double kMostTopCells = 1e8;
 // A Vecchia prediction averages about 100 rows, so it cannot know the function better than to a
 // hundredth of the noise variance. Inducing points are better if they leave under a third of that.
 constexpr double kBetterShare = 3e-3;
+// For a climb on sites that will move again.
+constexpr Effort kResumedEffort{0.003, 8};
 // The defaults of vecchia() and inducing().
 constexpr Index kUsualNeighbours = 30;
 constexpr Index kUsualPoints = 500;
@@ -105,6 +107,7 @@ class Planner {
 
   Plan asked(double total) const {
     const MethodSettings& method = model_.method;
+    if (model_.resumes) return resumed();
     if (model_.pieces.sums.present()) return TermSearch(search_, model_, {}).from_sums();
     if (method.name == "vecchia")
       return search_vecchia(search_, allowed(method), search_.local_start());
@@ -133,6 +136,15 @@ class Planner {
   }
 
   Cost cost(const MethodSettings& settings) const { return cost_of(kernel_, count_, settings); }
+
+  Plan resumed() const {
+    const Space& space = search_.space();
+    const Vector start = space.box().clamp(kernel_.free_logs(model_.kernel.value().parameters()));
+    const std::shared_ptr<Solver> solver =
+        make_solver(space.kernel_at(start), search_.sample().rows, model_.method);
+    return {
+        {search_.climb(solver, search_.sample(), start, kResumedEffort)}, model_.method, solver};
+  }
 
   MethodSettings points() const {
     MethodSettings settings = named("inducing");

@@ -144,8 +144,8 @@ Record search_process(const Model& model, Data data, bool only_plan) {
                       data.outcomes.weights);
   Trend trend = trend_of(model, summary);
   const double least_size = likelihood->link().least_size;
-  trend.size = std::max(trend.size, least_size);
-  trend.nothing_left &= least_size == 0;
+  trend.size = given_or(model.size, std::max(trend.size, least_size));
+  trend.nothing_left &= least_size == 0 && std::isnan(model.size);
   const bool is_flat = model.prior.sd_positions.empty();
   const Basis flat =
       is_flat ? trend.basis : plain_basis(summary.means.tail(1), model.prior.intercept);

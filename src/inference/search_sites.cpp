@@ -26,6 +26,10 @@ constexpr double kFarPrecision = 0.2;
 // Sites hold only near the point that they were made at.
 constexpr double kHeldReach = 2;
 
+bool sweeps_classes(const Likelihood& likelihood) {
+  return !likelihood.has_exact_sites() && std::isfinite(likelihood.link().class_noise);
+}
+
 }  // namespace
 
 Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample, double tolerance,
@@ -34,14 +38,14 @@ Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample, 
   Evidence own =
       evidence(std::move(solver), sample, {rule, kSiteShare * tolerance, kMostSearchSweeps});
   // A climb has no prior, so of two equal fits this lets the narrower win.
-  if (std::isfinite(space_.likelihood().link().class_noise)) own.discount_width(1);
+  if (sweeps_classes(space_.likelihood())) own.discount_width(1);
   return own;
 }
 
 Evidence Search::evidence(std::shared_ptr<Solver> solver, const Sample& sample,
                           const SiteEffort& effort) const {
   Evidence own(std::move(solver), space_.likelihood(), sample.outcomes, effort);
-  if (std::isfinite(space_.likelihood().link().class_noise))
+  if (sweeps_classes(space_.likelihood()))
     own.discount_width(sample.rows->flat_columns.cols() - length(sample.rows->shrunk));
   return own;
 }

@@ -58,6 +58,12 @@ class Beta final : public Smooth {
            (log_gamma(a).curvature + log_gamma(b).curvature);
   }
 
+  double cross_information(const Row& row, double f) const override {
+    const auto [a, b] = shapes(f);
+    return row.weight * a * b / parameter() *
+           (a * log_gamma(a).curvature - b * log_gamma(b).curvature);
+  }
+
   double below(const Row& row, double f) const override {
     const auto [a, b] = shapes(f);
     return beta_below(a, b, logit(row));

@@ -1,5 +1,6 @@
 // The share of successes in as many trials as the row's weight.
 #include "likelihood/smooth.h"
+#include "likelihood/threshold.h"
 
 namespace woodbury {
 namespace {
@@ -8,7 +9,8 @@ class Binomial : public Smooth {
  public:
   explicit Binomial(const LikelihoodSettings& settings) : Smooth(settings, 0) {}
 
-  LinkScale link() const final { return kClassLink; }
+  bool has_zeros() const final { return true; }
+  LinkScale link() const override { return kClassLink; }
 
  protected:
   static double successes(const Outcome& row) { return row.weight * row.value; }
@@ -53,50 +55,54 @@ class Logit final : public Binomial {
   }
 };
 
-class Probit final : public Binomial {
+// The probability is that below the function, under another distribution than the logistic.
+class Thresholded final : public Binomial {
  public:
-  using Binomial::Binomial;
+  explicit Thresholded(const LikelihoodSettings& settings)
+      : Binomial(settings), law_(threshold_for(settings.link)), is_log_(settings.link == "log") {}
 
   ResponseMoments predictive(double weight, double mean, double variance) const override {
-    const double centre = -std::abs(mean), rare = normal_below(centre / std::sqrt(1 + variance));
-    double epistemic = 0;
-    over_normal(centre, variance, {0, kExponentialStep}, [&](double f, double share) {
-      epistemic += share * square(normal_below(f) - rare);
+    // On the side of the rarer outcome, no digits cancel.
+    const bool is_high = law_.below(mean).value > law_.above(mean).value;
+    ResponseMoments moments = averaged_moments(mean, variance, {0, law_.step}, [&](double f) {
+      const double chance = std::exp((is_high ? law_.above : law_.below)(f).value);
+      return ResponseMoments{chance, 0, chance * (1 - chance) / weight};
     });
-    return {mean > 0 ? 1 - rare : rare, epistemic,
-            std::max(rare * (1 - rare) - epistemic, 0.0) / weight};
+    if (is_high) moments.mean = 1 - moments.mean;
+    return moments;
   }
 
  private:
-  // The probit is near the logit over 1.6 in the middle, and near the root of twice it far out.
   double guess(const Outcome& outcome) const override {
-    const double logit = empirical_logit(outcome);
-    return logit / std::pow(6.5 + square(logit) / 3, 0.25);
+    return law_.from_logit(empirical_logit(outcome));
   }
   LogDensity log_density(const Row& row, double f) const override {
     LogDensity sum{};
-    if (row.value > 0) sum = log_normal_below(f) * successes(row);
-    return row.value < 1 ? sum + log_normal_below(-f).mirrored() * failures(row) : sum;
+    if (row.value > 0) sum = law_.below(f) * successes(row);
+    return row.value < 1 ? sum + law_.above(f) * failures(row) : sum;
   }
   double information(const Row& row, double f) const override {
-    return row.weight * log_normal_below(f).slope * log_normal_below(-f).slope;
+    return -row.weight * law_.below(f).slope * law_.above(f).slope;
   }
   double below(const Row& row, double f) const override {
-    return below_at_logit(row, log_normal_below(f).value - log_normal_below(-f).value);
+    return below_at_logit(row, law_.below(f).value - law_.above(f).value);
   }
+  // A log link has a corner where the probability reaches 1.
   Bend bend(const Row& row) const override {
-    return {row.peak, kExponentialStep / std::max(std::abs(row.peak), 1.0)};
+    return is_log_ ? Bend{0, law_.step}
+                   : Bend{row.peak, law_.step / std::max(std::abs(row.peak), 1.0)};
   }
+  bool has_heavy_tails() const override { return law_.has_heavy_tails; }
+
+  const Threshold& law_;
+  bool is_log_;
 };
 
 }  // namespace
 
 std::unique_ptr<Likelihood> make_binomial(const LikelihoodSettings& settings) {
-  return std::make_unique<Logit>(settings);
-}
-
-std::unique_ptr<Likelihood> make_probit(const LikelihoodSettings& settings) {
-  return std::make_unique<Probit>(settings);
+  if (settings.link.empty()) return std::make_unique<Logit>(settings);
+  return std::make_unique<Thresholded>(settings);
 }
 
 }  // namespace woodbury

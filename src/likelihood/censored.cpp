@@ -24,12 +24,7 @@ class Censored final : public Iterated {
     const double side = outcome.value + outcome.upper > 2 * mean ? -1 : 1;
     const double near = side * ((side > 0 ? outcome.upper : outcome.value) - mean) / sd;
     LogDensity own = log_normal_below(near);
-    if (std::isfinite(width)) {
-      const LogDensity far = log_normal_below(near - width / sd);
-      const double odds = 1 / std::expm1(own.value - far.value), apart = own.slope - far.slope;
-      own = own + LogDensity{-std::log1p(odds), odds * apart,
-                             odds * (own.curvature - far.curvature - (1 + odds) * square(apart))};
-    }
+    if (std::isfinite(width)) own = log_difference(own, log_normal_below(near - width / sd));
     const double lost = std::clamp(-own.curvature, 0.0, 1.0);
     return site_for(own.value, mean, variance, -side * own.slope / sd,
                     std::max(lost / (noise + (1 - lost) * variance), kLeastPrecision / noise));

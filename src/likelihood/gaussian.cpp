@@ -15,9 +15,11 @@ constexpr double kHighest = 100;
 class Gaussian final : public Likelihood {
  public:
   explicit Gaussian(const LikelihoodSettings& settings)
-      : given_(settings.given), groups_(settings.owners) {}
+      : given_(settings.given), groups_(settings.owners), scale_(settings.scale) {}
 
   bool has_exact_sites() const override { return true; }
+  LinkScale link() const override { return scale_; }
+  double largest_sd(const Outcomes& /*outcomes*/) const override { return scale_.most_sd; }
 
   Sites first_sites(const Outcomes& outcomes, const Vector& at,
                     double prior_variance) const override {
@@ -118,6 +120,7 @@ class Gaussian final : public Likelihood {
 
   Given given_;
   std::vector<Index> groups_;
+  LinkScale scale_;
   Vector settled_;
   Range range_{};
   double typical_ = 1;

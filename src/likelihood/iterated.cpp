@@ -4,16 +4,27 @@
 
 namespace woodbury {
 
-Iterated::Iterated(const LikelihoodSettings& settings, Index count, NoiseLaw law)
+Iterated::Iterated(const LikelihoodSettings& settings, std::vector<NoiseLaw> laws)
     : settings_(settings),
-      given_(settings.given),
-      law_(law),
-      parameters_(Vector::Constant(count, given_or(given_.held, law.factor))),
-      free_count_(given_.is_free() && !settings.parameters ? count : 0) {
+      laws_(std::move(laws)),
+      parameters_(length(laws_)),
+      free_count_(settings.given.is_free() && !settings.parameters ? length(laws_) : 0) {
+  for (Index k = 0; k < length(laws_); ++k)
+    parameters_[k] = given_or(settings.given.held, laws_[k].factor);
   if (settings.parameters) parameters_ = cells_of(*settings.parameters);
-  require(parameters_.size() == count && (parameters_.array() > 0).all(),
+  require(parameters_.size() == length(laws_) && (parameters_.array() > 0).all(),
           "a likelihood must have its own number of positive parameters");
-  if (count > 0) log_parameter_ = std::log(parameters_[0]);
+  if (!laws_.empty()) log_parameter_ = std::log(parameters_[0]);
+}
+
+void Iterated::set_parameter(Index k, double value) {
+  parameters_[k] = value;
+  if (k == 0) log_parameter_ = std::log(value);
+}
+
+LikelihoodSettings Iterated::with_parameters(LikelihoodSettings settings) const {
+  settings.parameters = parameters_;
+  return settings;
 }
 
 Sites Iterated::first_sites(const Outcomes& outcomes, const Vector& at,
@@ -39,33 +50,45 @@ Box Iterated::limits(const ResponseScale& scale) {
   // Beside the response's size. With less noise, the sites' variances would be lost in rounding.
   constexpr double kLeastNoise = 1e-4;
   constexpr double kMostNoise = 1e3;
-  // A parameter that is no noise gets as wide a range.
-  constexpr double kReach = 1e3;
   typical_ = std::min(scale.size, std::max(scale.sd, link().least_size)) *
-             std::sqrt(law_.is_weighted ? scale.weight : 1);
-  const double first = law_.power == 0 ? law_.factor / kReach : for_noise(kLeastNoise);
-  const double last = law_.power == 0 ? law_.factor * kReach : for_noise(kMostNoise);
-  range_ = search_range(
-      given_, {for_noise(1), std::max(std::min(first, last), least_parameter(scale.total_weight)),
-               std::max(first, last)});
-  return {Vector::Constant(free_count_, std::log(range_.lower)),
-          Vector::Constant(free_count_, std::log(range_.upper))};
+             std::sqrt(!laws_.empty() && laws_[0].is_weighted ? scale.weight : 1);
+  Box box{Vector(free_count_), Vector(free_count_)};
+  ranges_.clear();
+  for (Index k = 0; k < length(laws_); ++k) {
+    const NoiseLaw& law = laws_[k];
+    const double first = law.power == 0 ? law.factor / law.reach : for_noise(k, kLeastNoise);
+    const double last = law.power == 0 ? law.factor * law.reach : for_noise(k, kMostNoise);
+    ranges_.push_back(search_range(
+        given(k),
+        {for_noise(k, 1), std::max(std::min(first, last), least_parameter(scale.total_weight)),
+         std::max(first, last)}));
+    if (k >= free_count_) continue;
+    box.lower[k] = std::log(ranges_[k].lower);
+    box.upper[k] = std::log(ranges_[k].upper);
+  }
+  return box;
 }
 
 Vector Iterated::start(double noise_share) const {
-  return Vector::Constant(free_count_,
-                          std::log(range_.clamp(given_or(given_.start, for_noise(noise_share)))));
+  Vector at(free_count_);
+  for (Index k = 0; k < free_count_; ++k)
+    at[k] = std::log(ranges_.at(k).clamp(given_or(given(k).start, for_noise(k, noise_share))));
+  return at;
 }
 
 // That of normal noise, carried over to the parameter.
 std::vector<LogPrior> Iterated::priors() const {
-  const LogPrior usual{std::log(for_noise(0.25)), std::max(std::abs(law_.power), 1.0), 3};
-  return std::vector<LogPrior>(free_count_, prior_or(given_, usual));
+  std::vector<LogPrior> all(free_count_);
+  for (Index k = 0; k < free_count_; ++k) {
+    all[k] = prior_or(given(k),
+                      {std::log(for_noise(k, 0.25)), std::max(std::abs(laws_[k].power), 1.0), 3});
+  }
+  return all;
 }
 
 Record Iterated::settle(const Vector& at, const Vector& errors, double /*prior_variance*/) {
   return held_at(at, 0)
-      .set("limits", range_.record())
+      .set("limits", (ranges_.empty() ? Range{} : ranges_[0]).record())
       .set("errors", at.size() > 0 ? errors : Vector(Vector::Constant(parameters_.size(), kNaN)));
 }
 

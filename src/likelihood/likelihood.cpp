@@ -1,44 +1,58 @@
 #include "likelihood/likelihood.h"
 
-#include "likelihood/ceiling.h"
-#include "support/parallel.h"
 #include "support/rows.h"
 
 namespace woodbury {
 
 // Each is defined in the likelihood's own file.
-std::unique_ptr<Likelihood> make_gaussian(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_censored(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_student(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_binomial(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_probit(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_ordinal(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_poisson(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_negbin(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_gamma(const LikelihoodSettings& settings);
-std::unique_ptr<Likelihood> make_beta(const LikelihoodSettings& settings);
+using LikelihoodMaker = std::unique_ptr<Likelihood>(const LikelihoodSettings& settings);
+LikelihoodMaker make_gaussian, make_normal, make_censored, make_student, make_binomial,
+    make_ordinal, make_poisson, make_negbin, make_gamma, make_beta, make_betabinomial, make_tweedie,
+    make_weibull, make_zero_inflated, make_hurdle, make_linked;
 
 std::unique_ptr<Likelihood> make_likelihood(const LikelihoodSettings& settings) {
-  using Maker = std::unique_ptr<Likelihood> (*)(const LikelihoodSettings&);
-  static const std::pair<const char*, Maker> makers[] = {
-      {"gaussian", make_gaussian}, {"censored", make_censored}, {"student", make_student},
-      {"binomial", make_binomial}, {"probit", make_probit},     {"ordinal", make_ordinal},
-      {"poisson", make_poisson},   {"negbin", make_negbin},     {"gamma", make_gamma},
-      {"beta", make_beta}};
-  for (const auto& [name, make] : makers) {
-    if (settings.name == name) return make(settings);
+  // The second is for another link than the usual one.
+  static const std::tuple<const char*, LikelihoodMaker*, LikelihoodMaker*> makers[] = {
+      {"gaussian", make_gaussian, make_normal},
+      {"censored", make_censored, nullptr},
+      {"student", make_student, nullptr},
+      {"binomial", make_binomial, make_binomial},
+      {"ordinal", make_ordinal, make_ordinal},
+      {"poisson", make_poisson, make_linked},
+      {"negbin", make_negbin, nullptr},
+      {"gamma", make_gamma, make_linked},
+      {"beta", make_beta, nullptr},
+      {"betabinomial", make_betabinomial, nullptr},
+      {"tweedie", make_tweedie, nullptr},
+      {"weibull", make_weibull, nullptr},
+      {"zero_inflated", make_zero_inflated, nullptr},
+      {"hurdle", make_hurdle, nullptr}};
+  for (const auto& [name, usual, linked] : makers) {
+    LikelihoodMaker* make = settings.link.empty() ? usual : linked;
+    if (settings.name == name && make != nullptr) return make(settings);
   }
   throw std::invalid_argument("a likelihood must be of a known family");
 }
 
-LikelihoodSettings read_likelihood(const Record& settings) {
-  const Record& parameters = settings["parameters"];
-  return {settings["name"].text(),
-          read_given(settings["given"]),
-          parameters.present() ? std::optional<Matrix>(parameters.matrix()) : std::nullopt,
-          settings["owner"].positions(),
-          settings["freedom"].number_or(kNaN),
-          settings["classes"].count_or(0)};
+LikelihoodSettings read_likelihood(const Record& from) {
+  const auto text = [&](const char* name) { return from[name].present() ? from[name].text() : ""; };
+  LikelihoodSettings settings{from["name"].text(), read_given(from["given"])};
+  if (from["parameters"].present()) settings.parameters = from["parameters"].matrix();
+  settings.owners = from["owner"].positions();
+  settings.freedom = from["freedom"].number_or(kNaN);
+  settings.classes = from["classes"].count_or(0);
+  settings.fixed = from["fixed"].vector();
+  settings.varying = from["varying"].positions();
+  settings.link = text("link");
+  settings.inner = text("inner");
+  settings.second = read_given(from["given"], 1);
+  settings.level = from["level"].number_or(settings.level);
+  settings.floor = from["floor"].number_or(settings.floor);
+  if (const Record& scale = from["scale"]; scale.present()) {
+    settings.scale = {scale["least_size"].number(), scale["wall"].number(),
+                      scale["most_sd"].number(), scale["class_noise"].number()};
+  }
+  return settings;
 }
 
 Outcomes Outcomes::subset(const Rows& picked) const {
@@ -80,57 +94,6 @@ Outcomes read_outcomes(const Record& rows) {
             "the response, weights and offset must have the same rows");
   }
   return outcomes;
-}
-
-Record respond(const LikelihoodSettings& settings, const Record& rows, const std::string& wanted) {
-  constexpr Index kRowsInTask = 256;
-  const ConstVectorMap means = rows["mean"].vector();
-  const ConstVectorMap variances = rows["variance"].vector();
-  const ConstVectorMap weights = rows["weights"].vector();
-  const ConstVectorMap values = rows["response"].vector();
-  const ConstVectorMap uppers = rows["uppers"].present() ? rows["uppers"].vector() : values;
-  const ConstVectorMap largest = rows["largest"].vector();
-  const Matrix parameters = settings.parameters.value_or(Matrix());
-  LikelihoodSettings each = settings;
-  std::vector<std::unique_ptr<Likelihood>> likelihoods;
-  for (Index k = 0; k < parameters.cols() && parameters.size() > 0; ++k) {
-    each.parameters = parameters.col(k);
-    likelihoods.push_back(make_likelihood(each));
-  }
-  if (likelihoods.empty()) likelihoods.push_back(make_likelihood(settings));
-  const bool moments = wanted == "moments";
-  const bool density = wanted == "log_density";
-  const Index count = means.size();
-  require(variances.size() == count && weights.size() == count &&
-              (moments || values.size() == count) && uppers.size() == values.size() &&
-              (largest.size() == 0 || largest.size() == count),
-          "each row must have a mean, a variance, a weight and a response");
-  Matrix result(count, moments ? 3 : 1);
-  parallel_blocks(count, kRowsInTask, [&](Index top, Index size) {
-    for (Index i = top; i < top + size; ++i) {
-      const Likelihood& likelihood = *likelihoods[i * length(likelihoods) / count];
-      if (std::isnan(means[i] + variances[i] + (moments ? 0 : values[i]))) {
-        result.row(i).setConstant(means[i] + variances[i] + (moments ? 0 : values[i]));
-        continue;
-      }
-      const CutNormal cut(means[i], variances[i], largest.size() > 0 ? largest[i] : kInfinity);
-      if (moments) {
-        const auto [mean, variance] = cut.matched();
-        const ResponseMoments own = likelihood.predictive(weights[i], mean, variance);
-        result.row(i) << own.mean, own.epistemic, own.aleatoric;
-        continue;
-      }
-      // A response comes from beyond the ceiling only if it is beyond that itself. Its density is
-      // not cut off,
-      // so that one which did has a finite score.
-      const Outcome outcome{values[i], weights[i], uppers[i]};
-      result(i, 0) = density ? likelihood.tilted(outcome, means[i], variances[i]).log_integral
-                             : std::min(likelihood.cumulative(outcome, means[i], variances[i]) *
-                                            std::exp(-cut.log_kept()),
-                                        1.0);
-    }
-  });
-  return result;
 }
 
 ResponseScale scale_of(const Outcomes& outcomes, double size, double sd) {

@@ -109,8 +109,8 @@ struct LinkScale {
 
 struct LikelihoodSettings {
   std::string name;
-  // What the user said of its parameters, or else the values that they are held at: a column for
-  // each set of them.
+  // What the user said of its first parameter, or else the values that all are held at: a column
+  // for each set of them.
   Given given{};
   std::optional<Matrix> parameters{};
   // The group of each smoothed coefficient.
@@ -118,6 +118,25 @@ struct LikelihoodSettings {
   // Constants that some families have.
   double freedom = kNaN;
   Index classes = 0;
+  Vector fixed{};
+  // The positions of the parameters that are functions (see joint.h).
+  std::vector<Index> varying{};
+  // Empty for the family's usual one.
+  std::string link{};
+  // The family that has extra zeros.
+  std::string inner{};
+  // What the user said of a second parameter.
+  Given second{};
+  // The responses' mean size, and the least function for a link that needs a positive one.
+  double level = 1, floor = 1e-3;
+  // Where Gaussian rows are the sites of another likelihood, what that knows of the function.
+  LinkScale scale{};
+
+  LikelihoodSettings unlinked() const {
+    LikelihoodSettings usual = *this;
+    usual.link.clear();
+    return usual;
+  }
 };
 
 LikelihoodSettings read_likelihood(const Record& settings);
@@ -173,11 +192,5 @@ class Likelihood {
 };
 
 std::unique_ptr<Likelihood> make_likelihood(const LikelihoodSettings& settings);
-
-// For each of the `rows`, whose function is normal with a `mean` and a `variance`: the response's
-// "moments", or the "log_density" or "cumulative" probability of its outcome. If the `settings`
-// have several columns of `parameters`, each is for an equal run of the rows. With their `largest`,
-// see ceiling.h.
-Record respond(const LikelihoodSettings& settings, const Record& rows, const std::string& wanted);
 
 }  // namespace woodbury

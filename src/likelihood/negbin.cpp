@@ -9,6 +9,7 @@ class NegativeBinomial final : public Smooth {
   explicit NegativeBinomial(const LikelihoodSettings& settings)
       : Smooth(settings, 1, {1, -2, false}) {}
 
+  bool has_zeros() const override { return true; }
   LinkScale link() const override { return kCountLink; }
   ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
     return exponential_moments(mean, variance, 1, 1 / size());

@@ -6,8 +6,9 @@ namespace {
 
 class Poisson final : public Smooth {
  public:
-  explicit Poisson(const LikelihoodSettings& settings) : Smooth(settings, 0) {}
+  explicit Poisson(const LikelihoodSettings& settings) : Smooth(settings, 0, {1, 1, false}) {}
 
+  bool has_zeros() const override { return true; }
   LinkScale link() const override { return kCountLink; }
   ResponseMoments predictive(double /*weight*/, double mean, double variance) const override {
     return exponential_moments(mean, variance, 1, 0);

@@ -99,9 +99,53 @@ Sites Smooth::guesses(const Outcomes& outcomes) const {
   return sites;
 }
 
-double Smooth::least_precision(const Row& /*row*/, double /*mean*/, double /*variance*/,
-                               double /*slope*/) const {
-  return kLeastPrecision;
+// An outlier's site would have a negative precision, which no solver takes. At zero it would pull
+// however far the function moved. So it is at least a share of what would put it at its peak.
+double Smooth::least_precision(const Row& row, double mean, double variance, double slope) const {
+  constexpr double kLeastShare = 0.2;
+  const double least = kLeastPrecision * unit_precision(row);
+  if (!has_heavy_tails()) return least;
+  const double pull = slope / (row.peak - mean - variance * slope);
+  return std::fmax(least, kLeastShare * std::min(pull, -log_density(row, row.peak).curvature));
+}
+
+void Smooth::set_parameter(Index k, double value) {
+  Iterated::set_parameter(k, value);
+  has_moved_ = true;
+}
+
+double Smooth::expected_information(const Row& row, double f) const {
+  const double own = information(row, f);
+  return std::isnan(own) ? std::max(-log_density(row, f).curvature, 0.0) : own;
+}
+
+// By a difference, which spares each family its derivatives.
+double Smooth::slope_by(Index k, const Row& row, double f, double value) {
+  constexpr double kStep = 1e-6;
+  const double held = parameter(k);
+  set_parameter(k, held * (1 + kStep));
+  const double moved = whole_density(row, f).value;
+  set_parameter(k, held);
+  return (moved - value) / kStep;
+}
+
+Index Smooth::leading_information(const Row& row, double f, View into) {
+  into.row(0).setZero();
+  into(0, 0) = expected_information(row, f);
+  if (into.cols() > 1) into(0, 1) = cross_information(row, f);
+  return 1;
+}
+
+void Smooth::start(const Outcome& outcome, VectorView values, VectorView precisions) const {
+  const Row row = row_of(outcome);
+  values[0] = row.peak;
+  precisions[0] = std::max(-log_density(row, row.peak).curvature, kLeastPrecision);
+}
+
+std::unique_ptr<Smooth> make_smooth(const LikelihoodSettings& settings) {
+  std::unique_ptr<Likelihood> made = make_likelihood(settings);
+  require(dynamic_cast<Smooth*>(made.get()) != nullptr, "this family must have a log density");
+  return std::unique_ptr<Smooth>(static_cast<Smooth*>(made.release()));
 }
 
 double Smooth::largest_sd(const Outcomes& outcomes) const {
@@ -111,7 +155,9 @@ double Smooth::largest_sd(const Outcomes& outcomes) const {
 }
 
 std::optional<LogDensity> Smooth::tabulated(const Row& row, double mean, double variance) const {
-  if (row.weight != 1 || (row.value != 0 && row.value != 1)) return std::nullopt;
+  if (has_moved_ || has_heavy_tails() || row.weight != 1 || row.upper > row.value ||
+      (row.value != 0 && row.value != 1))
+    return std::nullopt;
   const auto which = static_cast<std::size_t>(row.value);
   std::call_once(filled_[which], [&] {
     tables_[which].fill(bend(row), [&](double f) { return log_density(row, f); });
@@ -189,19 +235,14 @@ double Smooth::cumulative(const Outcome& outcome, double mean, double variance) 
 }
 
 ResponseMoments logistic_moments(double mean, double variance) {
-  // On the side of the rarer outcome, and about its value at the mean, no digits cancel.
-  const double centre = -std::abs(mean), rare = logistic(centre);
-  double change = 0, squares = 0, spread = 0, total = 0;
-  over_normal(centre, variance, {0, kLogisticStep}, [&](double f, double share) {
-    const double chance = logistic(f);
-    change += share * (chance - rare);
-    squares += share * square(chance - rare);
-    spread += share * chance * (1 - chance);
-    total += share;
-  });
-  change /= total;
-  return {mean > 0 ? 1 - rare - change : rare + change,
-          std::max(squares / total - square(change), 0.0), spread / total};
+  // On the side of the rarer outcome, no digits cancel.
+  ResponseMoments moments =
+      averaged_moments(-std::abs(mean), variance, {0, kLogisticStep}, [](double f) {
+        const double chance = logistic(f);
+        return ResponseMoments{chance, 0, chance * (1 - chance)};
+      });
+  if (mean > 0) moments.mean = 1 - moments.mean;
+  return moments;
 }
 
 ResponseMoments exponential_moments(double mean, double variance, double linear, double squared) {

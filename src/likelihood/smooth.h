@@ -25,11 +25,11 @@ class Smooth : public Iterated {
   using Iterated::Iterated;
 
   // A variance of zero gives the step of Fisher's scoring.
-  Tilted tilted(const Outcome& outcome, double mean, double variance) const final;
+  Tilted tilted(const Outcome& outcome, double mean, double variance) const override;
   double cumulative(const Outcome& outcome, double mean, double variance) const override;
   double largest_sd(const Outcomes& outcomes) const override;
+  void set_parameter(Index k, double value) override;
 
- protected:
   // An outcome, with its guess.
   struct Row : Outcome {
     double peak;
@@ -47,18 +47,59 @@ class Smooth : public Iterated {
   virtual double information(const Row& /*row*/, double /*f*/) const { return kNaN; }
   // Whether the density times a normal one may have two peaks.
   virtual bool has_heavy_tails() const { return false; }
-  virtual double least_precision(const Row& row, double mean, double variance, double slope) const;
+  // What a site's least precision is measured in.
+  virtual double unit_precision(const Row& /*row*/) const { return 1; }
+  // Whether a zero has a probability of its own.
+  virtual bool has_zeros() const { return false; }
 
+  // For parameters that are functions too (see joint.h): the expected information between the
+  // function and the first one's logarithm.
+  virtual double cross_information(const Row& /*row*/, double /*f*/) const { return 0; }
+  // Sets the first rows of that about the function and all the logarithms, and counts them.
+  virtual Index leading_information(const Row& row, double f, View into);
+  // Guesses at the same quantities, with their precisions. The parameters' come in.
+  virtual void start(const Outcome& outcome, VectorView values, VectorView precisions) const;
+
+  Row row_of(const Outcome& outcome) const { return {outcome, guess(outcome)}; }
+  LogDensity whole_density(const Row& row, double f) const {
+    return log_density(row, f) + LogDensity{constant(row), 0, 0};
+  }
+  double expected_information(const Row& row, double f) const;
+  // The slope of the whole log density by a parameter's logarithm, given its `value` here.
+  double slope_by(Index k, const Row& row, double f, double value);
+
+ protected:
   Sites guesses(const Outcomes& outcomes) const override;
 
  private:
-  Row row_of(const Outcome& outcome) const { return {outcome, guess(outcome)}; }
+  double least_precision(const Row& row, double mean, double variance, double slope) const;
   std::optional<LogDensity> tabulated(const Row& row, double mean, double variance) const;
 
   // For single outcomes of 0 and of 1, each filled when it is first needed.
   mutable std::array<Tabulated, 2> tables_;
   mutable std::array<std::once_flag, 2> filled_;
+  bool has_moved_ = false;
 };
+
+std::unique_ptr<Smooth> make_smooth(const LikelihoodSettings& settings);
+
+// Over a normal function, from the moments that `given(f)` has at each of its values.
+template <typename Given>
+ResponseMoments averaged_moments(double mean, double variance, const Bend& bend,
+                                 const Given& given) {
+  // About the value at the mean, no digits cancel.
+  const double centre = given(mean).mean;
+  double change = 0, squares = 0, spread = 0, total = 0;
+  over_normal(mean, variance, bend, [&](double f, double share) {
+    const ResponseMoments own = given(f);
+    change += share * (own.mean - centre);
+    squares += share * square(own.mean - centre);
+    spread += share * own.aleatoric;
+    total += share;
+  });
+  change /= total;
+  return {centre + change, std::max(squares / total - square(change), 0.0), spread / total};
+}
 
 // Of logistic(f): its mean and variance, and the mean of its product with its complement.
 ResponseMoments logistic_moments(double mean, double variance);

@@ -20,7 +20,25 @@ struct LogDensity {
   }
   // Of the same function of minus its argument.
   LogDensity mirrored() const { return {value, -slope, curvature}; }
+  // By the chain rule, where its argument is the value of `inner`.
+  LogDensity through(const LogDensity& inner) const {
+    return {value, slope * inner.slope, curvature * square(inner.slope) + slope * inner.curvature};
+  }
 };
+
+// log(1 - p) from log(p).
+inline LogDensity log_complement(const LogDensity& own) {
+  const double odds = 1 / std::expm1(-own.value);
+  if (odds == 0) return {0, 0, 0};
+  const double slope = -odds * own.slope;
+  return {-std::log1p(odds), slope, slope * (own.slope - slope) - odds * own.curvature};
+}
+
+// The logarithm of the difference of two probabilities, from theirs.
+inline LogDensity log_difference(const LogDensity& larger, const LogDensity& smaller) {
+  return smaller.value < larger.value ? larger + log_complement(smaller + larger * -1)
+                                      : LogDensity{-kInfinity, larger.slope, larger.curvature};
+}
 
 inline double normal_log_density(double deviation, double variance) {
   return -(kLogTwoPi + std::log(variance) + square(deviation) / variance) / 2;

@@ -62,15 +62,7 @@ class Student final : public Smooth {
     return {row.value, std::sqrt(scale_squared(row) * std::min(freedom_, 3.0)) / 3};
   }
   bool has_heavy_tails() const override { return true; }
-  // An outlier's site would have a negative precision, which no solver takes. At zero it would pull
-  // however far the function moved. So it is at least a share of what would put it at its response.
-  double least_precision(const Row& row, double mean, double variance,
-                         double slope) const override {
-    constexpr double kLeastShare = 0.2;
-    const double pull = slope / (row.value - mean - variance * slope);
-    return std::fmax(kLeastPrecision / scale_squared(row),
-                     kLeastShare * std::min(pull, (1 + 1 / freedom_) / scale_squared(row)));
-  }
+  double unit_precision(const Row& row) const override { return 1 / scale_squared(row); }
 
   double freedom_;
   double log_volume_;

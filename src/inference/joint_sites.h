@@ -1,0 +1,23 @@
+// The sites of rows that have several functions, by the variational rule (Khan and Lin 2017). Each
+// is split into as many *cells*: ordinary sites on combinations of the functions.
+#pragma once
+
+#include "likelihood/joint.h"
+
+namespace woodbury {
+
+// For outcomes whose functions are jointly normal (see RowNormals): the expected log likelihood
+// (`value`), and each row's `gradient` and `information`, packed as its covariances are. That is
+// the `observed` one if asked for. With no means, it starts: those are for `means` that it guesses,
+// and it gives the link's `scale`.
+Record score_joint(const LikelihoodSettings& settings, const Record& rows);
+
+// Splits sites that have a `gradient` and an `information` at some `means`. Gives each cell's
+// `response`, `precisions` and `loadings` on the functions, with all the rows' first cells first.
+// Only as many of a row's cells as there are `leading` functions load on those.
+Record split_sites(const Record& sites);
+
+// The rows' normals with a `share` of each one's site taken out, and its `leverage`.
+Record leave_sites_out(const Record& sites);
+
+}  // namespace woodbury
