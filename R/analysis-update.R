@@ -62,7 +62,9 @@ add_observations <- function(fit, newdata, weights = NULL, na.action = NULL) {
   if (is_joint(fit)) {
     check_idle_columns(fit, active_rows(added))
     fit$design <- with_largest_rate(fit$design, added)
-    return(seal_fit(if (is.null(rows)) extend_joint(fit, active_rows(added)) else refit_to(fit, rows, FALSE)))
+    return(seal_fit(
+      if (is.null(rows)) extend_joint(fit, active_rows(added)) else refit_to(fit, rows, FALSE)
+    ))
   }
   added <- active_rows(added)
   variables <- fit$design$variables

@@ -22,7 +22,10 @@ with_strata <- function(form) {
     abort("`strata()` must have columns for its arguments, and nothing else.")
   }
   form$family$strata <- columns
-  form$formula <- with_right_side(form$formula, join_sum(sum$parts[!is_strata], sum$signs[!is_strata]))
+  form$formula <- with_right_side(
+    form$formula,
+    join_sum(sum$parts[!is_strata], sum$signs[!is_strata])
+  )
   form
 }
 
@@ -44,26 +47,40 @@ joint_outcomes.woodbury_cox <- function(form, design, rows) {
   strata <- unique(keys)
   stratum <- if (is.null(keys)) rep(1L, rows$count) else match(keys, strata)
   entries <- rows$values[[entry_label]]
-  # Ranks put all the strata on one line, exactly.
-  times <- sort(unique(c(limits[, 1], entries)))
-  place <- function(values) (stratum - 1) * (length(times) + 1) + findInterval(values, times)
-  exits <- place(limits[, 1])
   has_event <- is.finite(limits[, 2])
-  events <- sort(unique(exits[has_event]))
-  event_stratum <- events %/% (length(times) + 1) + 1
-  list(
-    strata = strata,
-    time = times[events %% (length(times) + 1)],
-    stratum = event_stratum,
-    rows = list(
-      response = has_event + 0,
-      weights = rows$weights,
-      entry = findInterval(place(entries %||% -Inf), events),
-      exit = findInterval(exits, events),
-      times = length(events),
-      openings = which(!duplicated(event_stratum))
+  events <- which(has_event)
+  events <- events[order(stratum[events], limits[events, 1])]
+  events <- events[c(TRUE, diff(stratum[events]) != 0 | diff(limits[events, 1]) != 0)]
+  events <- list(strata = strata, time = limits[events, 1], stratum = stratum[events])
+  c(
+    events,
+    list(
+      rows = list(
+        response = has_event + 0,
+        weights = rows$weights,
+        entry = events_until(events, stratum, entries %||% rep(-Inf, rows$count)),
+        exit = events_until(events, stratum, limits[, 1]),
+        times = length(events$time),
+        openings = which(!duplicated(events$stratum))
+      )
     )
   )
+}
+
+# How many of the `events`, through their strata in turn, are no later than each time in its own.
+events_until <- function(events, strata, times) {
+  if (length(events$strata) < 2) {
+    return(findInterval(times, events$time))
+  }
+  # Ranks put all the strata on one line, exactly.
+  all <- sort(unique(events$time))
+  place <- function(strata, times) strata * (length(all) + 1) + findInterval(times, all)
+  findInterval(place(strata, times), place(events$stratum, events$time))
+}
+
+# Sums over the risk sets then read memory in order.
+in_fitting_order <- function(design, rows) {
+  if (takes(design, "entry")) subset_rows(rows, order(rows$values[[design$response]])) else rows
 }
 
 # The directions that do not come from the linear columns. A kernel may take any shape, and its
@@ -84,7 +101,11 @@ with_hazard_moves <- function(form, design, rows) {
   keys <- stratum_keys(design, rows)
   count <- length(unique(keys))
   form$levels <- if (count <= most_strata_with_levels) max(count, 1) else 1
-  width <- if (length(own$basis$root) > 0 && is.null(own$basis$mixed)) ncol(own$basis$root) else length(own$basis$kept)
+  width <- if (length(own$basis$root) > 0 && is.null(own$basis$mixed)) {
+    ncol(own$basis$root)
+  } else {
+    length(own$basis$kept)
+  }
   form$moves <- min(width + if (form$has_kernel) 4 + form$levels else 1, most_hazard_moves)
   if (count > 1 && is.null(own$positions)) {
     columns <- column_matrix(linear_columns(design, rows))[, own$basis$kept, drop = FALSE]
@@ -100,7 +121,9 @@ with_hazard_moves <- function(form, design, rows) {
 }
 
 #' @export
-flat_names.woodbury_cox <- function(form, design) c(NextMethod(), rep("the baseline hazard", form$moves))
+flat_names.woodbury_cox <- function(form, design) {
+  c(NextMethod(), rep("the baseline hazard", form$moves))
+}
 
 # The hazard's columns are zero until sites give them.
 #' @export
@@ -123,12 +146,15 @@ score_sites.woodbury_cox <- function(form, data, at, ...) {
     variance = at$covariances,
     columns = if (form$has_kernel) cbind(columns, means) else columns,
     trends = hazard_trends(form, data$outcomes),
-    most = form$moves
+    most = form$moves,
+    ...
   )
   score <- core(core_joint, NULL, c(data$outcomes$rows, rows), "cox")
-  score[c("gradient", "information")] <- lapply(score[c("gradient", "information")], cbind)
+  for (name in intersect(c("gradient", "information"), names(score))) {
+    dim(score[[name]]) <- dim(means)
+  }
   scale <- list(least_size = 1, wall = 2, most_sd = 300, class_noise = Inf)
-  c(score, list(means = means, scale = scale))
+  c(score, list(means = means, covariances = at$covariances, scale = scale))
 }
 
 # The hazard's moves have the identity for their information, and no slope. Further rows make up
@@ -137,12 +163,18 @@ score_sites.woodbury_cox <- function(form, data, at, ...) {
 cells_for.woodbury_cox <- function(form, data, sites) {
   moves <- sites$moves
   data$sources <- with_moves(data$sources, moves)
-  left <- diag(form$moves) - multiply(moves, c(sites$information) * moves, transpose_left = TRUE)
+  triangle <- linear_rows(list(moves), c(sites$gradient), c(sites$information))
+  left <- diag(form$moves) - crossprod(triangle[, seq_len(form$moves), drop = FALSE])
   spectrum <- eigen(left, symmetric = TRUE)
   roots <- sqrt(pmax(spectrum$values, 1e-8))
   response <- -crossprod(spectrum$vectors, crossprod(moves, sites$gradient)) / roots
   places <- ncol(data$sources$own) + seq_len(form$moves)
-  sites$rows <- placed_rows(form, data$sources, cbind(roots * t(spectrum$vectors), response), places)
+  sites$rows <- placed_rows(
+    form,
+    data$sources,
+    cbind(roots * t(spectrum$vectors), response),
+    places
+  )
   cells_for.default(form, data, sites)
 }
 
@@ -152,28 +184,25 @@ site_marginals.woodbury_cox <- function(form, data, sites) {
   at <- function_moments(form, data$sources, part_target(form), FALSE)
   if (!form$is_mode) {
     moves <- sites$moves %||% score_sites(form, data, at)$moves
-    at$covariances <- function_moments(form, with_moves(data$sources, moves), part_target(form))$covariances
+    at$covariances <- function_moments(
+      form,
+      with_moves(data$sources, moves),
+      part_target(form)
+    )$covariances
   }
   at
 }
 
 # The `baseline` at each event time: the cumulative `hazard`, and its logarithm's `moves` and the
-# `variance` that those leave. The `level` is the function's average, which it is reported without.
+# `variance` that those leave.
 #' @export
 finish_form.woodbury_cox <- function(form, data, state) {
-  stratum <- data$outcomes$stratum
-  total <- function(values) {
-    if (stratum[1] == utils::tail(stratum, 1)) cumsum(values) else stats::ave(values, stratum, FUN = cumsum)
-  }
-  sites <- state$sites
-  moves <- matrix(apply(sites$hazard_moves, 2, total), length(stratum)) / total(sites$hazard)
+  # The part's columns for the hazard are those of the sites' own point.
+  found <- score_sites(form, data, state$sites[c("means", "covariances")], baseline = TRUE)
+  found$variance <- pmax(found$variance - rowSums(found$moves^2), 0)
   form$baseline <- c(
     data$outcomes[c("strata", "time", "stratum")],
-    list(
-      hazard = total(state$score$hazard),
-      moves = moves,
-      variance = pmax(total(sites$variance) / total(sites$hazard)^2 - rowSums(moves^2), 0)
-    )
+    found[c("hazard", "moves", "variance")]
   )
   form
 }

@@ -66,7 +66,10 @@ logLik.woodbury_fit <- function(object, ...) {
   learnt <- sum(!table$fixed & table$estimate != 0 & is.finite(table$estimate))
   structure(
     log_likelihood(object),
-    df = learnt + (object$noise$determined %||% 0) + (object$model$other_parameters %||% 0) + maximised_coefficients(object),
+    df = learnt +
+      (object$noise$determined %||% 0) +
+      (object$model$other_parameters %||% 0) +
+      maximised_coefficients(object),
     nobs = object$model$count,
     kind = likelihood_kind(object),
     class = c("woodbury_logLik", "logLik")

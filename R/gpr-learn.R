@@ -37,7 +37,13 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
   compiled <- settings$compiled %||% compile_process(design, rows, settings$kernel)
   covariance <- compiled$covariance
   pools <- if (is.null(summary)) {
-    find_pools(design, covariance, noise, rows, compiled$inputs %||% kernel_inputs(covariance, rows))
+    find_pools(
+      design,
+      covariance,
+      noise,
+      rows,
+      compiled$inputs %||% kernel_inputs(covariance, rows)
+    )
   }
   # Frees the copy before the search.
   compiled$inputs <- NULL

@@ -25,7 +25,11 @@ likelihood_table <- function(fit) {
   table <- list(
     term = if (has_noise(fit)) "noise" else "family",
     parameter = if (has_noise(fit)) "noise_sd" else names,
-    input = if (identical(names, "gap")) fit$design$classes[seq_along(values) + 1] else NA_character_,
+    input = if (identical(names, "gap")) {
+      fit$design$classes[seq_along(values) + 1]
+    } else {
+      NA_character_
+    },
     estimate = as.double(values),
     error = fit$noise$error %||% NA,
     fixed = !learns_likelihood(fit)

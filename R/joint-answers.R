@@ -10,7 +10,9 @@ needs_all_functions <- function(fit) {
 
 shown_function <- function(form) form$shown %||% 1
 
-predictor_number <- function(form, k = shown_function(form)) if (length(form$predictors) > 1) k else 1
+predictor_number <- function(form, k = shown_function(form)) {
+  if (length(form$predictors) > 1) k else 1
+}
 
 # A model with the fields that describe one predictor's terms.
 with_predictor <- function(model, number) {
@@ -231,7 +233,11 @@ joint_posterior_at <- function(fit, rows, target, wanted) {
   }
   at <- all_functions_posterior(form, request, "draws")
   slots <- rep(seq_len(size), each = rows$count)
-  list(draws = lapply(seq_len(size), function(k) at$draws[slots == k, , drop = FALSE] + request$offsets[, k]))
+  list(
+    draws = lapply(seq_len(size), function(k) {
+      at$draws[slots == k, , drop = FALSE] + request$offsets[, k]
+    })
+  )
 }
 
 # One function after another. An average takes one function's loadings, so there it is its mean.
@@ -254,7 +260,7 @@ all_functions_posterior <- function(form, request, wanted) {
 joint_predictive <- function(fit, at, noise) {
   form <- form_of(fit)
   predictive <- new_predictive(list(joint = at), fit$model$family, noise, Inf)
-  predictive$likelihood <- form$likelihood
+  predictive[c("likelihood", "is_mode")] <- form[c("likelihood", "is_mode")]
   with_draws <- function(own, draws) {
     c(own, list(mean = 0, draws = structure(draws, from = rep(1L, ncol(draws)))))
   }
@@ -291,19 +297,33 @@ joint_answer <- function(fit, query, wanted, target) {
 # The marginals of the fit's active `rows`, each without one copy's site.
 joint_left_out <- function(fit, rows) {
   form <- form_of(fit)
-  check_rule(is.null(form$shown), rownames(form$directions)[form$shown], "parameter", "NULL for this")
+  check_rule(
+    is.null(form$shown),
+    rownames(form$directions)[form$shown],
+    "parameter",
+    "NULL for this"
+  )
   data <- joint_data(form, fit$design, rows)
   data$sources <- data_sources(form, data)
   sites <- score_sites(form, data, site_marginals(form, data, NULL))
   form$is_mode <- FALSE
   at <- site_marginals(form, data, sites)
   share <- pmin(1 / (frequencies_of(fit, rows) %||% rep(1, rows$count)), 1)
-  at <- core(core_joint, NULL, c(at, sites[c("gradient", "information")], list(share = share)), "leave_out")
+  at <- core(
+    core_joint,
+    NULL,
+    c(at, sites[c("gradient", "information")], list(share = share)),
+    "leave_out"
+  )
   at$means <- at$means + data$offsets
   predictive <- if (has_hazard(fit)) {
     hazard_predictive(fit, at$means[, 1], at$covariances[, 1])
   } else {
-    own <- joint_predictive(fit, at[1:2], predictive_noise(fit, one_copy_of(fit, rows)))
+    own <- joint_predictive(
+      fit,
+      at[c("means", "covariances")],
+      predictive_noise(fit, one_copy_of(fit, rows))
+    )
     with_ceiling(own, fit, offset_of(fit$design, rows))
   }
   c(predictive, list(noise_share = 1 - at$leverage))
@@ -318,7 +338,10 @@ joint_coefficients <- function(fit, wanted, loadings = NULL) {
   loadings <- loadings %||% form$directions[shown_function(form), , drop = FALSE]
   basis <- own$basis
   steps <- rbind(if (own$has_constant) -basis$origin, diag(1, length(basis$origin)))
-  is_unknown <- c(if (own$has_constant) FALSE, is.null(own$positions) & !seq_along(basis$origin) %in% basis$kept)
+  is_unknown <- c(
+    if (own$has_constant) FALSE,
+    is.null(own$positions) & !seq_along(basis$origin) %in% basis$kept
+  )
   if (nrow(steps) == 0) {
     return(list(mean = numeric(), variance = numeric(), covariance = matrix(0, 0, 0)))
   }
@@ -347,7 +370,9 @@ idle_values <- function(form, count) {
   fitted <- form$parts[[1]]$rows$values[[inputs_label]]
   lapply(seq_along(form$predictors), function(k) {
     own <- form$predictors[[k]]
-    inputs <- if (!is.null(own$kernel)) fitted[rep(1, count), table$owner == k & table$slot == 0, drop = FALSE]
+    inputs <- if (!is.null(own$kernel)) {
+      fitted[rep(1, count), table$owner == k & table$slot == 0, drop = FALSE]
+    }
     predictor_values(own, matrix(0, count, length(own$basis$origin)), 0, inputs)
   })
 }

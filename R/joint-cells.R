@@ -17,7 +17,7 @@ stack_predictors <- function(predictors, values) {
   built <- list2env(list(leaves = list(), products = list(), terms = character()))
   built$parameters <- no_parameters
   for (k in seq_along(predictors)) {
-    prefix <- if (k > 1) paste0(names(predictors)[k], ": ")
+    prefix <- if (k > 1) paste0(names(predictors)[k], ": ") else ""
     stack_predictor(built, predictors[[k]], k, prefix, NCOL(values[[k]]$shrunk))
   }
   if (length(built$products) == 0) {
@@ -50,7 +50,11 @@ stack_predictor <- function(built, predictor, owner, prefix, width) {
   built$first_parameters <- c(built$first_parameters, first)
   table <- covariance$parameters
   table$term <- paste0(prefix, table$term, recycle0 = TRUE)
-  built$parameters[names(no_parameters)] <- Map(c, built$parameters[names(no_parameters)], table[names(no_parameters)])
+  built$parameters[names(no_parameters)] <- Map(
+    c,
+    built$parameters[names(no_parameters)],
+    table[names(no_parameters)]
+  )
   built$parameters$prior_table[first + seq_along(table$prior_table)] <- table$prior_table
   add_leaf <- function(leaf) length(built$leaves <- c(built$leaves, list(leaf)))
   add_term <- function(name, is_grouped) {
@@ -64,7 +68,9 @@ stack_predictor <- function(built, predictor, owner, prefix, width) {
     built$product_slot <- c(built$product_slot, slot)
   }
   names <- covariance$layout$name
-  places <- if (length(names) > 0) add_inputs(built, owner, "kernel", seq_along(names), 0, name = names)
+  places <- if (length(names) > 0) {
+    add_inputs(built, owner, "kernel", seq_along(names), 0, name = names)
+  }
   moved <- function(leaf) {
     for (field in intersect(c("sd", "shape", "lengthscale", "period", "mixing"), names(leaf))) {
       leaf[[field]] <- leaf[[field]] + first * (leaf[[field]] > 0)
@@ -82,7 +88,11 @@ stack_predictor <- function(built, predictor, owner, prefix, width) {
     columns <- add_inputs(built, owner, "kernel", leaf$columns, slot, leaf)
     add_leaf(utils::modifyList(moved(leaf), list(columns = columns, indicates = NULL)))
   }
-  is_linear <- vapply(covariance$leaves, function(own) own$profile == "linear" && !any(own$is_level), NA)
+  is_linear <- vapply(
+    covariance$leaves,
+    function(own) own$profile == "linear" && !any(own$is_level),
+    NA
+  )
   for (term in seq_along(covariance$terms)) {
     add_term(covariance$terms[term], is_grouped(kernel_terms(predictor$kernel)[[term]]))
     for (product in term_products(covariance, term)) {
@@ -112,7 +122,11 @@ stack_predictor <- function(built, predictor, owner, prefix, width) {
 # columns with the `slots` that load on them, and the `inputs` at loadings of 1 less their centres.
 cell_sources <- function(form, values) {
   count <- nrow(values[[1]]$flat)
-  each <- Map(function(own, predictor) rep(list(own$flat), length(predictor$slots)), values, form$predictors)
+  each <- Map(
+    function(own, predictor) rep(list(own$flat), length(predictor$slots)),
+    values,
+    form$predictors
+  )
   flat <- unlist(unname(each), FALSE)
   sources <- list(
     count = count,
@@ -142,19 +156,17 @@ cell_sources <- function(form, values) {
 # turn as often as it takes, or else one vector for a cell in each row.
 load_cells <- function(form, sources, loadings) {
   table <- form$stack$inputs
-  count <- max(nrow(rbind(loadings)), sources$count)
   load <- function(values, slots, centres = 0 * slots) {
-    if (count > sources$count) {
-      values <- values[rep_len(seq_len(sources$count), count), , drop = FALSE]
+    if (identical(loadings, 1) && all(centres == 0)) {
+      return(values)
     }
-    for (slot in setdiff(slots, 0)) {
-      own <- if (is.matrix(loadings)) loadings[, slot] else loadings[[slot]]
-      if (any(own != 1)) values[, slots == slot] <- own * values[, slots == slot]
-    }
-    for (column in which(centres != 0)) {
-      values[, column] <- values[, column] + centres[column]
-    }
-    values
+    request <- list(
+      values = values,
+      loadings = if (is.matrix(loadings)) loadings else t(loadings),
+      slots = as.integer(slots),
+      centres = centres
+    )
+    core(core_joint, NULL, request, "load")
   }
   list(
     flat = load(sources$flat, sources$slots),
@@ -167,7 +179,12 @@ as_cell_rows <- function(cells) {
   values <- list(cells$response %||% numeric(nrow(cells$flat)), cells$flat, cells$inputs)
   values <- stats::setNames(values, c(site_label, flat_label, inputs_label))
   count <- nrow(cells$flat)
-  list(count = count, given = count, values = Filter(Negate(is.null), values), weights = cells$precisions)
+  list(
+    count = count,
+    given = count,
+    values = Filter(Negate(is.null), values),
+    weights = cells$precisions
+  )
 }
 
 part_design <- function(design, names) {
@@ -183,7 +200,11 @@ linear_rows <- function(columns, response, precisions) {
   if (length(response) <= sum(vapply(columns, NCOL, 0L))) {
     return(sqrt(precisions) * do.call(cbind, c(columns, list(response))))
   }
-  summary <- summarise_columns(list(blocks = columns, rows = length(response)), response, precisions)
+  summary <- summarise_columns(
+    list(blocks = columns, rows = length(response)),
+    response,
+    precisions
+  )
   rbind(sqrt(summary$weight) * summary$means, t(summary$lower))
 }
 
@@ -217,14 +238,19 @@ split_sites <- function(form, sources, sites) {
     if (!all(used)) {
       split <- lapply(split, take_rows, used)
     }
-    c(load_cells(form, sources, split$loadings), split[c("response", "precisions")])
+    loadings <- if (length(form$has_kernel) == 1) 1 else split$loadings
+    c(load_cells(form, sources, loadings), split[c("response", "precisions")])
   }
   others <- if (!all(is_kept)) cells_of(!is_kept)
   shrunk <- if (length(shrunk_inputs(form)) > 0) others$inputs[, shrunk_inputs(form), drop = FALSE]
   list(
     cells = if (any(is_kept)) cells_of(is_kept),
     rows = if (!is.null(others)) {
-      linear_rows(c(list(others$flat), list(shrunk)[!is.null(shrunk)]), others$response, others$precisions)
+      linear_rows(
+        c(list(others$flat), list(shrunk)[!is.null(shrunk)]),
+        others$response,
+        others$precisions
+      )
     }
   )
 }

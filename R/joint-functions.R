@@ -105,7 +105,10 @@ function_directions <- function(design, predictors) {
     return(`rownames<-`(diag(length(predictors)), names(predictors)))
   }
   count <- length(design$classes)
-  `rownames<-`(even_contrasts(list(is_factor = TRUE, typed = diag(count)[, -1, drop = FALSE])), design$classes)
+  `rownames<-`(
+    even_contrasts(list(is_factor = TRUE, typed = diag(count)[, -1, drop = FALSE])),
+    design$classes
+  )
 }
 
 # A predictor's values at some rows, from its linear `columns` less their origin, the weight of its
@@ -123,9 +126,15 @@ predictor_values <- function(predictor, columns, constant, inputs) {
     values <- multiply(values, basis$root)
   }
   is_flat <- is.null(predictor$positions)
-  constants <- matrix(constant, nrow(columns), predictor$has_constant)
+  constants <- array(constant, c(nrow(columns), predictor$has_constant))
   list(
-    flat = if (!is_flat) constants else if (predictor$has_constant) cbind(constants, values) else values,
+    flat = if (!is_flat) {
+      constants
+    } else if (predictor$has_constant) {
+      cbind(constants, values)
+    } else {
+      values
+    },
     shrunk = if (!is_flat) values,
     inputs = inputs,
     baseline = if (any(basis$prior_mean != 0)) c(columns %*% basis$prior_mean) else 0

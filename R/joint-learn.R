@@ -9,6 +9,7 @@ joint_tolerances <- c(climb = 0.02, hold = 2e-3, mode = 1e-7)
 
 # The `design`, `model` and `noise`, from active rows.
 learn_joint <- function(design, rows, settings, noise) {
+  rows <- in_fitting_order(design, rows)
   form <- new_joint_form(design, rows, settings)
   data <- joint_data(form, design, rows)
   first <- score_sites(form, data, NULL)
@@ -43,7 +44,11 @@ new_joint_form <- function(design, rows, settings) {
 }
 
 check_joint_memory <- function(form, count) {
-  widths <- vapply(form$predictors, function(own) length(own$slots) * (length(own$basis$kept) + 3), 0)
+  widths <- vapply(
+    form$predictors,
+    function(own) length(own$slots) * (length(own$basis$kept) + 3),
+    0
+  )
   size <- length(form$has_kernel)
   check_memory(
     4 * as.double(count) * size * (size + sum(widths)),
@@ -88,7 +93,9 @@ cells_for <- function(form, data, sites) UseMethod("cells_for")
 cells_for.default <- function(form, data, sites) {
   split <- split_sites(form, data$sources, sites[c("means", "gradient", "information")])
   rows <- rbind(split$rows, form$anchors, sites$rows)
-  as_cell_rows(if (is.null(rows)) split$cells else with_linear_rows(form, data$sources, split$cells, rows))
+  as_cell_rows(
+    if (is.null(rows)) split$cells else with_linear_rows(form, data$sources, split$cells, rows)
+  )
 }
 
 # The `means` and `covariances` of the rows' functions, less the offsets, after a sweep.
@@ -142,7 +149,11 @@ part_method <- function(form, design, settings) {
   method <- if (is.null(settings$prior)) settings$method else new_method("auto")
   slots <- which(form$has_kernel)
   if (has_given_points(method)) {
-    given <- given_points(method, design, unlist(lapply(form$predictors, function(own) own$covariance$layout$labels)))
+    given <- given_points(
+      method,
+      design,
+      unlist(lapply(form$predictors, function(own) own$covariance$layout$labels))
+    )
     sources <- cell_sources(form, joint_rows(form, design, given)$values)
     loadings <- diag(length(form$has_kernel))[rep(slots, each = given$count), , drop = FALSE]
     method$locations <- load_cells(form, sources, loadings)$inputs
@@ -163,7 +174,11 @@ joint_anchors <- function(form, data, first, slots = seq_along(form$has_kernel),
     mean <- if (owner > 1) given[owner - 1, "mean"] else mean(first$means[, slot])
     sd <- if (owner > 1) given[owner - 1, "sd"] else NA
     sd <- if (is.na(sd)) widening * if (owner > 1) parameter_anchor_sd else main_anchor_sd else sd
-    rows <- anchor_rows(data$values[[owner]]$flat, if (form$predictors[[owner]]$has_constant) mean, sd)
+    rows <- anchor_rows(
+      data$values[[owner]]$flat,
+      if (form$predictors[[owner]]$has_constant) mean,
+      sd
+    )
     placed_rows(form, data$sources, rows, columns)
   })
   do.call(rbind, each)
@@ -222,7 +237,7 @@ sweep_sites <- function(state, data, job, integrate = FALSE) {
   form$parts[[1]] <- refit_part(form$parts[[1]], cells, job, integrate)
   state$mixture <- if (job == "hold") state$mixture else mixture_of(form$parts[[1]])
   form$parts[[1]]$model$mixture <- NULL
-  state$form <- form
+  state[c("form", "change")] <- list(form, Inf)
   state$at <- site_marginals(form, data, state$sites)
   state$score <- score_sites(form, data, state$at)
   state
@@ -241,8 +256,10 @@ sweep_moves <- function(before, after) {
 settle_sites <- function(state, data, job, tolerance, most = most_joint_sweeps) {
   step <- 1
   last <- NULL
-  state$is_settled <- FALSE
   for (sweep in seq_len(most)) {
+    if (state$change < tolerance) {
+      break
+    }
     trial <- replace(state, "sites", list(sites_between(state$sites, state$score, step)))
     trial <- sweep_sites(trial, data, job)
     slack <- if (state$form$is_mode && is.null(state$form$anchors)) 1e-6 else 10
@@ -256,11 +273,7 @@ settle_sites <- function(state, data, job, tolerance, most = most_joint_sweeps) 
     }
     moved <- sweep_moves(state, trial)
     state <- trial
-    state$moves <- moved$moves / step
-    if (moved$change < tolerance * step^2) {
-      state$is_settled <- TRUE
-      break
-    }
+    state[c("moves", "change")] <- list(moved$moves / step, moved$change / step^2)
     swings <- !is.null(last) && sum(moved$pulls * last$moves) < -last$change / 2
     step <- min(step * if (swings) 0.7 else 1.3, 1)
     last <- moved
@@ -272,6 +285,10 @@ settle_sites <- function(state, data, job, tolerance, most = most_joint_sweeps) 
 # settled sites confirm it.
 settle_all <- function(state, data, settings) {
   is_open <- !is.null(state$form$stack$covariance)
+  # Guessed sites can hide a term, and no climb brings back one that has collapsed.
+  if (any(state$form$parts[[1]]$model$errors > 2, na.rm = TRUE)) {
+    state <- sweep_sites(settle_sites(state, data, "hold", 1, 3), data, "search")
+  }
   for (search in seq_len(most_joint_searches * is_open)) {
     before <- settle_sites(state, data, "climb", joint_tolerances[["climb"]], most_joint_sweeps / 4)
     state <- sweep_sites(before, data, "search", settings$integrate)
@@ -367,7 +384,7 @@ joint_model <- function(state, data, settings) {
           ", as when a column separates the outcomes, so a weak prior holds them."
         )
       },
-      sites_note(list(sites_settled = state$is_settled))
+      sites_note(list(sites_settled = state$change < 0.5))
     ))
   )
   with_predictor(model, 1)
@@ -386,8 +403,17 @@ condition_form.woodbury_joint <- function(form, fit, rows) {
   }
   state$form$parts[[1]] <- part_for_cells(state$form$parts[[1]], cells_for(form, data, state$sites))
   state <- sweep_sites(state, data, "hold")
-  state <- settle_sites(state, data, "hold", joint_tolerances[[if (form$is_mode) "mode" else "hold"]])
-  fit$model <- joint_model(if (form$is_mode) with_observed_information(state, data) else state, data, fit$model$settings)
+  state <- settle_sites(
+    state,
+    data,
+    "hold",
+    joint_tolerances[[if (form$is_mode) "mode" else "hold"]]
+  )
+  fit$model <- joint_model(
+    if (form$is_mode) with_observed_information(state, data) else state,
+    data,
+    fit$model$settings
+  )
   fit
 }
 

@@ -137,7 +137,8 @@ one_function <- function(design, rows) {
     design[c("family", "sizes")] <- list("weibull", list(level = 1))
     design$linear$intercept <- TRUE
     times <- rank(rows$values[[design$response]])
-    rows$values[[limits_label]] <- times + cbind(0, rows$values[[limits_label]][, 2] - rows$values[[limits_label]][, 1])
+    rows$values[[limits_label]] <- times +
+      cbind(0, rows$values[[limits_label]][, 2] - rows$values[[limits_label]][, 1])
   }
   if (!takes(design, "levels")) {
     design <- with_response_sizes(design, rows)

@@ -37,7 +37,11 @@ log_density.woodbury_fit <- function(x, newdata = NULL, weights = NULL, ...) {
   response <- x$design$response
   asked <- list(weights = weights, noisy = TRUE, also = response, in_time = TRUE)
   query <- new_query(x, newdata, asked)
-  predictive <- if (has_hazard(x)) predictive_at(x, query$rows) else answer_query(x, query, "variance")
+  predictive <- if (has_hazard(x)) {
+    predictive_at(x, query$rows)
+  } else {
+    answer_query(x, query, "variance")
+  }
   outcomes <- scored_outcomes(x, query$rows)
   for_all_rows(predictive_log_density(predictive, outcomes) + (outcomes$stretch %||% 0), query)
 }

@@ -141,7 +141,9 @@ is_held_at_zero <- function(noise) identical(noise$given$held, 0)
 
 check_plain_noise <- function(design, noise) {
   if (!has_exact_sites(design$family) && (length(noise$bases) > 0 || is_held_at_zero(noise))) {
-    abort("With outliers, censoring or a link, `noise_sd` must be one positive number, or be learnt.")
+    abort(
+      "With outliers, censoring or a link, `noise_sd` must be one positive number, or be learnt."
+    )
   }
 }
 

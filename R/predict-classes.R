@@ -13,7 +13,13 @@ has_class_functions <- function(predictive) identical(families[[predictive$famil
 # A row for each row, and a column for each class.
 class_chances <- function(predictive) {
   chances <- if (has_class_functions(predictive) && !is.null(predictive$joint)) {
-    list(spread_of_means(predictive)$mean)
+    list(
+      if (isTRUE(predictive$is_mode)) {
+        means_at_mode(predictive)
+      } else {
+        spread_of_means(predictive)$mean
+      }
+    )
   } else if (!is.null(predictive$classes)) {
     lapply(predictive$classes, predictive_mean)
   } else if (gives_chances(predictive$family)) {

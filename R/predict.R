@@ -249,7 +249,10 @@ simulate.woodbury_gpr <- function(
     return(with_seed(seed, draws_frame(drawn_sums(object, query, nsim, noise), query$names)))
   }
   form <- form_of(object)
-  check_draws(as.double(length(query$names)) * max(length(form$directions[, 1]), length(form$parts), 1), nsim)
+  check_draws(
+    as.double(length(query$names)) * max(length(form$directions[, 1]), length(form$parts), 1),
+    nsim
+  )
   with_seed(seed, {
     draws <- if (noise && has_hazard(object)) {
       draw_event_times(object, query)

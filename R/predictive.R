@@ -72,7 +72,7 @@ on_link_scale <- function(predictive) {
   if (predictive$family != "gaussian") {
     is_normal <- predictive$family == "censored"
     predictive[c("family", "noise")] <- list("gaussian", if (is_normal) predictive$noise else 0)
-    predictive$likelihood <- predictive$largest <- predictive$joint <- NULL
+    predictive$likelihood <- predictive$largest <- predictive$joint <- predictive$is_mode <- NULL
   }
   predictive
 }
@@ -115,6 +115,13 @@ spread_of_means <- function(predictive, level = NULL) {
   core(core_respond, responding_likelihood(predictive), rows, "spread")
 }
 
+# Maximum likelihood has no posterior to average over, and its normal is a poor one for a logit that
+# is loosely known. So the means of several functions are taken at the estimates.
+means_at_mode <- function(predictive) {
+  predictive$joint$covariances <- NULL
+  spread_of_means(predictive)$mean
+}
+
 # The epistemic variance includes the differences between the components' means.
 predictive_moments <- function(predictive) {
   if (!is.null(predictive$moments)) {
@@ -130,6 +137,9 @@ predictive_moments <- function(predictive) {
   if (length(predictive$shares) > 1) {
     between <- (each[, 1] - mean)^2
     between[is.infinite(each[, 1])] <- Inf
+  }
+  if (isTRUE(predictive$is_mode) && length(mean) > 0) {
+    mean <- c(means_at_mode(predictive))
   }
   epistemic <- over_components(predictive, each[, 2] + between)
   aleatoric <- over_components(predictive, each[, 3])
@@ -219,7 +229,9 @@ drawn_parameters <- function(predictive, count) {
   parameters <- parameters_from(predictive, attr(draws, "from"), attr(draws, "scores"))
   values <- lapply(seq_len(NROW(parameters)), function(k) rep(parameters[k, ], each = count))
   if (!is.null(predictive$joint)) {
-    values[predictive$likelihood$varying] <- lapply(predictive$joint$draws[-1], function(own) c(exp(own)))
+    values[predictive$likelihood$varying] <- lapply(predictive$joint$draws[-1], function(own) {
+      c(exp(own))
+    })
   }
   values
 }

@@ -117,7 +117,10 @@ joint_deviance_residuals <- function(fit, rows) {
   observed <- rows$values[[fit$design$response]]
   outcomes <- outcomes_of(fit$design, rows)
   at <- function(latent) {
-    known <- list(means = cbind(latent, means[, -1]), covariances = matrix(0, rows$count, choose(ncol(means) + 1, 2)))
+    known <- list(
+      means = cbind(latent, means[, -1]),
+      covariances = matrix(0, rows$count, choose(ncol(means) + 1, 2))
+    )
     joint_predictive(fit, known, predictive_noise(fit, rows))
   }
   fitted <- at(means[, 1])

@@ -270,9 +270,17 @@ read_limits <- function(design, rows, value) {
     rows$values[[entry_label]] <- value[, 1]
     value[, 1] <- value[, 2]
   }
-  bad <- which(codes > 1 & takes(design, "entry") | takes(design, "times") & !takes(design, "entry") & value[, 1] < 0)[1]
+  bad <- which(
+    codes > 1 &
+      takes(design, "entry") |
+      takes(design, "times") & !takes(design, "entry") & value[, 1] < 0
+  )[1]
   if (!is.na(bad)) {
-    rule <- if (takes(design, "entry")) "times that are censored only on the right" else "positive times"
+    rule <- if (takes(design, "entry")) {
+      "times that are censored only on the right"
+    } else {
+      "positive times"
+    }
     abort_response(design, rows, rule, if (takes(design, "entry")) "not" else value[bad, 1], bad)
   }
   rows$values[[limits_label]] <- cbind(

@@ -2,9 +2,7 @@
 
 # The last of the baseline's events in each row's stratum that is no later than its time, or NA.
 baseline_places <- function(baseline, strata, times) {
-  all <- sort(unique(baseline$time))
-  place <- function(strata, times) strata * (length(all) + 1) + findInterval(times, all)
-  found <- findInterval(place(strata, times), place(baseline$stratum, baseline$time))
+  found <- events_until(baseline, strata, rep_len(times, length(strata)))
   replace(found, c(0, baseline$stratum)[1 + found] != strata, NA)
 }
 
@@ -12,7 +10,11 @@ row_strata <- function(fit, rows) {
   keys <- stratum_keys(fit$design, rows)
   strata <- if (is.null(keys)) rep(1, rows$count) else match(keys, form_of(fit)$baseline$strata)
   if (anyNA(strata)) {
-    abort("Each stratum must be one that was fitted, not ", quoted(unique(keys[is.na(strata)])), ".")
+    abort(
+      "Each stratum must be one that was fitted, not ",
+      quoted(unique(keys[is.na(strata)])),
+      "."
+    )
   }
   strata
 }
@@ -44,11 +46,14 @@ cox_hazards <- function(fit, query, time) {
 # The logarithm is shape * (log(time) - f), to first order in the shape's.
 weibull_hazards <- function(fit, predictive, time) {
   joint <- predictive$joint
-  shapes <- exp(joint$means[, 2]) %or% rep(c(predictive$likelihood$parameters), each = NROW(predictive$mean))
+  shapes <- exp(joint$means[, 2]) %or%
+    rep(c(predictive$likelihood$parameters), each = NROW(predictive$mean))
   root <- predictive$parameter_root
   is_plain <- is.null(root) && !has_doubted_noise(fit) && learns_likelihood(fit)
-  doubt <- joint$covariances[, 3] %||% sum(root^2, if (is_plain) min(fit$noise$error, 2)^2, na.rm = TRUE)
-  together <- joint$covariances[, 2] %||% if (is.null(root)) 0 else c(function_moves(predictive) %*% t(root))
+  doubt <- joint$covariances[, 3] %||%
+    sum(root^2, if (is_plain) min(fit$noise$error, 2)^2, na.rm = TRUE)
+  together <- joint$covariances[, 2] %||%
+    if (is.null(root)) 0 else c(function_moves(predictive) %*% t(root))
   means <- shapes * (log(time) - predictive$mean)
   variances <- shapes^2 * predictive$variance + means^2 * doubt - 2 * shapes * means * together
   mean <- over_components(predictive, means)
@@ -91,9 +96,18 @@ shape_survival <- function(fit, query, shape, times) {
     ended <- new_predictive(at, "binomial_cloglog", 1, Inf)
     moments <- predictive_moments(ended)
     limits <- 1 - predictive_limits(ended, shape$level, FALSE)
-    cbind(fit = 1 - moments$mean, se.fit = sqrt(moments$epistemic), lwr = limits[, 2], upr = limits[, 1])
+    cbind(
+      fit = 1 - moments$mean,
+      se.fit = sqrt(moments$epistemic),
+      lwr = limits[, 2],
+      upr = limits[, 1]
+    )
   })
-  names <- c("fit", if (wanted_for(shape) != "mean") "se.fit", if (shape$interval != "none") c("lwr", "upr"))
+  names <- c(
+    "fit",
+    if (wanted_for(shape) != "mean") "se.fit",
+    if (shape$interval != "none") c("lwr", "upr")
+  )
   result <- lapply(stats::setNames(nm = names), function(name) {
     values <- do.call(cbind, lapply(tables, function(table) table[, name]))
     values <- if (is.null(sums)) values else add_up(sums, values)
@@ -126,7 +140,10 @@ along_hazard <- function(fit, strata, at, from = "time") {
     to <- line[[setdiff(names(line), from)]]
     piece <- findInterval(at[rows], line[[from]], left.open = TRUE, all.inside = TRUE)
     found$slopes[rows] <- (diff(to) / diff(line[[from]]))[piece]
-    found$values[rows] <- pmax(to[piece] + found$slopes[rows] * (at[rows] - line[[from]][piece]), to[1])
+    found$values[rows] <- pmax(
+      to[piece] + found$slopes[rows] * (at[rows] - line[[from]][piece]),
+      to[1]
+    )
   }
   found
 }
@@ -150,7 +167,10 @@ cox_outcomes <- function(fit, rows) {
   limits <- rows$values[[limits_label]]
   exits <- along_hazard(fit, strata, limits[, 1])
   entries <- rows$values[[entry_label]]
-  spent <- pmax(exits$values - if (is.null(entries)) 0 else along_hazard(fit, strata, entries)$values, 1e-300)
+  spent <- pmax(
+    exits$values - if (is.null(entries)) 0 else along_hazard(fit, strata, entries)$values,
+    1e-300
+  )
   has_event <- is.finite(limits[, 2])
   list(
     response = spent,
@@ -187,6 +207,7 @@ cox_residuals <- function(fit, rows, type) {
     type,
     response = gaps,
     pearson = ifelse(expected > 0, gaps * sqrt(row_weights(rows) / expected), 0),
-    deviance = sign(gaps) * sqrt(2 * row_weights(rows) * pmax(-gaps - log(ifelse(events, expected, 1)), 0))
+    deviance = sign(gaps) *
+      sqrt(2 * row_weights(rows) * pmax(-gaps - log(ifelse(events, expected, 1)), 0))
   )
 }

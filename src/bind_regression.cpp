@@ -134,13 +134,14 @@ SEXP core_respond(SEXP settings, SEXP likelihood, SEXP rows, const std::string& 
   });
 }
 
-// The `job` is to "score" rows with several functions, to "split" their sites or to "leave_out"
-// those (see inference/joint_sites.h); or to score rows by "cox".
+// The `job` is to "score" rows with several functions, to "split" their sites, "load" those cells
+// or "leave_out" the sites (see inference/joint_sites.h); or to score rows by "cox".
 // [[Rcpp::export(rng = false)]]
 SEXP core_joint(SEXP settings, SEXP likelihood, SEXP rows, const std::string& job) {
   return run(settings, [&] {
     const Record given = as_record(likelihood), data = as_record(rows);
     if (job == "score") return score_joint(read_likelihood(given), data);
+    if (job == "load") return load_cells(data);
     if (job == "cox") return score_cox(data);
     return job == "split" ? split_sites(data) : leave_sites_out(data);
   });

@@ -14,9 +14,24 @@ void pack(const Matrix& square, Matrix& packed, Index row) {
 }
 
 void clear(RowScore& score) {
-  score.value = 0;
+  score.value = score.excess = 0;
   score.gradient.setZero();
   score.information.setZero();
+}
+
+// A group's few rows may say much more or less of its effect than is expected, as extra zeros say
+// nothing. So the first function gets its `observed` information. No solver takes what is negative,
+// so the other rows give up as much.
+void observe_first(const Vector& observed, Index size, Matrix& informations) {
+  constexpr double kLeastKept = 0.5;
+  const double kept = std::fmax(observed.sum() / observed.cwiseMax(0).sum(), kLeastKept);
+  const Eigen::ArrayXd pivots = informations.col(0);
+  const Eigen::ArrayXd changes =
+      (pivots > kTinyVariance).select((kept * observed.array().max(0) / pivots - 1) / pivots, 0);
+  for (Index j = size - 1, cell = informations.cols() - 1; j >= 0; --j) {
+    for (Index i = size - 1; i >= j; --i, --cell)
+      informations.col(cell).array() += changes * informations.col(i).array() * informations.col(j).array();
+  }
 }
 
 // By differences of the gradient.
@@ -59,6 +74,7 @@ Record score_joint(const LikelihoodSettings& settings, const Record& rows) {
   require(is_first || normals.count() == count, "each row must have its means");
   Matrix means(is_first ? count : 0, size), gradients(count, size);
   Matrix informations(count, size * (size + 1) / 2);
+  Vector observed(count);
   const double value = parallel_sum(count, kJointRowsInPart, [&](Index begin, Index end) {
     const std::unique_ptr<Joint> likelihood = make_joint(settings, size);
     Cubature rule(size, kNarrow, kMostNodes);
@@ -90,11 +106,14 @@ Record score_joint(const LikelihoodSettings& settings, const Record& rows) {
       }
       if (is_observed) observe(*likelihood, outcome, at, moved, score.information);
       sum += score.value;
+      observed[row] = score.information(0, 0) + score.excess;
       gradients.row(row) = score.gradient;
       pack(score.information, informations, row);
     }
     return sum;
   });
+  if (normals.covariances.size() > 0 && !settings.varying.empty())
+    observe_first(observed, size, informations);
   Record result =
       Record::list({{"value", gradients.allFinite() && informations.allFinite() ? value : kNaN}});
   result.set("gradient", std::move(gradients)).set("information", std::move(informations));
@@ -117,7 +136,9 @@ Record split_sites(const Record& sites) {
   const Index count = own.count(), size = own.size();
   const Rows& is_leading = sites["leading"].integers();
   require(length(is_leading) == size, "each function must say whether it leads");
-  const auto rank = [&](const Matrix& left, Index j) { return std::pair(is_leading[j], left(j, j)); };
+  const auto rank = [&](const Matrix& left, Index j) {
+    return std::pair(is_leading[j], left(j, j));
+  };
   Matrix loadings(count * size, size);
   Vector response(count * size), precisions(count * size);
   parallel_blocks(count, 8 * kJointRowsInPart, [&](Index top, Index rows) {
@@ -151,6 +172,30 @@ Record split_sites(const Record& sites) {
   return Record::list({{"response", std::move(response)},
                        {"precisions", std::move(precisions)},
                        {"loadings", std::move(loadings)}});
+}
+
+Record load_cells(const Record& request) {
+  const ConstMap values = request["values"].matrix(), loadings = request["loadings"].matrix();
+  const ConstVectorMap centres = request["centres"].vector();
+  const std::vector<Index> slots = request["slots"].positions();
+  const Index count = values.rows(), cells = loadings.rows() == 1 ? count : loadings.rows();
+  require(length(slots) == values.cols() && centres.size() == values.cols() &&
+              (cells == 0 || (count > 0 && cells % count == 0)),
+          "each column must have a slot, and each row as many cells");
+  Matrix result(cells, values.cols());
+  for (Index j = 0; j < values.cols(); ++j) {
+    require(slots[j] < loadings.cols(), "each slot must have its loadings");
+    for (Index top = 0; top < cells; top += count) {
+      auto own = result.col(j).segment(top, count).array();
+      if (slots[j] >= 0 && loadings.rows() > 1) {
+        own =
+            centres[j] + values.col(j).array() * loadings.col(slots[j]).segment(top, count).array();
+      } else {
+        own = centres[j] + values.col(j).array() * (slots[j] >= 0 ? loadings(0, slots[j]) : 1);
+      }
+    }
+  }
+  return result;
 }
 
 // With the covariance R R', the cavity's is R (I - R' information R)^-1 R'.

@@ -17,6 +17,10 @@ Record score_joint(const LikelihoodSettings& settings, const Record& rows);
 // Only as many of a row's cells as there are `leading` functions load on those.
 Record split_sites(const Record& sites);
 
+// For cells that go through the rows of `values` in turn: each column times the loading in its one
+// of the `slots`, if it has one, plus its one of the `centres`. One row of `loadings` serves all.
+Record load_cells(const Record& request);
+
 // The rows' normals with a `share` of each one's site taken out, and its `leverage`.
 Record leave_sites_out(const Record& sites);
 

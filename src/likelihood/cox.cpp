@@ -7,6 +7,8 @@
 namespace woodbury {
 namespace {
 
+constexpr Index kTimesInPart = 1024;
+
 // Each of the matrices below has a column for each time, so that a row touches one run of memory.
 class RiskSets {
  public:
@@ -15,7 +17,10 @@ class RiskSets {
         exits_(rows["exit"].integers()),
         events_(rows["response"].vector()),
         weights_(rows["weights"].vector()),
-        opens_(rows["times"].count(), false) {
+        opens_(rows["times"].count(), false),
+        ties_(times(), 0),
+        tied_(times(), -1),
+        deaths_(Vector::Zero(times())) {
     require(length(entries_) == count() && length(exits_) == count() &&
                 (weights_.size() == 0 || weights_.size() == count()),
             "each row must have an entry, an exit and a weight");
@@ -24,6 +29,9 @@ class RiskSets {
       require(entries_[i] >= 0 && entries_[i] + (has_event(i) ? 1 : 0) <= exits_[i] &&
                   exits_[i] <= times(),
               "a row must be at risk at its event");
+      if (!has_event(i)) continue;
+      deaths_[last(i)] += weight(i);
+      if (++ties_[last(i)] == 2) tied_[last(i)] = tied_count_++;
     }
   }
 
@@ -32,18 +40,19 @@ class RiskSets {
   bool has_event(Index i) const { return events_[i] != 0; }
   double weight(Index i) const { return weights_.size() > 0 ? weights_[i] : 1; }
   Index last(Index i) const { return exits_[i] - 1; }
+  Index tie(Index time) const { return tied_[time]; }
 
-  // Of risk * [1, columns]: over those `at_risk`, and over those with an event.
+  // Of risk * [1, columns]: over those `at_risk`, and over those whose events are tied.
   void add_up(const Vector& risks, const ConstMap& columns, Matrix& at_risk, Matrix& ended) const {
     at_risk.setZero(1 + columns.cols(), times());
-    ended.setZero(at_risk.rows(), times());
+    ended.setZero(at_risk.rows(), tied_count_);
     Vector own(at_risk.rows());
     for (Index i = 0; i < count(); ++i) {
       if (entries_[i] == exits_[i]) continue;
       own[0] = risks[i];
       for (Index j = 0; j < columns.cols(); ++j) own[1 + j] = risks[i] * columns(i, j);
       at_risk.col(last(i)) += own;
-      if (has_event(i)) ended.col(last(i)) += own;
+      if (has_event(i) && tie(last(i)) >= 0) ended.col(tie(last(i))) += own;
       if (!opens_[entries_[i]]) at_risk.col(entries_[i] - 1) -= own;
     }
     for (Index time = times() - 1; time > 0; --time) {
@@ -51,28 +60,54 @@ class RiskSets {
     }
   }
 
-  // For each row, the sum of the `steps` while it is at risk, less what its own event is `spared`.
-  Matrix accumulate(Matrix steps, const Matrix& spared) const {
-    constexpr Index kRowsInTask = 4096;
+  // Sets the `sums` and calls visit(gone, weight) for each event at a time. Tied ones each have a
+  // hazard of their own, with a share of them `gone` from the risk set.
+  template <typename Visit>
+  void for_each_event(Index time, const Matrix& at_risk, const Matrix& ended, Vector& sums,
+                      const Visit& visit) const {
+    const auto ties = static_cast<double>(ties_[time]);
+    for (int k = 0; k < ties_[time]; ++k) {
+      sums = at_risk.col(time);
+      if (k > 0) sums -= k / ties * ended.col(tie(time));
+      visit(k / ties, deaths_[time] / ties);
+    }
+  }
+
+  // Within each stratum.
+  void run_on(View steps) const {
     for (Index time = 1; time < times(); ++time) {
       if (!opens_[time]) steps.col(time) += steps.col(time - 1);
     }
-    Matrix totals = Matrix::Zero(count(), steps.rows());
+  }
+
+  // Turns `steps` into their running sums. Then calls visit(row, total) with each row's sum while
+  // it is at risk, less what its own event is `spared`.
+  template <typename Visit>
+  void accumulate(Matrix& steps, const Matrix& spared, const Visit& visit) const {
+    constexpr Index kRowsInTask = 4096;
+    run_on(steps);
     parallel_blocks(count(), kRowsInTask, [&](Index top, Index size) {
+      Vector total(steps.rows());
       for (Index i = top; i < top + size; ++i) {
-        if (entries_[i] == exits_[i]) continue;
-        totals.row(i) = steps.col(last(i));
-        if (has_event(i)) totals.row(i) -= spared.col(last(i));
-        if (!opens_[entries_[i]]) totals.row(i) -= steps.col(entries_[i] - 1);
+        total.setZero();
+        if (entries_[i] < exits_[i]) {
+          total = steps.col(last(i));
+          if (has_event(i) && tie(last(i)) >= 0) total -= spared.col(tie(last(i)));
+          if (!opens_[entries_[i]]) total -= steps.col(entries_[i] - 1);
+        }
+        visit(i, total);
       }
     });
-    return totals;
   }
 
  private:
   const Rows &entries_, &exits_;
   ConstVectorMap events_, weights_;
   std::vector<bool> opens_;
+  // For each time: its events, their weight, and its place among the times that have several.
+  Rows ties_, tied_;
+  Vector deaths_;
+  int tied_count_ = 0;
 };
 
 // A row for each of the `most` leading combinations that make the `information` the identity.
@@ -103,55 +138,77 @@ Record score_cox(const Record& rows) {
   Vector risks = means;
   if (variances.size() > 0) risks += variances / 2;
   const double top = risks.maxCoeff();
-  Vector ties = Vector::Zero(times), deaths = ties;
   double value = 0;
   for (Index i = 0; i < count; ++i) {
     risks[i] = sets.weight(i) * std::exp(risks[i] - top);
-    if (!sets.has_event(i)) continue;
-    ++ties[sets.last(i)];
-    deaths[sets.last(i)] += sets.weight(i);
-    value += sets.weight(i) * (means[i] - top);
+    if (sets.has_event(i)) value += sets.weight(i) * (means[i] - top);
   }
   Matrix at_risk, ended;
   sets.add_up(risks, columns, at_risk, ended);
+  const auto directions_at = [&](Index time, const Vector& sums, VectorView into) {
+    into.head(width - 1) = sums.tail(width - 1) / sums[0];
+    into.tail(trends.cols()) = trends.row(time);
+  };
 
-  // Each of the tied events has a hazard of its own, with a share of them gone from the risk set.
-  // The first row below is for that hazard, and the others for it times each direction.
-  Matrix steps = Matrix::Zero(1 + size, times), spared = steps;
-  Matrix directions(size, static_cast<Index>(ties.sum()));
-  Vector hazard_variances = Vector::Zero(times), left(width), own(1 + size);
-  for (Index time = 0, event = 0; time < times; ++time) {
-    const double each = deaths[time] / ties[time];
-    for (Index k = 0; k < static_cast<Index>(ties[time]); ++k) {
-      const double gone = static_cast<double>(k) / ties[time];
-      left = at_risk.col(time) - gone * ended.col(time);
-      own << left / left[0], trends.row(time).transpose();
-      const double hazard = each / left[0];
-      value -= each * std::log(left[0]);
-      steps.col(time) += hazard * own;
-      spared.col(time) += gone * hazard * own;
-      hazard_variances[time] += square(hazard) / each;
-      directions.col(event++) = std::sqrt(each) * own.tail(size);
+  // The directions' information, with the log likelihood's other part in a last corner.
+  const Matrix information = parallel_sum(times, kTimesInPart, [&](Index begin, Index end) {
+    Matrix sum = Matrix::Zero(size + 1, size + 1), block(size, kTimesInPart);
+    Vector sums(width);
+    Index used = 0;
+    const auto flush = [&] {
+      const auto own = block.leftCols(std::exchange(used, 0));
+      add_product(sum.topLeftCorner(size, size), plain(own), transposed(own));
+    };
+    for (Index time = begin; time < end; ++time) {
+      sets.for_each_event(time, at_risk, ended, sums, [&](double /*gone*/, double weight) {
+        sum(size, size) -= weight * std::log(sums[0]);
+        directions_at(time, sums, block.col(used));
+        block.col(used++) *= std::sqrt(weight);
+        if (used == kTimesInPart) flush();
+      });
     }
+    flush();
+    return sum;
+  });
+  if (!information.allFinite()) return Record::list({{"value", kNaN}});
+  const Matrix map = whitening(information.topLeftCorner(size, size), most);
+
+  // The first row is for the hazard, and the others for it times each coordinate.
+  Matrix steps(1 + most, times), spared = Matrix::Zero(1 + most, ended.cols());
+  Matrix hazard_variances = Matrix::Zero(1, times);
+  parallel_blocks(times, kTimesInPart, [&](Index first, Index run) {
+    Vector sums(width), directions(size), own(1 + most);
+    steps.middleCols(first, run).setZero();
+    for (Index time = first; time < first + run; ++time) {
+      sets.for_each_event(time, at_risk, ended, sums, [&](double gone, double weight) {
+        directions_at(time, sums, directions);
+        own << 1, map.lazyProduct(directions);
+        own *= weight / sums[0];
+        steps.col(time) += own;
+        if (gone > 0) spared.col(sets.tie(time)) += gone * own;
+        hazard_variances(0, time) += square(own[0]) / weight;
+      });
+    }
+  });
+  Record result = Record::list({{"value", value + information(size, size)}});
+  if (rows["baseline"].flag()) {
+    sets.run_on(steps);
+    sets.run_on(hazard_variances);
+    const Eigen::ArrayXd hazards = steps.row(0);
+    return result.set("hazard", Vector(std::exp(-top) * hazards))
+        .set("variance", Vector(hazard_variances.row(0).transpose().array() / hazards.square()))
+        .set("moves", Matrix(steps.bottomRows(most).transpose().array().colwise() / hazards));
   }
-  if (!std::isfinite(value)) return Record::list({{"value", kNaN}});
-  Matrix map = Matrix::Identity(1 + most, 1 + size);
-  map.bottomRightCorner(most, size) = whitening(outer_square(plain(directions)), most);
-  steps = product(plain(map), plain(steps));
-  const Matrix totals = sets.accumulate(steps, product(plain(map), plain(spared)));
-  const Eigen::ArrayXd hazards = totals.col(0).cwiseMax(0);
-  const Vector information = risks.array() * hazards;
-  Vector gradient = -information;
-  for (Index i = 0; i < count; ++i) gradient[i] += sets.has_event(i) ? sets.weight(i) : 0;
-  const double scale = std::exp(-top);
-  return Record::list({{"value", value},
-                       {"gradient", std::move(gradient)},
-                       {"information", information},
-                       {"moves", Matrix(totals.rightCols(most).array().colwise() *
-                                        (hazards > 0).select(1 / hazards, 0).eval())},
-                       {"hazard", Vector(scale * steps.row(0))},
-                       {"variance", Vector(square(scale) * hazard_variances)},
-                       {"hazard_moves", Matrix(scale * steps.bottomRows(most).transpose())}});
+  Vector gradient(count), precisions(count);
+  Matrix moves(count, most);
+  sets.accumulate(steps, spared, [&](Index i, const Vector& total) {
+    precisions[i] = risks[i] * std::max(total[0], 0.0);
+    gradient[i] = (sets.has_event(i) ? sets.weight(i) : 0) - precisions[i];
+    moves.row(i) = total.tail(most) * (total[0] > 0 ? 1 / total[0] : 0);
+  });
+  return result.set("gradient", std::move(gradient))
+      .set("information", std::move(precisions))
+      .set("moves", std::move(moves));
 }
 
 }  // namespace woodbury

@@ -13,8 +13,9 @@ namespace woodbury {
 // Gives the expected log likelihood (`value`), and each row's `gradient` and `information` with the
 // hazard held. What the hazard could take from them is left to a solver: its logarithm may move
 // along the risk sets' means of the `columns` and along the `trends` in time. In coordinates whose
-// information is the identity, each row's log cumulative hazard has those `moves`. For each time
-// there are the `hazard`, its `variance` and its own `hazard_moves`.
+// information is the identity, each row's log cumulative hazard has those `moves`. For the
+// `baseline` it gives instead each time's cumulative `hazard`, and that one's logarithm's
+// `variance` and `moves`.
 Record score_cox(const Record& rows);
 
 }  // namespace woodbury

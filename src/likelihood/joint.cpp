@@ -53,6 +53,7 @@ void Varying::add(const Outcome& outcome, const Vector& at, double share, RowSco
   sum.gradient += share * left_;
 
   const Index known = family.leading_information(row, at[0], whole_);
+  sum.excess -= share * (own.curvature + whole_(0, 0));
   for (Index k = 0; k < known; ++k) {
     for (Index j = k; j < size; ++j) known_(j, k) = whole_(places_[k], places_[j]);
   }

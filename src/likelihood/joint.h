@@ -13,6 +13,8 @@ struct RowScore {
       : gradient(Vector::Zero(size)), information(Matrix::Zero(size, size)) {}
 
   double value = 0;
+  // The first function's observed information, less the other.
+  double excess = 0;
   Vector gradient;
   Matrix information;
 };

@@ -31,6 +31,16 @@ class NegativeBinomial final : public Smooth {
   double guess(const Outcome& outcome) const override { return std::log(outcome.value + 0.5); }
 
   double constant(const Row& row) const override {
+    // Most counts are small, and a product is far cheaper than the gamma function.
+    constexpr double kMostTerms = 20;
+    if (row.value <= kMostTerms && size() < 1e12) {
+      double above = 1, below = 1;
+      for (int k = 0; k < static_cast<int>(row.value); ++k) {
+        above *= size() + k;
+        below *= k + 1;
+      }
+      return row.value > 0 ? row.weight * std::log(above / below) : 0;
+    }
     return -row.weight * (log_beta(size(), row.value + 1) + std::log(row.value + size()));
   }
   LogDensity log_density(const Row& row, double f) const override {
