@@ -273,7 +273,7 @@ mean_gap <- function(gaps, weights, folds, rows) {
 plot.woodbury_cv <- function(x, ...) {
   tables <- tables_by_fit(x)
   colours <- level_colours(length(tables))
-  if (is.null(x$brier) && is.null(x$response)) {
+  if (is.null(x$brier) && is.null(x$response) && !all(is.na(x$mean))) {
     local_panels(2)
     range <- range(x$observed, x$mean, na.rm = TRUE)
     open_panel(

@@ -53,6 +53,8 @@ NULL
 equals_classical <- function(fit) {
   is_classical(fit) &&
     has_classical_twin(fit) &&
+    # Under these links, glm() often finds no start of its own.
+    !isTRUE(family_of(fit)$core$link %in% c("identity", "log")) &&
     (noise_is_estimated(fit$noise) || !has_noise(fit)) &&
     is.null(noise_labels(fit$noise))
 }
@@ -69,7 +71,7 @@ anova.woodbury_fit <- function(object, ...) {
   if (!all(is_fit)) {
     abort("`anova()` has no argument ", ticked(names(given)[!is_fit]), " for these fits.")
   }
-  if (length(fits) > 1) compare_evidence(fits) else test_terms(fits[[1]], term_labels(fits[[1]]))
+  if (length(fits) > 1) compare_evidence(fits) else test_terms(fits[[1]], tested_labels(fits[[1]]))
 }
 
 #' @rdname woodbury-tests
@@ -90,8 +92,9 @@ drop1.woodbury_fit <- function(object, scope = NULL, test = "F", ...) {
       unlist(lapply(parts, labels_of_term, environment(scope)))
     }
   }
-  labels <- term_labels(object)
-  test_terms(object, labels[match_terms(object, scope %||% labels, "scope")])
+  labels <- tested_labels(object)
+  is_chosen <- match_terms(object, scope %||% labels, "scope", labels)
+  test_terms(object, labels[labels %in% c(term_labels(object)[is_chosen], scope %||% labels)])
 }
 
 labels_of_term <- function(part, env) {
@@ -124,22 +127,67 @@ compare_evidence <- function(fits) {
   evidence <- lapply(fits, stats::logLik)
   logs <- vapply(evidence, c, 0)
   formulas <- vapply(fits, function(fit) deparse1(stats::formula(fit)), "")
-  new_anova(
-    data.frame(Df = vapply(evidence, attr, 0, "df"), logLik = logs, Change = c(NA, diff(logs))),
-    "Log evidence, and the number of hyperparameters\n",
-    paste0("Model ", seq_along(fits), ": ", formulas, collapse = "\n")
+  table <- data.frame(
+    Df = vapply(evidence, attr, 0, "df"),
+    logLik = logs,
+    Change = c(NA, diff(logs))
   )
+  title <- "Log evidence, and the number of hyperparameters\n"
+  if (all(vapply(fits, is_maximised, NA))) {
+    title <- "Likelihood ratio tests, for fits that are nested\n"
+    added <- c(NA, diff(table$Df))
+    table$`Pr(>Chi)` <- stats::pchisq(
+      2 * sign(added) * table$Change,
+      replace(abs(added), added == 0, NA),
+      lower.tail = FALSE
+    )
+  }
+  new_anova(table, title, paste0("Model ", seq_along(fits), ": ", formulas, collapse = "\n"))
+}
+
+# The terms of a family's parameters follow the main ones, each after its parameter's name.
+tested_labels <- function(fit) {
+  others <- lapply(names(fit$design$functions), function(name) {
+    paste0(name, ": ", term_labels(for_parameter(fit, name)), recycle0 = TRUE)
+  })
+  c(term_labels(fit), unlist(others))
+}
+
+# A term of several classes is tested in all of them at once, and a kernel term on the part.
+test_joint_terms <- function(fit, labels) {
+  form <- form_of(fit)
+  part <- form$parts[[1]]
+  if (is.null(fit$rows)) {
+    part$rows <- NULL
+  }
+  views <- c(list(fit), predictor_views(fit)[-1])
+  each <- lapply(seq_along(views), function(k) {
+    prefix <- if (k > 1) paste0(names(views)[k], ": ") else ""
+    chosen <- function(own) which(paste0(prefix, own, recycle0 = TRUE) %in% labels)
+    places <- which(form$stack$term_owner == k)[chosen(views[[k]]$model$covariance$terms)]
+    c(
+      test_linear_terms(views[[k]], chosen(views[[k]]$design$linear$labels)),
+      test_kernel_terms(part, places)
+    )
+  })
+  do.call(c, each)
 }
 
 test_terms <- function(fit, labels) {
-  check_one_function(fit)
+  if (!is_joint(fit)) {
+    check_one_function(fit)
+  }
   if (length(labels) == 0) {
     abort("`anova()` of one fit tests its terms, but this has none. Give it two fits.")
   }
-  tests <- c(
-    test_linear_terms(fit, which(fit$design$linear$labels %in% labels)),
-    test_kernel_terms(fit, which(fit$model$covariance$terms %in% labels))
-  )
+  tests <- if (is_joint(fit)) {
+    test_joint_terms(fit, labels)
+  } else {
+    c(
+      test_linear_terms(fit, which(fit$design$linear$labels %in% labels)),
+      test_kernel_terms(fit, which(fit$model$covariance$terms %in% labels))
+    )
+  }
   column <- function(name) vapply(tests, function(test) as.double(test[[name]]), 0)
   table <- data.frame(
     lapply(c("df", "den", "statistic", "p"), column),

@@ -2,7 +2,7 @@
 
 # The `design`, `model` and `noise`, from active `rows` or from their `summary` alone.
 learn_blr <- function(design, rows, settings, noise, summary = NULL) {
-  learn_by_family(design, rows, settings, noise, function(design) {
+  learn_by_family(design, rows, settings, noise, summary, function(design) {
     learn_linear(design, rows, settings, noise, summary)
   })
 }

@@ -34,6 +34,9 @@ chunk_task <- function(chunks, request_for, selection) {
       "."
     )
   }
+  if (length(request$functions) > 0 || takes(read$design, "entry")) {
+    abort(under_family(read$design), "this model needs the rows in memory, not `data_chunks()`.")
+  }
   check_text_columns(read$design, read$rows)
   for (label in names(read$design$variables)) {
     check_piecewise(read$design$variables[[label]], label)

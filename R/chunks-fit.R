@@ -91,7 +91,8 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   total$design$sample <- sample_rows(sample, 200)
   # A sample may lack a rare level, or be separated where all the rows are not.
   first <- replace(settings, "solver", "primal")
-  if (sample$count < total$summary$count) {
+  is_joint <- is_joint_design(total$design)
+  if (sample$count < total$summary$count && !is_joint) {
     first[c("prior", "integrate")] <- list(prior_normal(), FALSE)
   }
   task[c("count", "to_mode")] <- list(total$summary$count, settings$prior$type == "flat")
@@ -99,7 +100,7 @@ fit_blr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd
   task$add_sums <- add_summaries
   finish <- function(fit, sums) learn_blr(fit$design, NULL, settings, fit$noise, sums)
   fit_sites_to_chunks(
-    learn_blr(total$design, sample, first, noise),
+    learn_blr(total$design, sample, first, noise, if (is_joint) total$summary),
     sample,
     "blr",
     chunks,
@@ -125,7 +126,8 @@ check_same_count <- function(count, before) {
 fit_gpr_to_chunks <- function(chunks, request_for, selection, settings, noise_sd) {
   task <- chunk_task(chunks, request_for, selection)
   is_exact <- has_exact_sites(task$design$family)
-  settings$method <- method_for_chunks(settings$method, is_formula(noise_sd))
+  needs_points <- is_formula(noise_sd) || is_joint_design(task$design)
+  settings$method <- method_for_chunks(settings$method, needs_points)
   task$settings <- settings
   total <- summarise_chunks(chunks, task, sampled = TRUE)
   sample <- total$design$sample

@@ -157,6 +157,8 @@ augment_regression <- function(fit, newdata, asked) {
   transform <- if (scale == "original") response_transform(fit)
   if (kind != "response" || is_link) {
     added$.resid <- if (is_plain) unname(stats::residuals(fit, kind))
+  } else if (has_hazard(fit)) {
+    added$.resid <- if (is_plain) unname(stats::residuals(fit))
   } else if (is.null(newdata)) {
     observed <- stats::naresid(fit$rows$omitted, fit$rows$values[[response]])
     added$.resid <- unname(undo(transform, observed) - added$.fitted)

@@ -51,8 +51,8 @@ foreign_grid_arguments <- list(
 
 # emmeans gets what it would get from lm(), but with the rows that the fit keeps in the call.
 #' @exportS3Method emmeans::recover_data
-recover_data.woodbury_fit <- function(object, data = NULL, params = "pi", ...) {
-  object <- open_regression(object, "object", takes_several = TRUE)
+recover_data.woodbury_fit <- function(object, data = NULL, params = "pi", ..., parameter = NULL) {
+  object <- for_parameter(open_regression(object, "object", takes_several = TRUE), parameter)
   design <- object$design
   labels <- target_labels(object, population_target(object))
   sources <- sources_of(design, labels)
@@ -89,9 +89,9 @@ recover_data.woodbury_fit <- function(object, data = NULL, params = "pi", ...) {
 }
 
 #' @exportS3Method emmeans::emm_basis
-emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
-  object <- open_fit(object)
-  if (has_classes(object)) {
+emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ..., parameter = NULL) {
+  object <- for_parameter(open_fit(object), parameter)
+  if (!is_joint(object) && has_classes(object)) {
     check_one_function(object)
   }
   design <- object$design
@@ -102,7 +102,14 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
     }
   }
   given <- list(...)
-  check_not_asked("emmeans", given, foreign_grid_arguments, "See what `predict()` gives.")
+  others <- foreign_grid_arguments
+  if (has_classes(object)) {
+    others[c("mode", "vcov.")] <- list(c("prob", "latent"), NULL)
+  }
+  check_not_asked("emmeans", given, others, "See what `predict()` gives.")
+  if (has_classes(object)) {
+    return(class_grid_basis(object, grid, identical(given$mode, "latent")))
+  }
   is_linear <- !has_responses(object) &&
     length(setdiff(object$model$covariance$terms, group_terms(object))) == 0
   basis <- if (is_linear) {
@@ -150,6 +157,36 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ...) {
           inv.lbl = if (takes(design, "two_levels")) "prob" else "response"
         )
       }
+    )
+  )
+}
+
+# Each class's probability on the grid by the delta method, or else its `latent` function.
+class_grid_basis <- function(fit, grid, is_latent) {
+  form <- form_of(fit)
+  query <- new_query(fit, grid, list(exclude = group_terms(fit), noisy = FALSE))
+  check_rule(all(query$known), NA, "at", "complete")
+  count <- query$rows$count
+  at <- all_functions_posterior(form, whole_request(fit, query$rows, query$target), "covariance")
+  map <- kronecker(form$directions, diag(count))
+  means <- c(map %*% at$mean)
+  if (!is_latent) {
+    means <- c(class_chances(answer_query(fit, query, "variance")))
+    row <- rep_len(seq_len(count), length(means))
+    map <- means * (map - rowsum(means * map, row)[row, , drop = FALSE])
+  }
+  # A sum over the classes is known, and rounding must not make its variance negative.
+  covariance <- map %*% tcrossprod(at$covariance, map)
+  list(
+    X = diag(length(means)),
+    bhat = means,
+    nbasis = matrix(NA),
+    V = covariance + diag(1e-14 * diag(covariance), length(means)),
+    dffun = function(k, dfargs) Inf,
+    dfargs = list(),
+    misc = list(
+      ylevs = stats::setNames(list(fit$design$classes), fit$design$response),
+      estName = if (is_latent) "emmean" else "prob"
     )
   )
 }

@@ -86,13 +86,21 @@ model_info.woodbury_fit <- function(x, ...) {
     censored = "gaussian",
     ordinal = "cumulative"
   )
-  family$family <- if (x$model$family %in% names(known)) known[[x$model$family]] else family$family
+  core <- core_family(x$model$family)
+  name <- core$inner %||% core$name
+  family$family <- if (name %in% names(known)) known[[name]] else families[[name]]$title
   info <- insight::model_info(
     structure(list(family = family, nobs = x$model$count), class = "woodbury_family_holder"),
     verbose = FALSE
   )
   info$is_mixed <- !is.null(insight::find_formula(x)$random)
   info$is_censored <- takes(x$design, "censored")
+  info$is_survival <- takes(x$design, "times")
+  info$is_zero_inflated <- !is.null(core$inner)
+  info$is_hurdle <- core$name == "hurdle"
+  if (has_hazard(x)) {
+    info[c("is_poisson", "is_count", "family")] <- list(FALSE, FALSE, "survival")
+  }
   info$is_bernoulli <- is_binary(x)
   info$n_obs <- x$model$count
   info$is_ordinal <- info$is_cumulative <- takes(x$design, "ordered_levels")

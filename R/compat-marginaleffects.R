@@ -13,6 +13,7 @@ foreign_prediction_arguments <- list(
   random.only = FALSE,
   re_formula = NULL,
   dpar = NULL,
+  parameter = NULL,
   resp = NULL,
   level = NULL,
   terms = NULL,
@@ -48,7 +49,7 @@ sanitize_model_specific.woodbury_fit <- function(model, calling_function = "", .
   )
 }
 
-has_finite_scores <- function(fit) is.null(fit$model$covariance) && !has_classes(fit)
+has_finite_scores <- function(fit) is.null(fit$model$covariance) && is.null(form_of(fit))
 
 #' @exportS3Method marginaleffects::get_coef
 get_coef.woodbury_fit <- function(model, ...) {
@@ -116,6 +117,24 @@ score_root <- function(fit, rows, target, size) {
   cbind(root, matrix(0, nrow(root), size - ncol(root)))
 }
 
+# The same for all the functions of a joint fit, as a root for each. They share their scores.
+joint_score_roots <- function(fit, rows, target) {
+  form <- form_of(fit)
+  request <- whole_request(fit, rows, target)
+  slots <- rep(seq_along(form$has_kernel), each = rows$count)
+  root <- if (length(slots) <= 2000) {
+    semidefinite_root(all_functions_posterior(form, request, "covariance")$covariance)
+  }
+  if (is.null(root) || ncol(root) > score_count) {
+    mean <- all_functions_posterior(form, request, "mean")$mean
+    request$target$draws <- score_count
+    draws <- repeatably(all_functions_posterior(form, request, "draws")$draws)
+    root <- (draws - mean) / sqrt(score_count)
+  }
+  root <- cbind(root, matrix(0, nrow(root), score_count - ncol(root)))
+  lapply(unique(slots), function(slot) root[slots == slot, , drop = FALSE])
+}
+
 # Coefficients differ in their units, so the root is that of their correlations.
 # How far each function moves at the rows of an `entry`, a column for each.
 function_shifts <- function(fit, asked, entry, moved) {
@@ -127,24 +146,23 @@ function_shifts <- function(fit, asked, entry, moved) {
     asked$root <- asked$root %||% scaled_root(stats::vcov(fit, complete = FALSE))
     return(entry$columns %*% (asked$root %*% moved[seq_len(ncol(asked$root))]))
   }
+  is_shared <- !is.null(entry$predictive$joint)
   size <- score_count %/% length(functions_of(entry$predictive))
   if (is.null(asked$roots)) {
     rows <- Reduce(append_rows, lapply(asked$entries, function(own) own$query$rows))
-    roots <- by_function(
-      fit,
-      function(own) list(score_root(own, rows, entry$query$target, size)),
-      function(each) {
-        do.call(c, each)
-      }
-    )
-    asked$roots <- roots
+    root_of <- function(own) list(score_root(own, rows, entry$query$target, size))
+    asked$roots <- if (is_shared) {
+      joint_score_roots(fit, rows, entry$query$target)
+    } else {
+      by_function(fit, root_of, function(each) do.call(c, each))
+    }
   }
   own <- entry$first + seq_len(entry$query$rows$count)
   if (max(own) > nrow(asked$roots[[1]])) {
     abort("marginaleffects asked for standard errors at rows that it had not predicted.")
   }
   shift <- function(k) {
-    asked$roots[[k]][own, , drop = FALSE] %*% moved[(k - 1) * size + seq_len(size)]
+    asked$roots[[k]][own, , drop = FALSE] %*% moved[(k - 1) * size * (!is_shared) + seq_len(size)]
   }
   do.call(cbind, lapply(seq_along(asked$roots), shift))
 }
@@ -204,8 +222,14 @@ get_predict.woodbury_fit <- function(
   if (!is.null(moved)) {
     shifts <- function_shifts(model, asked, entry, moved)
     move <- function(own, k) replace(own, "mean", list(own$mean + shifts[, k]))
-    functions <- Map(move, functions_of(predictive), seq_len(ncol(shifts)))
-    predictive <- if (has_classes(model)) classes_predictive(functions) else functions[[1]]
+    if (!is.null(predictive$joint)) {
+      predictive$joint$means <- predictive$joint$means +
+        c(shifts, numeric(length(predictive$joint$means) - length(shifts)))
+      predictive$mean <- predictive$joint$means[, 1]
+    } else {
+      functions <- Map(move, functions_of(predictive), seq_len(ncol(shifts)))
+      predictive <- if (has_classes(model)) classes_predictive(functions) else functions[[1]]
+    }
   }
   is_chances <- gives_chances(model$model$family) && (type == "response" || has_classes(model))
   values <- if (is_chances && type == "response") {

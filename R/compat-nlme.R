@@ -30,9 +30,10 @@
 #' head(as.data.frame(nlme::ranef(fit, condVar = TRUE)))
 #' @name woodbury-effects
 #' @exportS3Method nlme::ranef
-ranef.woodbury_fit <- function(object, ..., condVar = FALSE) {
+ranef.woodbury_fit <- function(object, ..., condVar = FALSE, parameter = NULL) {
   check_dots_empty("ranef", ...)
-  effects <- group_effects(open_regression(object, "object"), check_flag(condVar, "condVar"))
+  object <- for_parameter(open_regression(object, "object"), parameter)
+  effects <- group_effects(object, check_flag(condVar, "condVar"))
   groupings <- vapply(effects, `[[`, "", "grouping")
   tables <- lapply(split(effects, factor(groupings, unique(groupings))), function(own) {
     covariances <- lapply(own, `[[`, "covariances")
@@ -72,18 +73,20 @@ as.data.frame.woodbury_ranef <- function(x, ...) {
 
 #' @rdname woodbury-effects
 #' @exportS3Method nlme::fixef
-fixef.woodbury_fit <- function(object, ...) {
+fixef.woodbury_fit <- function(object, ..., parameter = NULL) {
   check_dots_empty("fixef", ...)
-  stats::coef(open_regression(object, "object"))
+  stats::coef(open_regression(object, "object"), parameter = parameter)
 }
 
 #' @rdname woodbury-effects
 #' @exportS3Method nlme::VarCorr
-VarCorr.woodbury_fit <- function(x, sigma = 1, ...) {
+VarCorr.woodbury_fit <- function(x, sigma = 1, ..., parameter = NULL) {
   check_dots_empty("VarCorr", ...)
   check_not_asked("VarCorr", list(sigma = sigma), list(sigma = 1))
-  x <- open_regression(x, "x")
-  check_one_function(x)
+  x <- for_parameter(open_regression(x, "x"), parameter)
+  if (!is_joint(x)) {
+    check_one_function(x)
+  }
   components <- variance_components(x)
   if (length(components) == 0) {
     abort("`VarCorr()` needs a fit with a group term, such as `(1 | g)`. Use `hyperparameters()`.")

@@ -71,6 +71,9 @@ tidy_coefficients <- function(fit, level, exponentiate, covariance) {
     ))
   }
   table <- table_with_covariance(fit, level, covariance)
+  if (is.null(covariance)) {
+    table <- rbind(table, parameter_coefficients(fit, level))
+  }
   if (exponentiate) {
     table[, c("estimate", "lwr", "upr")] <- exp(table[, c("estimate", "lwr", "upr")])
   }

@@ -4,7 +4,7 @@
 # maximum, say how the hyperparameters go together. Each then gets the distribution that
 # hyperparameters() reports, by its ranks.
 parameter_draws <- function(fit, count) {
-  check_one_function(fit)
+  check_own_posterior(fit)
   table <- hyperparameters(fit)
   check_draws(length(fit$model$basis$origin) + nrow(table), count)
   means <- by_component(fit, coefficient_means)

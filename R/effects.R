@@ -77,17 +77,21 @@ read_effects <- function(layout, fit, with_covariances) {
   pairs <- expand.grid(seq_len(size), seq_len(size))
   read_some <- function(levels) {
     inputs <- do.call(rbind, lapply(layout$points, take_rows, levels))
-    request <- products_request(fit, inputs, seq_along(covariance$products) == layout$product)
+    asked <- solver_request(fit, inputs, seq_along(covariance$products) == layout$product)
+    target <- list(available = asked$fit$model$covariance$layout$labels)
     places <- matrix(seq_len(nrow(inputs)), ncol = size)
     cells <- cbind(c(places[, pairs[[1]]]), c(places[, pairs[[2]]]))
-    at <- gather_components(map_components(fit, function(part, k) {
-      own <- predict_in_core(part, request, wanted, list(available = covariance$layout$labels))
+    at <- gather_components(map_components(asked$fit, function(part, k) {
+      own <- predict_in_core(part, asked$request, wanted, target)
       list(mean = own$mean, products = own$variance %||% own$covariance[cells] %||% 0)
     }))
-    means <- mixed_mean(fit, at$mean)
+    means <- mixed_mean(asked$fit, at$mean)
     apart <- as.matrix(at$mean - means)
     products <- if (with_covariances) {
-      mixed_mean(fit, c(at$products) + apart[cells[, 1], , drop = FALSE] * apart[cells[, 2], ])
+      mixed_mean(
+        asked$fit,
+        c(at$products) + apart[cells[, 1], , drop = FALSE] * apart[cells[, 2], ]
+      )
     }
     matrix(c(means, products), length(levels))
   }
@@ -171,7 +175,7 @@ component_covariance <- function(component, estimates) {
 mixed_labels <- function(fit, table) {
   group <- table$term
   input <- replace(table$input, is.na(table$input), "")
-  components <- if (is.null(form_of(fit))) variance_components(fit)
+  components <- if (is.null(form_of(fit)) || is_joint(fit)) variance_components(fit)
   for (name in names(components)) {
     rows <- components[[name]]$rows
     group[rows] <- name

@@ -68,7 +68,7 @@ read_family <- function(family) {
 core_family <- function(name) families[[name]]$core %||% list(name = name)
 
 # The design with the responses' mean `level`, and the `floor` under a function that its link needs
-# to be positive: a mean of a hundredth of the least response, or a hundred times the largest.
+# to be positive: a hundredth of a small response, or a hundred times the largest.
 with_response_sizes <- function(design, rows) {
   family <- families[[design_family(design)]]
   is_needed <- !is.null(family$usual) || !is.null(family$core$link)
@@ -77,7 +77,7 @@ with_response_sizes <- function(design, rows) {
   }
   values <- abs(rows$values[[design$response]])
   values <- if (any(values > 0)) values else 1
-  least <- if (family$is_discrete) 1e-3 else min(values[values > 0]) / 100
+  least <- (if (family$is_discrete) min(mean(values), 2) else min(values[values > 0])) / 100
   design$sizes <- list(
     level = mean(values),
     floor = switch(family$link, inverse = 0.01 / max(values), sqrt = sqrt(least), least)

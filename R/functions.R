@@ -68,12 +68,16 @@ learn_function <- function(design, rows, settings, ...) {
 }
 
 # The same by `learn(design)`, unless a row's site takes several functions or other rows.
-learn_by_family <- function(design, rows, settings, noise, learn) {
+learn_by_family <- function(design, rows, settings, noise, summary, learn) {
   if (!is.null(rows)) {
     check_not_degenerate(design, rows)
   }
   design <- with_response_sizes(design, rows)
-  if (is_joint_design(design)) learn_joint(design, rows, settings, noise) else learn(design)
+  if (is_joint_design(design)) {
+    learn_joint(design, rows, settings, noise, summary)
+  } else {
+    learn(design)
+  }
 }
 
 # The fit on other rows of the same design, with the hyperparameters held unless `learn`.

@@ -3,11 +3,11 @@
 # The `design`, `model` and `noise`. If `rows` are only a sample of those in a `summary`, the model
 # has no posterior unless the `method` has the sums of them all.
 learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = settings$method) {
-  if (has_auto(settings$kernel)) {
+  if (is.null(settings$compiled) && has_auto(settings$kernel)) {
     settings$asked <- settings$kernel
     settings$kernel <- choose_kernel(design, rows, settings, noise)
   }
-  learn_by_family(design, rows, settings, noise, function(design) {
+  learn_by_family(design, rows, settings, noise, summary, function(design) {
     learn_process(design, rows, settings, noise, summary, method)
   })
 }

@@ -124,14 +124,7 @@ as_classical <- function(fit) {
   if (has_identity_link(fit)) {
     return(stats::lm(frame, contrasts = contrasts))
   }
-  # Under some links, glm() finds no start of its own.
-  family <- stats::family(fit)
-  means <- if (!is.null(family_of(fit)$core$link)) function_means(fit, fit$rows)
-  if (is.null(means) || family$family == "binomial" && family$link != "log") {
-    return(stats::glm(frame, family, contrasts = contrasts))
-  }
-  frame$`(etastart)` <- means
-  stats::glm(frame, family, contrasts = contrasts)
+  stats::glm(frame, stats::family(fit), contrasts = contrasts)
 }
 
 # A class has no Pearson residual.

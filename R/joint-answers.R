@@ -50,6 +50,7 @@ function_view.woodbury_joint <- function(form, fit, k, memo) {
     fit$design$family <- if (is_chance) "binomial" else "poisson"
     fit$design$title <- name
   }
+  fit$design$functions <- NULL
   fit$model <- with_predictor(fit$model, number)
   fit$model$family <- fit$design$family
   fit$model$settings$constants <- NULL
@@ -382,11 +383,16 @@ solver_request <- function(fit, inputs, included) {
   if (!is_joint(fit)) {
     return(list(fit = fit, request = products_request(fit, inputs, included)))
   }
+  check_one_function(fit)
   form <- form_of(fit)
   number <- predictor_number(form)
   values <- idle_values(form, nrow(inputs))
   values[[number]]$inputs <- inputs
-  cells <- load_cells(form, cell_sources(form, values), form$directions[shown_function(form), ])
+  cells <- load_cells(
+    form,
+    data_sources(form, list(values = values)),
+    form$directions[shown_function(form), ]
+  )
   is_own <- form$stack$term_owner[form$stack$covariance$product_term] == number
   each <- rep(included, each = length(form$predictors[[number]]$slots))
   weights <- replace(0 * is_own, which(is_own)[seq_along(each)], each)

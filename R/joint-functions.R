@@ -10,7 +10,7 @@
 main_anchor_sd <- 5
 parameter_anchor_sd <- 2.5
 
-new_predictor <- function(design, rows, kernel, prior, slots) {
+new_predictor <- function(design, rows, kernel, prior, slots, summary = NULL) {
   has_constant <- design$linear$intercept
   # A baseline hazard stands in for the intercept.
   design$linear$intercept <- has_constant || takes(design, "entry")
@@ -20,7 +20,8 @@ new_predictor <- function(design, rows, kernel, prior, slots) {
     compile_process(design, rows, kernel)$covariance
   }
   shrunk <- with_coefficient_prior(covariance, prior, design)
-  linear <- linear_basis(design, rows, if (is.null(shrunk$prior)) prior_flat() else prior)
+  linear <- linear_basis(design, rows, if (is.null(shrunk$prior)) prior_flat() else prior, summary)
+  linear$basis$intercept <- has_constant
   c(
     linear[intersect(c("basis", "aliases", "trouble"), names(linear))],
     list(
@@ -35,7 +36,7 @@ new_predictor <- function(design, rows, kernel, prior, slots) {
 
 # The model of a Gaussian regression on zeros, which has the coordinates and refuses what is
 # collinear.
-linear_basis <- function(design, rows, prior) {
+linear_basis <- function(design, rows, prior, summary) {
   design$family <- design$offsets <- NULL
   rows$values[[design$response]] <- numeric(rows$count)
   rows$values[[limits_label]] <- NULL
@@ -44,14 +45,20 @@ linear_basis <- function(design, rows, prior) {
     prior$sd <- if (is.null(prior$root)) 1
   }
   settings <- list(prior = prior, solver = "auto", integrate = FALSE)
-  learn_linear(design, rows, settings, new_noise(1, list(), NULL), NULL)$model
+  learn_linear(
+    design,
+    if (is.null(summary)) rows,
+    settings,
+    new_noise(1, list(), NULL),
+    summary
+  )$model
 }
 
 # The main function's predictor, and one for each of the family's parameters that is not held.
-new_predictors <- function(design, rows, settings, likelihood) {
+new_predictors <- function(design, rows, settings, likelihood, summary) {
   prior <- settings$prior %||% prior_flat()
   slots <- seq_len(if (takes(design, "levels")) length(design$classes) - 1 else 1)
-  main <- new_predictor(design, rows, settings$kernel, prior, slots)
+  main <- new_predictor(design, rows, settings$kernel, prior, slots, summary)
   names <- parameter_names(design$family, settings$constants)[likelihood$varying]
   others <- lapply(stats::setNames(seq_along(names), names), function(k) {
     own <- if (prior$type == "flat") prior else prior_normal()

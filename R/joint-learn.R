@@ -7,10 +7,10 @@ most_joint_searches <- 4
 # are held, and at a maximum that should agree with other software to several digits.
 joint_tolerances <- c(climb = 0.02, hold = 2e-3, mode = 1e-7)
 
-# The `design`, `model` and `noise`, from active rows.
-learn_joint <- function(design, rows, settings, noise) {
+# The `design`, `model` and `noise`, from active rows, which may be a sample of those in a `summary`.
+learn_joint <- function(design, rows, settings, noise, summary) {
   rows <- in_fitting_order(design, rows)
-  form <- new_joint_form(design, rows, settings)
+  form <- new_joint_form(design, rows, settings, summary)
   data <- joint_data(form, design, rows)
   first <- score_sites(form, data, NULL)
   form$stack <- stack_predictors(form$predictors, data$values)
@@ -23,12 +23,12 @@ learn_joint <- function(design, rows, settings, noise) {
   list(design = design, model = joint_model(state, data, settings), noise = replace(noise, "sd", 1))
 }
 
-new_joint_form <- function(design, rows, settings) {
+new_joint_form <- function(design, rows, settings, summary) {
   if (takes(design, "levels") && length(design$offsets) > 0) {
     abort(under_family(design), "an offset would be the same for every class, and so do nothing.")
   }
   likelihood <- joint_likelihood(design, settings)
-  predictors <- new_predictors(design, rows, settings, likelihood)
+  predictors <- new_predictors(design, rows, settings, likelihood, summary)
   has_kernel <- lapply(predictors, function(own) rep(!is.null(own$kernel), length(own$slots)))
   form <- list(
     predictors = predictors,
@@ -348,12 +348,14 @@ joint_evidence <- function(state) {
     return(state$score$value)
   }
   part <- state$form$parts[[1]]
-  cells <- part$rows
-  at <- posterior_of(part, cells, part_target(state$form), "variance")
+  state$score$value + part$model$log_evidence + cells_loss(state$form, part$rows)
+}
+
+# Minus the expected log likelihood of some cells.
+cells_loss <- function(form, cells) {
+  at <- posterior_of(form$parts[[1]], cells, part_target(form), "variance")
   squares <- (cells$values[[site_label]] - at$mean)^2 + at$variance
-  state$score$value +
-    part$model$log_evidence +
-    sum(cells$weights * squares + log(2 * pi / cells$weights)) / 2
+  sum(cells$weights * squares + log(2 * pi / cells$weights)) / 2
 }
 
 # What is kept of a settled state beside its part.

@@ -23,6 +23,9 @@ migrate_solvers <- function(fit) {
   if (has_responses(fit)) {
     form <- fit$model$form
     form$parts <- lapply(form$parts, migrate_fit)
+    if (isTRUE(form$is_rotated)) {
+      form <- migrate_shared_noise(form)
+    }
     if (is_former_method(form$method)) {
       fit$model$method <- form$method <- form$parts[[1]]$model$method
     }
@@ -36,6 +39,21 @@ migrate_solvers <- function(fit) {
   change_functions(fit, function(own, recode) {
     if (is_former_method(own$model$method)) migrate_to_terms(own) else own
   })
+}
+
+# Before format 5 the loadings were mixed by the root of a correlation matrix, whose rows have
+# length 1, and rows had no gaps.
+migrate_shared_noise <- function(form) {
+  kept <- form$loadings[form$kept, , drop = FALSE]
+  mixed <- kept / sqrt(rowSums(kept^2))
+  noise <- stacked_noise_root(form, form$parts[[1]]$noise)[form$kept, , drop = FALSE]
+  form$shared <- list(
+    plain = zapsmall(form$loadings %*% solve(mixed), 14),
+    mixed = mixed,
+    variances = (diag(noise) / diag(kept))^2
+  )
+  form$is_rotated <- NULL
+  form
 }
 
 is_former_method <- function(method) isTRUE(method$name %in% c("sparse", "spline", "nodes"))

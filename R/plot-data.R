@@ -8,6 +8,10 @@ most_level_curves <- 7
 plot_inputs <- function(fit) {
   inputs <- training_inputs(fit)
   design <- fit$design
+  if (!predicts_observations(fit)) {
+    own <- sources_of(design, target_labels(fit, whole_target(fit)))
+    inputs <- if (length(own) > 0) inputs[intersect(names(inputs), own)] else inputs
+  }
   points <- points_source(design)
   if (!is.null(points)) {
     coordinates <- as.list(as.data.frame(inputs[[points]]))
@@ -125,7 +129,8 @@ bands_over <- function(fit, space, axes, level, terms = NULL, predicts = TRUE) {
   }
   whole <- is.null(terms)
   weights <- active_rows(fit$rows %||% fit$design$sample)$weights
-  asked <- list(terms = terms, noisy = whole, link = !whole, scale = if (whole) space$scale)
+  noisy <- whole && predicts_observations(fit)
+  asked <- list(terms = terms, noisy = noisy, link = !whole, scale = if (whole) space$scale)
   asked$weights <- if (!is.null(weights) && !family_of(fit)$repeats_rows) {
     sort(weights)[ceiling(length(weights) / 2)]
   }
@@ -138,7 +143,7 @@ bands_over <- function(fit, space, axes, level, terms = NULL, predicts = TRUE) {
     predictive_limits(predictive, level, FALSE)
   )
   bands <- as.data.frame(fill_rows(bands, query$known))
-  if (whole && predicts && !takes(fit$design, "two_levels")) {
+  if (noisy && predicts && !takes(fit$design, "two_levels")) {
     limits <- predictive_limits(predictive, level, TRUE)
     bands[c("prediction_lwr", "prediction_upr")] <- as.data.frame(fill_rows(limits, query$known))
   }
@@ -156,6 +161,9 @@ training_response <- function(fit) {
 is_binary <- function(fit) takes(fit$design, "two_levels") && all(training_response(fit) %in% 0:1)
 
 response_label <- function(fit, space, before = NULL) {
+  if (!predicts_observations(fit)) {
+    return(paste0(before, fit$design$title %||% "Hazard ratio"))
+  }
   if (!is_binary(fit)) {
     variable <- fit$design$variables[[fit$design$response]]
     is_undone <- identical(space$scale, "original") && !is.null(response_transform(fit))
@@ -210,7 +218,7 @@ input_panel <- function(name, fit, space, level, sample) {
       stats::setNames(list(axis_values(space, name, 200)), name),
       level
     ),
-    points = if (!is_binary(fit)) {
+    points = if (!is_binary(fit) && predicts_observations(fit)) {
       list(x = sample$rows[[name]], y = adjusted_responses(fit, space, sample, name))
     }
   )
@@ -243,10 +251,12 @@ curve_panel <- function(fit, space, level) {
     name = name,
     by = by,
     bands = bands_over(fit, space, axes, level),
-    points = c(
-      list(x = sample$rows[[name]], y = heights),
-      if (!is.null(by)) list(level = sample$rows[[by]])
-    )
+    points = if (predicts_observations(fit)) {
+      c(
+        list(x = sample$rows[[name]], y = heights),
+        if (!is.null(by)) list(level = sample$rows[[by]])
+      )
+    }
   )
 }
 
@@ -279,7 +289,10 @@ default_view <- function(fit, space) {
 
 # At most `most` coefficients: if there are more, those furthest from zero for their SD.
 coefficients_to_show <- function(fit, level, most = 30) {
-  table <- coefficient_table(fit, level)[, 1:4, drop = FALSE]
+  table <- rbind(coefficient_table(fit, level), parameter_coefficients(fit, level))[,
+    1:4,
+    drop = FALSE
+  ]
   table <- table[
     !is.na(table[, "estimate"]) &
       (!endsWith(rownames(table), "(Intercept)") | all(endsWith(rownames(table), "(Intercept)"))),

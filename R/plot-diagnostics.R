@@ -4,9 +4,9 @@ plot_diagnostics <- function(fit, space, level, ...) {
   training_rows(fit, "Plotting diagnostics")
   table <- held_out_table(fit, NULL, FALSE, TRUE)
   table$z <- normal_scores(table)
-  is_class <- !is.null(table$brier)
-  local_panels(if (is_class) 3 else 4)
-  if (!is_class) {
+  has_means <- is.null(table$brier) && !has_hazard(fit)
+  local_panels(if (has_means) 4 else 3)
+  if (has_means) {
     range <- range(table$observed, table$mean, na.rm = TRUE)
     open_panel(
       range,
@@ -18,6 +18,9 @@ plot_diagnostics <- function(fit, space, level, ...) {
     draw_points(table$mean, table$observed, ink$line)
   }
   predicted <- if (has_classes(fit)) table$chance else table$mean
+  if (has_hazard(fit)) {
+    predicted <- function_means(fit, active_rows(fit$rows))
+  }
   open_panel(
     predicted,
     c(-2.5, 2.5, table$z),

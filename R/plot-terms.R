@@ -50,7 +50,8 @@ plot_terms <- function(fit, space, level, ...) {
 term_sample <- function(fit, space, with_residuals) {
   shown <- evenly_spaced(NROW(space$inputs[[1]]), 1000)
   sample <- list(rows = lapply(space$inputs, take_rows, shown))
-  if (with_residuals && !is.null(fit$rows) && !has_class_rows(fit, active_rows(fit$rows))) {
+  has_sites <- !is.null(fit$rows) && !is_joint(fit)
+  if (with_residuals && has_sites && !has_class_rows(fit, active_rows(fit$rows))) {
     rows <- subset_rows(active_rows(fit$rows), shown)
     sites <- fit$model$sites
     precisions <- sites$precisions[shown] %||%

@@ -74,12 +74,14 @@ response_left_out.woodbury_stacked <- function(form, view) {
   rows <- active_rows(view$whole$rows)
   loadings <- form$loadings[view$k, ]
   cells <- match(seq_len(rows$count * length(loadings)), part$rows$places)
+  weights <- cell_weights(form, t(matrix(!is.na(cells), length(loadings))), view$k)
   at_level <- function(values, level) {
     take_rows(as.matrix(values), cells[seq(level, length(cells), length(loadings))])
   }
   total <- function(values, power) {
-    parts <- lapply(which(loadings != 0), function(level) {
-      loadings[level]^power * at_level(values, level)
+    parts <- lapply(which(colSums(weights != 0) > 0), function(level) {
+      own <- weights[, level]^power * at_level(values, level)
+      replace(own, weights[, level] == 0, 0)
     })
     Reduce(`+`, parts, matrix(0, rows$count, NCOL(values)))
   }
@@ -88,7 +90,7 @@ response_left_out.woodbury_stacked <- function(form, view) {
     mean = total(inner$mean, 1) + form$centre[view$k],
     variance = total(inner$variance, 2),
     noise = response_noise(form, view, rows),
-    shares = if (is.matrix(shares)) at_level(shares, which.max(abs(loadings))) else shares
+    shares = if (is.matrix(shares)) at_level(shares, max(which(loadings != 0), 1)) else shares
   )
 }
 
@@ -209,7 +211,7 @@ form_hyperparameters.woodbury_stacked <- function(form, fit, level) {
   noise[noise$parameter == "correlation", c("lwr", "upr")] <- NA
   table <- do.call(
     rbind,
-    c(tables, list(noise[noise$parameter == "noise_sd" | !is.null(form$is_rotated), ]))
+    c(tables, list(noise[noise$parameter == "noise_sd" | !is.null(form$shared), ]))
   )
   `rownames<-`(table[!is.na(table$estimate), ], NULL)
 }

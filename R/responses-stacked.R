@@ -6,10 +6,6 @@ loadings_label <- ".loadings"
 level_label <- ".response"
 mean_label <- ".mean"
 
-# Noise that the responses share is looked for on so many rows, and tried if they show it plainly.
-rows_for_noise_pilot <- 300
-least_noise_correlation <- 0.3
-
 # The coefficients of `response` on `columns`, if they give it exactly and on enough rows to tell.
 exact_relation <- function(response, columns) {
   used <- stats::complete.cases(response, columns)
@@ -77,32 +73,27 @@ response_basis <- function(design, rows) {
 standard_responses <- function(form, design, rows) {
   values <- response_matrix(design, rows) - rep(form$centre, each = rows$count)
   standard <- values[, form$kept, drop = FALSE]
-  own <- form$loadings[form$kept, , drop = FALSE]
-  standard <- if (is.null(form$is_rotated)) {
-    scale_columns(standard, 1 / diag(own))
-  } else {
-    t(forwardsolve(own, t(standard)))
-  }
-  for (k in setdiff(which(rowSums(form$loadings != 0) == 1), form$kept)) {
-    parent <- which(form$loadings[k, ] != 0)
+  loadings <- form$shared$plain %||% form$loadings
+  standard <- scale_columns(standard, 1 / diag(loadings[form$kept, , drop = FALSE]))
+  for (k in setdiff(which(rowSums(loadings != 0) == 1), form$kept)) {
+    parent <- which(loadings[k, ] != 0)
     gaps <- is.na(standard[, parent])
-    standard[gaps, parent] <- values[gaps, k] / form$loadings[k, parent]
+    standard[gaps, parent] <- values[gaps, k] / loadings[k, parent]
   }
   standard
 }
 
 # The inner rows for cells in the rows `index`, with a row of `loadings` each. `columns` are those
 # of the mean, for all the rows.
-cell_rows <- function(rows, index, loadings, columns) {
+cell_rows <- function(rows, index, loadings, columns, level = max.col(abs(loadings), "first")) {
   cells <- subset_rows(rows, index)
   blocks <- lapply(seq_len(ncol(loadings)), function(k) {
     loadings[, k] * columns[index, , drop = FALSE]
   })
   cells$values[[mean_label]] <- do.call(cbind, blocks)
   cells$values[[loadings_label]] <- loadings
-  level <- max.col(abs(loadings), "first")
   cells$values[[level_label]] <- structure(
-    level,
+    as.integer(level),
     levels = as.character(seq_len(ncol(loadings))),
     class = "factor"
   )
@@ -121,23 +112,17 @@ mean_columns <- function(form, fit, rows, target) {
 
 # The observed cells, a row after another, which is the order that a Kronecker product needs.
 training_cells <- function(form, design, rows, held) {
-  standard <- t(standard_responses(form, design, rows))
-  seen <- which(!is.na(standard))
-  level <- row(standard)[seen]
-  whole <- list(included = rep(1, length(design$linear$labels)), averaged = 0, constant = 1)
-  whole$averaged <- 0 * whole$included
-  columns <- mean_columns(form, list(design = design), rows, whole)
-  cells <- cell_rows(
-    rows,
-    col(standard)[seen],
-    diag(nrow(standard))[level, , drop = FALSE],
-    columns
-  )
-  cells$values[[design$response]] <- standard[seen]
-  if (isTRUE(all(held > 0))) {
-    cells$weights <- row_weights(cells) * noise_precisions(form, held)[level]
+  found <- response_cells(form, standard_responses(form, design, rows))
+  level <- (found$places - 1) %% length(form$kept) + 1
+  columns <- mean_columns(form, list(design = design), rows, whole_target(list(design = design)))
+  index <- (found$places - 1) %/% length(form$kept) + 1
+  cells <- cell_rows(rows, as.integer(index), found$loadings, columns, level)
+  cells$values[[design$response]] <- found$values
+  precisions <- if (isTRUE(all(held > 0))) noise_precisions(form, held)[level] else found$precisions
+  if (!is.null(precisions)) {
+    cells$weights <- row_weights(cells) * precisions
   }
-  cells$places <- seen
+  cells$places <- found$places
   cells
 }
 
@@ -232,7 +217,7 @@ with_stacked_part <- function(form, part, design, noise) {
     sum(counts * log(diag(form$loadings[form$kept, , drop = FALSE])))
   form$method <- part$model$method
   form$trouble <- part$model$trouble
-  form$label <- paste0("fitted together", if (!is.null(form$is_rotated)) ", with correlated noise")
+  form$label <- paste0("fitted together", if (!is.null(form$shared)) ", with correlated noise")
   form$held <- noise$given$held
   class(form) <- "woodbury_stacked"
   form$noise_sds <- exp(
@@ -241,61 +226,9 @@ with_stacked_part <- function(form, part, design, noise) {
   form
 }
 
-# Of complete rows, from a fit to each response alone.
-noise_correlations <- function(form, design, rows, settings) {
-  rows <- sample_rows(rows, rows_for_noise_pilot)
-  standard <- standard_responses(form, design, rows)
-  settings[c("method", "integrate")] <- list(new_method("exact"), FALSE)
-  residuals <- apply(standard, 2, function(values) {
-    own <- axis_rows(design, rows, values)
-    left_out <- leave_one_out(
-      new_part(
-        learn_gpr(axis_design(design), own, settings, new_noise(NULL, list(), NULL)),
-        own,
-        "gpr",
-        NULL
-      ),
-      own
-    )
-    (values - left_out$mean) / sqrt(left_out$variance + left_out$noise)
-  })
-  stats::cor(residuals, use = "complete.obs")
-}
-
-# A full covariance stays one when the responses are mixed, so mixing them to make their noise
-# independent changes nothing else. Each correlation pays for itself as in BIC.
-learn_stacked <- function(design, rows, settings, noise) {
-  basis <- response_basis(design, rows)
-  form <- fit_stacked(basis, design, rows, settings, noise)
-  count <- length(basis$kept)
-  is_open <- count > 1 &&
-    rows$count >= 10 * count &&
-    !anyNA(response_matrix(design, rows)) &&
-    anyNA(noise$given$held) &&
-    !has_given_sd(settings$kernel) &&
-    !form$parts[[1]]$model$noise_free
-  correlations <- if (is_open) quietly(noise_correlations(basis, design, rows, settings))
-  root <- if (isTRUE(any(abs(correlations - diag(count)) > least_noise_correlation))) {
-    quietly(t(chol(correlations)))
-  }
-  if (is.null(root)) {
-    return(form)
-  }
-  basis[c("loadings", "is_rotated")] <- list(basis$loadings %*% root, TRUE)
-  rotated <- fit_stacked(basis, design, rows, settings, noise)
-  if (rotated$log_evidence - form$log_evidence > choose(count, 2) * log(rows$count) / 2) {
-    rotated
-  } else {
-    form
-  }
-}
-
 #' @export
 condition_form.woodbury_stacked <- function(form, fit, rows) {
   rows <- active_rows(rows)
-  if (!is.null(form$is_rotated) && anyNA(response_matrix(fit$design, rows))) {
-    abort("This fit's noise is correlated, so new rows must have all the responses. Fit again.")
-  }
   cells <- training_cells(form, fit$design, rows, form$held)
   part <- form$parts[[1]]
   if (cells$count < rows$count * length(form$kept) && part$model$method$name == "kronecker") {

@@ -46,8 +46,8 @@ cox_hazards <- function(fit, query, time) {
 # The logarithm is shape * (log(time) - f), to first order in the shape's.
 weibull_hazards <- function(fit, predictive, time) {
   joint <- predictive$joint
-  shapes <- exp(joint$means[, 2]) %or%
-    rep(c(predictive$likelihood$parameters), each = NROW(predictive$mean))
+  shapes <- rep(c(predictive$likelihood$parameters), each = NROW(predictive$mean))
+  shapes <- if (is.null(joint)) shapes else exp(joint$means[, 2])
   root <- predictive$parameter_root
   is_plain <- is.null(root) && !has_doubted_noise(fit) && learns_likelihood(fit)
   doubt <- joint$covariances[, 3] %||%
@@ -60,8 +60,6 @@ weibull_hazards <- function(fit, predictive, time) {
   variance <- over_components(predictive, variances + (means - mean)^2)
   list(mean = mean, variance = if (time > 0) pmax(variance, 0) else numeric(length(mean)))
 }
-
-`%or%` <- function(values, others) if (length(values) > 0) values else others
 
 check_times <- function(fit, type, times) {
   if (type != "survival") {

@@ -15,10 +15,14 @@ test_linear_terms <- function(fit, terms) {
     return(list())
   }
   linear <- fit$design$linear
-  estimates <- stats::coef(fit)
-  covariance <- stats::vcov(fit)
+  # Of classes, the contrasts between them.
+  at <- if (has_classes(fit)) {
+    joint_coefficients(fit, "covariance", diag(length(form_of(fit)$has_kernel)))
+  }
+  estimates <- at$mean %||% stats::coef(fit)
+  covariance <- at$covariance %||% stats::vcov(fit)
   owners <- replace(
-    c(if (linear$intercept) 0, linear$assign),
+    rep_len(c(if (linear$intercept) 0, linear$assign), length(estimates)),
     !diag(covariance) > 0 | is.na(estimates),
     0
   )

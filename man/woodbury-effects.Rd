@@ -7,11 +7,11 @@
 \alias{VarCorr.woodbury_fit}
 \title{Random effects and variance components}
 \usage{
-ranef.woodbury_fit(object, ..., condVar = FALSE)
+ranef.woodbury_fit(object, ..., condVar = FALSE, parameter = NULL)
 
-fixef.woodbury_fit(object, ...)
+fixef.woodbury_fit(object, ..., parameter = NULL)
 
-VarCorr.woodbury_fit(x, sigma = 1, ...)
+VarCorr.woodbury_fit(x, sigma = 1, ..., parameter = NULL)
 }
 \arguments{
 \item{object, x}{A fit from \code{\link[=blr]{blr()}} or \code{\link[=gpr]{gpr()}}.}

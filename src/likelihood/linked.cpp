@@ -35,11 +35,15 @@ class Linked final : public Smooth {
   }
   double constant(const Row& row) const override { return usual_->constant(usual_->row_of(row)); }
   LogDensity log_density(const Row& row, double f) const override {
-    const LogDensity inner = log_mean(f);
-    return usual_->log_density(usual_->row_of(row), inner.value).through(inner);
+    const double gap = f - held_up(row, f);
+    const LogDensity inner = log_mean(held_up(row, f));
+    const LogDensity own = usual_->log_density(usual_->row_of(row), inner.value).through(inner);
+    if (gap == 0) return own;
+    const double wall = information(row, f);
+    return {own.value + gap * (own.slope - wall * gap / 2), own.slope - wall * gap, -wall};
   }
   double information(const Row& row, double f) const override {
-    const LogDensity inner = log_mean(f);
+    const LogDensity inner = log_mean(held_up(row, f));
     return square(inner.slope) * usual_->expected_information(usual_->row_of(row), inner.value);
   }
   double below(const Row& row, double f) const override {
@@ -52,7 +56,7 @@ class Linked final : public Smooth {
     constexpr double kFineShare = 0.01;
     const double sharpness = information(row, row.peak) * square(row.peak);
     return sharpness > kSharp ? Bend{row.peak, row.peak / std::sqrt(sharpness)}
-                              : Bend{0, std::max(kFineShare * row.peak, floor_)};
+                              : Bend{0, row.value > 0 ? kFineShare * row.peak : floor_ / 2};
   }
   // As a mean grows, the density of a positive number falls only as a power of it.
   bool has_heavy_tails() const override { return power_ > 0 && !weights_repeat_rows(); }
@@ -67,6 +71,9 @@ class Linked final : public Smooth {
       law.factor *= std::pow(std::abs(power) / std::pow(settings.level, 1 / power), law.power);
     return laws;
   }
+
+  // Under the floor, a positive response's log density goes on as a parabola.
+  double held_up(const Row& row, double f) const { return row.value > 0 ? std::max(f, floor_) : f; }
 
   LogDensity log_mean(double f) const {
     // Further, the mean would overflow or vanish.

@@ -33,7 +33,7 @@ LogDensity cauchy_below(double x) {
 LogDensity cauchy_above(double x) { return cauchy_below(-x).mirrored(); }
 
 // A log link holds up to a probability this close to 1, which is then approached smoothly.
-constexpr double kLogLinkEnd = -1e-3;
+constexpr double kLogLinkEnd = -0.02;
 
 LogDensity exponential_above(double x) {
   const LogDensity own = log_complement({std::min(x, kLogLinkEnd), 1, 0});
@@ -66,7 +66,7 @@ const Threshold& threshold_for(const std::string& link) {
        {cauchy_below, cauchy_above,
         [](double logit) { return std::tan(kPi * (logistic(logit) - 0.5)); }, 0.35, 1.81, true}},
       {"log",
-       {exponential_below, exponential_above, [](double logit) { return -softplus(-logit); }, 0.02,
+       {exponential_below, exponential_above, [](double logit) { return -softplus(-logit); }, 0.01,
         1}}};
   for (const auto& [name, threshold] : all) {
     if (link == name) return threshold;
