@@ -11,6 +11,8 @@
 #'
 #' @param object,x A fit from [blr()] or [gpr()].
 #' @param condVar Logical: give the effects' covariances too, as the attribute `postVar`?
+#' @param parameter `NULL` for the main function, or a string: [another][woodbury-parameters], such
+#'   as `"zeros"`.
 #' @param sigma Must be 1.
 #' @param ... Must be empty.
 #' @return For `ranef()`, a list with a data frame for each grouping, those with most levels first.

@@ -12,7 +12,10 @@ likelihood_kind <- function(fit, kind_of = evidence_kind) {
 
 # Whether its likelihood is the maximum over the coefficients, as that of glm() is.
 is_maximised <- function(fit) {
-  is_regression(fit) && !has_exact_sites(fit$model$family) && is_classical(fit)
+  is_regression(fit) &&
+    !has_exact_sites(fit$model$family) &&
+    is_classical(fit) &&
+    is.null(fit$model$settings$is_restricted)
 }
 
 # Laplace's evidence of a flat prior is that maximum, times the volume of the posterior.

@@ -10,13 +10,16 @@
 #' p(y | f) p(f)}, with the number of learnt hyperparameters as its `df`. Its attribute `kind` is
 #' `"exact"`, `"lower bound"` or `"approximation"`. Under a flat prior it is a restricted
 #' likelihood, which depends on those columns' units, so `AIC()` and `BIC()` warn when fits differ
-#' in their flat-prior terms, their kind or their data.
+#' in their flat-prior terms, their kind or their data. A fit of another family with nothing but flat
+#' coefficients has the maximised likelihood instead, and counts them in its `df`, as [glm()] does.
 #'
 #' @param object,x,formula A fit from [blr()] or [gpr()].
 #' @param complete Logical: keep the coefficients that are `NA`?
 #' @param data A data frame, or `NULL` for the training rows: whose linear columns to give.
 #' @param parm Character or numeric: which coefficients.
 #' @param level A number: the interval's probability.
+#' @param parameter `NULL` for the main function, or a string: [another][woodbury-parameters], such
+#'   as `"zeros"`.
 #' @param type A string. For `residuals()`: `"response"`, `"pearson"` or `"deviance"`, as for
 #'   [glm()], or `"quantile"` for each row's normal score under its leave-one-out prediction. A
 #'   count, a class or a censored value gets a repeatable random place within its own probability.

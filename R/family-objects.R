@@ -9,40 +9,51 @@
 #' |---|---|---|---|
 #' | `gaussian()` | numbers, or a [survival::Surv()] that is censored on the left, on the right or in an interval | `noise_sd` | a precision |
 #' | `family_student()` | numbers with outliers | `noise_sd`, its scale | a precision |
-#' | `binomial()`, logit or probit | 0 and 1, a logical, two levels of which the second is a success, `cbind(successes, failures)`, or shares | | the trials |
+#' | `binomial()` | 0 and 1, a logical, two levels of which the second is a success, `cbind(successes, failures)`, or shares | | the trials |
+#' | `family_betabinomial()` | the same, whose probability varies as a share of `family_beta()` does | `precision` | the trials |
 #' | `poisson()` | counts; give an exposure as `offset(log(exposure))` | | a repeat |
 #' | `family_negbin()` | counts with the variance `mean + mean^2 / size` | `size` | a repeat |
 #' | `Gamma("log")` | positive numbers with the variance `mean^2 / shape` | `shape` | a precision |
+#' | `family_tweedie()` | amounts with exact zeros, with the variance `dispersion * mean^power` | `dispersion`, `power` | a precision |
 #' | `family_beta()` | shares strictly between 0 and 1, with the variance `mean * (1 - mean) / (1 + precision)` | `precision` | a repeat |
 #' | `family_ordinal()` | an ordered factor | a `gap` for each middle class | a repeat |
 #' | `family_categorical()` | a factor | | a repeat |
+#' | [family_zero_inflated()], [family_hurdle()] | another family's, with extra zeros | `zeros` | as there |
+#' | [family_cox()], [family_weibull()] | times to an event | Weibull's `shape` | a repeat |
 #'
-#' What is learnt appears in [hyperparameters()]. A learnt `size` is at least 2 over the number of
-#' rows, below which they could not bound the mean; `print()` says if it ends there.
+#' What is learnt appears in [hyperparameters()], and may have [a formula][woodbury-parameters] of
+#' its own. A learnt `size` is at least 2 over the number of rows, below which they could not bound
+#' the mean; `print()` says if it ends there.
+#'
+#' @section Links:
+#' `binomial()`, `poisson()`, `Gamma()` and `gaussian()` take each link that they take in [glm()].
+#' Where a link could give a mean outside the response's range, as the identity can for a count, the
+#' mean stops just inside it. A log or a logit link needs no such stop, and suits kernel terms best.
 #'
 #' @section Method:
 #' The posterior is found by expectation propagation, so [logLik()] is an approximation. Under
-#' [prior_flat()] the estimates are those of maximum likelihood, as from [glm()], `MASS::glm.nb()`,
-#' `MASS::polr()` or `survival::survreg()`. The `shape` of `Gamma()` is too, where `glm()` uses
-#' Pearson's statistic.
+#' [prior_flat()] with no kernel or group term, the estimates and `logLik()` are those of maximum
+#' likelihood, as from [glm()], `MASS::glm.nb()`, `MASS::polr()` or `survival::survreg()`. The
+#' `shape` of `Gamma()` is too, where `glm()` uses Pearson's statistic.
 #'
 #' If a column with a flat prior separates the outcomes, or nearly, as a level with only zeros does,
 #' a warning names it, and the rows that it sends away are predicted as by [glm()]. Beside kernel or
 #' group terms the function gets a weak prior instead, which keeps it finite. So does that of a
 #' response that is all zeros.
 #'
-#' @section Survival times:
-#' A normal model would predict negative durations, so give their logarithm: `Surv(log(time),
-#' status)` is the log-normal model. Positive times whose intervals reach below zero are an error,
-#' unless you name `family = gaussian()`. `strata()`, `cluster()` and `frailty()` are errors.
+#' @section Censored durations:
+#' Under `gaussian()` a model would predict negative durations, so give their logarithm:
+#' `Surv(log(time), status)` is the log-normal model. Positive times whose intervals reach below zero
+#' are an error, unless you name `family = gaussian()`.
 #'
 #' @section Classes:
-#' `family_ordinal()` is the proportional-odds model. Its cut points have a mean of zero, and
-#' [summary()] gives them less the intercept, as `polr()` does.
+#' `family_ordinal()` is the cumulative link model, by default with proportional odds. Its cut points
+#' have a mean of zero, and [summary()] gives them less the intercept, as `polr()` does.
 #'
-#' `family_categorical()` has a function for each class, with its own hyperparameters: the log odds
-#' of that class against all the others. Their probabilities are scaled to add up to 1. This is not
-#' the multinomial logit model, and [blr()] can draw only a straight boundary around each class.
+#' `family_categorical()` is the multinomial logit. Each class has a function, and in each row those
+#' add up to zero. They share their hyperparameters, so no class is a reference. `coef()` has a
+#' set for each class: subtract the first for those of `nnet::multinom()`. `parameter =` a class
+#' gives the answers for its function.
 #'
 #' For both, [predict()][predict.woodbury_gpr] gives a matrix of probabilities, and
 #' `type = "class"` the most probable class. There may be up to 500 classes.
@@ -53,7 +64,10 @@
 #' [summary()] says if Poisson counts are overdispersed, and lists the `outliers` of
 #' `family_student()`: rows that count less than a quarter in `weights(fit, "working")`.
 #'
-#' @param size,precision `NULL` to learn it, a positive number to hold it, or [estimated()].
+#' @param size,precision,dispersion `NULL` to learn it, a positive number to hold it, [estimated()],
+#'   or a one-sided formula for its logarithm.
+#' @param power `NULL` to learn it, a number between 1 and 2 to hold it, or [estimated()].
+#' @param link A string: the name of the link.
 #' @param df A number of at least 1: the degrees of freedom. Fewer allow wilder outliers.
 #' @return A `family` object for [blr()] and [gpr()].
 #' @references Minka (2001). Expectation propagation for approximate Bayesian inference.
@@ -150,13 +164,13 @@ family_ordinal <- function(link = c("logit", "probit", "cloglog")) {
 #' @export
 family_categorical <- function() new_family("categorical", "logit")
 
-#' @rdname families
+#' @rdname woodbury-parameters
 #' @export
 family_zero_inflated <- function(family, zeros = ~1) {
   with_extra_zeros(if (!missing(family)) family, zeros, "zero_inflated")
 }
 
-#' @rdname families
+#' @rdname woodbury-parameters
 #' @export
 family_hurdle <- function(family, zeros = ~1) {
   with_extra_zeros(if (!missing(family)) family, zeros, "hurdle")

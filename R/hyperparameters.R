@@ -21,7 +21,10 @@ hyperparameter_limits <- function(fit, level) form_hyperparameters(form_of(fit),
 
 likelihood_table <- function(fit) {
   values <- likelihood_parameters(fit)
-  names <- c(character(), parameter_names(fit$model$family, fit$model$settings$constants))
+  names <- c(
+    character(),
+    parameter_names(fit$model$family %||% "gaussian", fit$model$settings$constants)
+  )
   table <- list(
     term = if (has_noise(fit)) "noise" else "family",
     parameter = if (has_noise(fit)) "noise_sd" else names,

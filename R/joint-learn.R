@@ -1,7 +1,5 @@
-# Fitting several functions together. Sites are made from the rows' marginals, the part is fitted to
-# their cells, and so on until the marginals stay where they are.
+# Fitting several functions together: what the sweeps start from, and what is kept of them.
 
-most_joint_sweeps <- 200
 most_joint_searches <- 4
 # In log likelihood: what a sweep may still change while the hyperparameters move with it, once they
 # are held, and at a maximum that should agree with other software to several digits.
@@ -71,39 +69,6 @@ joint_outcomes <- function(form, design, rows) UseMethod("joint_outcomes")
 #' @export
 joint_outcomes.default <- function(form, design, rows) {
   c(outcomes_of(design, rows), list(weights = rows$weights))
-}
-
-# The `value`, `gradient` and `information` of the rows' likelihood at the `means` of their
-# marginals `at`, or at first guesses. The means leave out the offsets.
-score_sites <- function(form, data, at, ...) UseMethod("score_sites")
-
-#' @export
-score_sites.default <- function(form, data, at, ...) {
-  rows <- c(data$outcomes, list(covariances = at$covariances, ...))
-  rows$means <- if (!is.null(at)) at$means + data$offsets
-  score <- core(core_joint, form$likelihood, rows, "score")
-  score$means <- at$means %||% (score$means - data$offsets)
-  score
-}
-
-# The part's cells for some `sites`, as its rows.
-cells_for <- function(form, data, sites) UseMethod("cells_for")
-
-#' @export
-cells_for.default <- function(form, data, sites) {
-  split <- split_sites(form, data$sources, sites[c("means", "gradient", "information")])
-  rows <- rbind(split$rows, form$anchors, sites$rows)
-  as_cell_rows(
-    if (is.null(rows)) split$cells else with_linear_rows(form, data$sources, split$cells, rows)
-  )
-}
-
-# The `means` and `covariances` of the rows' functions, less the offsets, after a sweep.
-site_marginals <- function(form, data, sites) UseMethod("site_marginals")
-
-#' @export
-site_marginals.default <- function(form, data, sites) {
-  function_moments(form, data$sources, part_target(form), !form$is_mode)
 }
 
 data_sources <- function(form, data) UseMethod("data_sources")
@@ -184,103 +149,6 @@ joint_anchors <- function(form, data, first, slots = seq_along(form$has_kernel),
   do.call(rbind, each)
 }
 
-# The part on new `cells`. It may "hold" its hyperparameters, "climb" on from them by the same
-# method, or "search" afresh and `integrate` if that is asked.
-refit_part <- function(part, cells, job, integrate = FALSE) {
-  settings <- part$model$settings
-  noise <- new_noise(1, list(), NULL)
-  if (is.null(settings$compiled)) {
-    part <- learn_linear(part$design, cells, settings, noise, NULL)
-  } else if (job == "search") {
-    settings$integrate <- integrate
-    part <- learn_process(part$design, cells, settings, noise, NULL, settings$method)
-  } else if (job == "climb" && any(part$model$covariance$free)) {
-    resumed <- replace(settings, c("resumes", "integrate"), list(TRUE, FALSE))
-    resumed$compiled$covariance <- part$model$covariance
-    part <- learn_process(part$design, cells, resumed, noise, NULL, held_method(part))
-    part$model$settings <- settings
-  } else {
-    part <- condition_on_rows(part, cells)
-  }
-  part$rows <- cells
-  structure(part, class = c("woodbury_blr", "woodbury_fit"))
-}
-
-# Each row's product of a symmetric matrix, packed as its covariances are, and a vector.
-packed_times <- function(packed, vectors) {
-  pairs <- which(lower.tri(diag(ncol(vectors)), TRUE), arr.ind = TRUE)
-  result <- 0 * vectors
-  for (k in seq_len(nrow(pairs))) {
-    for (side in seq_len(1 + (pairs[k, 1] != pairs[k, 2]))) {
-      to <- pairs[k, side]
-      result[, to] <- result[, to] + packed[, k] * vectors[, pairs[k, 3 - side]]
-    }
-  }
-  result
-}
-
-# That share of the way between two sites.
-sites_between <- function(from, to, step) {
-  if (step < 1) {
-    gradient <- from$gradient - packed_times(from$information, to$means - from$means)
-    to$gradient <- step * to$gradient + (1 - step) * gradient
-    to$information <- step * to$information + (1 - step) * from$information
-  }
-  to
-}
-
-# A `state` has a `form` and its `sites`. This fits the part to those, and adds the marginals `at`
-# the rows and their `score`.
-sweep_sites <- function(state, data, job, integrate = FALSE) {
-  form <- state$form
-  cells <- cells_for(form, data, state$sites)
-  form$parts[[1]] <- refit_part(form$parts[[1]], cells, job, integrate)
-  state$mixture <- if (job == "hold") state$mixture else mixture_of(form$parts[[1]])
-  form$parts[[1]]$model$mixture <- NULL
-  state[c("form", "change")] <- list(form, Inf)
-  state$at <- site_marginals(form, data, state$sites)
-  state$score <- score_sites(form, data, state$at)
-  state
-}
-
-# How far a sweep moved the marginals' means: the `moves`, their `pulls`, and the `change` in log
-# likelihood that they stand for.
-sweep_moves <- function(before, after) {
-  moves <- after$at$means - before$at$means
-  pulls <- packed_times(after$sites$information, moves)
-  list(moves = moves, pulls = pulls, change = sum(moves * pulls) / 2)
-}
-
-# Sweeps until the change is within the tolerance. All sites move at once, so they can overshoot
-# together: the step is cut while they swing, and a sweep that loses much likelihood is taken back.
-settle_sites <- function(state, data, job, tolerance, most = most_joint_sweeps) {
-  step <- 1
-  last <- NULL
-  for (sweep in seq_len(most)) {
-    if (state$change < tolerance) {
-      break
-    }
-    trial <- replace(state, "sites", list(sites_between(state$sites, state$score, step)))
-    trial <- sweep_sites(trial, data, job)
-    slack <- if (state$form$is_mode && is.null(state$form$anchors)) 1e-6 else 10
-    loss <- state$score$value - trial$score$value
-    if (!isTRUE(loss < slack + 0.05 * (slack > 1) * abs(state$score$value)) && step > 1e-3) {
-      step <- step / 4
-      next
-    }
-    if (is.na(trial$score$value)) {
-      break
-    }
-    moved <- sweep_moves(state, trial)
-    state <- trial
-    state[c("moves", "change")] <- list(moved$moves / step, moved$change / step^2)
-    swings <- !is.null(last) && sum(moved$pulls * last$moves) < -last$change / 2
-    step <- min(step * if (swings) 0.7 else 1.3, 1)
-    last <- moved
-  }
-  state
-}
-
 # A search's forms and starts were judged on the sites of its time, so it is made again until the
 # settled sites confirm it.
 settle_all <- function(state, data, settings) {
@@ -321,18 +189,7 @@ with_observed_information <- function(state, data) {
     return(state)
   }
   observed <- score_sites(form, data, state$at, observed = TRUE)$information
-  columns <- data$sources$flat
-  slots <- data$sources$slots
-  information <- matrix(0, length(slots), length(slots))
-  for (slot in unique(slots)) {
-    unit <- outer(rep(1, nrow(columns)), seq_along(form$has_kernel) == slot)
-    weighted <- columns * packed_times(observed, unit)[, slots]
-    information[slots == slot, ] <- multiply(columns[, slots == slot, drop = FALSE], weighted, TRUE)
-  }
-  if (!is.null(form$anchors)) {
-    information <- information + crossprod(form$anchors[, seq_along(slots), drop = FALSE])
-  }
-  root <- quietly(chol(information))
+  root <- quietly(chol(flat_information(form, data$sources, observed)))
   if (!is.null(root)) {
     response <- c(root %*% coefficient_means(form$parts[[1]]))
     cells <- as_cell_rows(list(flat = root, response = response))
@@ -366,6 +223,9 @@ finish_form.default <- function(form, data, state) form
 
 joint_model <- function(state, data, settings) {
   form <- finish_form(state$form, data, state)
+  if (!isFALSE(settings$integrate)) {
+    form$parts[[1]] <- with_skew(state, data)
+  }
   form$parts[[1]]$model$mixture <- state$mixture
   part <- form$parts[[1]]$model
   loose <- unique(names(form$predictors)[pmin(form$loose, length(form$predictors))])

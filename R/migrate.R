@@ -13,6 +13,10 @@ migrate_fit <- function(fit) {
     fit$model$family <- "against_rest"
   }
   fit <- migrate_solvers(fit)
+  # And these had a restricted likelihood, which they keep.
+  if (is_maximised(fit)) {
+    fit$model$settings$is_restricted <- TRUE
+  }
   fit$format_version <- format_version
   seal_fit(fit)
 }

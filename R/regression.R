@@ -119,6 +119,7 @@ conditioning_rows <- function(fit, rows, known, sites) {
   data <- core_rows(fit$design, rows, model$covariance, relative_precisions(fit$noise, rows))
   data$sites <- if (length(sites$precisions) == rows$count) sites
   data$anchor <- model$anchor
+  data$shifts <- if (NROW(model$site_shifts) == rows$count) model$site_shifts
   if (is.null(known) || is_pooled(known) && keeps_rows(model$method)) {
     data$pools <- find_pools(fit$design, model$covariance, fit$noise, rows)
   }

@@ -29,7 +29,7 @@ working_model <- function(fit, is_central) {
     fit$rows <- rows_of_sites(fit$design, fit$rows, fit$model$sites)
     fit <- as_gaussian(fit)
   }
-  fit$model[c("mixture", "sites", "parameter_root")] <- NULL
+  fit$model[c("mixture", "sites", "site_shifts", "parameter_root")] <- NULL
   fit
 }
 

@@ -9,8 +9,6 @@
 \alias{family_student}
 \alias{family_ordinal}
 \alias{family_categorical}
-\alias{family_zero_inflated}
-\alias{family_hurdle}
 \title{Families: classes, counts, shares, outliers and censoring}
 \usage{
 family_negbin(size = NULL)
@@ -26,15 +24,16 @@ family_student(df = 4)
 family_ordinal(link = c("logit", "probit", "cloglog"))
 
 family_categorical()
-
-family_zero_inflated(family, zeros = ~1)
-
-family_hurdle(family, zeros = ~1)
 }
 \arguments{
-\item{size, precision}{\code{NULL} to learn it, a positive number to hold it, or \code{\link[=estimated]{estimated()}}.}
+\item{size, precision, dispersion}{\code{NULL} to learn it, a positive number to hold it, \code{\link[=estimated]{estimated()}},
+or a one-sided formula for its logarithm.}
+
+\item{power}{\code{NULL} to learn it, a number between 1 and 2 to hold it, or \code{\link[=estimated]{estimated()}}.}
 
 \item{df}{A number of at least 1: the degrees of freedom. Fewer allow wilder outliers.}
+
+\item{link}{A string: the name of the link.}
 }
 \value{
 A \code{family} object for \code{\link[=blr]{blr()}} and \code{\link[=gpr]{gpr()}}.
@@ -48,25 +47,37 @@ its function or its name, and works with every kernel, method and prior.
    \code{family} \tab Response \tab Learnt \tab A weight is \cr
    \code{gaussian()} \tab numbers, or a \code{\link[survival:Surv]{survival::Surv()}} that is censored on the left, on the right or in an interval \tab \code{noise_sd} \tab a precision \cr
    \code{family_student()} \tab numbers with outliers \tab \code{noise_sd}, its scale \tab a precision \cr
-   \code{binomial()}, logit or probit \tab 0 and 1, a logical, two levels of which the second is a success, \code{cbind(successes, failures)}, or shares \tab  \tab the trials \cr
+   \code{binomial()} \tab 0 and 1, a logical, two levels of which the second is a success, \code{cbind(successes, failures)}, or shares \tab  \tab the trials \cr
+   \code{family_betabinomial()} \tab the same, whose probability varies as a share of \code{family_beta()} does \tab \code{precision} \tab the trials \cr
    \code{poisson()} \tab counts; give an exposure as \code{offset(log(exposure))} \tab  \tab a repeat \cr
    \code{family_negbin()} \tab counts with the variance \code{mean + mean^2 / size} \tab \code{size} \tab a repeat \cr
    \code{Gamma("log")} \tab positive numbers with the variance \code{mean^2 / shape} \tab \code{shape} \tab a precision \cr
+   \code{family_tweedie()} \tab amounts with exact zeros, with the variance \code{dispersion * mean^power} \tab \code{dispersion}, \code{power} \tab a precision \cr
    \code{family_beta()} \tab shares strictly between 0 and 1, with the variance \code{mean * (1 - mean) / (1 + precision)} \tab \code{precision} \tab a repeat \cr
    \code{family_ordinal()} \tab an ordered factor \tab a \code{gap} for each middle class \tab a repeat \cr
    \code{family_categorical()} \tab a factor \tab  \tab a repeat \cr
+   \code{\link[=family_zero_inflated]{family_zero_inflated()}}, \code{\link[=family_hurdle]{family_hurdle()}} \tab another family's, with extra zeros \tab \code{zeros} \tab as there \cr
+   \code{\link[=family_cox]{family_cox()}}, \code{\link[=family_weibull]{family_weibull()}} \tab times to an event \tab Weibull's \code{shape} \tab a repeat \cr
 }
 
 
-What is learnt appears in \code{\link[=hyperparameters]{hyperparameters()}}. A learnt \code{size} is at least 2 over the number of
-rows, below which they could not bound the mean; \code{print()} says if it ends there.
+What is learnt appears in \code{\link[=hyperparameters]{hyperparameters()}}, and may have \link[=woodbury-parameters]{a formula} of
+its own. A learnt \code{size} is at least 2 over the number of rows, below which they could not bound
+the mean; \code{print()} says if it ends there.
 }
+\section{Links}{
+
+\code{binomial()}, \code{poisson()}, \code{Gamma()} and \code{gaussian()} take each link that they take in \code{\link[=glm]{glm()}}.
+Where a link could give a mean outside the response's range, as the identity can for a count, the
+mean stops just inside it. A log or a logit link needs no such stop, and suits kernel terms best.
+}
+
 \section{Method}{
 
 The posterior is found by expectation propagation, so \code{\link[=logLik]{logLik()}} is an approximation. Under
-\code{\link[=prior_flat]{prior_flat()}} the estimates are those of maximum likelihood, as from \code{\link[=glm]{glm()}}, \code{MASS::glm.nb()},
-\code{MASS::polr()} or \code{survival::survreg()}. The \code{shape} of \code{Gamma()} is too, where \code{glm()} uses
-Pearson's statistic.
+\code{\link[=prior_flat]{prior_flat()}} with no kernel or group term, the estimates and \code{logLik()} are those of maximum
+likelihood, as from \code{\link[=glm]{glm()}}, \code{MASS::glm.nb()}, \code{MASS::polr()} or \code{survival::survreg()}. The
+\code{shape} of \code{Gamma()} is too, where \code{glm()} uses Pearson's statistic.
 
 If a column with a flat prior separates the outcomes, or nearly, as a level with only zeros does,
 a warning names it, and the rows that it sends away are predicted as by \code{\link[=glm]{glm()}}. Beside kernel or
@@ -74,20 +85,22 @@ group terms the function gets a weak prior instead, which keeps it finite. So do
 response that is all zeros.
 }
 
-\section{Survival times}{
+\section{Censored durations}{
 
-A normal model would predict negative durations, so give their logarithm: \code{Surv(log(time), status)} is the log-normal model. Positive times whose intervals reach below zero are an error,
-unless you name \code{family = gaussian()}. \code{strata()}, \code{cluster()} and \code{frailty()} are errors.
+Under \code{gaussian()} a model would predict negative durations, so give their logarithm:
+\code{Surv(log(time), status)} is the log-normal model. Positive times whose intervals reach below zero
+are an error, unless you name \code{family = gaussian()}.
 }
 
 \section{Classes}{
 
-\code{family_ordinal()} is the proportional-odds model. Its cut points have a mean of zero, and
-\code{\link[=summary]{summary()}} gives them less the intercept, as \code{polr()} does.
+\code{family_ordinal()} is the cumulative link model, by default with proportional odds. Its cut points
+have a mean of zero, and \code{\link[=summary]{summary()}} gives them less the intercept, as \code{polr()} does.
 
-\code{family_categorical()} has a function for each class, with its own hyperparameters: the log odds
-of that class against all the others. Their probabilities are scaled to add up to 1. This is not
-the multinomial logit model, and \code{\link[=blr]{blr()}} can draw only a straight boundary around each class.
+\code{family_categorical()} is the multinomial logit. Each class has a function, and in each row those
+add up to zero. They share their hyperparameters, so no class is a reference. \code{coef()} has a
+set for each class: subtract the first for those of \code{nnet::multinom()}. \verb{parameter =} a class
+gives the answers for its function.
 
 For both, \link[=predict.woodbury_gpr]{predict()} gives a matrix of probabilities, and
 \code{type = "class"} the most probable class. There may be up to 500 classes.

@@ -20,6 +20,9 @@ VarCorr.woodbury_fit(x, sigma = 1, ..., parameter = NULL)
 
 \item{condVar}{Logical: give the effects' covariances too, as the attribute \code{postVar}?}
 
+\item{parameter}{\code{NULL} for the main function, or a string: \link[=woodbury-parameters]{another}, such
+as \code{"zeros"}.}
+
 \item{sigma}{Must be 1.}
 }
 \value{

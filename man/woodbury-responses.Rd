@@ -18,8 +18,7 @@ response fills another's gaps. A term's held \code{sd} holds the diagonal of its
 \itemize{
 \item Up to 12 responses are one process over the observed cells, which any \code{method} solves. Complete
 rows with one term take a Kronecker product, at the cost of a single fit for each response.
-Their noise is taken to be correlated if the evidence favours that. With gaps it is
-independent, so noise that the responses share is taken for signal.
+Their noise is taken to be correlated if the evidence favours that, with gaps too.
 \item More responses are reduced to the principal axes that stand out from their noise, with a
 process for each. What is left counts as noise, and the axes' own doubt is carried into the
 predictions. If a row has few of them, or a term's \code{sd} is held, they are fitted apart.

@@ -30,7 +30,8 @@ void observe_first(const Vector& observed, Index size, Matrix& informations) {
       (pivots > kTinyVariance).select((kept * observed.array().max(0) / pivots - 1) / pivots, 0);
   for (Index j = size - 1, cell = informations.cols() - 1; j >= 0; --j) {
     for (Index i = size - 1; i >= j; --i, --cell)
-      informations.col(cell).array() += changes * informations.col(i).array() * informations.col(j).array();
+      informations.col(cell).array() +=
+          changes * informations.col(i).array() * informations.col(j).array();
   }
 }
 

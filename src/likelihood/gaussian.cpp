@@ -25,6 +25,9 @@ class Gaussian final : public Likelihood {
                     double prior_variance) const override {
     Sites sites{outcomes.values, outcomes.weights, own(at) + floor(prior_variance)};
     if (outcomes.offset.size() > 0) sites.response -= outcomes.offset;
+    if (outcomes.shifts.size() > 0)
+      sites.response =
+          side_by_side(sites.response, outcomes.shifts.colwise() + sites.response.col(0));
     const Vector coefficients = coefficients_in(at);
     if (coefficients.size() == 0) return sites;
     sites.precisions = (-2 * product(plain(outcomes.basis), plain(coefficients))).array().exp();

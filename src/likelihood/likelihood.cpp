@@ -87,9 +87,10 @@ Outcomes read_outcomes(const Record& rows) {
   if (const Record& anchor = rows["anchor"]; anchor.present())
     outcomes.anchor = {anchor["mean"].number(), anchor["precision"].number()};
   outcomes.known = {rows["sites"]["response"].matrix(), rows["sites"]["precisions"].vector()};
-  for (const Index count :
-       {outcomes.weights.size(), outcomes.offset.size(), outcomes.basis.rows(), length(pools),
-        outcomes.uppers.size(), outcomes.known.response.rows(), outcomes.known.precisions.size()}) {
+  outcomes.shifts = rows["shifts"].matrix();
+  for (const Index count : {outcomes.shifts.rows(), outcomes.weights.size(), outcomes.offset.size(),
+                            outcomes.basis.rows(), length(pools), outcomes.uppers.size(),
+                            outcomes.known.response.rows(), outcomes.known.precisions.size()}) {
     require(count == 0 || count == outcomes.count(),
             "the response, weights and offset must have the same rows");
   }

@@ -47,6 +47,8 @@ struct Outcomes {
   // point. Only the calling thread may set them.
   mutable Sites known{};
   mutable Vector known_at{};
+  // For exact sites: a further response is the first plus each of these (see shifts.h).
+  Matrix shifts{};
 
   bool has_known_sites() const { return known.precisions.size() > 0; }
   Index count() const { return values.size(); }

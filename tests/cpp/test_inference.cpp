@@ -9,8 +9,12 @@
 namespace woodbury {
 namespace {
 
-std::unique_ptr<Likelihood> named(const char* name) {
-  return make_likelihood({name, {}, {}, {}, 4, 4});
+// A link may follow the name, after a space.
+std::unique_ptr<Likelihood> named(const std::string& name) {
+  const size_t space = name.find(' ');
+  LikelihoodSettings settings{name.substr(0, space), {}, {}, {}, 4, 4};
+  if (space != std::string::npos) settings.link = name.substr(space + 1);
+  return make_likelihood(settings);
 }
 
 std::shared_ptr<Solver> dense_on(Index count) {
@@ -44,7 +48,10 @@ std::vector<FamilyCase> family_cases() {
   const std::vector<Outcome> shares{{0, 1}, {1, 1}, {0.25, 8}, {1, 300}};
   const std::vector<Outcome> counts{{0, 1}, {1, 2}, {7, 1}, {400, 1}};
   return {{"binomial", shares, {}},
-          {"probit", shares, {}},
+          {"binomial probit", shares, {}},
+          {"binomial cloglog", shares, {}},
+          {"weibull", {{0.2, 1, kInfinity}, {1, 2, 1}, {2, 1, 5}, {30, 1, 30}}, numbers({0.3})},
+          {"tweedie", {{0, 1}, {0.3, 2}, {5, 1}, {80, 1}}, numbers({0.2, -0.3})},
           {"poisson", counts, {}},
           {"negbin", counts, numbers({0.7})},
           {"gamma", {{0.01, 1}, {1, 0.1}, {30, 50}}, numbers({0.5})},

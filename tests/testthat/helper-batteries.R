@@ -208,6 +208,19 @@ family_cases <- list(
     density = function(y, f) dbeta(y, 20 * plogis(f), 20 * plogis(-f)),
     cumulative = function(y, f) pbeta(y, 20 * plogis(f), 20 * plogis(-f))
   ),
+  binomial_cloglog = list(
+    family = binomial("cloglog"),
+    drawn = function(f) rbinom(length(f), 1, -expm1(-exp(f))),
+    density = function(y, f) dbinom(y, 1, -expm1(-exp(f))),
+    cumulative = function(y, f) pbinom(y, 1, -expm1(-exp(f)))
+  ),
+  weibull = list(
+    family = family_weibull(),
+    parameters = 2,
+    drawn = function(f) rweibull(length(f), 2, exp(f)),
+    density = function(y, f) dweibull(y, 2, exp(f)),
+    cumulative = function(y, f) pweibull(y, 2, exp(f))
+  ),
   student = list(
     family = family_student(),
     parameters = 0.3,

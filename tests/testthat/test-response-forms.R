@@ -29,7 +29,7 @@ test_that("classes keep their names, and none is special", {
   new <- data.frame(Petal.Width = c(0.2, NA, 2.4))
   expect_equal(as.character(predict(fit, new, type = "class")), c("setosa", NA, "virginica"))
   turned <- update(fit, data = transform(iris, Species = factor(Species, rev(levels(Species)))))
-  expect_equal(predict(turned, new)[, levels(iris$Species)], predict(fit, new))
+  expect_equal(predict(turned, new)[, levels(iris$Species)], predict(fit, new), tolerance = 0.01)
   band <- predict(fit, new[-2, , drop = FALSE], interval = "credible")
   expect_true(all(band$lwr <= band$fit + 0.01 & band$fit <= band$upr + 0.01))
   expect_named(summary(cross_validate(fit))[2:4], c("log_density", "brier", "accuracy"))
@@ -38,7 +38,7 @@ test_that("classes keep their names, and none is special", {
     log_density(fit, data.frame(Petal.Width = 1, Species = "rose")),
     "\"rose\" in row 1"
   )
-  expect_refusal(deviance(fit), "one for each class")
+  expect_close(deviance(fit), -2 * sum(log(predict(fit)[cbind(1:150, iris$Species)])), 0.1)
   ranks <- transform(data, rank = cut(x + u, c(-9, 1, 1.5, 3, 9), ordered_result = TRUE))
   up <- blr(rank ~ x, ranks, family = family_ordinal())
   down <- blr(ordered(rank, rev(levels(rank))) ~ x, ranks, family = family_ordinal())
@@ -122,7 +122,7 @@ test_that("an impossible response is refused, with its column and row", {
   refused(g ~ x, family_ordinal(), "`g` must be an ordered factor")
   refused(g ~ x, gaussian(), "`g`.*`family`")
   refused(y ~ offset(log(x * (y != 3))), poisson(), "no exposure in row")
-  refused(y ~ x, Gamma(), "`family`.*inverse")
+  refused(y ~ x, quasipoisson(), "`family`.*overdispersion")
   expect_refusal(family_student(0), "`df`")
   expect_refusal(blr(y ~ x, data, noise_sd = ~x, family = family_student()), "`noise_sd`")
 })

@@ -14,6 +14,11 @@ saved_tolerance <- function(fit, question, usual) {
   } else if (fit$format_version < 4 && identical(fit$model$family, "ordinal")) {
     # The variance of a class's probability was sampled.
     c(predictions = 2e-3, limits = 2e-3, grown = 2e-3)
+  } else if (
+    fit$format_version == 4 && isTRUE(fit$model$family %in% c("negbin", "gamma", "beta"))
+  ) {
+    # Draws left out the doubt about the family's own parameter.
+    c(draws = 0.1)
   }
   if (question %in% names(changed)) changed[[question]] else usual
 }

@@ -55,6 +55,18 @@ for (gaps in c(FALSE, TRUE)) {
   })
 }
 
+test_that("noise that responses share is found across gaps, and is no part of their curves", {
+  withr::local_seed(1)
+  data <- data.frame(x = runif(300), shared = rnorm(300, 0, 0.5))
+  data$a <- replace(sinpi(2 * data$x) + data$shared + rnorm(300, 0, 0.1), 1:40, NA)
+  data$b <- replace(data$x - data$shared + rnorm(300, 0, 0.1), 41:90, NA)
+  fit <- gpr(cbind(a, b) ~ x, data)
+  new <- data.frame(x = ppoints(50))
+  expect_lt(sd(predict(fit, new) - cbind(sinpi(2 * new$x), new$x)), 0.1)
+  draws <- sapply(simulate(fit, 1000, seed = 1, newdata = new[25, , drop = FALSE]), c)
+  expect_close(cor(draws[1, ], draws[2, ]), -0.25 / 0.26, 0.02)
+})
+
 test_that("the Kronecker search ends where the dense one does", {
   data <- several_data()
   fit <- function(method) gpr(cbind(a, b) ~ k_rbf(x), data, method = method, integrate = FALSE)

@@ -61,7 +61,7 @@ test_that("families and their limits are explained", {
   counts <- gpr(breaks ~ wool + k_group(tension), warpbreaks, family = poisson())
   expect_snapshot(messages_of(
     gpr(y ~ a, data, family = binomial()),
-    gpr(y ~ a, data, family = poisson("sqrt")),
+    gpr(y ~ a, data, family = quasipoisson()),
     blr(y ~ a, data, family = "counts"),
     blr(I(dist - 3) ~ speed, cars, family = poisson()),
     gpr(I(dist / 4) ~ speed, cars, family = poisson()),

@@ -87,6 +87,34 @@ crossed_groups <- function(count, respond) {
   cbind(data, y = respond(signal))
 }
 
+# Counts in groups of ten, with extra zeros.
+inflated_counts <- function(count) {
+  data <- data.frame(
+    g = factor(sample(count / 10, count, TRUE)),
+    x = rnorm(count),
+    z = rnorm(count)
+  )
+  means <- exp(-0.5 + data$x + rnorm(count / 10, sd = 0.5)[data$g])
+  cbind(data, y = rnbinom(count, 3, mu = means) * (runif(count) > plogis(data$z - 1)))
+}
+
+# Four classes whose log odds are curves, and the `truth` of their probabilities at `new` rows.
+curved_classes <- function(count) {
+  data <- data.frame(a = runif(count + 1000), b = runif(count + 1000))
+  odds <- exp(cbind(0, 2 * sinpi(2 * data$a), cospi(2 * data$b), data$a - data$b))
+  data$y <- max.col(odds / rexp(length(odds))) - 1
+  list(train = data[-(1:1000), ], new = data[1:1000, ], truth = proportions(odds[1:1000, ], 1))
+}
+
+# Times to an event, of which about a third are censored.
+event_times <- function(count) {
+  data <- plane(count, 5)
+  times <- rexp(count, exp(data$x1 - data$x2))
+  ends <- runif(count, 0, 4)
+  data$y <- survival::Surv(pmin(times, ends), times < ends)
+  data
+}
+
 # Noise smoothed twice is nearly a Matern 3/2 process, here with a length scale of 50.
 smooth_series <- function(count) {
   smooth <- function(values) c(stats::filter(values, exp(-sqrt(3) / 50), "recursive"))

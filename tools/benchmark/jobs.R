@@ -218,6 +218,47 @@ jobs <- list(
       }
     )
   ),
+  `zero-inflated groups, 1e5 rows` = list(
+    data = function(folder, share) inflated_counts(1e5 * share),
+    score = group_error,
+    runners = list(
+      woodbury = function(data) {
+        family <- woodbury::family_zero_inflated(woodbury::family_negbin(), ~z)
+        function() coef(woodbury::blr(y ~ x + (1 | g), data, family = family))
+      },
+      glmmTMB = function(data) {
+        function() {
+          glmmTMB::fixef(glmmTMB::glmmTMB(y ~ x + (1 | g), data, glmmTMB::nbinom2, ~z))$cond
+        }
+      }
+    )
+  ),
+  `four classes, 20,000 rows` = list(
+    data = function(folder, share) curved_classes(20000 * share),
+    score = test_error,
+    runners = list(
+      woodbury = function(data) {
+        function() {
+          fit <- woodbury::gpr(factor(y) ~ s(a) + s(b), data$train, family = "categorical")
+          predict(fit, data$new)
+        }
+      },
+      gam = function(data) {
+        function() {
+          formulas <- list(y ~ s(a) + s(b), ~ s(a) + s(b), ~ s(a) + s(b))
+          predict(mgcv::gam(formulas, mgcv::multinom(3), data$train), data$new, "response")
+        }
+      }
+    )
+  ),
+  `Cox, 1e6 by 5` = list(
+    data = function(folder, share) event_times(1e6 * share),
+    score = function(data, result) coefficient_error(data, c(0, result)),
+    runners = list(
+      woodbury = function(data) function() coef(woodbury::blr(y ~ ., data, family = "cox")),
+      coxph = function(data) function() coef(survival::coxph(y ~ ., data))
+    )
+  ),
   `PPCA, 5000 by 200, 20% missing` = list(
     data = function(folder, share) low_rank(5000 * share, 200, 0.2),
     score = signal_error,

@@ -154,7 +154,9 @@ runner_package <- function(runner) {
     prcomp = "stats",
     ets = ,
     auto.arima = "forecast",
+    gam = ,
     bam = "mgcv",
+    coxph = "survival",
     lmer = ,
     glmer = "lme4",
     runner

@@ -11,6 +11,9 @@ draw_rows <- function(seed) {
   round(20 * 5000^(runif(1)^1.5))
 }
 
+# The sets of families that jobs are drawn from.
+family_sets <- strsplit(Sys.getenv("STUDY_FAMILIES", "first,further"), ",")[[1]]
+
 # If it `has_null` term, that is its last.
 draw_job <- function(seed, has_null = FALSE) {
   rows <- draw_rows(seed)
@@ -23,13 +26,18 @@ draw_job <- function(seed, has_null = FALSE) {
 }
 
 draw_job_of <- function(rows, has_null) {
-  design_name <- pick(names(designs))
+  in_sets <- Filter(function(own) own$set %in% family_sets, families)
+  with_zeros <- Filter(function(own) !is.null(own$zero_level), in_sets)
+  design_name <- pick(names(Filter(
+    function(own) !own$needs_zeros || length(with_zeros) > 0,
+    designs
+  )))
   design <- designs[[design_name]]
-  allowed <- Filter(function(own) !design$needs_zeros || !is.null(own$zero_level), families)
+  allowed <- if (design$needs_zeros) with_zeros else in_sets
   family_name <- pick(names(allowed), vapply(allowed, `[[`, 0, "weight"))
   family <- families[[family_name]]
   # No model draws a stretch of zeros.
-  is_draw <- runif(1) < 0.55 && design_name != "zeros"
+  is_draw <- runif(1) < 0.55 && design_name != "zeros" && is.null(family$shown)
 
   rows <- max(rows, 15 * design$repeats)
   make <- column_makers(design, rows, new_rows)
@@ -65,6 +73,11 @@ draw_job_of <- function(rows, has_null) {
   parameter <- vapply(family$parameter, function(range) log_uniform(1, range[1], range[2]), 0)
   data <- do.call(cbind, lapply(terms, `[[`, "columns"))
   data$y <- family$respond(f, parameter)
+  if (!is.null(family$zeros)) {
+    data$w <- runif(length(f))
+    data$zeros <- plogis(runif(1, -2, 0) + 2 * data$w - 1)
+    data$y <- data$y * (runif(length(f)) > data$zeros)
+  }
   list(
     rows = rows,
     distinct = make$distinct,

@@ -5,6 +5,10 @@
 # `guess` at the function from each response, and `typical`, the parameter's prior median given the
 # guesses' SD. `observed` puts a response on the scale of its prediction, and is NA for classes. A
 # job is drawn again unless its response `is_usable`.
+#
+# The `set` of families that is "further" has no sampler. One of those may have extra `zeros`, whose
+# logit follows a column `w`, or name the function that is `shown`. With `chances`, those are judged
+# in place of the function, as `predict()` gives them when it is `asked` so.
 
 # `strengths` are the SDs of a weak, a moderate, a strong and an overwhelming term. The prior takes
 # the response's size as at least `least_size`, and thins a term's SD beyond `tail` times that.
@@ -158,8 +162,92 @@ families <- list(
     typical = function(size) size / 4
   )
 )
+
+follow_up <- 2
+survival_times <- c(0.2, 1)
+timed_response <- bquote(survival::Surv(pmin(y, .(follow_up)), y < .(follow_up)))
+has_events <- function(y) sum(y < follow_up) > 2
+
+further_families <- list(
+  `zero-inflated` = list(
+    weight = 2,
+    ours = quote(family_zero_inflated(family_negbin(), ~w)),
+    glmmTMB = quote(glmmTMB::nbinom2()),
+    link = count_link,
+    zeros = ~w,
+    parameter = families$negbin$parameter,
+    is_discrete = TRUE,
+    respond = families$negbin$respond
+  ),
+  hurdle = list(
+    ours = quote(family_hurdle(poisson(), ~w)),
+    glmmTMB = quote(glmmTMB::truncated_poisson()),
+    link = count_link,
+    zeros = ~w,
+    is_discrete = TRUE,
+    respond = function(f, ...) pmax(qpois(-runif(length(f)) * expm1(-exp(f)), exp(f), FALSE), 1)
+  ),
+  tweedie = list(
+    ours = quote(family_tweedie()),
+    mgcv = quote(mgcv::tw()),
+    glmmTMB = quote(glmmTMB::tweedie()),
+    link = count_link,
+    parameter = list(dispersion = c(0.5, 3), power = c(1.2, 1.7)),
+    respond = function(f, own) mgcv::rTweedie(exp(f), own[["power"]], own[["dispersion"]])
+  ),
+  `beta-binomial` = list(
+    response = families$binomial$response,
+    ours = quote(family_betabinomial()),
+    glmmTMB = quote(glmmTMB::betabinomial()),
+    link = logit_link,
+    parameter = list(precision = c(3, 30)),
+    is_discrete = TRUE,
+    observed = families$binomial$observed,
+    respond = function(f, precision) rbinom(length(f), trials, families$beta$respond(f, precision))
+  ),
+  cloglog = list(
+    ours = quote(binomial("cloglog")),
+    mgcv = quote(binomial("cloglog")),
+    lme4 = quote(binomial("cloglog")),
+    link = new_link(logit_link$strengths / 1.4),
+    observed = NA,
+    respond = function(f, ...) rbinom(length(f), 1, -expm1(-exp(f)))
+  ),
+  # The classes' functions are -f, 0 and f, which no model draws.
+  categorical = list(
+    response = quote(factor(y, 1:3)),
+    ours = quote(family_categorical()),
+    link = new_link(logit_link$strengths / 2),
+    shown = "3",
+    observed = NA,
+    is_usable = function(y) all(1:3 %in% y),
+    chances = function(f, ...) proportions(exp(outer(f, -1:1)), 1),
+    respond = function(f, ...) max.col(outer(f, -1:1) - log(rexp(3 * length(f))), "first")
+  ),
+  weibull = list(
+    response = timed_response,
+    ours = quote(family_weibull()),
+    link = log_link,
+    parameter = list(shape = c(0.8, 3)),
+    is_usable = has_events,
+    respond = function(f, shape) rweibull(length(f), shape, exp(f))
+  ),
+  cox = list(
+    response = timed_response,
+    ours = quote(family_cox()),
+    link = log_link,
+    observed = NA,
+    is_usable = has_events,
+    asked = list(type = "survival", times = survival_times),
+    chances = function(f, ...) exp(-outer(exp(f), survival_times)),
+    respond = function(f, ...) rexp(length(f), exp(f))
+  )
+)
+
+families <- c(families, lapply(further_families, c, set = "further"))
 families <- lapply(families, function(family) {
   usual <- list(
+    set = "first",
     weight = 1,
     response = quote(y),
     guess = identity,

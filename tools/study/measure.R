@@ -50,7 +50,7 @@ covered <- function(quantity, truth, lower, upper, term = list(kind = NA, streng
 stacked <- function(items, make) do.call(rbind, lapply(items, make))
 
 coefficient_coverage <- function(job, fit) {
-  limits <- confint(fit)
+  limits <- confint(fit, parameter = families[[job$family]]$shown)
   stacked(job$terms, function(term) {
     own <- limits[names(term$coefficients), , drop = FALSE]
     covered("coefficients", term$coefficients, own[, 1], own[, 2], term)
@@ -75,7 +75,8 @@ hyperparameter_coverage <- function(job, fit) {
 
 term_coverage <- function(job, fit) {
   inside <- which(job$place == "inside")
-  bands <- predict(fit, job$new[inside, ], type = "terms", interval = "credible")
+  shown <- families[[job$family]]$shown
+  bands <- predict(fit, job$new[inside, ], type = "terms", interval = "credible", parameter = shown)
   stacked(job_parts(job), function(part) {
     truth <- part$values[job$rows + inside] - mean(part$values[seq_len(job$rows)])
     covered("terms", truth, bands$lwr[, part$label], bands$upr[, part$label], part)
@@ -107,15 +108,19 @@ reach <- function(numbers, responses) {
 judge_fit <- function(job, fit) {
   family <- families[[job$family]]
   f <- job$f[-seq_len(job$rows)]
-  link <- predict(fit, job$new, type = "link", interval = "credible")
+  link <- predict(fit, job$new, type = "link", interval = "credible", parameter = family$shown)
   inside <- job$place == "inside"
   found <- list(link = link, error = rmse(link[inside, "fit"], f[inside]), reach = c(0, 0))
   # Ordered classes' chances depend on the cut points too.
   curves <- if (is.null(family$chances)) {
     place_coverage(job, "function", f, link[, "lwr"], link[, "upr"])
   } else {
-    band <- predict(fit, job$new, interval = "credible")
+    band <- do.call(predict, c(list(fit, job$new, interval = "credible"), family$asked))
     place_coverage(job, "function", family$chances(f, job$parameter), band$lwr, band$upr)
+  }
+  if (!is.null(family$zeros)) {
+    band <- predict(fit, job$new, interval = "credible", parameter = "zeros")
+    curves <- rbind(curves, covered("zeros", job$new$zeros, band[, "lwr"], band[, "upr"]))
   }
   responses <- NULL
   if (is.function(family$observed)) {
@@ -187,7 +192,8 @@ run_job <- function(seed, limit = Inf, steps = 3000) {
     ),
     answering$value[c("error", "reach", "coverage")]
   )
-  if (job$rows <= sampled_rows && steps > 0 && !is.null(answering$value)) {
+  has_sampler <- !is.null(families[[job$family]]$log_density)
+  if (has_sampler && job$rows <= sampled_rows && steps > 0 && !is.null(answering$value)) {
     result$sampler <- judge_by_sampler(job, answering$value$link, steps)
   }
   result

@@ -7,7 +7,7 @@ peer_for <- function(job) {
   if (!is.null(mixed) && !is.null(family$lme4)) {
     peer_lme4(mixed, job$data, eval(family$lme4))
   } else if (!is.null(mixed) && !is.null(family$glmmTMB)) {
-    peer_glmmtmb(mixed, job$data, eval(family$glmmTMB))
+    peer_glmmtmb(mixed, job$data, eval(family$glmmTMB), family$zeros)
   } else if (!is.null(family$mgcv)) {
     peer_mgcv(job, family)
   }
@@ -24,10 +24,10 @@ peer_lme4 <- function(formula, data, family) {
   )
 }
 
-peer_glmmtmb <- function(formula, data, family) {
+peer_glmmtmb <- function(formula, data, family, zeros) {
   list(
     name = "glmmTMB",
-    fit = function() glmmTMB::glmmTMB(formula, data, family),
+    fit = function() glmmTMB::glmmTMB(formula, data, family, if (is.null(zeros)) ~0 else zeros),
     predict = function(fit, new) predict(fit, new, allow.new.levels = TRUE)
   )
 }

@@ -8,6 +8,7 @@ quantities <- c(
   "function beyond",
   "new rows inside",
   "new rows beyond",
+  "zeros",
   "null tests"
 )
 
@@ -213,6 +214,9 @@ print_poor_cells <- function(coverage, most) {
 
 print_sampler <- function(jobs) {
   jobs <- jobs[!is.na(jobs$shift), ]
+  if (nrow(jobs) == 0) {
+    return(invisible())
+  }
   cat(
     sprintf("\nBeside the sampler, in %d jobs:", nrow(jobs)),
     sprintf("a median shift of %.2f SDs,", median(jobs$shift)),
