@@ -221,7 +221,24 @@ finish_form <- function(form, data, state) UseMethod("finish_form")
 #' @export
 finish_form.default <- function(form, data, state) form
 
+# Where a function is loosely known, other hyperparameters widen it into values that the rows rule
+# out and their sites do not. The sites are then settled again, for all the components together.
+settle_mixture <- function(state, data) {
+  # In squared logits or logarithms.
+  least_loose_variance <- 0.25
+  state$evidence <- joint_evidence(state)
+  pairs <- packed_pairs(ncol(state$at$means))
+  if (is.null(state$mixture)) {
+    return(state)
+  }
+  if (all(colMeans(state$at$covariances)[pairs[, 1] == pairs[, 2]] < least_loose_variance)) {
+    return(state)
+  }
+  settle_sites(sweep_sites(state, data, "hold"), data, "hold", joint_tolerances[["climb"]], 20)
+}
+
 joint_model <- function(state, data, settings) {
+  state <- settle_mixture(state, data)
   form <- finish_form(state$form, data, state)
   if (!isFALSE(settings$integrate)) {
     form$parts[[1]] <- with_skew(state, data)
@@ -235,7 +252,7 @@ joint_model <- function(state, data, settings) {
     form = form,
     method = part$method,
     count = data$sources$count,
-    log_evidence = joint_evidence(state),
+    log_evidence = state$evidence,
     trouble = unique(c(
       unlist(lapply(unname(form$predictors), `[[`, "trouble")),
       if (!is.null(part$covariance)) part$trouble,

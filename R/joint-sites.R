@@ -87,7 +87,7 @@ sites_between <- function(from, to, step) {
 }
 
 # A `state` has a `form` and its `sites`. This fits the part to those, and adds the marginals `at`
-# the rows and their `score`.
+# the rows and their `score`. Once it has its `evidence`, the marginals are its whole `mixture`'s.
 sweep_sites <- function(state, data, job, integrate = FALSE) {
   form <- state$form
   cells <- cells_for(form, data, state$sites)
@@ -95,6 +95,9 @@ sweep_sites <- function(state, data, job, integrate = FALSE) {
   state$mixture <- if (job == "hold") state$mixture else mixture_of(form$parts[[1]])
   form$parts[[1]]$model$mixture <- NULL
   state[c("form", "change")] <- list(form, Inf)
+  if (!is.null(state$evidence)) {
+    form$parts[[1]]$model$mixture <- state$mixture
+  }
   state$at <- site_marginals(form, data, state$sites)
   state$score <- score_sites(form, data, state$at)
   state

@@ -57,8 +57,9 @@ moments_along <- function(state, data, line) {
   depth <- 6
   reach <- 12
   form <- state$form
+  means_of <- function(form) function_moments(form, data$sources, part_target(form), FALSE)$means
   form$parts[[1]] <- pulled_part(form, data$sources, rbind(line), cbind(1))
-  moves <- function_moments(form, data$sources, part_target(form), FALSE)$means - state$at$means
+  moves <- means_of(form) - means_of(state$form)
   pairs <- packed_pairs(ncol(moves))
   covariances <- state$at$covariances - moves[, pairs[, 1]] * moves[, pairs[, 2]]
   pulls <- packed_times(state$score$information, moves)

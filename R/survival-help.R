@@ -6,7 +6,7 @@
 #' @section Cox:
 #' The response is `Surv(time, event)`, or `Surv(start, stop, event)` for late entry and for
 #' covariates that change. A term `strata(a, b)` gives each stratum a baseline hazard of its own.
-#' Ties follow Efron's rule, and a weight repeats its row. Under [prior_flat()] the estimates,
+#' Ties and weights follow Efron's rule. Under [prior_flat()] the estimates,
 #' errors and [logLik()] are those of `survival::coxph()`.
 #'
 #' The function is the log hazard ratio to a row with average columns, and has no intercept.

@@ -19,16 +19,19 @@ row_strata <- function(fit, rows) {
   strata
 }
 
-# The `mean` and `variance` of the function as the baseline has it, together with that one's doubt
-# at each row's `places`.
-hazard_ratio_moments <- function(fit, rows, target, places) {
+# The `mean` of the function as the baseline has it; and its `variance`, or draws of its
+# `deviations`, together with that one's doubt at each row's `places`.
+hazard_ratio_moments <- function(fit, rows, target, places, wanted = "variance") {
   form <- form_of(fit)
   request <- joint_request(fit, rows, list(fit), list(target))
   moves <- form$baseline$moves[replace(places, is.na(places), 1), , drop = FALSE]
   along <- function(sources, wanted) cells_posterior(form, sources, 1, request$target, wanted)
+  moved <- with_moves(request$sources, moves)
+  at <- along(moved, wanted)
   list(
     mean = along(request$sources, "mean")$mean + c(request$offsets),
-    variance = along(with_moves(request$sources, moves), "variance")$variance
+    variance = at$variance,
+    deviations = if (wanted == "draws") array(at$draws, dim(at$draws)) - along(moved, "mean")$mean
   )
 }
 
@@ -177,13 +180,17 @@ cox_outcomes <- function(fit, rows) {
   )
 }
 
-# Times from the start of follow-up, a column for each draw.
+# Times from the start of follow-up, a column for each draw. The baseline takes up most of the doubt
+# about the function's level, and moves as it does at the middle event of each row's stratum.
 draw_event_times <- function(fit, query) {
+  form <- form_of(fit)
+  strata <- row_strata(fit, query$rows)
+  events <- split(seq_along(form$baseline$stratum), form$baseline$stratum)
+  places <- vapply(events, function(own) own[ceiling(length(own) / 2)], 0L)[as.character(strata)]
   target <- replace(query$target, "is_raw", TRUE)
-  query[c("link", "noise")] <- list(TRUE, 0)
-  ratios <- exp(latent_draws(answer_query(fit, query, "draws", target)))
-  hazards <- stats::rexp(length(ratios)) / ratios
-  along_hazard(fit, row_strata(fit, query$rows), hazards, "hazard")$values
+  at <- hazard_ratio_moments(fit, query$rows, target, places, "draws")
+  hazards <- stats::rexp(length(at$deviations)) / exp(at$mean + at$deviations)
+  along_hazard(fit, strata, hazards, "hazard")$values
 }
 
 # Each row's events less those that are expected, for the active rows: its martingale residual, and

@@ -80,13 +80,15 @@ for (name in names(joint_cases)) {
     logs <- apply(draws, 2, log_likelihood) + colSums(normals^2) / 2
     weights <- proportions(exp(logs - max(logs)))
     # So faint a group term leaves the coefficients' prior flat, but not their posterior a mode.
-    fit <- gpr(y ~ x + k_group(g, sd = 1e-3), data, family = case$family)
+    family <- case$family
+    family$constants$formulas[[1]] <- quote(z + k_group(g, sd = 1e-3))
+    fit <- gpr(y ~ x + k_group(g, sd = 1e-3), data, family = family)
     first <- cbind(1, new$x) %*% draws[1:2, ]
     second <- cbind(1, new$z) %*% draws[3:4, ]
     want <- apply(case$mean(first, second), 1, function(own) unlist(weighted_moments(own, weights)))
     got <- predict(fit, new, se.fit = TRUE)
-    expect_lt(max(abs(got$fit - want[1, ]) / want[2, ]), 0.5)
-    expect_lt(max(abs(log(got$se.fit / want[2, ]))), 0.3)
+    expect_lt(max(abs(got$fit - want[1, ]) / want[2, ]), 0.2)
+    expect_lt(max(abs(log(got$se.fit / want[2, ]))), 0.15)
     densities <- case$density(matrix(new$y, 4, 4000), first, second) %*% weights
     expect_lt(max(abs(log_density(fit, new) - log(densities))), 0.1)
   })
@@ -100,7 +102,7 @@ for (name in names(joint_cases)) {
     expect_gt(min(rowMeans(draws <= band[, "upr"]), rowMeans(draws >= band[, "lwr"])), 0.88)
     expect_gt(ks.test(residuals(fit, "quantile"), "pnorm")$p.value, 0.001)
     left_out <- cross_validate(fit)$log_density
-    expect_lt(mean(abs(left_out - cross_validate(fit, folds = 10)$log_density)), 0.05)
+    expect_lt(mean(abs(left_out - cross_validate(fit, folds = 13)$log_density)), 0.05)
     expect_lt(max(anova(fit)[c("x", paste0(case$parameter, ": z")), "Pr(>F)"]), 0.01)
     expect_gt(mean(log_density(add_observations(fit, new), new)), mean(log_density(fit, new)))
     expect_output(print(summary(fit)), case$parameter)
@@ -144,7 +146,7 @@ test_that("data with no zeros, and with nothing else, give finite answers", {
   for (family in list(family_zero_inflated(poisson(), ~z), family_hurdle(family_negbin()))) {
     for (fitter in list(blr, gpr, preset("blr", prior = prior_flat()))) {
       fit <- suppressWarnings(fitter(y ~ x, data, family = family))
-      expect_lt(max(predict(fit, data, parameter = "zeros")), 0.1)
+      expect_lt(mean(predict(fit, data, parameter = "zeros")), 0.04)
       expect_close(mean(fitted(fit)), mean(data$y), 0.05)
       expect_true(all(is.finite(predict(fit, data, interval = "credible"))))
       empty <- suppressWarnings(fitter(I(0 * y) ~ x, data, family = family))
@@ -231,7 +233,7 @@ test_that("the Tweedie and the beta-binomial have their own densities' maxima", 
   data <- joint_example(300, function(f, s) mgcv::rTweedie(exp(f), 1.4, 2))
   fit <- flat(y ~ x, data, family_tweedie())
   own <- hyperparameters(fit)$estimate
-  at <- function(power) sum(mgcv::ldTweedie(data$y, fitted(fit), power, own[1])[, 1])
+  at <- function(power) sum(mgcv::ldTweedie(data$y, exp(predict(fit, type = "link")), power, own[1])[, 1])
   expect_close(logLik(fit), at(own[2]), 1e-5)
   expect_close(optimize(at, c(1.1, 1.9), maximum = TRUE)$maximum, own[2], 1e-3)
   data <- joint_example(300, function(f, s) {
@@ -239,7 +241,7 @@ test_that("the Tweedie and the beta-binomial have their own densities' maxima", 
   })
   fit <- flat(cbind(y, trials - y) ~ x, data, family_betabinomial())
   at <- function(precision) {
-    shapes <- precision * cbind(fitted(fit), 1 - fitted(fit))
+    shapes <- precision * plogis(outer(predict(fit, type = "link"), c(1, -1)))
     with(data, {
       after <- lbeta(shapes[, 1] + y, shapes[, 2] + trials - y)
       sum(lchoose(trials, y) + after - lbeta(shapes[, 1], shapes[, 2]))

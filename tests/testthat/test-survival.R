@@ -19,9 +19,9 @@ test_that("a flat Cox fit is coxph()'s, with ties, strata, offsets and late entr
   }
 })
 
-test_that("a weight repeats its row", {
+test_that("weights are coxph()'s", {
   data <- transform(lung, copies = rep_len(1:3, nrow(lung)))
-  want <- cox(Surv(time, status) ~ age, data[rep(seq_len(nrow(data)), data$copies), ])
+  want <- survival::coxph(Surv(time, status) ~ age, data, copies)
   fit <- blr(Surv(time, status) ~ age, data, prior_flat(), weights = copies, family = "cox")
   expect_close(c(coef(fit), vcov(fit)), c(coef(want), vcov(want)), 1e-4)
 })
@@ -89,11 +89,11 @@ test_that("both models find a curve and frailties, and have every tool", {
     expect_lt(max(anova(fit)[["Pr(>F)"]]), 0.001)
     expect_gt(ks.test(residuals(fit, "quantile"), "pnorm")$p.value, 0.001)
     lasted <- rowMeans(simulate(fit, 3000, seed = 1, newdata = data[1:4, ]) > 0.5)
-    expect_lt(max(abs(lasted - predict(fit, data[1:4, ], type = "survival", times = 0.5))), 0.05)
+    expect_lt(max(abs(lasted - predict(fit, data[1:4, ], type = "survival", times = 0.5))), 0.025)
     known <- with(data, y[, 2] * f - y[, 1] * exp(f))
     expect_lt(abs(mean(cross_validate(fit)$log_density - known)), 0.05)
     withr::local_pdf(NULL)
-    expect_s3_class(expect_silent(plot(fit)), "data.frame")
+    expect_false(anyNA(unlist(expect_silent(plot(fit)))))
   }
 })
 
