@@ -154,6 +154,8 @@ score_sites.woodbury_cox <- function(form, data, at, ...) {
     dim(score[[name]]) <- dim(means)
   }
   scale <- list(least_size = 1, wall = 2, most_sd = 300, class_noise = Inf)
+  # Sweeps may change the information, but the hazard's moves go with this one.
+  score$held <- score$information
   c(score, list(means = means, covariances = at$covariances, scale = scale))
 }
 
@@ -163,7 +165,7 @@ score_sites.woodbury_cox <- function(form, data, at, ...) {
 cells_for.woodbury_cox <- function(form, data, sites) {
   moves <- sites$moves
   data$sources <- with_moves(data$sources, moves)
-  triangle <- linear_rows(list(moves), c(sites$gradient), c(sites$information))
+  triangle <- linear_rows(list(moves), c(sites$gradient), c(sites$held))
   left <- diag(form$moves) - crossprod(triangle[, seq_len(form$moves), drop = FALSE])
   spectrum <- eigen(left, symmetric = TRUE)
   roots <- sqrt(pmax(spectrum$values, 1e-8))

@@ -76,21 +76,41 @@ packed_times <- function(packed, vectors) {
   result
 }
 
+# What the `sites`' gradient loses when the means move so. A hazard with `moves` follows them.
+site_pulls <- function(sites, moves) {
+  if (is.null(sites$moves)) {
+    return(packed_times(sites$information, moves))
+  }
+  followed <- multiply(sites$moves, multiply(sites$moves, sites$held * moves, TRUE))
+  sites$held * (moves - followed)
+}
+
 # That share of the way between two sites.
 sites_between <- function(from, to, step) {
   if (step < 1) {
-    gradient <- from$gradient - packed_times(from$information, to$means - from$means)
+    gradient <- from$gradient - site_pulls(from, to$means - from$means)
     to$gradient <- step * to$gradient + (1 - step) * gradient
     to$information <- step * to$information + (1 - step) * from$information
   }
   to
 }
 
+# A site with a slope and next to no curvature promises far more than its row can give, which a
+# search would buy with a wild term. So there a site's peak is within this reach of the row's mean.
+with_near_peaks <- function(sites) {
+  # In logits or logarithms.
+  reach <- 8
+  pairs <- packed_pairs(ncol(sites$gradient))
+  own <- pairs[, 1] == pairs[, 2]
+  sites$information[, own] <- pmax(sites$information[, own], abs(c(sites$gradient)) / reach)
+  sites
+}
+
 # A `state` has a `form` and its `sites`. This fits the part to those, and adds the marginals `at`
 # the rows and their `score`. Once it has its `evidence`, the marginals are its whole `mixture`'s.
 sweep_sites <- function(state, data, job, integrate = FALSE) {
   form <- state$form
-  cells <- cells_for(form, data, state$sites)
+  cells <- cells_for(form, data, if (job == "hold") state$sites else with_near_peaks(state$sites))
   form$parts[[1]] <- refit_part(form$parts[[1]], cells, job, integrate)
   state$mixture <- if (job == "hold") state$mixture else mixture_of(form$parts[[1]])
   form$parts[[1]]$model$mixture <- NULL
@@ -107,7 +127,7 @@ sweep_sites <- function(state, data, job, integrate = FALSE) {
 # likelihood that they stand for.
 sweep_moves <- function(before, after) {
   moves <- after$at$means - before$at$means
-  pulls <- packed_times(after$sites$information, moves)
+  pulls <- site_pulls(after$sites, moves)
   list(moves = moves, pulls = pulls, change = sum(moves * pulls) / 2)
 }
 

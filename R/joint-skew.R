@@ -59,21 +59,23 @@ moments_along <- function(state, data, line) {
   form <- state$form
   means_of <- function(form) function_moments(form, data$sources, part_target(form), FALSE)$means
   form$parts[[1]] <- pulled_part(form, data$sources, rbind(line), cbind(1))
-  moves <- means_of(form) - means_of(state$form)
+  means <- means_of(state$form)
+  moves <- means_of(form) - means
   pairs <- packed_pairs(ncol(moves))
   covariances <- state$at$covariances - moves[, pairs[, 1]] * moves[, pairs[, 2]]
-  pulls <- packed_times(state$score$information, moves)
+  pulls <- site_pulls(state$sites, moves)
+  gradient <- state$sites$gradient - site_pulls(state$sites, means - state$sites$means)
   sources <- data$sources
   anchors <- form$anchors[, seq_along(line), drop = FALSE]
   others <- qr.Q(qr(line), complete = TRUE)[, -1, drop = FALSE]
-  root <- crossprod(others, flat_information(form, sources, state$score$information) %*% others)
+  root <- crossprod(others, flat_information(form, sources, state$sites$information) %*% others)
   root <- others %*% backsolve(chol(root), diag(ncol(others)))
   # The log weight of a step with the flat coefficients moved `across`, and where they go from there.
   weigh <- function(step, across) {
     aside <- multiply(sources$flat, across * outer(sources$slots, seq_len(ncol(moves)), `==`))
-    at <- list(means = state$at$means + step * moves + aside, covariances = covariances)
+    at <- list(means = means + step * moves + aside, covariances = covariances)
     score <- score_sites(form, data, at)
-    slopes <- state$score$gradient - step * pulls
+    slopes <- gradient - step * pulls
     of_sites <- sum(aside * slopes) + step * sum(moves * (slopes + step * pulls / 2))
     slopes <- colSums(sources$flat * (score$gradient - slopes)[, sources$slots]) -
       c(crossprod(anchors, anchors %*% across))

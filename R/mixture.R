@@ -200,7 +200,7 @@ conditioned_components <- function(fit, numbers) {
   model <- fit$model
   rows <- mixture_rows(fit)
   known <- if (!is.null(mixture$summary)) mixture["summary"]
-  is_same <- isTRUE(mixture$holds_sites) && is.null(model$parameter_root)
+  is_same <- isTRUE(mixture$holds_sites) && is.null(model$parameter_root %||% model$site_shifts)
   if (is_same && sums_serve_any_kernel(model$method)) {
     rows <- subset_rows(rows, integer())
     known <- model$posterior["sums"]
