@@ -202,6 +202,11 @@ finish_form.woodbury_cox <- function(form, data, state) {
   # The part's columns for the hazard are those of the sites' own point.
   found <- score_sites(form, data, state$sites[c("means", "covariances")], baseline = TRUE)
   found$variance <- pmax(found$variance - rowSums(found$moves^2), 0)
+  if (form$has_kernel) {
+    # A kernel's level is free, and has moved since, most of all in a mixture.
+    at <- function_moments(form, data$sources, part_target(form), FALSE)
+    found$hazard <- score_sites(form, data, c(at, state$at["covariances"]), baseline = TRUE)$hazard
+  }
   form$baseline <- c(
     data$outcomes[c("strata", "time", "stratum")],
     found[c("hazard", "moves", "variance")]

@@ -239,11 +239,12 @@ settle_mixture <- function(state, data) {
 
 joint_model <- function(state, data, settings) {
   state <- settle_mixture(state, data)
-  form <- finish_form(state$form, data, state)
+  form <- state$form
   if (!isFALSE(settings$integrate)) {
     form$parts[[1]] <- with_skew(state, data)
   }
   form$parts[[1]]$model$mixture <- state$mixture
+  form <- finish_form(form, data, state)
   part <- form$parts[[1]]$model
   loose <- unique(names(form$predictors)[pmin(form$loose, length(form$predictors))])
   model <- list(

@@ -97,6 +97,18 @@ test_that("both models find a curve and frailties, and have every tool", {
   }
 })
 
+test_that("a curve that is nearly a line leaves its level free, and survival where it was", {
+  for (seed in 1:6) {
+    withr::local_seed(seed)
+    data <- data.frame(x = runif(40 * seed))
+    data$y <- Surv(rexp(nrow(data), exp(3 * data$x - 1.5)))
+    fit <- expect_silent(gpr(y ~ x, data, family = "cox"))
+    line <- predict(cox(y ~ x, data), data, type = "survival", times = 0.5)
+    expect_lt(mean(abs(predict(fit, data, type = "survival", times = 0.5) - line)), 0.05)
+    expect_lt(abs(mean(residuals(fit))), 0.1)
+  }
+})
+
 test_that("a stratum with no event changes nothing, and survives", {
   data <- rbind(lung, transform(lung[1:5, ], sex = 3, status = 1))
   formula <- Surv(time, status) ~ age + strata(sex)
