@@ -194,7 +194,8 @@ Settled settle_sites(Solver& solver, const Likelihood& likelihood, const Outcome
       steps *= kStepCut;
       continue;
     }
-    if (!std::isfinite(change)) return {kNaN, false};
+    if (!std::isfinite(change) || (sweep >= effort.most_sweeps && change > effort.most_change))
+      return {kNaN, false};
     const bool is_harmless = change < std::max(kHarmlessChange, tolerance);
     const bool unbounded =
         effort.rule == SiteRule::kMode &&

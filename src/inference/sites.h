@@ -20,10 +20,13 @@ struct SiteEffort {
   double tolerance = kNaN;
   // Sweeps that halve the change get from any start to the tolerance in a third of these.
   int most_sweeps = 200;
+  // If they end on a larger change than this, there is no evidence.
+  double most_change = kInfinity;
 };
 
-// For the weight of a point in an integral, which may be a few percent off.
-constexpr SiteEffort kSitesForWeights{SiteRule::kMoments, 0.04, 30};
+// For the weight of a point in an integral, which may be a few percent off. Sites that do not
+// settle are at a point that the rows rule out, and would give it any weight and spoil the next.
+constexpr SiteEffort kSitesForWeights{SiteRule::kMoments, 0.04, 30, 5};
 
 struct Settled {
   // NaN if a covariance matrix could not be factorised.
