@@ -2,8 +2,9 @@
 
 # The `design`, `model` and `noise`, from active `rows` or from their `summary` alone.
 learn_blr <- function(design, rows, settings, noise, summary = NULL) {
-  learn_by_family(design, rows, settings, noise, summary, function(design) {
-    learn_linear(design, rows, settings, noise, summary)
+  learn_by_family(design, rows, settings, noise, summary, function(own, rows) {
+    # A summary is of the classes' numbers, and so of no use to one class.
+    learn_linear(own, rows, settings, noise, if (!takes(design, "levels")) summary)
   })
 }
 

@@ -36,6 +36,9 @@ sites_of_piece <- function(data, task) {
   if (rows$count == 0) {
     return(NULL)
   }
+  if (!is.null(fit$model$slot)) {
+    rows <- class_rows(task$design, rows, fit$model$slot)
+  }
   at <- posterior_of(fit, rows, whole_target(fit), if (task$to_mode) "mean" else "variance")
   at$variance <- at$variance %||% numeric(rows$count)
   likelihood <- held_likelihood(fit)
@@ -71,7 +74,7 @@ settle_in_passes <- function(fit, chunks, task, finish) {
     fit$model <- finish(as_gaussian(fit), total$sums)$model
     mixture <- fit$model$mixture
     fit$model$mixture <- NULL
-    fit$model[c("family", "anchor")] <- list(before$family, before$anchor)
+    fit$model[c("family", "slot", "anchor")] <- list(before$family, before$slot, before$anchor)
     fit$model$log_evidence <- fit$model$log_evidence + total$totals$correction
     step <- if (learns_likelihood(fit)) likelihood_step(total$totals) else 0
     fit$noise <- with_parameters(fit, likelihood_parameters(fit) * exp(step))
@@ -114,18 +117,18 @@ with_doubt_of_sample <- function(fit, sample) {
 # From the `fields` of a fit to the `sample`, which may be all the rows.
 fit_sites_to_chunks <- function(fields, sample, model, chunks, task, finish) {
   fit <- structure(fields, class = c(paste0("woodbury_", model), "woodbury_fit"))
-  if (task$count > sample$count) {
-    return(unclass(
-      if (is_joint(fit)) {
-        settle_joint_in_passes(fit, chunks, task)
-      } else {
-        settle_in_passes(fit, chunks, task, finish)
+  fit <- change_functions(fit, function(own, recode) {
+    if (task$count <= sample$count) {
+      own$model$sites <- NULL
+      if (is_integrated(own)) {
+        own$model$mixture$rows <- recode(sample)
       }
-    ))
-  }
-  fields$model$sites <- NULL
-  if (is_integrated(fit)) {
-    fields$model$mixture$rows <- sample
-  }
-  fields
+      own
+    } else if (is_joint(own)) {
+      settle_joint_in_passes(own, chunks, task)
+    } else {
+      settle_in_passes(own, chunks, task, finish)
+    }
+  })
+  unclass(fit)
 }

@@ -15,20 +15,17 @@ is_maximised <- function(fit) {
   is_regression(fit) &&
     !has_exact_sites(fit$model$family) &&
     is_classical(fit) &&
-    is.null(fit$model$settings$is_restricted)
+    is.null(fit$model$settings$keeps_evidence)
 }
 
 # Laplace's evidence of a flat prior is that maximum, times the volume of the posterior.
 log_likelihood <- function(fit) {
   if (!is_maximised(fit) || is_joint(fit)) {
-    return(fit$model$log_evidence)
+    return(fit$model$log_evidence + recounted_classes(fit))
   }
-  of_function <- function(own) {
-    count <- nrow(own$model$posterior$coefficients)
-    roots <- abs(diag(own$model$posterior$triangle)[seq_len(count)])
-    own$model$log_evidence + sum(log(roots)) - count * log(2 * pi) / 2
-  }
-  by_function(fit, of_function, function(parts) sum(unlist(parts)))
+  count <- nrow(fit$model$posterior$coefficients)
+  roots <- abs(diag(fit$model$posterior$triangle)[seq_len(count)])
+  fit$model$log_evidence + sum(log(roots)) - count * log(2 * pi) / 2
 }
 
 # Those that the likelihood is maximised over, and that hyperparameters() does not list.

@@ -53,7 +53,11 @@
 #' `family_categorical()` is the multinomial logit. Each class has a function, and in each row those
 #' add up to zero. They share their hyperparameters, so no class is a reference. `coef()` has a
 #' set for each class: subtract the first for those of `nnet::multinom()`. `parameter =` a class
-#' gives the answers for its function.
+#' gives the answers for its function. The cost grows steeply with the classes. So beyond ten, and
+#' where it would be large, each is fitted against all the others with its own hyperparameters, and
+#' their probabilities are scaled to add up to 1; `print()` then says so. Kernels lose little by
+#' that, but [blr()] then draws only a straight boundary around each class. [prior_flat()] always
+#' gives the multinomial's maximum.
 #'
 #' For both, [predict()][predict.woodbury_gpr] gives a matrix of probabilities, and
 #' `type = "class"` the most probable class. There may be up to 500 classes.

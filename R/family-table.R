@@ -340,7 +340,7 @@ families <- local({
   c(families, stats::setNames(added, paste(kinds, unlist(rests), sep = "_")))
 })
 
-# Fits from before format 5, with a function for each class against all the others.
+# With a function for each class against all the others.
 families$against_rest <- utils::modifyList(
   families$categorical,
   list(

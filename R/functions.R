@@ -67,16 +67,18 @@ learn_function <- function(design, rows, settings, ...) {
   (if (is.null(settings$kernel)) learn_blr else learn_gpr)(design, rows, settings, ...)
 }
 
-# The same by `learn(design)`, unless a row's site takes several functions or other rows.
+# The same by `learn(design, rows)`, unless a row's site takes several functions or other rows.
 learn_by_family <- function(design, rows, settings, noise, summary, learn) {
   if (!is.null(rows)) {
     check_not_degenerate(design, rows)
   }
   design <- with_response_sizes(design, rows)
-  if (is_joint_design(design)) {
-    learn_joint(design, rows, settings, noise, summary)
+  if (!is_joint_design(design)) {
+    learn(design, rows)
+  } else if (are_fitted_apart(design, rows, settings)) {
+    learn_classes_apart(design, rows, learn)
   } else {
-    learn(design)
+    learn_joint(design, rows, settings, noise, summary)
   }
 }
 

@@ -7,7 +7,7 @@ learn_gpr <- function(design, rows, settings, noise, summary = NULL, method = se
     settings$asked <- settings$kernel
     settings$kernel <- choose_kernel(design, rows, settings, noise)
   }
-  learn_by_family(design, rows, settings, noise, summary, function(design) {
+  learn_by_family(design, rows, settings, noise, summary, function(design, rows) {
     learn_process(design, rows, settings, noise, summary, method)
   })
 }

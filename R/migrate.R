@@ -13,9 +13,12 @@ migrate_fit <- function(fit) {
     fit$model$family <- "against_rest"
   }
   fit <- migrate_solvers(fit)
-  # And these had a restricted likelihood, which they keep.
-  if (is_maximised(fit)) {
-    fit$model$settings$is_restricted <- TRUE
+  # The logLik() of these was then their evidence, and stays so.
+  if (is_maximised(fit) || identical(fit$model$family, "against_rest")) {
+    fit <- change_functions(fit, function(own, recode) {
+      own$model$settings$keeps_evidence <- TRUE
+      own
+    })
   }
   fit$format_version <- format_version
   seal_fit(fit)

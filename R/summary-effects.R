@@ -133,6 +133,8 @@ term_shares <- function(fit) {
       rep(NA, length(fit$design$linear$labels)),
       if (is_tested_by_term(fit)) {
         term_freedoms(fit)
+      } else if (is_joint(fit)) {
+        term_freedoms(form_of(fit)$parts[[1]])[seq_along(fit$model$covariance$terms)]
       } else {
         rep(NA, length(fit$model$covariance$terms))
       }

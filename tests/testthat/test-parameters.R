@@ -188,6 +188,21 @@ test_that("classes are the multinomial logit, whatever their order", {
   }
 })
 
+test_that("many classes are fitted apart, and their likelihood counts each row once", {
+  withr::local_seed(1)
+  data <- data.frame(x = runif(600))
+  odds <- exp(-outer(data$x, ppoints(14), `-`)^2 / 0.02)
+  data$y <- factor(max.col(odds / rexp(length(odds))))
+  known <- log(proportions(odds, 1)[cbind(1:600, data$y)])
+  for (given in list(data, data_chunks(split(data, 1:2)))) {
+    fit <- gpr(y ~ x, given, family = "categorical", integrate = FALSE)
+    expect_output(print(fit), "against the others")
+    expect_lt(abs(mean(log_density(fit, data) - known)), 0.05)
+    # Each class pays a few log units for its curve.
+    expect_lt(abs(sum(known) - 14 * 5 - logLik(fit)), 14 * 4)
+  }
+})
+
 test_that("a class with one row fits", {
   data <- iris[c(1:101), ]
   for (fitter in list(blr, gpr)) {
