@@ -57,7 +57,11 @@ learn_classes_apart <- function(design, rows, learn) {
   fits <- lapply(seq_along(design$classes), function(k) {
     learn(class_design(design, k), class_rows(design, rows, k))
   })
-  list(design = design, model = model_of_classes(lapply(fits, `[[`, "model")), noise = fits[[1]]$noise)
+  list(
+    design = design,
+    model = model_of_classes(lapply(fits, `[[`, "model")),
+    noise = fits[[1]]$noise
+  )
 }
 
 # Their evidences count each row once for every class. This puts the rows' likelihood as classes in
@@ -68,7 +72,12 @@ recounted_classes <- function(fit) {
     return(0)
   }
   rows <- active_rows(fit$rows %||% fit$design$sample)
-  own <- answer_query(fit, list(rows = rows, link = FALSE, noise = 1), "variance", whole_target(fit))
+  own <- answer_query(
+    fit,
+    list(rows = rows, link = FALSE, noise = 1),
+    "variance",
+    whole_target(fit)
+  )
   chances <- do.call(cbind, lapply(own$classes, predictive_mean))
   is_seen <- col(chances) == rows$values[[fit$design$response]]
   gains <- -log(rowSums(chances)) - rowSums(ifelse(is_seen, 0, log1p(-pmin(chances, 1 - 1e-12))))

@@ -260,7 +260,7 @@ joint_coefficients <- function(fit, wanted, loadings = NULL) {
     if (own$has_constant) FALSE,
     is.null(own$positions) & !seq_along(basis$origin) %in% basis$kept
   )
-  if (nrow(steps) == 0) {
+  if (length(is_unknown) == 0) {
     return(list(mean = numeric(), variance = numeric(), covariance = matrix(0, 0, 0)))
   }
   check_joint_size(if (wanted == "covariance") nrow(steps) * nrow(loadings) else 0)

@@ -152,14 +152,23 @@ joint_anchors <- function(form, data, first, slots = seq_along(form$has_kernel),
 # A search's forms and starts were judged on the sites of its time, so it is made again until the
 # settled sites confirm it.
 settle_all <- function(state, data, settings) {
+  # In log units, beyond what approximations differ by.
+  plain_loss <- 30
+  part_evidence <- function(state) state$form$parts[[1]]$model$log_evidence
   is_open <- !is.null(state$form$stack$covariance)
-  # Guessed sites can hide a term, and no climb brings back one that has collapsed.
-  if (any(state$form$parts[[1]]$model$errors > 2, na.rm = TRUE)) {
+  # Guessed sites can hide a term, and no climb brings back one that has collapsed. They also pass
+  # for detail, which asks for many inducing points.
+  first <- state$form$parts[[1]]$model
+  if (any(first$errors > 2, na.rm = TRUE) || !is.null(first$method$locations)) {
     state <- sweep_sites(settle_sites(state, data, "hold", 1, 3), data, "search")
   }
   for (search in seq_len(most_joint_searches * is_open)) {
     before <- settle_sites(state, data, "climb", joint_tolerances[["climb"]], most_joint_sweeps / 4)
     state <- sweep_sites(before, data, "search", settings$integrate)
+    # On the same sites, a search that ends far lower has missed what the climbs had found.
+    if (!isTRUE(part_evidence(state) > part_evidence(before) - plain_loss)) {
+      state <- before
+    }
     if (sweep_moves(before, state)$change < 1) break
   }
   settle_sites(state, data, "hold", joint_tolerances[["hold"]])

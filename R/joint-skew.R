@@ -69,7 +69,7 @@ moments_along <- function(state, data, line) {
   anchors <- form$anchors[, seq_along(line), drop = FALSE]
   others <- qr.Q(qr(line), complete = TRUE)[, -1, drop = FALSE]
   root <- crossprod(others, flat_information(form, sources, state$sites$information) %*% others)
-  root <- others %*% backsolve(chol(root), diag(ncol(others)))
+  root <- if (ncol(others) > 0) others %*% backsolve(chol(root), diag(ncol(others))) else others
   # The log weight of a step with the flat coefficients moved `across`, and where they go from there.
   weigh <- function(step, across) {
     aside <- multiply(sources$flat, across * outer(sources$slots, seq_len(ncol(moves)), `==`))
@@ -80,7 +80,11 @@ moments_along <- function(state, data, line) {
     slopes <- colSums(sources$flat * (score$gradient - slopes)[, sources$slots]) -
       c(crossprod(anchors, anchors %*% across))
     information <- flat_information(form, sources, score$information)
-    ratios <- eigen(crossprod(root, information %*% root), TRUE, TRUE)$values
+    ratios <- if (ncol(root) > 0) {
+      eigen(crossprod(root, information %*% root), TRUE, TRUE)$values
+    } else {
+      1
+    }
     score$value <- score$value + sum(ratios - 1 - log(ratios)) / 2
     solved <- quietly(solve(information, cbind(slopes, line)))
     solved <- solved %||% cbind(0, line)

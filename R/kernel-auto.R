@@ -158,7 +158,7 @@ choose_kernel <- function(design, rows, settings, noise) {
   for (k in seq_along(leaves)) {
     leaf <- leaves[[k]]
     layout <- input_layout(makers[[k]](k_matern), design)
-    inputs <- kernel_inputs(list(layout = layout), rows)
+    inputs <- kernel_inputs(list(layout = layout), own$rows)
     judge <- kernel_judge(own$design, own$rows, inputs, settings, noise)
     contest <- function(first) {
       new_contest(function(part) judge(with_chosen(kernel, replace(chosen, k, list(part)))), first)

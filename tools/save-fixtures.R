@@ -91,6 +91,19 @@ if (version > 3) {
   # These are large, and laid out as in format 3 or as the chains are.
   fits[c("series", "blocks", "spline", "field", "terms", "nodes")] <- NULL
 }
+if (version > 4) {
+  data$time <- survival::Surv(data$mpg, data$carb < 6)
+  fits$inflated <- gpr(I(carb - 1) ~ hp, data, family = family_zero_inflated(poisson(), ~wt))
+  fits$hurdle <- blr(I(carb - 1) ~ hp, data, prior_flat(), family = family_hurdle(poisson()))
+  fits$sizes <- blr(round(hp) ~ wt, data, family = family_negbin(~wt))
+  fits$amounts <- blr(I((carb - 1) * wt) ~ hp, data, family = family_tweedie())
+  fits$trials <- blr(cbind(carb, 9 - carb) ~ wt, data, family = family_betabinomial())
+  fits$linked <- blr(mpg ~ wt, data, family = Gamma())
+  fits$cox <- gpr(time ~ k_rbf(wt) + strata(cyl), data, family = family_cox())
+  fits$weibull <- blr(time ~ wt, data, family = family_weibull())
+  # These are laid out as in format 4.
+  fits[c("chains", "axes", "sf_heights", "sf_areas")] <- NULL
+}
 new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)
 suffix <- paste(commandArgs(TRUE), collapse = "")
 path <- sprintf("tests/testthat/fixtures/format-%d%s.rds", version, suffix)

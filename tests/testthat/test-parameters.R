@@ -248,7 +248,9 @@ test_that("the Tweedie and the beta-binomial have their own densities' maxima", 
   data <- joint_example(300, function(f, s) mgcv::rTweedie(exp(f), 1.4, 2))
   fit <- flat(y ~ x, data, family_tweedie())
   own <- hyperparameters(fit)$estimate
-  at <- function(power) sum(mgcv::ldTweedie(data$y, exp(predict(fit, type = "link")), power, own[1])[, 1])
+  at <- function(power) {
+    sum(mgcv::ldTweedie(data$y, exp(predict(fit, type = "link")), power, own[1])[, 1])
+  }
   expect_close(logLik(fit), at(own[2]), 1e-5)
   expect_close(optimize(at, c(1.1, 1.9), maximum = TRUE)$maximum, own[2], 1e-3)
   data <- joint_example(300, function(f, s) {
