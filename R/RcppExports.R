@@ -9,6 +9,10 @@ core_kernel_matrix <- function(settings, covariance, rows, columns) {
     .Call(`_woodbury_core_kernel_matrix`, settings, covariance, rows, columns)
 }
 
+core_precision <- function(settings, precision) {
+    .Call(`_woodbury_core_precision`, settings, precision)
+}
+
 core_least_errors <- function(settings, covariance, inputs, values, observed) {
     .Call(`_woodbury_core_least_errors`, settings, covariance, inputs, values, observed)
 }

@@ -89,10 +89,3 @@ as_geometry <- function(coordinates, prototype) {
 points_source <- function(design) {
   Find(function(name) is_points(design$prototypes[[name]]), names(design$prototypes))
 }
-
-# The polygons of an sf object, or NULL.
-areas_of <- function(data) {
-  geometry <- if (inherits(data, "sf")) .subset2(data, attr(data, "sf_column"))
-  is_area <- function(shape) inherits(shape, c("POLYGON", "MULTIPOLYGON"))
-  if (length(geometry) > 0 && is_area(geometry[[1]]) && all(vapply(geometry, is_area, NA))) geometry
-}

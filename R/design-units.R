@@ -23,6 +23,9 @@ conform_source <- function(column, prototype, name) {
   if (is_points(prototype)) {
     return(conform_points(column, prototype, name))
   }
+  if (inherits(prototype, "woodbury_areas")) {
+    return(conform_areas(column, prototype, name))
+  }
   if (is.factor(prototype) && is.atomic(column)) {
     column <- if (inherits(column, "integer64")) column else clean_column(column, name)
     return(structure(recognise_levels(column, levels(prototype), name), class = class(prototype)))

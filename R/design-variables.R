@@ -31,7 +31,14 @@ find_sources <- function(expressions, symbols, data, env, groups) {
       columns[[k]] <- factor(as.character(columns[[k]]))
     }
     is_geometry <- inherits(columns[[k]], "sfc") && name %in% labels_of(expressions)
-    columns[[k]] <- (if (is_geometry) point_coordinates else clean_column)(columns[[k]], name)
+    read <- if (!is_geometry) {
+      clean_column
+    } else if (name %in% labels_of(groups) && is_polygons(columns[[k]])) {
+      area_places
+    } else {
+      point_coordinates
+    }
+    columns[[k]] <- read(columns[[k]], name)
   }
   columns
 }

@@ -143,7 +143,7 @@ variance_components <- function(fit) {
   terms <- if (!is.null(kernel)) kernel_terms(kernel)
   is_effects <- vapply(
     terms,
-    function(term) term$type %in% c("effects", "group", "known") && !isTRUE(term$varies),
+    function(term) term$type %in% c("effects", "group", "known", "graph") && !isTRUE(term$varies),
     NA
   )
   covariance <- fit$model$covariance

@@ -93,7 +93,8 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
     mean_parts <- c(attr(whole, "intercept"), calls[attr(whole, "offset")])
     terms <- stats::terms.formula(with_right_side(formula, join_sum(mean_parts)))
   }
-  kernel <- with_varying_coefficients(with_distinct_matrix_names(kernel), data, env)
+  kernel <- with_graph_levels(with_distinct_matrix_names(kernel), data, env)
+  kernel <- with_varying_coefficients(kernel, data, env)
   used <- kernel_expressions(kernel)
   labels <- labels_of(c(used$inputs, used$groups))
   unused <- setdiff(names(offered), labels)
@@ -141,8 +142,10 @@ full_formula <- function(design, kernel = NULL) {
     lapply(unname(design$variables[design$strata]), function(own) call("strata", own$call))
   )
   formula <- as.call(c(quote(`~`), if (!is.null(design$response)) terms[[2]], join_sum(parts)))
-  known <- Filter(function(leaf) leaf$type == "known", if (!is.null(kernel)) kernel_leaves(kernel))
-  matrices <- stats::setNames(lapply(known, `[[`, "cov"), vapply(known, `[[`, "", "cov_name"))
+  matrices <- list()
+  for (leaf in if (!is.null(kernel)) kernel_leaves(kernel)) {
+    if (!is.null(given_argument(leaf))) matrices[[leaf$cov_name]] <- leaf[[given_argument(leaf)]]
+  }
   if (length(matrices) == 0) {
     return(stats::as.formula(formula, design$env))
   }

@@ -107,11 +107,11 @@ kernel_call <- function(kernel, brief = FALSE, named = FALSE) {
   for (k in seq_along(settings)) {
     if (is_estimated(settings[[k]])) settings[[k]] <- estimated_call(settings[[k]])
   }
-  if (!is.null(settings$cov)) {
-    settings$cov <- if (named) {
+  for (name in intersect(given_arguments, names(settings))) {
+    settings[[name]] <- if (named) {
       as.name(kernel$cov_name)
     } else {
-      structure(kernel$cov, typed = kernel$cov_name)
+      structure(kernel[[name]], typed = kernel$cov_name)
     }
   }
   if (is.object(settings$at)) {
@@ -157,7 +157,7 @@ fill_inputs <- function(kernel, inputs) {
 kernel_expressions <- function(kernel) {
   inputs <- groups <- by <- list()
   for (leaf in kernel_leaves(kernel)) {
-    if (leaf$type == "group" || leaf$type == "known") {
+    if (leaf$type == "group" || has_given_levels(leaf)) {
       groups <- c(groups, leaf$inputs)
     } else {
       inputs <- c(inputs, leaf$inputs)

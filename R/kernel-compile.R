@@ -186,10 +186,8 @@ add_leaf <- function(leaf, built, term, scaled) {
       built$columns,
       leaf$standardize %||% !is.numeric(leaf$sd)
     ),
-    known = utils::modifyList(
-      compiled,
-      list(known = unname(leaf$cov), mean_square = mean(diag(leaf$cov)))
-    ),
+    known = ,
+    graph = with_given_levels(compiled, leaf, built, term),
     custom = {
       check_correlation(leaf$correlation, min(length(columns), 10))
       c(compiled, list(table = correlation_table(leaf$correlation)))

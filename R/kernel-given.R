@@ -2,9 +2,11 @@
 #'
 #' These work in sums, products and `by` as the other [kernels] do.
 #'
-#' * `k_known()` has a covariance that is given, such as a kinship, a phylogeny's, or one from a
-#'   map's neighbours. Levels are matched by its `dimnames`, and those with no rows can be
-#'   predicted. It is exact by default at any size, at the cost of a dense fit to the distinct rows.
+#' * `k_known()` has a covariance that is given, such as a kinship or a phylogeny's. Levels are
+#'   matched by its `dimnames`, and those with no rows can be predicted. It is exact by default at
+#'   any size, at the cost of a dense fit to the distinct rows. Given as a sparse `precision`
+#'   instead, as the inverse of a pedigree's relationships is, it takes a million levels. For a map,
+#'   see [k_graph()].
 #' * `k_custom()` is `sd`^2 times a function of the scaled distance. That is called while the fit is
 #'   set up, and is interpolated from there on, so it costs what a built-in kernel does. It is
 #'   tested for being positive definite in as many dimensions as it has columns.
@@ -15,6 +17,8 @@
 #' @param sd,lengthscale Numeric to hold it, `NULL` to estimate it, or [estimated()].
 #' @param id,x A column, as a name or an expression.
 #' @param cov A numeric matrix that is symmetric and positive semi-definite, with `dimnames`.
+#' @param precision Its inverse instead: a sparse `Matrix` or a numeric matrix that is symmetric and
+#'   positive definite, with `dimnames`.
 #' @param correlation A function from a vector of distances to their correlations, which is 1 at 0.
 #' @param before,after Kernels.
 #' @param at A number or a date to hold the point, `NULL` to learn it, or [estimated()] with a start
@@ -41,14 +45,45 @@ NULL
 
 #' @rdname kernels-given
 #' @export
-k_known <- function(id, cov, sd = NULL, by = NULL, name = NULL) {
-  if (missing(id) || missing(cov)) {
-    abort("`k_known()` must have a column of levels and their `cov`.")
+k_known <- function(id, cov = NULL, sd = NULL, by = NULL, name = NULL, precision = NULL) {
+  if (missing(id) || is.null(cov) == is.null(precision)) {
+    abort("`k_known()` must have a column of levels, and either their `cov` or their `precision`.")
   }
-  typed <- substitute(cov)
-  settings <- list(cov = check_known(cov), sd = sd, name = name)
-  settings$cov_name <- if (is.name(typed)) as.character(typed) else attr(cov, "typed") %||% "cov"
+  settings <- if (is.null(precision)) {
+    list(cov = check_known(cov), cov_name = typed_name(substitute(cov), cov, "cov"))
+  } else {
+    typed <- typed_name(substitute(precision), precision, "precision")
+    list(precision = precision, sparse = sparse_precision(precision), cov_name = typed)
+  }
+  settings <- c(settings, list(sd = sd, name = name))
   new_leaf("known", call("list", substitute(id)), NULL, substitute(by), settings)
+}
+
+# What formula() calls a matrix, or a list of neighbours.
+typed_name <- function(typed, value, usual) {
+  if (is.name(typed)) as.character(typed) else attr(value, "typed") %||% usual
+}
+
+has_given_levels <- function(leaf) leaf$type %in% c("known", "graph")
+
+# The name of the argument that gave them, if any did.
+given_argument <- function(leaf) {
+  if (has_given_levels(leaf)) Find(function(name) !is.null(leaf[[name]]), given_arguments)
+}
+given_arguments <- c("cov", "precision", "neighbours")
+
+with_given_levels <- function(compiled, leaf, built, term) {
+  compiled$profile <- "known"
+  own <- leaf$sparse
+  if (is.null(own)) {
+    compiled[c("known", "mean_square")] <- list(unname(leaf$cov), mean(diag(leaf$cov)))
+    return(compiled)
+  }
+  if (leaf$type == "graph" && !identical(spatial_odds(leaf$spatial), Inf)) {
+    compiled$shape <- add_parameters(built, spatial_odds(leaf$spatial), "spatial", term)
+  }
+  compiled$mean_square <- own$mean_square
+  c(compiled, list(precision = own[names(own) != "levels"]))
 }
 
 check_known <- function(cov) {
@@ -93,11 +128,11 @@ check_known <- function(cov) {
 }
 
 # The place of each of a variable's `values` among a known covariance's `levels`.
-known_places <- function(values, levels, label) {
+known_places <- function(values, levels, label, argument) {
   codes <- recognise_levels(values, levels, label)
   lacking <- unseen_levels(codes, levels)
   if (length(lacking) > 0) {
-    abort("`cov` must have every level of `", label, "`, but lacks ", quoted(lacking), ".")
+    abort("`", argument, "` must have every level of `", label, "`, but lacks ", quoted(lacking), ".")
   }
   as.double(codes)
 }
@@ -273,6 +308,7 @@ compile_change <- function(node, built, term, scaled) {
 shown_scales <- function(covariance) {
   scales <- vector("list", length(covariance$values))
   scales[covariance$parameters$parameter == "tilt"] <- list(function(values) tanh(log(values)))
+  scales[covariance$parameters$parameter == "spatial"] <- list(function(odds) 1 / (1 + 1 / odds))
   for (leaf in Filter(function(leaf) !is.null(leaf$gate), covariance$leaves)) {
     scales[[leaf$shape]] <- local({
       own <- leaf
@@ -289,12 +325,14 @@ with_distinct_matrix_names <- function(kernel) {
   }
   seen <- list()
   map_leaves(kernel, function(leaf) {
-    while (leaf$type == "known" && !identical(seen[[leaf$cov_name]] %||% leaf$cov, leaf$cov)) {
+    if (is.null(given_argument(leaf))) {
+      return(leaf)
+    }
+    given <- leaf[[given_argument(leaf)]]
+    while (!identical(seen[[leaf$cov_name]] %||% given, given)) {
       leaf$cov_name <- paste0(leaf$cov_name, "_")
     }
-    if (leaf$type == "known") {
-      seen[[leaf$cov_name]] <<- leaf$cov
-    }
+    seen[[leaf$cov_name]] <<- given
     leaf
   })
 }

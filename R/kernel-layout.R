@@ -31,7 +31,7 @@ input_layout <- function(kernel, design) {
   )
   leaves <- kernel_leaves(kernel)
   for (leaf in leaves) {
-    if (leaf$type == "known") layout <- with_known_column(layout, leaf)
+    if (has_given_levels(leaf)) layout <- with_known_column(layout, leaf)
   }
   for (leaf in leaves) {
     if (leaf$type == "effects") {
@@ -57,7 +57,16 @@ columns_of <- function(layout, label, reading = "plain") {
   which(layout$owner == label & layout$reading == reading)
 }
 
-known_column <- function(leaf) list(label = labels_of(leaf$inputs), levels = rownames(leaf$cov))
+known_column <- function(leaf) {
+  if (is.null(leaf$sparse)) {
+    return(list(label = labels_of(leaf$inputs), levels = rownames(leaf[["cov"]])))
+  }
+  list(
+    label = labels_of(leaf$inputs),
+    levels = leaf$sparse$levels %||% as.character(seq_along(leaf$sparse$diagonal)),
+    argument = given_argument(leaf) %||% "neighbours"
+  )
+}
 
 with_known_column <- function(layout, leaf) {
   own <- known_column(leaf)
@@ -104,7 +113,7 @@ with_clock_columns <- function(layout, leaf) {
 # A daily cycle's neighbours read its clock too, which keeps a series on one input. Other cycles,
 # such as a tide, and the place of a change keep to the time that has passed.
 leaf_columns <- function(leaf, layout) {
-  if (leaf$type == "known") {
+  if (has_given_levels(leaf)) {
     is_own <- function(column) identical(column, known_column(leaf))
     return(which(layout$reading == "known")[Position(is_own, layout$known)])
   }
@@ -122,7 +131,8 @@ kernel_inputs <- function(covariance, rows) {
   layout <- covariance$layout
   values <- lapply(rows$values[layout$labels], unclass)
   for (own in layout$known) {
-    values <- c(values, list(known_places(rows$values[[own$label]], own$levels, own$label)))
+    places <- known_places(rows$values[[own$label]], own$levels, own$label, own$argument %||% "cov")
+    values <- c(values, list(places))
   }
   for (own in layout$recoded) {
     plain <- values[[own$label]]

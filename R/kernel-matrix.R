@@ -101,7 +101,7 @@ plot.woodbury_kernel <- function(x, xlim = NULL, ...) {
   line <- map_leaves(x, function(leaf) {
     leaf[c("by", "name")] <- NULL
     leaf$inputs <- list()
-    if (leaf$type == "group" || leaf$type == "known") {
+    if (leaf$type == "group" || has_given_levels(leaf)) {
       leaf$type <- "constant"
     }
     for (parameter in names(parameter_slots)[parameter_slots %in% per_column_slots]) {

@@ -16,6 +16,9 @@ format.woodbury_series <- function(x, ...) format_exact_layer(x, "a state-space 
 format.woodbury_blocks <- function(x, ...) format_exact_layer(x, "a block for each group")
 
 #' @export
+format.woodbury_panel <- function(x, ...) format_exact_layer(x, "a Kalman filter over the sites")
+
+#' @export
 format.woodbury_nearby <- function(x, ...) format_layered(x, format(vecchia(x$neighbours)))
 
 #' @export

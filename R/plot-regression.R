@@ -72,6 +72,10 @@ plot.woodbury_gpr <- function(
   asked <- list(xlim = list(...)[["xlim"]], ylim = list(...)[["ylim"]], newdata = newdata)
   asked$scale <- check_choice(scale, c("fitted", "original"), "scale")
   asked$areas <- if (which %in% c("auto", "map")) map_areas(x, newdata)
+  if (which == "auto" && !is.null(asked$areas) && !anyDuplicated(asked$areas$shapes)) {
+    leaves <- if (!is.null(x$model$settings$kernel)) kernel_leaves(x$model$settings$kernel)
+    which <- if ("graph" %in% lapply(leaves, `[[`, "type")) "map" else which
+  }
   space_of <- function(fit) {
     if (!which %in% plots_without_inputs) c(plot_inputs(fit), asked)
   }

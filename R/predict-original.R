@@ -269,14 +269,7 @@ original_quantile <- function(predictive, probability, noisy) {
   if (noisy) {
     return(undo(transform, latent_quantile(predictive, probability, predictive$noise)))
   }
-  latent <- latent_quantile(predictive, probability)
-  noise <- over_components(predictive, predictive$noise + 0 * predictive$variance)
-  original_moments(list(
-    mean = latent,
-    variance = 0 * latent,
-    noise = noise,
-    transform = transform
-  ))[, 1]
+  mean_given(predictive, latent_quantile(predictive, probability))
 }
 
 # The responses of a fit's `rows` with any transformation undone.

@@ -4,6 +4,9 @@ shape_of <- function(fit, query, type, shape) {
   if (type == "survival") {
     return(shape_survival(fit, query, shape, shape$times))
   }
+  if (type == "exceedance") {
+    return(shape_exceedance(fit, query, shape))
+  }
   if (type == "class") {
     return(shape_class(fit, query))
   }

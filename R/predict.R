@@ -59,15 +59,16 @@
 #' @param object A fit from [blr()] or [gpr()].
 #' @param newdata A data frame or list, or a matrix for a fit to one. `NULL` means the training
 #'   rows.
-#' @param type A string: `"response"`, `"link"`, `"moments"`, `"joint"`, `"terms"`, `"class"` or
-#'   `"survival"`.
+#' @param type A string: `"response"`, `"link"`, `"moments"`, `"joint"`, `"terms"`, `"class"`,
+#'   `"survival"` or `"exceedance"`.
 #' @param se.fit Logical: give the epistemic standard deviation too?
 #' @param interval A string: `"none"`, `"credible"` (or `"confidence"`) for the function, or
 #'   `"prediction"` for a new observation.
 #' @param level A number: the interval's probability.
 #' @param terms,exclude Character vectors of term names.
 #' @param deriv A string: the numeric column by which to differentiate. A derivative has no noise.
-#' @param noise Logical: are joint predictions and draws of new observations, or of the function?
+#' @param noise Logical: are joint predictions, exceedances and draws of new observations, or of
+#'   the function?
 #' @param weights A numeric vector, or a one-sided formula: the new rows' precisions.
 #' @param neighbours An integer: under [vecchia()], the training rows that each prediction uses.
 #' @param combine A one-sided formula of the columns that name each row's zone, or a numeric matrix
@@ -78,6 +79,7 @@
 #' @param parameter `NULL` for the response, or a string: [the function][woodbury-parameters] to
 #'   predict instead, such as `"zeros"`.
 #' @param times A numeric vector: the times for `type = "survival"`.
+#' @param threshold For `type = "exceedance"`: a number, or one for each result.
 #' @param nsim An integer: the number of draws.
 #' @param seed `NULL`, or an integer seed for these draws alone.
 #' @param ... Must be empty.
@@ -89,6 +91,9 @@
 #' * `"class"`: a factor of the most probable classes.
 #' * `"survival"`: a matrix of [survival probabilities][woodbury-survival], rows by `times`. With
 #'   `se.fit` or an `interval`, a list of such matrices.
+#' * `"exceedance"`: the probability that the response's mean is above `threshold`, or with
+#'   `noise = TRUE` that a new observation is. For classes it is a matrix, and is of each one's
+#'   probability.
 #' * `"joint"`: an [mvnormal()].
 #' * `"terms"`: a matrix with a column for each term and the attribute `constant`. With `se.fit` or
 #'   an `interval`, a list as from [predict.lm()].
@@ -121,7 +126,7 @@
 predict.woodbury_gpr <- function(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link", "class", "survival"),
+  type = c("response", "moments", "joint", "terms", "link", "class", "survival", "exceedance"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -136,17 +141,19 @@ predict.woodbury_gpr <- function(
   scale = c("fitted", "original"),
   re.form = NULL,
   parameter = NULL,
-  times = NULL
+  times = NULL,
+  threshold = NULL
 ) {
   check_dots_empty("predict", ...)
   object <- open_fit(object)
-  types <- c("response", "moments", "joint", "terms", "link", "class", "survival")
+  types <- c("response", "moments", "joint", "terms", "link", "class", "survival", "exceedance")
   type <- check_choice(type, types, "type")
   if (!is.null(parameter) && has_classes(object) && !type %in% c("link", "terms", "joint")) {
     abort("A class's function is on the link's scale, so `parameter` needs `type = \"link\"`.")
   }
   object <- for_parameter(object, parameter)
   check_times(object, type, times)
+  check_threshold(type, threshold)
   if (!is.null(re.form)) {
     named <- if (is.numeric(exclude)) term_labels(object)[match_terms(object, exclude, "exclude")]
     exclude <- excluded_terms(object, list(exclude = named %||% exclude, re.form = re.form))
@@ -156,7 +163,9 @@ predict.woodbury_gpr <- function(
     se.fit = check_flag(se.fit, "se.fit"),
     interval = interval,
     level = check_level(level),
-    times = times
+    times = times,
+    threshold = threshold,
+    noise = noise
   )
   check_shape(type, shape, check_flag(noise, "noise"))
   query <- new_query(
@@ -191,13 +200,13 @@ check_shape <- function(type, shape, noise) {
       "\"`, which has the variances already."
     )
   }
-  if (type == "class" && (shape$se.fit || shape$interval != "none")) {
-    abort("`se.fit` and `interval` do not apply to `type = \"class\"`.")
+  if (type %in% c("class", "exceedance") && (shape$se.fit || shape$interval != "none")) {
+    abort("`se.fit` and `interval` do not apply to `type = \"", type, "\"`.")
   }
-  if (noise && type != "joint") {
+  if (noise && !type %in% c("joint", "exceedance")) {
     abort(
-      "`noise` applies only to `type = \"joint\"`. Use `interval = \"prediction\"` or ",
-      "`type = \"moments\"`."
+      "`noise` applies only to `type = \"joint\"` and `\"exceedance\"`. Use ",
+      "`interval = \"prediction\"` or `type = \"moments\"`."
     )
   }
 }

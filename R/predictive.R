@@ -108,10 +108,12 @@ responding_likelihood <- function(predictive) {
 }
 
 # For rows with several functions: the `mean` and `variance` of the response's mean or of each
-# class's probability, and with a `level` their `lwr` and `upr` limits.
-spread_of_means <- function(predictive, level = NULL) {
+# class's probability, with a `level` their `lwr` and `upr` limits, and with each row's
+# `thresholds` the probability of being `above`.
+spread_of_means <- function(predictive, level = NULL, thresholds = NULL) {
   weights <- rep_len(1 / c(predictive$noise %||% 1), nrow(predictive$joint$means))
   rows <- c(predictive$joint, list(weights = weights, largest = predictive$largest, level = level))
+  rows$thresholds <- thresholds
   core(core_respond, responding_likelihood(predictive), rows, "spread")
 }
 
@@ -168,6 +170,18 @@ predictive_cumulative <- function(predictive, outcomes) {
   over_components(predictive, respond(predictive, "cumulative", outcomes))
 }
 
+# The response's mean where each row's function is `latent`.
+mean_given <- function(predictive, latent) {
+  if (!is.null(predictive$transform)) {
+    noise <- over_components(predictive, predictive$noise + 0 * predictive$variance)
+    at <- list(mean = latent, variance = 0 * latent, noise = noise)
+    return(original_moments(c(at, predictive["transform"]))[, 1])
+  }
+  own <- predictive$likelihood
+  own$values <- as.list(collapsed_parameters(predictive))
+  families[[predictive$family]]$mean(latent, own)
+}
+
 # Columns `lwr` and `upr`: of a new response if `noisy`, and otherwise of its mean.
 predictive_limits <- function(predictive, level, noisy) {
   family <- families[[predictive$family]]
@@ -182,11 +196,9 @@ predictive_limits <- function(predictive, level, noisy) {
     } else if (noisy) {
       response_quantile(predictive, probability)
     } else {
-      own <- predictive$likelihood
-      own$values <- as.list(collapsed_parameters(predictive))
       # An inverse link turns the order round.
       side <- if (family$link == "inverse") 1 - probability else probability
-      family$mean(latent_quantile(predictive, side), own)
+      mean_given(predictive, latent_quantile(predictive, side))
     }
   }
   cbind(lwr = limit((1 - level) / 2), upr = limit((1 + level) / 2))

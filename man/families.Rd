@@ -100,7 +100,11 @@ have a mean of zero, and \code{\link[=summary]{summary()}} gives them less the i
 \code{family_categorical()} is the multinomial logit. Each class has a function, and in each row those
 add up to zero. They share their hyperparameters, so no class is a reference. \code{coef()} has a
 set for each class: subtract the first for those of \code{nnet::multinom()}. \verb{parameter =} a class
-gives the answers for its function.
+gives the answers for its function. The cost grows steeply with the classes. So beyond ten, and
+where it would be large, each is fitted against all the others with its own hyperparameters, and
+their probabilities are scaled to add up to 1; \code{print()} then says so. Kernels lose little by
+that, but \code{\link[=blr]{blr()}} then draws only a straight boundary around each class. \code{\link[=prior_flat]{prior_flat()}} always
+gives the multinomial's maximum.
 
 For both, \link[=predict.woodbury_gpr]{predict()} gives a matrix of probabilities, and
 \code{type = "class"} the most probable class. There may be up to 500 classes.

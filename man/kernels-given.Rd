@@ -7,7 +7,7 @@
 \alias{k_change}
 \title{Kernels from a matrix, from a function, or with a change}
 \usage{
-k_known(id, cov, sd = NULL, by = NULL, name = NULL)
+k_known(id, cov = NULL, sd = NULL, by = NULL, name = NULL, precision = NULL)
 
 k_custom(
   ...,
@@ -38,6 +38,9 @@ that. Write \code{factor(id)} for numbered groups, unless another term has them 
 \item{name}{A string that names the term, for \code{terms} and \code{exclude} in
 \link[=predict.woodbury_gpr]{predict()}.}
 
+\item{precision}{Its inverse instead: a sparse \code{Matrix} or a numeric matrix that is symmetric and
+positive definite, with \code{dimnames}.}
+
 \item{...}{Columns, as names or expressions such as \code{log(x)} or \code{\link[=lonlat]{lonlat()}}. None means all
 inputs.}
 
@@ -67,9 +70,11 @@ These work in sums, products and \code{by} as the other \link{kernels} do.
 }
 \details{
 \itemize{
-\item \code{k_known()} has a covariance that is given, such as a kinship, a phylogeny's, or one from a
-map's neighbours. Levels are matched by its \code{dimnames}, and those with no rows can be
-predicted. It is exact by default at any size, at the cost of a dense fit to the distinct rows.
+\item \code{k_known()} has a covariance that is given, such as a kinship or a phylogeny's. Levels are
+matched by its \code{dimnames}, and those with no rows can be predicted. It is exact by default at
+any size, at the cost of a dense fit to the distinct rows. Given as a sparse \code{precision}
+instead, as the inverse of a pedigree's relationships is, it takes a million levels. For a map,
+see \code{\link[=k_graph]{k_graph()}}.
 \item \code{k_custom()} is \code{sd}^2 times a function of the scaled distance. That is called while the fit is
 set up, and is interpolated from there on, so it costs what a built-in kernel does. It is
 tested for being positive definite in as many dimensions as it has columns.

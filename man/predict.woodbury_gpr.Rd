@@ -10,7 +10,8 @@
 \method{predict}{woodbury_gpr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link", "class", "survival"),
+  type = c("response", "moments", "joint", "terms", "link", "class", "survival",
+    "exceedance"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -25,13 +26,15 @@
   scale = c("fitted", "original"),
   re.form = NULL,
   parameter = NULL,
-  times = NULL
+  times = NULL,
+  threshold = NULL
 )
 
 \method{predict}{woodbury_blr}(
   object,
   newdata = NULL,
-  type = c("response", "moments", "joint", "terms", "link", "class", "survival"),
+  type = c("response", "moments", "joint", "terms", "link", "class", "survival",
+    "exceedance"),
   se.fit = FALSE,
   interval = c("none", "credible", "confidence", "prediction"),
   level = 0.95,
@@ -46,7 +49,8 @@
   scale = c("fitted", "original"),
   re.form = NULL,
   parameter = NULL,
-  times = NULL
+  times = NULL,
+  threshold = NULL
 )
 
 \method{simulate}{woodbury_gpr}(
@@ -87,8 +91,8 @@
 \item{newdata}{A data frame or list, or a matrix for a fit to one. \code{NULL} means the training
 rows.}
 
-\item{type}{A string: \code{"response"}, \code{"link"}, \code{"moments"}, \code{"joint"}, \code{"terms"}, \code{"class"} or
-\code{"survival"}.}
+\item{type}{A string: \code{"response"}, \code{"link"}, \code{"moments"}, \code{"joint"}, \code{"terms"}, \code{"class"},
+\code{"survival"} or \code{"exceedance"}.}
 
 \item{se.fit}{Logical: give the epistemic standard deviation too?}
 
@@ -101,7 +105,8 @@ rows.}
 
 \item{deriv}{A string: the numeric column by which to differentiate. A derivative has no noise.}
 
-\item{noise}{Logical: are joint predictions and draws of new observations, or of the function?}
+\item{noise}{Logical: are joint predictions, exceedances and draws of new observations, or of
+the function?}
 
 \item{weights}{A numeric vector, or a one-sided formula: the new rows' precisions.}
 
@@ -122,6 +127,8 @@ predict instead, such as \code{"zeros"}.}
 
 \item{times}{A numeric vector: the times for \code{type = "survival"}.}
 
+\item{threshold}{For \code{type = "exceedance"}: a number, or one for each result.}
+
 \item{nsim}{An integer: the number of draws.}
 
 \item{seed}{\code{NULL}, or an integer seed for these draws alone.}
@@ -136,6 +143,9 @@ By \code{type}:
 \item \code{"class"}: a factor of the most probable classes.
 \item \code{"survival"}: a matrix of \link[=woodbury-survival]{survival probabilities}, rows by \code{times}. With
 \code{se.fit} or an \code{interval}, a list of such matrices.
+\item \code{"exceedance"}: the probability that the response's mean is above \code{threshold}, or with
+\code{noise = TRUE} that a new observation is. For classes it is a matrix, and is of each one's
+probability.
 \item \code{"joint"}: an \code{\link[=mvnormal]{mvnormal()}}.
 \item \code{"terms"}: a matrix with a column for each term and the attribute \code{constant}. With \code{se.fit} or
 an \code{interval}, a list as from \code{\link[=predict.lm]{predict.lm()}}.

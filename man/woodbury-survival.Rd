@@ -25,7 +25,7 @@ any terms of \code{\link[=blr]{blr()}} and \code{\link[=gpr]{gpr()}}. A frailty 
 
 The response is \code{Surv(time, event)}, or \code{Surv(start, stop, event)} for late entry and for
 covariates that change. A term \code{strata(a, b)} gives each stratum a baseline hazard of its own.
-Ties follow Efron's rule, and a weight repeats its row. Under \code{\link[=prior_flat]{prior_flat()}} the estimates,
+Ties and weights follow Efron's rule. Under \code{\link[=prior_flat]{prior_flat()}} the estimates,
 errors and \code{\link[=logLik]{logLik()}} are those of \code{survival::coxph()}.
 
 The function is the log hazard ratio to a row with average columns, and has no intercept.

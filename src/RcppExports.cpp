@@ -34,6 +34,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_precision
+SEXP core_precision(SEXP settings, SEXP precision);
+RcppExport SEXP _woodbury_core_precision(SEXP settingsSEXP, SEXP precisionSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type precision(precisionSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_precision(settings, precision));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_least_errors
 SEXP core_least_errors(SEXP settings, SEXP covariance, SEXP inputs, SEXP values, SEXP observed);
 RcppExport SEXP _woodbury_core_least_errors(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP inputsSEXP, SEXP valuesSEXP, SEXP observedSEXP) {
@@ -319,6 +330,7 @@ END_RCPP
 static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_instruction_set", (DL_FUNC) &_woodbury_core_instruction_set, 1},
     {"_woodbury_core_kernel_matrix", (DL_FUNC) &_woodbury_core_kernel_matrix, 4},
+    {"_woodbury_core_precision", (DL_FUNC) &_woodbury_core_precision, 2},
     {"_woodbury_core_least_errors", (DL_FUNC) &_woodbury_core_least_errors, 5},
     {"_woodbury_core_columns", (DL_FUNC) &_woodbury_core_columns, 3},
     {"_woodbury_core_product", (DL_FUNC) &_woodbury_core_product, 5},

@@ -48,6 +48,11 @@ SEXP core_kernel_matrix(SEXP settings, SEXP covariance, SEXP rows, SEXP columns)
 }
 
 // [[Rcpp::export(rng = false)]]
+SEXP core_precision(SEXP settings, SEXP precision) {
+  return run(settings, [&] { return SparsePrecision(as_record(precision)).describe(); });
+}
+
+// [[Rcpp::export(rng = false)]]
 SEXP core_least_errors(SEXP settings, SEXP covariance, SEXP inputs, SEXP values, SEXP observed) {
   return run(settings, [&] {
     return least_errors(read_kernel(as_record(covariance)), as_record(inputs).matrix(),

@@ -4,6 +4,7 @@
 #include "kernel/kernel.cpp"
 #include "kernel/matrices.cpp"
 #include "kernel/mixing.cpp"
+#include "kernel/precision.cpp"
 #include "kernel/read.cpp"
 #include "kernel/table.cpp"
 #include "kernel/tile.cpp"

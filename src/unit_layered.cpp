@@ -6,4 +6,7 @@
 #include "layered/layered.cpp"
 #include "layered/layered_predictor.cpp"
 #include "layered/nearby.cpp"
+#include "layered/panel.cpp"
+#include "layered/panel_posterior.cpp"
+#include "layered/panel_states.cpp"
 #include "layered/strands.cpp"

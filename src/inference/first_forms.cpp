@@ -1,6 +1,7 @@
 #include "inference/first_forms.h"
 
 #include "kernel/groups.h"
+#include "term/graph.h"
 #include "term/node_choice.h"
 
 namespace woodbury {
@@ -70,6 +71,7 @@ Forms first_forms(const Space& space, const Matrix& inputs, const std::vector<Ve
   Forms forms;
   for (const Product& product : kernel.products()) {
     Form& form = forms.emplace_back();
+    if (!is_dense && has_graph_form(kernel, product)) continue;
     const std::vector<Need> needs =
         needs_of(kernel, product, is_dense,
                  [&](const LeafInput& input) { return need_of(input, space, starts, varying); });

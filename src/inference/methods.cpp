@@ -4,6 +4,7 @@
 #include "layered/chain.h"
 #include "layered/layered.h"
 #include "layered/nearby.h"
+#include "layered/panel.h"
 #include "layered/strands.h"
 #include "predict/global.h"
 #include "predict/local.h"
@@ -103,6 +104,7 @@ InputColumns any_order(const Kernel& /*kernel*/) { return {}; }
 
 constexpr LayerKind kChain{chain_layer, chain_order, true};
 constexpr LayerKind kBlocks{blocks_layer, common_group_columns, true};
+constexpr LayerKind kPanel{panel_layer, panel_order, true};
 constexpr LayerKind kNearby{nearby_layer, any_order, false};
 
 LayerSettings layer_of(const MethodSettings& settings) {
@@ -146,6 +148,7 @@ constexpr Method kMethods[] = {{"terms", terms_solver, sparse_predictor, cost_by
                                {"kronecker", kronecker_solver, global_predictor, kronecker_cost},
                                layered_method<kChain>("series"),
                                layered_method<kBlocks>("blocks"),
+                               layered_method<kPanel>("panel"),
                                layered_method<kNearby>("nearby"),
                                {"vecchia", vecchia_solver, local_predictor, vecchia_cost},
                                {"inducing", inducing_solver, global_predictor, inducing_cost}};
@@ -179,10 +182,10 @@ Record MethodSettings::record(const Kernel& kernel) const {
     bool has_splines = false, has_groups = false;
     for (const auto& term : make_terms(kernel, forms)) {
       const BasisTerm* basis = as_basis(*term);
+      has_groups |= term->has_levels() && !forms[term->product()].has_nodes();
       if (basis == nullptr) continue;
       nodes += basis->axes().empty() ? 0 : basis->size();
       has_splines |= basis->spline_count() > 0;
-      has_groups |= basis->has_levels();
     }
     own.set("forms", forms_record(forms))
         .set("has_splines", has_splines)

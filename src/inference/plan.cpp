@@ -16,6 +16,7 @@
 #include "kernel/inducing_basis.h"
 #include "solver/kronecker.h"
 #include "support/rows.h"
+#include "term/graph.h"
 #include "term/node_choice.h"
 #include "term/nodes.h"
 
@@ -78,21 +79,28 @@ bool has_known(const Kernel& kernel) {
   return has_leaf(kernel, [](const Leaf& leaf) { return leaf.is_known(); });
 }
 
-// Groups, each times at most one linear leaf, need no basis.
+// Too large for a solver that reads single cells of the covariance.
+bool has_large_graph(const Kernel& kernel) {
+  return has_leaf(kernel, [](const Leaf& leaf) {
+    return leaf.precision && leaf.precision->size() > kMostDenseLevels;
+  });
+}
+
+// Groups and graphs, each times at most one linear leaf, need no basis.
 bool is_sum_of_effects(const Kernel& kernel) {
   Index width = 0;
   for (const Product& product : kernel.products()) {
     Index linear = 0, features = 1;
     for (const Index number : product.leaves) {
       const Leaf& leaf = kernel.leaves()[number];
-      if (leaf.is_group()) continue;
+      if (leaf.is_group() || has_graph_form(kernel, product)) continue;
       if (leaf.kind != LeafKind::kLinear || leaf.gate != 0 || ++linear > 1) return false;
       features = length(leaf.inputs);
     }
     width += features;
   }
   return width <= kMostEffectsInRow &&
-         has_leaf(kernel, [](const Leaf& leaf) { return leaf.is_group() && !leaf.inputs.empty(); });
+         has_leaf(kernel, [](const Leaf& leaf) { return leaf.precision || (leaf.is_group() && !leaf.inputs.empty()); });
 }
 
 class Planner {
@@ -204,24 +212,25 @@ class Planner {
     const bool is_alone = (exact.settings.layer.local.array() != 0).all();
     const bool is_free = is_alone && operations <= kFreeOperations + kFreeOperationsForRow * rows_;
     // With nothing to learn, there is only one pass to pay for.
-    if (is_affordable && (search_.settled() || (is_alone && operations <= kFreeOperations)))
+    const bool has_graph = has_large_graph(kernel_);
+    if (is_affordable && !has_graph && (search_.settled() || (is_alone && operations <= kFreeOperations)))
       return search_exact(search_, allowed(exact.settings));
 
     const double beside =
-        is_affordable || is_cheap ? kFreeOperations / 2 + kShareOfExact * operations : kInfinity;
+        (is_affordable || is_cheap) && !has_graph ? kFreeOperations / 2 + kShareOfExact * operations : kInfinity;
     const auto limit = [&](double most) {
-      return is_affordable ? beside : std::min(beside, most + kMostForTermsRow * rows_);
+      return is_affordable && !has_graph ? beside : std::min(beside, most + kMostForTermsRow * rows_);
     };
-    TermSearch terms(search_, model_, {limit(kMostOnBases), limit(kMostOnNodes), is_affordable});
+    TermSearch terms(search_, model_, {limit(kMostOnBases), limit(kMostOnNodes), is_affordable && !has_graph});
     std::optional<Plan> plan = terms.on_bases();
     // Forms that pass their tests have the exact maximum, to within the search's tolerance.
-    if (plan && is_free && plan->faint.empty()) {
+    if (plan && is_free && !has_graph && plan->faint.empty()) {
       return {std::move(plan->found), exact.settings,
               make_solver(kernel_, search_.sample().rows, allowed(exact.settings))};
     }
     std::optional<Vector> start;
     if (!plan && terms.can_afford_nodes() && (is_affordable || terms.wants_only_chains()))
-      plan = terms.on_nodes(*(start = search_.local_start(terms.best())));
+      plan = terms.on_nodes(*(start = has_graph ? terms.best().value_or(search_.space().start(kPlainRecipe)) : search_.local_start(terms.best())));
     if (plan) return std::move(*plan);
 
     if (is_affordable || is_cheap) search_.forget_sites();

@@ -3,6 +3,7 @@
 #include "inference/searches.h"
 #include "inference/starts.h"
 #include "layered/layered.h"
+#include "layered/panel_states.h"
 #include "layered/strands.h"
 #include "support/rows.h"
 
@@ -93,6 +94,33 @@ void keep_stretches(const Search& search, const MethodSettings& settings, Ladder
   };
 }
 
+// A subset has some of the sites, for a run of times in the middle.
+void keep_sites(const Search& search, const MethodSettings& settings, Ladder& ladder) {
+  const Matrix& inputs = search.sample().rows->inputs;
+  const Kernel local = local_part(search.space().kernel(), settings.layer);
+  const Index time = panel_order(local).at(0);
+  Rows sites;
+  Index count = 0;
+  for (const Product& product : local.products()) {
+    PanelSites own(PanelPart(local, product, time), inputs);
+    if (own.count() > count) std::tie(count, sites) = std::pair(own.count(), own.of_points);
+  }
+  ladder.pilot_size = kLayeredPilot;
+  ladder.shows_detail = true;
+  ladder.pick = [order = order_by(inputs.col(time)), sites, count](Index size) {
+    const double share = static_cast<double>(size) / static_cast<double>(order.size());
+    const auto kept = static_cast<Index>(std::ceil(std::cbrt(share) * static_cast<double>(count)));
+    Vector lots(count);
+    for (Index k = 0; k < count; ++k) lots[k] = scrambled_uniform(k);
+    const double last = lots[order_by(lots)[std::min(kept, count) - 1]];
+    Rows rows;
+    std::copy_if(order.begin(), order.end(), std::back_inserter(rows),
+                 [&](int row) { return lots[sites[row]] <= last; });
+    const Index spare = std::max<Index>(length(rows) - size, 0);
+    return Rows(rows.begin() + spare / 2, rows.end() - (spare - spare / 2));
+  };
+}
+
 MethodSettings with_knots(MethodSettings settings, double slack, Index most) {
   settings.layer.knots = {slack, std::min(most, settings.layer.knots.most)};
   return settings;
@@ -114,7 +142,8 @@ Plan search_exact(const Search& search, const MethodSettings& settings) {
   Ladder ladder{make, operations};
   const bool is_layered = settings.layer.local.size() > 0;
   if (settings.responses > 1) keep_runs(search, settings.responses, ladder);
-  if (is_layered && !search.settled()) keep_stretches(search, settings, ladder);
+  if (is_layered && !search.settled())
+    (settings.name == "panel" ? keep_sites : keep_stretches)(search, settings, ladder);
 
   const std::shared_ptr<Solver> solver = make_solver(
       kernel, sample.rows, with_knots(settings, kFinishingSlack, settings.layer.knots.most));

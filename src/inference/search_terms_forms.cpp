@@ -65,7 +65,7 @@ TermSearch::Verdict TermSearch::adopt(const Refinement& refinement, const Vector
   // No term needs more nodes than there are rows.
   const auto weights = [&](Index product, const Form& form) {
     Terms terms;
-    if (!form.has_nodes()) add_basis_terms(kernel, product, form.axes, terms);
+    if (!form.has_nodes()) add_terms(kernel, product, form, terms);
     auto count = static_cast<double>(form.nodes.size());
     for (const auto& term : terms) count += level_count(*term) * static_cast<double>(term->size());
     return static_cast<Index>(std::min(count, static_cast<double>(whole_.count())));

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "layered/layered.h"
+#include "layered/panel_states.h"
 #include "layered/strands.h"
 #include "support/rows.h"
 
@@ -52,11 +53,14 @@ class StructureSearch {
         guesses_(kernel.products().size()) {}
 
   Candidate best() {
-    InputColumns groups{kNoParameter}, times;
+    InputColumns groups{kNoParameter}, times, panels;
     for (const Product& product : kernel_.products()) {
       const InputColumns own = group_columns(kernel_, product);
       groups.insert(groups.end(), own.begin(), own.end());
       times.push_back(time_column(kernel_, product));
+      for (const Index time : panel_times(kernel_, product)) {
+        if (!PanelPart(kernel_, product, time).columns.empty()) panels.push_back(time);
+      }
     }
     for (const Index group : once_each(groups)) {
       if (group != kNoParameter) try_blocks(group);
@@ -64,6 +68,7 @@ class StructureSearch {
         if (time >= 0) try_chain(time, group);
       }
     }
+    for (const Index time : once_each(panels)) try_panel(time);
     return best_;
   }
 
@@ -117,6 +122,35 @@ class StructureSearch {
     const double states = count_states(part, inputs_);
     if (states <= kMostStates)
       consider({"series", local, chain_operations(rows_, states), 2 * rows_ * states});
+  }
+
+  void try_panel(Index time) {
+    // A step's own work, and that for each cell of the states' covariance.
+    constexpr double kForStep = 1e5;
+    constexpr double kForCell = 300;
+    const Vector local = products_where([&](const Product& product) {
+      const InputColumns own = panel_times(kernel_, product);
+      return std::count(own.begin(), own.end(), time) > 0;
+    });
+    const Kernel layer = kernel_.reweighted(local);
+    if (panel_order(layer) != InputColumns{time}) return;
+    double states = 0;
+    for (const Product& product : layer.products()) {
+      const PanelPart part(layer, product, time);
+      states += static_cast<double>(part.powers()) *
+                (part.columns.empty() ? 1 : distinct_rows(inputs_, part.columns));
+    }
+    if (std::isinf(states)) return;
+    const Matrix sorted = take_rows(inputs_.col(time), order_by(inputs_.col(time)));
+    const Rows starts = run_starts(sorted, {0});
+    Candidate own{"panel", local, 0, 10 * square(states)};
+    for (Index k = 1; k < length(starts); ++k) {
+      const auto size = static_cast<double>(starts[k] - starts[k - 1]);
+      own.operations +=
+          kForStep + square(states) * (kForCell + 3 * size) + square(size) * (2 * states + size);
+      own.cells += (square(states) + square(size)) / 2;
+    }
+    consider(std::move(own));
   }
 
   // Adds what the products on top cost.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "kernel/precision.h"
 #include "kernel/table.h"
 #include "support/record.h"
 
@@ -56,8 +57,10 @@ struct Leaf {
   // -1 it falls. Its derivatives by the logs of the shape and of the length scale follow it.
   int gate = 0;
   ProfileTable table;
-  // The covariances of a known profile's levels.
+  // The covariances of a known profile's levels, or else their precision. With that, a `shape` is
+  // the odds of the share of the variance that it has, and the rest is independent.
   Record known;
+  std::shared_ptr<const SparsePrecision> precision;
   // Set by Kernel. A periodic input has two features, and its unwrapped phase after all of them.
   Index first_feature = 0;
 
@@ -119,6 +122,11 @@ class Kernel {
   // With what the leaf's mixing adds, for inputs of size 1.
   double total_variance(const Leaf& leaf) const {
     return variance(leaf) * (leaf.has_effects() ? leaf.root.squaredNorm() : 1);
+  }
+  // Of a leaf with a precision: the share that has it, and the rest.
+  std::pair<double, double> graph_shares(const Leaf& leaf) const {
+    if (leaf.shape == kNoParameter) return {1, 0};
+    return {1 / (1 + 1 / parameter(leaf.shape)), 1 / (1 + parameter(leaf.shape))};
   }
   // A parameter's place in the gradient, or kNoParameter if it is held.
   Index slot(Index position) const {

@@ -34,6 +34,8 @@ Leaf read_leaf(const Record& from) {
   if (from["gate"].present()) leaf.gate = static_cast<int>(from["gate"].count());
   if (leaf.profile.source == Source::kGivenTable) leaf.table = ProfileTable(from["table"]);
   leaf.known = from["known"];
+  if (from["precision"].present())
+    leaf.precision = std::make_shared<const SparsePrecision>(from["precision"]);
   const Index count = length(columns);
   require(length(lengthscales) == count && length(periods) == count && length(is_level) == count &&
               centres.size() == count && divisors.size() == count &&

@@ -108,13 +108,23 @@ void Tile::look_up(const Leaf& leaf, LeafCells& cells, Order order) {
   const auto are_known = [](const auto& levels, Index count) {
     return (levels.array() >= 1 && levels.array() <= static_cast<double>(count)).all();
   };
-  require(are_known(rows, known.rows()) && are_known(columns, known.cols()),
+  const Index size = leaf.precision ? leaf.precision->size() : std::min(known.rows(), known.cols());
+  require(are_known(rows, size) && are_known(columns, size),
           "a known covariance must have every level");
+  const Matrix solved = leaf.precision ? leaf.precision->covariances(rows, columns) : Matrix();
+  const auto [tied, loose] = kernel_.graph_shares(leaf);
+  const double variance = kernel_.variance(leaf);
   double* value = sized(cells.value);
+  double* by_share = leaf.shape != kNoParameter ? sized(cells.by_log_shape) : nullptr;
   for (Index j = 0; j < layout_.columns; ++j) {
-    const auto own = known.col(static_cast<Index>(columns[j]) - 1);
-    for (Index i = layout_.first_row(j); i < layout_.rows; ++i)
-      *value++ = kernel_.variance(leaf) * own[static_cast<Index>(rows[i]) - 1];
+    for (Index i = layout_.first_row(j); i < layout_.rows; ++i) {
+      const double own = leaf.precision ? solved(i, j)
+                                        : known(static_cast<Index>(rows[i]) - 1,
+                                                static_cast<Index>(columns[j]) - 1);
+      const double same = rows[i] == columns[j] ? 1 : 0;
+      *value++ = variance * (tied * own + loose * same);
+      if (by_share != nullptr) *by_share++ = variance * tied * loose * (own - same);
+    }
   }
   if (order != Order::kValue) std::fill_n(sized(cells.slope), layout_.cells(), 0.0);
   if (order == Order::kCurvature) std::fill_n(sized(cells.curvature), layout_.cells(), 0.0);

@@ -143,12 +143,15 @@ Record spread_of_means(const LikelihoodSettings& settings, const Record& rows) {
   constexpr Index kPoints = 1000;
   const RowNormals normals(rows);
   const ConstVectorMap weights = rows["weights"].vector(), largest = rows["largest"].vector();
+  const ConstVectorMap thresholds = rows["thresholds"].vector();
   const Index count = normals.count(), size = normals.size();
-  require(weights.size() == count && (largest.size() == 0 || largest.size() == count),
+  require(weights.size() == count && (largest.size() == 0 || largest.size() == count) &&
+              (thresholds.size() == 0 || thresholds.size() == count),
           "each row must have a weight");
   const double level = rows["level"].number_or(kNaN);
   const Index width = make_joint(settings, size)->mean_count();
-  const Matrix points = std::isnan(level) ? Matrix() : even_scores(size, kPoints);
+  const Matrix points = std::isnan(level) && thresholds.size() == 0 ? Matrix() : even_scores(size, kPoints);
+  Matrix above(thresholds.size(), width);
   Matrix means(count, width), variances(count, width), lower(count, width), upper(count, width);
   parallel_blocks(count, kRowsToAnswer, [&](Index top, Index rows_here) {
     const std::unique_ptr<Joint> likelihood = make_joint(settings, size);
@@ -180,6 +183,8 @@ Record spread_of_means(const LikelihoodSettings& settings, const Record& rows) {
         evaluate(points.col(k));
         each.row(k) = own.array().isNaN().select(kInfinity, own);
       }
+      if (thresholds.size() > 0)
+        above.row(i) = (each.array() > thresholds[i]).cast<double>().colwise().mean();
       const auto rank = static_cast<Index>(given_or((1 - level) / 2, 0) * kPoints);
       for (Index k = 0; k < width && points.cols() > 0; ++k) {
         double *first = &each(0, k), *last = first + each.rows();
@@ -191,7 +196,8 @@ Record spread_of_means(const LikelihoodSettings& settings, const Record& rows) {
     }
   });
   Record result = Record::list({{"mean", std::move(means)}, {"variance", std::move(variances)}});
-  if (points.cols() > 0) result.set("lwr", std::move(lower)).set("upr", std::move(upper));
+  if (rows["thresholds"].present()) result.set("above", std::move(above));
+  if (!std::isnan(level)) result.set("lwr", std::move(lower)).set("upr", std::move(upper));
   return result;
 }
 

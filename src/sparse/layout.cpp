@@ -97,6 +97,14 @@ TermLayout::TermLayout(const Kernel& kernel, Forms forms, SharedRows rows, doubl
           "the inputs must have the kernel's columns");
   for_each_cell([&](Index k, Index i, Index j) { places_[k].push_back(pattern_.place(i, j)); });
   design_for(kernel.parameters());
+  for (Index k = 0; k < length(terms_); ++k) {
+    const Rows& own = grouping_->levels[k].pieces;
+    if (count_pieces(own) == 0) continue;
+    const auto before = static_cast<int>(count_pieces(pieces_));
+    pieces_.resize(grouped_size(), -1);
+    std::transform(own.begin(), own.end(), pieces_.begin() + first(k),
+                   [&](int piece) { return piece < 0 ? piece : before + piece; });
+  }
 }
 
 // A level's root mixes its weights, so two levels that meet tie all of theirs together.
@@ -179,6 +187,7 @@ Matrix TermLayout::own_covariance(const TermMatrix& inverse, Index term,
       result(a, tie) += cells(pair) * contrasts(b, tie);
       if (a != b) result(b, tie) += cells(pair) * contrasts(a, tie);
     });
+    result.col(tie) *= prior.sign(tie);
   }
   return result;
 }
@@ -199,7 +208,7 @@ Matrix TermLayout::times_precision(Matrix vectors, const TermPriors& priors) con
       }
       for (Index a = 0; a < ties.rows(); ++a) {
         if (ties(a, tie) < 0) continue;
-        add_scaled(&own(0, ties(a, tie)), contrasts(a, tie), error.data(), error.size());
+        add_scaled(&own(0, ties(a, tie)), priors[k]->sign(tie) * contrasts(a, tie), error.data(), error.size());
       }
     }
   }
@@ -256,13 +265,13 @@ bool TermLayout::factorise(const TermMatrix& sums, const TermPriors& priors,
       ++cells[factor.place(first(k) + j, first(k) + j)];
     for (Index tie = 0; tie < contrasts.cols(); ++tie) {
       for_each_pair(k, tie, [&](Index a, Index b, Index pair) {
-        cells[places[pair]] += contrasts(a, tie) * contrasts(b, tie);
+        cells[places[pair]] += priors[k]->sign(tie) * contrasts(a, tie) * contrasts(b, tie);
       });
     }
   }
   Matrix corner = sums.corner.topLeftCorner(corner_size(), corner_size());
   corner.diagonal().array() += 1;
-  return factor.factorise(std::move(cells), sums.border.topRows(corner_size()), std::move(corner));
+  return factor.factorise(std::move(cells), sums.border.topRows(corner_size()), std::move(corner), pieces_);
 }
 
 TermMatrix TermLayout::inverse(const BorderedFactor& factor) const {
@@ -275,29 +284,38 @@ TermMatrix TermLayout::inverse(const BorderedFactor& factor) const {
   set_product(result.border, plain(corner.root), plain(corner.spread), -1);
   const Vector selected = factor.sparse().selected_inverse();
   for (Index k = 0; k < length(places_); ++k) {
-    const Grouping::Crossing& crossing = grouping_->crossings[k];
     Matrix& cells = result.crossings[k];
     for (Index cell = 0; cell < cells.size(); ++cell) cells(cell) = selected[places_[k][cell]];
-    if (corner_size() == 0) continue;
+  }
+  add_squares(corner.spread, 1, result);
+  if (factor.sums().size() == 0) return result;
+  const auto grouped = factor.sums().leftCols(grouped_size());
+  const auto rest = factor.sums().rightCols(corner_size());
+  add_product(result.corner, transposed(rest), plain(rest), -1);
+  add_product(result.border, transposed(rest), plain(grouped), -1);
+  add_squares(factor.sums(), -1, result);
+  return result;
+}
+
+void TermLayout::add_squares(const Matrix& root, double scale, TermMatrix& matrix) const {
+  for (Index k = 0; k < length(places_) && root.rows() > 0; ++k) {
+    const Grouping::Crossing& crossing = grouping_->crossings[k];
+    Matrix& cells = matrix.crossings[k];
     const Index down = cells.rows(), across = term(crossing.second).size();
     const auto add_pairs = [&](Index first_pair, Index count) {
       for (Index pair = first_pair; pair < first_pair + count; ++pair) {
         const Index top = first(crossing.first) + down * crossing.pairs(0, pair);
         const Index left = first(crossing.second) + across * crossing.pairs(1, pair);
         if (down * across == 1) {
-          cells(pair) +=
-              routines().dot(&corner.spread(0, top), &corner.spread(0, left), corner_size());
+          cells(pair) += scale * routines().dot(&root(0, top), &root(0, left), root.rows());
           continue;
         }
-        add_product(cells.middleCols(pair * across, across),
-                    transposed(corner.spread.middleCols(top, down)),
-                    plain(corner.spread.middleCols(left, across)));
+        add_product(cells.middleCols(pair * across, across), transposed(root.middleCols(top, down)),
+                    plain(root.middleCols(left, across)), scale);
       }
     };
-    parallel_blocks(crossing.pairs.cols(), 1 + kCellsInBlockTask / (down * corner_size()),
-                    add_pairs);
+    parallel_blocks(crossing.pairs.cols(), 1 + kCellsInBlockTask / (down * root.rows()), add_pairs);
   }
-  return result;
 }
 
 }  // namespace woodbury

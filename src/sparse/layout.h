@@ -58,6 +58,8 @@ class TermLayout {
   Index size() const { return firsts_.back(); }
   Index grouped_size() const { return pattern_.sparse().size(); }
   Index corner_size() const { return size() - grouped_size(); }
+  // Less one for each sum that is zero.
+  Index free_size() const { return size() - count_pieces(pieces_); }
   Index first(Index term) const { return firsts_[term]; }
   Index level_count(Index term) const { return grouping_->levels[term].count; }
   Index weight_count(Index term) const { return level_count(term) * terms_[term]->size(); }
@@ -91,6 +93,8 @@ class TermLayout {
   template <typename Visit>
   void for_each_pair(Index term, Index tie, const Visit& visit) const;
   BorderedFactor analyse(double most_cells) const;
+  // Adds a multiple of root' root to the crossings.
+  void add_squares(const Matrix& root, double scale, TermMatrix& matrix) const;
 
   Forms forms_;
   Terms terms_;
@@ -102,6 +106,8 @@ class TermLayout {
   std::vector<std::vector<Index>> places_;
   std::vector<Matrix> shares_;
   Vector leftover_;
+  // For each weight of the levels, its sum of zero or -1. Empty if there is none.
+  Rows pieces_;
 };
 
 }  // namespace woodbury

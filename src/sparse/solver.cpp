@@ -156,7 +156,7 @@ Moments TermSolver::leave_out(const Sites& sites) const {
 
 double TermSolver::differentiate_terms(Vector& gradient, Matrix& moves) const {
   double freedom =
-      static_cast<double>(layout_->size()) -
+      static_cast<double>(layout_->free_size()) -
       layout_->times_precision(flat_effects_, priors_).cwiseProduct(flat_effects_).sum();
   for (Index term = 0; term < length(priors_); ++term) {
     const TermPrior& prior = *priors_[term];

@@ -2,6 +2,7 @@
 
 #include "kernel/groups.h"
 #include "term/basis.h"
+#include "term/graph.h"
 #include "term/nodes.h"
 
 namespace woodbury {
@@ -18,17 +19,21 @@ Forms within_limit(Forms forms) {
 
 }  // namespace
 
+void add_terms(const Kernel& kernel, Index product, const Form& form, Terms& terms) {
+  if (form.has_nodes()) {
+    terms.push_back(node_term(only_product(kernel, product), product, form.nodes));
+  } else if (form.axes.empty() && has_graph_form(kernel, kernel.products()[product])) {
+    add_graph_terms(kernel, product, terms);
+  } else {
+    add_basis_terms(kernel, product, form.axes, terms);
+  }
+}
+
 Terms make_terms(const Kernel& kernel, const Forms& forms) {
   require(!forms.empty() && forms.size() == kernel.products().size(),
           "each kernel product must have a form");
   Terms terms;
-  for (Index k = 0; k < length(forms); ++k) {
-    if (forms[k].has_nodes()) {
-      terms.push_back(node_term(only_product(kernel, k), k, forms[k].nodes));
-    } else {
-      add_basis_terms(kernel, k, forms[k].axes, terms);
-    }
-  }
+  for (Index k = 0; k < length(forms); ++k) add_terms(kernel, k, forms[k], terms);
   return terms;
 }
 

@@ -34,6 +34,8 @@ struct TermLevels {
   RowMatrix ties{};
   // What a prediction finds the levels by.
   Matrix keys{};
+  // Unless it is empty: for each level, which of some sums of zero it is in, or -1.
+  Rows pieces{};
 };
 
 // Both are empty where a row has all of its one level.
@@ -46,14 +48,14 @@ struct LevelShares {
 
 // Of one term's coordinates. The last two have a row for each response, and for each flat column.
 struct TermPosterior {
-  // With ties, the covariance times each contrast, on its own levels. Otherwise the sum of the
+  // With ties, the covariance times each contrast and its sign, on its own levels. Otherwise the sum of the
   // levels' covariances.
   Matrix covariance;
   Matrix means, flat_effects;
 };
 
 // At some hyperparameters. A level's weights are root' v, for coordinates v whose precision is the
-// sum of c c' over the `contrasts` c, or else the identity.
+// sum of c c' over the `contrasts` c, times their `signs` if they have any; or else the identity.
 class TermPrior {
  public:
   virtual ~TermPrior() = default;
@@ -65,7 +67,10 @@ class TermPrior {
   // What Term::view() reads. Turns rows of `means` into what TermView::values() multiply.
   virtual Record store(View means) const = 0;
 
+  double sign(Index tie) const { return signs.size() > 0 ? signs[tie] : 1; }
+
   Matrix root, contrasts;
+  Vector signs;
   // Of the precision.
   double log_determinant = 0;
 };
@@ -133,5 +138,6 @@ using Terms = std::vector<std::shared_ptr<const Term>>;
 
 // A form gives several terms where its linear leaf has factors, which act as groups.
 Terms make_terms(const Kernel& kernel, const Forms& forms);
+void add_terms(const Kernel& kernel, Index product, const Form& form, Terms& terms);
 
 }  // namespace woodbury
