@@ -8,22 +8,57 @@
 namespace woodbury {
 namespace {
 
-Vector packed_lower(const Matrix& square) {
-  const Index size = square.rows();
-  Vector cells(size * (size + 1) / 2);
-  for (Index j = 0, at = 0; j < size; at += size - j++)
-    cells.segment(at, size - j) = square.col(j).tail(size - j);
-  return cells;
+// More vectors than these repay unpacking a triangle.
+constexpr Index kFewVectors = 4;
+
+// Calls visit(j, cells) with each column of a packed triangle, from its diagonal down.
+template <typename Cells, typename Visit>
+void for_each_column(Cells* cells, Index size, const Visit& visit) {
+  for (Index j = 0; j < size; cells += size - j++) visit(j, cells);
 }
 
-Matrix unpacked(const Vector& cells, Index size, bool is_symmetric) {
-  Matrix square(size, size);
-  for (Index j = 0, at = 0; j < size; at += size - j++) {
-    square.col(j).head(j).setZero();
-    square.col(j).tail(size - j) = cells.segment(at, size - j);
-  }
-  if (is_symmetric) mirror_lower(square);
+void pack(const Matrix& square, Vector& cells) {
+  const Index size = square.rows();
+  cells.resize(size * (size + 1) / 2);
+  for_each_column(cells.data(), size,
+                  [&](Index j, double* own) { std::copy_n(&square(j, j), size - j, own); });
+}
+
+// What is above the diagonal is left as it was.
+Matrix& unpack(const Vector& cells, Index size, Matrix& square) {
+  square.resize(size, size);
+  for_each_column(cells.data(), size,
+                  [&](Index j, const double* own) { std::copy_n(own, size - j, &square(j, j)); });
   return square;
+}
+
+// Each row of `vectors` times a packed symmetric matrix.
+Matrix times_packed(const Matrix& vectors, const Vector& cells, Matrix& work) {
+  const Index size = vectors.cols();
+  if (vectors.rows() > kFewVectors) {
+    mirror_lower(unpack(cells, size, work));
+    return product(plain(vectors), plain(work));
+  }
+  const Matrix given = vectors.transpose();
+  Matrix result = Matrix::Zero(size, given.cols());
+  const Routines& run = routines();
+  for_each_column(cells.data(), size, [&](Index j, const double* own) {
+    for (Index k = 0; k < given.cols(); ++k) {
+      result(j, k) += run.dot(own, &given(j, k), size - j);
+      run.add_scaled(&result(j, k) + 1, given(j, k), own + 1, size - j - 1);
+    }
+  });
+  return result.transpose();
+}
+
+void average_halves(Matrix& square) {
+  constexpr Index kBlock = 16;
+  for (Index first = 0; first < square.cols(); first += kBlock) {
+    for (Index j = first; j < square.cols(); ++j) {
+      for (Index i = first; i < std::min(j, first + kBlock); ++i)
+        square(i, j) = square(j, i) = (square(i, j) + square(j, i)) / 2;
+    }
+  }
 }
 
 std::vector<PanelPart> parts_of(const Kernel& kernel, Index time) {
@@ -48,19 +83,18 @@ Panel::Panel(const Kernel& kernel, const ConstMap& inputs, const ConstVectorView
     firsts_.push_back(size() + part.powers() * sites_.emplace_back(part, inputs).count());
 }
 
-Matrix Panel::observed(const ConstView& states, Index step) const {
-  Matrix rows = Matrix::Zero(states.rows(), rows_at(step));
-  for (Index k = 0; k < length(parts_); ++k) {
-    for (Index i = 0; i < rows.cols(); ++i)
-      rows.col(i) += states.col(firsts_[k] + sites_[k].of_points[starts_[step] + i]);
+void Panel::observe(const ConstView& states, Index step, Matrix& rows) const {
+  rows.resize(states.rows(), rows_at(step));
+  for (Index i = 0; i < rows.cols(); ++i) {
+    rows.col(i) = states.col(state_of(0, step, i));
+    for (Index k = 1; k < length(parts_); ++k) rows.col(i) += states.col(state_of(k, step, i));
   }
-  return rows;
 }
 
 void Panel::add_observed(View states, const ConstView& rows, Index step, double scale) const {
   for (Index k = 0; k < length(parts_); ++k) {
     for (Index i = 0; i < rows.cols(); ++i)
-      states.col(firsts_[k] + sites_[k].of_points[starts_[step] + i]) += scale * rows.col(i);
+      add_scaled(&states(0, state_of(k, step, i)), scale, rows.col(i).data(), rows.rows());
   }
 }
 
@@ -73,21 +107,23 @@ void Panel::move(View states, Index step, bool is_forward) const {
 }
 
 void Panel::move_both_sides(Matrix& covariance, Index step, bool is_forward) const {
+  if (size() == sites_[0].count()) {
+    covariance *= square(parts_[0].transition(gap(step))(0, 0));
+    return;
+  }
   move(covariance, step, is_forward);
-  if (size() > sites_[0].count()) covariance.transposeInPlace();
+  covariance.transposeInPlace();
   move(covariance, step, is_forward);
-}
-
-Matrix Panel::gains(const Matrix& covariance, Index step) const {
-  return observed(covariance, step) *
-         noise_.segment(starts_[step], rows_at(step)).cwiseInverse().asDiagonal();
 }
 
 double Panel::factorise(const Kernel& kernel, const Vector& noise) {
   // Of the prior's variance. With less noise, the gains would be lost in rounding.
   constexpr double kLeastNoise = 1e-12;
+  if (!roots_.empty() && kernel.parameters() == parts_[0].space.parameters() && noise == noise_)
+    return log_determinant_;
   parts_ = parts_of(kernel, time_);
   noise_ = noise;
+  log_determinant_ = kNaN;
   spaces_.clear();
   for (Index k = 0; k < length(parts_); ++k) {
     Matrix& own = spaces_.emplace_back(sites_[k].count(), sites_[k].count());
@@ -97,7 +133,7 @@ double Panel::factorise(const Kernel& kernel, const Vector& noise) {
   }
   roots_.resize(steps());
   covariances_.resize(steps());
-  Matrix covariance = Matrix::Zero(size(), size());
+  Matrix covariance = Matrix::Zero(size(), size()), cross, lower;
   double logs = 0;
   for (Index step = 0; step < steps(); ++step) {
     poll();
@@ -112,46 +148,57 @@ double Panel::factorise(const Kernel& kernel, const Vector& noise) {
       }
     }
     if (rows_at(step) > 0) {
-      Matrix cross = observed(covariance, step), lower = observed(Matrix(cross.transpose()), step);
-      lower.diagonal() += noise.segment(starts_[step], rows_at(step));
+      observe(covariance, step, cross);
+      lower.setZero(rows_at(step), rows_at(step));
+      lower.diagonal() = noise.segment(starts_[step], rows_at(step));
+      for (Index k = 0; k < length(parts_); ++k) {
+        const int* sites = &sites_[k].of_points[starts_[step]];
+        for (Index j = 0; j < lower.cols(); ++j) {
+          const double* own = &cross(firsts_[k], j);
+          for (Index i = j; i < lower.rows(); ++i) lower(i, j) += own[sites[i]];
+        }
+      }
       if (!cholesky(lower)) return kNaN;
       logs += log_determinant(lower);
       solve_rows(cross, lower);
       add_product(covariance, plain(cross), transposed(cross), -1, Shape::kLower);
       mirror_lower(covariance);
-      roots_[step] = packed_lower(lower);
+      pack(lower, roots_[step]);
     }
-    covariances_[step] = packed_lower(covariance);
+    pack(covariance, covariances_[step]);
   }
-  return logs;
+  return log_determinant_ = logs;
 }
 
+// The gain is the covariance after a step, at the rows, over their noise.
 Matrix Panel::whiten(Matrix columns) const {
-  Matrix states = Matrix::Zero(columns.cols(), size());
+  Matrix states = Matrix::Zero(columns.cols(), size()), errors, work, lower;
   for (Index step = 0; step < steps(); ++step) {
     poll();
     move(states, step, true);
     if (rows_at(step) == 0) continue;
     auto own = columns.middleRows(starts_[step], rows_at(step));
-    Matrix errors = own.transpose() - observed(states, step);
-    add_product(states, plain(errors),
-                transposed(gains(unpacked(covariances_[step], size(), true), step)));
-    solve_rows(errors, unpacked(roots_[step], rows_at(step), false));
+    observe(states, step, errors);
+    errors = own.transpose() - errors;
+    Matrix pulls = 0 * states;
+    add_observed(pulls, errors * precisions_at(step).asDiagonal(), step);
+    states += times_packed(pulls, covariances_[step], work);
+    solve_rows(errors, unpack(roots_[step], rows_at(step), lower));
     own = errors.transpose();
   }
   return columns;
 }
 
 Matrix Panel::solve_whitened(Matrix columns) const {
-  Matrix states = Matrix::Zero(columns.cols(), size());
+  Matrix states = Matrix::Zero(columns.cols(), size()), taken, work, lower;
   for (Index step = steps() - 1; step >= 0; --step) {
     poll();
     if (rows_at(step) > 0) {
       auto own = columns.middleRows(starts_[step], rows_at(step));
       Matrix solved = own.transpose();
-      solve_rows_backward(solved, unpacked(roots_[step], rows_at(step), false));
-      add_product(solved, plain(states),
-                  plain(gains(unpacked(covariances_[step], size(), true), step)), -1);
+      solve_rows_backward(solved, unpack(roots_[step], rows_at(step), lower));
+      observe(times_packed(states, covariances_[step], work), step, taken);
+      solved -= taken * precisions_at(step).asDiagonal();
       add_observed(states, solved, step);
       own = solved.transpose();
     }
@@ -162,32 +209,37 @@ Matrix Panel::solve_whitened(Matrix columns) const {
 
 Vector Panel::smooth(const Visitor& visit) const {
   Vector diagonal(inputs_.rows());
-  Matrix later = Matrix::Zero(size(), size());
+  Matrix later = Matrix::Zero(size(), size()), with_own, covariance, gain, taken, lower, inverse;
   for (Index step = steps() - 1; step >= 0; --step) {
     poll();
-    const Matrix covariance = unpacked(covariances_[step], size(), true);
-    Matrix with_own = later;
-    if (rows_at(step) > 0) {
-      const Matrix gain = gains(covariance, step);
-      Matrix taken, inverse;
-      parallel_for(2, [&](Index task) {
-        if (task == 0) taken = product(plain(later), plain(gain));
-        if (task == 1) inverse = inverse_from_cholesky(unpacked(roots_[step], rows_at(step), false));
-      });
-      add_product(inverse, transposed(gain), plain(taken), 1, Shape::kLower);
-      mirror_lower(inverse);
-      diagonal.segment(starts_[step], rows_at(step)) = inverse.diagonal();
-      // With Z the rows' readings, this adds Z' inverse Z - taken Z - Z' taken'.
-      Matrix turned = -taken.transpose();
-      add_observed(turned, inverse, step);
-      add_observed(with_own, Matrix(turned.transpose()), step);
-      Matrix rest = Matrix::Zero(size(), size());
-      add_observed(rest, taken, step, -1);
-      with_own += rest.transpose();
-      mirror_lower(with_own);
+    const Index count = rows_at(step);
+    parallel_for(2, [&](Index task) {
+      if (task == 1) {
+        inverse = inverse_from_cholesky(unpack(roots_[step], count, lower));
+        with_own = later;
+        return;
+      }
+      mirror_lower(unpack(covariances_[step], size(), covariance));
+      observe(covariance, step, gain);
+      gain *= precisions_at(step).asDiagonal();
+    });
+    taken.resize(size(), count);
+    set_product(taken, plain(later), plain(gain));
+    add_product(inverse, transposed(gain), plain(taken), 1, Shape::kLower);
+    diagonal.segment(starts_[step], count) = inverse.diagonal();
+    // With Z the rows' readings, the step adds Z' inverse Z - taken Z - Z' taken'.
+    inverse.diagonal() /= 2;
+    for (Index k = 0; k < length(parts_) && count > 0; ++k) {
+      const int* sites = &sites_[k].of_points[starts_[step]];
+      for (Index j = 0; j < count; ++j) {
+        double* own = &taken(firsts_[k], j);
+        for (Index i = j; i < count; ++i) own[sites[i]] -= inverse(i, j);
+      }
     }
+    add_observed(with_own, taken, step, -2);
+    average_halves(with_own);
     if (visit) visit(step, covariance, later, with_own);
-    later = std::move(with_own);
+    later.swap(with_own);
     move_both_sides(later, step, false);
   }
   return diagonal;

@@ -39,14 +39,20 @@ class Panel final : public Layer {
     return firsts_[part] + power * sites_[part].count();
   }
 
-  // For a matrix with a column for each state. The first gives one with a column for each of a
+  Index state_of(Index part, Index step, Index row) const {
+    return firsts_[part] + sites_[part].of_points[starts_[step] + row];
+  }
+  Vector precisions_at(Index step) const {
+    return noise_.segment(starts_[step], rows_at(step)).cwiseInverse();
+  }
+
+  // For a matrix with a column for each state. The first sets one with a column for each of a
   // step's rows, and the second adds such a matrix to it.
-  Matrix observed(const ConstView& states, Index step) const;
+  void observe(const ConstView& states, Index step, Matrix& rows) const;
   void add_observed(View states, const ConstView& rows, Index step, double scale = 1) const;
   // To a step from the one before it, or else by the transposed transition.
   void move(View states, Index step, bool is_forward) const;
   void move_both_sides(Matrix& covariance, Index step, bool is_forward) const;
-  Matrix gains(const Matrix& covariance, Index step) const;
   // From the last step back. Returns the inverse's diagonal.
   Vector smooth(const Visitor& visit) const;
   // A part's grid of sites by steps for a column at the rows, times the time's correlations.
@@ -63,6 +69,7 @@ class Panel final : public Layer {
   // Each part's covariance between its sites.
   std::vector<Matrix> spaces_;
   Vector noise_;
+  double log_determinant_ = kNaN;
   // For each step, as packed triangles: the root of its rows' covariance given the earlier ones, and
   // the states' covariance after them.
   std::vector<Vector> roots_, covariances_;

@@ -92,6 +92,14 @@ void solve_rows(View values, const ConstView& lower) {
 
 void solve_rows_backward(View values, const ConstView& lower) {
   const Index size = lower.rows();
+  if (values.rows() <= 2) {
+    for (Index i = 0; i < values.rows(); ++i) {
+      Vector row = values.row(i);
+      solve_backward(lower, row);
+      values.row(i) = row;
+    }
+    return;
+  }
   if (size <= kSmallSolve) {
     values = product(plain(values), transposed(inverse_root(lower)));
     return;
