@@ -9,6 +9,13 @@ map_areas <- function(fit, newdata) {
   }
   if (!is.null(fit$areas)) {
     check_installed("sf", "to draw areas")
+    # Areas that are the only input are all drawn, with or without data.
+    sources <- sources_of(fit$design, input_labels(fit$design))
+    if (length(sources) == 1 && inherits(fit$design$prototypes[[sources]], "woodbury_areas")) {
+      shapes <- fit$areas[!duplicated(area_keys(fit$areas))]
+      places <- stats::setNames(list(seq_along(shapes)), sources)
+      return(list(shapes = shapes, data = new_frame(places, seq_along(shapes))))
+    }
     # Rows that were added later have none.
     rows <- subset_rows(fit$rows, row_index(fit$rows) <= length(fit$areas))
     columns <- source_columns(rows, sources_of(fit$design, input_labels(fit$design)))

@@ -119,6 +119,7 @@ std::vector<Case> kernel_cases(const Problem& problem) {
           {kField, with("inducing", "locations", inputs), with("inducing", "locations", few), true},
           {kCurves, under_shared("series"), under_shared("series")},
           {kCurves, under_shared("blocks"), under_shared("blocks")},
+          {kCurves, with("panel", "local", numbers({1, 1})), under_shared("panel")},
           {kField, nodes(inputs, 60), nodes(few, 3)},
           {kCurves, chains(1, 42), chains(9, 3)},
           {kField, field("nearby", 1000), field("nearby", 4)},

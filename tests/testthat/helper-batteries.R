@@ -108,6 +108,7 @@ kernels <- list(
   k_rbf = k_rbf(a, b, w, rotate = TRUE),
   k_custom = k_custom(a, b, correlation = function(r) 1 / (1 + r^2), rotate = TRUE, by = g),
   k_known = k_known(g, kinship) * k_matern(a, nu = 0.8),
+  k_graph = k_graph(g, list(p = "q", q = c("p", "r"), r = "q")) * k_matern(a),
   k_change = k_change(a, k_rbf(b) + k_linear(a), k_matern(a), by = g),
   sum = k_rbf(a, by = g) + k_linear(b),
   product = (k_rq(a) + k_linear(b)) * k_periodic(a)

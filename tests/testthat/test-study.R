@@ -20,7 +20,7 @@ test_that("drawn functions have their kernels' covariances", {
 })
 
 test_that("the sampler agrees with quadrature on a small mixed model", {
-  job <- study$draw_job(986)
+  job <- withr::with_envvar(c(STUDY_FAMILIES = "first", STUDY_TERMS = "first"), study$draw_job(986))
   expect_equal(c(job$family, job$terms[[1]]$kind, length(job$terms)), c("gaussian", "group", "1"))
   y <- job$data$y
   same <- function(x, z) outer(as.character(x$g1), as.character(z$g1), `==`)

@@ -11,8 +11,8 @@ draw_rows <- function(seed) {
   round(20 * 5000^(runif(1)^1.5))
 }
 
-# The sets of families that jobs are drawn from.
-family_sets <- strsplit(Sys.getenv("STUDY_FAMILIES", "first,further"), ",")[[1]]
+# The sets of families and of terms that jobs are drawn from.
+sets_in_use <- function(name) strsplit(Sys.getenv(name, "first,further"), ",")[[1]]
 
 # If it `has_null` term, that is its last.
 draw_job <- function(seed, has_null = FALSE) {
@@ -26,7 +26,7 @@ draw_job <- function(seed, has_null = FALSE) {
 }
 
 draw_job_of <- function(rows, has_null) {
-  in_sets <- Filter(function(own) own$set %in% family_sets, families)
+  in_sets <- Filter(function(own) own$set %in% sets_in_use("STUDY_FAMILIES"), families)
   with_zeros <- Filter(function(own) !is.null(own$zero_level), in_sets)
   design_name <- pick(names(Filter(
     function(own) !own$needs_zeros || length(with_zeros) > 0,
@@ -44,7 +44,8 @@ draw_job_of <- function(rows, has_null) {
   fitted <- seq_len(rows)
   # A term for every ten distinct rows at most.
   count <- pick(seq_len(min(4, make$distinct %/% 10)))
-  kinds <- sample(names(term_makers), count, TRUE, term_weights)
+  is_used <- term_sets %in% sets_in_use("STUDY_TERMS")
+  kinds <- sample(names(term_makers)[is_used], count, TRUE, term_weights[is_used])
   strengths <- sample(5, count, TRUE, c(1, 2, 3, 2, 1))
   if (has_null) {
     strengths[count] <- 1
@@ -111,7 +112,7 @@ job_formula <- function(job, package, response = families[[job$family]]$response
   if (any(lengths(spellings) == 0)) {
     return(NULL)
   }
-  reformulate(unlist(spellings), response, env = globalenv())
+  reformulate(unlist(spellings), response, env = environment(job_formula))
 }
 
 job_parts <- function(job) {

@@ -5,6 +5,7 @@ load_study <- function(folder = "tools/study", into = globalenv()) {
     "designs",
     "families",
     "terms",
+    "terms-places",
     "draw",
     "peers",
     "sampler",

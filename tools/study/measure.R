@@ -192,7 +192,8 @@ run_job <- function(seed, limit = Inf, steps = 3000) {
     ),
     answering$value[c("error", "reach", "coverage")]
   )
-  has_sampler <- !is.null(families[[job$family]]$log_density)
+  has_sampler <- !is.null(families[[job$family]]$log_density) &&
+    all(lengths(lapply(job_parts(job), `[[`, "prior")) > 0)
   if (has_sampler && job$rows <= sampled_rows && steps > 0 && !is.null(answering$value)) {
     result$sampler <- judge_by_sampler(job, answering$value$link, steps)
   }

@@ -8,7 +8,7 @@ peer_for <- function(job) {
     peer_lme4(mixed, job$data, eval(family$lme4))
   } else if (!is.null(mixed) && !is.null(family$glmmTMB)) {
     peer_glmmtmb(mixed, job$data, eval(family$glmmTMB), family$zeros)
-  } else if (!is.null(family$mgcv)) {
+  } else if (!is.null(family$mgcv) && !is.null(job_formula(job, "mgcv"))) {
     peer_mgcv(job, family)
   }
 }

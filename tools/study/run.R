@@ -1,6 +1,6 @@
 # Draws a job from each seed, fits it beside its peer, and prints the worst jobs and a table. Each
 # result is kept in FOLDER, so a run that is stopped goes on from there; empty it after a change.
-# STUDY_FAMILIES=first or =further in the environment keeps to one set of families.
+# STUDY_FAMILIES or STUDY_TERMS in the environment, as "first" or "further", keeps to that set.
 # Usage: Rscript tools/study/run.R [FIRST_SEED=1] [JOBS=300] [FOLDER=study-results] [SECONDS=10]
 arguments <- c(first = "1", jobs = "300", folder = "study-results", limit = "10")
 arguments <- as.list(replace(arguments, seq_along(commandArgs(TRUE)), commandArgs(TRUE)))

@@ -1,0 +1,94 @@
+# Sites by times, against the dense solver and dense formulas.
+
+panel_data <- function(sites = 12, days = 70, seed = 1) {
+  withr::local_seed(seed)
+  at <- data.frame(site = factor(1:sites), east = runif(sites), north = runif(sites))
+  data <- merge(at, data.frame(day = cumsum(runif(days, 0.2, 2))))
+  # Gaps, and some readings twice.
+  data <- data[sample(nrow(data), 0.9 * nrow(data), TRUE), ]
+  data <- transform(data, u = runif(nrow(data)), w = runif(nrow(data), 0.5, 2))
+  data$f <- with(data, sin(3 * east + day / 3) * cos(2 * north - day / 5))
+  transform(data, y = f + rnorm(nrow(data), 0, 0.3))
+}
+data <- panel_data()
+# Known and new sites, on known days, between them and beyond.
+new <- transform(
+  data[1:8, ],
+  east = east + c(0, 0.05),
+  day = day + c(0, 0, 0.3, 0.3, 90, 90, -90, 0)
+)
+
+as_panel <- function(fit, local) {
+  fit$model$method <- new_method("panel", local = local, slack = 1e-9, knots = 500)
+  seal_fit(condition_on_rows(fit, active_rows(fit$rows)))
+}
+
+for (nu in c(0.5, 1.5, 2.5)) {
+  test_that(paste("a panel has the dense formulas' posterior, for nu =", nu), {
+    kernel <- k_matern(east, north, sd = 1.2, lengthscale = 0.4) *
+      k_matern(day, nu = nu, sd = 1, lengthscale = 6)
+    fit <- gpr(y ~ east + north + day, data, kernel, noise_sd = 0.3, weights = w)
+    expect_output(print(fit), "Kalman filter over the sites")
+    prior <- function(a, b) {
+      dense_matern(a[2:3], b[2:3], 1.2, 0.4) * dense_matern(a$day, b$day, 1, 6, nu)
+    }
+    covariance <- prior(data, data) + diag(0.09 / data$w)
+    want <- dense_posterior(covariance, data$y, prior(new, data), prior(new, new))
+    joint <- predict(fit, new, type = "joint")
+    expect_close(c(joint$mean, joint$cov, logLik(fit)), want[c("mean", "cov", "evidence")], 1e-6)
+    expect_close(moments(fit, new)$epistemic, diag(want$cov), 1e-6)
+    draws <- t(simulate(fit, 5000, seed = 1, newdata = new, noise = FALSE))
+    expect_close(apply(draws, 2, var) / diag(want$cov), rep(1, 8), 0.05)
+    expect_lt(max(abs(cor(draws) - cov2cor(want$cov))), 0.06)
+  })
+}
+
+test_that("several products, with terms on top, answer as the dense solver does", {
+  fit <- gpr(
+    y ~ k_rbf(east, north, sd = 1, lengthscale = 0.5) *
+      k_matern(day, nu = 3 / 2, lengthscale = 5) +
+      k_matern(day, sd = 0.5, lengthscale = 9) +
+      k_matern(day, nu = 3 / 2, by = site, sd = 0.2, lengthscale = 2) +
+      k_rbf(u, sd = 1, lengthscale = 1),
+    data,
+    noise_sd = 0.3
+  )
+  answers <- function(fit) {
+    list(
+      moments(fit, new),
+      predict(fit, new, type = "terms", se.fit = TRUE)[1:2],
+      predict(fit, new, combine = ~site, se.fit = TRUE)[1:2],
+      predict(fit, new, deriv = "day", se.fit = TRUE)[1:2],
+      predict(fit, new, deriv = "east", type = "joint")$cov,
+      cross_validate(fit)$log_density
+    )
+  }
+  Map(expect_close, answers(as_panel(fit, c(1, 1, 1, 0))), answers(made_dense(fit)), 1e-4)
+})
+
+test_that("a panel's gradient and information are the dense solver's", {
+  few <- panel_data(5, 12)
+  line <- list(2, c(1, 3), c(2, 4), c(3, 5), 4)
+  formulas <- c(
+    y ~ k_matern(east, north) * k_matern(day, nu = 1 / 2) + k_matern(day, nu = 3 / 2),
+    y ~ k_graph(site, line) * k_matern(day) + k_matern(day, nu = 1 / 2, by = site)
+  )
+  for (formula in formulas) {
+    fit <- gpr(formula, few, integrate = FALSE)
+    fit$model$covariance$values[] <- seq(0.5, 2, length.out = length(fit$model$covariance$values))
+    free <- seq_along(fit$model$covariance$values)
+    score <- function(fit) score_of(fit, free)[c("value", "gradient", "information")]
+    expect_close(score(as_panel(fit, c(1, 1))), score(made_dense(fit)), 1e-6)
+  }
+})
+
+test_that("counts at stations are learnt and forecast with honest bands", {
+  skip_on_cran()
+  many <- panel_data(30, 200)
+  many$y <- withr::with_seed(1, rpois(nrow(many), exp(1 + many$f)))
+  formula <- y ~ k_matern(east, north) * k_matern(day, nu = 3 / 2)
+  fit <- gpr(formula, many[-(1:500), ], family = poisson())
+  band <- predict(fit, many[1:500, ], type = "link", interval = "credible")
+  expect_gt(mean(band[, "lwr"] < 1 + many$f[1:500] & band[, "upr"] > 1 + many$f[1:500]), 0.9)
+  expect_lt(sd(band[, "fit"] - many$f[1:500]), sd(many$f) / 2)
+})
