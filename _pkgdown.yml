@@ -5,7 +5,7 @@ template:
 
 reference:
   - title: Regression
-    contents: [blr, prior_normal, gpr, families, woodbury-parameters, woodbury-survival, kernels, k_auto, kernels-given, lonlat, estimated, woodbury-integration, woodbury-responses]
+    contents: [blr, prior_normal, gpr, families, woodbury-parameters, woodbury-survival, kernels, k_auto, k_graph, kernels-given, woodbury-space-time, lonlat, estimated, woodbury-integration, woodbury-responses]
   - title: After the fit
     contents:
       - predict.woodbury_gpr
@@ -33,4 +33,4 @@ reference:
 articles:
   - title: Guides
     navbar: ~
-    contents: [woodbury, linear, kernels, families, zeros-and-survival, responses, mixed-models, report, large-data, latent]
+    contents: [woodbury, linear, kernels, families, zeros-and-survival, responses, mixed-models, maps, report, large-data, latent]

@@ -60,6 +60,13 @@ limits_of_function <- function(fit, level) {
     replace(table$estimate * exp(reach), is_correlation, tanh(stretched))
   }
   limits <- cbind(limit(-reach), table$estimate, limit(reach))
+  # Near its ends, a share's doubt is more nearly normal than that of its log odds.
+  for (k in which(table$parameter == "spatial" & reach > 2)) {
+    share <- 1 / (1 + 1 / table$estimate[k])
+    error <- table$error[k] * share * (1 - share)
+    ends <- pmin(pmax(stats::qnorm((1 + c(-level, level)) / 2, share, error), 0), 1)
+    limits[k, -2] <- ends / (1 - ends)
+  }
   if (is_integrated(fit)) {
     own <- seq_along(own$estimate)
     limits[own, ] <- integrated_limits(fit, limits[own, , drop = FALSE], level)

@@ -82,7 +82,7 @@ with_given_levels <- function(compiled, leaf, built, term) {
   if (leaf$type == "graph" && !identical(spatial_odds(leaf$spatial), Inf)) {
     compiled$shape <- add_parameters(built, spatial_odds(leaf$spatial), "spatial", term)
   }
-  compiled$mean_square <- own$mean_square
+  compiled$mean_square <- mean(own$variances)
   c(compiled, list(precision = own[names(own) != "levels"]))
 }
 
@@ -132,7 +132,15 @@ known_places <- function(values, levels, label, argument) {
   codes <- recognise_levels(values, levels, label)
   lacking <- unseen_levels(codes, levels)
   if (length(lacking) > 0) {
-    abort("`", argument, "` must have every level of `", label, "`, but lacks ", quoted(lacking), ".")
+    abort(
+      "`",
+      argument,
+      "` must have every level of `",
+      label,
+      "`, but lacks ",
+      quoted(lacking),
+      "."
+    )
   }
   as.double(codes)
 }

@@ -130,7 +130,12 @@ graph_precision <- function(neighbours) {
   neighbours <- if (inherits(neighbours, "listw")) neighbours$neighbours else neighbours
   is_list <- is.list(neighbours) && !is.data.frame(neighbours) && length(neighbours) > 0
   cells <- if (is_list) list_cells(neighbours) else matrix_cells(neighbours, "neighbours")
-  check_rule(all(cells$values > 0), min(cells$values), "neighbours", "weights that are not negative")
+  check_rule(
+    all(cells$values > 0),
+    min(cells$values),
+    "neighbours",
+    "weights that are not negative"
+  )
   own <- lower_cells(cells, "neighbours")
   own$levels <- if (!identical(cells$levels, as.character(seq_len(cells$count)))) cells$levels
   sum_by <- function(values, places, count) c(rowsum(c(values, numeric(count)), c(places, 1:count)))
@@ -150,7 +155,7 @@ graph_precision <- function(neighbours) {
   own$diagonal <- own$diagonal * exp(logs)
   own$values <- own$values * exp(logs[own$ties[1, ]])
   own$log_determinant <- found$log_determinant + sum(logs * (1 - 1 / sizes))
-  c(own, list(mean_square = mean(found$variances / exp(logs))))
+  c(own, list(variances = found$variances / exp(logs)))
 }
 
 # The kernel with each graph's levels, and its neighbours where they come from polygons.

@@ -42,7 +42,7 @@ lower_cells <- function(cells, name) {
   )
 }
 
-# With its `levels` and their `mean_square`.
+# With its `levels`.
 sparse_precision <- function(precision) {
   cells <- matrix_cells(precision, "precision")
   if (is.null(cells$levels)) {
@@ -68,5 +68,5 @@ sparse_precision <- function(precision) {
     )
   }
   own[c("piece", "levels")] <- list(integer(cells$count), cells$levels)
-  c(own, log_determinant = found$log_determinant, mean_square = mean(found$variances))
+  c(own, found)
 }

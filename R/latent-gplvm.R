@@ -122,7 +122,10 @@ latent_kernel <- function(kernel, ndim, size) {
       "."
     )
   }
-  unfit <- intersect(vapply(kernel_leaves(kernel), `[[`, "", "type"), c("auto", "change", "known", "graph"))
+  unfit <- intersect(
+    vapply(kernel_leaves(kernel), `[[`, "", "type"),
+    c("auto", "change", "known", "graph")
+  )
   if (length(unfit) > 0) {
     abort("The positions are learnt, so `kernel` must not have `k_", unfit[1], "()`.")
   }

@@ -61,7 +61,11 @@ response_at_most <- function(predictive, values) {
   is_below <- !family$has_noise & (values < 0 | values == 0 & !has_zero)
   is_above <- is_share & values >= 1
   inside <- ifelse(is_below | is_above, if (has_zero) 0 else 0.5, values)
-  ifelse(is_below, 0, ifelse(is_above, 1, predictive_cumulative(predictive, list(response = inside))))
+  ifelse(
+    is_below,
+    0,
+    ifelse(is_above, 1, predictive_cumulative(predictive, list(response = inside)))
+  )
 }
 
 shape_exceedance <- function(fit, query, shape) {

@@ -5,5 +5,6 @@
 #include "term/basis_view.cpp"
 #include "term/form.cpp"
 #include "term/graph.cpp"
+#include "term/graph_view.cpp"
 #include "term/node_choice.cpp"
 #include "term/nodes.cpp"

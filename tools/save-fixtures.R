@@ -101,6 +101,12 @@ if (version > 4) {
   fits$linked <- blr(mpg ~ wt, data, family = Gamma())
   fits$cox <- gpr(time ~ k_rbf(wt) + strata(cyl), data, family = family_cox())
   fits$weibull <- blr(time ~ wt, data, family = family_weibull())
+  line <- list(`4` = "6", `6` = c("4", "8"), `8` = "6")
+  fits$areas <- gpr(carb ~ wt + k_graph(cyl, line), data, family = poisson())
+  fits$tree <- gpr(mpg ~ k_known(cyl, precision = solve(kin)) + k_rbf(wt), data)
+  sites <- transform(many[1:700, ], hp = 40 * (hp %/% 40), wt = round(wt, 1))
+  fits$panel <- gpr(mpg ~ k_rbf(hp, by = cyl) * k_matern(wt, nu = 1 / 2), sites, method = "exact")
+  print(format(fits$panel$model$method))
   # These are laid out as in format 4.
   fits[c("chains", "axes", "sf_heights", "sf_areas")] <- NULL
 }

@@ -79,10 +79,13 @@ bool has_known(const Kernel& kernel) {
   return has_leaf(kernel, [](const Leaf& leaf) { return leaf.is_known(); });
 }
 
-// Too large for a solver that reads single cells of the covariance.
-bool has_large_graph(const Kernel& kernel) {
-  return has_leaf(kernel, [](const Leaf& leaf) {
-    return leaf.precision && leaf.precision->size() > kMostDenseLevels;
+// Whether a solver that reads single cells of the covariance would pay much to find them.
+bool has_large_graph(const Kernel& kernel, double rows) {
+  // A level's part of a solve, which each row's own level takes once.
+  constexpr double kForLevel = 2000;
+  return has_leaf(kernel, [&](const Leaf& leaf) {
+    const auto levels = static_cast<double>(leaf.precision ? leaf.precision->size() : 0);
+    return kForLevel * levels * std::min(levels, rows) > kMostOperations / 4;
   });
 }
 
@@ -93,14 +96,15 @@ bool is_sum_of_effects(const Kernel& kernel) {
     Index linear = 0, features = 1;
     for (const Index number : product.leaves) {
       const Leaf& leaf = kernel.leaves()[number];
-      if (leaf.is_group() || has_graph_form(kernel, product)) continue;
+      if (leaf.is_group() || (leaf.precision && has_graph_form(kernel, product))) continue;
       if (leaf.kind != LeafKind::kLinear || leaf.gate != 0 || ++linear > 1) return false;
       features = length(leaf.inputs);
     }
     width += features;
   }
-  return width <= kMostEffectsInRow &&
-         has_leaf(kernel, [](const Leaf& leaf) { return leaf.precision || (leaf.is_group() && !leaf.inputs.empty()); });
+  return width <= kMostEffectsInRow && has_leaf(kernel, [](const Leaf& leaf) {
+           return leaf.precision || (leaf.is_group() && !leaf.inputs.empty());
+         });
 }
 
 class Planner {
@@ -212,16 +216,20 @@ class Planner {
     const bool is_alone = (exact.settings.layer.local.array() != 0).all();
     const bool is_free = is_alone && operations <= kFreeOperations + kFreeOperationsForRow * rows_;
     // With nothing to learn, there is only one pass to pay for.
-    const bool has_graph = has_large_graph(kernel_);
-    if (is_affordable && !has_graph && (search_.settled() || (is_alone && operations <= kFreeOperations)))
+    const bool has_graph = has_large_graph(kernel_, rows_);
+    if (is_affordable && !has_graph &&
+        (search_.settled() || (is_alone && operations <= kFreeOperations)))
       return search_exact(search_, allowed(exact.settings));
 
-    const double beside =
-        (is_affordable || is_cheap) && !has_graph ? kFreeOperations / 2 + kShareOfExact * operations : kInfinity;
+    const double beside = (is_affordable || is_cheap) && !has_graph
+                              ? kFreeOperations / 2 + kShareOfExact * operations
+                              : kInfinity;
     const auto limit = [&](double most) {
-      return is_affordable && !has_graph ? beside : std::min(beside, most + kMostForTermsRow * rows_);
+      return is_affordable && !has_graph ? beside
+                                         : std::min(beside, most + kMostForTermsRow * rows_);
     };
-    TermSearch terms(search_, model_, {limit(kMostOnBases), limit(kMostOnNodes), is_affordable && !has_graph});
+    TermSearch terms(search_, model_,
+                     {limit(kMostOnBases), limit(kMostOnNodes), is_affordable && !has_graph});
     std::optional<Plan> plan = terms.on_bases();
     // Forms that pass their tests have the exact maximum, to within the search's tolerance.
     if (plan && is_free && !has_graph && plan->faint.empty()) {
@@ -230,7 +238,9 @@ class Planner {
     }
     std::optional<Vector> start;
     if (!plan && terms.can_afford_nodes() && (is_affordable || terms.wants_only_chains()))
-      plan = terms.on_nodes(*(start = has_graph ? terms.best().value_or(search_.space().start(kPlainRecipe)) : search_.local_start(terms.best())));
+      plan = terms.on_nodes(
+          *(start = has_graph ? terms.best().value_or(search_.space().start(kPlainRecipe))
+                              : search_.local_start(terms.best())));
     if (plan) return std::move(*plan);
 
     if (is_affordable || is_cheap) search_.forget_sites();

@@ -13,6 +13,8 @@ namespace {
 constexpr Range kShapeRange{1, 1e-2, 1e4};
 // Of exp(atanh(correlation)): within 2e-8 of -1 and of 1.
 constexpr Range kCorrelationRange{1, 1e-4, 1e4};
+// Of the odds of a graph's spatial share.
+constexpr Range kShareRange{1, 1e-4, 1e4};
 // At this many ranges a column changes the kernel by 1e-8, and no longer matters.
 constexpr double kLongestRanges = 1e4;
 // Far below the spacing of the data, a kernel is only another name for noise.
@@ -133,6 +135,8 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
     if (leaf.sd != kNoParameter) scales.parameters[leaf.sd].role = Role::kSd;
     if (leaf.profile.source == Profile::Source::kMaternTable)
       scales.parameters[leaf.shape].typical = kSmoothnessRange;
+    if (leaf.precision && leaf.shape != kNoParameter)
+      scales.parameters[leaf.shape].typical = kShareRange;
     if (leaf.gate != 0)
       scales.parameters[leaf.shape] = {Role::kPlace,
                                        number,

@@ -20,6 +20,9 @@ constexpr double kFreedomForFull = 2;
 // that, so the information at held ones overstates what is known.
 constexpr double kFreedomForLoose = 6;
 
+// The precision of a graph's spatial share. At twice this it is known to a tenth.
+constexpr double kShareForFull = 50;
+
 double count_groups(const Kernel& kernel, const Product& product, const Matrix& inputs,
                     Index most) {
   const InputColumns columns = group_columns(kernel, product);
@@ -66,6 +69,13 @@ Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameter
     for_sds[slot] = fading((alone - shared) / 2, loose ? kFreedomForLoose : kFreedomForFull);
     if (shared > alone / 2 && alone > 4 * kFreedomForFull)
       for_all = std::max(for_all, for_sds[slot]);
+  }
+  for (const Leaf& leaf : kernel.leaves()) {
+    const Index slot = leaf.precision ? kernel.slot(leaf.shape) : kNoParameter;
+    if (slot == kNoParameter) continue;
+    const auto [tied, rest] = space.kernel_at(plan.found.maximum.at).graph_shares(leaf);
+    for_sds[slot] =
+        fading(1 / square(standard_errors(information)[slot] * tied * rest), kShareForFull);
   }
   // At the maximum, the doubt about a likelihood's own parameters is carried in another way.
   if (for_all > 0 && !space.likelihood().has_exact_sites() && space.box().size() > count)

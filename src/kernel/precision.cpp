@@ -7,24 +7,19 @@ namespace woodbury {
 SparsePrecision::SparsePrecision(const Record& from)
     : diagonal_(from["diagonal"].vector()),
       values_(from["values"].vector()),
+      variances_(from["variances"].vector()),
       ties_(2, values_.size()),
       pieces_(from["piece"].integers()),
       log_determinant_(from["log_determinant"].number_or(kNaN)) {
   const Rows& ends = from["ties"].integers();
-  require(length(ends) == ties_.size() && length(pieces_) == size(),
+  require(length(ends) == ties_.size() && length(pieces_) == size() &&
+              (std::isnan(log_determinant_) || variances_.size() == size()),
           "the parts of a precision must agree in size");
   for (Index k = 0; k < ties_.size(); ++k) ties_(k) = ends[k] - 1;
   for (int& piece : pieces_) --piece;
   require((ties_.array() >= 0 && ties_.array() < static_cast<int>(size())).all() &&
               (ties_.row(0).array() > ties_.row(1).array()).all(),
           "a precision must tie its own levels");
-}
-
-double SparsePrecision::quadratic(const ConstView& vectors) const {
-  double sum = (vectors.cwiseAbs2() * diagonal_.asDiagonal()).sum();
-  for (Index k = 0; k < values_.size(); ++k)
-    sum += 2 * values_[k] * vectors.col(ties_(0, k)).dot(vectors.col(ties_(1, k)));
-  return sum;
 }
 
 std::optional<BorderedFactor> SparsePrecision::factorised() const {
@@ -48,28 +43,32 @@ Record SparsePrecision::describe() const {
                                              Matrix::Ones(1, size()), Matrix(size(), 0))}});
 }
 
-Matrix SparsePrecision::rows_of_inverse(const ConstVectorView& levels) const {
-  if (!factor_) throw Refusal("unfactorised");
-  Matrix vectors = Matrix::Zero(levels.size(), size());
-  for (Index k = 0; k < levels.size(); ++k) vectors(k, static_cast<Index>(levels[k]) - 1) = 1;
-  factor_->solve_forward(vectors);
-  factor_->solve_backward(vectors);
-  return vectors;
+Matrix SparsePrecision::row_of_inverse(Index level) const {
+  Matrix cells = Vector::Unit(size(), level).transpose();
+  factor_->solve_forward(cells);
+  factor_->solve_backward(cells);
+  return cells;
 }
 
 Matrix SparsePrecision::covariances(const ConstVectorView& rows,
                                     const ConstVectorView& columns) const {
+  // Two gigabytes.
+  constexpr Index kMostKeptCells = 1 << 28;
   std::call_once(is_prepared_, [this] {
     factor_ = factorised();
-    if (factor_ && size() <= kMostDenseLevels)
-      inverse_ = rows_of_inverse(Vector::LinSpaced(size(), 1.5, static_cast<double>(size()) + 0.5));
+    kept_ = std::vector<KeptRow>(size());
   });
+  if (!factor_) throw Refusal("unfactorised");
   Matrix cells(rows.size(), columns.size());
   for (Index j = 0; j < columns.size(); ++j) {
-    const Matrix solved = inverse_.size() > 0 ? Matrix() : rows_of_inverse(columns.segment(j, 1));
-    const double* own =
-        solved.size() > 0 ? solved.data() : &inverse_(0, static_cast<Index>(columns[j]) - 1);
-    for (Index i = 0; i < rows.size(); ++i) cells(i, j) = own[static_cast<Index>(rows[i]) - 1];
+    const Index level = static_cast<Index>(columns[j]) - 1;
+    KeptRow& kept = kept_[level];
+    std::call_once(kept.is_solved, [&] {
+      if ((kept_cells_ += size()) <= kMostKeptCells) kept.cells = row_of_inverse(level);
+    });
+    const Matrix solved = kept.cells.size() > 0 ? Matrix() : row_of_inverse(level);
+    const Matrix& own = kept.cells.size() > 0 ? kept.cells : solved;
+    for (Index i = 0; i < rows.size(); ++i) cells(i, j) = own(static_cast<Index>(rows[i]) - 1);
   }
   return cells;
 }

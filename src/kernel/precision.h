@@ -2,6 +2,7 @@
 // levels of each of its pieces may be made to sum to zero.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -20,11 +21,10 @@ class SparsePrecision {
   const Vector& values() const { return values_; }
   // From 0, or -1 for a level that is in no sum.
   const Rows& pieces() const { return pieces_; }
-  // Within the sums, as BorderedFactor has it. It is given, since a fit needs no other factor.
+  // These two are given as describe() found them, since a fit needs no other factor.
   double log_determinant() const { return log_determinant_; }
+  const Vector& variances() const { return variances_; }
 
-  // The sum of v' Q v over the rows v.
-  double quadratic(const ConstView& vectors) const;
   // Its `log_determinant` and the levels' `variances`, or nothing unless it is positive definite.
   Record describe() const;
   // The covariances of some levels with others, which count from 1.
@@ -32,19 +32,21 @@ class SparsePrecision {
 
  private:
   std::optional<BorderedFactor> factorised() const;
-  Matrix rows_of_inverse(const ConstVectorView& levels) const;
+  Matrix row_of_inverse(Index level) const;
 
-  Vector diagonal_, values_;
+  Vector diagonal_, values_, variances_;
   Ties ties_;
   Rows pieces_;
   double log_determinant_;
-  // For solvers that read single cells: the factor, and the whole inverse if that is small.
+  // For solvers that read single cells: the factor, and the rows of the inverse that are kept.
+  struct KeptRow {
+    std::once_flag is_solved;
+    Matrix cells;
+  };
   mutable std::once_flag is_prepared_;
   mutable std::optional<BorderedFactor> factor_;
-  mutable Matrix inverse_;
+  mutable std::vector<KeptRow> kept_;
+  mutable std::atomic<Index> kept_cells_ = 0;
 };
-
-// Beyond so many levels, each tile of cells takes solves.
-constexpr Index kMostDenseLevels = 3000;
 
 }  // namespace woodbury

@@ -290,10 +290,12 @@ CovarianceDerivatives Panel::contract(const Matrix& a, double times, const Const
         const Index top = first_state(k, i), left = first_state(k, j);
         weights[k] -= times / 2 * renewal(cell) * with_own.block(top, left, count, count);
         if (part.slot == kNoParameter || step + 1 == steps() || part.drift(cell) == 0) continue;
-        double sum = later.middleCols(top, count).cwiseProduct(covariance.middleCols(left, count)).sum();
+        double sum =
+            later.middleCols(top, count).cwiseProduct(covariance.middleCols(left, count)).sum();
         for (Index power = 0; power < part.powers(); ++power) {
-          sum -= part.stationary(power, j) *
-                 later.block(first_state(k, power), top, count, count).cwiseProduct(spaces_[k]).sum();
+          sum -=
+              part.stationary(power, j) *
+              later.block(first_state(k, power), top, count, count).cwiseProduct(spaces_[k]).sum();
         }
         result.gradient[part.slot] += times * part.rate * gap(step + 1) * part.drift(cell) * sum;
       }
@@ -363,10 +365,12 @@ Vector Panel::variances(const ConstView& points, const Vector& weights) const {
       fill_cross(part.space, added, part.space.features(sites_[k].inputs), cross);
       solve_rows(cross, lower);
       Tile tile(part.space);
-      left.tail(cross.rows()) = kernel_diagonal(tile, added, all_points(added)) - row_squares(cross);
+      left.tail(cross.rows()) =
+          kernel_diagonal(tile, added, all_points(added)) - row_squares(cross);
       solve_rows_backward(cross, lower);
     }
-    regressions.emplace_back(weights[k] * side_by_side(Matrix::Identity(known, known), cross.transpose()));
+    regressions.emplace_back(weights[k] *
+                             side_by_side(Matrix::Identity(known, known), cross.transpose()));
     places.emplace_back(all.of_points.begin() + known, all.of_points.end());
     result += square(weights[k]) * take_rows(left, places.back()).cwiseMax(0);
   }
@@ -377,7 +381,8 @@ Vector Panel::variances(const ConstView& points, const Vector& weights) const {
       Matrix loadings = Matrix::Zero(size(), count);
       for (Index k = 0; k < length(parts_); ++k) {
         for (Index i = 0; i < count; ++i)
-          loadings.col(i).segment(firsts_[k], sites_[k].count()) = regressions[k].col(places[k][top + begin + i]);
+          loadings.col(i).segment(firsts_[k], sites_[k].count()) =
+              regressions[k].col(places[k][top + begin + i]);
       }
       const Matrix entering = product(plain(covariance), plain(loadings));
       add_product(loadings, plain(later), plain(entering), -1);

@@ -1,5 +1,5 @@
-// A layer of sites by times: a Kalman filter whose state has every site, and which takes all the rows
-// of one time together. Any site may lack any time.
+// A layer of sites by times: a Kalman filter whose state has every site, and which takes all the
+// rows of one time together. Any site may lack any time.
 #pragma once
 
 #include "layered/layer.h"
@@ -70,8 +70,8 @@ class Panel final : public Layer {
   std::vector<Matrix> spaces_;
   Vector noise_;
   double log_determinant_ = kNaN;
-  // For each step, as packed triangles: the root of its rows' covariance given the earlier ones, and
-  // the states' covariance after them.
+  // For each step, as packed triangles: the root of its rows' covariance given the earlier ones,
+  // and the states' covariance after them.
   std::vector<Vector> roots_, covariances_;
 };
 

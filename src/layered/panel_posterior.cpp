@@ -21,8 +21,8 @@ class PanelPosterior final : public LayerPosterior {
         noise_(noise),
         request_(request),
         time_(panel_order(kernel).at(0)),
-        points_(stacked(request.inputs,
-                        request.reference.topRows(request.has_average() ? request.reference.rows() : 0))),
+        points_(stacked(request.inputs, request.reference.topRows(
+                                            request.has_average() ? request.reference.rows() : 0))),
         order_(order_by(points_.col(time_))),
         panel_(kernel, inputs, request.inputs.col(time_)) {
     points_ = take_rows(points_, order_);
@@ -84,7 +84,8 @@ class PanelPosterior final : public LayerPosterior {
       Matrix at_rows = Matrix::Zero(width, inputs_.rows());
       const Matrix prior = over_parts(width, [&](Index k) {
         Matrix spread(width, points_.rows());
-        for (Index i = 0; i < spread.cols(); ++i) spread.col(i) = weight(k, i) * own.row(quantity(i));
+        for (Index i = 0; i < spread.cols(); ++i)
+          spread.col(i) = weight(k, i) * own.row(quantity(i));
         at_rows += panel_product(parts_[k], time_, inputs_, points_, spread);
         return panel_product(parts_[k], time_, points_, points_, spread);
       });

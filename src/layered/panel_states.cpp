@@ -78,8 +78,8 @@ PanelPart::PanelPart(const Kernel& kernel, const Product& product, Index time)
     }
     const Index size = leaf.profile.matern_degree + 1;
     slot = kernel.slot(leaf.inputs[0].lengthscale);
-    rate = std::sqrt(static_cast<double>(2 * size - 1)) /
-           kernel.parameter(leaf.inputs[0].lengthscale);
+    rate =
+        std::sqrt(static_cast<double>(2 * size - 1)) / kernel.parameter(leaf.inputs[0].lengthscale);
     stationary.setIdentity(size, size);
     if (size == 3) stationary << 1, 0, -1.0 / 3, 0, 1.0 / 3, 0, -1.0 / 3, 0, 1;
     // The companion matrix of (s + 1)^size.
@@ -112,7 +112,8 @@ void mix_powers(View states, const Matrix& map) {
   states.setZero();
   for (Index to = 0; to < map.rows(); ++to) {
     for (Index from = 0; from < map.cols(); ++from)
-      states.middleCols(to * sites, sites) += map(to, from) * before.middleCols(from * sites, sites);
+      states.middleCols(to * sites, sites) +=
+          map(to, from) * before.middleCols(from * sites, sites);
   }
 }
 
@@ -172,7 +173,8 @@ Matrix panel_draws(const PanelPart& part, Index time, const ConstView& points, I
                 mix_powers(states, part.transition(gap));
                 const Matrix shares = semidefinite_root(part.renewal(gap));
                 for (Index k = 0; k < shares.cols(); ++k) {
-                  const Matrix shocks = product(plain(normals(draws, root.cols())), transposed(root));
+                  const Matrix shocks =
+                      product(plain(normals(draws, root.cols())), transposed(root));
                   for (Index power = 0; power < part.powers(); ++power)
                     states.middleCols(power * count, count) += shares(power, k) * shocks;
                 }

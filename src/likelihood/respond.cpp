@@ -150,7 +150,8 @@ Record spread_of_means(const LikelihoodSettings& settings, const Record& rows) {
           "each row must have a weight");
   const double level = rows["level"].number_or(kNaN);
   const Index width = make_joint(settings, size)->mean_count();
-  const Matrix points = std::isnan(level) && thresholds.size() == 0 ? Matrix() : even_scores(size, kPoints);
+  const Matrix points =
+      std::isnan(level) && thresholds.size() == 0 ? Matrix() : even_scores(size, kPoints);
   Matrix above(thresholds.size(), width);
   Matrix means(count, width), variances(count, width), lower(count, width), upper(count, width);
   parallel_blocks(count, kRowsToAnswer, [&](Index top, Index rows_here) {

@@ -43,7 +43,8 @@ void BorderedFactor::from_factor_order(const ConstView& ordered, View vectors) c
   for (Index j = 0; j < sparse_.size(); ++j) vectors.col(j) = ordered.col(places_[j]);
 }
 
-bool BorderedFactor::factorise(Vector cells, const ConstView& border, Matrix corner, const Rows& pieces) {
+bool BorderedFactor::factorise(Vector cells, const ConstView& border, Matrix corner,
+                               const Rows& pieces) {
   if (!sparse_.factorise(std::move(cells))) return false;
   slopes_.resize(border.rows(), border.cols());
   if (border.size() > 0) {

@@ -208,7 +208,8 @@ Matrix TermLayout::times_precision(Matrix vectors, const TermPriors& priors) con
       }
       for (Index a = 0; a < ties.rows(); ++a) {
         if (ties(a, tie) < 0) continue;
-        add_scaled(&own(0, ties(a, tie)), priors[k]->sign(tie) * contrasts(a, tie), error.data(), error.size());
+        add_scaled(&own(0, ties(a, tie)), priors[k]->sign(tie) * contrasts(a, tie), error.data(),
+                   error.size());
       }
     }
   }
@@ -271,7 +272,8 @@ bool TermLayout::factorise(const TermMatrix& sums, const TermPriors& priors,
   }
   Matrix corner = sums.corner.topLeftCorner(corner_size(), corner_size());
   corner.diagonal().array() += 1;
-  return factor.factorise(std::move(cells), sums.border.topRows(corner_size()), std::move(corner), pieces_);
+  return factor.factorise(std::move(cells), sums.border.topRows(corner_size()), std::move(corner),
+                          pieces_);
 }
 
 TermMatrix TermLayout::inverse(const BorderedFactor& factor) const {

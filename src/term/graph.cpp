@@ -1,121 +1,182 @@
 #include "term/graph.h"
 
-#include "kernel/groups.h"
+#include "linalg/product.h"
 
 namespace woodbury {
 namespace {
 
-constexpr LeafInput kNoFeature{0, false, 0, 1, kNoParameter, kNoParameter, -1};
+bool is_chain_leaf(const Leaf& leaf) {
+  return leaf.profile.matern_degree == 0 && leaf.inputs.size() == 1 && !leaf.inputs[0].is_level;
+}
 
-// One part of a kernel's only product, at its parameters. An effect is `sd` times its coordinate.
-struct GraphPart {
-  GraphPart(const Kernel& kernel, bool is_tied) : slopes(Vector::Zero(kernel.free_count())) {
-    const auto add_slope = [&](Index position, double slope) {
-      if (kernel.slot(position) != kNoParameter) slopes[kernel.slot(position)] += slope;
-    };
-    for (const Index number : kernel.products()[0].leaves) {
-      const Leaf& leaf = kernel.leaves()[number];
-      sd *= kernel.parameter(leaf.sd);
-      add_slope(leaf.sd, 1);
-      if (leaf.kind == LeafKind::kLinear) feature = leaf.inputs[0];
-      if (!leaf.precision) continue;
-      precision = leaf.precision;
-      column = leaf.inputs[0].column;
-      has_share = leaf.shape != kNoParameter;
-      const auto [tied, loose] = kernel.graph_shares(leaf);
-      sd *= std::sqrt(is_tied ? tied : loose);
-      add_slope(leaf.shape, (is_tied ? loose : -tied) / 2);
+bool is_number_leaf(const Leaf& leaf) {
+  return leaf.kind == LeafKind::kLinear && leaf.gate == 0 && leaf.mixing.empty() &&
+         leaf.inputs.size() == 1 && !leaf.inputs[0].is_level;
+}
+
+// The contrasts of one slice. A tie's gives its cell, and each level's own makes up the rest of the
+// diagonal, which may be negative.
+struct SliceContrasts {
+  explicit SliceContrasts(const GraphPart& part) {
+    const SparsePrecision& given = *part.precision;
+    const Index count = part.is_tied ? given.values().size() : 0;
+    Vector rest = part.is_tied ? given.diagonal() : Vector::Ones(given.size());
+    ties.setConstant(2, count + rest.size(), -1);
+    values.setZero(2, ties.cols());
+    for (Index k = 0; k < count; ++k) {
+      const double size = std::abs(given.values()[k]);
+      ties.col(k) = given.ties().col(k);
+      values.col(k) << std::sqrt(size), std::copysign(std::sqrt(size), given.values()[k]);
+      rest[ties(0, k)] -= size;
+      rest[ties(1, k)] -= size;
     }
+    for (int level = 0; level < rest.size(); ++level) ties(0, count + level) = level;
+    values.row(0).tail(rest.size()) = rest.cwiseAbs().cwiseSqrt();
+    signs = join(Vector::Ones(count), rest.cwiseSign());
   }
 
-  std::shared_ptr<const SparsePrecision> precision;
-  Index column = 0;
-  LeafInput feature = kNoFeature;
-  bool has_share = false;
-  double sd = 1;
-  // Of its logarithm.
-  Vector slopes;
+  RowMatrix ties;
+  Matrix values;
+  Vector signs;
 };
 
 class GraphPrior final : public TermPrior {
  public:
-  // A tie's contrast gives its cell, and each level's own makes up the rest of the diagonal.
-  GraphPrior(GraphPart part, bool is_tied) : part_(std::move(part)), is_tied_(is_tied) {
+  GraphPrior(GraphPart part, const TermLevels& levels)
+      : part_(std::move(part)), levels_(levels), steps_(2, slices()), changes_(2, slices()) {
     root = Matrix::Constant(1, 1, part_.sd);
-    if (!is_tied) return;
     const SparsePrecision& given = *part_.precision;
-    const Index count = given.values().size();
-    Vector rest = given.diagonal();
-    contrasts.setZero(2, count + rest.size());
-    for (Index k = 0; k < count; ++k) {
-      const double size = std::abs(given.values()[k]);
-      contrasts.col(k) << std::sqrt(size), std::copysign(std::sqrt(size), given.values()[k]);
-      rest[given.ties()(0, k)] -= size;
-      rest[given.ties()(1, k)] -= size;
+    free_ = static_cast<double>(given.size() - (part_.is_tied ? count_pieces(given.pieces()) : 0));
+    if (levels.ties.size() == 0) return;
+    for (Index k = 0; k < slices(); ++k) {
+      const double gap = k == 0 ? kInfinity : part_.distance(levels.keys, k, levels.keys, k - 1);
+      const double kept = std::exp(-gap), own = 1 / std::sqrt(-std::expm1(-2 * gap));
+      steps_.col(k) << own, -kept * own;
+      changes_.col(k) << kept, -1;
+      changes_.col(k) *= kept > 0 ? gap * kept * own * square(own) : 0;
     }
-    contrasts.row(0).tail(rest.size()) = rest.cwiseAbs().cwiseSqrt();
-    signs = join(Vector::Ones(count), rest.cwiseSign());
-    log_determinant = given.log_determinant();
+    const SliceContrasts slice(part_);
+    contrasts = over_slices(steps_, slice.values);
+    signs = slice.signs.replicate(slices(), 1);
+    log_determinant = 2 * free_ * steps_.row(0).array().log().sum() +
+                      (part_.is_tied ? static_cast<double>(slices()) * given.log_determinant() : 0);
   }
 
   void differentiate(const TermPosterior& posterior, Vector& gradient, View moves) const override {
-    const SparsePrecision& given = *part_.precision;
-    const auto squares = [&](const Matrix& vectors) {
-      return is_tied_ ? given.quadratic(vectors) : vectors.squaredNorm();
-    };
-    const double spread = is_tied_ ? posterior.covariance.cwiseProduct(contrasts).sum()
-                                   : posterior.covariance.trace();
-    const auto free = static_cast<double>(given.size() - (is_tied_ ? count_pieces(given.pieces()) : 0));
-    gradient += part_.slopes * (squares(posterior.means) +
-                                static_cast<double>(posterior.means.rows()) *
-                                    (spread + squares(posterior.flat_effects) - free));
-    moves = 2 * part_.slopes.lazyProduct(posterior.means.colwise().sum().eval());
+    const auto times = static_cast<double>(posterior.means.rows());
+    const Matrix vectors = stacked(posterior.means, std::sqrt(times) * posterior.flat_effects);
+    const Matrix total = posterior.means.colwise().sum();
+    const double squares = contrasts.size() == 0
+                               ? vectors.squaredNorm() + times * posterior.covariance.trace()
+                               : expected_products(vectors, posterior, contrasts);
+    gradient += part_.slopes * (squares - times * free_ * static_cast<double>(slices()));
+    moves = 2 * part_.slopes.lazyProduct(total);
+    if (part_.time_slot == kNoParameter) return;
+    gradient[part_.time_slot] +=
+        times * free_ * changes_.row(0).cwiseQuotient(steps_.row(0)).sum() -
+        expected_products(vectors, posterior, over_slices(changes_, SliceContrasts(part_).values));
+    const ConstMap by_slice(total.data(), part_.precision->size(), slices());
+    moves.row(part_.time_slot) = cells_of(product(plain(by_slice), plain(time_moves())));
   }
 
-  Record store(View /*means*/) const override { return Record::list({{"sd", part_.sd}}); }
+  Record store(View /*means*/) const override { return Record::list({{"keys", levels_.keys}}); }
 
  private:
+  Index slices() const { return levels_.keys.rows(); }
+
+  // The Kronecker product of contrasts in time and within a slice.
+  Matrix over_slices(const Matrix& in_time, const Matrix& within) const {
+    Matrix all(levels_.ties.rows(), levels_.ties.cols());
+    for (Index k = 0; k < slices(); ++k) {
+      for (Index back = 0; 2 * back < all.rows(); ++back)
+        all.block(2 * back, k * within.cols(), 2, within.cols()) = in_time(back, k) * within;
+    }
+    return all;
+  }
+
+  // The posterior's sum, over the ties, of each one's contrast times one of the `others`.
+  double expected_products(const Matrix& vectors, const TermPosterior& posterior,
+                           const Matrix& others) const {
+    double sum = static_cast<double>(posterior.means.rows()) *
+                 posterior.covariance.cwiseProduct(others).sum();
+    for (Index tie = 0; tie < others.cols(); ++tie) {
+      for (Index row = 0; row < vectors.rows(); ++row) {
+        double own = 0, other = 0;
+        for (Index a = 0; a < others.rows(); ++a) {
+          const double value = levels_.ties(a, tie) < 0 ? 0 : vectors(row, levels_.ties(a, tie));
+          own += contrasts(a, tie) * value;
+          other += others(a, tie) * value;
+        }
+        sum += signs[tie] * own * other;
+      }
+    }
+    return sum;
+  }
+
+  // The slices' precision, times the derivative of their correlations.
+  Matrix time_moves() const {
+    Matrix result = Matrix::Zero(slices(), slices());
+    for (Index j = 0; j < slices(); ++j) {
+      double before = 0;
+      for (Index i = 0; i < slices(); ++i) {
+        const double gap = part_.distance(levels_.keys, i, levels_.keys, j);
+        const double own = std::isinf(gap) ? 0 : gap * std::exp(-gap);
+        const double error = steps_(0, i) * own + steps_(1, i) * std::exchange(before, own);
+        result(i, j) += steps_(0, i) * error;
+        if (i > 0) result(i - 1, j) += steps_(1, i) * error;
+      }
+    }
+    return result;
+  }
+
   GraphPart part_;
-  bool is_tied_;
-};
-
-class GraphView final : public TermView {
- public:
-  explicit GraphView(Vector values) : values_(std::move(values)) { has_leftover = false; }
-
-  void values(Index top, View result) const override {
-    result = values_.segment(top, result.rows());
-  }
-  void whiten(View /*values*/) const override {}
-  Vector leftover_variances(Index /*top*/, const ConstView& whitened) const override {
-    return Vector::Zero(whitened.rows());
-  }
-  void for_each_leftover(const LeftoverVisitor& /*visit*/) const override {}
-
- private:
-  Vector values_;
+  const TermLevels& levels_;
+  // Each slice's contrast with the one before, and its derivative by the log of the length scale.
+  Matrix steps_, changes_;
+  // The levels of a slice, less its sums of zero.
+  double free_;
 };
 
 class GraphTerm final : public Term {
  public:
   GraphTerm(const Kernel& kernel, Index product, bool is_tied)
-      : Term(kernel, product), part_(kernel, is_tied), is_tied_(is_tied) {
+      : Term(kernel, product), part_(kernel, is_tied) {
     constexpr double kForTie = 300;
-    const auto ties = static_cast<double>(part_.precision->values().size() + part_.precision->size());
+    const auto ties = static_cast<double>(part_.precision->values().size() + width());
     shape_ = {1, 1, 1, kForTie * ties, 10 * ties};
   }
 
-  std::vector<Index> key_columns() const override { return {part_.column}; }
+  std::vector<Index> key_columns() const override {
+    std::vector<Index> columns = part_.key_columns;
+    columns.push_back(part_.column);
+    return columns;
+  }
 
   TermLevels find_levels(const Matrix& inputs) const override {
-    const SparsePrecision& given = *part_.precision;
-    TermLevels levels{given.size(), levels_of(inputs)};
-    if (!is_tied_) return levels;
-    const Index count = given.ties().cols();
-    levels.ties.setConstant(2, count + given.size(), -1);
-    levels.ties.leftCols(count) = given.ties();
-    for (int level = 0; level < given.size(); ++level) levels.ties(0, count + level) = level;
-    levels.pieces = given.pieces();
+    // Each slice's sums take a vector over all the levels.
+    constexpr double kMostCells = 5e8;
+    const Matrix all = part_.keys_of(inputs);
+    Matrix keys(1, 0);
+    if (all.cols() > 0) keys = take_rows(all, first_of_pools(find_pools(all, all.rows())));
+    const Rows order = order_by_columns(keys, all_columns(keys));
+    if (!order.empty()) keys = take_rows(keys, order);
+    const auto slices = static_cast<double>(keys.rows());
+    const auto pieces = static_cast<int>(count_pieces(part_.precision->pieces()));
+    const double cells =
+        slices * (shape_.cells + 8 * pieces * slices * static_cast<double>(width()));
+    if (slices > 1 && cells > kMostCells)
+      throw Refusal("sparse_fill", Record::list({{"cells", cells}}));
+
+    TermLevels levels{keys.rows() * width(), RowMatrix(1, inputs.rows()), {}, keys};
+    for (Index row = 0; row < inputs.rows(); ++row) {
+      const Index slice = first_not_before(keys, all, row, all_columns(keys));
+      levels.of_rows(row) = static_cast<int>(slice * width() + part_.level_of(inputs, row));
+    }
+    if (part_.is_tied || part_.lengthscale > 0) levels.ties = ties_over(keys);
+    for (int slice = 0; slice < keys.rows() && part_.is_tied && pieces > 0; ++slice) {
+      for (const int piece : part_.precision->pieces())
+        levels.pieces.push_back(piece < 0 ? piece : slice * pieces + piece);
+    }
     return levels;
   }
 
@@ -127,55 +188,96 @@ class GraphTerm final : public Term {
   }
 
   std::unique_ptr<TermPrior> prior(const Vector& parameters,
-                                   const TermLevels& /*levels*/) const override {
-    return std::make_unique<GraphPrior>(GraphPart(kernel().with_parameters(parameters), is_tied_),
-                                        is_tied_);
+                                   const TermLevels& levels) const override {
+    return std::make_unique<GraphPrior>(
+        GraphPart(kernel().with_parameters(parameters), part_.is_tied), levels);
   }
 
-  Index count_levels(const Record& /*stored*/) const override { return part_.precision->size(); }
+  Index count_levels(const Record& stored) const override {
+    return stored["keys"].matrix().rows() * width();
+  }
 
   std::unique_ptr<TermView> view(const Record& stored, TargetRequest request) const override {
-    const LeafInput& input = part_.feature;
-    RowMatrix levels = levels_of(request.inputs);
-    const Vector values =
-        request.directions.size() > 0
-            ? (request.directions.col(input.column) * (input.indicates == 0 ? 1 / input.divisor : 0))
-                  .eval()
-            : request.inputs.col(input.column)
-                  .unaryExpr([&](double value) { return input.feature(value); })
-                  .eval();
-    auto own = std::make_unique<GraphView>(request.included[0] * stored["sd"].number() * values);
-    own->levels = std::move(levels);
-    return own;
+    require(request.inputs.cols() >= kernel().columns_needed() &&
+                stored["keys"].matrix().cols() == length(part_.key_columns),
+            "the parts of the posterior must agree in size");
+    return graph_view(part_, stored["keys"].matrix(), request);
   }
 
  private:
-  RowMatrix levels_of(const Matrix& inputs) const {
-    require(inputs.cols() >= kernel().columns_needed(), "the inputs must have the kernel's columns");
-    const auto codes = inputs.col(part_.column).array();
-    require((codes >= 1 && codes <= static_cast<double>(part_.precision->size())).all(),
-            "a known covariance must have every level");
-    return (codes - 1).cast<int>().transpose();
+  Index width() const { return part_.precision->size(); }
+
+  // Each has its own slice's levels, and then those of the time before.
+  RowMatrix ties_over(const Matrix& keys) const {
+    const RowMatrix own = SliceContrasts(part_).ties;
+    RowMatrix ties =
+        RowMatrix::Constant(part_.lengthscale > 0 ? 4 : 2, keys.rows() * own.cols(), -1);
+    for (Index k = 0; k < keys.rows(); ++k) {
+      const bool follows = k > 0 && std::isfinite(part_.distance(keys, k, keys, k - 1));
+      for (Index back = 0; back < (follows ? 2 : 1); ++back) {
+        ties.block(2 * back, k * own.cols(), 2, own.cols()) =
+            (own.array() < 0).select(own, own.array() + static_cast<int>((k - back) * width()));
+      }
+    }
+    return ties;
   }
 
   GraphPart part_;
-  bool is_tied_;
 };
 
 }  // namespace
 
+GraphPart::GraphPart(const Kernel& kernel, bool is_tied)
+    : is_tied(is_tied),
+      key_columns(group_columns(kernel, kernel.products()[0])),
+      slopes(Vector::Zero(kernel.free_count())) {
+  const auto add_slope = [&](Index position, double slope) {
+    if (kernel.slot(position) != kNoParameter) slopes[kernel.slot(position)] += slope;
+  };
+  for (const Index number : kernel.products()[0].leaves) {
+    const Leaf& leaf = kernel.leaves()[number];
+    sd *= kernel.parameter(leaf.sd);
+    add_slope(leaf.sd, 1);
+    if (is_number_leaf(leaf)) feature = leaf.inputs[0];
+    if (is_chain_leaf(leaf)) {
+      key_columns.push_back(leaf.inputs[0].column);
+      lengthscale = kernel.parameter(leaf.inputs[0].lengthscale);
+      time_slot = kernel.slot(leaf.inputs[0].lengthscale);
+    }
+    if (!leaf.precision) continue;
+    precision = leaf.precision;
+    column = leaf.inputs[0].column;
+    has_share = leaf.shape != kNoParameter;
+    const auto [tied, loose] = kernel.graph_shares(leaf);
+    sd *= std::sqrt(is_tied ? tied : loose);
+    add_slope(leaf.shape, (is_tied ? loose : -tied) / 2);
+  }
+}
+
+double GraphPart::distance(const ConstView& left, Index i, const ConstView& right, Index j) const {
+  const Index groups = left.cols() - (lengthscale > 0 ? 1 : 0);
+  if (left.row(i).head(groups) != right.row(j).head(groups)) return kInfinity;
+  return lengthscale > 0 ? std::abs(left(i, groups) - right(j, groups)) / lengthscale : 0;
+}
+
+Index GraphPart::level_of(const ConstView& inputs, Index row) const {
+  const double code = inputs(row, column);
+  require(code >= 1 && code <= static_cast<double>(precision->size()),
+          "a known covariance must have every level");
+  return static_cast<Index>(code) - 1;
+}
+
 bool has_graph_form(const Kernel& kernel, const Product& product) {
-  Index graphs = 0, numbers = 0;
+  Index graphs = 0, numbers = 0, chains = 0, others = 0;
   for (const Index number : product.leaves) {
     const Leaf& leaf = kernel.leaves()[number];
-    const bool is_number = leaf.kind == LeafKind::kLinear && leaf.gate == 0 &&
-                           leaf.mixing.empty() && leaf.inputs.size() == 1 &&
-                           !leaf.inputs[0].is_level;
-    if (!leaf.precision && !is_number && !(leaf.is_group() && leaf.inputs.empty())) return false;
-    graphs += leaf.precision ? 1 : 0;
-    numbers += is_number ? 1 : 0;
+    if (leaf.is_group()) continue;
+    ++(leaf.precision         ? graphs
+       : is_number_leaf(leaf) ? numbers
+       : is_chain_leaf(leaf)  ? chains
+                              : others);
   }
-  return graphs == 1 && numbers <= 1;
+  return graphs == 1 && numbers <= 1 && chains <= 1 && others == 0;
 }
 
 void add_graph_terms(const Kernel& kernel, Index product, Terms& terms) {

@@ -1,7 +1,11 @@
-// A term as the effects of levels that have a given sparse precision, perhaps times one number.
-// With a share that is independent between levels (Riebler et al. 2016), it is two such terms.
+// A term as the effects of levels that have a given sparse precision, perhaps times one number. It
+// has a *slice* of those for each group and time, if it has any: groups are independent, and times
+// follow a Matern kernel with nu = 1/2, so the precision is a Kronecker product. With a share that
+// is independent between levels (Riebler et al. 2016), it is two such terms.
 #pragma once
 
+#include "kernel/groups.h"
+#include "support/rows.h"
 #include "term/term.h"
 
 namespace woodbury {
@@ -10,5 +14,33 @@ bool has_graph_form(const Kernel& kernel, const Product& product);
 
 // Those of one product.
 void add_graph_terms(const Kernel& kernel, Index product, Terms& terms);
+
+// One of them, at the parameters of a kernel that has only that product. An effect is `sd` times
+// its coordinate.
+struct GraphPart {
+  GraphPart(const Kernel& kernel, bool is_tied);
+
+  // Each row's groups and then its time.
+  Matrix keys_of(const ConstView& inputs) const { return take_columns(inputs, key_columns); }
+  // How many length scales apart two such rows are.
+  double distance(const ConstView& left, Index i, const ConstView& right, Index j) const;
+  Index level_of(const ConstView& inputs, Index row) const;
+
+  bool is_tied, has_share = false;
+  std::shared_ptr<const SparsePrecision> precision;
+  Index column = 0;
+  InputColumns key_columns;
+  LeafInput feature{0, false, 0, 1, kNoParameter, kNoParameter, -1};
+  double sd = 1;
+  // Of its logarithm.
+  Vector slopes;
+  // 0 if it has no time.
+  double lengthscale = 0;
+  Index time_slot = kNoParameter;
+};
+
+// For a part that was fitted with slices at those `keys`.
+std::unique_ptr<TermView> graph_view(GraphPart part, const ConstView& keys,
+                                     const TargetRequest& request);
 
 }  // namespace woodbury

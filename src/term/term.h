@@ -48,8 +48,8 @@ struct LevelShares {
 
 // Of one term's coordinates. The last two have a row for each response, and for each flat column.
 struct TermPosterior {
-  // With ties, the covariance times each contrast and its sign, on its own levels. Otherwise the sum of the
-  // levels' covariances.
+  // With ties, the covariance times each contrast and its sign, on its own levels. Otherwise the
+  // sum of the levels' covariances.
   Matrix covariance;
   Matrix means, flat_effects;
 };

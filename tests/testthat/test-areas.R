@@ -62,22 +62,61 @@ test_that("a graph has BYM2's posterior, in pieces and at areas with no data", {
   expect_close(moments(fit, new)[c("mean", "epistemic")], c(want$mean, diag(want$cov)), 1e-5)
 })
 
+test_that("a graph in each group and through time is the dense product, at new ones too", {
+  many <- transform(area_data(200), t = rep_len(c(1, 2, 4, 4.5, 7), 200), g = gl(2, 100))
+  later <- data.frame(
+    id = c(1:6, 24, 35),
+    t = c(1, 3, 3, 3.5, 9, 9, 0, 4),
+    g = c(1, 1, 1, 1, 3, 3, 2, 2),
+    x = 1:8
+  )
+  formulas <- c(
+    y ~ k_graph(id, pieces, by = g),
+    y ~ k_graph(id, pieces, by = g) * k_matern(t, nu = 1 / 2),
+    y ~ k_graph(id, pieces, 1) * k_matern(t, nu = 1 / 2, by = x)
+  )
+  for (formula in formulas) {
+    fit <- gpr(formula, many, integrate = FALSE)
+    free <- which(fit$model$covariance$free)
+    fit$model$covariance$values[free] <- seq(0.7, 3, length.out = length(free))
+    fit$model$method <- new_method("terms", has_groups = TRUE, has_splines = FALSE, nodes = 0)
+    fit <- seal_fit(condition_on_rows(fit, fit$rows))
+    answers <- function(fit) {
+      suppressWarnings(list(
+        score_of(fit, free)[c("value", "gradient", "information")],
+        moments(fit, later),
+        predict(fit, later, type = "joint")$cov
+      ))
+    }
+    Map(expect_close, answers(fit), answers(made_dense(fit)), 1e-5)
+  }
+})
+
 test_that("the search ends at the dense evidence's maximum", {
   evidence <- function(at) {
-    graph_oracle(exp(2 * at[1]) * (plogis(at[2]) * icar + diag(plogis(-at[2]), 35)), exp(at[3]))$evidence
+    graph_oracle(
+      exp(2 * at[1]) * (plogis(at[2]) * icar + diag(plogis(-at[2]), 35)),
+      exp(at[3])
+    )$evidence
   }
   best <- optim(c(0, 0, 0), evidence, control = list(fnscale = -1, reltol = 1e-12))
   fit <- gpr(y ~ k_graph(id, pieces), data, integrate = FALSE)
   expect_close(logLik(fit), best$value, 1e-5)
   want <- c(exp(best$par[1]), plogis(best$par[2]), exp(best$par[3]))
   expect_close(hyperparameters(fit)$estimate, want, 0.01)
-  steered <- gpr(y ~ k_graph(id, pieces, estimated(prior = function(x) dbeta(x, 80, 20, log = TRUE))), data)
+  steered <- gpr(
+    y ~ k_graph(id, pieces, estimated(prior = function(x) dbeta(x, 80, 20, log = TRUE))),
+    data
+  )
   expect_close(hyperparameters(steered)$estimate[2], 0.8, 0.05)
 })
 
 test_that("a graph adds to other terms under other families, as its dense covariance does", {
   many <- transform(area_data(1500), g = gl(15, 1, 1500))
-  many$count <- withr::with_seed(1, rpois(1500, exp(many$y / 2 - sinpi(2 * many$x))) * rbinom(1500, 1, 0.8))
+  many$count <- withr::with_seed(
+    1,
+    rpois(1500, exp(many$y / 2 - sinpi(2 * many$x))) * rbinom(1500, 1, 0.8)
+  )
   cov <- `dimnames<-`(0.7 * icar + diag(0.3, 35), list(1:35, 1:35))
   for (family in list(poisson(), family_zero_inflated(poisson()))) {
     link <- function(formula) {
@@ -116,7 +155,10 @@ test_that("every form of neighbours, and of ids, gives the same map", {
 
 test_that("polygons are their own ids and neighbours, and are drawn", {
   skip_if_not_installed("sf")
-  map <- sf::st_sf(y = sin(1:16), geometry = sf::st_make_grid(sf::st_bbox(c(xmin = 0, ymin = 0, xmax = 4, ymax = 4)), n = 4))
+  map <- sf::st_sf(
+    y = sin(1:16),
+    geometry = sf::st_make_grid(sf::st_bbox(c(xmin = 0, ymin = 0, xmax = 4, ymax = 4)), n = 4)
+  )
   map$y[6] <- NA
   fit <- gpr(y ~ k_graph(geometry, sd = 1), map, noise_sd = 0.5, na.action = na.omit)
   queen <- as.matrix(dist(expand.grid(1:4, 1:4), "maximum")) == 1
@@ -134,7 +176,11 @@ test_that("a sparse precision is its inverse as a covariance", {
   root <- diag(35)
   root[cbind(rep(3:35, 2), c(3:35 %/% 2, 3:35 - 1))] <- -0.5
   precision <- crossprod(`colnames<-`(root, 1:35))
-  fit <- gpr(y ~ k_known(id, precision = Matrix::Matrix(precision, sparse = TRUE)), data, integrate = FALSE)
+  fit <- gpr(
+    y ~ k_known(id, precision = Matrix::Matrix(precision, sparse = TRUE)),
+    data,
+    integrate = FALSE
+  )
   want <- gpr(y ~ k_known(id, solve(precision)), data, integrate = FALSE)
   expect_close(c(moments(fit, new), logLik(fit)), c(moments(want, new), logLik(want)), 1e-3)
   expect_close(fitted(gpr(formula(fit), data, integrate = FALSE)), fitted(fit))
@@ -150,7 +196,10 @@ test_that("a graph that cannot be used names the offender", {
   expect_refusal(k_graph(id, -pieces), "not negative")
   expect_refusal(k_graph(id, pieces, spatial = 2), "from 0 to 1")
   expect_refusal(gpr(y ~ k_graph(id + 1, pieces), data), "from 1 to 35, but has \"36\"")
-  expect_refusal(gpr(y ~ k_graph(id, list(a = 2, b = 1)), data), "`neighbours` must have every level")
+  expect_refusal(
+    gpr(y ~ k_graph(id, list(a = 2, b = 1)), data),
+    "`neighbours` must have every level"
+  )
   expect_refusal(gpr(y ~ k_graph(id), data), "must have `neighbours`")
   expect_refusal(predict(gpr(y ~ k_graph(id, pieces), data), data.frame(id = 40)), "lacks \"40\"")
 })

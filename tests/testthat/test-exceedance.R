@@ -36,7 +36,13 @@ test_that("a threshold at a limit leaves that limit's tail", {
   for (fit in fits) {
     for (interval in c("credible", "prediction")) {
       limit <- predict(fit, new, interval = interval, scale = "original")[, "upr"]
-      got <- above(fit, new, replace(limit, 2, 0), noise = interval == "prediction", scale = "original")
+      got <- above(
+        fit,
+        new,
+        replace(limit, 2, 0),
+        noise = interval == "prediction",
+        scale = "original"
+      )
       expect_close(got, c(0.025, NA, 0.025), 1e-3)
     }
     limit <- predict(fit, cars, interval = "credible", combine = ~1, scale = "original")[, "lwr"]

@@ -115,6 +115,31 @@ event_times <- function(count) {
   data
 }
 
+# Counts in the squares of a map, with their `neighbours`.
+area_counts <- function(count) {
+  side <- round(sqrt(count))
+  line <- Matrix::bandSparse(side, k = 1, symmetric = TRUE) * 1
+  unit <- Matrix::Diagonal(side)
+  truth <- 1 + c(outer(sin(seq_len(side) / 7), cos(seq_len(side) / 11)))
+  list(
+    train = data.frame(id = seq_along(truth), y = rpois(side^2, exp(truth))),
+    neighbours = Matrix::kronecker(line, unit) + Matrix::kronecker(unit, line),
+    truth = truth
+  )
+}
+
+# A field at 200 stations that keeps four fifths of itself from day to day. A tenth is `new`.
+station_readings <- function(days) {
+  stations <- data.frame(east = runif(200), north = runif(200))
+  distances <- 9 * as.matrix(dist(stations))
+  shocks <- matrix(rnorm(200 * days), days) %*% chol((1 + distances) * exp(-distances))
+  data <- merge(data.frame(day = seq_len(days)), stations)
+  truth <- c(stats::filter(0.6 * shocks, 0.8, "recursive"))
+  data$y <- truth + rnorm(length(truth), sd = 0.5)
+  is_new <- runif(length(truth)) < 0.1
+  list(train = data[!is_new, ], new = data[is_new, ], truth = truth[is_new])
+}
+
 # Noise smoothed twice is nearly a Matern 3/2 process, here with a length scale of 50.
 smooth_series <- function(count) {
   smooth <- function(values) c(stats::filter(values, exp(-sqrt(3) / 50), "recursive"))

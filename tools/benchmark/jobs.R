@@ -22,6 +22,24 @@ signal_error <- function(data, fit) {
 
 group_error <- function(data, result) root_mean_square(result - c(-0.5, 1))
 
+stations_job <- function(days, runners = c("woodbury", "bam")) {
+  all <- list(
+    woodbury = function(data) {
+      formula <- y ~ k_matern(east, north, nu = 3 / 2, ard = FALSE) * k_matern(day, nu = 1 / 2)
+      function() predict(woodbury::gpr(formula, data$train), data$new)
+    },
+    bam = function(data) {
+      formula <- y ~ te(east, north, day, d = 2:1, k = c(30, 60))
+      function() predict(mgcv::bam(formula, data = data$train, discrete = TRUE), data$new)
+    }
+  )
+  list(
+    data = function(folder, share) station_readings(ceiling(days * share)),
+    score = test_error,
+    runners = all[runners]
+  )
+}
+
 jobs <- list(
   `exact GP, 2000 by 8` = list(
     data = function(folder, share) {
@@ -259,6 +277,24 @@ jobs <- list(
       coxph = function(data) function() coef(survival::coxph(y ~ ., data))
     )
   ),
+  `counts in 40,000 areas` = list(
+    data = function(folder, share) area_counts(40000 * share),
+    score = function(data, result) if (is.numeric(result)) test_error(data, result),
+    runners = list(
+      woodbury = function(data) {
+        function() {
+          fit <- woodbury::gpr(y ~ k_graph(id, data$neighbours), data$train, family = poisson())
+          predict(fit, type = "link", se.fit = TRUE)$fit
+        }
+      },
+      Cholesky = function(data) {
+        precision <- Matrix::Diagonal(x = Matrix::rowSums(data$neighbours) + 1) - data$neighbours
+        function() Matrix::Cholesky(Matrix::forceSymmetric(precision), super = FALSE)
+      }
+    )
+  ),
+  `200 stations by 1000 days` = stations_job(1000),
+  `200 stations by 10,000 days` = stations_job(10000, "woodbury"),
   `PPCA, 5000 by 200, 20% missing` = list(
     data = function(folder, share) low_rank(5000 * share, 200, 0.2),
     score = signal_error,

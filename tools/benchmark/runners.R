@@ -157,6 +157,7 @@ runner_package <- function(runner) {
     gam = ,
     bam = "mgcv",
     coxph = "survival",
+    Cholesky = "Matrix",
     lmer = ,
     glmer = "lme4",
     runner
