@@ -36,10 +36,10 @@ class GraphView final : public TermView {
     const LeafInput& input = part_.feature;
     const double slope = input.indicates == 0 ? 1 / input.divisor : 0;
     for (Index row = 0; row < keys_.rows(); ++row) {
-      sizes_[row] = request.included[0] * part_.sd *
-                    (request.directions.size() > 0
-                         ? slope * request.directions(row, input.column)
-                         : input.feature(request.inputs(row, input.column)));
+      sizes_[row] =
+          request.included[0] * part_.sd *
+          (request.directions.size() > 0 ? slope * request.directions(row, input.column)
+                                         : input.feature(request.inputs(row, input.column)));
       places_[row] = request.inputs(row, part_.column);
       regress(row, part_.level_of(request.inputs, row));
     }

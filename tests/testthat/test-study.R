@@ -50,7 +50,7 @@ test_that("the sampler agrees with quadrature on a small mixed model", {
 })
 
 test_that("a slice of the study has no failure, no wild number and honest intervals", {
-  seeds <- head(Filter(function(seed) study$draw_rows(seed) <= 150, 1:200), 24)
+  seeds <- head(Filter(function(seed) study$draw_rows(seed) <= 150, 1:200), 40)
   results <- lapply(seeds, study$run_job, steps = 0)
   jobs <- study$job_table(results)
   expect_equal(jobs$failure[!is.na(jobs$failure)], logical())
@@ -61,7 +61,8 @@ test_that("a slice of the study has no failure, no wild number and honest interv
     coverage$quantity,
     grep("beyond|null", study$quantities, value = TRUE, invert = TRUE)
   )
-  expect_gt(min(coverage$share), 0.85)
+  # Some quantities are in only a few of these jobs.
+  expect_gt(min(coverage$share + 2 * coverage$error), 0.92)
 
   results[[2]]$failure <- "planted"
   results[[3]]$reach <- c(50, 0)
