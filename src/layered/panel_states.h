@@ -43,7 +43,7 @@ void mix_powers(View states, const Matrix& map);
 
 // Points in the order of their times, by their sites for one part.
 struct PanelSites {
-  PanelSites(const PanelPart& part, const ConstView& inputs);
+  PanelSites(const PanelPart& part, const ConstView& points);
 
   Index count() const { return inputs.rows(); }
 

@@ -79,7 +79,7 @@ void Varying::start(const Outcome& outcome, Vector& at, RowScore& score) {
   constexpr double kUsualPrecision = 0.2;
   const auto [single, copies] = one_copy(outcome);
   Vector values = starts_, precisions = Vector::Constant(starts_.size(), kUsualPrecision);
-  family_->start(single, values, precisions);
+  family_->guess_all(single, values, precisions);
   for (Index k = 0; k < at.size(); ++k) {
     at[k] = values[places_[k]];
     score.information(k, k) = copies * precisions[places_[k]];

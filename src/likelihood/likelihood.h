@@ -141,7 +141,7 @@ struct LikelihoodSettings {
   }
 };
 
-LikelihoodSettings read_likelihood(const Record& settings);
+LikelihoodSettings read_likelihood(const Record& from);
 
 // Points in a search hold the logarithms of the likelihood's free parameters and then, in the last
 // stage only, its smoothed coefficients. The defaults are for a likelihood with neither.

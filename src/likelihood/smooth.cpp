@@ -136,7 +136,7 @@ Index Smooth::leading_information(const Row& row, double f, View into) {
   return 1;
 }
 
-void Smooth::start(const Outcome& outcome, VectorView values, VectorView precisions) const {
+void Smooth::guess_all(const Outcome& outcome, VectorView values, VectorView precisions) const {
   const Row row = row_of(outcome);
   values[0] = row.peak;
   precisions[0] = std::max(-log_density(row, row.peak).curvature, kLeastPrecision);

@@ -58,7 +58,7 @@ class Smooth : public Iterated {
   // Sets the first rows of that about the function and all the logarithms, and counts them.
   virtual Index leading_information(const Row& row, double f, View into);
   // Guesses at the same quantities, with their precisions. The parameters' come in.
-  virtual void start(const Outcome& outcome, VectorView values, VectorView precisions) const;
+  virtual void guess_all(const Outcome& outcome, VectorView values, VectorView precisions) const;
 
   Row row_of(const Outcome& outcome) const { return {outcome, guess(outcome)}; }
   LogDensity whole_density(const Row& row, double f) const {

@@ -144,9 +144,9 @@ class ExtraZeros final : public Smooth {
   }
 
   // A zero is taken for an extra one at first.
-  void start(const Outcome& outcome, VectorView values, VectorView precisions) const override {
+  void guess_all(const Outcome& outcome, VectorView values, VectorView precisions) const override {
     constexpr double kFaint = 1e-3;
-    Smooth::start(outcome, values, precisions);
+    Smooth::guess_all(outcome, values, precisions);
     if (outcome.value == 0) precisions[0] = kFaint;
     values[1] = outcome.value == 0 ? 1 : -2;
   }
