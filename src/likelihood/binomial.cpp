@@ -89,8 +89,10 @@ class Thresholded final : public Binomial {
   }
   // A log link has a corner where the probability reaches 1.
   Bend bend(const Row& row) const override {
+    // A Gumbel's tail is steepest this far from a single outcome's guess.
+    constexpr double kSteepSpan = 3;
     return is_log_ ? Bend{0, law_.step}
-                   : Bend{row.peak, law_.step / std::max(std::abs(row.peak), 1.0)};
+                   : Bend{row.peak, law_.step / std::max(std::abs(row.peak), 1.0), kSteepSpan};
   }
   bool has_heavy_tails() const override { return law_.has_heavy_tails; }
 

@@ -13,6 +13,7 @@ namespace {
 std::unique_ptr<Likelihood> named(const std::string& name) {
   const size_t space = name.find(' ');
   LikelihoodSettings settings{name.substr(0, space), {}, {}, {}, 4, 4};
+  settings.fixed = Vector::Constant(2, kNaN);
   if (space != std::string::npos) settings.link = name.substr(space + 1);
   return make_likelihood(settings);
 }
