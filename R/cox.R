@@ -39,7 +39,7 @@ stratum_keys <- function(design, rows) {
   do.call(paste, c(each, sep = ", "))
 }
 
-# The `strata`, and each event's `time` and `stratum`, in order; and the rows as the core reads them.
+# The `strata`; each event's `time` and `stratum`, in order; and the rows as the core reads them.
 #' @export
 joint_outcomes.woodbury_cox <- function(form, design, rows) {
   limits <- rows$values[[limits_label]]

@@ -10,7 +10,7 @@
 #' p(y | f) p(f)}, with the number of learnt hyperparameters as its `df`. Its attribute `kind` is
 #' `"exact"`, `"lower bound"` or `"approximation"`. Under a flat prior it is a restricted
 #' likelihood, which depends on those columns' units, so `AIC()` and `BIC()` warn when fits differ
-#' in their flat-prior terms, their kind or their data. A fit of another family with nothing but flat
+#' in their flat-prior terms, their kind or their data. A fit of another family with only flat
 #' coefficients has the maximised likelihood instead, and counts them in its `df`, as [glm()] does.
 #'
 #' @param object,x,formula A fit from [blr()] or [gpr()].

@@ -8,7 +8,7 @@ habit_advice <- c(
     "group, or `k_matern(x, y)` for a map."
   ),
   ziformula = "Give it to the family, as in `family_zero_inflated(poisson(), zeros = ~x)`.",
-  dispformula = "Give `noise_sd = ~x`, or a formula to the family, as in `family_negbin(size = ~x)`.",
+  dispformula = "Give `noise_sd = ~x`, or the family a formula, as in `family_negbin(size = ~x)`.",
   ties = "`family_cox()` follows Efron's rule.",
   nAGQ = "Quadrature corrects small groups by default; see `?\"woodbury-integration\"`.",
   iter = paste(

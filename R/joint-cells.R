@@ -232,14 +232,12 @@ with_linear_rows <- function(form, sources, cells, rows) {
 # Of `sites` at the rows of `sources`: the `cells` that load on a kernel, and the linear `rows` that
 # stand for the others.
 split_sites <- function(form, sources, sites) {
-  split <- core(core_joint, NULL, c(sites, list(leading = form$has_kernel)), "split")
+  found <- core(core_joint, NULL, c(sites, list(leading = form$has_kernel)), "split")
   is_kept <- rep(seq_along(form$has_kernel) <= sum(form$has_kernel), each = sources$count)
   cells_of <- function(used) {
-    if (!all(used)) {
-      split <- lapply(split, take_rows, used)
-    }
-    loadings <- if (length(form$has_kernel) == 1) 1 else split$loadings
-    c(load_cells(form, sources, loadings), split[c("response", "precisions")])
+    own <- if (all(used)) found else lapply(found, take_rows, used)
+    loadings <- if (length(form$has_kernel) == 1) 1 else own$loadings
+    c(load_cells(form, sources, loadings), own[c("response", "precisions")])
   }
   others <- if (!all(is_kept)) cells_of(!is_kept)
   shrunk <- if (length(shrunk_inputs(form)) > 0) others$inputs[, shrunk_inputs(form), drop = FALSE]

@@ -5,7 +5,7 @@ most_joint_searches <- 4
 # are held, and at a maximum that should agree with other software to several digits.
 joint_tolerances <- c(climb = 0.02, hold = 2e-3, mode = 1e-7)
 
-# The `design`, `model` and `noise`, from active rows, which may be a sample of those in a `summary`.
+# The `design`, `model` and `noise`, from active rows, which may be a sample of a `summary`'s.
 learn_joint <- function(design, rows, settings, noise, summary) {
   rows <- in_fitting_order(design, rows)
   form <- new_joint_form(design, rows, settings, summary)

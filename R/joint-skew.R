@@ -1,7 +1,7 @@
 # A parameter's coefficients that the rows know loosely, as those of extra zeros often are, have a
 # skewed posterior. Sites then give it too short a tail, and so too little doubt to the functions
-# that move with it. So each loose combination is integrated over along its own line, and the part is
-# given the mean and the variance that are found there.
+# that move with it. So each loose combination is integrated over along its own line, and the part
+# is given the mean and the variance that are found there.
 
 # A combination is loose if it moves the rows' logits or logarithms by this SD.
 least_loose_sd <- 0.15
@@ -70,7 +70,7 @@ moments_along <- function(state, data, line) {
   others <- qr.Q(qr(line), complete = TRUE)[, -1, drop = FALSE]
   root <- crossprod(others, flat_information(form, sources, state$sites$information) %*% others)
   root <- if (ncol(others) > 0) others %*% backsolve(chol(root), diag(ncol(others))) else others
-  # The log weight of a step with the flat coefficients moved `across`, and where they go from there.
+  # The log weight of a step with the flat coefficients moved `across`, and where they go next.
   weigh <- function(step, across) {
     aside <- multiply(sources$flat, across * outer(sources$slots, seq_len(ncol(moves)), `==`))
     at <- list(means = means + step * moves + aside, covariances = covariances)

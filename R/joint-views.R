@@ -1,5 +1,5 @@
-# A fit with several functions in its likelihood stands for its main function, and a *view* of it for
-# another one, which is `shown`.
+# A fit with several functions in its likelihood stands for its main function, and a *view* of it
+# for another one, which is `shown`.
 
 is_joint <- function(fit) inherits(form_of(fit), "woodbury_joint")
 

@@ -37,8 +37,8 @@
 #' @param newdata A data frame or an sf object: the cells of a map, with all the inputs.
 #' @param scale A string: `"original"` [undoes a transformation][predict.woodbury_gpr] of the
 #'   response in curves and maps.
-#' @param parameter `NULL` for the response, or a string: [the function][woodbury-parameters] to draw
-#'   instead, such as `"zeros"`.
+#' @param parameter `NULL` for the response, or a string: [the function][woodbury-parameters] to
+#'   draw instead, such as `"zeros"`.
 #' @param response Character or numeric: which of [several responses][woodbury-responses] to draw.
 #'   By default it is up to 12, evenly spread.
 #' @return The data that were drawn, invisibly: a data frame, or a list with one for each panel.

@@ -8,8 +8,8 @@ check_threshold <- function(type, threshold) {
   }
 }
 
-# Where the increasing or decreasing `through(latent)` crosses each `threshold`, within the function's
-# reach; and the probability of the side that is above.
+# Finds where the increasing or decreasing `through(latent)` crosses each `threshold`, and gives the
+# probability of the side that is above.
 monotone_exceedance <- function(predictive, through, threshold, noise = 0) {
   # In SDs, and as many halvings as leave nothing of that.
   reach <- 40

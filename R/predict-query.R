@@ -148,6 +148,10 @@ answer_query <- function(fit, query, wanted, target = query$target) {
       classes_predictive
     ))
   }
+  function_answer(fit, query, wanted, target)
+}
+
+function_answer <- function(fit, query, wanted, target) {
   rows <- query$rows
   if (rows$count == 0) {
     at <- list(

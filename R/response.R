@@ -71,16 +71,7 @@ describe_response <- function(design, values, family) {
   has_entries <- identical(variable$names, counting_columns)
   is_censored <- has_entries || identical(variable$names, censored_columns)
   design$family <- if (is_censored && has_exact_sites(family$name)) "censored" else family$name
-  problem <- if (has_entries && !takes(design, "entry")) {
-    "cannot have a start and a stop. That needs `family_cox()`"
-  } else if (is_censored && !takes(design, "censored")) {
-    "cannot be censored. That needs `gaussian()`, `family_weibull()` or `family_cox()`"
-  } else if (!is_censored && takes(design, "entry")) {
-    "must be `Surv(time, event)` or `Surv(start, stop, event)`"
-  }
-  if (!is.null(problem)) {
-    abort(under_family(design), "`", label, "` ", problem, ".")
-  }
+  check_censoring(design, is_censored, has_entries)
   has_levels <- !is.null(variable$levels)
   if (takes(design, "ordered_levels") && !isTRUE(variable$ordered)) {
     abort(under_family(design), "`", label, "` must be an ordered factor. Use `ordered()`.")
@@ -102,6 +93,19 @@ describe_response <- function(design, values, family) {
     design$variables[[label]][c("levels", "logical", "ordered")] <- NULL
   }
   list(design = design, values = values)
+}
+
+check_censoring <- function(design, is_censored, has_entries) {
+  problem <- if (has_entries && !takes(design, "entry")) {
+    "cannot have a start and a stop. That needs `family_cox()`"
+  } else if (is_censored && !takes(design, "censored")) {
+    "cannot be censored. That needs `gaussian()`, `family_weibull()` or `family_cox()`"
+  } else if (!is_censored && takes(design, "entry")) {
+    "must be `Surv(time, event)` or `Surv(start, stop, event)`"
+  }
+  if (!is.null(problem)) {
+    abort(under_family(design), "`", design$response, "` ", problem, ".")
+  }
 }
 
 # A row with no exposure and no count says nothing, and has a mean of zero.

@@ -1,7 +1,7 @@
 # Noise that several responses share. A full covariance of the signal stays one when the responses
 # are mixed, so mixing them to make their noise independent changes nothing else. Such a form has
-# `shared`: the `plain` loadings, the lower triangle that they are `mixed` by, and the `variances` of
-# the noise of what that mixes.
+# `shared`: the `plain` loadings, the lower triangle that they are `mixed` by, and the `variances`
+# of the noise of what that mixes.
 
 # It is looked for in a fit to each response alone on so many rows, and learnt from so many.
 rows_for_noise_pilot <- 300

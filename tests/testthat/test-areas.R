@@ -27,7 +27,7 @@ area_data <- function(count = 90, seed = 1) {
   withr::local_seed(seed)
   data <- data.frame(id = sample(c(1:20, 26:35), count, TRUE), x = runif(count, 1, 2))
   effects <- c(crossprod(chol(0.7 * icar + diag(0.3, 35)), rnorm(35)))
-  transform(data, y = effects[id] + x + rnorm(count, sd = 0.5))
+  cbind(data, y = effects[data$id] + data$x + rnorm(count, sd = 0.5))
 }
 data <- area_data()
 new <- data.frame(id = 35:1, x = 1.5)

@@ -7,8 +7,8 @@ panel_data <- function(sites = 12, days = 70, seed = 1) {
   # Gaps, and some readings twice.
   data <- data[sample(nrow(data), 0.9 * nrow(data), TRUE), ]
   data <- transform(data, u = runif(nrow(data)), w = runif(nrow(data), 0.5, 2))
-  data$f <- with(data, sin(3 * east + day / 3) * cos(2 * north - day / 5))
-  transform(data, y = f + rnorm(nrow(data), 0, 0.3))
+  data$f <- sin(3 * data$east + data$day / 3) * cos(2 * data$north - data$day / 5)
+  cbind(data, y = data$f + rnorm(nrow(data), 0, 0.3))
 }
 data <- panel_data()
 # Known and new sites, on known days, between them and beyond.

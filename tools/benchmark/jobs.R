@@ -22,23 +22,16 @@ signal_error <- function(data, fit) {
 
 group_error <- function(data, result) root_mean_square(result - c(-0.5, 1))
 
-stations_job <- function(days, runners = c("woodbury", "bam")) {
-  all <- list(
-    woodbury = function(data) {
-      formula <- y ~ k_matern(east, north, nu = 3 / 2, ard = FALSE) * k_matern(day, nu = 1 / 2)
-      function() predict(woodbury::gpr(formula, data$train), data$new)
-    },
-    bam = function(data) {
-      formula <- y ~ te(east, north, day, d = 2:1, k = c(30, 60))
-      function() predict(mgcv::bam(formula, data = data$train, discrete = TRUE), data$new)
-    }
-  )
-  list(
-    data = function(folder, share) station_readings(ceiling(days * share)),
-    score = test_error,
-    runners = all[runners]
-  )
-}
+station_runners <- list(
+  woodbury = function(data) {
+    formula <- y ~ k_matern(east, north, nu = 3 / 2, ard = FALSE) * k_matern(day, nu = 1 / 2)
+    function() predict(woodbury::gpr(formula, data$train), data$new)
+  },
+  bam = function(data) {
+    formula <- y ~ te(east, north, day, d = 2:1, k = c(30, 60))
+    function() predict(mgcv::bam(formula, data = data$train, discrete = TRUE), data$new)
+  }
+)
 
 jobs <- list(
   `exact GP, 2000 by 8` = list(
@@ -293,8 +286,16 @@ jobs <- list(
       }
     )
   ),
-  `200 stations by 1000 days` = stations_job(1000),
-  `200 stations by 10,000 days` = stations_job(10000, "woodbury"),
+  `200 stations by 1000 days` = list(
+    data = function(folder, share) station_readings(ceiling(1000 * share)),
+    score = test_error,
+    runners = station_runners
+  ),
+  `200 stations by 10,000 days` = list(
+    data = function(folder, share) station_readings(ceiling(10000 * share)),
+    score = test_error,
+    runners = station_runners["woodbury"]
+  ),
   `PPCA, 5000 by 200, 20% missing` = list(
     data = function(folder, share) low_rank(5000 * share, 200, 0.2),
     score = signal_error,
