@@ -71,8 +71,8 @@ response in curves and maps.}
 \item{response}{Character or numeric: which of \link[=woodbury-responses]{several responses} to draw.
 By default it is up to 12, evenly spread.}
 
-\item{parameter}{\code{NULL} for the response, or a string: \link[=woodbury-parameters]{the function} to draw
-instead, such as \code{"zeros"}.}
+\item{parameter}{\code{NULL} for the response, or a string: \link[=woodbury-parameters]{the function} to
+draw instead, such as \code{"zeros"}.}
 }
 \value{
 The data that were drawn, invisibly: a data frame, or a list with one for each panel.

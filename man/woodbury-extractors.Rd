@@ -102,7 +102,7 @@ weight of 1, or its geometric mean over the training rows if it changes; it is 1
 p(y | f) p(f)}, with the number of learnt hyperparameters as its \code{df}. Its attribute \code{kind} is
 \code{"exact"}, \code{"lower bound"} or \code{"approximation"}. Under a flat prior it is a restricted
 likelihood, which depends on those columns' units, so \code{AIC()} and \code{BIC()} warn when fits differ
-in their flat-prior terms, their kind or their data. A fit of another family with nothing but flat
+in their flat-prior terms, their kind or their data. A fit of another family with only flat
 coefficients has the maximised likelihood instead, and counts them in its \code{df}, as \code{\link[=glm]{glm()}} does.
 }
 \examples{

@@ -54,7 +54,7 @@ the average curve of each zone.
 \examples{
 \dontshow{if (requireNamespace("survival", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}
 lung <- survival::lung
-fit <- gpr(survival::Surv(time, status) ~ k_matern(age) + strata(sex), lung, family = family_cox())
+fit <- gpr(survival::Surv(time, status) ~ k_matern(age) + strata(sex), lung, family = "cox")
 new <- data.frame(age = c(50, 70), sex = 1)
 predict(fit, new, type = "survival", times = c(180, 365), interval = "credible")
 blr(survival::Surv(time, status) ~ age + sex, lung, prior_flat(), family = family_weibull())
