@@ -159,6 +159,9 @@ test_joint_terms <- function(fit, labels) {
   part <- form$parts[[1]]
   if (is.null(fit$rows)) {
     part$rows <- NULL
+  } else if (!is.null(part$model$site_shifts)) {
+    # Its evidence is compared with that of fits which have none.
+    part <- refit_part(part, part$rows, "hold")
   }
   views <- c(list(fit), predictor_views(fit)[-1])
   each <- lapply(seq_along(views), function(k) {

@@ -44,10 +44,7 @@ pulled_part <- function(form, sources, lines, steps) {
   shifts <- if (ncol(steps) > 1) {
     rbind(matrix(0, part$rows$count, ncol(steps) - 1), steps[, -1, drop = FALSE] / faint)
   }
-  evidence <- part$model$log_evidence
-  part <- refit_part(part, cells, "hold", shifts = shifts)
-  part$model$log_evidence <- evidence
-  part
+  refit_part(part, cells, "hold", shifts = shifts)
 }
 
 # The mean and variance of the place along a `line`. At each step the rest follows as the sites say,

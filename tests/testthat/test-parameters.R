@@ -123,6 +123,16 @@ test_that("each function takes its own kernel, by every method", {
   expect_close(answers(method = inducing(data)), want, 0.02)
 })
 
+test_that("groups that are absent are not found beside loosely known zeros", {
+  family <- family_zero_inflated(family_negbin(), ~z)
+  chances <- sapply(1:8, function(seed) {
+    data <- joint_example(70, joint_cases[[1]]$drawn, seed)
+    anova(gpr(y ~ x + (1 | g), data, family = family))["(1 | g)", "Pr(>F)"]
+  })
+  expect_gt(min(chances), 1e-3)
+  expect_gt(median(chances), 0.2)
+})
+
 test_that("other packages read each function", {
   skip_if_not_installed("emmeans")
   skip_if_not_installed("generics")
