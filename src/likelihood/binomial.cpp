@@ -59,7 +59,10 @@ class Logit final : public Binomial {
 class Thresholded final : public Binomial {
  public:
   explicit Thresholded(const LikelihoodSettings& settings)
-      : Binomial(settings), law_(threshold_for(settings.link)), is_log_(settings.link == "log") {}
+      : Binomial(settings),
+        law_(threshold_for(settings.link)),
+        is_log_(settings.link == "log"),
+        is_gumbel_(settings.link == "cloglog") {}
 
   ResponseMoments predictive(double weight, double mean, double variance) const override {
     // On the side of the rarer outcome, no digits cancel.
@@ -92,12 +95,13 @@ class Thresholded final : public Binomial {
     // A Gumbel's tail is steepest this far from a single outcome's guess.
     constexpr double kSteepSpan = 3;
     return is_log_ ? Bend{0, law_.step}
-                   : Bend{row.peak, law_.step / std::max(std::abs(row.peak), 1.0), kSteepSpan};
+                   : Bend{row.peak, law_.step / std::max(std::abs(row.peak), 1.0),
+                          is_gumbel_ ? kSteepSpan : 0};
   }
   bool has_heavy_tails() const override { return law_.has_heavy_tails; }
 
   const Threshold& law_;
-  bool is_log_;
+  bool is_log_, is_gumbel_;
 };
 
 }  // namespace
