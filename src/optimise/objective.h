@@ -13,8 +13,9 @@ struct Score {
   // A positive semidefinite stand-in for minus the Hessian. L-BFGS needs none.
   Matrix information;
 
+  // A step works with their squares.
   bool usable() const {
-    return std::isfinite(value) && gradient.allFinite() && information.allFinite();
+    return std::isfinite(value + gradient.squaredNorm() + information.squaredNorm());
   }
 };
 
