@@ -12,12 +12,14 @@ LogDensity normal_above(double x) { return log_normal_below(-x).mirrored(); }
 // The probit is near the logit over 1.6 in the middle, and near the root of twice it far out.
 double probit_of(double logit) { return logit / std::pow(6.5 + square(logit) / 3, 0.25); }
 
-// Of the smallest extreme value. Further out, squares of its slope would overflow.
+// Of the smallest extreme value. Further down, squares of its hazard would vanish.
 constexpr double kMostGumbel = 300;
 
 LogDensity gumbel_above(double x) {
-  const double hazard = std::exp(std::min(x, kMostGumbel));
-  return {-hazard, -hazard, -hazard};
+  // No outcome has such a hazard. From here it goes on as a parabola, whose sites stay in range.
+  constexpr double kSteepest = 16;
+  const double hazard = std::exp(std::min(x, kSteepest)), past = std::max(x - kSteepest, 0.0);
+  return {-hazard * (1 + past + past * past / 2), -hazard * (1 + past), -hazard};
 }
 
 LogDensity gumbel_below(double x) {
