@@ -281,8 +281,11 @@ jobs <- list(
         }
       },
       Cholesky = function(data) {
-        precision <- Matrix::Diagonal(x = Matrix::rowSums(data$neighbours) + 1) - data$neighbours
-        function() Matrix::Cholesky(Matrix::forceSymmetric(precision), super = FALSE)
+        # Matrix keeps a factor with its matrix, so each run needs a new one.
+        function() {
+          precision <- Matrix::Diagonal(x = Matrix::rowSums(data$neighbours) + 1) - data$neighbours
+          Matrix::Cholesky(Matrix::forceSymmetric(precision), super = FALSE)
+        }
       }
     )
   ),
