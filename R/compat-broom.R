@@ -5,7 +5,7 @@
 glance.woodbury_fit <- function(x, ...) {
   evidence <- stats::logLik(x)
   as_tidy(data.frame(
-    sigma = if (has_responses(x)) NA_real_ else stats::sigma(x),
+    sigma = if (has_responses(x) || length(stats::sigma(x)) > 1) NA_real_ else stats::sigma(x),
     df = attr(evidence, "df"),
     logLik = c(evidence),
     AIC = stats::AIC(evidence),
@@ -54,7 +54,7 @@ augment.woodbury_fit <- function(
       if (is_regression(x)) {
         stats::model.frame(x)
       } else {
-        latent_matrix(x$design, training_rows(x, "`augment()`"))
+        latent_frame(x$design, training_rows(x, "`augment()`"))
       }
   )
   added <- if (is_regression(x)) {

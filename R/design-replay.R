@@ -25,14 +25,14 @@ gather_columns <- function(variable, data, name) {
   match_columns(data, names, variable$width, name)
 }
 
-gather_frame <- function(columns) {
-  values <- numeric_matrix(columns)
+gather_frame <- function(columns, advice = NULL) {
+  values <- numeric_matrix(columns, advice)
   timed <- Filter(has_units, Map(clean_column, columns, names(columns)))
   list(gathered = values, gathered_prototypes = source_prototypes(timed))
 }
 
 # Binds a list of numeric columns.
-numeric_matrix <- function(columns) {
+numeric_matrix <- function(columns, advice = NULL) {
   columns <- Map(clean_column, columns, names(columns))
   usable <- vapply(
     columns,
@@ -40,7 +40,7 @@ numeric_matrix <- function(columns) {
     NA
   )
   if (!all(usable)) {
-    abort("Every column must be numeric, but ", ticked(names(columns)[!usable]), " is not.")
+    abort("Every column must be numeric, but ", ticked(names(columns)[!usable]), " is not.", advice)
   }
   do.call(cbind, lapply(columns, as_numbers))
 }

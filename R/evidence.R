@@ -2,7 +2,7 @@
 
 likelihood_kind <- function(fit, kind_of = evidence_kind) {
   if (has_exact_sites(fit$model$family)) {
-    kind_of(fit$model$method)
+    fit$model$likelihood_kind %||% kind_of(fit$model$method)
   } else if (is_maximised(fit)) {
     "exact"
   } else {
@@ -39,7 +39,7 @@ maximised_coefficients <- function(fit) {
 
 flat_terms <- function(fit) {
   if (!is_regression(fit)) {
-    return(class(fit)[1] == "woodbury_ppca")
+    return(inherits(fit, c("woodbury_ppca", "woodbury_table")))
   }
   if (is_maximised(fit)) {
     return("none is integrated out")

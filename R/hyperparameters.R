@@ -20,6 +20,9 @@ hyperparameters <- function(fit) hyperparameter_limits(open_fit(fit, "fit"), 0.9
 hyperparameter_limits <- function(fit, level) form_hyperparameters(form_of(fit), fit, level)
 
 likelihood_table <- function(fit) {
+  if (!is.null(fit$noise$table)) {
+    return(fit$noise$table)
+  }
   values <- likelihood_parameters(fit)
   names <- c(
     character(),

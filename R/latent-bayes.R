@@ -70,7 +70,7 @@ with_standard_prior <- function(model, found, scales) {
 
 # Each dimension's `relevance`: the root mean square slope of the map along it, beside the greatest.
 dimension_relevance <- function(fit) {
-  positions <- fit$model$positions
+  positions <- fit$model$positions %||% diag(latent_ndim(fit))
   shown <- positions[evenly_spaced(nrow(positions), 500), , drop = FALSE]
   step <- 1e-3 * sqrt(mean(positions^2))
   at <- map_to_data(fit, shown)$mean

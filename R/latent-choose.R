@@ -23,7 +23,10 @@ choose_ndim <- function(x, ndim = 1:8, model = ppca, folds = 5, ...) {
   check_rule(is_counts(ndim), ndim, "ndim", "whole numbers of at least 1")
   check_rule(is.function(model), model, "model", "ppca, dual_ppca or gplvm")
   check_rule(!is_formula(x), x, "x", "a numeric matrix or a data frame")
-  made <- read_latent(x, NULL, list())
+  if (!is_plain_family(list(...)[["family"]])) {
+    abort("`choose_ndim()` scores normal columns. With a `family`, give the model `ndim = NULL`.")
+  }
+  made <- read_latent(as_dense(x), NULL, list())
   values <- latent_matrix(made$design, made$rows)
   values <- values[rowSums(!is.na(values)) > 0, , drop = FALSE]
   colnames(values) <- make.unique(colnames(values))

@@ -10,64 +10,100 @@ latent_request <- function(formula, data) {
 }
 
 check_latent_design <- function(design) {
-  for (label in names(design$variables)) {
+  for (label in if (is.null(design$table)) names(design$variables)) {
     if (!is.null(design$variables[[label]]$levels)) {
       abort(
         "Every column must be numeric, but `",
         label,
         "` is not. Leave it out, as in `~ . - ",
         label,
-        "`."
+        "`, or give `family = \"auto\"`."
       )
     }
   }
-  if (length(design$linear$names) == 0 || length(design$offsets) > 0) {
-    abort("`formula` must name some columns, and no offset.")
+  if (length(design$linear$names) == 0) {
+    abort("`formula` must name some columns.")
+  }
+  if (length(design$offsets) > 0 && (is.null(design$table) || !any(has_row_size(design$table)))) {
+    abort("`formula` must have no offset, unless some columns have a `family` for counts.")
   }
   design
 }
 
-# The design and rows for `x`, which is a formula or the data themselves. Gaps are kept unless
-# `selection` has an `na.action`.
-read_latent <- function(x, data, selection) {
+# The request for a design of `x`, and the `data` to read it from.
+latent_source <- function(x, data, takes_levels) {
+  is_mixed <- takes_levels && is.data.frame(x) && any(vapply(x, column_type, "") == "levels")
+  if (is_mixed) {
+    data <- x
+    x <- stats::as.formula("~ .", baseenv())
+  }
   if (is_formula(x)) {
     request <- latent_request(x, data)
     # A column with no values at all is read as logical.
     for (name in names(Filter(is_all_missing, data))) {
       data[[name]] <- as.double(data[[name]])
     }
-  } else {
-    check_rule(
-      is.data.frame(x) || is.matrix(x) && is.numeric(x),
-      x,
-      "x",
-      "a numeric matrix, a data frame or a formula"
-    )
-    if (NCOL(x) == 0) {
-      abort("`x` must have at least one column.")
-    }
-    gathered <- if (is.data.frame(x)) {
-      gather_frame(x)
-    } else {
-      list(gathered = as_numbers(clean_column(x, "x")))
-    }
-    names <- if (is.data.frame(x)) .row_names_info(x, 0L) else usable_names(rownames(x))
-    data <- structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(x)))
-    request <- c(list(terms = stats::terms(~.columns), env = baseenv()), gathered)
+    return(list(request = request, data = data))
   }
-  read <- read_design(request, data)
+  check_rule(
+    is.data.frame(x) || is.matrix(x) && (is.numeric(x) || takes_levels && is.logical(x)),
+    x,
+    "x",
+    "a numeric matrix, a data frame or a formula"
+  )
+  if (NCOL(x) == 0) {
+    abort("`x` must have at least one column.")
+  }
+  gathered <- if (is.data.frame(x)) {
+    gather_frame(x, " Leave it out, or give `family = \"auto\"`.")
+  } else {
+    list(gathered = as_numbers(clean_column(x, "x")))
+  }
+  names <- if (is.data.frame(x)) .row_names_info(x, 0L) else usable_names(rownames(x))
+  list(
+    request = c(list(terms = stats::terms(~.columns), env = baseenv()), gathered),
+    data = structure(list(), class = "data.frame", row.names = names %||% c(NA, -NROW(x)))
+  )
+}
+
+# The design and rows for `x`, which is a formula or the data themselves. Gaps are kept unless
+# `selection` has an `na.action`.
+read_latent <- function(x, data, selection, settings = list()) {
+  if (is_sparse_matrix(x)) {
+    return(read_sparse_latent(x, selection, settings))
+  }
+  asked <- if (!is_plain_family(settings$family)) read_column_families(settings$family)
+  source <- latent_source(as_dense(x), data, !is.null(asked))
+  read <- read_design(source$request, source$data)
   rows <- read$rows
   if (!is.null(selection$na.action)) {
     rows <- select_rows(rows, selection, read$design)
   } else if (!is.null(selection$subset)) {
     rows <- subset_rows(rows, subset_index(selection$subset, rows))
   }
+  if (!is.null(asked)) {
+    labels <- factor_labels(read$design, rows)
+    check_observed(labels, vapply(rows$values[labels], function(own) sum(!is.na(own)), 0))
+    check_text_columns(read$design, rows, labels)
+    warn_of_twin_levels(read$design, rows, labels)
+  }
   made <- settle_design(read$design, rows)
+  if (!is.null(asked) && length(made$design$linear$labels) > 0) {
+    made$design <- with_column_families(made$design, made$rows, asked, is.logical(x))
+  }
   made$design <- check_latent_design(made$design)
   made
 }
 
-latent_names <- function(design) gsub("^`|`$", "", design$linear$names)
+latent_names <- function(design) design$table$names %||% gsub("^`|`$", "", design$linear$names)
+
+latent_columns <- function(design, rows) {
+  if (!is.null(design$table)) {
+    as_columns(table_cells(design, rows))
+  } else {
+    rows$sparse %||% linear_columns(design, rows)
+  }
+}
 
 standard_columns <- function(columns, standard) {
   c(columns, if (!is.null(standard)) list(origin = standard$centre, scale = 1 / standard$scale))
@@ -75,13 +111,25 @@ standard_columns <- function(columns, standard) {
 
 # The columns as given or, with a `standard`, centred and scaled. NaN marks a gap.
 latent_values <- function(design, rows, standard = NULL) {
-  column_matrix(standard_columns(linear_columns(design, rows), standard))
+  column_matrix(filled_columns(standard_columns(latent_columns(design, rows), standard)))
 }
 
+# The data as a reconstruction has them.
 latent_matrix <- function(design, rows) {
+  if (!is.null(design$table)) {
+    return(table_indicators(design, rows))
+  }
   values <- latent_values(design, rows)
   dimnames(values) <- list(rows$names, latent_names(design))
   values
+}
+
+# The same in the columns' own types.
+latent_frame <- function(design, rows) {
+  if (is.null(design$table)) {
+    return(latent_matrix(design, rows))
+  }
+  decode_table(design, latent_values(design, rows), rows$names)
 }
 
 check_no_infinite_cells <- function(values, design) {
@@ -95,55 +143,60 @@ check_no_infinite_cells <- function(values, design) {
   )
 }
 
-# The `standard`, the standardised `columns`, and the number of `cells` observed in each column.
-standardise_latent <- function(design, rows, center, scale) {
-  columns <- linear_columns(design, rows)
-  if (core(core_columns, columns, "finite")) {
-    cells <- rep(rows$count, length(design$linear$names))
+check_observed <- function(names, cells) {
+  if (any(cells == 0)) {
+    abort("Every column must have an observed cell, but ", ticked(names[cells == 0]), " has none.")
+  }
+}
+
+standardise_latent <- function(design, rows, settings) {
+  columns <- latent_columns(design, rows)
+  if (has_sparse_cells(columns) || core(core_columns, columns, "finite")) {
     moments <- column_moments(columns)
+    cells <- rep(rows$count, length(moments$means))
   } else {
-    values <- latent_values(design, rows)
+    values <- column_matrix(columns)
     check_no_infinite_cells(values, design)
     observed <- !is.na(values)
     cells <- colSums(observed)
-    if (any(cells == 0)) {
-      abort(
-        "Every column must have an observed cell, but ",
-        ticked(latent_names(design)[cells == 0]),
-        " has none."
-      )
-    }
+    check_observed(latent_names(design), cells)
     warn_of_empty_rows(rowSums(observed) == 0, rows)
     moments <- list(means = colMeans(values, na.rm = TRUE))
-    moments$squares <- if (scale) {
-      colSums((values - rep(moments$means, each = rows$count))^2, na.rm = TRUE)
-    }
+    moments$squares <- colSums((values - rep(moments$means, each = rows$count))^2, na.rm = TRUE)
   }
-  standard <- new_standard(design, moments, cells, center, scale)
-  list(
-    standard = standard,
-    columns = standard_columns(columns, standard),
-    cells = cells,
-    count = rows$count,
-    center = center
+  data <- latent_data(design, moments, cells, rows$count, settings)
+  c(
+    data,
+    list(columns = standard_columns(columns, data$standard), offset = table_offset(design, rows))
   )
 }
 
-new_standard <- function(design, moments, cells, center, scale) {
+# What the models learn from, but for the standardised `columns`: the `standard`, the number of
+# `cells` observed in each column, and their sum of `squares` about the centre, as given.
+latent_data <- function(design, moments, cells, count, settings) {
+  center <- settings$center
+  # A column that varies only by rounding is constant.
+  squares <- moments$squares * (moments$squares > cells * (1e-15 * moments$means)^2)
+  if (!center) {
+    squares <- squares + cells * moments$means^2
+  }
   sds <- rep(1, length(cells))
-  if (scale) {
-    # A column that varies only by rounding is constant.
-    squares <- moments$squares * (moments$squares > cells * (1e-15 * moments$means)^2)
-    sds <- sqrt((squares + (!center) * cells * moments$means^2) / pmax(cells - 1, 1))
+  if (settings$scale || !is.null(design$table)) {
+    sds <- ifelse(squares > 0, sqrt(squares / pmax(cells - 1, 1)), 1)
   }
-  if (any(sds == 0)) {
-    abort(
-      "With `scale. = TRUE` every column must vary, but ",
-      ticked(latent_names(design)[sds == 0]),
-      " is constant."
-    )
+  standard <- list(centre = moments$means * center, scale = sds, scaled = settings$scale)
+  if (!is.null(design$table)) {
+    standard <- table_standard(design$table, standard, settings$scale)
   }
-  list(centre = moments$means * center, scale = sds, scaled = scale)
+  list(
+    standard = standard,
+    cells = cells,
+    squares = squares,
+    count = count,
+    center = center,
+    names = latent_names(design),
+    table = design$table
+  )
 }
 
 warn_of_empty_rows <- function(empty, rows) {
@@ -156,15 +209,27 @@ warn_of_empty_rows <- function(empty, rows) {
   }
 }
 
-latent_settings <- function(ndim, center, scale) {
+latent_settings <- function(
+  ndim,
+  center,
+  scale,
+  integrate = "auto",
+  family = NULL,
+  size_sd = NULL
+) {
+  holds <- is.null(size_sd) || is_numbers(size_sd) && length(size_sd) == 1 && size_sd >= 0
   list(
-    ndim = check_count(ndim, "ndim"),
+    ndim = if (!is.null(ndim)) check_count(ndim, "ndim"),
+    integrate = check_integrate(integrate),
+    family = family,
+    size_sd = check_rule(holds, size_sd, "size_sd", "NULL, or one number that is not negative"),
     center = check_flag(center, "center"),
     scale = check_flag(scale, "scale.")
   )
 }
 
-# The fields that all latent fits share. `learn(data, ndim)` returns the `model` and the `noise`.
+# The fields that all latent fits share. `learn(data, ndim)` returns the `model` and the `noise_sd`,
+# and perhaps what was `given` of that, and the `parameters` that hyperparameters() lists.
 # If it `is_sensitive` to rounding, it gets the rows in an order that depends on their values alone.
 fit_latent <- function(x, data, settings, selection, caller, learn, is_sensitive = FALSE) {
   data <- if (is_formula(x)) check_data(data, "data")
@@ -172,10 +237,14 @@ fit_latent <- function(x, data, settings, selection, caller, learn, is_sensitive
     abort("Of the latent variable models, only `ppca()` takes `data_chunks()`.")
   }
   envs <- list(environment(x) %||% caller, caller)
-  made <- read_latent(x, data, selection_in(selection, data %||% if (is.data.frame(x)) x, envs))
+  selection <- selection_in(selection, data %||% if (is.data.frame(x)) x, envs)
+  made <- read_latent(if (is_sensitive) as_dense(x) else x, data, selection, settings)
+  if (!is.null(settings$size_sd) && !any(has_row_size(made$design$table))) {
+    abort("`size_sd` needs some columns with a `family` for counts.")
+  }
   order <- if (is_sensitive) order_by_values(latent_values(made$design, made$rows))
   rows <- if (is_sensitive) subset_rows(made$rows, order) else made$rows
-  standardised <- standardise_latent(made$design, rows, settings$center, settings$scale)
+  standardised <- standardise_latent(made$design, rows, settings)
   fields <- finish_latent(with_progress(learn(standardised, settings$ndim)), standardised)
   for (name in if (is_sensitive) intersect(c("positions", "position_sds"), names(fields$model))) {
     fields$model[[name]][order, ] <- fields$model[[name]]
@@ -198,6 +267,7 @@ bare_latent_data <- function(values) {
     standard = standard,
     columns = as_columns(values),
     cells = colSums(!is.na(values)),
+    squares = colSums(values^2, na.rm = TRUE),
     count = nrow(values),
     center = FALSE
   )
@@ -211,11 +281,20 @@ finish_latent <- function(learnt, data) {
   # The density of the data as given, not as scaled.
   model$log_evidence <- model$log_evidence - sum(data$cells * log(data$standard$scale))
   model$other_parameters <- model$other_parameters + length(data$cells) * data$center
-  list(
-    model = model,
-    noise = list(
-      sd = learnt$noise_sd,
-      given = learnt$given %||% expand_hyperparameter(NULL, "noise_sd")
-    )
+  noise <- list(
+    sd = learnt$noise_sd,
+    given = learnt$given %||% expand_hyperparameter(NULL, "noise_sd")
   )
+  noise$table <- learnt$parameters
+  list(model = model, noise = noise)
+}
+
+new_latent_fit <- function(name, fields, call) {
+  # Where stats::loadings() looks.
+  if (!is.null(fields$model$loadings)) {
+    fields$loadings <- structure(latent_loadings(fields), class = "loadings")
+  }
+  fit <- new_fit(name, fields, call)
+  class(fit) <- c(if (!is.null(fields$design$table)) "woodbury_table", class(fit))
+  report_trouble(fit)
 }

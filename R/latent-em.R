@@ -3,7 +3,19 @@
 # That fades out from so many observed cells in a column for each of its coefficients.
 cells_for_full_integration <- 25
 
-learn_ppca_by_steps <- function(data, ndim, integrate) {
+integration_share <- function(data, ndim, integrate) {
+  automatic <- min(2 - min(data$cells) / (ndim + 1) / cells_for_full_integration, 1)
+  if (is.logical(integrate)) as.double(integrate) else max(automatic, 0)
+}
+
+needs_steps <- function(data, integrate) {
+  if (isTRUE(integrate) && has_sparse_cells(data$columns)) {
+    abort("`integrate = TRUE` needs a dense `x`. The default carries the loadings' errors too.")
+  }
+  any(data$cells < data$count) || isTRUE(integrate)
+}
+
+ppca_problem <- function(data, ndim, integrate = TRUE) {
   values <- column_matrix(data$columns)
   width <- ncol(values)
   check_memory(
@@ -17,11 +29,15 @@ learn_ppca_by_steps <- function(data, ndim, integrate) {
   # Filling the gaps with zeros shrank the loadings, and EM cannot revive one of no length.
   lengths <- pmax(start$lengths, 1e-3 * size) * data$count * width / sum(data$cells)
   first <- list(loadings = scale_columns(found$axes, lengths), noise_variance = start$noise)
-  problem <- list(start = first, values = values, center = data$center, size = size)
+  list(start = first, values = values, center = data$center, size = size)
+}
+
+learn_ppca_by_steps <- function(data, ndim, integrate) {
+  problem <- ppca_problem(data, ndim, integrate)
+  width <- length(data$cells)
   model <- core(core_fit_latent, "ppca", problem)
   log_evidence <- model$log_evidence
-  automatic <- min(2 - min(data$cells) / (ndim + 1) / cells_for_full_integration, 1)
-  problem$share <- if (is.logical(integrate)) as.double(integrate) else automatic
+  problem$share <- integration_share(data, ndim, integrate)
   if (problem$share > 0) {
     model <- core(core_fit_latent, "ppca", problem)
   }
@@ -35,9 +51,12 @@ learn_ppca_by_steps <- function(data, ndim, integrate) {
     model = list(
       loadings = scale_columns(axes$u, axes$d * signs),
       doubt = if (problem$share > 0) rotated_doubt(model$doubt, scale_columns(axes$v, signs)),
+      sampling = if (!isFALSE(integrate)) {
+        sampling_errors(data, ndim, model$noise_variance, 1 - problem$share)
+      },
       standard = standard,
       log_evidence = log_evidence,
-      other_parameters = start$other_parameters,
+      other_parameters = width * ndim - ndim * (ndim - 1) / 2,
       shares = variances / (sum(axes$d^2) + width * model$noise_variance),
       trouble = if (model$on_bound) {
         paste0(
@@ -52,54 +71,17 @@ learn_ppca_by_steps <- function(data, ndim, integrate) {
   )
 }
 
-# The cells of a symmetric matrix in the order that the core packs them.
-packed_cells <- function(size) which(upper.tri(diag(size), diag = TRUE), arr.ind = TRUE)
-
-# For each row of `values`, the factors of a packed matrix's cells in its quadratic form.
-packed_squares <- function(values) {
-  cells <- packed_cells(ncol(values))
-  pairs <- values[, cells[, 1], drop = FALSE] * values[, cells[, 2], drop = FALSE]
-  scale_columns(pairs, 2 - (cells[, 1] == cells[, 2]))
-}
-
-# Each column's packed covariance, once its loadings are multiplied by `rotation`.
-rotated_doubt <- function(doubt, rotation) {
-  whole <- rbind(cbind(rotation, 0), c(numeric(ncol(rotation)), 1))
-  cells <- packed_cells(ncol(whole))
-  first <- cells[, 1]
-  second <- cells[, 2]
-  change <- whole[first, first] *
-    whole[second, second] +
-    whole[second, first] * whole[first, second]
-  multiply(doubt, change / (1 + (first == second)))
-}
-
-# What the doubt about the loadings adds to the variance at uncertain positions.
-loading_variance <- function(doubt, positions, covariances) {
-  squares <- packed_squares(cbind(positions, rep(1, nrow(positions))))
-  if (length(covariances) > 0) {
-    cells <- packed_cells(ncol(positions))
-    own <- seq_len(nrow(cells))
-    spread <- covariances[, cells[, 1] + ncol(positions) * (cells[, 2] - 1), drop = FALSE]
-    squares[, own] <- squares[, own] + scale_columns(spread, 2 - (cells[, 1] == cells[, 2]))
-  }
-  multiply(squares, doubt, transpose_right = TRUE)
-}
-
 # Dual PPCA is PPCA of the columns, whose loadings are the rows' positions. A column's observed mean
 # has its rows' signal in it, so the centre is corrected from a first fit.
-learn_dual_with_gaps <- function(data, ndim) {
+learn_dual_by_steps <- function(data, ndim, integrate) {
   values <- column_matrix(data$columns)
   principal_axes(data, ndim, columns = as_columns(replace(values, is.na(values), 0)))
   used <- rowSums(!is.na(values)) > 0
   values <- values[used, , drop = FALSE]
   standard <- data$standard
   for (corrects in c(if (data$center) TRUE, FALSE)) {
-    found <- learn_ppca_by_steps(bare_latent_data(t(values)), ndim, "auto")
-    columns <- place.woodbury_ppca(
-      list(model = found$model, noise = list(sd = found$noise_sd)),
-      t(values)
-    )
+    found <- learn_ppca_by_steps(bare_latent_data(t(values)), ndim, integrate)
+    columns <- place_linearly(found$model, found$noise_sd, t(values))
     if (corrects) {
       fitted <- multiply(found$model$loadings, columns$positions, transpose_right = TRUE)
       shift <- colMeans(ifelse(is.na(values), fitted, values))

@@ -31,6 +31,8 @@ linear_imputer <- function(values, ndim) {
   found <- quietly(learn_ppca(data, min(ndim, ncol(values) - 1), "auto"))
   if (!is.null(found) && all(data$cells > 0)) {
     fit <- finish_latent(found, data)
+    # The held-out cells set the size of its errors.
+    fit$model$sampling <- NULL
     structure(fit, class = c("woodbury_ppca", "woodbury_fit"))
   }
 }
@@ -196,7 +198,7 @@ impute.woodbury_gplvm <- function(fit, values, training, with_variance) {
 }
 
 #' @export
-gap_sampler.woodbury_gplvm <- function(fit, values) {
+gap_sampler.woodbury_gplvm <- function(fit, values, offset) {
   imputer <- imputer_of(fit)
   mean <- impute_blended(fit, imputer, values)$mean
   count <- nrow(values)

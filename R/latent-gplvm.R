@@ -54,14 +54,16 @@ gplvm.default <- function(
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  size_sd = NULL
 ) {
   check_dots_empty("gplvm", ...)
-  learn <- gplvm_learner(kernel, method, positions, noise_sd)
-  settings <- latent_settings(ndim, center, scale.)
+  settings <- latent_settings(ndim, center, scale., family = family, size_sd = size_sd)
+  learn <- gplvm_learner(settings, kernel, method, positions, noise_sd)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fields <- fit_latent(x, NULL, settings, selection, parent.frame(), learn, is_sensitive = TRUE)
-  report_trouble(new_fit("gplvm", fields, match.call()))
+  new_latent_fit("gplvm", fields, match.call())
 }
 
 #' @rdname gplvm
@@ -78,11 +80,13 @@ gplvm.formula <- function(
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  size_sd = NULL
 ) {
   check_dots_empty("gplvm", ...)
-  learn <- gplvm_learner(kernel, method, positions, noise_sd)
-  settings <- latent_settings(ndim, center, scale.)
+  settings <- latent_settings(ndim, center, scale., family = family, size_sd = size_sd)
+  learn <- gplvm_learner(settings, kernel, method, positions, noise_sd)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fields <- fit_latent(
     formula,
@@ -93,17 +97,29 @@ gplvm.formula <- function(
     learn,
     is_sensitive = TRUE
   )
-  report_trouble(new_fit("gplvm", fields, match.call()))
+  new_latent_fit("gplvm", fields, match.call())
 }
 
-gplvm_learner <- function(kernel, method, positions, noise_sd) {
+gplvm_learner <- function(shared, kernel, method, positions, noise_sd) {
   settings <- list(
     kernel = check_kernel(kernel),
     method = as_method(method),
     positions = check_choice(positions, c("map", "ml", "bayes"), "positions"),
     noise = expand_hyperparameter(check_hyperparameter(noise_sd, "noise_sd"), "noise_sd")
   )
-  function(data, ndim) learn_gplvm(data, ndim, settings)
+  learn <- function(data, ndim) {
+    learn_gplvm(data, ndim %||% map_dimensions(data, settings), settings)
+  }
+  function(data, ndim) {
+    if (is.null(data$table)) {
+      return(learn(data, ndim))
+    }
+    if (!is.null(noise_sd)) {
+      abort("With a `family`, each column has its own noise, so `noise_sd` must not be given.")
+    }
+    settings$noise <<- expand_hyperparameter(estimated(lower = least_score_noise), "noise_sd")
+    learn_gplvm_table(data, ndim, shared, learn)
+  }
 }
 
 dimension_names <- function(ndim) paste0("dim", seq_len(ndim))
@@ -164,9 +180,8 @@ filled_for_start <- function(data, ndim) {
   if (is.null(linear)) {
     return(replace(values, gaps, 0))
   }
-  model <- list(loadings = linear$model$loadings, noise_variance = linear$noise_sd^2)
-  positions <- core(core_predict_latent, "ppca", model, list(values = values))$positions
-  replace(values, gaps, multiply(positions, model$loadings, transpose_right = TRUE)[gaps])
+  positions <- place_linearly(linear$model, linear$noise_sd, values, FALSE)$positions
+  replace(values, gaps, multiply(positions, linear$model$loadings, transpose_right = TRUE)[gaps])
 }
 
 check_latent_size <- function(count, cells_for_row) {

@@ -4,14 +4,17 @@
 impute <- function(fit, values, training, with_variance) UseMethod("impute")
 
 # A function that gives `values` with a new joint draw in its gaps at each call.
-gap_sampler <- function(fit, values) UseMethod("gap_sampler")
+gap_sampler <- function(fit, values, offset) UseMethod("gap_sampler")
 
 #' @export
 impute.woodbury_fit <- function(fit, values, training, with_variance) {
   is_known <- training && !with_variance && !is.null(fit$model$positions)
-  placed <- if (is_known) fit$model["positions"] else place(fit, values, training)
+  placed <- if (is_known) fit$model["positions"] else place(fit, values, training, with_variance)
   at <- map_to_data(fit, placed$positions, if (with_variance) placed$covariances)
-  at$variance <- if (with_variance) (at$variance + fit$noise$sd^2) * noise_inflation(fit)
+  if (with_variance) {
+    noise <- rep(new_cell_noise(fit), each = nrow(at$mean))
+    at$variance <- (at$variance + noise) * noise_inflation(fit)
+  }
   at
 }
 
@@ -19,11 +22,16 @@ impute.woodbury_fit <- function(fit, values, training, with_variance) {
 # (Matheron's rule).
 draw_positions <- function(loadings, noise_sd, values) {
   prior <- normal_matrix(nrow(values), ncol(loadings))
-  left <- values -
-    multiply(prior, loadings, transpose_right = TRUE) -
-    noise_sd * normal_matrix(nrow(values), ncol(values))
-  model <- list(loadings = loadings, noise_variance = noise_sd^2)
-  prior + core(core_predict_latent, "ppca", model, list(values = left))$positions
+  model <- list(loadings = loadings, mean = 0, noise_sd = noise_sd)
+  prior + place_linearly(model, noise_sd, values - draw_linear_rows(model, prior), FALSE)$positions
+}
+
+# From a model's `mean`, `loadings` and `noise_sd`.
+draw_linear_rows <- function(model, positions, noise = TRUE) {
+  count <- nrow(positions)
+  rows <- multiply(positions, model$loadings, transpose_right = TRUE) +
+    rep(model$mean, each = count)
+  rows + noise * rep(model$noise_sd, each = count) * normal_matrix(count, ncol(rows))
 }
 
 # The positions and then the columns' coefficients are each a PPCA given the other. The mean's prior
@@ -46,44 +54,52 @@ gibbs_sweep <- function(state, training) {
 }
 
 #' @export
-gap_sampler.woodbury_fit <- function(fit, values) {
+gap_sampler.woodbury_fit <- function(fit, values, offset) {
+  has_chain <- !is.null(fit$rows) && is.null(fit$rows$sparse) && length(fit$noise$sd) == 1
   linear_sampler(
     fit,
     values,
-    if (!is.null(fit$rows)) latent_values(fit$design, fit$rows, fit$model$standard)
+    if (has_chain) latent_values(fit$design, fit$rows, fit$model$standard)
   )
 }
 
-# Without `training` rows, which are then very many, the loadings are held.
-linear_sampler <- function(fit, values, training) {
-  model <- fit$model
-  # The dual model's positions are not standard.
-  loadings <- scale_columns(model$loadings, sqrt(colMeans(rbind(model$positions %||% 1)^2)))
+# A function that draws the model by Gibbs sampling on the `training` rows.
+gibbs_sampler <- function(fit, training) {
+  loadings <- standard_loadings(fit$model)
   sds <- pmax(sqrt(colMeans(loadings^2)), 1e-6 * fit$noise$sd)
-  width <- flat_prior_width * sqrt(sum(sds^2) + fit$noise$sd^2) * any(model$standard$centre != 0)
+  is_centred <- any(fit$model$standard$centre != 0)
   state <- list(
     loadings = loadings,
     mean = numeric(nrow(loadings)),
     noise_sd = fit$noise$sd,
-    prior_sds = c(sds, width)
+    prior_sds = c(sds, flat_prior_width * sqrt(sum(sds^2) + fit$noise$sd^2) * is_centred)
   )
   advance <- function() {
-    for (sweep in seq_len(if (is.null(training)) 0 else sweeps_for_copy)) {
+    for (sweep in seq_len(sweeps_for_copy)) {
       state <<- gibbs_sweep(state, training)
     }
+    state
   }
   advance()
+  advance
+}
+
+# Without `training` rows, the model is drawn from its normal approximation.
+linear_sampler <- function(fit, values, training) {
+  draw_model <- if (is.null(training)) {
+    function() drawn_linear_model(fit)
+  } else {
+    gibbs_sampler(fit, training)
+  }
   function() {
-    advance()
-    mean <- rep(state$mean, each = nrow(values))
-    positions <- draw_positions(state$loadings, state$noise_sd, values - mean)
-    mean +
-      multiply(positions, state$loadings, transpose_right = TRUE) +
-      state$noise_sd * normal_matrix(nrow(values), ncol(values))
+    model <- draw_model()
+    centred <- values - rep(model$mean, each = nrow(values))
+    draw_linear_rows(model, draw_positions(model$loadings, model$noise_sd, centred))
   }
 }
 
 imputed_copies <- function(fit, newdata, count) {
+  newdata <- as_dense(newdata)
   rows <- replay_design(fit$design, newdata)
   values <- rows_to_place(fit, rows, FALSE)
   check_memory(
@@ -94,13 +110,19 @@ imputed_copies <- function(fit, newdata, count) {
   gaps <- is.na(values)
   incomplete <- rowSums(gaps) > 0
   places <- column_places(fit$design, newdata)
-  draw <- if (any(incomplete)) gap_sampler(fit, values[incomplete, , drop = FALSE])
+  offset <- table_offset(fit$design, rows)[incomplete]
+  draw <- if (any(incomplete)) gap_sampler(fit, values[incomplete, , drop = FALSE], offset)
+  table <- fit$design$table
   copy <- function(number) {
     if (any(incomplete)) {
       values[incomplete, ] <- in_data_units(fit, list(mean = draw()))$mean
     }
     for (j in which(colSums(gaps) > 0)) {
-      newdata <- with_cells(newdata, places[[j]], gaps[, j], values[gaps[, j], j])
+      cells <- values[gaps[, j], j]
+      if (!is.null(table)) {
+        cells <- decode_cells(table$families[[table$kinds[j]]], cells)
+      }
+      newdata <- with_cells(newdata, places[[j]], gaps[, j], cells)
     }
     newdata
   }
@@ -131,8 +153,28 @@ column_places <- function(design, data) {
   do.call(c, lapply(design$linear$variables, of_variable))
 }
 
+# The `values` as a column of that type takes them, if it can without loss.
+in_type_of <- function(column, values) {
+  if (is.factor(values)) {
+    labels <- as.character(values)
+    return(if (is.numeric(column)) utils::type.convert(labels, as.is = TRUE) else labels)
+  }
+  if (has_units(column)) {
+    return(with_units_of(values, column[0]))
+  }
+  is_whole <- all(values == round(values) & abs(values) <= .Machine$integer.max)
+  if (is.logical(column) && all(values %in% 0:1) && !all(is.na(column))) {
+    as.logical(values)
+  } else if (is.integer(column) && is_whole) {
+    as.integer(values)
+  } else {
+    values
+  }
+}
+
 with_cells <- function(data, place, rows, values) {
   if (!is.list(data)) {
+    values <- in_type_of(data, values)
     return(
       if (is.matrix(data)) {
         `[<-`(data, rows, place$name, values)
@@ -142,10 +184,16 @@ with_cells <- function(data, place, rows, values) {
     )
   }
   column <- data[[place$name]]
+  if (is.factor(values) && is_all_missing(column)) {
+    column <- values[rep(NA_integer_, length(column))]
+  }
+  if (is.factor(column)) {
+    levels(column) <- union(levels(column), as.character(values))
+  }
   if (is.matrix(column)) {
-    column[rows, place$column] <- values
+    column[rows, place$column] <- in_type_of(column, values)
   } else {
-    column[rows] <- if (has_units(column)) with_units_of(values, column[0]) else values
+    column[rows] <- if (is.factor(column)) as.character(values) else in_type_of(column, values)
   }
   data[[place$name]] <- column
   data

@@ -56,10 +56,14 @@ ppca.default <- function(
   subset = NULL,
   na.action = NULL,
   ...,
+  noise = c("auto", "shared", "each"),
+  family = "gaussian",
+  size_sd = NULL,
   integrate = "auto"
 ) {
   check_dots_empty("ppca", ...)
-  settings <- c(latent_settings(ndim, center, scale.), integrate = check_integrate(integrate))
+  settings <- latent_settings(ndim, center, scale., integrate, family, size_sd)
+  settings$noise <- check_choice(noise, c("auto", "shared", "each"), "noise")
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fit_ppca(x, NULL, settings, selection, parent.frame(), match.call())
 }
@@ -75,10 +79,14 @@ ppca.formula <- function(
   subset = NULL,
   na.action = NULL,
   ...,
+  noise = c("auto", "shared", "each"),
+  family = "gaussian",
+  size_sd = NULL,
   integrate = "auto"
 ) {
   check_dots_empty("ppca", ...)
-  settings <- c(latent_settings(ndim, center, scale.), integrate = check_integrate(integrate))
+  settings <- latent_settings(ndim, center, scale., integrate, family, size_sd)
+  settings$noise <- check_choice(noise, c("auto", "shared", "each"), "noise")
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
   fit_ppca(formula, data, settings, selection, parent.frame(), match.call())
 }
@@ -96,13 +104,13 @@ dual_ppca.default <- function(
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 ) {
   check_dots_empty("dual_ppca", ...)
-  settings <- latent_settings(ndim, center, scale.)
+  settings <- latent_settings(ndim, center, scale., integrate)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
-  fields <- fit_latent(x, NULL, settings, selection, parent.frame(), learn_dual_ppca)
-  report_trouble(new_fit("dual_ppca", fields, match.call()))
+  fit_dual_ppca(x, NULL, settings, selection, parent.frame(), match.call())
 }
 
 #' @rdname ppca
@@ -115,13 +123,13 @@ dual_ppca.formula <- function(
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 ) {
   check_dots_empty("dual_ppca", ...)
-  settings <- latent_settings(ndim, center, scale.)
+  settings <- latent_settings(ndim, center, scale., integrate)
   selection <- new_selection(NULL, deferred(substitute(subset), subset), na.action)
-  fields <- fit_latent(formula, data, settings, selection, parent.frame(), learn_dual_ppca)
-  report_trouble(new_fit("dual_ppca", fields, match.call()))
+  fit_dual_ppca(formula, data, settings, selection, parent.frame(), match.call())
 }
 
 fit_ppca <- function(x, data, settings, selection, caller, call) {
@@ -131,43 +139,58 @@ fit_ppca <- function(x, data, settings, selection, caller, call) {
     selection <- chunk_selection(selection, list(environment(formula), caller))
     with_progress(fit_ppca_to_chunks(formula, chunks, settings, selection))
   } else {
-    learn <- function(data, ndim) learn_ppca(data, ndim, settings$integrate)
-    fit_latent(x, data, settings, selection, caller, learn)
+    fit_latent(x, data, settings, selection, caller, ppca_learner(settings))
   }
-  report_trouble(new_fit("ppca", fields, call))
+  new_latent_fit("ppca", fields, call)
+}
+
+ppca_learner <- function(settings) {
+  # Columns of their own types have no units in common.
+  is_typed <- !is_plain_family(settings$family) &&
+    is.null(read_column_families(settings$family)$all)
+  function(data, ndim) {
+    if (!is.null(data$table)) {
+      if (settings$noise == "shared") {
+        abort("With a `family`, each column has its own noise, so `noise` cannot be \"shared\".")
+      }
+      learn_table(data, ndim, settings)
+    } else if (settings$noise == "each" || settings$noise == "auto" && is_typed) {
+      learn_factors(data, ndim, settings$integrate)
+    } else {
+      learn_ppca(data, ndim %||% shared_dimensions(data), settings$integrate)
+    }
+  }
+}
+
+fit_dual_ppca <- function(x, data, settings, selection, caller, call) {
+  learn <- function(data, ndim) {
+    learn_dual_ppca(data, ndim %||% shared_dimensions(data), settings$integrate)
+  }
+  new_latent_fit("dual_ppca", fit_latent(x, data, settings, selection, caller, learn), call)
 }
 
 fit_ppca_to_chunks <- function(formula, chunks, settings, selection) {
-  if (isTRUE(settings$integrate)) {
-    abort("`integrate = TRUE` needs the rows, so `ppca()` cannot use it with `data_chunks()`.")
+  needs_rows <- c(
+    `integrate = TRUE` = isTRUE(settings$integrate),
+    family = !is_plain_family(settings$family) || !is.null(settings$size_sd)
+  )
+  if (any(needs_rows)) {
+    name <- names(which(needs_rows))[1]
+    abort("`", name, "` needs the rows, so `ppca()` cannot use it with `data_chunks()`.")
   }
-  center <- settings$center
   total <- summarise_latent_chunks(chunks, function(data) latent_request(formula, data), selection)
   summary <- total$summary
+  moments <- list(means = summary$means, squares = rowSums(summary$lower^2))
   cells <- rep(summary$count, length(summary$means))
-  standard <- new_standard(
-    total$design,
-    list(means = summary$means, squares = rowSums(summary$lower^2)),
-    cells,
-    center,
-    settings$scale
-  )
+  data <- latent_data(total$design, moments, cells, summary$count, settings)
   # These rows have the same cross-products as the data.
-  values <- t(
-    cbind(summary$lower, if (!center) sqrt(summary$weight) * summary$means) / standard$scale
-  )
-  data <- list(
-    standard = standard,
-    columns = as_columns(values),
-    cells = cells,
-    count = summary$count,
-    center = center
-  )
-  c(total["design"], finish_latent(learn_ppca(data, settings$ndim), data))
+  root <- cbind(summary$lower, if (!data$center) sqrt(summary$weight) * summary$means)
+  data$columns <- as_columns(t(root / data$standard$scale))
+  c(total["design"], finish_latent(ppca_learner(settings)(data, settings$ndim), data))
 }
 
-leading_axes <- function(columns, count) {
-  core(core_fit_latent, "dual_ppca", list(columns = columns, ndim = count))
+leading_axes <- function(columns, count, tolerance = NULL) {
+  core(core_fit_latent, "dual_ppca", list(columns = columns, ndim = count, tolerance = tolerance))
 }
 
 # The leading singular triplets, signed. `spare` is how many more the data's rank must allow.
@@ -182,7 +205,7 @@ principal_axes <- function(data, ndim, spare = 1, columns = data$columns) {
   }
   if (!(min(found$squares, if (spare > 0) found$leftover) > 1e-8 * found$squares[1])) {
     # Cross-products cannot resolve such small directions.
-    values <- column_matrix(columns)
+    values <- column_matrix(filled_columns(columns))
     exact <- svd(values, nu = 0, nv = ndim)
     rounding <- 1e-14 *
       exact$d[1] +
@@ -239,7 +262,7 @@ spectral_maximum <- function(found, draws, size) {
 }
 
 learn_ppca <- function(data, ndim, integrate = FALSE) {
-  if (any(data$cells < data$count) || isTRUE(integrate)) {
+  if (needs_steps(data, integrate)) {
     return(learn_ppca_by_steps(data, ndim, integrate))
   }
   found <- principal_axes(data, ndim)
@@ -248,12 +271,13 @@ learn_ppca <- function(data, ndim, integrate = FALSE) {
     best[c("log_evidence", "other_parameters", "shares")],
     list(loadings = scale_columns(found$axes, best$lengths))
   )
+  model$sampling <- if (!isFALSE(integrate)) sampling_errors(data, ndim, best$noise)
   list(model = model, noise_sd = sqrt(best$noise))
 }
 
-learn_dual_ppca <- function(data, ndim) {
-  if (any(data$cells < data$count)) {
-    return(learn_dual_with_gaps(data, ndim))
+learn_dual_ppca <- function(data, ndim, integrate) {
+  if (needs_steps(data, integrate)) {
+    return(learn_dual_by_steps(data, ndim, integrate))
   }
   found <- principal_axes(data, ndim)
   best <- spectral_maximum(found, length(data$cells), data$count)
@@ -267,5 +291,8 @@ learn_dual_ppca <- function(data, ndim) {
       loadings = scale_columns(found$axes, roots * best$lengths / best$variances)
     )
   )
+  if (!isFALSE(integrate)) {
+    model$inflation <- dual_inflation(data, ndim)
+  }
   list(model = model, noise_sd = sqrt(best$noise))
 }

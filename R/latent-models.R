@@ -1,23 +1,60 @@
 # What the latent variable models answer to their shared methods, in standardised units.
 
-# The `positions` and flattened `covariances` of rows with gaps. If `training`, `values` are the
-# training rows, whose positions were fitted.
-place <- function(fit, values, training) UseMethod("place")
+# The `positions` and, perhaps only if asked, the flattened `covariances` of rows with gaps. If
+# `training`, `values` are the training rows, whose positions were fitted.
+place <- function(fit, values, training, with_covariances = TRUE) UseMethod("place")
 
 # The `mean` of the noise-free row at each position and, if `covariances` are given (empty for
 # positions known exactly), its `variance`.
 map_to_data <- function(fit, positions, covariances = NULL) UseMethod("map_to_data")
 
-#' @export
-place.woodbury_ppca <- function(fit, values, training) {
-  model <- list(loadings = fit$model$loadings, noise_variance = fit$noise$sd^2)
-  model$doubt <- fit$model$doubt
-  core(core_predict_latent, "ppca", model, list(values = values))
+# Under a `model`'s loadings and doubt, with one noise SD or one for each column.
+place_linearly <- function(model, noise_sd, values, with_covariances = TRUE) {
+  own <- list(loadings = model$loadings, doubt = model$doubt, noise_variance = noise_sd^2)
+  is_sparse <- has_sparse_cells(values)
+  if (length(noise_sd) > 1) {
+    own <- list(
+      loadings = own$loadings / noise_sd,
+      doubt = own$doubt / noise_sd^2,
+      noise_variance = 1
+    )
+    if (is_sparse) {
+      values$scale <- values$scale / noise_sd
+    } else {
+      values <- scale_columns(values, 1 / noise_sd)
+    }
+  }
+  if (is_sparse) {
+    folded <- fold_rows(values, own$loadings)
+    own$loadings <- folded$loadings
+    values <- folded$values
+  }
+  core(core_predict_latent, "ppca", own, list(values = values, positions_only = !with_covariances))
 }
 
 #' @export
-place.woodbury_dual_ppca <- function(fit, values, training) {
+place.woodbury_ppca <- function(fit, values, training, with_covariances = TRUE) {
+  model <- fit$model
+  sampling <- if (with_covariances) model$sampling
+  placed <- place_linearly(model, fit$noise$sd, values, with_covariances && is.null(sampling))
+  if (!is.null(sampling)) {
+    noise_sd <- sqrt(sampling$placement * sampling$noise_variances)
+    placed$covariances <- place_linearly(model, noise_sd, values)$covariances
+  }
+  placed
+}
+
+#' @export
+place.woodbury_dual_ppca <- function(fit, values, training, with_covariances = TRUE) {
   model <- c(fit$model[c("loadings", "precisions")], noise_variance = fit$noise$sd^2)
+  if (has_sparse_cells(values)) {
+    # What lies outside the loadings' span counts too, by its length.
+    folded <- fold_rows(values, model$loadings)
+    outside <- sqrt(pmax(sparse_row_squares(values) - rowSums(folded$values^2), 0))
+    values <- cbind(folded$values, outside)
+    model$folded_cells <- nrow(model$loadings) - ncol(values)
+    model$loadings <- rbind(folded$loadings, 0)
+  }
   placed <- core(core_predict_latent, "dual_ppca", model, list(values = values))
   if (training) {
     placed$positions <- fit$model$positions
@@ -26,7 +63,7 @@ place.woodbury_dual_ppca <- function(fit, values, training) {
 }
 
 #' @export
-place.woodbury_gplvm <- function(fit, values, training) {
+place.woodbury_gplvm <- function(fit, values, training, with_covariances = TRUE) {
   map <- fit$model
   fitted <- if (!training) map_to_data(fit, map$positions)$mean
   placed <- core(core_predict_latent, "gplvm", map, list(values = values, fitted = fitted))
@@ -57,9 +94,7 @@ map_to_data.woodbury_fit <- function(fit, positions, covariances = NULL) {
       loadings[, rep(own, each = length(own)), drop = FALSE]
     variance <- multiply(covariances, pairs, transpose_right = TRUE)
   }
-  if (!is.null(fit$model$doubt)) {
-    variance <- variance + loading_variance(fit$model$doubt, positions, covariances)
-  }
+  variance <- variance + loading_variance(fit$model, positions, covariances)
   # In dual PPCA the loadings are uncertain too.
   if (!is.null(fit$model$precisions) && is.null(fit$model$doubt)) {
     variance <- variance + fit$noise$sd^2 * c(positions^2 %*% (1 / fit$model$precisions))
@@ -90,13 +125,13 @@ latent_loadings <- function(fit) {
   loadings <- fit$model$loadings
   if (is.null(loadings)) {
     positions <- fit$model$positions
-    loadings <- t(qr.coef(qr(cbind(1, positions)), map_to_data(fit, positions)$mean)[
-      -1,
-      ,
-      drop = FALSE
-    ])
+    at <- answer_positions(fit, positions, FALSE)
+    units <- if (fit$model$standard$scaled && is.null(fit$design$table)) fit$model$standard$scale
+    loadings <- t(qr.coef(qr(cbind(1, positions)), at$mean)[-1, , drop = FALSE]) / (units %||% 1)
+    rownames(loadings) <- at$names
   }
-  structure(loadings, dimnames = list(latent_names(fit$design), dimension_names(ncol(loadings))))
+  names <- rownames(loadings) %||% latent_names(fit$design)
+  structure(loadings, dimnames = list(names, dimension_names(ncol(loadings))))
 }
 
 #' @export

@@ -61,43 +61,18 @@ predict.woodbury_ppca <- function(
         "`latent` gives rows in data space, so it cannot be used with `newdata` or another `type`."
       )
     }
-    return(shape_latent(at_latent(object, latent, se.fit), se.fit))
+    positions <- read_positions(latent, latent_ndim(object))
+    return(shape_latent(answer_positions(object, positions, se.fit), rownames(positions), se.fit))
   }
   type <- check_choice(type, c("positions", "reconstruction", "imputed"), "type")
-  design <- object$design
-  rows <- if (is.null(newdata)) {
+  training <- is.null(newdata)
+  rows <- if (training) {
     training_rows(object, "Predicting without `newdata`")
   } else {
-    replay_design(design, newdata)
+    replay_latent(object$design, newdata)
   }
-  if (type == "imputed") {
-    values <- rows_to_place(object, rows, is.null(newdata))
-    result <- in_data_units(object, impute(object, values, is.null(newdata), se.fit))
-    result <- keep_observed(result, latent_values(design, rows))
-    return(shape_latent(
-      c(result, list(rows = rows$names)),
-      se.fit,
-      if (is.null(newdata)) rows$omitted
-    ))
-  }
-  known <- is.null(newdata) && !se.fit && !is.null(object$model$positions)
-  placed <- if (known) {
-    object$model["positions"]
-  } else {
-    place(object, rows_to_place(object, rows, is.null(newdata)), is.null(newdata))
-  }
-  result <- if (type == "positions") {
-    ndim <- latent_ndim(object)
-    list(
-      mean = placed$positions,
-      variance = placed$covariances[, diagonal_cells(ndim), drop = FALSE],
-      names = dimension_names(ndim)
-    )
-  } else {
-    in_data_space(object, placed$positions, if (se.fit) placed$covariances)
-  }
-  result$variance <- result$variance * noise_inflation(object)
-  shape_latent(c(result, list(rows = rows$names)), se.fit, if (is.null(newdata)) rows$omitted)
+  result <- answer_rows(object, rows, type, se.fit, training)
+  shape_latent(result, rows$names, se.fit, if (training) rows$omitted)
 }
 
 #' @rdname predict.woodbury_ppca
@@ -108,18 +83,73 @@ predict.woodbury_dual_ppca <- predict.woodbury_ppca
 #' @export
 predict.woodbury_gplvm <- predict.woodbury_ppca
 
-# Standardised.
-rows_to_place <- function(fit, rows, training) {
-  values <- latent_values(fit$design, rows, fit$model$standard)
+# The `mean`, `variance` and column `names` of a `type` of answer. `decode(mean, row names)`, if it
+# is there, gives the mean its types.
+answer_rows <- function(fit, rows, type, se_fit, training) UseMethod("answer_rows")
+
+# The same for the noise-free rows at some positions.
+answer_positions <- function(fit, positions, with_variance) UseMethod("answer_positions")
+
+# A function that draws a data set at each call, at the `positions` or else at new ones.
+row_sampler <- function(fit, positions, noise) UseMethod("row_sampler")
+
+#' @export
+answer_rows.woodbury_fit <- function(fit, rows, type, se_fit, training) {
+  if (type == "imputed") {
+    given <- latent_values(fit$design, rows)
+    at <- impute(fit, rows_to_place(fit, rows, training), training, se_fit)
+    return(keep_observed(in_data_units(fit, at), given))
+  }
+  if (type == "reconstruction") {
+    check_memory(
+      (2 + 3 * se_fit) * as.double(rows$count) * length(fit$model$standard$scale),
+      paste("Reconstructing", counted(rows$count, "row")),
+      "Use fewer rows at a time"
+    )
+  }
+  placed <- if (training && !se_fit && !is.null(fit$model$positions)) {
+    fit$model["positions"]
+  } else {
+    place(fit, rows_to_place(fit, rows, training, se_fit), training, se_fit)
+  }
+  result <- if (type == "positions") {
+    as_positions(placed)
+  } else {
+    in_data_units(fit, map_to_data(fit, placed$positions, if (se_fit) placed$covariances))
+  }
+  result$variance <- result$variance * noise_inflation(fit)
+  result
+}
+
+#' @export
+answer_positions.woodbury_fit <- function(fit, positions, with_variance) {
+  in_data_units(fit, map_to_data(fit, positions, if (with_variance) numeric()))
+}
+
+as_positions <- function(placed) {
+  ndim <- ncol(placed$positions)
+  variance <- if (NCOL(placed$covariances) == ndim^2) {
+    placed$covariances[, diagonal_cells(ndim), drop = FALSE]
+  }
+  list(mean = placed$positions, variance = variance, names = dimension_names(ndim))
+}
+
+# Standardised. Sparse rows stay so for a linear model whose loadings are plugged in.
+rows_to_place <- function(fit, rows, training, with_covariances = TRUE) {
+  model <- fit$model
+  check_memory(
+    2 * latent_ndim(fit)^2 * (with_covariances * rows$count + length(model$standard$scale)),
+    paste("Placing", counted(rows$count, "row"), "in", counted(latent_ndim(fit), "dimension")),
+    "Use fewer rows at a time"
+  )
+  if (!is.null(rows$sparse) && !is.null(model$loadings) && is.null(model$doubt)) {
+    return(standard_columns(rows$sparse, model$standard))
+  }
+  values <- latent_values(fit$design, rows, model$standard)
   if (!training) {
     check_no_infinite_cells(values, fit$design)
     if (anyNA(values)) warn_of_empty_rows(rowSums(!is.na(values)) == 0, rows)
   }
-  check_memory(
-    2 * latent_ndim(fit)^2 * (rows$count + ncol(values)),
-    paste("Placing", counted(rows$count, "row"), "in", counted(latent_ndim(fit), "dimension")),
-    "Use fewer rows at a time"
-  )
   values
 }
 
@@ -133,12 +163,8 @@ noise_inflation <- function(fit) {
   ) {
     return(1)
   }
-  cells <- fit$model$count * length(fit$model$standard$scale) - fit$model$missing_cells
-  1 / max(1 - length(fit$model$positions) / cells, 0.1)
-}
-
-in_data_space <- function(fit, positions, covariances) {
-  in_data_units(fit, map_to_data(fit, positions, covariances))
+  cells <- as.double(fit$model$count) * length(fit$model$standard$scale) - fit$model$missing_cells
+  (fit$model$inflation %||% 1) / max(1 - length(fit$model$positions) / cells, 0.1)
 }
 
 in_data_units <- function(fit, at) {
@@ -150,8 +176,7 @@ in_data_units <- function(fit, at) {
   )
 }
 
-at_latent <- function(fit, latent, with_variance) {
-  ndim <- latent_ndim(fit)
+read_positions <- function(latent, ndim) {
   if (is.data.frame(latent)) {
     latent <- as.matrix(latent)
   }
@@ -163,13 +188,8 @@ at_latent <- function(fit, latent, with_variance) {
   if (setequal(colnames(latent), dimension_names(ndim))) {
     latent <- latent[, dimension_names(ndim), drop = FALSE]
   }
-  c(
-    in_data_space(fit, as_numbers(latent), if (with_variance) numeric()),
-    list(rows = rownames(latent))
-  )
+  `rownames<-`(as_numbers(latent), rownames(latent))
 }
-
-cell_noise <- function(fit, rows) rep((fit$noise$sd * fit$model$standard$scale)^2, each = rows)
 
 keep_observed <- function(result, given) {
   observed <- !is.na(given)
@@ -180,16 +200,16 @@ keep_observed <- function(result, given) {
   result
 }
 
-shape_latent <- function(result, se_fit, omitted = NULL) {
+shape_latent <- function(result, row_names, se_fit, omitted = NULL) {
   finish <- function(values) {
-    dimnames(values) <- list(result$rows, result$names)
+    dimnames(values) <- list(row_names, result$names)
     stats::napredict(omitted, values)
   }
-  if (se_fit) {
-    list(fit = finish(result$mean), se.fit = finish(sqrt(pmax(result$variance, 0))))
-  } else {
-    finish(result$mean)
+  fit <- finish(result$mean)
+  if (!is.null(result$decode)) {
+    fit <- result$decode(fit, rownames(fit))
   }
+  if (se_fit) list(fit = fit, se.fit = finish(sqrt(pmax(result$variance, 0)))) else fit
 }
 
 #' @rdname predict.woodbury_ppca
@@ -213,21 +233,41 @@ simulate.woodbury_ppca <- function(
     }
     return(with_seed(seed, imputed_copies(object, newdata, nsim)))
   }
-  latent <- latent %||% object$model$positions
-  fixed <- if (!is.null(latent)) at_latent(object, latent, TRUE)
-  count <- nrow(fixed$mean) %||% object$model$count
+  positions <- if (is.null(latent)) {
+    object$model$positions
+  } else {
+    read_positions(latent, latent_ndim(object))
+  }
+  count <- nrow(positions) %||% object$model$count
   check_memory(
     (nsim + 4) * as.double(count) * length(object$model$standard$scale),
     paste("Drawing", counted(nsim, "data set")),
     "Lower `nsim`"
   )
-  draw <- function(number) {
-    at <- fixed %||% at_latent(object, normal_matrix(count, latent_ndim(object)), TRUE)
-    values <- at$mean +
-      sqrt(at$variance + noise * cell_noise(object, count)) * normal_matrix(count, ncol(at$mean))
+  draw <- row_sampler(object, positions, noise)
+  with_seed(seed, matrix_frame(replicate(nsim, draw(), FALSE), .set_row_names(count)))
+}
+
+#' @export
+row_sampler.woodbury_fit <- function(fit, positions, noise) {
+  at <- answer_positions(fit, positions, TRUE)
+  count <- nrow(positions)
+  variance <- at$variance + noise * rep((fit$noise$sd * fit$model$standard$scale)^2, each = count)
+  function() {
+    values <- at$mean + sqrt(variance) * normal_matrix(count, ncol(at$mean))
     structure(values, dimnames = list(NULL, at$names))
   }
-  with_seed(seed, matrix_frame(lapply(seq_len(nsim), draw), .set_row_names(count)))
+}
+
+# The rows of a data set share one draw of the loadings and the noise.
+#' @export
+row_sampler.woodbury_ppca <- function(fit, positions, noise) {
+  count <- nrow(positions) %||% fit$model$count
+  function() {
+    own <- positions %||% normal_matrix(count, latent_ndim(fit))
+    at <- in_data_units(fit, list(mean = draw_linear_rows(drawn_linear_model(fit), own, noise)))
+    structure(at$mean, dimnames = list(NULL, at$names))
+  }
 }
 
 #' @rdname predict.woodbury_ppca

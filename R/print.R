@@ -94,10 +94,10 @@ linear_kernel_notes <- function(fit) {
 
 model_title <- function(fit) {
   switch(
-    setdiff(class(fit), "woodbury_responses")[1],
+    setdiff(class(fit), c("woodbury_responses", "woodbury_table"))[1],
     woodbury_blr = "Bayesian linear regression",
     woodbury_gpr = "Gaussian process regression",
-    woodbury_ppca = "Probabilistic PCA",
+    woodbury_ppca = if (length(fit$noise$sd) > 1) "Factor analysis" else "Probabilistic PCA",
     woodbury_dual_ppca = "Dual probabilistic PCA",
     "Gaussian process latent variable model"
   )
@@ -125,6 +125,18 @@ describe_noise <- function(fit) {
     if (length(labels) > 0) paste(" typically, changing with", listing(labels)),
     if (!noise_is_estimated(fit$noise)) " (held)"
   )
+}
+
+describe_latent_noise <- function(fit) {
+  rows <- fit$noise$table
+  if (is.null(rows)) {
+    return(c(`Noise SD` = describe_noise(fit)))
+  }
+  span <- function(name) {
+    values <- rows$estimate[rows$parameter == name]
+    if (length(values) > 0) paste(unique(number(range(values))), collapse = " to ")
+  }
+  c(`Noise SD` = span("noise_sd"), `SD of log row size` = span("size_sd"))
 }
 
 describe_integration <- function(fit) {
@@ -159,9 +171,11 @@ header_fields <- function(fit) {
       ),
       Kernel = if (!is.null(model$kernel)) format(model$kernel),
       Method = if (!is.null(model$method)) format(model$method),
-      Loadings = if (!is.null(model$doubt)) "integrated over",
+      Families = if (!is.null(model$table)) describe_column_families(fit$design$table),
+      `Linear dimensions` = if (!is.null(model$score_units)) length(model$score_units),
+      Loadings = if (!is.null(model$doubt %||% model$table$doubt)) "integrated over",
       Positions = if (isTRUE(model$is_integrated)) "integrated over",
-      `Noise SD` = describe_noise(fit),
+      describe_latent_noise(fit),
       `Log likelihood` = evidence
     ))
   }

@@ -19,7 +19,9 @@ gplvm(x, ...)
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  size_sd = NULL
 )
 
 \method{gplvm}{formula}(
@@ -34,7 +36,9 @@ gplvm(x, ...)
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  family = "gaussian",
+  size_sd = NULL
 )
 }
 \arguments{

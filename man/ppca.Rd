@@ -19,6 +19,9 @@ ppca(x, ...)
   subset = NULL,
   na.action = NULL,
   ...,
+  noise = c("auto", "shared", "each"),
+  family = "gaussian",
+  size_sd = NULL,
   integrate = "auto"
 )
 
@@ -31,6 +34,9 @@ ppca(x, ...)
   subset = NULL,
   na.action = NULL,
   ...,
+  noise = c("auto", "shared", "each"),
+  family = "gaussian",
+  size_sd = NULL,
   integrate = "auto"
 )
 
@@ -43,7 +49,8 @@ dual_ppca(x, ...)
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 )
 
 \method{dual_ppca}{formula}(
@@ -54,7 +61,8 @@ dual_ppca(x, ...)
   scale. = FALSE,
   subset = NULL,
   na.action = NULL,
-  ...
+  ...,
+  integrate = "auto"
 )
 }
 \arguments{

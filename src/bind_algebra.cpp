@@ -6,6 +6,7 @@
 #include "linalg/routines.h"
 #include "linear/basis.h"
 #include "linear/smoother.h"
+#include "linear/sparse_columns.h"
 #include "support/rows.h"
 
 using namespace woodbury;
@@ -63,11 +64,17 @@ SEXP core_least_errors(SEXP settings, SEXP covariance, SEXP inputs, SEXP values,
 // Reads columns where they lie (see linear/columns.h), perhaps with `weights` and an `intercept`.
 // `wanted` is whether they are all "finite", their "matrix", their "moments" or their "summary".
 // For "identified", it refuses unless they still allow a flat prior on those that are `kept`.
+// Sparse columns give their "moments", or their "product" with some `vectors`.
 // [[Rcpp::export(rng = false)]]
 SEXP core_columns(SEXP settings, SEXP columns, const std::string& wanted) {
   return run(settings, [&]() -> Record {
     const Record request = as_record(columns);
     if (wanted == "summary") return merged_summary(request).record();
+    if (is_sparse(request)) {
+      const SparseColumns sparse(request);
+      if (wanted == "product") return sparse.times(request["vectors"].matrix());
+      return describe(sparse.moments(), true);
+    }
     const Columns given = read_columns(request);
     if (wanted == "finite") return all_finite(given);
     if (wanted == "identified") {

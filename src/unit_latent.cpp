@@ -1,5 +1,7 @@
 // The folder as one compilation; Makevars says why.
+#include "latent/column_family.cpp"
 #include "latent/dual_ppca.cpp"
+#include "latent/factors.cpp"
 #include "latent/gplvm.cpp"
 #include "latent/gplvm_bayes.cpp"
 #include "latent/gplvm_impute.cpp"
@@ -9,6 +11,9 @@
 #include "latent/gplvm_problem.cpp"
 #include "latent/models.cpp"
 #include "latent/neighbour_map.cpp"
+#include "latent/packed.cpp"
 #include "latent/ppca.cpp"
 #include "latent/ppca_em.cpp"
 #include "latent/principal.cpp"
+#include "latent/table.cpp"
+#include "latent/table_fit.cpp"

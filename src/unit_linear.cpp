@@ -8,4 +8,5 @@
 #include "linear/relevance.cpp"
 #include "linear/root.cpp"
 #include "linear/smoother.cpp"
+#include "linear/sparse_columns.cpp"
 #include "linear/summary.cpp"

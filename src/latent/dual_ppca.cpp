@@ -48,7 +48,7 @@ Placement dual_place(const DualModel& model, const ConstView& data) {
     for (Index i = top; i < top + rows; ++i) {
       const Vector observed = data.row(i).array().isFinite().cast<double>();
       const Vector values = (observed.array() > 0).select(data.row(i).transpose(), 0);
-      const double cells = observed.sum();
+      const double cells = observed.sum() + model.folded_cells;
       Spectrum own = complete;
       if (observed.minCoeff() == 0)
         own = full_spectrum(outer_square(transposed(Matrix(observed.asDiagonal() * loadings))));

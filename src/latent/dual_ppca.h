@@ -10,6 +10,8 @@ struct DualModel {
   Matrix loadings;
   Vector precisions;
   double noise_variance;
+  // How many more cells each row stands for, when it has been rotated into a few.
+  double folded_cells = 0;
 };
 
 // `data` are centred, with NaN for a missing cell. The covariances are inverse Fisher information.

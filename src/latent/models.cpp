@@ -1,9 +1,12 @@
 #include "latent/models.h"
 
 #include "latent/dual_ppca.h"
+#include "latent/factors.h"
 #include "latent/gplvm.h"
 #include "latent/gplvm_impute.h"
 #include "latent/principal.h"
+#include "latent/table.h"
+#include "latent/table_fit.h"
 #include "support/rows.h"
 
 namespace woodbury {
@@ -22,7 +25,8 @@ PpcaModel read_ppca(const Record& model) {
 
 // On complete data both linear models follow from these in closed form.
 Record fit_axes(const Record& problem) {
-  Principal found = principal_axes(read_columns(problem["columns"]), problem["ndim"].count());
+  Principal found = read_axes(problem["columns"])(
+      {problem["ndim"].count(), {}, problem["tolerance"].number_or(kAxesTolerance)});
   return Record::list({{"squares", found.squares},
                        {"axes", std::move(found.axes)},
                        {"scores", std::move(found.scores)},
@@ -47,13 +51,14 @@ Record fit_with_gaps(const Record& problem) {
 }
 
 Record predict_ppca(const Record& model, const Record& request) {
-  return describe(ppca_place(read_ppca(model), request["values"].matrix()));
+  return describe(
+      ppca_place(read_ppca(model), request["values"].matrix(), !request["positions_only"].flag()));
 }
 
 Record predict_dual(const Record& model, const Record& request) {
-  return describe(dual_place(
-      {model["loadings"].matrix(), model["precisions"].vector(), model["noise_variance"].number()},
-      request["values"].matrix()));
+  return describe(dual_place({model["loadings"].matrix(), model["precisions"].vector(),
+                              model["noise_variance"].number(), model["folded_cells"].number_or(0)},
+                             request["values"].matrix()));
 }
 
 // Places each row at its highest mode. The search starts from the best matches
@@ -79,7 +84,23 @@ Record predict_gplvm(const Record& model, const Record& request) {
                  values, positions, starts));
 }
 
+Record predict_table(const Record& given, const Record& request) {
+  // In a position's SDs.
+  constexpr double kSettled = 1e-5;
+  const TableModel model(given);
+  require(model.coefficients.size() > 0, "a table's model must have its coefficients");
+  if (request["shocks"].present()) return draw_coefficients(model, request["shocks"].matrix());
+  if (request["positions"].present()) return table_responses(model, request);
+  TableSites sites(model, request["values"].matrix(), request["offset"].vector());
+  Placement placed = sites.settle(model, kSettled);
+  if (request["row_shocks"].present())
+    return draw_positions(placed, request["row_shocks"].matrix());
+  return describe(std::move(placed));
+}
+
 constexpr LatentModel kModels[] = {{"ppca", fit_with_gaps, predict_ppca},
+                                   {"factors", fit_factors, predict_ppca},
+                                   {"table", fit_table, predict_table},
                                    {"dual_ppca", fit_axes, predict_dual},
                                    {"gplvm", fit_gplvm, predict_gplvm}};
 

@@ -9,8 +9,9 @@ struct LatentModel {
   const char* name;
   Record (*fit)(const Record& problem);
   // Places the request's `values`, which gives `positions` and their flattened `covariances`. The
-  // GP-LVM also maps a request's `positions` to the data's `mean` and `variance`, and imputes
-  // the cells that are `wanted`.
+  // GP-LVM and a table also map a request's `positions` to the data's moments. The first imputes
+  // the cells that are `wanted`, and the second draws its coefficients from `shocks`, or its
+  // rows' positions from `row_shocks`.
   Record (*predict)(const Record& model, const Record& request);
 };
 

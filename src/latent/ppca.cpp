@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "linalg/cholesky.h"
+#include "latent/packed.h"
 #include "linalg/product.h"
 #include "linalg/spectrum.h"
 #include "support/parallel.h"
@@ -10,45 +10,6 @@
 
 namespace woodbury {
 namespace {
-
-// Small symmetric matrices are stored a cell to a column and a matrix to a row, so that sums over
-// observed cells are matrix products and the inverses run across vector lanes.
-constexpr Index cell(Index i, Index j) {
-  return i >= j ? i * (i + 1) / 2 + j : j * (j + 1) / 2 + i;
-}
-
-Matrix pair_products(const ConstView& values) {
-  Matrix pairs(values.rows(), cell(values.cols(), 0));
-  for (Index i = 0; i < values.cols(); ++i) {
-    poll();
-    for (Index j = 0; j <= i; ++j)
-      pairs.col(cell(i, j)) = values.col(i).cwiseProduct(values.col(j));
-  }
-  return pairs;
-}
-
-// Inverts each row's matrix by the sweep operator, and returns the sum of the log determinants.
-double invert_each(Matrix& matrices, Index size) {
-  double log_determinants = 0;
-  Vector inverse(matrices.rows());
-  Vector ratio(matrices.rows());
-  for (Index k = 0; k < size; ++k) {
-    poll();
-    log_determinants += matrices.col(cell(k, k)).array().log().sum();
-    inverse = matrices.col(cell(k, k)).cwiseInverse();
-    for (Index i = size - 1; i >= 0; --i) {
-      if (i == k) continue;
-      ratio = matrices.col(cell(i, k)).cwiseProduct(inverse);
-      for (Index j = 0; j <= i; ++j) {
-        if (j != k) matrices.col(cell(i, j)) -= ratio.cwiseProduct(matrices.col(cell(j, k)));
-      }
-      matrices.col(cell(i, k)) = ratio;
-    }
-    matrices.col(cell(k, k)) = -inverse;
-  }
-  matrices = -matrices;
-  return log_determinants;
-}
 
 // With M = W_o' W_o + s^2 I over a row's observed cells, its position is N(M^-1 W_o' r, s^2 M^-1).
 struct Expectation {
@@ -77,11 +38,7 @@ struct Expectation {
     if (model.doubt.size() > 0)
       add_product(projected, plain(observed), plain(model.doubt.middleCols(cell(size, 0), size)),
                   -1);
-    positions.setZero(rows, size);
-    for (Index i = 0; i < size; ++i) {
-      for (Index j = 0; j < size; ++j)
-        positions.col(i) += covariances.col(cell(i, j)).cwiseProduct(projected.col(j));
-    }
+    positions = times_each(covariances, projected);
     covariances *= model.noise_variance;
     const double cells = observed.sum();
     const double unexplained = residuals.squaredNorm() - projected.cwiseProduct(positions).sum();
@@ -129,16 +86,6 @@ Matrix expected_pairs(const PpcaModel& model) {
   return pairs;
 }
 
-// Each row's packed matrix times its vector.
-Matrix times_each(const Matrix& matrices, const Matrix& vectors) {
-  Matrix result = Matrix::Zero(vectors.rows(), vectors.cols());
-  for (Index i = 0; i < vectors.cols(); ++i) {
-    for (Index j = 0; j < vectors.cols(); ++j)
-      result.col(i) += matrices.col(cell(i, j)).cwiseProduct(vectors.col(j));
-  }
-  return result;
-}
-
 // Cutting the constant off from the positions and the data leaves its coefficient at zero.
 void cut_constant(Sums& sums) {
   const Index size = sums.products.cols() - 1;
@@ -147,26 +94,14 @@ void cut_constant(Sums& sums) {
   sums.overall.segment(cell(size, 0), size).setZero();
 }
 
-// The mean of the positions, and a root of their covariance.
-std::pair<Vector, Matrix> position_moments(const Sums& sums, Index rows) {
-  const Index size = sums.products.cols() - 1;
-  const Vector overall = sums.overall / static_cast<double>(rows);
-  const Vector centre = overall.segment(cell(size, 0), size);
-  Matrix covariance(size, size);
-  for (Index i = 0; i < size; ++i) {
-    for (Index j = 0; j < size; ++j) covariance(i, j) = overall[cell(i, j)] - centre[i] * centre[j];
-  }
-  if (!extend_cholesky(covariance, 0)) covariance.setIdentity();
-  return {centre, covariance};
-}
-
 PpcaModel maximise(const PpcaModel& model, Sums sums, Index rows, bool learn_mean) {
   const Index size = model.loadings.cols();
   const double cells = sums.moments.col(cell(size, size)).sum();
   if (!learn_mean) cut_constant(sums);
   invert_each(sums.moments, size + 1);
   const Matrix coefficients = times_each(sums.moments, sums.products);
-  const auto [centre, covariance] = position_moments(sums, rows);
+  const auto [centre, covariance] =
+      position_moments(sums.overall / static_cast<double>(rows), size);
   const auto loadings = coefficients.leftCols(size);
   return {model.mean + coefficients.col(size) + product(plain(loadings), plain(centre)),
           product(plain(loadings), plain(covariance)),
@@ -203,37 +138,20 @@ Sums sum_rows(const PpcaModel& model, const ConstView& data) {
                       std::clamp<Index>(kCellsInParts / loading_pairs.size(), 2, 16));
 }
 
-// The map of packed matrices that goes with v' = v `change`.
-Matrix packed_change(const Matrix& change) {
-  const Index size = change.rows();
-  Matrix result = Matrix::Zero(cell(size, 0), cell(size, 0));
-  for (Index i = 0; i < size; ++i) {
-    poll();
-    for (Index j = 0; j <= i; ++j) {
-      for (Index a = 0; a < size; ++a) {
-        for (Index b = 0; b < size; ++b)
-          result(cell(a, b), cell(i, j)) += change(a, i) * change(b, j);
-      }
-    }
-  }
-  return result;
-}
-
 }  // namespace
 
-Placement ppca_place(const PpcaModel& model, const ConstView& data) {
+Placement ppca_place(const PpcaModel& model, const ConstView& data, bool with_covariances) {
   check(model, data);
   const Index size = model.loadings.cols();
   const Matrix loading_pairs = expected_pairs(model);
-  Placement placement{Matrix(data.rows(), size), Matrix(data.rows(), size * size)};
+  Placement placement{Matrix(data.rows(), size),
+                      Matrix(data.rows(), with_covariances ? size * size : 0)};
   parallel_blocks(data.rows(), block_rows(data), [&](Index top, Index rows) {
     Expectation step;
     step.compute(model, loading_pairs, data.middleRows(top, rows));
     placement.positions.middleRows(top, rows) = step.positions;
-    for (Index k = 0; k < size * size; ++k) {
-      placement.covariances.col(k).segment(top, rows) =
-          step.covariances.col(cell(k % size, k / size));
-    }
+    if (with_covariances)
+      placement.covariances.middleRows(top, rows) = unpacked(step.covariances, size);
   });
   return placement;
 }
@@ -268,7 +186,8 @@ PpcaModel ppca_variational_step(const PpcaModel& model, const ConstView& data, b
   for (Index k = 0; k <= size; ++k)
     squares -= second.col(cell(k, k)).dot(sums.moments.col(cell(k, k)));
 
-  const auto [centre, root] = position_moments(sums, data.rows());
+  const auto [centre, root] =
+      position_moments(sums.overall / static_cast<double>(data.rows()), size);
   const Vector totals = second.colwise().sum();
   Matrix gram(size, size);
   for (Index k = 0; k < gram.size(); ++k) gram(k) = totals[cell(k % size, k / size)];

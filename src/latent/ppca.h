@@ -21,7 +21,7 @@ struct Placement {
 };
 
 // Each row's posterior position, given its observed cells.
-Placement ppca_place(const PpcaModel& model, const ConstView& data);
+Placement ppca_place(const PpcaModel& model, const ConstView& data, bool with_covariances = true);
 
 struct PpcaStep {
   // Of the observed cells, under the model that the step started from.

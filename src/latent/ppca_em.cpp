@@ -1,6 +1,6 @@
-// EM steps, accelerated by SQUAREM (Varadhan and Roland 2008): each cycle extrapolates two steps,
-// and falls back on them if that does worse.
+// The steps of ppca.h, taken until they converge.
 #include "latent/ppca.h"
+#include "optimise/squarem.h"
 #include "support/parallel.h"
 #include "support/record.h"
 
@@ -15,8 +15,6 @@ constexpr double kToleranceForCell = 1e-10;
 // A search that runs out of cycles has still converged if it gains under this many tolerances.
 constexpr double kHarmlessTolerances = 100;
 constexpr int kMostCycles = 1000;
-// The authors' factor by which the longest extrapolation grows or shrinks.
-constexpr double kLengthFactor = 4;
 constexpr double kProgressShare = 0.02;
 
 // In units of the data's size all parameters are comparable.
@@ -33,49 +31,23 @@ PpcaModel unpack(const Vector& at, Index width, double unit) {
           square(unit * std::max(std::exp(at[at.size() - 1]), kLeastNoise))};
 }
 
-struct Step {
-  double value;
-  Vector to;
-};
-
 }  // namespace
 
 PpcaFit fit_ppca(const PpcaModel& start, const ConstView& data, bool learn_mean, double size) {
-  const auto step = [&](const Vector& from) -> Step {
+  const auto step = [&](const Vector& from) -> FixedStep {
     report_progress(kProgressShare);
     const PpcaStep taken = ppca_step(unpack(from, data.cols(), size), data, learn_mean);
     return {taken.log_likelihood, pack(taken.next, size)};
   };
   const double tolerance =
       kTolerance + kToleranceForCell * static_cast<double>(data.array().isFinite().count());
-  Vector at = pack(start, size);
-  Step first = step(at);
-  double longest = 1;
-  double gain = kInfinity;
-  for (int cycle = 0; cycle < kMostCycles && gain >= tolerance; ++cycle) {
-    const Step second = step(first.to);
-    const Vector change = first.to - at;
-    const Vector bend = second.to - first.to - change;
-    const double reach = std::min(std::fmax(change.norm() / bend.norm(), 1), longest);
-    at += 2 * reach * change + square(reach) * bend;
-    Step trial = step(at);
-    if (reach > 1 && std::isfinite(trial.value) && trial.to.allFinite()) {
-      at = trial.to;
-      trial = step(at);
-    }
-    if (trial.value >= second.value) {
-      if (reach == longest) longest *= kLengthFactor;
-    } else {
-      at = second.to;
-      trial = step(at);
-      longest = std::max(1.0, longest / kLengthFactor);
-    }
-    if (!std::isfinite(trial.value)) throw Refusal("low_rank");
-    gain = trial.value - first.value;
-    first = std::move(trial);
-  }
-  return {unpack(at, data.cols(), size), first.value, gain < kHarmlessTolerances * tolerance,
-          at[at.size() - 1] < std::log(kLeastNoise) + 1};
+  const FixedPoint found =
+      accelerate(step, pack(start, size),
+                 {[&](double /*value*/, double gain) { return gain < tolerance; }, 0, kMostCycles});
+  if (!std::isfinite(found.value)) throw Refusal("low_rank");
+  return {unpack(found.at, data.cols(), size), found.value,
+          found.gain < kHarmlessTolerances * tolerance,
+          found.at[found.at.size() - 1] < std::log(kLeastNoise) + 1};
 }
 
 PpcaFit integrate_ppca(const PpcaModel& start, const ConstView& data, bool learn_mean, double size,

@@ -12,7 +12,6 @@
 namespace woodbury {
 namespace {
 
-constexpr double kResidualTolerance = 1e-10;
 // Eigenvalues this close may be one that is repeated.
 constexpr double kSameValue = 1e-7;
 
@@ -68,7 +67,7 @@ void orthonormalise_block(Matrix& basis, Index first) {
   }
 }
 
-Spectrum lanczos(const Operator& apply, Index size, Index count, Index block) {
+Spectrum lanczos(const Operator& apply, Index size, Index count, Index block, double tolerance) {
   Matrix basis(size, 0), images(size, 0), projected;
   double last_excess = kNaN;
   for (Index next_check = 3 * std::max(block, count);;) {
@@ -92,7 +91,7 @@ Spectrum lanczos(const Operator& apply, Index size, Index count, Index block) {
     const Matrix residuals =
         product(plain(images), plain(small.vectors)) - found.vectors * found.values.asDiagonal();
     const Eigen::ArrayXd allowed =
-        kResidualTolerance * found.values.array() + 1e-14 * found.values[0] + kTinyVariance;
+        tolerance * found.values.array() + 1e-14 * found.values[0] + kTinyVariance;
     const double excess =
         std::log((residuals.colwise().norm().transpose().array() / allowed).maxCoeff());
     if (total == size || excess <= 0) return found;
@@ -117,13 +116,14 @@ Spectrum dense_spectrum(const ConstView& symmetric, Index count) {
           solver.eigenvectors().rightCols(count).rowwise().reverse()};
 }
 
-Spectrum leading_spectrum(const Operator& apply, Index size, Index count, Index width) {
+Spectrum leading_spectrum(const Operator& apply, Index size, Index count, Index width,
+                          double tolerance) {
   const Index whole = round_up(count, 4), block = std::min(whole, width);
-  Spectrum found = lanczos(apply, size, count, block);
+  Spectrum found = lanczos(apply, size, count, block, tolerance);
   // A block finds a repeated eigenvalue only as often as it has columns.
   for (Index k = 0; k + block < count; ++k) {
     if (found.values[k] - found.values[k + block - 1] <= kSameValue * found.values[k])
-      return lanczos(apply, size, count, whole);
+      return lanczos(apply, size, count, whole, tolerance);
   }
   return found;
 }

@@ -22,7 +22,9 @@ inline Spectrum full_spectrum(const ConstView& symmetric) {
 // The `count` largest eigenpairs of a positive semidefinite operator, by block Lanczos.
 // apply(block) multiplies the operator by a matrix of `size` rows. Wider blocks need fewer products
 // but more columns in all, so `width` is the number that cost the operator little more than one.
+// It stops when each residual is within the `tolerance` of its value.
 using Operator = std::function<Matrix(const ConstView&)>;
-Spectrum leading_spectrum(const Operator& apply, Index size, Index count, Index width);
+Spectrum leading_spectrum(const Operator& apply, Index size, Index count, Index width,
+                          double tolerance = 1e-10);
 
 }  // namespace woodbury
