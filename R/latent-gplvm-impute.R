@@ -164,14 +164,7 @@ tune_imputer <- function(fit) {
   )
 }
 
-imputer_of <- function(fit) {
-  key <- .subset(fit, sealed_fields)
-  cached <- cache_of(fit)
-  if (!identical(cached$imputer$key, key)) {
-    cached$imputer <- list(key = key, value = tune_imputer(fit))
-  }
-  cached$imputer$value
-}
+imputer_of <- function(fit) remembered(fit, "imputer", tune_imputer)
 
 impute_locally <- function(fit, imputer, values, changes = list()) {
   request <- imputation_request(imputer$positions, imputer$values, values, is.na(values))

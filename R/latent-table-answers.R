@@ -94,11 +94,11 @@ as_reconstruction <- function(at) list(mean = at$mean, variance = at$epistemic, 
 #' @export
 answer_rows.woodbury_table <- function(fit, rows, type, se_fit, training) {
   offset <- table_offset(fit$design, rows)
-  request <- list(values = rows_to_place(fit, rows, training), offset = offset)
-  scores <- core(core_predict_latent, "table", fit$model$table, request)
+  values <- rows_to_place(fit, rows, training)
   if (type == "imputed") {
-    return(imputed_table(fit, rows, table_responses(fit, scores, offset)))
+    return(imputed_table(fit, rows, values, offset))
   }
+  scores <- core(core_predict_latent, "table", fit$model$table, list(values = values, offset = offset))
   placed <- place_scores(fit, scores, training)
   if (type == "positions") {
     return(as_positions(placed))
@@ -109,45 +109,6 @@ answer_rows.woodbury_table <- function(fit, rows, type, se_fit, training) {
 #' @export
 answer_positions.woodbury_table <- function(fit, positions, with_variance) {
   as_reconstruction(table_responses(fit, scores_at(fit, list(positions = positions)), NULL))
-}
-
-# A gap gets the value of its type that is nearest on average: a mean, a rounded mean, the median of
-# ordered classes or the likeliest of others. Its variance is its mean squared error, where a wrong
-# level counts as 1.
-imputed_table <- function(fit, rows, at) {
-  table <- fit$design$table
-  outputs <- split(seq_along(at$names), table_outputs(table)$column)
-  cells <- latent_values(fit$design, rows)
-  variance <- matrix(0, nrow(cells), ncol(cells))
-  for (j in which(colSums(is.na(cells)) > 0)) {
-    gaps <- is.na(cells[, j])
-    own <- table$families[[table$kinds[j]]]
-    mean <- at$mean[gaps, outputs[[j]], drop = FALSE]
-    filled <- if (is.null(own$classes)) {
-      value <- if (families[[own$name]]$is_discrete) round(mean) else mean
-      spread <- at$epistemic[gaps, outputs[[j]]] + at$aleatoric[gaps, outputs[[j]]]
-      list(value = value, variance = spread + (value - mean)^2)
-    } else {
-      central_class(own, if (ncol(mean) == 1) cbind(1 - mean, mean) else mean)
-    }
-    cells[gaps, j] <- filled$value
-    variance[gaps, j] <- filled$variance
-  }
-  decode <- function(cells, names) decode_table(fit$design, cells, names)
-  list(mean = cells, variance = variance, names = table$names, decode = decode)
-}
-
-central_class <- function(own, chances) {
-  count <- length(own$classes)
-  chances <- chances[, seq_len(count), drop = FALSE]
-  is_ordered <- "ordered_levels" %in% families[[own$name]]$takes
-  value <- if (is_ordered) class_at(chances, 0.5) else max.col(chances, "first")
-  losses <- if (is_ordered && is.numeric(own$classes)) {
-    outer(own$classes, own$classes, `-`)^2
-  } else {
-    1 - diag(count)
-  }
-  list(value = value, variance = rowSums(chances * losses[value, , drop = FALSE]))
 }
 
 # Each row's class at a `level` of its distribution.
@@ -196,17 +157,6 @@ draw_cells <- function(fit, table, scores, offset, columns = seq_along(table$kin
     }
   }
   cells
-}
-
-#' @export
-gap_sampler.woodbury_table <- function(fit, values, offset) {
-  columns <- which(colSums(is.na(values)) > 0)
-  function() {
-    table <- drawn_table(fit)
-    shocks <- normal_matrix(nrow(values), score_width(fit))
-    request <- list(values = values, offset = offset, row_shocks = shocks)
-    draw_cells(fit, table, core(core_predict_latent, "table", table, request), offset, columns)
-  }
 }
 
 #' @export

@@ -1,4 +1,5 @@
 // The folder as one compilation; Makevars says why.
+#include "latent/clusters.cpp"
 #include "latent/column_family.cpp"
 #include "latent/dual_ppca.cpp"
 #include "latent/factors.cpp"

@@ -11,7 +11,7 @@ namespace {
 // A cell's function given all the other cells, with its offset.
 struct Cavity {
   double mean, variance;
-  // The site's logarithm, averaged over it as ColumnScore counts that.
+  // The site's logarithm, averaged over it as ColumnCells counts that.
   double log_site;
 };
 
@@ -44,13 +44,18 @@ class NormalColumn final : public ColumnFamily {
  public:
   explicit NormalColumn(const LikelihoodSettings& settings) {
     constexpr Range kNoise{0.7, kLeastColumnNoise, 10};
-    // Wide, but enough to keep the noise of a few rows from zero.
-    const LogPrior prior{-0.7, 2};
     logs_ = Vector::Constant(
         1, std::log(settings.parameters ? (*settings.parameters)(0) : kNoise.start));
     box_ = {Vector::Constant(1, std::log(kNoise.lower)),
             Vector::Constant(1, std::log(kNoise.upper))};
-    priors_ = {prior};
+  }
+
+  // The variance is exponential. Where the data allow it to be zero, the mode of its logarithm is
+  // then about its standard error (Chung et al. 2013).
+  void add_prior(Step& step, bool is_integrated) const override {
+    if (!is_integrated) return;
+    step.change[0] += 2 - 2 * noise();
+    step.information(0, 0) += 4 + 4 * noise();
   }
 
   bool is_exact() const override { return true; }
@@ -69,7 +74,7 @@ class NormalColumn final : public ColumnFamily {
       if (is_passed_over(cells, at, i)) continue;
       const Cavity cavity = cavity_of(cells, at, i);
       const double variance = cavity.variance + own, gap = cells.values[i] - cavity.mean;
-      score.value += normal_log_density(gap, variance) - cavity.log_site;
+      cells.log_likelihoods[i] += normal_log_density(gap, variance) - cavity.log_site;
       add_precision(1 / own, cavity.variance, score);
       score.gradient[0] += own / variance * (square(gap) / variance - 1);
       score.information(0, 0) += 4 * square(own / variance);
@@ -137,6 +142,14 @@ class PropagatedColumn final : public ColumnFamily {
       moved_.push_back(first_->moved_to(logs_ + kDifference * Vector::Unit(logs.size(), k)));
   }
 
+  void add_prior(Step& step, bool is_integrated) const override {
+    for (Index k = 0; k < logs_.size(); ++k) {
+      if (!is_integrated && !priors_[k].is_given) continue;
+      step.change[k] += priors_[k].slope(logs_[k]);
+      step.information(k, k) += priors_[k].curvature(logs_[k]);
+    }
+  }
+
   Vector parameters() const override { return first_->held_at(logs_, 0)["parameters"].vector(); }
 
   void start(ColumnCells cells) const override {
@@ -160,7 +173,7 @@ class PropagatedColumn final : public ColumnFamily {
       const Outcome outcome{cells.values[i], 1, cells.values[i]};
       const Tilted site = likelihood().tilted(outcome, cavity.mean, cavity.variance);
       if (!std::isfinite(site.log_integral + site.response + site.precision)) continue;
-      score.value += site.log_integral - cavity.log_site;
+      cells.log_likelihoods[i] += site.log_integral - cavity.log_site;
       add_precision(site.precision, cavity.variance, score);
       for (Index k = 0; k < slopes.size(); ++k) {
         slopes[k] = (moved_[k + 1]->tilted(outcome, cavity.mean, cavity.variance).log_integral -
@@ -206,6 +219,7 @@ class PropagatedColumn final : public ColumnFamily {
 
   std::unique_ptr<Likelihood> first_;
   Index classes_;
+  std::vector<LogPrior> priors_;
   // At the parameters, and then a step along each.
   std::vector<std::unique_ptr<const Likelihood>> moved_;
 };
@@ -244,7 +258,7 @@ class ClassColumn final : public ColumnFamily {
       for (Index k = 0; k < covariance.size(); ++k) {
         const Index pair = cell(k % size, k / size);
         covariance(k) = at.by_position(i, pair) + at.by_loadings(i, pair);
-        score.value += cells.precisions(i, pair) * covariance(k) / 2;
+        cells.log_likelihoods[i] += cells.precisions(i, pair) * covariance(k) / 2;
       }
       take_root(root = covariance);
       mean = at.means.row(i);
@@ -253,7 +267,7 @@ class ClassColumn final : public ColumnFamily {
         node = mean + root.lazyProduct(scores);
         likelihood->add({cells.values[i], 1}, node, share, own);
       });
-      score.value += own.value;
+      cells.log_likelihoods[i] += own.value;
       for (Index k = 0; k < size; ++k)
         add_precision(own.information(k, k), covariance(k, k), score);
       move_site(cells, i, mean, own, at.shares[i] * kLongestStep);
@@ -288,7 +302,6 @@ class ClassColumn final : public ColumnFamily {
 }  // namespace
 
 ColumnScore& ColumnScore::operator+=(const ColumnScore& other) {
-  value += other.value;
   precision += other.precision;
   predictive_precision += other.predictive_precision;
   gradient += other.gradient;
@@ -302,12 +315,8 @@ ColumnFamily::Step ColumnFamily::step(const ColumnScore& score, bool is_integrat
   constexpr double kRidge = 1e-12;
   Step own{score.gradient, score.information};
   if (logs_.size() == 0) return own;
-  for (Index k = 0; k < logs_.size(); ++k) {
-    const bool has_prior = is_integrated || priors_[k].is_given;
-    if (has_prior) own.change[k] += priors_[k].slope(logs_[k]);
-    own.information(k, k) +=
-        has_prior ? priors_[k].curvature(logs_[k]) : kRidge * (1 + score.information.trace());
-  }
+  add_prior(own, is_integrated);
+  own.information.diagonal().array() += kRidge * (1 + score.information.trace());
   Matrix lower = own.information;
   if (!cholesky(lower)) return {Vector::Zero(logs_.size()), score.information};
   solve_forward(lower, own.change);

@@ -11,6 +11,8 @@ namespace woodbury {
 struct ColumnCells {
   ConstVectorView values, offset;
   View shifts, precisions;
+  // An update adds what each cell has beyond its site, which is scaled to 1 at its mean.
+  VectorView log_likelihoods;
 };
 
 // The functions' posterior at those cells.
@@ -29,8 +31,6 @@ struct ColumnScore {
       : gradient(Vector::Zero(parameters)), information(Matrix::Zero(parameters, parameters)) {}
   ColumnScore& operator+=(const ColumnScore& other);
 
-  // What the cells add to the log likelihood of the sites, each scaled to 1 at its mean.
-  double value = 0;
   // The sites' precisions, and what is left of those where the cell itself cannot place its row.
   double precision = 0, predictive_precision = 0;
   // By the logarithms of the family's parameters.
@@ -72,9 +72,11 @@ class ColumnFamily {
   Step step(const ColumnScore& score, bool is_integrated) const;
 
  protected:
+  // Adds its slope and its curvature.
+  virtual void add_prior(Step& /*step*/, bool /*is_integrated*/) const {}
+
   Vector logs_;
   Box box_;
-  std::vector<LogPrior> priors_;
 };
 
 // For a column with so many observed `cells`. Normal and Student's responses are standardised.

@@ -1,5 +1,6 @@
 #include "latent/models.h"
 
+#include "latent/clusters.h"
 #include "latent/dual_ppca.h"
 #include "latent/factors.h"
 #include "latent/gplvm.h"
@@ -90,12 +91,14 @@ Record predict_table(const Record& given, const Record& request) {
   const TableModel model(given);
   require(model.coefficients.size() > 0, "a table's model must have its coefficients");
   if (request["shocks"].present()) return draw_coefficients(model, request["shocks"].matrix());
+  if (request["wants_clusters"].flag())
+    return cluster_shares({request["positions"].matrix(), request["covariances"].matrix()});
   if (request["positions"].present()) return table_responses(model, request);
   TableSites sites(model, request["values"].matrix(), request["offset"].vector());
   Placement placed = sites.settle(model, kSettled);
   if (request["row_shocks"].present())
-    return draw_positions(placed, request["row_shocks"].matrix());
-  return describe(std::move(placed));
+    placed.positions = draw_positions(placed, request["row_shocks"].matrix());
+  return describe(std::move(placed)).set("log_likelihoods", sites.log_likelihoods());
 }
 
 constexpr LatentModel kModels[] = {{"ppca", fit_with_gaps, predict_ppca},

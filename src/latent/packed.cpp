@@ -15,13 +15,13 @@ Matrix pair_products(const ConstView& values) {
   return pairs;
 }
 
-double invert_each(Matrix& matrices, Index size) {
-  double log_determinants = 0;
+Vector invert_each(Matrix& matrices, Index size) {
+  Vector log_determinants = Vector::Zero(matrices.rows());
   Vector inverse(matrices.rows());
   Vector ratio(matrices.rows());
   for (Index k = 0; k < size; ++k) {
     poll();
-    log_determinants += matrices.col(cell(k, k)).array().log().sum();
+    log_determinants.array() += matrices.col(cell(k, k)).array().log();
     inverse = matrices.col(cell(k, k)).cwiseInverse();
     for (Index i = size - 1; i >= 0; --i) {
       if (i == k) continue;

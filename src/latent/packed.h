@@ -14,8 +14,8 @@ constexpr Index cell(Index i, Index j) {
 // Each row's outer product with itself.
 Matrix pair_products(const ConstView& values);
 
-// Inverts each row's matrix by the sweep operator, and returns the sum of the log determinants.
-double invert_each(Matrix& matrices, Index size);
+// Inverts each row's matrix by the sweep operator, and returns the log determinants.
+Vector invert_each(Matrix& matrices, Index size);
 
 // Each row's matrix times its vector.
 Matrix times_each(const Matrix& matrices, const Matrix& vectors);

@@ -33,7 +33,7 @@ struct Expectation {
     }
     covariances = product(plain(observed), plain(loading_pairs));
     for (Index k = 0; k < size; ++k) covariances.col(cell(k, k)).array() += model.noise_variance;
-    const double log_determinants = invert_each(covariances, size);
+    const double log_determinants = invert_each(covariances, size).sum();
     Matrix projected = product(plain(residuals), plain(model.loadings));
     if (model.doubt.size() > 0)
       add_product(projected, plain(observed), plain(model.doubt.middleCols(cell(size, 0), size)),

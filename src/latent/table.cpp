@@ -130,19 +130,20 @@ class TableSites::Block {
     }
   }
 
-  // Returns the log integral of the sites over the positions, each site being 1 at its mean.
-  double locate(const PairWeights& weights) {
+  // The log likelihoods start from the sites' integrals over the positions.
+  void locate(const PairWeights& weights) {
     poll();
     const Index size = model_.dimensions();
     const Matrix sums = product(plain(precisions()), plain(weights.expected));
     at_.covariances = sums.leftCols(cell(size, 0));
     for (Index k = 0; k < size; ++k) at_.covariances.col(cell(k, k)).array() += 1;
     information_ = at_.covariances;
-    const double log_determinants = invert_each(at_.covariances, size);
+    const Vector log_determinants = invert_each(at_.covariances, size);
     Matrix pulls = -sums.middleCols(cell(size, 0), size);
     add_product(pulls, plain(shifts()), plain(model_.coefficients.leftCols(size)));
     at_.extended = side_by_side(times_each(at_.covariances, pulls), Vector::Ones(rows_));
-    return -(log_determinants + at_.extended.leftCols(size).squaredNorm()) / 2;
+    all_.log_likelihoods_.segment(top_, rows_) =
+        -(log_determinants + at_.extended.leftCols(size).rowwise().squaredNorm()) / 2;
   }
 
   void update(const PairWeights& weights, const Vector& shares, bool is_fitted,
@@ -202,7 +203,8 @@ class TableSites::Block {
     return {all_.values_.col(j).segment(top_, rows_),
             all_.offsets_.col(own.has_size ? 1 : 0).segment(top_, rows_),
             all_.shifts_.block(top_, own.first_function, rows_, own.functions()),
-            all_.precisions_.block(top_, own.first_pair, rows_, own.pairs())};
+            all_.precisions_.block(top_, own.first_pair, rows_, own.pairs()),
+            all_.log_likelihoods_.segment(top_, rows_)};
   }
 
   TableSites& all_;
@@ -218,7 +220,8 @@ TableSites::TableSites(const TableModel& model, const ConstMap& values,
       offsets_(Matrix::Zero(values.rows(), 2)),
       shifts_(Matrix::Zero(values.rows(), model.functions)),
       precisions_(Matrix::Zero(values.rows(), model.pairs)),
-      shares_(Vector::Ones(values.rows())) {
+      shares_(Vector::Ones(values.rows())),
+      log_likelihoods_(Vector::Zero(values.rows())) {
   require(values.cols() == length(model.columns) &&
               (offset.size() == 0 || offset.size() == values.rows()),
           "the data must have the model's columns");
@@ -260,9 +263,9 @@ Placement TableSites::settle(const TableModel& model, double tolerance) {
   shares_.setOnes();
   const PairWeights weights(model);
   Placement placement{Matrix(count, size), Matrix(count, size * size)};
-  log_likelihood_ = parallel_sum(count, height, [&](Index begin, Index end) {
-    double value = 0;
-    std::vector<ColumnScore> unused = empty_scores(model), scores = unused;
+  parallel_blocks(count, 4 * height, [&](Index begin, Index own) {
+    const Index end = begin + own;
+    std::vector<ColumnScore> unused = empty_scores(model);
     for (Index top = begin; top < end; top += height) {
       const Index rows = std::min(height, end - top);
       Block block(*this, model, top, rows);
@@ -276,13 +279,10 @@ Placement TableSites::settle(const TableModel& model, double tolerance) {
         is_open.array() *=
             (block.follow(weights).array() > tolerance * shares.array()).cast<double>();
       }
-      value += block.locate(weights);
       placement.positions.middleRows(top, rows) = block.positions().extended.leftCols(size);
       placement.covariances.middleRows(top, rows) = unpacked(block.positions().covariances, size);
-      block.update(weights, block.shares(), false, scores);
+      block.update(weights, block.shares(), false, unused);
     }
-    for (const ColumnScore& own : scores) value += own.value;
-    return value;
   });
   return placement;
 }

@@ -67,8 +67,8 @@ class TableSites {
   TableSums sweep(const TableModel& model);
   // Moves them until no position moves by the `tolerance`, in its own SDs.
   Placement settle(const TableModel& model, double tolerance);
-  // Of the last settle(), with the positions integrated out.
-  double log_likelihood() const { return log_likelihood_; }
+  // Each row's after settle(), with its position integrated out.
+  const Vector& log_likelihoods() const { return log_likelihoods_; }
 
   const Matrix& shifts() const { return shifts_; }
   const Matrix& precisions() const { return precisions_; }
@@ -83,7 +83,7 @@ class TableSites {
   // Each row's share of the way for its next sites, and its position's last move.
   Vector shares_;
   Matrix moves_;
-  double log_likelihood_ = kNaN;
+  Vector log_likelihoods_;
 };
 
 // The `mean`, `epistemic` and `aleatoric` parts of each output, at the request's `positions`, with

@@ -311,7 +311,7 @@ class TableSearch {
                          {"errors", Record::list(std::move(errors))},
                          {"spreads", spreads},
                          {"precisions", precisions},
-                         {"log_evidence", sites_.log_likelihood()}});
+                         {"log_evidence", sites_.log_likelihoods().sum()}});
   }
 
   // Keeps the normal equations factorisable.

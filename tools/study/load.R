@@ -10,7 +10,8 @@ load_study <- function(folder = "tools/study", into = globalenv()) {
     "peers",
     "sampler",
     "measure",
-    "report"
+    "report",
+    "latent"
   )
   for (file in files) {
     sys.source(file.path(folder, paste0(file, ".R")), into)
