@@ -84,7 +84,15 @@ relevant_dimensions <- function(loadings, doubt, count) {
 
 table_dimensions <- function(problem, functions, most) {
   widen_dimensions(most, function(ndim) {
-    found <- oriented_table(fit_table(problem, ndim, TRUE, is_rough = TRUE), ndim, functions)
+    found <- fit_table(problem, ndim, TRUE, is_rough = TRUE)
+    # What counts have in common is the rows' size, whichever dimension has taken it up.
+    if (ncol(found$coefficients) > ndim + 1) {
+      is_sized <- rep(problem$has_size, functions)
+      sized <- found$coefficients[is_sized, , drop = FALSE]
+      weights <- pmax(found$precisions[problem$has_size], 1e-8)
+      found$coefficients[is_sized, ] <- scale(sized, colSums(weights * sized) / sum(weights), FALSE)
+    }
+    found <- oriented_table(found, ndim, functions)
     relevant_dimensions(
       found$coefficients[, seq_len(ndim), drop = FALSE],
       found$doubt[own_pairs(functions), , drop = FALSE],
