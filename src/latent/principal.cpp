@@ -71,21 +71,15 @@ Principal from_positions(const Columns& data, const Matrix& left) {
 // Lanczos runs on the shorter side, since it keeps all its vectors.
 Principal sparse_axes(const SparseColumns& data, const ColumnMoments& moments, Index count,
                       double tolerance) {
-  constexpr Index kVectorsInPass = 8;
   require(count > 0 && count <= std::min(data.rows, data.count()),
           "the number of axes must be within the data's size");
+  const auto apply = [&](const ConstView& block) { return data.gram_times(block); };
   Principal found{};
-  if (data.rows >= data.count()) {
-    const auto apply = [&](const ConstView& block) {
-      return data.transposed_times(data.times(block));
-    };
-    found.axes = leading_spectrum(apply, data.count(), count, kVectorsInPass, tolerance).vectors;
-  } else {
-    const auto apply = [&](const ConstView& block) {
-      return data.times(data.transposed_times(block));
-    };
-    found.axes = data.transposed_times(
-        leading_spectrum(apply, data.rows, count, kVectorsInPass, tolerance).vectors);
+  found.axes =
+      leading_spectrum(apply, std::min(data.rows, data.count()), count, kSideBySide, tolerance)
+          .vectors;
+  if (data.rows < data.count()) {
+    found.axes = data.transposed_times(found.axes);
     for (Index k = 0; k < count; ++k) found.axes.col(k).normalize();
   }
   found.scores = data.times(found.axes);

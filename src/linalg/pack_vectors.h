@@ -136,5 +136,37 @@ inline std::uint64_t measure(const Scan& scan, double radius, double* distances)
                               : measure_points<false>(scan, radius, distances);
 }
 
+constexpr Index kPacksInRow = kSideBySide / kLanes;
+
+inline Index scatter(const SparseVector& x, Index end, const double* factors, double* rows) {
+  const SparseVector cells = x;
+  Pack own[kPacksInRow];
+  for (Index j = 0; j < kPacksInRow; ++j) own[j] = load(factors + j * kLanes);
+  Index k = 0;
+  for (; k < cells.count && cells.places[k] < end; ++k) {
+    double* row = rows + kSideBySide * cells.places[k];
+    const Pack value = broadcast(cells.values[k]);
+    WOODBURY_UNROLL
+    for (Index j = 0; j < kPacksInRow; ++j)
+      store(row + j * kLanes, multiply_add(value, own[j], load(row + j * kLanes)));
+  }
+  return k;
+}
+
+inline Index gather(const SparseVector& x, Index end, const double* rows, double* sums) {
+  Pack own[kPacksInRow];
+  for (Index j = 0; j < kPacksInRow; ++j) own[j] = load(sums + j * kLanes);
+  Index k = 0;
+  for (; k < x.count && x.places[k] < end; ++k) {
+    const double* row = rows + kSideBySide * x.places[k];
+    const Pack value = broadcast(x.values[k]);
+    WOODBURY_UNROLL
+    for (Index j = 0; j < kPacksInRow; ++j)
+      own[j] = multiply_add(value, load(row + j * kLanes), own[j]);
+  }
+  for (Index j = 0; j < kPacksInRow; ++j) store(sums + j * kLanes, own[j]);
+  return k;
+}
+
 }  // namespace
 }  // namespace woodbury

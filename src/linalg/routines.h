@@ -79,6 +79,9 @@ struct SparseVector {
   Index count;
 };
 
+// A sparse cell is read once for so many vectors, whose values in a row lie side by side.
+constexpr Index kSideBySide = 16;
+
 struct Routines {
   // `scratch` holds (kMostBlockRows + columns + 8) * min(depth, kDepthBlock) + 8 numbers.
   void (*product)(const ProductTask& task, double* scratch);
@@ -100,6 +103,10 @@ struct Routines {
   double (*quadratic)(const SparseVector& x, const double* matrix, Index stride);
   // Stores the squared distances, and returns a bit for each that is below `radius`.
   std::uint64_t (*measure)(const Scan& scan, double radius, double* distances);
+  // rows[place] += value * factors, and sums += value * rows[place], for the cells whose places are
+  // below `end`. They return how many those were.
+  Index (*scatter)(const SparseVector& x, Index end, const double* factors, double* rows);
+  Index (*gather)(const SparseVector& x, Index end, const double* rows, double* sums);
 };
 
 Routines portable_routines();

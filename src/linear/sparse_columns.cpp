@@ -6,22 +6,23 @@
 namespace woodbury {
 namespace {
 
-// A cell is read once for so many vectors, which lie side by side in a line of the cache.
-constexpr Index kSideBySide = 8;
 using Lane = Eigen::Matrix<double, kSideBySide, 1>;
-using Lanes = Eigen::Matrix<double, kSideBySide, Eigen::Dynamic>;
-constexpr Index kRowsInStretch = 8192;
+using Lanes = SparseColumns::Lanes;
+constexpr Index kRowsInStretch = 2048;
+// Each but the first must search every column for its rows.
+constexpr Index kSparseParts = 4;
 
-Lanes lanes_of(const ConstView& vectors, Index first) {
-  const Index count = std::min(kSideBySide, vectors.cols() - first);
-  Lanes lanes = Lanes::Zero(kSideBySide, vectors.rows());
-  lanes.topRows(count) = vectors.middleCols(first, count).transpose();
-  return lanes;
-}
-
-void set_from_lanes(Matrix& vectors, Index first, const Lanes& lanes) {
-  const Index count = std::min(kSideBySide, vectors.cols() - first);
-  vectors.middleCols(first, count) = lanes.topRows(count).transpose();
+// What change(lanes) makes of some vectors at a time, which then have so many `rows`.
+template <typename Change>
+Matrix by_lanes(const ConstView& vectors, Index rows, const Change& change) {
+  Matrix result(rows, vectors.cols());
+  for (Index first = 0; first < vectors.cols(); first += kSideBySide) {
+    const Index count = std::min(kSideBySide, vectors.cols() - first);
+    Lanes lanes = Lanes::Zero(kSideBySide, vectors.rows());
+    lanes.topRows(count) = vectors.middleCols(first, count).transpose();
+    result.middleCols(first, count) = change(lanes).topRows(count).transpose();
+  }
+  return result;
 }
 
 }  // namespace
@@ -60,72 +61,79 @@ ColumnMoments SparseColumns::moments() const {
 
 template <typename Visit>
 void SparseColumns::for_runs(Index begin, Index end, const Visit& visit) const {
-  // The processor does not foresee a jump from one short run to the next.
-  constexpr Index kColumnsAhead = 4;
-  constexpr Index kLeastRun = 16;
+  // The processor does not foresee a jump from one run to the next.
+  constexpr Index kColumnsAhead = 2;
+  constexpr Index kLeastRun = 64;
+  constexpr Index kCellsInLine = 8;
   const int* places = places_.data();
-  Rows next(count());
+  std::vector<Index> next(count());
   for (Index j = 0; j < count(); ++j) {
-    next[j] = static_cast<int>(
-        std::lower_bound(places + starts_[j], places + starts_[j + 1], begin) - places);
+    next[j] = begin == 0
+                  ? starts_[j]
+                  : std::lower_bound(places + starts_[j], places + starts_[j + 1], begin) - places;
   }
   const Index height = std::max(kRowsInStretch, kLeastRun * rows * count() / (values_.size() + 1));
   for (Index top = begin; top < end; top += height) {
     poll();
     const Index bottom = std::min(top + height, end);
+    const double share = static_cast<double>(bottom - top) / static_cast<double>(rows);
     for (Index j = 0; j < count(); ++j) {
-      if (j + kColumnsAhead < count()) {
-        __builtin_prefetch(places + next[j + kColumnsAhead]);
-        __builtin_prefetch(values_.data() + next[j + kColumnsAhead]);
+      const Index ahead = std::min(j + kColumnsAhead, count() - 1);
+      const auto expected = static_cast<Index>(share * (starts_[ahead + 1] - starts_[ahead]));
+      const Index last = std::min<Index>(next[ahead] + expected + kCellsInLine, starts_[ahead + 1]);
+      for (Index k = next[ahead]; k < last; k += kCellsInLine) {
+        __builtin_prefetch(places + k);
+        __builtin_prefetch(values_.data() + k);
       }
-      int stop = next[j];
-      while (stop < starts_[j + 1] && places[stop] < bottom) ++stop;
-      visit(j, std::exchange(next[j], stop), stop);
+      next[j] += visit(
+          j, SparseVector{places + next[j], values_.data() + next[j], starts_[j + 1] - next[j]},
+          bottom);
     }
   }
 }
 
+Lanes SparseColumns::lanes_times(const Lanes& vectors) const {
+  require(vectors.cols() == count(), "each column must have one coefficient");
+  const Lanes factors = vectors * scale.asDiagonal();
+  const Lane shift = -factors.lazyProduct(origin);
+  Lanes sums(kSideBySide, rows);
+  const auto fill_part = [&](Index begin, Index end) {
+    sums.middleCols(begin, end - begin).colwise() = shift;
+    for_runs(begin, end, [&](Index j, const SparseVector& cells, Index bottom) {
+      return routines().scatter(cells, bottom, factors.col(j).data(), sums.data());
+    });
+    return 0;
+  };
+  parallel_parts(rows, kRowsInStretch, fill_part, kSparseParts);
+  return sums;
+}
+
+Lanes SparseColumns::lanes_transposed_times(const Lanes& vectors) const {
+  require(vectors.cols() == rows, "each row must have one value");
+  const auto sum_part = [&](Index begin, Index end) {
+    const Lane total = vectors.middleCols(begin, end - begin).rowwise().sum();
+    Lanes sums = -total.lazyProduct(origin.transpose());
+    for_runs(begin, end, [&](Index j, const SparseVector& cells, Index bottom) {
+      return routines().gather(cells, bottom, vectors.data(), sums.col(j).data());
+    });
+    return sums;
+  };
+  return parallel_sum(rows, kRowsInStretch, sum_part, kSparseParts) * scale.asDiagonal();
+}
+
 Matrix SparseColumns::times(const ConstView& vectors) const {
-  require(vectors.rows() == count(), "each column must have one coefficient");
-  Matrix result(rows, vectors.cols());
-  for (Index first = 0; first < vectors.cols(); first += kSideBySide) {
-    const Lanes factors = lanes_of(vectors, first) * scale.asDiagonal();
-    Lanes sums(kSideBySide, rows);
-    sums.colwise() = Lane(-factors.lazyProduct(origin));
-    parallel_parts(
-        rows, kRowsInStretch,
-        [&](Index begin, Index end) {
-          for_runs(begin, end, [&](Index j, int from, int to) {
-            const Lane own = factors.col(j);
-            for (int k = from; k < to; ++k) sums.col(places_[k]) += values_[k] * own;
-          });
-          return 0;
-        },
-        4);
-    set_from_lanes(result, first, sums);
-  }
-  return result;
+  return by_lanes(vectors, rows, [&](const Lanes& own) { return lanes_times(own); });
 }
 
 Matrix SparseColumns::transposed_times(const ConstView& vectors) const {
-  require(vectors.rows() == rows, "each row must have one value");
-  Matrix result(count(), vectors.cols());
-  for (Index first = 0; first < vectors.cols(); first += kSideBySide) {
-    const Lanes factors = lanes_of(vectors, first);
-    const auto sum_part = [&](Index begin, Index end) {
-      Lanes sums = Lanes::Zero(kSideBySide, count());
-      for_runs(begin, end, [&](Index j, int from, int to) {
-        Lane own = sums.col(j);
-        for (int k = from; k < to; ++k) own += values_[k] * factors.col(places_[k]);
-        sums.col(j) = own;
-      });
-      return sums;
-    };
-    Lanes sums = parallel_sum(rows, kRowsInStretch, sum_part, 4);
-    sums -= Lane(factors.rowwise().sum()).lazyProduct(origin.transpose());
-    set_from_lanes(result, first, sums * scale.asDiagonal());
-  }
-  return result;
+  return by_lanes(vectors, count(), [&](const Lanes& own) { return lanes_transposed_times(own); });
+}
+
+Matrix SparseColumns::gram_times(const ConstView& vectors) const {
+  return by_lanes(vectors, vectors.rows(), [&](const Lanes& own) {
+    return rows >= count() ? lanes_transposed_times(lanes_times(own))
+                           : lanes_times(lanes_transposed_times(own));
+  });
 }
 
 }  // namespace woodbury
