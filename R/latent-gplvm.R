@@ -197,6 +197,11 @@ pilot_method <- function(method, count) {
   if (is_exact(method) && count > 3 * latent_points) inducing(latent_points) else method
 }
 
+# In length scales. A maximum gains the prior's density by shrinking the map, and pays nothing for
+# the volume that it loses, so a prior as narrow as the map would squeeze its clusters together.
+# This one only keeps outliers from flying off.
+position_prior_sd <- 4
+
 learn_gplvm <- function(data, ndim, settings) {
   is_bayes <- settings$positions == "bayes"
   method <- if (is_bayes) {
@@ -204,7 +209,7 @@ learn_gplvm <- function(data, ndim, settings) {
   } else {
     method_for_latent(settings$method, data$count, ndim)
   }
-  settings$prior_precision <- as.double(settings$positions != "ml")
+  settings$prior_precision <- switch(settings$positions, ml = 0, map = position_prior_sd^-2, 1)
   filled <- filled_for_start(data, ndim)
   linear <- principal_axes(data, ndim, spare = 0, columns = as_columns(filled))
   size <- sqrt((sum(linear$squares) + linear$leftover) / length(filled))

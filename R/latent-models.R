@@ -62,9 +62,16 @@ place.woodbury_dual_ppca <- function(fit, values, training, with_covariances = T
   placed
 }
 
+# A new row's search starts from its best matches among so many training rows.
+most_matched_rows <- 5000
+
 #' @export
 place.woodbury_gplvm <- function(fit, values, training, with_covariances = TRUE) {
   map <- fit$model
+  if (!training && nrow(map$positions) > most_matched_rows) {
+    some <- order(map$positions[, 1])[evenly_spaced(nrow(map$positions), most_matched_rows)]
+    map$positions <- map$positions[some, , drop = FALSE]
+  }
   fitted <- if (!training) map_to_data(fit, map$positions)$mean
   placed <- core(core_predict_latent, "gplvm", map, list(values = values, fitted = fitted))
   if (training && !is.null(map$position_sds)) {

@@ -1,12 +1,15 @@
 # The GP-LVM's defaults on labelled data: how often a row's nearest neighbour on a map of two
 # dimensions has another label, and how well cells are imputed. Run: Rscript tools/latent-study.R
+source("tools/install.R")
+install_missing(c("HSAUR3", "kernlab", "mclust", "mlbench", "modeldata", "palmerpenguins", "pgmm"))
 library(woodbury)
 
 public <- function(name, package) {
   get(utils::data(list = name, package = package, envir = environment()))
 }
 labelled <- function(values, label) {
-  kept <- stats::complete.cases(values, label)
+  kept <- which(stats::complete.cases(values, label))
+  kept <- kept[unique(round(seq(1, length(kept), length.out = min(length(kept), 1000))))]
   values <- data.matrix(values)[kept, ]
   list(values = scale(values[, apply(values, 2, stats::sd) > 0]), label = label[kept])
 }
@@ -36,6 +39,25 @@ sets <- list(
   ionosphere = from("Ionosphere", "mlbench", 3:34, "Class"),
   vehicles = from("Vehicle", "mlbench", 1:18, "Class"),
   vowels = from("Vowel", "mlbench", 2:10, "Class"),
+  wine = from("wine", "pgmm", -1, 1),
+  `olive oils` = from("olive", "pgmm", 3:10, 2),
+  coffee = from("coffee", "pgmm", 3:14, 1),
+  banknotes = from("banknote", "mclust", -1, 1),
+  `breast masses` = from("wdbc", "mclust", 3:32, 2),
+  thyroid = from("thyroid", "mclust", -1, 1),
+  diabetes = from("diabetes", "mclust", -1, 1),
+  letters = from("LetterRecognition", "mlbench", -1, 1),
+  shuttle = from("Shuttle", "mlbench", 1:9, 10),
+  zoo = from("Zoo", "mlbench", 1:16, 17),
+  Pima = from("PimaIndiansDiabetes", "mlbench", 1:8, 9),
+  soybeans = from("Soybean", "mlbench", -1, 1),
+  votes = from("HouseVotes84", "mlbench", -1, 1),
+  biopsies = from("biopsy", "MASS", 2:10, 11),
+  spam = from("spam", "kernlab", 1:57, 58),
+  musk = from("musk", "kernlab", 1:166, 167),
+  cells = from("cells", "modeldata", 3:58, 2),
+  scat = from("scat", "modeldata", 6:14, 1),
+  pottery = from("pottery", "HSAUR3", 1:9, 10),
   `Swiss roll` = generated(cbind(angle * cos(angle), 15 * v, angle * sin(angle)) / 7, squares),
   `S curve` = generated(cbind(sin(bend), 2 * v, sign(bend) * (cos(bend) - 1)), squares),
   clusters = generated(
@@ -58,6 +80,7 @@ study <- function(set) {
   misses <- lapply(filled, function(at) (at$fit - values)[gaps])
   data.frame(
     rows = nrow(values),
+    columns = errors(values, set$label),
     ppca = errors(predict(ppca(values)), set$label),
     gplvm = errors(predict(gplvm(values)), set$label),
     bayes = errors(predict(gplvm(values, positions = "bayes")), set$label),

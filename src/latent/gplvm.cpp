@@ -17,8 +17,10 @@ namespace {
 // The first dimension's starting SD, in length scales. Within a third of one the kernel is linear
 // to a few percent.
 constexpr double kCompactStart = 0.3;
-// A map that follows the neighbours is curved already. Which size suits it depends on the data.
-constexpr double kUnfoldedStarts[] = {1, 2};
+// A map that follows the neighbours is curved already.
+constexpr double kUnfoldedStart = 2;
+// So many rows show a map's shape, and the others follow them.
+constexpr Index kMostPilotRows = 2000;
 constexpr double kProgressOfRound = 0.1;
 // Unfolding is a few short climbs, each just over L-BFGS's memory, with misfits moved in between.
 constexpr int kUnfoldingRounds = 3;
@@ -134,24 +136,33 @@ class GplvmSearch {
   double prior_precision_;
 };
 
-LatentState best_start(const Record& given, const LatentProblem& problem) {
-  const ConstMap principal = given["positions"].matrix();
-  const Matrix unfolded = neighbour_map(given["filled"].matrix(), principal);
-  std::vector<LatentState> states{
-      {problem.start(), kCompactStart * problem.unit() * principal, {}}};
-  for (const double size : kUnfoldedStarts)
-    states.push_back({problem.start(), size * problem.unit() * unfolded, {}});
-  const GplvmSearch search(problem, given["prior_precision"].number());
-  const auto is_better = [](const LatentState& a, const LatentState& b) {
-    return a.objective > b.objective;
-  };
+// For the `rows` of the data that the `pilot` has.
+LatentState best_start(const Record& given, const LatentProblem& pilot, const Rows& rows) {
+  const Matrix principal = take_rows(given["positions"].matrix(), rows);
+  const Matrix unfolded = neighbour_map(take_rows(given["filled"].matrix(), rows), principal);
+  std::vector<LatentState> states{{pilot.start(), kCompactStart * pilot.unit() * principal, {}},
+                                  {pilot.start(), kUnfoldedStart * pilot.unit() * unfolded, {}}};
+  const GplvmSearch search(pilot, given["prior_precision"].number());
   for (int round = 0; round < kUnfoldingRounds; ++round) {
     report_progress(kProgressOfRound);
     parallel_for(length(states), [&](Index k) { states[k] = search.unfold(states[k]); });
-    // The compact start is slow to show its worth, so only the other two compete at first.
-    if (round == 0) states.erase(states.begin() + (is_better(states[2], states[1]) ? 1 : 2));
   }
-  return *std::min_element(states.begin(), states.end(), is_better);
+  return states[states[1].objective > states[0].objective ? 1 : 0];
+}
+
+// Each of the problem's rows starts where the pilot's row that matches it best has ended.
+LatentState with_all_rows(LatentState state, const LatentProblem& pilot,
+                          const LatentProblem& problem) {
+  if (state.positions.rows() == problem.values().rows()) return state;
+  const std::optional<LatentMap> map = pilot.map_of(state, pilot.values());
+  if (!map) throw Refusal("unfactorised");
+  const Eigen::VectorXi best =
+      choose_starts(problem.values(), map->moments(state.positions, Matrix()).first,
+                    state.positions)
+          .row(0);
+  state.positions = take_rows(state.positions, Rows(best.data(), best.data() + best.size()));
+  state.objective = -kInfinity;
+  return state;
 }
 
 Record described(const LatentProblem& problem, const LatentState& state) {
@@ -173,14 +184,17 @@ Record fit_gplvm(const Record& given) {
     const LatentState start{problem.start(), kCompactStart * problem.unit() * principal, {}};
     return integrate_positions(problem, start, kWideDoubt, given["bayes"]);
   }
-  const LatentProblem pilot(given, given["pilot"]);
+  const Rows some = evenly_spaced(first_rows(principal.rows()), kMostPilotRows);
+  const LatentProblem pilot(given, given["pilot"], some);
   const double precision = given["prior_precision"].number();
-  LatentState state = best_start(given, pilot);
+  LatentState state = best_start(given, pilot, some);
+  // The pilot's cheap passes take the map most of the way.
+  const bool is_cheaper =
+      pilot.method().name != problem.method().name || length(some) < principal.rows();
+  if (is_cheaper && !given["bayes"].present()) state = GplvmSearch(pilot, precision).settle(state);
+  state = with_all_rows(state, pilot, problem);
   if (given["bayes"].present())
     return integrate_positions(problem, state, kNarrowDoubt, given["bayes"]);
-  // The pilot's cheap passes take the map most of the way.
-  if (pilot.method().name != problem.method().name)
-    state = GplvmSearch(pilot, precision).settle(state);
   return described(problem, GplvmSearch(problem, precision).settle(state));
 }
 

@@ -50,9 +50,10 @@ double unit_of(const Kernel& kernel) {
 
 }  // namespace
 
-LatentProblem::LatentProblem(const Record& problem, const Record& method)
+LatentProblem::LatentProblem(const Record& problem, const Record& method, const Rows& rows)
     : method_(method),
-      values_(problem["values"].matrix()),
+      values_(rows.empty() ? Matrix(problem["values"].matrix())
+                           : take_rows(problem["values"].matrix(), rows)),
       kernel_(read_kernel(problem["covariance"])),
       unit_(unit_of(kernel_)),
       noise_count_(read_given(problem["noise"]).is_free() ? 1 : 0) {

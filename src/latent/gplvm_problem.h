@@ -22,8 +22,8 @@ struct LatentState {
 
 class LatentProblem {
  public:
-  // See gplvm.h for its fields. The `method` stands in for its own.
-  LatentProblem(const Record& problem, const Record& method);
+  // See gplvm.h for its fields. The `method` stands in for its own, and any `rows` for all.
+  LatentProblem(const Record& problem, const Record& method, const Rows& rows = {});
 
   const Matrix& values() const { return values_; }
   const MethodSettings& method() const { return method_; }

@@ -11,8 +11,6 @@ namespace woodbury {
 
 namespace {
 
-// All the distances between so many rows cost less than a step of the search.
-constexpr Index kMostVertices = 2000;
 constexpr Index kLandmarks = 60;
 // A dimension narrower than this beside the first is rounding, or nearly.
 constexpr double kLeastSpread = 1e-3;
@@ -93,32 +91,66 @@ Matrix scale_paths(const Graph& graph, Index dimensions) {
   return product(plain(squares), plain(axes.vectors)) * scales.asDiagonal();
 }
 
-}  // namespace
-
-Matrix neighbour_map(const ConstView& values, const ConstView& principal) {
-  constexpr Index kRowsInTask = 256;
-  const Index count = values.rows(), dimensions = principal.cols();
-  require(principal.rows() == count && dimensions <= std::min(count, kMostVertices),
-          "the components must have the data's rows");
-  const Matrix vertices = take_rows(values, evenly_spaced(first_rows(count), kMostVertices));
-  // Enough to join a sheet up, and few enough not to jump across its folds.
-  const Index near = std::min<Index>(4 * dimensions, 12);
-  Matrix map = scale_paths(graph_of(distances_between(vertices, vertices), near), dimensions);
-  if (count > kMostVertices) {
-    const Matrix known = std::exchange(map, Matrix(count, dimensions));
+// t-SNE with every edge alike, from a `map` whose SD is 1.
+Matrix embed_edges(const Graph& graph, Matrix map) {
+  // The edges pull harder at first, so that clusters can pass through each other.
+  constexpr int kEarlySteps = 50;
+  constexpr int kEmbeddingSteps = 200;
+  constexpr double kExaggeration = 4;
+  constexpr double kMomentum = 0.8;
+  constexpr Index kRowsInTask = 64;
+  const Index count = map.rows();
+  Matrix move = Matrix::Zero(count, map.cols()), pulls = move, pushes = move;
+  Vector totals(count);
+  double edges = 0;
+  for (const auto& own : graph) edges += static_cast<double>(own.size());
+  for (int step = 0; step < kEmbeddingSteps; ++step) {
+    poll();
     parallel_blocks(count, kRowsInTask, [&](Index top, Index rows) {
-      const Matrix distances = distances_between(vertices, values.middleRows(top, rows));
-      for (Index i = 0; i < rows; ++i)
-        map.row(top + i) = take_rows(known, nearest_of(distances.col(i), 3)).colwise().mean();
+      Eigen::ArrayXd near(count);
+      for (Index i = top; i < top + rows; ++i) {
+        near.setOnes();
+        for (Index k = 0; k < map.cols(); ++k) near += (map.col(k).array() - map(i, k)).square();
+        near = near.inverse();
+        totals[i] = near.sum() - 1;
+        for (Index k = 0; k < map.cols(); ++k) {
+          pushes(i, k) = (near.square() * (map(i, k) - map.col(k).array())).sum();
+          double pull = 0;
+          for (const auto& edge : graph[i])
+            pull += near[edge.first] * (map(edge.first, k) - map(i, k));
+          pulls(i, k) = pull;
+        }
+      }
     });
+    const double exaggeration = step < kEarlySteps ? kExaggeration : 1;
+    move = kMomentum * move +
+           static_cast<double>(count) * (pulls / edges + pushes / (exaggeration * totals.sum()));
+    map += move;
   }
+  return map;
+}
+
+Matrix standard_map(Matrix map, const ConstView& principal) {
   map.rowwise() -= map.colwise().mean();
-  map *= std::sqrt(static_cast<double>(count)) / map.col(0).norm();
-  for (Index k = 0; k < dimensions; ++k) {
+  map *= std::sqrt(static_cast<double>(map.rows())) / map.col(0).norm();
+  for (Index k = 0; k < map.cols(); ++k) {
     if (!(map.col(k).norm() > 0)) map.col(k) = principal.col(k);
     if (map.col(k).dot(principal.col(k)) < 0) map.col(k) *= -1;
   }
   return map;
+}
+
+}  // namespace
+
+Matrix neighbour_map(const ConstView& values, const ConstView& principal) {
+  const Index dimensions = principal.cols();
+  require(principal.rows() == values.rows() && dimensions <= values.rows(),
+          "the components must have the data's rows");
+  // Enough to join a sheet up, and few enough not to jump across its folds.
+  const Index near = std::min<Index>(4 * dimensions, 12);
+  const Graph graph = graph_of(distances_between(values, values), near);
+  const Matrix by_paths = standard_map(scale_paths(graph, dimensions), principal);
+  return standard_map(embed_edges(graph, by_paths), principal);
 }
 
 }  // namespace woodbury
