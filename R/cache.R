@@ -34,13 +34,3 @@ remembered <- function(memo, key, value) {
   memo$entries <- c(memo$entries, list(list(key = key, value = value)))
   value
 }
-
-# What `make(fit)` gives, which is kept under that `name` for as long as the fit is the same.
-remembered <- function(fit, name, make) {
-  key <- .subset(fit, sealed_fields)
-  cached <- cache_of(fit)
-  if (!identical(cached[[name]]$key, key)) {
-    cached[[name]] <- list(key = key, value = make(fit))
-  }
-  cached[[name]]$value
-}

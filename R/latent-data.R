@@ -164,7 +164,7 @@ standardise_latent <- function(design, rows, settings) {
     moments <- list(means = colMeans(values, na.rm = TRUE))
     moments$squares <- colSums((values - rep(moments$means, each = rows$count))^2, na.rm = TRUE)
   }
-  data <- latent_data(design, moments, cells, rows$count, settings)
+  data <- latent_summary(design, moments, cells, rows$count, settings)
   c(
     data,
     list(columns = standard_columns(columns, data$standard), offset = table_offset(design, rows))
@@ -173,7 +173,7 @@ standardise_latent <- function(design, rows, settings) {
 
 # What the models learn from, but for the standardised `columns`: the `standard`, the number of
 # `cells` observed in each column, and their sum of `squares` about the centre, as given.
-latent_data <- function(design, moments, cells, count, settings) {
+latent_summary <- function(design, moments, cells, count, settings) {
   center <- settings$center
   # A column that varies only by rounding is constant.
   squares <- moments$squares * (moments$squares > cells * (1e-15 * moments$means)^2)

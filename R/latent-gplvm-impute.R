@@ -65,6 +65,26 @@ map_of_rows <- function(fit, positions, values) {
   )
 }
 
+# A map that is spread out has room to bend for single rows, which costs it unseen cells. This is the
+# fit under a standard normal prior, from the `positions` of its rows with those `values`.
+narrowed_fit <- function(fit, positions, values) {
+  model <- fit$model
+  fit$model$positions <- positions
+  if (model$prior_precision %in% 0:1) {
+    return(fit)
+  }
+  size <- sqrt(mean(values^2, na.rm = TRUE))
+  problem <- list(is_resumed = TRUE, values = values, positions = positions, size = size)
+  problem[c("prior_precision", "noise")] <- list(1, fit$noise$given)
+  problem$points <- if (!is.null(model$method$points)) model$points
+  found <- core(core_fit_latent, "gplvm", c(problem, model[c("covariance", "method")]))
+  own <- c("positions", "points", "weights", "reduction")
+  fit$model[own] <- found[own]
+  fit$model$covariance$values <- found$values
+  fit$noise$sd <- found$noise_sd
+  fit
+}
+
 # The `observed` values of some hidden cells, and their predictions under each candidate.
 score_imputers <- function(fit, positions, values, held, candidates, repeats) {
   known <- values[-held, , drop = FALSE]
@@ -117,7 +137,8 @@ tune_imputer <- function(fit) {
   order <- order_by_values(values)
   order <- order[rowSums(!is.na(values))[order] > 0]
   values <- values[order, , drop = FALSE]
-  positions <- fit$model$positions[order, , drop = FALSE]
+  fit <- narrowed_fit(fit, fit$model$positions[order, , drop = FALSE], values)
+  positions <- fit$model$positions
   size <- sqrt(max(apply(positions, 2, stats::var)))
   noises <- exp(seq(
     log(fit$noise$sd^2),
@@ -155,7 +176,7 @@ tune_imputer <- function(fit) {
   reach <- stats::quantile(abs(observed - mixed$mean) / sqrt(mixed$variance), 0.95, names = FALSE)
   list(
     settings = lapply(candidates, `[`, best),
-    positions = positions,
+    map = fit$model,
     values = values,
     linear = linear,
     share = share,
@@ -164,20 +185,20 @@ tune_imputer <- function(fit) {
   )
 }
 
-imputer_of <- function(fit) remembered(fit, "imputer", tune_imputer)
+imputer_of <- function(fit) remembered_for(fit, "imputer", tune_imputer(fit))
 
-impute_locally <- function(fit, imputer, values, changes = list()) {
-  request <- imputation_request(imputer$positions, imputer$values, values, is.na(values))
+impute_locally <- function(imputer, values, changes = list()) {
+  request <- imputation_request(imputer$map$positions, imputer$values, values, is.na(values))
   request[names(changes)] <- changes
-  at <- core(core_predict_latent, "gplvm", fit$model, c(request, imputer$settings))
+  at <- core(core_predict_latent, "gplvm", imputer$map, c(request, imputer$settings))
   lapply(at, function(cells) {
     t(replace(matrix(0, ncol(values), nrow(values)), t(is.na(values)), cells))
   })
 }
 
-impute_blended <- function(fit, imputer, values) {
+impute_blended <- function(imputer, values) {
   linear <- if (imputer$share > 0) impute_linearly(imputer$linear, values)
-  blend(impute_locally(fit, imputer, values), linear, imputer$share)
+  blend(impute_locally(imputer, values), linear, imputer$share)
 }
 
 #' @export
@@ -186,14 +207,14 @@ impute.woodbury_gplvm <- function(fit, values, training, with_variance) {
     return(list(mean = values, variance = 0 * values))
   }
   imputer <- imputer_of(fit)
-  at <- impute_blended(fit, imputer, values)
+  at <- impute_blended(imputer, values)
   list(mean = at$mean, variance = imputer$inflation * at$variance)
 }
 
 #' @export
 gap_sampler.woodbury_gplvm <- function(fit, values, offset) {
   imputer <- imputer_of(fit)
-  mean <- impute_blended(fit, imputer, values)$mean
+  mean <- impute_blended(imputer, values)$mean
   count <- nrow(values)
   if (imputer$share > 0) {
     linear <- imputer$linear
@@ -206,7 +227,7 @@ gap_sampler.woodbury_gplvm <- function(fit, values, offset) {
       weights = stats::rexp(min(nrow(imputer$values), most_prior_positions)),
       shocks = cbind(stats::runif(count), normal_matrix(count, latent_ndim(fit)))
     )
-    at <- impute_locally(fit, imputer, values, changes)
+    at <- impute_locally(imputer, values, changes)
     drawn <- at$mean + sqrt(at$variance) * normal_matrix(count, ncol(values))
     is_linear <- stats::runif(count) < imputer$share
     if (any(is_linear)) {

@@ -2,10 +2,12 @@
 #'
 #' A nonlinear map of data in a few dimensions. Each column of the centred data is a Gaussian
 #' process of the unknown positions \eqn{X}, \eqn{N(0, K(X) + s^2 I)}. The fit maximises that
-#' likelihood, times a \eqn{N(0, I)} prior on each position, over the positions and the
-#' hyperparameters. It starts from the principal components and from the rows' neighbours (Isomap),
-#' and goes on from the better. Early on, the rows that fit worst are placed afresh, so that they
-#' can jump to another cluster. Cells may be missing, and the order of the rows does not matter.
+#' likelihood, times a wide normal prior on each position (of SD 4), over the positions and the
+#' hyperparameters. It starts from the principal components and from the rows' neighbours (Isomap,
+#' and then t-SNE), and goes on from the one that the model prefers. Early on, the rows that fit
+#' worst are placed afresh, so that they can jump to another cluster. Beyond 2000 rows, so many find
+#' the map's shape and the rest join them, so time and memory are linear in the rows. Cells may be
+#' missing, and the order of the rows does not matter.
 #'
 #' Shrinking the positions and a length scale together would raise the objective without limit, so a
 #' length scale is 1 (and a period \eqn{2\pi}{2 pi}) unless it is given; the positions are the ones
@@ -21,9 +23,16 @@
 #' not needed switch off, and come last. `plot(fit, which = "relevance")` shows them. The bound's
 #' expectations are sums over a few nodes for each row, so any kernel serves.
 #'
+#' @section Counts, classes and mixed columns:
+#' With a `family` there are two steps. [ppca()] with `ndim = NULL` gives each row scores, and the map
+#' is that of the scores, each in units of its own error. So the map may be curved, but `logLik()` and
+#' imputations are those of the linear step.
+#'
 #' @inheritParams ppca
+#' @param x A numeric matrix or a data frame, with a row for each observation.
 #' @param data A data frame.
 #' @param ndim An integer, at most the rank of the data: the number of latent dimensions.
+#'   `NULL` takes as many, up to 10, as `positions = "bayes"` leaves on for 300 of the rows.
 #' @param kernel A [kernel][kernels] of the positions.
 #' @param method `"exact"`, [inducing()] with a number of points, or `"auto"`, which is exact up to
 #'   1500 rows and takes 100 learnt points beyond. An exact step costs \eqn{O(n^3)}.

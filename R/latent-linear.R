@@ -12,19 +12,62 @@
 #' are ordered by variance, and each is signed so that its largest loading is positive (the first,
 #' if several tie).
 #'
+#' Standard errors, imputations and draws allow for the error in the loadings and the noise, unless
+#' `integrate = FALSE`. `logLik()` is the maximised likelihood either way.
+#'
 #' With `scale. = TRUE`, `coef()` and `sigma()` refer to the scaled columns, while predictions and
 #' `logLik()` refer to the data as given. The package pcaMethods also has a function `ppca()`; write
 #' `woodbury::ppca()` if both are attached.
 #'
-#' @param x A numeric matrix or a data frame, with a row for each observation.
+#' @section Factor analysis:
+#' `noise = "each"` gives each column a noise of its own, and `sigma()` is then a vector. The result
+#' is that of `factanal(rotation = "none")`, and [loadings()] and [varimax()] work on it. It is in
+#' the data's units; with `scale. = TRUE`, multiply it by \eqn{\sqrt{n / (n - 1)}}{sqrt(n / (n - 1))}
+#' for those of `factanal()`. There may be gaps, and more columns than rows. A noise that ends near
+#' zero (a Heywood case) gives a warning.
+#'
+#' @section Counts, classes and mixed columns:
+#' With a `family`, cell \eqn{(i, j)} has the linear predictor \eqn{m_j + w_j^\top x_i}{m[j] +
+#' w[j]' x[i]} and its column's likelihood, with its own noise, dispersion or cut points. This is the
+#' generalised linear latent variable model, of which item response theory is a case. `"auto"`, and
+#' a column that a list leaves out, make a number normal, a logical binary, an ordered factor ordinal
+#' and a factor or text categorical, with at most 64 classes. Any of the [families] serves but Cox's,
+#' the beta-binomial, those with extra zeros, and links that bound the predictor.
+#'
+#' Counts also share a size for their row, such as a sample's depth, whose logarithm is a random
+#' effect with the SD `size_sd`. It is no dimension of the map. A size that is known goes in the
+#' formula, as in `~ . - depth + offset(log(depth))`.
+#'
+#' The positions are integrated out by expectation propagation, so `logLik()` is an approximation.
+#' The loadings have a Student's t prior that the columns share, so that a rare column borrows from
+#' the rest. `coef()` is on the link's scale, with a row for each of a column's unordered classes.
+#'
+#' @section Sparse matrices:
+#' A sparse `Matrix` is centred and scaled without being filled in, and the fit shares its memory. It
+#' must have no `NA`. Only a `family`, and answers that are as large as the data, make it dense.
+#'
+#' @section The number of dimensions:
+#' `ndim = NULL` chooses up to 64, at the cost of a few fits, and the result is that of the number
+#' chosen. On complete data that is by Minka's approximation to the evidence or, for factor analysis,
+#' by BIC. With gaps or families it is the number that variational Bayes does not switch off.
+#' [choose_ndim()] scores held-out cells instead.
+#'
+#' @param x A numeric matrix, a sparse `Matrix` or a data frame, with a row for each observation.
 #' @param formula A one-sided formula, such as `~ . - class`.
 #' @param data A data frame or, for `ppca()`, [data_chunks()].
 #' @param ndim An integer below the rank of the data: the number of latent dimensions.
+#'   `NULL` chooses it.
 #' @param center,scale. Logical: subtract each column's mean, and divide by its SD?
 #' @param subset A logical, numeric or character vector: the rows to use.
 #' @param na.action A function such as [na.omit()]. By default incomplete rows are kept.
+#' @param noise A string: one noise that is `"shared"`, or one for `"each"` column. `"auto"` shares
+#'   it, unless `family` treats the columns one by one.
+#' @param family A [family][families] or its name, for every column; a list of them, named by column;
+#'   or `"auto"`, which reads each column's type.
+#' @param size_sd A number to hold the SD of the rows' log sizes, 0 for none, or `NULL` to learn it.
 #' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the loadings][woodbury-integration],
-#'   or plug in the likelihood's maximum? `"auto"` averages when cells are missing and rows are few.
+#'   or plug in the likelihood's maximum? `"auto"` averages with a `family`, and when cells are
+#'   missing and rows are few. Otherwise it keeps the maximum, and allows for its error.
 #' @param ... Must be empty.
 #' @return A fit of class `woodbury_ppca` or `woodbury_dual_ppca`, for
 #'   [predict()][predict.woodbury_ppca] and [plot()][plot.woodbury_ppca]. `coef()` gives the
@@ -35,6 +78,9 @@
 #'
 #' Lawrence, N. (2005). Probabilistic non-linear principal component analysis with Gaussian process
 #' latent variable models. *Journal of Machine Learning Research*, 6, 1783--1816.
+#'
+#' Minka, T. P. (2000). Automatic choice of dimensionality for PCA. *Advances in Neural Information
+#' Processing Systems*, 13, 598--604.
 #' @examples
 #' fit <- ppca(~ . - Species, iris, ndim = 2)
 #' fit
@@ -43,6 +89,19 @@
 #' # Missing cells
 #' air <- ppca(airquality[1:4], ndim = 2, scale. = TRUE)
 #' head(predict(air, type = "imputed"))
+#'
+#' # Factor analysis
+#' varimax(loadings(ppca(mtcars, 3, scale. = TRUE, noise = "each")))
+#'
+#' # Mixed types
+#' cars <- transform(mtcars[1:9], cyl = ordered(cyl), vs = vs == 1, am = am == 1)
+#' ppca(cars, ndim = NULL, family = "auto")
+#' @concept principal component analysis
+#' @concept factor analysis
+#' @concept GLLVM
+#' @concept item response theory
+#' @concept ordination
+#' @concept imputation
 #' @export
 ppca <- function(x, ...) UseMethod("ppca", dispatch_object(x, ...))
 
@@ -182,7 +241,7 @@ fit_ppca_to_chunks <- function(formula, chunks, settings, selection) {
   summary <- total$summary
   moments <- list(means = summary$means, squares = rowSums(summary$lower^2))
   cells <- rep(summary$count, length(summary$means))
-  data <- latent_data(total$design, moments, cells, summary$count, settings)
+  data <- latent_summary(total$design, moments, cells, summary$count, settings)
   # These rows have the same cross-products as the data.
   root <- cbind(summary$lower, if (!data$center) sqrt(summary$weight) * summary$means)
   data$columns <- as_columns(t(root / data$standard$scale))

@@ -14,10 +14,18 @@
 #' answer of [ppca()] and the size of the standard errors are all set on cells of the training rows
 #' that are held out for the purpose, the first time that a fit imputes.
 #'
+#' @section Tables with families:
+#' A reconstruction has each cell's expected value, with a column for each class's probability.
+#' Imputations have the columns' own types, in a data frame if some have levels: a rounded mean for a
+#' count, the median of ordered classes and the likeliest of others. Their `se.fit` is the root mean
+#' squared error, where a wrong level counts as 1. If the training rows lie in clusters, gaps are
+#' filled under a normal mixture for the positions. At `latent`, a row's size and offset are zero.
+#'
 #' @section Multiple imputation:
 #' `simulate(fit, nsim, newdata = x)` gives a list of copies of `x`, each with its gaps filled by a
-#' joint draw. For each copy the linear models draw their loadings, means and noise too, by Gibbs
-#' sampling on the training rows, and the GP-LVM weighs the training rows by the Bayesian bootstrap.
+#' joint draw. For each copy the linear models draw their loadings, means and noise too: by Gibbs
+#' sampling under one noise and dense rows, and otherwise from a normal approximation. The GP-LVM
+#' weighs the training rows by the Bayesian bootstrap.
 #' Pool analyses of them with `mitools::imputationList(copies)`, or with
 #' `mice::pool(lapply(copies, analyse))`.
 #'
@@ -33,9 +41,9 @@
 #' @param noise Logical: add the noise?
 #' @param ... Must be empty.
 #' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. Without `newdata`,
-#'   `simulate()` gives a data frame with a matrix column for each data set. Its rows are drawn
-#'   independently: for `ppca()` at new positions from the prior, for the others at the fitted
-#'   positions, or at `latent`.
+#'   `simulate()` gives a data frame with a matrix column for each data set. Its rows are at
+#'   `latent` if that is given; else for `ppca()` at new positions from the prior, and for the others
+#'   at the fitted ones. In `ppca()` a data set's rows share one draw of the loadings and noise.
 #' @inherit ppca references
 #' @examples
 #' fit <- ppca(iris[1:4], ndim = 2)

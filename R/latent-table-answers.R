@@ -98,7 +98,12 @@ answer_rows.woodbury_table <- function(fit, rows, type, se_fit, training) {
   if (type == "imputed") {
     return(imputed_table(fit, rows, values, offset))
   }
-  scores <- core(core_predict_latent, "table", fit$model$table, list(values = values, offset = offset))
+  scores <- core(
+    core_predict_latent,
+    "table",
+    fit$model$table,
+    list(values = values, offset = offset)
+  )
   placed <- place_scores(fit, scores, training)
   if (type == "positions") {
     return(as_positions(placed))

@@ -24,12 +24,12 @@ read_column_families <- function(family) {
 read_column_family <- function(family) {
   own <- read_family(family)
   entry <- families[[own$name]]
-  needs_more <- "times" %in% entry$takes && own$name != "weibull" || grepl("betabinom", own$name)
-  is_unbounded <- entry$link %in% if (entry$has_noise) "identity" else unbounded_links
-  if (needs_more || !is_unbounded || own$name == "binomial_log") {
+  # These need risk sets, trials, a second function or a bound on the first.
+  needs_more <- own$name %in% c("cox", "betabinomial", "binomial_log") || !is.null(entry$core$inner)
+  if (needs_more || !entry$link %in% (if (entry$has_noise) "identity" else unbounded_links)) {
     abort("A latent variable model's `family` cannot be `", entry$typed, "`.")
   }
-  if (!is.null(own$constants$formulas) && !all(vapply(own$constants$formulas, identical, NA, 1))) {
+  if (!is.null(own$constants$formulas)) {
     abort("In a latent variable model, a family's parameters must not have formulas.")
   }
   own
@@ -193,7 +193,7 @@ decode_cells <- function(own, cells) {
 decode_table <- function(design, cells, row_names = NULL) {
   table <- design$table
   columns <- lapply(seq_along(table$kinds), function(j) {
-    decode_cells(table$families[[table$kinds[j]]], cells[, j])
+    decode_cells(table$families[[table$kinds[j]]], unname(cells[, j]))
   })
   names(columns) <- table$names
   if (all(vapply(columns, is.numeric, NA))) {

@@ -63,11 +63,16 @@ cluster_table <- function(cluster, table, weights = 1) {
 
 # With `is_drawn`, the rows are weighed by the Bayesian bootstrap.
 cluster_tables <- function(fit, table, is_drawn = FALSE) {
-  clusters <- remembered(fit, "clusters", find_clusters)
+  clusters <- remembered_for(fit, "clusters", find_clusters(fit))
   if (is.null(clusters)) {
     return(list(c(table, weight = 1)))
   }
-  lapply(clusters, cluster_table, table, if (is_drawn) stats::rexp(length(clusters[[1]]$shares)) else 1)
+  lapply(
+    clusters,
+    cluster_table,
+    table,
+    if (is_drawn) stats::rexp(length(clusters[[1]]$shares)) else 1
+  )
 }
 
 # The rows' `scores` in each cluster, and their `chances` of being in each.
@@ -86,7 +91,10 @@ gap_responses <- function(fit, values, offset) {
   each <- Map(table_responses, list(fit), placed$scores, list(offset), tables)
   average <- function(read) Reduce(`+`, Map(function(at, own) own * read(at), each, placed$chances))
   mean <- average(function(at) at$mean)
-  list(mean = mean, variance = average(function(at) at$epistemic + at$aleatoric + (at$mean - mean)^2))
+  list(
+    mean = mean,
+    variance = average(function(at) at$epistemic + at$aleatoric + (at$mean - mean)^2)
+  )
 }
 
 # A gap gets the value of its type that is nearest on average: a mean, a rounded mean, the median of

@@ -4,8 +4,7 @@
 
 core_table <- function(table, cells) {
   likelihood <- function(own) {
-    constants <- own$constants[!names(own$constants) %in% "formulas"]
-    c(core_family(own$name), list(classes = length(own$classes)), constants)
+    c(core_family(own$name), list(classes = length(own$classes)), own$constants)
   }
   list(
     likelihoods = lapply(table$families, likelihood),

@@ -46,7 +46,8 @@ gplvm(x, ...)
 
 \item{...}{Must be empty.}
 
-\item{ndim}{An integer, at most the rank of the data: the number of latent dimensions.}
+\item{ndim}{An integer, at most the rank of the data: the number of latent dimensions.
+\code{NULL} takes as many, up to 10, as \code{positions = "bayes"} leaves on for 300 of the rows.}
 
 \item{kernel}{A \link[=kernels]{kernel} of the positions.}
 
@@ -64,6 +65,11 @@ gplvm(x, ...)
 
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}}. By default incomplete rows are kept.}
 
+\item{family}{A \link[=families]{family} or its name, for every column; a list of them, named by column;
+or \code{"auto"}, which reads each column's type.}
+
+\item{size_sd}{A number to hold the SD of the rows' log sizes, 0 for none, or \code{NULL} to learn it.}
+
 \item{formula}{A one-sided formula, such as \code{~ . - class}.}
 
 \item{data}{A data frame.}
@@ -76,10 +82,12 @@ A fit of class \code{woodbury_gplvm}, for \link[=predict.woodbury_ppca]{predict(
 \description{
 A nonlinear map of data in a few dimensions. Each column of the centred data is a Gaussian
 process of the unknown positions \eqn{X}, \eqn{N(0, K(X) + s^2 I)}. The fit maximises that
-likelihood, times a \eqn{N(0, I)} prior on each position, over the positions and the
-hyperparameters. It starts from the principal components and from the rows' neighbours (Isomap),
-and goes on from the better. Early on, the rows that fit worst are placed afresh, so that they
-can jump to another cluster. Cells may be missing, and the order of the rows does not matter.
+likelihood, times a wide normal prior on each position (of SD 4), over the positions and the
+hyperparameters. It starts from the principal components and from the rows' neighbours (Isomap,
+and then t-SNE), and goes on from the one that the model prefers. Early on, the rows that fit
+worst are placed afresh, so that they can jump to another cluster. Beyond 2000 rows, so many find
+the map's shape and the rest join them, so time and memory are linear in the rows. Cells may be
+missing, and the order of the rows does not matter.
 }
 \details{
 Shrinking the positions and a length scale together would raise the objective without limit, so a
@@ -98,6 +106,13 @@ not needed switch off, and come last. \code{plot(fit, which = "relevance")} show
 expectations are sums over a few nodes for each row, so any kernel serves.
 }
 
+\section{Counts, classes and mixed columns}{
+
+With a \code{family} there are two steps. \code{\link[=ppca]{ppca()}} with \code{ndim = NULL} gives each row scores, and the map
+is that of the scores, each in units of its own error. So the map may be curved, but \code{logLik()} and
+imputations are those of the linear step.
+}
+
 \examples{
 fit <- gplvm(~ . - Species, iris, ndim = 2)
 plot(fit, colour = iris$Species)
@@ -109,4 +124,7 @@ the Royal Statistical Society B}, 61(3), 611--622.
 
 Lawrence, N. (2005). Probabilistic non-linear principal component analysis with Gaussian process
 latent variable models. \emph{Journal of Machine Learning Research}, 6, 1783--1816.
+
+Minka, T. P. (2000). Automatic choice of dimensionality for PCA. \emph{Advances in Neural Information
+Processing Systems}, 13, 598--604.
 }

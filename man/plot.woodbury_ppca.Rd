@@ -81,4 +81,7 @@ the Royal Statistical Society B}, 61(3), 611--622.
 
 Lawrence, N. (2005). Probabilistic non-linear principal component analysis with Gaussian process
 latent variable models. \emph{Journal of Machine Learning Research}, 6, 1783--1816.
+
+Minka, T. P. (2000). Automatic choice of dimensionality for PCA. \emph{Advances in Neural Information
+Processing Systems}, 13, 598--604.
 }

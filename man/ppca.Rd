@@ -66,11 +66,12 @@ dual_ppca(x, ...)
 )
 }
 \arguments{
-\item{x}{A numeric matrix or a data frame, with a row for each observation.}
+\item{x}{A numeric matrix, a sparse \code{Matrix} or a data frame, with a row for each observation.}
 
 \item{...}{Must be empty.}
 
-\item{ndim}{An integer below the rank of the data: the number of latent dimensions.}
+\item{ndim}{An integer below the rank of the data: the number of latent dimensions.
+\code{NULL} chooses it.}
 
 \item{center, scale.}{Logical: subtract each column's mean, and divide by its SD?}
 
@@ -78,8 +79,17 @@ dual_ppca(x, ...)
 
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}}. By default incomplete rows are kept.}
 
+\item{noise}{A string: one noise that is \code{"shared"}, or one for \code{"each"} column. \code{"auto"} shares
+it, unless \code{family} treats the columns one by one.}
+
+\item{family}{A \link[=families]{family} or its name, for every column; a list of them, named by column;
+or \code{"auto"}, which reads each column's type.}
+
+\item{size_sd}{A number to hold the SD of the rows' log sizes, 0 for none, or \code{NULL} to learn it.}
+
 \item{integrate}{\code{"auto"}, \code{TRUE} or \code{FALSE}: \link[=woodbury-integration]{average over the loadings},
-or plug in the likelihood's maximum? \code{"auto"} averages when cells are missing and rows are few.}
+or plug in the likelihood's maximum? \code{"auto"} averages with a \code{family}, and when cells are
+missing and rows are few. Otherwise it keeps the maximum, and allows for its error.}
 
 \item{formula}{A one-sided formula, such as \code{~ . - class}.}
 
@@ -104,10 +114,54 @@ rows and columns exchanged, and integrates over the positions of rows with few c
 are ordered by variance, and each is signed so that its largest loading is positive (the first,
 if several tie).
 
+Standard errors, imputations and draws allow for the error in the loadings and the noise, unless
+\code{integrate = FALSE}. \code{logLik()} is the maximised likelihood either way.
+
 With \code{scale. = TRUE}, \code{coef()} and \code{sigma()} refer to the scaled columns, while predictions and
 \code{logLik()} refer to the data as given. The package pcaMethods also has a function \code{ppca()}; write
 \code{woodbury::ppca()} if both are attached.
 }
+\section{Factor analysis}{
+
+\code{noise = "each"} gives each column a noise of its own, and \code{sigma()} is then a vector. The result
+is that of \code{factanal(rotation = "none")}, and \code{\link[=loadings]{loadings()}} and \code{\link[=varimax]{varimax()}} work on it. It is in
+the data's units; with \code{scale. = TRUE}, multiply it by \eqn{\sqrt{n / (n - 1)}}{sqrt(n / (n - 1))}
+for those of \code{factanal()}. There may be gaps, and more columns than rows. A noise that ends near
+zero (a Heywood case) gives a warning.
+}
+
+\section{Counts, classes and mixed columns}{
+
+With a \code{family}, cell \eqn{(i, j)} has the linear predictor \eqn{m_j + w_j^\top x_i}{m[j] +
+w[j]' x[i]} and its column's likelihood, with its own noise, dispersion or cut points. This is the
+generalised linear latent variable model, of which item response theory is a case. \code{"auto"}, and
+a column that a list leaves out, make a number normal, a logical binary, an ordered factor ordinal
+and a factor or text categorical, with at most 64 classes. Any of the \link{families} serves but Cox's,
+the beta-binomial, those with extra zeros, and links that bound the predictor.
+
+Counts also share a size for their row, such as a sample's depth, whose logarithm is a random
+effect with the SD \code{size_sd}. It is no dimension of the map. A size that is known goes in the
+formula, as in \code{~ . - depth + offset(log(depth))}.
+
+The positions are integrated out by expectation propagation, so \code{logLik()} is an approximation.
+The loadings have a Student's t prior that the columns share, so that a rare column borrows from
+the rest. \code{coef()} is on the link's scale, with a row for each of a column's unordered classes.
+}
+
+\section{Sparse matrices}{
+
+A sparse \code{Matrix} is centred and scaled without being filled in, and the fit shares its memory. It
+must have no \code{NA}. Only a \code{family}, and answers that are as large as the data, make it dense.
+}
+
+\section{The number of dimensions}{
+
+\code{ndim = NULL} chooses up to 64, at the cost of a few fits, and the result is that of the number
+chosen. On complete data that is by Minka's approximation to the evidence or, for factor analysis,
+by BIC. With gaps or families it is the number that variational Bayes does not switch off.
+\code{\link[=choose_ndim]{choose_ndim()}} scores held-out cells instead.
+}
+
 \examples{
 fit <- ppca(~ . - Species, iris, ndim = 2)
 fit
@@ -116,6 +170,13 @@ plot(fit, colour = iris$Species)
 # Missing cells
 air <- ppca(airquality[1:4], ndim = 2, scale. = TRUE)
 head(predict(air, type = "imputed"))
+
+# Factor analysis
+varimax(loadings(ppca(mtcars, 3, scale. = TRUE, noise = "each")))
+
+# Mixed types
+cars <- transform(mtcars[1:9], cyl = ordered(cyl), vs = vs == 1, am = am == 1)
+ppca(cars, ndim = NULL, family = "auto")
 }
 \references{
 Tipping, M. E. and Bishop, C. M. (1999). Probabilistic principal component analysis. \emph{Journal of
@@ -123,4 +184,13 @@ the Royal Statistical Society B}, 61(3), 611--622.
 
 Lawrence, N. (2005). Probabilistic non-linear principal component analysis with Gaussian process
 latent variable models. \emph{Journal of Machine Learning Research}, 6, 1783--1816.
+
+Minka, T. P. (2000). Automatic choice of dimensionality for PCA. \emph{Advances in Neural Information
+Processing Systems}, 13, 598--604.
 }
+\concept{GLLVM}
+\concept{factor analysis}
+\concept{imputation}
+\concept{item response theory}
+\concept{ordination}
+\concept{principal component analysis}

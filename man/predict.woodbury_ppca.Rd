@@ -89,9 +89,9 @@ those of observed cells are 0.}
 }
 \value{
 A matrix, or with \code{se.fit} a list of the matrices \code{fit} and \code{se.fit}. Without \code{newdata},
-\code{simulate()} gives a data frame with a matrix column for each data set. Its rows are drawn
-independently: for \code{ppca()} at new positions from the prior, for the others at the fitted
-positions, or at \code{latent}.
+\code{simulate()} gives a data frame with a matrix column for each data set. Its rows are at
+\code{latent} if that is given; else for \code{ppca()} at new positions from the prior, and for the others
+at the fitted ones. In \code{ppca()} a data set's rows share one draw of the loadings and noise.
 }
 \description{
 Rows may be incomplete. In \code{\link[=ppca]{ppca()}} a row's position is \eqn{N(M^{-1} W^\top y, s^2
@@ -110,11 +110,21 @@ answer of \code{\link[=ppca]{ppca()}} and the size of the standard errors are al
 that are held out for the purpose, the first time that a fit imputes.
 }
 
+\section{Tables with families}{
+
+A reconstruction has each cell's expected value, with a column for each class's probability.
+Imputations have the columns' own types, in a data frame if some have levels: a rounded mean for a
+count, the median of ordered classes and the likeliest of others. Their \code{se.fit} is the root mean
+squared error, where a wrong level counts as 1. If the training rows lie in clusters, gaps are
+filled under a normal mixture for the positions. At \code{latent}, a row's size and offset are zero.
+}
+
 \section{Multiple imputation}{
 
 \code{simulate(fit, nsim, newdata = x)} gives a list of copies of \code{x}, each with its gaps filled by a
-joint draw. For each copy the linear models draw their loadings, means and noise too, by Gibbs
-sampling on the training rows, and the GP-LVM weighs the training rows by the Bayesian bootstrap.
+joint draw. For each copy the linear models draw their loadings, means and noise too: by Gibbs
+sampling under one noise and dense rows, and otherwise from a normal approximation. The GP-LVM
+weighs the training rows by the Bayesian bootstrap.
 Pool analyses of them with \code{mitools::imputationList(copies)}, or with
 \code{mice::pool(lapply(copies, analyse))}.
 }
@@ -132,4 +142,7 @@ the Royal Statistical Society B}, 61(3), 611--622.
 
 Lawrence, N. (2005). Probabilistic non-linear principal component analysis with Gaussian process
 latent variable models. \emph{Journal of Machine Learning Research}, 6, 1783--1816.
+
+Minka, T. P. (2000). Automatic choice of dimensionality for PCA. \emph{Advances in Neural Information
+Processing Systems}, 13, 598--604.
 }

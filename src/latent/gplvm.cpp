@@ -176,9 +176,12 @@ Record described(const LatentProblem& problem, const LatentState& state) {
 
 Record fit_gplvm(const Record& given) {
   const LatentProblem problem(given, given["method"]);
-  if (given["is_held"].flag())
-    return described(problem,
-                     {problem.start(), given["positions"].matrix(), given["points"].matrix()});
+  const double precision = given["prior_precision"].number_or(0);
+  if (given["is_held"].flag() || given["is_resumed"].flag()) {
+    const LatentState state{problem.start(), given["positions"].matrix(), given["points"].matrix()};
+    return described(
+        problem, given["is_held"].flag() ? state : GplvmSearch(problem, precision).settle(state));
+  }
   const ConstMap principal = given["positions"].matrix();
   if (given["bayes"].present() && principal.cols() > kMostCrampedDimensions) {
     const LatentState start{problem.start(), kCompactStart * problem.unit() * principal, {}};
@@ -186,7 +189,6 @@ Record fit_gplvm(const Record& given) {
   }
   const Rows some = evenly_spaced(first_rows(principal.rows()), kMostPilotRows);
   const LatentProblem pilot(given, given["pilot"], some);
-  const double precision = given["prior_precision"].number();
   LatentState state = best_start(given, pilot, some);
   // The pilot's cheap passes take the map most of the way.
   const bool is_cheaper =

@@ -10,7 +10,8 @@ namespace woodbury {
 // `method` and `prior_precision`; the principal components as `positions`, whose first dimension
 // has an SD of 1; the values with their gaps `filled`; their `size`; the method of the `pilot`
 // that tries the starts; and, for uncertain positions, the settings of gplvm_bayes.h as `bayes`.
-// If it `is_held`, the positions and the inducing `points` stay as they are.
+// If it `is_held`, the positions and the inducing `points` stay as they are, and if it
+// `is_resumed`, the search goes on from them.
 Record fit_gplvm(const Record& given);
 
 }  // namespace woodbury

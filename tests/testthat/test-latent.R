@@ -39,7 +39,7 @@ for (name in names(latent_models)) {
     expect_refusal(model(iris), "Species")
     expect_refusal(model(~., iris), "Species")
     expect_refusal(model(cbind(whole, blank = NA)), "blank")
-    expect_refusal(model(cbind(whole, same = 0.1), scale. = TRUE), "same")
+    expect_close(fitted(model(cbind(whole, same = 0.1), scale. = TRUE))[, "same"], rep(0.1, 40))
     expect_refusal(model(replace(whole, 45, Inf)), "v2")
     expect_refusal(model(outer(1:8, 1:5), ndim = 3), "rank is 1")
     expect_refusal(model(whole, ndim = 0), "ndim")
@@ -163,7 +163,7 @@ test_that("the GP-LVM's positions are those that its kernel measures", {
   row <- replace(whole[1, ] + 0.2, 3, NA)
   density <- function(x) {
     with(at(x), sum(dnorm(row, mean, sqrt(variance + sigma(fit)^2), log = TRUE), na.rm = TRUE)) -
-      sum(x^2) / 2
+      sum((x / 4)^2) / 2
   }
   expect_lt(max(abs(finite_differences(density, c(predict(fit, row))))), 0.05)
 })
@@ -186,6 +186,53 @@ test_that("choose_ndim() finds the true dimension", {
   expect_equal(which.max(choice$score), 2)
   expect_equal(choose_ndim(iris[1:4])$ndim, 1:3)
   expect_report(choose_ndim(iris[1:4], 3:4), "rank")
+})
+
+test_that("`ndim = NULL` finds it too, and gives the fit that has it", {
+  for (missing in c(0, 0.2)) {
+    values <- latent_data(150, 10, missing = missing)
+    for (model in list(ppca, dual_ppca, function(...) ppca(..., noise = "each"))) {
+      expect_identical(coef(model(values, NULL)), coef(model(values, 2)))
+    }
+  }
+  set.seed(1)
+  many <- matrix(rnorm(1200), 100) %*% matrix(rnorm(12 * 300), 12) + rnorm(30000)
+  expect_equal(ncol(coef(ppca(many, NULL))), 12)
+  expect_equal(ncol(coef(ppca(matrix(rnorm(900), 60), NULL))), 1)
+  along <- seq(0, 1, length.out = 80)
+  curve <- outer(along, 1:8, function(t, j) sin(j * t + j)) + rnorm(640, 0, 0.02)
+  expect_equal(ncol(predict(gplvm(curve, NULL))), 1)
+})
+
+test_that("errors and draws from ten complete rows allow for the loadings", {
+  scores <- function(model, ...) {
+    sapply(1:60, function(seed) {
+      values <- latent_data(50, 8, seed)
+      fit <- suppressWarnings(model(values[1:10, ], 2, ...))
+      new <- replace(values[-(1:10), ], 1:40, NA)
+      filled <- predict(fit, new, type = "imputed", se.fit = TRUE)
+      abs(filled$fit[, 1] - values[-(1:10), 1]) < 1.96 * filled$se.fit[, 1]
+    })
+  }
+  for (covered in list(scores(ppca), scores(dual_ppca), scores(ppca, noise = "each"))) {
+    expect_close(mean(covered), 0.95, 0.03)
+  }
+  expect_lt(mean(scores(ppca, integrate = FALSE)), 0.88)
+  spread <- function(...) {
+    draws <- simulate(ppca(whole[1:10, ], ...), 200, seed = 1, latent = c(0, 0), noise = FALSE)
+    sd(vapply(draws, `[`, 0, 1))
+  }
+  expect_equal(c(spread() > 0.05, spread(integrate = FALSE) == 0), c(TRUE, TRUE))
+})
+
+test_that("a GP-LVM of more rows than its pilot has places them all", {
+  skip_on_cran()
+  set.seed(1)
+  along <- runif(2500)
+  curve <- outer(along, 1:5, function(t, j) sin(j * t + j)) + rnorm(12500, 0, 0.03)
+  fit <- gplvm(curve, 1, method = inducing(15))
+  expect_gt(abs(cor(predict(fit)[, 1], along, method = "spearman")), 0.995)
+  expect_close(sigma(fit), 0.03, 0.15)
 })
 
 test_that("a prior on a hyperparameter is refused, since none is integrated over", {

@@ -37,7 +37,7 @@ test_that("sizes that cannot fit are refused before they allocate", {
   withr::local_options(woodbury.memory_limit = 0.02)
   expect_refusal(blr(y ~ a, data, noise_sd = ~h), "each of 500 levels")
   expect_refusal(predict(fit, data), "Coding the factors")
-  expect_refusal(predict(map, wide), "90 dimensions")
+  expect_refusal(predict(map, wide, se.fit = TRUE), "90 dimensions")
   expect_refusal(ppca(replace(wide, 1, NA), 90), "90 dimensions")
   expect_refusal(
     gpr(y ~ poly(b, 200, raw = TRUE) + k_rbf(a), data, method = vecchia()),

@@ -63,9 +63,8 @@ test_that("inducing points are picked again once the length scales are better kn
   expect_as_good(fit, gpr(x, y, kernel = held, method = inducing(40)), slack = 5)
 })
 
-# The GP-LVM's path turns on rounding, so these ask for most of a few maps to be untangled.
 untangled <- function(seeds, make) {
-  sum(vapply(seeds, function(seed) sigma(gplvm(withr::with_seed(seed, make()), 1)) < 0.08, NA))
+  vapply(seeds, function(seed) sigma(gplvm(withr::with_seed(seed, make()), 1)) < 0.08, NA)
 }
 
 test_that("rows on the wrong part of a GP-LVM's map jump to the right one", {
@@ -73,14 +72,14 @@ test_that("rows on the wrong part of a GP-LVM's map jump to the right one", {
   loop <- function(angle = runif(60, 0, 2 * pi)) {
     cbind(cos(angle), sin(angle), cos(2 * angle)) + rnorm(180, 0, 0.05)
   }
-  expect_gte(untangled(c(3, 4, 7, 12, 20), loop), 3)
+  expect_true(all(untangled(1:10, loop)))
 })
 
 test_that("smoothed steps let a GP-LVM's map unfold", {
   skip_on_cran()
   along <- seq(0, 1, length.out = 80)
   curve <- function() outer(along, 1:8, function(t, j) sin(3 * j * t + j)) + rnorm(640, 0, 0.05)
-  expect_gte(untangled(c(3, 4, 8, 16, 17), curve), 3)
+  expect_true(all(untangled(1:10, curve)))
 })
 
 # What Newton's method would still gain from a fit, by differences of fits that hold everything.

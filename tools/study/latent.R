@@ -29,7 +29,7 @@ cell_types <- list(
   })
 )
 
-latent_models <- list(
+latent_grammar <- list(
   ppca = list(types = "normal", fit = function(x, ndim, family) ppca(x, ndim)),
   dual = list(types = "normal", fit = function(x, ndim, family) dual_ppca(x, ndim)),
   factors = list(types = "normal", fit = function(x, ndim, family) ppca(x, ndim, noise = "each")),
@@ -43,8 +43,8 @@ held_out_rows <- 100
 
 draw_latent_job <- function(seed) {
   set.seed(seed)
-  name <- sample(names(latent_models), 1)
-  model <- latent_models[[name]]
+  name <- sample(names(latent_grammar), 1)
+  model <- latent_grammar[[name]]
   rows <- round(exp(runif(1, log(10), log(if (name == "gplvm") 300 else 2000))))
   width <- round(exp(runif(1, log(5), log(60))))
   rank <- sample(min(if (name == "gplvm") 2 else 5, width %/% 3, rows %/% 4), 1)
@@ -127,7 +127,11 @@ measure_latent_job <- function(seed) {
   filled <- predict(fit, new, type = "imputed", se.fit = TRUE)
   is_normal <- gaps & rep(job$family %in% list("gaussian", "student"), each = nrow(new))
   scores <- ((data.matrix(filled$fit) - truth) / filled$se.fit)[is_normal]
-  draws <- vapply(simulate(fit, 39, newdata = new), function(copy) data.matrix(copy)[gaps], truth[gaps])
+  draws <- vapply(
+    simulate(fit, 39, newdata = new),
+    function(copy) data.matrix(copy)[gaps],
+    truth[gaps]
+  )
   ranks <- rowSums(draws < truth[gaps]) + runif(sum(gaps)) * (rowSums(draws == truth[gaps]) + 1)
   cbind(
     about,
@@ -148,7 +152,9 @@ print_latent_report <- function(results) {
   }
   cat("Percent of cells within 50% of the draws / 95% of the draws / 1.96 standard errors\n")
   for (name in c("size", "gaps", "is_chosen", "is_clustered")) {
-    cells <- tapply(seq_len(nrow(results)), results[c("model", name)], function(k) cell(results[k, ]))
+    cells <- tapply(seq_len(nrow(results)), results[c("model", name)], function(k) {
+      cell(results[k, ])
+    })
     print(cells, quote = FALSE)
   }
   chosen <- results[results$is_chosen, ]
