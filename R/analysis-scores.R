@@ -2,7 +2,11 @@
 
 # On the scale of the fit's predictive distributions.
 scored_outcomes <- function(fit, rows) {
-  if (has_hazard(fit)) cox_outcomes(fit, rows) else outcomes_of(fit$design, rows)
+  outcomes <- if (has_hazard(fit)) cox_outcomes(fit, rows) else outcomes_of(fit$design, rows)
+  if (!is.null(fit$design$power)) {
+    outcomes$stretch <- power_log_slopes(rows$values[[fit$design$response]], fit$design$power)
+  }
+  outcomes
 }
 
 # Of a fit's predictions for some `rows`.
@@ -24,7 +28,7 @@ score_rows <- function(fit, predictive, rows, is_original = FALSE) {
     variance = moments$variance,
     log_density = predictive_log_density(predictive, outcomes) + (outcomes$stretch %||% 0)
   )
-  if (has_exact_sites(fit$model$family)) {
+  if (has_exact_sites(fit$model$family) && is.null(fit$design$power)) {
     return(table)
   }
   chances <- if (has_class_rows(fit, active_rows(fit$rows))) class_chances(predictive)

@@ -53,6 +53,7 @@ NULL
 equals_classical <- function(fit) {
   is_classical(fit) &&
     has_classical_twin(fit) &&
+    is.null(fit$design$power) &&
     # Under these links, glm() often finds no start of its own.
     !isTRUE(family_of(fit)$core$link %in% c("identity", "log")) &&
     (noise_is_estimated(fit$noise) || !has_noise(fit)) &&

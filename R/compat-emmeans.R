@@ -149,6 +149,12 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ..., parameter = NU
       dfargs = list(read = grid_freedom, doubt = doubt, df = if (is_asymptotic) Inf else freedom),
       misc = if (has_responses(object)) {
         list(ylevs = list(rep.meas = design$responses))
+      } else if (!is.null(design$power)) {
+        value <- design$power$value
+        list(
+          tran = if (value == 0) "log" else emmeans::make.tran("boxcox", value),
+          inv.lbl = "response"
+        )
       } else if (has_identity_link(object) || gives_chances(object$model$family)) {
         list()
       } else {

@@ -101,7 +101,7 @@ VarCorr.woodbury_fit <- function(x, sigma = 1, ..., parameter = NULL) {
   table <- hyperparameters(x)
   structure(
     lapply(components, component_covariance, table$estimate),
-    sc = if (has_noise(x)) utils::tail(table$estimate, 1) else 1,
+    sc = if (has_noise(x)) utils::tail(table$estimate[table$term != "family"], 1) else 1,
     useSc = has_noise(x),
     class = "woodbury_varcorr"
   )

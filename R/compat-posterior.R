@@ -59,10 +59,9 @@ loo.woodbury_fit <- function(x, ...) {
       " is not."
     )
   }
-  within <- predictive_log_density(
-    predictive_at(x, one_copy_of(x, rows)),
-    outcomes_of(x$design, rows)
-  )
+  outcomes <- scored_outcomes(x, rows)
+  within <- predictive_log_density(predictive_at(x, one_copy_of(x, rows)), outcomes) +
+    (outcomes$stretch %||% 0)
   pointwise <- cbind(elpd_loo = elpd, p_loo = within - elpd, looic = -2 * elpd)
   pointwise <- for_each_copy(pointwise, frequencies_of(x, rows))
   estimates <- cbind(

@@ -158,7 +158,7 @@ offset_of <- function(design, rows) {
 
 # The response less the offsets.
 response_of <- function(design, rows) {
-  response <- rows$values[[design$response]]
+  response <- to_power(rows$values[[design$response]], design$power)
   if (length(design$offsets) > 0) response - offset_of(design, rows) else response
 }
 

@@ -21,7 +21,7 @@ is_maximised <- function(fit) {
 # Laplace's evidence of a flat prior is that maximum, times the volume of the posterior.
 log_likelihood <- function(fit) {
   if (!is_maximised(fit) || is_joint(fit)) {
-    return(fit$model$log_evidence + recounted_classes(fit))
+    return(fit$model$log_evidence + recounted_classes(fit) + log_jacobian(fit))
   }
   count <- nrow(fit$model$posterior$coefficients)
   roots <- abs(diag(fit$model$posterior$triangle)[seq_len(count)])
@@ -63,7 +63,9 @@ logLik.woodbury_fit <- function(object, ...) {
   warn_if_among_others(object)
   object <- open_fit(object)
   table <- hyperparameters(object)
-  learnt <- sum(!table$fixed & table$estimate != 0 & is.finite(table$estimate))
+  learnt <- sum(
+    !table$fixed & (table$estimate != 0 | table$parameter == "power") & is.finite(table$estimate)
+  )
   structure(
     log_likelihood(object),
     df = learnt +

@@ -9,6 +9,7 @@
 #' |---|---|---|---|
 #' | `gaussian()` | numbers, or a [survival::Surv()] that is censored on the left, on the right or in an interval | `noise_sd` | a precision |
 #' | `family_student()` | numbers with outliers | `noise_sd`, its scale | a precision |
+#' | `family_box_cox()` | positive numbers that are normal after a power | `noise_sd`, `power` | a precision |
 #' | `binomial()` | 0 and 1, a logical, two levels of which the second is a success, `cbind(successes, failures)`, or shares | | the trials |
 #' | `family_betabinomial()` | the same, whose probability varies as a share of `family_beta()` does | `precision` | the trials |
 #' | `poisson()` | counts; give an exposure as `offset(log(exposure))` | | a repeat |
@@ -41,6 +42,14 @@
 #' group terms the function gets a weak prior instead, which keeps it finite. So does that of a
 #' response that is all zeros.
 #'
+#' @section Box and Cox's power:
+#' Under `family_box_cox()`, \eqn{(y^p - 1) / p} is normal, or \eqn{\log y}{log(y)} at \eqn{p = 0}. That
+#' suits a response whose spread grows with its size. Predictions, draws, scores and `logLik()` are on
+#' the response's own scale, so a prediction is a mean and not a median. Coefficients, terms, `sigma()`
+#' and `type = "link"` are on the power's. The power maximises the evidence, on as many rows as put its
+#' standard error below 0.04, and is then plugged in. Beyond ten times the largest response the
+#' transformation goes on as a straight line, so that the far tail cannot swamp a mean.
+#'
 #' @section Censored durations:
 #' Under `gaussian()` a model would predict negative durations, so give their logarithm:
 #' `Surv(log(time), status)` is the log-normal model. Positive times whose intervals reach below zero
@@ -70,7 +79,8 @@
 #'
 #' @param size,precision,dispersion `NULL` to learn it, a positive number to hold it, [estimated()],
 #'   or a one-sided formula for its logarithm.
-#' @param power `NULL` to learn it, a number between 1 and 2 to hold it, or [estimated()].
+#' @param power `NULL` to learn it, or a number to hold it: Box and Cox's from -3 to 3, and Tweedie's
+#'   between 1 and 2. That may be [estimated()] too.
 #' @param link A string: the name of the link.
 #' @param df A number of at least 1: the degrees of freedom. Fewer allow wilder outliers.
 #' @return A `family` object for [blr()] and [gpr()].

@@ -18,7 +18,9 @@ design_family <- function(design) design$family %||% "gaussian"
 has_noise <- function(fit) family_of(fit)$has_noise
 
 # Whether the function is the response's mean, whatever its sign.
-has_identity_link <- function(fit) has_noise(fit) && family_of(fit)$link == "identity"
+has_identity_link <- function(fit) {
+  has_noise(fit) && family_of(fit)$link == "identity" && is.null(fit$design$power)
+}
 
 has_exact_sites <- function(name) (name %||% "gaussian") == "gaussian"
 
@@ -123,7 +125,7 @@ as_shown <- function(values, name) if (name == "power") 2 - 1 / (1 + values) els
 #' @export
 family.woodbury_fit <- function(object, ...) {
   object <- open_regression(object, "object", takes_several = TRUE)
-  family <- family_of(object)$object()
+  family <- if (is.null(object$design$power)) family_of(object)$object() else family_box_cox()
   family$constants <- object$model$settings$constants
   family
 }

@@ -102,6 +102,10 @@ tweedie_values <- function(own) replace(as.list(own$fixed), is.na(own$fixed), ow
 families <- list(
   gaussian = normal_entry(),
   censored = normal_entry(takes = "censored"),
+  box_cox = utils::modifyList(
+    normal_entry(solved_as = "gaussian"),
+    list(title = "Box-Cox", typed = "family_box_cox()", object = function() family_box_cox())
+  ),
   student = new_family_entry(
     "Student's t",
     "family_student()",

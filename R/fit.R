@@ -126,6 +126,7 @@ as_form_data <- function(form, name, others, caller, call) {
 # The form with its `family`, as a request for a design has that.
 with_family <- function(form, shared, is_default, has_kernels) {
   form$family <- list(name = shared$family, is_default = is_default, has_kernels = has_kernels)
+  form$family$has_power <- !is.null(shared$constants$power)
   form$family$formulas <- shared$constants$formulas
   with_strata(form)
 }
@@ -142,6 +143,9 @@ learn_from_data <- function(form, selection, variables_for, from_chunks, from_ro
   envs <- list(environment(form$formula), form$caller)
   with_progress(
     if (is_chunks(form$data)) {
+      if (isTRUE(form$family$has_power)) {
+        abort("`family_box_cox()` needs the rows in memory. Transform the response in the formula.")
+      }
       from_chunks(form$data, request_for, chunk_selection(selection, envs))
     } else {
       data <- check_data(form$data, "data")
@@ -152,6 +156,7 @@ learn_from_data <- function(form, selection, variables_for, from_chunks, from_ro
         made$design$weights <- describe_weights(selection$weights$expression, data, envs)
       }
       made$design$computed_response <- form$computed_response
+      made$design$undone <- form$undone
       fields <- from_rows(made, request)
       fields$areas <- areas_of(data)
       fields

@@ -1,118 +1,169 @@
 #' Forecasts
 #'
-#' `forecast()`, the generic of the generics and forecast packages, predicts the times after the
-#' last of a fit whose one input is a time. `plot()` draws a fan of the 50%, 80% and `level`
-#' intervals.
+#' `forecast()`, the generic of the generics and forecast packages, predicts the times after a fit's
+#' last. `plot()` and `ggplot2::autoplot()` draw the result as a fan, and `forecast::accuracy()` scores
+#' it against what happened.
+#'
+#' A fit's time is its date or, failing that, the number that its kernel reads. Where times repeat,
+#' the groups that tell their rows apart are its series, as in `k_auto(date, by = shop)`. Any other
+#' input is a regressor, whose future values go in `newdata`. For sums over series or over periods,
+#' give those rows to [predict()][predict.woodbury_gpr] with `combine`.
 #'
 #' The times go on as the data's do: on the same days of the week, on the same day of the month or
 #' its last (moved off a weekend if theirs are), on a month's second Tuesday or the like, and at the
 #' same hours of the local clock. Holidays are not known. Times with no such rhythm go on at their
 #' median spacing.
 #'
-#' `gpr()` on a [ts] alone fits [k_auto()] to its times, with its frequency for a period. For a
-#' series whose swings grow with its level, fit the logarithm. `cross_validate(fit, horizon = )`
-#' scores forecasts from rolling origins.
+#' `cross_validate(fit, horizon = )` scores forecasts from rolling origins.
 #'
-#' @param object A fit from [gpr()] or [blr()].
-#' @param h An integer: the number of times to forecast.
-#' @param level A number: the prediction interval's probability, or that as a percentage.
-#' @param x The result of `forecast()`.
-#' @param ... For `plot()`, graphical parameters. Otherwise it must be empty.
-#' @return A data frame of `time`, `fit`, `lwr` and `upr`.
+#' @section A ts alone:
+#' `gpr()` on a [ts] fits [k_auto()] to its times, with its frequency for a period, or the periods that
+#' an `msts` names. If it is positive and its swings grow with its level, it gets [family_box_cox()],
+#' at the power from 0 to 1 under which its changes are steadiest; `family = gaussian()` prevents that.
+#' The columns of an `mts` become the levels of `series`. Each has a level, a noise and a curve of its
+#' own, beside a curve that they share. If the columns' SDs differ by over a factor of 2, both curves
+#' are in units of those.
+#'
+#' @param object A fit from [gpr()] or [blr()]. For `accuracy()` and `autoplot()`, a forecast.
+#' @param h An integer: the number of times to forecast, unless `newdata` sets it.
+#' @param level Numbers: each prediction interval's probability, or that as a percentage.
+#' @param newdata A data frame of the regressors' future values, with a row for each time. With a
+#'   column that names the series, it has each series' rows in turn. It may give the times too.
+#' @param scale A string: `"original"` undoes a transformed response.
+#' @param x For `plot()`, a forecast. For `accuracy()`, what happened: a `ts`, or a number for each of
+#'   the forecast's rows.
+#' @param ... For `plot()`, graphical parameters, and for `accuracy()` those of the forecast package.
+#'   Otherwise it must be empty.
+#' @return A data frame of `time`, `fit`, `lwr` and `upr`, after `series` if there are several. With
+#'   several levels the limits are `lwr_80`, `upr_80` and so on.
 #' @references Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with
 #'   Gaussian processes needs priors. *Machine Learning and Knowledge Discovery in Databases*,
 #'   103--117.
 #' @examplesIf requireNamespace("generics", quietly = TRUE)
-#' fit <- gpr(log(AirPassengers))
+#' fit <- gpr(AirPassengers)
 #' formula(fit)
 #' plot(generics::forecast(fit, h = 24))
+#'
+#' # A regressor
+#' belts <- data.frame(Seatbelts, year = c(time(Seatbelts)))
+#' fit <- gpr(drivers ~ law + k_auto(year), belts)
+#' generics::forecast(fit, newdata = data.frame(law = rep(1, 3)), level = c(80, 95))
 #' @name woodbury-forecast
 NULL
 
-# The `name` of a fit's one input, and its `values` in the active rows.
-time_input <- function(fit, purpose) {
-  rows <- active_rows(training_rows(fit, purpose))
-  name <- sources_of(fit$design, input_labels(fit$design))
-  values <- if (length(name) == 1) source_columns(rows, name)[[1]]
-  if (is.null(values) || !column_type(values) %in% numeric_types || NCOL(values) > 1) {
-    abort(
-      purpose,
-      " needs a fit whose one input is a time, but this has ",
-      if (length(name) > 0) ticked(name) else "none",
-      "."
-    )
-  }
-  list(name = name, values = values)
-}
-
 #' @rdname woodbury-forecast
 #' @exportS3Method generics::forecast
-forecast.woodbury_fit <- function(object, h = 10, level = 0.95, ...) {
+forecast.woodbury_fit <- function(
+  object,
+  h = 10,
+  level = 0.95,
+  newdata = NULL,
+  scale = c("fitted", "original"),
+  ...
+) {
   check_dots_empty("forecast", ...)
   object <- open_regression(object, "object")
-  level <- check_level(if (is_numbers(level) && all(level > 1)) level / 100 else level)
+  check_rule(is_numbers(level) && !anyDuplicated(level), level, "level", "distinct numbers")
+  level <- vapply(if (all(level > 1)) level / 100 else level, check_level, 0)
   if (gives_chances(object$model$family)) {
     abort("Classes have no interval to forecast. Use `predict()` at the times that you want.")
   }
-  time <- time_input(object, "`forecast()`")
-  check_memory(
-    50 * check_count(h, "h"),
-    paste("A forecast of", counted(h, "time")),
-    "Use a smaller `h`"
-  )
-  times <- continue_times(time$values, h)
-  query <- new_query(object, stats::setNames(list(times), time$name), list(noisy = TRUE))
+  h <- if (is.null(newdata) || !missing(h)) check_count(h, "h")
+  if (!is.null(newdata)) {
+    newdata <- as.data.frame(check_data(newdata, "newdata"), optional = TRUE)
+    check_rule(nrow(newdata) > 0, newdata, "newdata", "a data frame with some rows")
+  }
+  time <- time_input(object, "`forecast()`", names(newdata))
+  series <- find_series(object, time)
+  future <- future_rows(time, series, h, newdata)
+  query <- new_query(object, future, list(noisy = TRUE, scale = scale))
+  if (!all(query$known)) {
+    abort("The terms have no value in row ", listing(which(!query$known)), " of the forecast.")
+  }
   predictive <- answer_query(object, query, "variance")
-  levels <- c(level, Filter(function(inner) inner < level, c(0.8, 0.5)))
-  fan <- lapply(levels, predictive_limits, predictive = predictive, noisy = TRUE)
+  shown <- if (length(level) > 1) {
+    level
+  } else {
+    c(level, Filter(function(own) own < level, c(0.8, 0.5)))
+  }
+  fan <- lapply(shown, predictive_limits, predictive = predictive, noisy = TRUE)
+  limits <- do.call(cbind, fan[seq_along(level)])
+  if (length(level) > 1) {
+    colnames(limits) <- paste0(colnames(limits), "_", rep(100 * level, each = 2))
+  }
+  table <- data.frame(time = future[[time$name]], fit = predictive_mean(predictive), limits)
+  past <- list(
+    time = time$values,
+    response = undo(query$transform, training_response(object)),
+    labels = c(time$name, response_label(object, list(scale = scale[1])))
+  )
+  if (!is.null(series$names)) {
+    names <- series_labels(future[series$names])
+    past$series <- series_labels(time$columns[series$names])
+    table <- cbind(series = factor(names, unique(names)), table)
+  }
   structure(
-    data.frame(time = times, fit = predictive_mean(predictive), fan[[1]]),
-    past = list(
-      time = time$values,
-      response = training_response(object),
-      labels = c(time$name, object$design$response)
-    ),
-    fan = c(list(time = times), list(bands = fan[-1])),
+    table,
+    past = past,
+    fan = list(keys = paste(table$series, table$time), bands = fan[order(-shown)]),
     class = c("woodbury_forecast", "data.frame")
   )
+}
+
+forecast_past <- function(x, name) {
+  if (is.null(attr(x, "past")) || is.null(x$time) || is.null(x$fit)) {
+    abort("`", name, "` must be a forecast with all its columns.")
+  }
+  attr(x, "past")
+}
+
+# For each of the first few series, its recent `past`, what is `ahead`, and its `bands`, widest first.
+forecast_panels <- function(x, name) {
+  most_panels <- 12
+  past <- forecast_past(x, name)
+  fan <- attr(x, "fan")
+  series <- as.character(x$series %||% rep("one", nrow(x)))
+  lapply(stats::setNames(nm = utils::head(unique(series), most_panels)), function(name) {
+    own <- x[series == name, ]
+    before <- if (is.null(past$series)) seq_along(past$time) else which(past$series == name)
+    before <- utils::tail(before[order(past$time[before])], max(200, 8 * nrow(own)))
+    places <- match(paste(own$series, own$time), fan$keys)
+    list(
+      past = data.frame(time = past$time[before], response = past$response[before]),
+      ahead = data.frame(time = own$time, fit = own$fit),
+      bands = lapply(fan$bands, take_rows, places)
+    )
+  })
+}
+
+fan_colours <- function(panels) {
+  grDevices::colorRampPalette(c(ink$outer, ink$inner))(max(length(panels[[1]]$bands), 3))
 }
 
 #' @rdname woodbury-forecast
 #' @export
 plot.woodbury_forecast <- function(x, ...) {
-  past <- attr(x, "past")
-  fan <- attr(x, "fan")
-  if (is.null(past) || is.null(x$upr)) {
-    abort("`x` must be a forecast with all its columns.")
+  panels <- forecast_panels(x, "x")
+  labels <- attr(x, "past")$labels
+  if (length(panels) > 1) {
+    local_panels(length(panels))
   }
-  shown <- utils::tail(order(past$time), max(200, 8 * nrow(x)))
-  labels <- list(xlab = past$labels[1], ylab = past$labels[2])
-  open_panel(c(past$time[shown], x$time), c(past$response[shown], x$lwr, x$upr), labels, ...)
-  inner <- lapply(fan$bands, function(band) band[match(x$time, fan$time), , drop = FALSE])
-  colours <- grDevices::colorRampPalette(c(ink$outer, ink$inner))(3)
-  bands <- c(list(cbind(x$lwr, x$upr)), inner)
-  for (k in seq_along(bands)) {
-    draw_band(x$time, bands[[k]][, 1], bands[[k]][, 2], colours[k])
+  for (k in seq_along(panels)) {
+    own <- panels[[k]]
+    open_panel(
+      c(own$past$time, own$ahead$time),
+      c(own$past$response, own$bands[[1]]),
+      list(xlab = labels[1], ylab = if (length(panels) > 1) names(panels)[k] else labels[2]),
+      ...
+    )
+    for (j in seq_along(own$bands)) {
+      draw_band(own$ahead$time, own$bands[[j]][, 1], own$bands[[j]][, 2], fan_colours(panels)[j])
+    }
+    graphics::lines(own$past$time, own$past$response, col = ink$point)
+    type <- if (nrow(own$ahead) > 1) "l" else "p"
+    graphics::lines(own$ahead$time, own$ahead$fit, col = ink$line, lwd = 2, type = type)
   }
-  graphics::lines(past$time[shown], past$response[shown], col = ink$point)
-  graphics::lines(x$time, x$fit, col = ink$line, lwd = 2, type = if (nrow(x) > 1) "l" else "p")
   invisible(x)
-}
-
-# A ts as a formula and its data.
-series_form <- function(series, label) {
-  check_rule(NCOL(series) == 1, series, "x", "one series")
-  data <- data.frame(time = c(stats::time(series)))
-  response <- if (is.name(label) && label != "time") as.character(label) else "y"
-  data[[response]] <- c(series)
-  kernel <- k_auto("time", period = if (stats::frequency(series) > 1) 1)
-  kernel$is_series <- TRUE
-  list(
-    data = data,
-    formula = stats::as.formula(call("~", as.name(response), quote(time)), baseenv()),
-    kernel = kernel,
-    matrix_columns = list(width = 1L, labels = "time")
-  )
 }
 
 # Each fold trains on the rows up to an origin, and tests on the next `horizon` times.

@@ -56,6 +56,7 @@ change_functions <- function(fit, change) {
 
 # The `design`, `model` and `noise` of either fitter, from active `rows`.
 learn_functions <- function(design, rows, settings, noise) {
+  design$power <- if (!is.null(settings$constants$power)) learn_power(design, rows, settings, noise)
   if (is.null(design$responses)) {
     learn_function(design, rows, settings, noise)
   } else {
@@ -89,6 +90,7 @@ refit_to <- function(fit, rows, learn) {
     settings$kernel <- settings$asked %||% settings$kernel
     learnt <- learn_functions(fit$design, active_rows(rows), settings, fit$noise)
     fit[c("model", "noise")] <- learnt[c("model", "noise")]
+    fit$design$power <- learnt$design$power
   } else {
     fit <- condition_form(form_of(fit), fit, rows)
   }

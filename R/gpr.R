@@ -106,8 +106,11 @@ gpr.formula <- function(
 ) {
   check_fitter_dots("gpr", ...)
   form <- with_offset(fitter_form(formula, data, parent.frame(), match.call()), substitute(offset))
+  is_default <- missing(family)
+  family <- form$implied$family %||% family
+  noise_sd <- noise_sd %||% form$implied$noise_sd
   shared <- regression_settings(family, noise_sd, integrate, zero_noise = TRUE)
-  form <- with_family(form, shared, missing(family), TRUE)
+  form <- with_family(form, shared, is_default, TRUE)
   settings <- list(method = as_method(method), constants = shared$constants, integrate = integrate)
   selection <- new_selection(
     deferred(substitute(weights), weights),
@@ -132,10 +135,10 @@ gpr.default <- function(x, y, intercept = TRUE, ...) {
   if (missing(y) && !stats::is.ts(x)) {
     abort("`y` must be given, unless the first argument is a formula or a `ts`.")
   }
-  check_input_count(NCOL(x))
   form <- if (missing(y)) {
-    series_form(x, substitute(x))
+    series_form(x, substitute(x), ...names())
   } else {
+    check_input_count(NCOL(x))
     matrix_form(x, y, intercept, gather = FALSE)
   }
   form$computed_response <- computed_response(if (missing(y)) substitute(x) else substitute(y))

@@ -88,13 +88,13 @@ limits_of_function <- function(fit, level) {
     table[c("term", "parameter", "input")],
     list(estimate = limits[, 2], lwr = limits[, 1], upr = limits[, 3], fixed = table$fixed)
   ))
-  fixed <- fixed_parameter_rows(fit)
+  fixed <- fixed_parameter_rows(fit) %||% power_row(fit$design$power, level)
   if (is.null(fixed)) table else rbind(table, fixed)
 }
 
 # A row for a family's parameter, from its estimate and limits. It has none if it is held.
-family_row <- function(name, limits) {
-  limits <- as_shown(unname(limits), name)
+family_row <- function(name, limits, show = function(values) as_shown(values, name)) {
+  limits <- show(unname(limits))
   data.frame(
     term = "family",
     parameter = name,

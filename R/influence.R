@@ -116,6 +116,7 @@ has_classical_twin <- function(fit) {
 
 # The lm() or glm() that a fit with a flat prior equals, from the rows that it keeps.
 as_classical <- function(fit) {
+  fit <- seal_fit(on_power_scale(fit))
   frame <- stats::model.frame(fit)
   contrasts <- if (length(fit$design$linear$contrasts) > 0) fit$design$linear$contrasts
   if (!has_classical_twin(fit)) {

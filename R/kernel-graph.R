@@ -127,7 +127,13 @@ connected_pieces <- function(count, ties) {
 graph_precision <- function(neighbours) {
   # A piece's level gets this precision before its sum is held at zero, and the rest next to none.
   faint <- 1e-6
-  neighbours <- if (inherits(neighbours, "listw")) neighbours$neighbours else neighbours
+  if (inherits(neighbours, "listw")) {
+    # Weights that are equal within each row only normalise it.
+    if (any(vapply(neighbours$weights, function(own) length(unique(own)) > 1, NA))) {
+      abort("`neighbours` has weights of its own. Give them as `spdep::listw2mat()` does.")
+    }
+    neighbours <- neighbours$neighbours
+  }
   is_list <- is.list(neighbours) && !is.data.frame(neighbours) && length(neighbours) > 0
   cells <- if (is_list) list_cells(neighbours) else matrix_cells(neighbours, "neighbours")
   check_rule(

@@ -84,7 +84,8 @@ read_latent <- function(x, data, selection, settings = list()) {
   if (!is.null(asked)) {
     labels <- factor_labels(read$design, rows)
     check_observed(labels, vapply(rows$values[labels], function(own) sum(!is.na(own)), 0))
-    check_text_columns(read$design, rows, labels)
+    is_ordered <- vapply(read$design$variables[labels], `[[`, NA, "ordered")
+    check_text_columns(read$design, rows, labels[!is_ordered])
     warn_of_twin_levels(read$design, rows, labels)
   }
   made <- settle_design(read$design, rows)

@@ -25,7 +25,9 @@ read_column_family <- function(family) {
   own <- read_family(family)
   entry <- families[[own$name]]
   # These need risk sets, trials, a second function or a bound on the first.
-  needs_more <- own$name %in% c("cox", "betabinomial", "binomial_log") || !is.null(entry$core$inner)
+  needs_more <- own$name %in%
+    c("cox", "box_cox", "betabinomial", "binomial_log") ||
+    !is.null(entry$core$inner)
   if (needs_more || !entry$link %in% (if (entry$has_noise) "identity" else unbounded_links)) {
     abort("A latent variable model's `family` cannot be `", entry$typed, "`.")
   }

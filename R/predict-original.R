@@ -100,9 +100,28 @@ computed_response <- function(expression) {
   if (any(functions %in% transforming_calls)) strtrim(label_of(expression), 60)
 }
 
+# The steps that undo what was typed around such a response, if they leave nothing transformed.
+given_transform <- function(call) {
+  has_data <- function(call) length(all.vars(call)) > 0
+  value_of <- function(call) quietly(eval(call, baseenv()))
+  steps <- list()
+  while (is.call(call) && call_name(call) != "scale" && length(call) > 1) {
+    found <- outer_step(call, has_data, value_of)
+    if (is.null(found)) {
+      break
+    }
+    steps <- c(steps, if (!is.name(found$step)) found$step)
+    call <- found$inside
+  }
+  if (length(steps) > 0 && is.null(computed_response(call))) steps
+}
+
 # NULL if the response is not transformed.
 response_transform <- function(fit) {
   design <- fit$design
+  if (!is.null(design$undone) && design_family(design) == "gaussian") {
+    return(design$undone)
+  }
   variable <- design$variables[[design$response]]
   has_data <- function(call) any(symbols_in(call) %in% variable$sources)
   value_of <- function(call) {
@@ -184,7 +203,11 @@ apply_step <- function(step, values, expression = step) {
   if (call_name(step) == "sin") {
     values[] <- pmin(pmax(values, -pi / 2), pi / 2)
   }
-  eval(expression, list(z = values, pnorm = stats::pnorm, dnorm = stats::dnorm), baseenv())
+  eval(
+    expression,
+    list(z = values, pnorm = stats::pnorm, dnorm = stats::dnorm, from_power = from_power),
+    baseenv()
+  )
 }
 
 undo <- function(transform, values) {
@@ -281,6 +304,7 @@ original_responses <- function(fit, rows) {
   if (has_responses(fit)) {
     return(unname(map_functions(fit, function(view, k) unname(undone(view, values[, k])))))
   }
+  fit$design$power <- NULL
   lapply(outcomes_of(fit$design, rows), function(values) unname(undone(fit, values)))
 }
 
@@ -296,7 +320,8 @@ original_scores <- function(table, predictive, transform, rows) {
     )
   }
   table$quantile <- table$quantile %||% stats::pnorm(normal_scores(table))
-  moments <- predictive_moments(c(on_link_scale(predictive), list(transform = transform)))
+  steps <- c(predictive$transform, transform)
+  moments <- predictive_moments(c(on_link_scale(predictive), list(transform = steps)))
   table$log_density <- table$log_density - slopes * !(table$is_censored %||% FALSE)
   table[c("observed", "mean", "variance")] <- list(
     undo(transform, table$observed),

@@ -5,12 +5,13 @@
 # It may have `sums` of the rows, which the `names` are then of, and a `transform` to undo.
 new_query <- function(fit, newdata, asked) {
   target <- choose_target(fit, asked$terms, asked$exclude)
-  if (!has_exact_sites(fit$model$family)) {
+  has_power <- !is.null(fit$design$power)
+  if (!has_exact_sites(fit$model$family) || has_power) {
     check_scale(fit, asked, target)
   }
   is_original <- !is.null(asked$scale) && is_original_scale(asked, target)
   # On the original scale even the mean depends on the noise.
-  noisy <- (asked$noisy || is_original) && is.null(asked$deriv)
+  noisy <- (asked$noisy || is_original || has_power && !isTRUE(asked$link)) && is.null(asked$deriv)
   labels <- query_labels(fit, target, asked)
   needed <- if (noisy) unique(c(labels, noise_labels(fit$noise), asked$also)) else labels
   query <- query_rows(fit, newdata, needed, asked$weights)
@@ -61,7 +62,7 @@ check_scale <- function(fit, asked, target) {
   problem <- if (!is.null(asked$weights) && family_of(fit)$repeats_rows) {
     "`weights` apply only to the rows that are fitted"
   } else if (isTRUE(asked$link)) {
-    if (asked$noisy && fit$model$family != "censored") {
+    if (asked$noisy && !fit$model$family %in% c("censored", "gaussian")) {
       "the link's scale has no new observations: use `simulate()`, or another `type`"
     }
   } else if (asked$noisy && !isTRUE(asked$in_time) && !predicts_observations(fit)) {
@@ -182,7 +183,7 @@ function_answer <- function(fit, query, wanted, target) {
       posterior_of(fit, rows, replace(target, "draws", NULL), "variance")
     })
   }
-  predictive$transform <- query$transform
+  predictive$transform <- c(if (!query$link) power_steps(fit$design), query$transform)
   predictive
 }
 

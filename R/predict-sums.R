@@ -152,7 +152,7 @@ add_up <- function(sums, values, power = 1) {
 answer_sums <- function(fit, query, wanted, target) {
   sums <- query$sums
   query$sums <- NULL
-  is_normal <- query$link || has_exact_sites(fit$model$family) && is.null(query$transform)
+  is_normal <- query$link || has_exact_sites(fit$model$family) && is_linear(fit, query)
   if (!is_normal && (wanted != "mean" || !is_linear(fit, query))) {
     return(sampled_sums(fit, query, sums, wanted))
   }

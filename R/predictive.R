@@ -22,6 +22,7 @@ predictive_for <- function(fit, at, noise) {
     interval_freedom(fit),
     component_shares(fit)
   )
+  predictive$transform <- power_steps(fit$design)
   if (!has_exact_sites(fit$model$family)) {
     own <- held_likelihood(fit)
     own$parameters <- mixture_of(fit)$parameters %||%
@@ -69,6 +70,7 @@ row_maxima <- function(values) values[cbind(seq_len(nrow(values)), max.col(value
 
 # The distribution of the latent function itself.
 on_link_scale <- function(predictive) {
+  predictive$transform <- NULL
   if (predictive$family != "gaussian") {
     is_normal <- predictive$family == "censored"
     predictive[c("family", "noise")] <- list("gaussian", if (is_normal) predictive$noise else 0)

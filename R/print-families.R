@@ -1,6 +1,10 @@
 # What print() and summary() say of a family.
 
 describe_family <- function(fit) {
+  power <- fit$design$power
+  if (!is.null(power)) {
+    return(paste0("Box-Cox, power ", number(power$value, 2), if (is.na(power$error)) " (held)"))
+  }
   if (has_exact_sites(fit$model$family)) {
     return(NULL)
   }

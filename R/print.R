@@ -205,6 +205,9 @@ readable_hyperparameters <- function(table) {
   table[names(table) != "fixed" & (!names(table) %in% c("lwr", "upr") | !all(is.na(table$lwr)))]
 }
 
+# A Matern 1/2 term can take the noise, as an autoregression does.
+has_rough_term <- function(covariance) "matern12" %in% vapply(covariance$leaves, `[[`, "", "type")
+
 # Trouble, and what is worth a line but no warning.
 fit_notes <- function(fit) {
   model <- fit$model
@@ -214,7 +217,7 @@ fit_notes <- function(fit) {
     model$hint,
     default_kernel_note(fit),
     singular_note(model),
-    if (isTRUE(model$noise_free)) {
+    if (isTRUE(model$noise_free) && !has_rough_term(model$covariance)) {
       # With five rows or fewer for each hyperparameter, noisy data are often fitted exactly too.
       if (model$count > 5 * (sum(model$covariance$free) + 1)) {
         "The data look free of noise, so the noise SD is on its lower bound."

@@ -32,7 +32,8 @@ regression_settings <- function(family, noise_sd, integrate, zero_noise) {
     check_rule(is.null(noise_sd), noise_sd, "noise_sd", paste0("NULL under `", own$typed, "`"))
     noise_sd <- 1
   }
-  list(family = family$name, constants = family$constants, noise_sd = noise_sd)
+  name <- own$solved_as %||% family$name
+  list(family = name, constants = family$constants, noise_sd = noise_sd)
 }
 
 # Rows as the core reads them.

@@ -37,9 +37,17 @@ plain_residuals <- function(fit, rows, is_pearson) {
   if (has_hazard(fit)) {
     return(cox_residuals(fit, rows, if (is_pearson) "pearson" else "response"))
   }
-  observed <- rows$values[[fit$design$response]]
   precisions <- relative_precisions(fit$noise, rows) %||% 1
   query <- list(rows = rows, link = FALSE, noise = 1)
+  if (!is.null(fit$design$power)) {
+    if (is_pearson) {
+      return(
+        (outcomes_of(fit$design, rows)$response - function_means(fit, rows)) * sqrt(precisions)
+      )
+    }
+    query$noise <- predictive_noise(fit, rows)
+  }
+  observed <- rows$values[[fit$design$response]]
   wanted <- if (has_identity_link(fit)) "mean" else "variance"
   predictive <- answer_query(fit, query, wanted, whole_target(fit))
   if (gives_chances(fit$model$family)) {
@@ -82,6 +90,9 @@ deviance_residuals <- function(fit, rows) {
   }
   if (is_joint(fit)) {
     return(joint_deviance_residuals(fit, rows))
+  }
+  if (!is.null(fit$design$power)) {
+    return(plain_residuals(fit, rows, TRUE))
   }
   latent <- function_means(fit, rows)
   family <- stats::family(fit)

@@ -17,7 +17,10 @@ takes <- function(design, form) {
 
 level_forms <- c("two_levels", "ordered_levels", "levels")
 
-under_family <- function(design) paste0("Under `", families[[design_family(design)]]$typed, "`, ")
+under_family <- function(design) {
+  name <- if (is.null(design$power)) design_family(design) else "box_cox"
+  paste0("Under `", families[[name]]$typed, "`, ")
+}
 
 # Finite numbers, with survival's codes for an interval: 0 right, 1 none, 2 left and 3 both.
 censored_matrix <- function(column, name) {
@@ -189,6 +192,9 @@ abort_response <- function(design, rows, rule, shown, row) {
 
 # For complete rows.
 read_response <- function(design, rows) {
+  if (!is.null(design$power)) {
+    check_positive(design, rows)
+  }
   if (has_exact_sites(design$family)) {
     return(rows)
   }
@@ -324,7 +330,7 @@ as_classes <- function(design, codes) {
 outcomes_of <- function(design, rows) {
   limits <- rows$values[[limits_label]]
   if (is.null(limits)) {
-    return(list(response = rows$values[[design$response]]))
+    return(list(response = to_power(rows$values[[design$response]], design$power)))
   }
   list(response = limits[, 1], uppers = limits[, 2])
 }

@@ -52,6 +52,8 @@ summary.woodbury_fit <- function(object, ...) {
     )
   }
   result <- c(result, Filter(Negate(is.null), own))
+  result$trouble <- c(result$trouble, result$advice)
+  result$advice <- NULL
   result$hides_intercept <- is_regression(object) && hides_intercept(object)
   if (is_tested_by_term(object)) {
     result$trouble <- c(result$trouble, concurvity_notes(central_model(object)))
@@ -81,7 +83,8 @@ summarise_regression <- function(fit) {
       explained = if (!takes(fit$design, "times")) explained_shares(fit, left_out, rows),
       inputs = input_effects(fit),
       terms = term_shares(fit),
-      outliers = outliers_of(fit)
+      outliers = outliers_of(fit),
+      advice = residual_notes(fit, scores)
     )
   )
 }

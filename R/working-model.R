@@ -11,6 +11,7 @@ is_tested_by_term <- function(fit) {
 # With the hyperparameters plugged in: at the evidence's maximum or, if `is_central`, at the middle
 # of an integrated fit's posterior, where no weak term has collapsed.
 working_model <- function(fit, is_central) {
+  fit <- on_power_scale(fit)
   mixture <- if (is_central) mixture_of(fit)
   fit$rows <- active_rows(fit$rows)
   if (!is.null(mixture)) {
