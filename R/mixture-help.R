@@ -18,7 +18,8 @@
 #' * [blr()]: from 25 to 50 residual degrees of freedom, unless the prior's scale leaves the
 #'   effective number of coefficients in doubt by over 2%. [prior_flat()] is always [lm()].
 #'   [prior_ard()] is integrated unless that would be very slow.
-#' * [ppca()] with missing cells: from 25 to 50 cells in a column for each of its coefficients.
+#' * [ppca()] with missing cells: from 25 to 50 cells in a column for each of its coefficients. With
+#'   a `family`, always. Elsewhere its errors allow for the loadings and noise to first order.
 #'
 #' A `prior` in [estimated()] makes `"auto"` integrate. Over more rows in [data_chunks()] than its
 #' sample holds, `gpr()` integrates only over weak terms on splines, under Gaussian noise. `ppca()`

@@ -326,6 +326,18 @@ ColumnFamily::Step ColumnFamily::step(const ColumnScore& score, bool is_integrat
   return own;
 }
 
+void ColumnFamily::advance(const Vector& change) {
+  constexpr double kLeastShare = 0.05;
+  constexpr double kShorter = 0.6;
+  constexpr double kLonger = 1.2;
+  if (change.size() == 0) return;
+  const bool turns_back =
+      last_change_.size() > 0 && change.dot(last_change_) < -last_change_.squaredNorm() / 2;
+  share_ = std::clamp(share_ * (turns_back ? kShorter : kLonger), kLeastShare, 1.0);
+  last_change_ = change;
+  move_to(logs_ + share_ * change);
+}
+
 std::unique_ptr<ColumnFamily> make_column_family(const LikelihoodSettings& settings, double cells) {
   if (settings.name == "gaussian") return std::make_unique<NormalColumn>(settings);
   if (settings.name != "categorical") return std::make_unique<PropagatedColumn>(settings, cells);

@@ -70,6 +70,9 @@ class ColumnFamily {
   };
   // Towards the posterior's mode if it `is_integrated`, and else the likelihood's maximum.
   Step step(const ColumnScore& score, bool is_integrated) const;
+  // Takes some of a step. The scores' information can be too small, so after one that turned back
+  // the next are shorter.
+  void advance(const Vector& change);
 
  protected:
   // Adds its slope and its curvature.
@@ -77,6 +80,10 @@ class ColumnFamily {
 
   Vector logs_;
   Box box_;
+
+ private:
+  Vector last_change_;
+  double share_ = 1;
 };
 
 // For a column with so many observed `cells`. Normal and Student's responses are standardised.

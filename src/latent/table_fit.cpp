@@ -273,7 +273,7 @@ class TableSearch {
                                .transpose();
       const ColumnScore& score = sums_.scores[j];
       const auto [change, information] = own.family->step(score, is_integrated_);
-      own.family->move_to(own.family->logs() + change);
+      own.family->advance(change);
       squares +=
           cells_of(moved).dot(model_.assemble(own, sums_.moments).lazyProduct(cells_of(moved))) /
               spread(score) +

@@ -329,6 +329,36 @@ jobs <- list(
     },
     runners = list(woodbury = ppca_runner, irlba = irlba_runner)
   ),
+  `PPCA, sparse, 100,000 by 10,000` = list(
+    data = function(folder, share) {
+      rows <- sample(1e5 * share, 1e7 * share, TRUE)
+      topical <- 900 * (rows %% 11) + sample(900, length(rows), TRUE)
+      columns <- ifelse(runif(length(rows)) < 0.3, topical, sample(1e4, length(rows), TRUE))
+      list(values = Matrix::sparseMatrix(rows, columns, x = 1))
+    },
+    score = function(data, fit) {
+      axes <- if (inherits(fit, "prcomp")) fit$rotation else qr.Q(qr(coef(fit)))
+      c(`variance kept` = sum(apply(as.matrix(data$values %*% axes), 2, var)))
+    },
+    runners = list(woodbury = ppca_runner, irlba = irlba_runner)
+  ),
+  `Counts in two dimensions, 300 by 30` = list(
+    data = function(folder, share) {
+      signal <- matrix(rnorm(2 * ceiling(300 * share)), ncol = 2) %*% matrix(rnorm(60, 0, 0.7), 2)
+      list(values = matrix(rpois(length(signal), exp(signal)), ncol = 30), signal = signal)
+    },
+    score = function(data, fit) {
+      c(RMSE = sqrt(mean((log(c(fitted(fit))) - c(data$signal))^2)))
+    },
+    runners = list(
+      woodbury = function(data) function() woodbury::ppca(data$values, 2, family = poisson()),
+      glmmTMB = function(data) {
+        values <- data$values
+        long <- data.frame(y = c(values), row = factor(row(values)), column = factor(col(values)))
+        function() glmmTMB::glmmTMB(y ~ column + rr(column + 0 | row, d = 2), long, poisson())
+      }
+    )
+  ),
   `GP-LVM, 1000 by 12` = list(
     data = function(folder, share) {
       public_or(folder, "oil_train", sheet(1000))[seq_len(1000 * share), ]

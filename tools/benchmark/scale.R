@@ -86,8 +86,8 @@ jobs <- list(
   `gpr, a shared curve and 10,000 more, 2e5 rows` = curves(1e4),
   `gpr, three smooth terms, 1e6 rows` = additive(1e6),
   `gpr, three smooth terms, 1e7 rows` = additive(1e7),
-  `gplvm, 20,000 by 50` = function() {
-    values <- sin(matrix(rnorm(4e4), 2e4) %*% matrix(runif(100, -1, 1), 2)) + rnorm(1e6, sd = 0.1)
+  `gplvm, 100,000 by 50` = function() {
+    values <- sin(matrix(rnorm(2e5), 1e5) %*% matrix(runif(100, -1, 1), 2)) + rnorm(5e6, sd = 0.1)
     function() stopifnot(abs(sigma(gplvm(values)) - 0.1) < 0.01)
   },
   `blr, 200 by 100,000, with confint()` = function() {
