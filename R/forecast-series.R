@@ -24,7 +24,33 @@ series_form <- function(series, label, arguments) {
   is_plain <- !any(c("family", "noise_sd", "kernel", "offset") %in% arguments)
   power <- if (is_plain && is.null(computed_response(label))) series_power(series)
   form$implied$family <- if (!is.null(power)) family_box_cox(power)
-  if (NCOL(series) > 1) with_several_series(form, series, power) else form
+  if (NCOL(series) > 1) {
+    with_several_series(form, series, power)
+  } else if (!"kernel" %in% arguments && has_nested_cycles(steps, length(series))) {
+    with_nested_cycles(form, sort(steps), stats::frequency(series))
+  } else {
+    form
+  }
+}
+
+has_nested_cycles <- function(steps, count) {
+  all(is_whole(min(steps)), count > max(steps), any(vapply(steps, has_inner_cycle, NA, min(steps))))
+}
+
+# Each step of the shortest cycle drifts by itself, as in the method of Holt and Winters. That is a
+# chain with one state for each row, where a smooth cycle's drift has two for each harmonic.
+with_nested_cycles <- function(form, steps, frequency) {
+  cycles <- lapply(steps, function(own) {
+    bquote(k_periodic(time, period = .(own / frequency), name = .(paste("cycle of", own))))
+  })
+  step <- bquote(factor(round((time - .(form$data$time[1])) * .(frequency)) %% .(steps[1])))
+  form$formula[[3]] <- join_sum(c(
+    cycles[-1],
+    bquote(k_matern(time, nu = 1 / 2, by = .(step), name = .(paste("cycle of", steps[1])))),
+    quote(k_matern(time, nu = 1 / 2, name = "fast"))
+  ))
+  form$kernel <- NULL
+  form
 }
 
 # Each series has a level, a noise and a curve of its own, beside a curve that they share. Where
@@ -33,7 +59,10 @@ with_several_series <- function(form, series, power) {
   names <- make.unique(colnames(series) %||% paste("Series", seq_len(ncol(series))))
   form$data$series <- factor(rep(names, each = nrow(series)), names)
   form$data <- form$data[!is.na(c(series)), ]
-  values <- to_power(matrix(series, nrow(series)), if (!is.null(power)) list(value = power, top = Inf))
+  values <- to_power(
+    matrix(series, nrow(series)),
+    if (!is.null(power)) list(value = power, top = Inf)
+  )
   sds <- apply(values, 2, stats::sd, na.rm = TRUE)
   sds <- replace(sds, is.na(sds) | sds == 0, max(sds, 1e-8, na.rm = TRUE))
   auto <- function(...) {

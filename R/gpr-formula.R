@@ -95,6 +95,11 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   }
   kernel <- with_graph_levels(with_distinct_matrix_names(kernel), data, env)
   kernel <- with_varying_coefficients(kernel, data, env)
+  warped <- NULL
+  if (has_auto(kernel)) {
+    kernel <- with_warped_inputs(kernel, data, env)
+    warped <- do.call(c, lapply(kernel_leaves(kernel), `[[`, "warped"))
+  }
   used <- kernel_expressions(kernel)
   labels <- labels_of(c(used$inputs, used$groups))
   unused <- setdiff(names(offered), labels)
@@ -108,7 +113,7 @@ gpr_request <- function(formula, data, kernel, kernel_given, noise_sd) {
   list(
     terms = terms,
     env = env,
-    inputs = c(used$inputs, noise),
+    inputs = c(used$inputs, noise, warped),
     groups = used$groups,
     kernel = kernel,
     noise = noise

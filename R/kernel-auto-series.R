@@ -63,13 +63,20 @@ settled_period <- function(period, times, calendar) {
   }
 }
 
+period_length <- function(period, series) {
+  if (is.character(period)) period_in_units(period, series$layout, series$column) else period
+}
+
+# A cycle that holds whole shorter ones, as a week does days, says how those differ. It is left steady,
+# as they drift for it, and it has so many harmonics that its own drift would be most of the cost.
+has_inner_cycle <- function(period, others) {
+  any(period > 1.5 * others & is_whole(period / others, 1e-6))
+}
+
 series_periods <- function(leaf, series) {
   times <- sort(unique(series$times))
   given <- lapply(leaf$period, period_word)
-  in_units <- function(own) {
-    if (is.character(own)) period_in_units(own, series$layout, series$column) else own
-  }
-  is_seen <- vapply(given, in_units, 0) <= diff(range(times))
+  is_seen <- vapply(given, period_length, 0, series) <= diff(range(times))
   if (!all(is_seen)) {
     warn(
       "The series is shorter than its period of ",
@@ -82,7 +89,7 @@ series_periods <- function(leaf, series) {
     return(given)
   }
   request <- list(
-    known = vapply(given, in_units, 0),
+    known = vapply(given, period_length, 0, series),
     most = most_cycles - length(given),
     least_cycles = 2.5
   )
@@ -113,11 +120,18 @@ periods_by_sun <- function(periods, leaf, series) {
 }
 
 series_kernel <- function(leaf, series, make, contest) {
+  periods <- series_periods(leaf, series)
+  lengths <- vapply(Filter(Negate(is_estimated), periods), period_length, 0, series)
   cycle <- function(period) {
     role <- if (is.character(period)) period else paste("cycle", signif(period[[1]], 3))
     drift <- make(k_matern, nu = 1 / 2)
     drift$name <- NULL
-    make(k_periodic, role, period = period) * drift
+    steady <- make(k_periodic, role, period = period)
+    if (!is_estimated(period) && has_inner_cycle(period_length(period, series), lengths)) {
+      steady
+    } else {
+      steady * drift
+    }
   }
   line <- list(make(k_linear, "line"))
   fast <- list(make(k_matern, "fast", nu = 1 / 2))
@@ -126,7 +140,6 @@ series_kernel <- function(leaf, series, make, contest) {
     line <- NULL
   }
   with_cycles <- function(cycles) Reduce(`+`, c(line, list(make(k_matern, "trend")), cycles, fast))
-  periods <- series_periods(leaf, series)
   # Only the strongest of those that were found goes untested, if it repeats often.
   is_sure <- function(period, k) {
     !is_estimated(period) || k == 1 && period$start < diff(range(series$times)) / sure_cycles

@@ -4,14 +4,16 @@
 #' [kernels], which `formula()` writes out and `print()` names.
 #'
 #' * **One input**: a `"line"`, a `"trend"`, `"fast"` variation, and up to three cycles that may
-#'   drift. Cycles come from `period` and from a periodogram. One that matches the calendar, or a
+#'   drift, unless they hold whole shorter ones. Cycles come from `period` and from a periodogram. One that matches the calendar, or a
 #'   whole number of the rows' steps, is held there. Terms that are not needed fade away under their
 #'   priors. Without a cycle, one Matern kernel is taken if it does as well, unless the input is a
 #'   date or a `ts`'s time. Under a log link the line is exponential growth, and is taken only if
 #'   the data show it.
 #' * **Two or three**: the smoothness, and then whether to rotate the axes and to add a second
 #'   scale.
-#' * **More, or factors**: the smoothness, and then whether to add a linear or an additive part.
+#' * **More, or factors**: whether to draw in skewed inputs' tails by `asinh()`; the smoothness; and
+#'   whether to add a linear part, an additive part, or an additive one beside the joint. Over eight
+#'   inputs, which are then scaled, share one length scale unless the evidence asks for one each.
 #'
 #' Candidates are compared by their evidence on at most 1200 rows, some spread out and some close
 #' together. Each must gain over the default kernel, and pay for each hyperparameter that it adds.
@@ -180,7 +182,7 @@ choose_kernel <- function(design, rows, settings, noise) {
     } else if (is_numbers && length(columns) <= 3) {
       field_kernel(makers[[k]], contest(chosen[[k]]), can_rotate = !any(layout$spherical[columns]))
     } else {
-      table_kernel(leaf, makers[[k]], contest(chosen[[k]]))
+      table_kernel(leaf, makers[[k]], contest)
     }
   }
   with_chosen(kernel, chosen)
@@ -210,22 +212,6 @@ field_kernel <- function(make, choose, can_rotate) {
   ) +
     make(k_matern, "fine", nu = 3 / 2, rotate = rotate)
   if (is.null(choose(list(own = two)))) make(smooth, rotate = rotate) else two
-}
-
-table_kernel <- function(leaf, make, choose) {
-  # An additive part has two hyperparameters for each input.
-  most_additive_inputs <- 8
-  # Among many inputs most new rows are extrapolations, where the RBF kernel is too sure of itself.
-  smooth <- choose_smoothness(make, choose, may_smooth = FALSE)
-  joint <- make(smooth, "joint")
-  candidates <- list(linear = make(k_linear, "linear") + joint)
-  if (length(leaf$inputs) > 1 && length(leaf$inputs) <= most_additive_inputs) {
-    each <- lapply(leaf$inputs, function(input) {
-      make(k_matern, label_of(input), inputs = list(input))
-    })
-    candidates$additive <- Reduce(`+`, each)
-  }
-  candidates[[choose(candidates) %||% "none"]] %||% make(smooth)
 }
 
 # What print() says if the default kernel is plainly wrong, by tests on a few rows.

@@ -96,8 +96,8 @@ Under \code{family_box_cox()}, \eqn{(y^p - 1) / p} is normal, or \eqn{\log y}{lo
 suits a response whose spread grows with its size. Predictions, draws, scores and \code{logLik()} are on
 the response's own scale, so a prediction is a mean and not a median. Coefficients, terms, \code{sigma()}
 and \code{type = "link"} are on the power's. The power maximises the evidence, on as many rows as put its
-standard error below 0.04, and is then plugged in. A negative power would give no mean, so beyond
-ten times the largest response it goes on as a logarithm.
+standard error below 0.04, and is then plugged in. Beyond ten times the largest response the
+transformation goes on as a straight line, so that the far tail cannot swamp a mean.
 }
 
 \section{Censored durations}{

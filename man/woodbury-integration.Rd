@@ -23,7 +23,8 @@ that are far from normal, as it scales the coefficients.
 \item \code{\link[=blr]{blr()}}: from 25 to 50 residual degrees of freedom, unless the prior's scale leaves the
 effective number of coefficients in doubt by over 2\%. \code{\link[=prior_flat]{prior_flat()}} is always \code{\link[=lm]{lm()}}.
 \code{\link[=prior_ard]{prior_ard()}} is integrated unless that would be very slow.
-\item \code{\link[=ppca]{ppca()}} with missing cells: from 25 to 50 cells in a column for each of its coefficients.
+\item \code{\link[=ppca]{ppca()}} with missing cells: from 25 to 50 cells in a column for each of its coefficients. With
+a \code{family}, always. Elsewhere its errors allow for the loadings and noise to first order.
 }
 
 A \code{prior} in \code{\link[=estimated]{estimated()}} makes \code{"auto"} integrate. Over more rows in \code{\link[=data_chunks]{data_chunks()}} than its

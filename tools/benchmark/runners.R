@@ -135,7 +135,7 @@ kalman_model <- function(variance, lengthscale) {
 
 irlba_runner <- function(data) {
   function() {
-    center <- colMeans(data$values)
+    center <- Matrix::colMeans(data$values)
     found <- irlba::irlba(data$values, 10, center = center)
     scores <- found$u * rep(found$d, each = nrow(found$u))
     structure(list(x = scores, rotation = found$v, center = center), class = "prcomp")
