@@ -91,8 +91,10 @@ narrow_down <- function(names, tests) {
 }
 
 is_evenly_spaced <- function(values) {
-  gaps <- diff(sort(unique(as_numbers(values))))
-  length(gaps) > 1 && mean(abs(gaps / stats::median(gaps) - 1) < 0.01) > 0.7
+  runs <- rle(sort(as_numbers(values)))
+  # Months differ by a tenth, and a few times may be missing.
+  is_usual <- function(sizes) mean(abs(sizes / stats::median(sizes) - 1) < 0.12) > 0.7
+  length(runs$values) > 2 && is_usual(diff(runs$values)) && is_usual(runs$lengths)
 }
 
 # The `name` of a fit's time, its `values` in the active rows, and all the inputs' `columns`. The

@@ -110,6 +110,17 @@ if (version > 4) {
   # These are laid out as in format 4.
   fits[c("chains", "axes", "sf_heights", "sf_areas")] <- NULL
 }
+if (version > 4) {
+  fits$power <- gpr(mpg ~ wt, data, family = family_box_cox())
+  fits$factors <- ppca(~ mpg + wt + hp + carb, data, 1, noise = "each")
+  fits$table <- ppca(data[1:5], 1, family = list(carb = poisson()))
+  fits$table_map <- gplvm(data[1:5], 1, family = "auto")
+  fits$sparse <- ppca(Matrix::Matrix(as.matrix(numbers), sparse = TRUE), 1)
+}
+# A further file of one version has only the fits that the others lack.
+for (path in dir("tests/testthat/fixtures", sprintf("^format-%d", version), full.names = TRUE)) {
+  fits[names(readRDS(path)$fits)] <- NULL
+}
 new <- transform(data[1:4, ], wt = wt + 0.1, y = mpg)
 suffix <- paste(commandArgs(TRUE), collapse = "")
 path <- sprintf("tests/testthat/fixtures/format-%d%s.rds", version, suffix)

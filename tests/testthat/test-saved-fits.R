@@ -40,7 +40,7 @@ for (path in dir(test_path("fixtures"), "^format", full.names = TRUE)) {
       tolerance <- saved_tolerance(fit, "predictions", if (is_regression(fit)) 1e-7 else 1e-4)
       expect_close(predict(fit, saved$new, se.fit = TRUE), saved$predictions[[name]], tolerance)
       expect_close(logLik(fit), saved$evidence[[name]])
-      expect_output(print(summary(fit)), "Noise SD|Family")
+      expect_output(print(summary(fit)), "Noise SD|Famil")
       withr::local_pdf(NULL)
       expect_silent(plot(fit))
       if (is_regression(fit)) {

@@ -195,6 +195,15 @@ further_families <- list(
     parameter = list(dispersion = c(0.5, 3), power = c(1.2, 1.7)),
     respond = function(f, own) mgcv::rTweedie(exp(f), own[["power"]], own[["dispersion"]])
   ),
+  # Its power is learnt, which moves the scale of every term.
+  `Box-Cox` = list(
+    ours = quote(family_box_cox()),
+    link = log_link,
+    parameter = list(noise_sd = c(0.1, 0.6)),
+    has_own_scale = TRUE,
+    chances = function(f, sd) exp(f + sd^2 / 2),
+    respond = function(f, sd) exp(rnorm(length(f), f, sd))
+  ),
   `beta-binomial` = list(
     response = families$binomial$response,
     ours = quote(family_betabinomial()),

@@ -116,6 +116,7 @@ judge_fit <- function(job, fit) {
     place_coverage(job, "function", f, link[, "lwr"], link[, "upr"])
   } else {
     band <- do.call(predict, c(list(fit, job$new, interval = "credible"), family$asked))
+    band <- if (is.matrix(band)) as.data.frame(band) else band
     place_coverage(job, "function", family$chances(f, job$parameter), band$lwr, band$upr)
   }
   if (!is.null(family$zeros)) {
@@ -131,14 +132,14 @@ judge_fit <- function(job, fit) {
     scale <- c(family$observed(c(job$data$y, if (family$is_discrete) 1)), y)
     found$reach <- c(reach(band[, "fit"], scale), reach(band, scale))
   }
-  found$coverage <- rbind(
-    coefficient_coverage(job, fit),
-    hyperparameter_coverage(job, fit),
-    term_coverage(job, fit),
-    null_test_coverage(job, fit),
-    curves,
-    responses
-  )
+  parts <- if (is.null(family$has_own_scale)) {
+    rbind(
+      coefficient_coverage(job, fit),
+      hyperparameter_coverage(job, fit),
+      term_coverage(job, fit)
+    )
+  }
+  found$coverage <- rbind(parts, null_test_coverage(job, fit), curves, responses)
   found
 }
 
