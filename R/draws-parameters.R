@@ -5,6 +5,8 @@
 # hyperparameters() reports, by its ranks.
 parameter_draws <- function(fit, count) {
   check_own_posterior(fit)
+  # The draws are all given any power.
+  fit <- seal_fit(on_power_scale(fit))
   table <- hyperparameters(fit)
   check_draws(length(fit$model$basis$origin) + nrow(table), count)
   means <- by_component(fit, coefficient_means)

@@ -11,8 +11,8 @@ family_box_cox <- function(power = NULL) {
 }
 
 largest_power <- 3
-# A small power's mean rests on its far tail, and a negative one has none. So the transformation goes
-# on as a straight line above the `top`, which is this multiple of the largest response.
+# A small power's mean rests on its far tail, and a negative one has none. So the transformation
+# goes on as a straight line above the `top`, which is this multiple of the largest response.
 power_reach <- 10
 
 to_power <- function(values, power) {
@@ -120,8 +120,8 @@ search_power <- function(design, rows, settings, noise) {
   }
 }
 
-# By the secant method. With the hyperparameters at their best, the slope of the evidence by the power
-# is the same as with them held, which takes no search.
+# By the secant method. With the hyperparameters at their best, the slope of the evidence by the
+# power is the same as with them held, which takes no search.
 climb_power <- function(design, rows, settings, noise, value) {
   difference <- 0.02
   most_fits <- 8

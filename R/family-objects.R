@@ -43,21 +43,21 @@
 #' response that is all zeros.
 #'
 #' @section Box and Cox's power:
-#' Under `family_box_cox()`, \eqn{(y^p - 1) / p} is normal, or \eqn{\log y}{log(y)} at \eqn{p = 0}. That
-#' suits a response whose spread grows with its size. Predictions, draws, scores and `logLik()` are on
-#' the response's own scale, so a prediction is a mean and not a median. Coefficients, terms, `sigma()`
-#' and `type = "link"` are on the power's. The power maximises the evidence, on as many rows as put its
-#' standard error below 0.04, and is then plugged in. Beyond ten times the largest response the
-#' transformation goes on as a straight line, so that the far tail cannot swamp a mean.
+#' Under `family_box_cox()`, \eqn{(y^p - 1) / p} is normal, or \eqn{\log y}{log(y)} at \eqn{p = 0}.
+#' That suits a response whose spread grows with its size. Predictions, draws, scores and `logLik()`
+#' are on the response's own scale, so a prediction is a mean and not a median. Coefficients, terms,
+#' `sigma()` and `type = "link"` are on the power's. The power maximises the evidence, on as many
+#' rows as put its standard error below 0.04, and is then plugged in. Beyond ten times the largest
+#' response the transformation goes on as a straight line, so that the far tail cannot swamp a mean.
 #'
 #' @section Censored durations:
 #' Under `gaussian()` a model would predict negative durations, so give their logarithm:
-#' `Surv(log(time), status)` is the log-normal model. Positive times whose intervals reach below zero
-#' are an error, unless you name `family = gaussian()`.
+#' `Surv(log(time), status)` is the log-normal model. Positive times whose intervals reach below
+#' zero are an error, unless you name `family = gaussian()`.
 #'
 #' @section Classes:
-#' `family_ordinal()` is the cumulative link model, by default with proportional odds. Its cut points
-#' have a mean of zero, and [summary()] gives them less the intercept, as `polr()` does.
+#' `family_ordinal()` is the cumulative link model, by default with proportional odds. Its cut
+#' points have a mean of zero, and [summary()] gives them less the intercept, as `polr()` does.
 #'
 #' `family_categorical()` is the multinomial logit. Each class has a function, and in each row those
 #' add up to zero. They share their hyperparameters, so no class is a reference. `coef()` has a
@@ -79,8 +79,8 @@
 #'
 #' @param size,precision,dispersion `NULL` to learn it, a positive number to hold it, [estimated()],
 #'   or a one-sided formula for its logarithm.
-#' @param power `NULL` to learn it, or a number to hold it: Box and Cox's from -3 to 3, and Tweedie's
-#'   between 1 and 2. That may be [estimated()] too.
+#' @param power `NULL` to learn it, or a number to hold it: Box and Cox's from -3 to 3, and
+#'   Tweedie's between 1 and 2. That may be [estimated()] too.
 #' @param link A string: the name of the link.
 #' @param df A number of at least 1: the degrees of freedom. Fewer allow wilder outliers.
 #' @return A `family` object for [blr()] and [gpr()].

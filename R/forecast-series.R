@@ -1,7 +1,7 @@
 # Which of a fit's inputs are its time, which tell its series apart, and which are regressors.
 
-# A ts as a formula and its data. The columns of an mts are the levels of `series`. What it `implied`
-# stands in for those of gpr()'s `arguments` that were not given.
+# A ts as a formula and its data. The columns of an mts are the levels of `series`. What it
+# `implied` stands in for those of gpr()'s `arguments` that were not given.
 series_form <- function(series, label, arguments) {
   response <- if (is.name(label) && !as.character(label) %in% c("time", "series")) {
     label
@@ -93,8 +93,8 @@ narrow_down <- function(names, tests) {
 is_evenly_spaced <- function(values) {
   runs <- rle(sort(as_numbers(values)))
   # Months differ by a tenth, and a few times may be missing.
-  is_usual <- function(sizes) mean(abs(sizes / stats::median(sizes) - 1) < 0.12) > 0.7
-  length(runs$values) > 2 && is_usual(diff(runs$values)) && is_usual(runs$lengths)
+  is_usual <- function(sizes, share) mean(abs(sizes / stats::median(sizes) - 1) < 0.12) > share
+  length(runs$values) > 2 && is_usual(diff(runs$values), 0.7) && is_usual(runs$lengths, 0.9)
 }
 
 # The `name` of a fit's time, its `values` in the active rows, and all the inputs' `columns`. The

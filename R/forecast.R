@@ -1,8 +1,8 @@
 #' Forecasts
 #'
 #' `forecast()`, the generic of the generics and forecast packages, predicts the times after a fit's
-#' last. `plot()` and `ggplot2::autoplot()` draw the result as a fan, and `forecast::accuracy()` scores
-#' it against what happened.
+#' last. `plot()` and `ggplot2::autoplot()` draw the result as a fan, and `forecast::accuracy()`
+#' scores it against what happened.
 #'
 #' A fit's time is its date or, failing that, the number that its kernel reads. Where times repeat,
 #' the groups that tell their rows apart are its series, as in `k_auto(date, by = shop)`. Any other
@@ -17,15 +17,16 @@
 #' `cross_validate(fit, horizon = )` scores forecasts from rolling origins.
 #'
 #' @section A ts alone:
-#' `gpr()` on a [ts] fits [k_auto()] to its times, with its frequency for a period, or the periods that
-#' an `msts` names. If it is positive and its swings grow with its level, it gets [family_box_cox()],
-#' at the power from 0 to 1 under which its changes are steadiest; `family = gaussian()` prevents that.
-#' An `msts` whose cycles nest, as days do in weeks, gets steady longer cycles and a level that drifts for
-#' each step of the shortest, in time that is linear in the rows. It has no line.
+#' `gpr()` on a [ts] fits [k_auto()] to its times, with its frequency for a period, or the periods
+#' that an `msts` names. If it is positive and its swings grow with its level, it gets
+#' [family_box_cox()], at the power from 0 to 1 under which its changes are steadiest; `family =
+#' gaussian()` prevents that. An `msts` whose cycles nest, as days do in weeks, gets steady longer
+#' cycles and a level that drifts for each step of the shortest, in time that is linear in the rows.
+#' It has no line.
 #'
-#' The columns of an `mts` become the levels of `series`. Each has a level, a noise and a curve of its
-#' own, beside a curve that they share. If the columns' SDs differ by over a factor of 2, both curves
-#' are in units of those.
+#' The columns of an `mts` become the levels of `series`. Each has a level, a noise and a curve of
+#' its own, beside a curve that they share. If the columns' SDs differ by over a factor of 2, both
+#' curves are in units of those.
 #'
 #' @param object A fit from [gpr()] or [blr()]. For `accuracy()` and `autoplot()`, a forecast.
 #' @param h An integer: the number of times to forecast, unless `newdata` sets it.
@@ -33,10 +34,10 @@
 #' @param newdata A data frame of the regressors' future values, with a row for each time. With a
 #'   column that names the series, it has each series' rows in turn. It may give the times too.
 #' @param scale A string: `"original"` undoes a transformed response.
-#' @param x For `plot()`, a forecast. For `accuracy()`, what happened: a `ts`, or a number for each of
-#'   the forecast's rows.
-#' @param ... For `plot()`, graphical parameters, and for `accuracy()` those of the forecast package.
-#'   Otherwise it must be empty.
+#' @param x For `plot()`, a forecast. For `accuracy()`, what happened: a `ts`, or a number for each
+#'   of the forecast's rows.
+#' @param ... For `plot()`, graphical parameters, and for `accuracy()` those of the forecast
+#'   package. Otherwise it must be empty.
 #' @return A data frame of `time`, `fit`, `lwr` and `upr`, after `series` if there are several. With
 #'   several levels the limits are `lwr_80`, `upr_80` and so on.
 #' @references Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with
@@ -120,7 +121,8 @@ forecast_past <- function(x, name) {
   attr(x, "past")
 }
 
-# For each of the first few series, its recent `past`, what is `ahead`, and its `bands`, widest first.
+# For each of the first few series, its recent `past`, what is `ahead`, and its `bands`, widest
+# first.
 forecast_panels <- function(x, name) {
   most_panels <- 12
   past <- forecast_past(x, name)

@@ -67,8 +67,9 @@ period_length <- function(period, series) {
   if (is.character(period)) period_in_units(period, series$layout, series$column) else period
 }
 
-# A cycle that holds whole shorter ones, as a week does days, says how those differ. It is left steady,
-# as they drift for it, and it has so many harmonics that its own drift would be most of the cost.
+# A cycle that holds whole shorter ones, as a week does days, says how those differ. It is left
+# steady, as they drift for it, and it has so many harmonics that its own drift would be most of the
+# cost.
 has_inner_cycle <- function(period, others) {
   any(period > 1.5 * others & is_whole(period / others, 1e-6))
 }
@@ -119,10 +120,10 @@ periods_by_sun <- function(periods, leaf, series) {
   }
 }
 
-series_kernel <- function(leaf, series, make, contest) {
-  periods <- series_periods(leaf, series)
+# A function that makes the term for one of the `periods`.
+cycle_maker <- function(periods, series, make) {
   lengths <- vapply(Filter(Negate(is_estimated), periods), period_length, 0, series)
-  cycle <- function(period) {
+  function(period) {
     role <- if (is.character(period)) period else paste("cycle", signif(period[[1]], 3))
     drift <- make(k_matern, nu = 1 / 2)
     drift$name <- NULL
@@ -133,6 +134,11 @@ series_kernel <- function(leaf, series, make, contest) {
       steady * drift
     }
   }
+}
+
+series_kernel <- function(leaf, series, make, contest) {
+  periods <- series_periods(leaf, series)
+  cycle <- cycle_maker(periods, series, make)
   line <- list(make(k_linear, "line"))
   fast <- list(make(k_matern, "fast", nu = 1 / 2))
   # Through a logarithm, mere doubt about a slope makes the mean of a forecast explode.

@@ -12,7 +12,8 @@ skewness <- function(values) {
 
 # The call that draws a skewed input's long tail in, or else the `input`. It is asinh(), which is a
 # logarithm in the tail and has a value everywhere, at the scale that leaves the least skew. In a
-# table that `is_wide` other numbers are divided by their SD, so that one length scale may serve all.
+# table that `is_wide` other numbers are divided by their SD, so that one length scale may serve
+# all.
 warped_input <- function(input, data, env, is_wide) {
   values <- quietly(eval(input, data, env))
   values <- if (is_bare_numbers(values, length(values))) sort(values[is.finite(values)])
@@ -31,7 +32,8 @@ warped_input <- function(input, data, env, is_wide) {
   bquote(asinh(.(if (end == 0) input else bquote((.(input) - .(end)))) / .(scale)))
 }
 
-# The design must have each variable that may be chosen, so `k_auto()` gets its `warped` inputs first.
+# The design must have each variable that may be chosen, so `k_auto()` gets its `warped` inputs
+# first.
 with_warped_inputs <- function(kernel, data, env) {
   map_leaves(kernel, function(leaf) {
     warped <- if (is_auto(leaf) && length(leaf$inputs) > 3) {

@@ -65,8 +65,8 @@ map_of_rows <- function(fit, positions, values) {
   )
 }
 
-# A map that is spread out has room to bend for single rows, which costs it unseen cells. This is the
-# fit under a standard normal prior, from the `positions` of its rows with those `values`.
+# A map that is spread out has room to bend for single rows, which costs it unseen cells. This is
+# the fit under a standard normal prior, from the `positions` of its rows with those `values`.
 narrowed_fit <- function(fit, positions, values) {
   model <- fit$model
   fit$model$positions <- positions

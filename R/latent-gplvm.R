@@ -24,9 +24,9 @@
 #' expectations are sums over a few nodes for each row, so any kernel serves.
 #'
 #' @section Counts, classes and mixed columns:
-#' With a `family` there are two steps. [ppca()] with `ndim = NULL` gives each row scores, and the map
-#' is that of the scores, each in units of its own error. So the map may be curved, but `logLik()` and
-#' imputations are those of the linear step.
+#' With a `family` there are two steps. [ppca()] with `ndim = NULL` gives each row scores, and the
+#' map is that of the scores, each in units of its own error. So the map may be curved, but
+#' `logLik()` and imputations are those of the linear step.
 #'
 #' @inheritParams ppca
 #' @param x A numeric matrix or a data frame, with a row for each observation.

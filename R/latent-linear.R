@@ -22,17 +22,17 @@
 #' @section Factor analysis:
 #' `noise = "each"` gives each column a noise of its own, and `sigma()` is then a vector. The result
 #' is that of `factanal(rotation = "none")`, and [loadings()] and [varimax()] work on it. It is in
-#' the data's units; with `scale. = TRUE`, multiply it by \eqn{\sqrt{n / (n - 1)}}{sqrt(n / (n - 1))}
-#' for those of `factanal()`. There may be gaps, and more columns than rows. A noise that ends near
-#' zero (a Heywood case) gives a warning.
+#' the data's units; with `scale. = TRUE`, multiply it by \eqn{\sqrt{n / (n - 1)}}{sqrt(n / (n -
+#' 1))} for those of `factanal()`. There may be gaps, and more columns than rows. A noise that ends
+#' near zero (a Heywood case) gives a warning.
 #'
 #' @section Counts, classes and mixed columns:
 #' With a `family`, cell \eqn{(i, j)} has the linear predictor \eqn{m_j + w_j^\top x_i}{m[j] +
-#' w[j]' x[i]} and its column's likelihood, with its own noise, dispersion or cut points. This is the
-#' generalised linear latent variable model, of which item response theory is a case. `"auto"`, and
-#' a column that a list leaves out, make a number normal, a logical binary, an ordered factor ordinal
-#' and a factor or text categorical, with at most 64 classes. Any of the [families] serves but Cox's,
-#' the beta-binomial, those with extra zeros, and links that bound the predictor.
+#' w[j]' x[i]} and its column's likelihood, with its own noise, dispersion or cut points. This is
+#' the generalised linear latent variable model, of which item response theory is a case. `"auto"`,
+#' and a column that a list leaves out, make a number normal, a logical binary, an ordered factor
+#' ordinal and a factor or text categorical, with at most 64 classes. Any of the [families] serves
+#' but Cox's, the beta-binomial, those with extra zeros, and links that bound the predictor.
 #'
 #' Counts also share a size for their row, such as a sample's depth, whose logarithm is a random
 #' effect with the SD `size_sd`. It is no dimension of the map. A size that is known goes in the
@@ -43,14 +43,14 @@
 #' the rest. `coef()` is on the link's scale, with a row for each of a column's unordered classes.
 #'
 #' @section Sparse matrices:
-#' A sparse `Matrix` is centred and scaled without being filled in, and the fit shares its memory. It
-#' must have no `NA`. Only a `family`, and answers that are as large as the data, make it dense.
+#' A sparse `Matrix` is centred and scaled without being filled in, and the fit shares its memory.
+#' It must have no `NA`. Only a `family`, and answers that are as large as the data, make it dense.
 #'
 #' @section The number of dimensions:
 #' `ndim = NULL` chooses up to 64, at the cost of a few fits, and the result is that of the number
-#' chosen. On complete data that is by Minka's approximation to the evidence or, for factor analysis,
-#' by BIC. With gaps or families it is the number that variational Bayes does not switch off.
-#' [choose_ndim()] scores held-out cells instead.
+#' chosen. On complete data that is by Minka's approximation to the evidence or, for factor
+#' analysis, by BIC. With gaps or families it is the number that variational Bayes does not switch
+#' off. [choose_ndim()] scores held-out cells instead.
 #'
 #' @param x A numeric matrix, a sparse `Matrix` or a data frame, with a row for each observation.
 #' @param formula A one-sided formula, such as `~ . - class`.
@@ -62,8 +62,8 @@
 #' @param na.action A function such as [na.omit()]. By default incomplete rows are kept.
 #' @param noise A string: one noise that is `"shared"`, or one for `"each"` column. `"auto"` shares
 #'   it, unless `family` treats the columns one by one.
-#' @param family A [family][families] or its name, for every column; a list of them, named by column;
-#'   or `"auto"`, which reads each column's type.
+#' @param family A [family][families] or its name, for every column; a list of them, named by
+#'   column; or `"auto"`, which reads each column's type.
 #' @param size_sd A number to hold the SD of the rows' log sizes, 0 for none, or `NULL` to learn it.
 #' @param integrate `"auto"`, `TRUE` or `FALSE`: [average over the loadings][woodbury-integration],
 #'   or plug in the likelihood's maximum? `"auto"` averages with a `family`, and when cells are

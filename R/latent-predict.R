@@ -16,10 +16,11 @@
 #'
 #' @section Tables with families:
 #' A reconstruction has each cell's expected value, with a column for each class's probability.
-#' Imputations have the columns' own types, in a data frame if some have levels: a rounded mean for a
-#' count, the median of ordered classes and the likeliest of others. Their `se.fit` is the root mean
-#' squared error, where a wrong level counts as 1. If the training rows lie in clusters, gaps are
-#' filled under a normal mixture for the positions. At `latent`, a row's size and offset are zero.
+#' Imputations have the columns' own types, in a data frame if some have levels: a rounded mean for
+#' a count, the median of ordered classes and the likeliest of others. Their `se.fit` is the root
+#' mean squared error, where a wrong level counts as 1. If the training rows lie in clusters, gaps
+#' are filled under a normal mixture for the positions. At `latent`, a row's size and offset are
+#' zero.
 #'
 #' @section Multiple imputation:
 #' `simulate(fit, nsim, newdata = x)` gives a list of copies of `x`, each with its gaps filled by a
@@ -42,8 +43,9 @@
 #' @param ... Must be empty.
 #' @return A matrix, or with `se.fit` a list of the matrices `fit` and `se.fit`. Without `newdata`,
 #'   `simulate()` gives a data frame with a matrix column for each data set. Its rows are at
-#'   `latent` if that is given; else for `ppca()` at new positions from the prior, and for the others
-#'   at the fitted ones. In `ppca()` a data set's rows share one draw of the loadings and noise.
+#'   `latent` if that is given; else for `ppca()` at new positions from the prior, and for the
+#'   others at the fitted ones. In `ppca()` a data set's rows share one draw of the loadings and
+#'   noise.
 #' @inherit ppca references
 #' @examples
 #' fit <- ppca(iris[1:4], ndim = 2)

@@ -139,7 +139,8 @@ drawn_table <- function(fit) {
   table
 }
 
-# Cells from the core's `table` at some `scores`, in standardised units. Only the `columns` are drawn.
+# Cells from the core's `table` at some `scores`, in standardised units. Only the `columns` are
+# drawn.
 draw_cells <- function(fit, table, scores, offset, columns = seq_along(table$kinds)) {
   described <- fit$design$table
   count <- nrow(scores)
@@ -180,8 +181,8 @@ row_sampler.woodbury_table <- function(fit, positions, noise) {
     }
     table <- drawn_table(fit)
     if (!noise) {
-      at <- table_responses(fit, list(positions = scores), offset, table)
-      return(structure(at$mean, dimnames = list(NULL, at$names)))
+      expected <- table_responses(fit, list(positions = scores), offset, table)
+      return(structure(expected$mean, dimnames = list(NULL, expected$names)))
     }
     cells <- draw_cells(fit, table, scores, offset)
     decode_table(fit$design, in_data_units(fit, list(mean = cells))$mean)

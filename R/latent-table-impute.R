@@ -1,6 +1,7 @@
-# Filling a table's gaps. Real rows are seldom normal: a column of classes, say, goes with clusters in
-# the others. So a row's position has a normal mixture for its prior here, which is learnt from the
-# training rows' positions the first time that a fit imputes. It has one cluster if those are normal.
+# Filling a table's gaps. Real rows are seldom normal: a column of classes, say, goes with clusters
+# in the others. So a row's position has a normal mixture for its prior here, which is learnt from
+# the training rows' positions the first time that a fit imputes. It has one cluster if those are
+# normal.
 
 rows_to_cluster <- 2000
 

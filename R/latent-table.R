@@ -1,6 +1,6 @@
 # Learning a table whose columns have families. The model's `table` is what the core reads: each
-# column has latent functions, and each function a row of `coefficients`, which are its loadings, its
-# loading on the row's size if rows have one, and its mean.
+# column has latent functions, and each function a row of `coefficients`, which are its loadings,
+# its loading on the row's size if rows have one, and its mean.
 
 core_table <- function(table, cells) {
   likelihood <- function(own) {

@@ -75,6 +75,10 @@ predictive_noise <- function(fit, rows) {
   if (family_of(fit)$repeats_rows) {
     return(1)
   }
+  # Under a power, endless noise would leave a row of no weight with no mean.
+  if (!is.null(fit$design$power) && !is.null(rows$weights)) {
+    rows$weights[rows$weights == 0] <- 1
+  }
   mixture <- mixture_of(fit)
   if (length(mixture$noise_coefficients) > 0) {
     ratios <- exp(2 * noise_basis(fit$noise, rows) %*% mixture$noise_coefficients)

@@ -5,13 +5,11 @@
 # It may have `sums` of the rows, which the `names` are then of, and a `transform` to undo.
 new_query <- function(fit, newdata, asked) {
   target <- choose_target(fit, asked$terms, asked$exclude)
-  has_power <- !is.null(fit$design$power)
-  if (!has_exact_sites(fit$model$family) || has_power) {
+  if (!has_exact_sites(fit$model$family) || !is.null(fit$design$power)) {
     check_scale(fit, asked, target)
   }
   is_original <- !is.null(asked$scale) && is_original_scale(asked, target)
-  # On the original scale even the mean depends on the noise.
-  noisy <- (asked$noisy || is_original || has_power && !isTRUE(asked$link)) && is.null(asked$deriv)
+  noisy <- needs_noise(fit, asked, is_original)
   labels <- query_labels(fit, target, asked)
   needed <- if (noisy) unique(c(labels, noise_labels(fit$noise), asked$also)) else labels
   query <- query_rows(fit, newdata, needed, asked$weights)
@@ -35,6 +33,12 @@ new_query <- function(fit, newdata, asked) {
     query <- with_sums(query, asked$combine, fit, newdata)
   }
   if (has_responses(fit)) query else with_noise_and_scale(fit, query)
+}
+
+# Where a transformation is undone, even the mean depends on the noise.
+needs_noise <- function(fit, asked, is_original) {
+  undoes_power <- !is.null(fit$design$power) && !isTRUE(asked$link)
+  (asked$noisy || is_original || undoes_power) && is.null(asked$deriv)
 }
 
 # The variables that a target reads. A response reads those of every function.

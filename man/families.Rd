@@ -29,8 +29,8 @@ family_ordinal(link = c("logit", "probit", "cloglog"))
 family_categorical()
 }
 \arguments{
-\item{power}{\code{NULL} to learn it, or a number to hold it: Box and Cox's from -3 to 3, and Tweedie's
-between 1 and 2. That may be \code{\link[=estimated]{estimated()}} too.}
+\item{power}{\code{NULL} to learn it, or a number to hold it: Box and Cox's from -3 to 3, and
+Tweedie's between 1 and 2. That may be \code{\link[=estimated]{estimated()}} too.}
 
 \item{size, precision, dispersion}{\code{NULL} to learn it, a positive number to hold it, \code{\link[=estimated]{estimated()}},
 or a one-sided formula for its logarithm.}
@@ -92,25 +92,25 @@ response that is all zeros.
 
 \section{Box and Cox's power}{
 
-Under \code{family_box_cox()}, \eqn{(y^p - 1) / p} is normal, or \eqn{\log y}{log(y)} at \eqn{p = 0}. That
-suits a response whose spread grows with its size. Predictions, draws, scores and \code{logLik()} are on
-the response's own scale, so a prediction is a mean and not a median. Coefficients, terms, \code{sigma()}
-and \code{type = "link"} are on the power's. The power maximises the evidence, on as many rows as put its
-standard error below 0.04, and is then plugged in. Beyond ten times the largest response the
-transformation goes on as a straight line, so that the far tail cannot swamp a mean.
+Under \code{family_box_cox()}, \eqn{(y^p - 1) / p} is normal, or \eqn{\log y}{log(y)} at \eqn{p = 0}.
+That suits a response whose spread grows with its size. Predictions, draws, scores and \code{logLik()}
+are on the response's own scale, so a prediction is a mean and not a median. Coefficients, terms,
+\code{sigma()} and \code{type = "link"} are on the power's. The power maximises the evidence, on as many
+rows as put its standard error below 0.04, and is then plugged in. Beyond ten times the largest
+response the transformation goes on as a straight line, so that the far tail cannot swamp a mean.
 }
 
 \section{Censored durations}{
 
 Under \code{gaussian()} a model would predict negative durations, so give their logarithm:
-\code{Surv(log(time), status)} is the log-normal model. Positive times whose intervals reach below zero
-are an error, unless you name \code{family = gaussian()}.
+\code{Surv(log(time), status)} is the log-normal model. Positive times whose intervals reach below
+zero are an error, unless you name \code{family = gaussian()}.
 }
 
 \section{Classes}{
 
-\code{family_ordinal()} is the cumulative link model, by default with proportional odds. Its cut points
-have a mean of zero, and \code{\link[=summary]{summary()}} gives them less the intercept, as \code{polr()} does.
+\code{family_ordinal()} is the cumulative link model, by default with proportional odds. Its cut
+points have a mean of zero, and \code{\link[=summary]{summary()}} gives them less the intercept, as \code{polr()} does.
 
 \code{family_categorical()} is the multinomial logit. Each class has a function, and in each row those
 add up to zero. They share their hyperparameters, so no class is a reference. \code{coef()} has a

@@ -65,8 +65,8 @@ gplvm(x, ...)
 
 \item{na.action}{A function such as \code{\link[=na.omit]{na.omit()}}. By default incomplete rows are kept.}
 
-\item{family}{A \link[=families]{family} or its name, for every column; a list of them, named by column;
-or \code{"auto"}, which reads each column's type.}
+\item{family}{A \link[=families]{family} or its name, for every column; a list of them, named by
+column; or \code{"auto"}, which reads each column's type.}
 
 \item{size_sd}{A number to hold the SD of the rows' log sizes, 0 for none, or \code{NULL} to learn it.}
 
@@ -108,9 +108,9 @@ expectations are sums over a few nodes for each row, so any kernel serves.
 
 \section{Counts, classes and mixed columns}{
 
-With a \code{family} there are two steps. \code{\link[=ppca]{ppca()}} with \code{ndim = NULL} gives each row scores, and the map
-is that of the scores, each in units of its own error. So the map may be curved, but \code{logLik()} and
-imputations are those of the linear step.
+With a \code{family} there are two steps. \code{\link[=ppca]{ppca()}} with \code{ndim = NULL} gives each row scores, and the
+map is that of the scores, each in units of its own error. So the map may be curved, but
+\code{logLik()} and imputations are those of the linear step.
 }
 
 \examples{

@@ -32,11 +32,11 @@ An object of class \code{woodbury_kernel}.
 \details{
 \itemize{
 \item \strong{One input}: a \code{"line"}, a \code{"trend"}, \code{"fast"} variation, and up to three cycles that may
-drift, unless they hold whole shorter ones. Cycles come from \code{period} and from a periodogram. One that matches the calendar, or a
-whole number of the rows' steps, is held there. Terms that are not needed fade away under their
-priors. Without a cycle, one Matern kernel is taken if it does as well, unless the input is a
-date or a \code{ts}'s time. Under a log link the line is exponential growth, and is taken only if
-the data show it.
+drift, unless they hold whole shorter ones. Cycles come from \code{period} and from a periodogram.
+One that matches the calendar, or a whole number of the rows' steps, is held there. Terms that
+are not needed fade away under their priors. Without a cycle, one Matern kernel is taken if it
+does as well, unless the input is a date or a \code{ts}'s time. Under a log link the line is
+exponential growth, and is taken only if the data show it.
 \item \strong{Two or three}: the smoothness, and then whether to rotate the axes and to add a second
 scale.
 \item \strong{More, or factors}: whether to draw in skewed inputs' tails by \code{asinh()}; the smoothness; and

@@ -82,8 +82,8 @@ dual_ppca(x, ...)
 \item{noise}{A string: one noise that is \code{"shared"}, or one for \code{"each"} column. \code{"auto"} shares
 it, unless \code{family} treats the columns one by one.}
 
-\item{family}{A \link[=families]{family} or its name, for every column; a list of them, named by column;
-or \code{"auto"}, which reads each column's type.}
+\item{family}{A \link[=families]{family} or its name, for every column; a list of them, named by
+column; or \code{"auto"}, which reads each column's type.}
 
 \item{size_sd}{A number to hold the SD of the rows' log sizes, 0 for none, or \code{NULL} to learn it.}
 
@@ -125,19 +125,19 @@ With \code{scale. = TRUE}, \code{coef()} and \code{sigma()} refer to the scaled 
 
 \code{noise = "each"} gives each column a noise of its own, and \code{sigma()} is then a vector. The result
 is that of \code{factanal(rotation = "none")}, and \code{\link[=loadings]{loadings()}} and \code{\link[=varimax]{varimax()}} work on it. It is in
-the data's units; with \code{scale. = TRUE}, multiply it by \eqn{\sqrt{n / (n - 1)}}{sqrt(n / (n - 1))}
-for those of \code{factanal()}. There may be gaps, and more columns than rows. A noise that ends near
-zero (a Heywood case) gives a warning.
+the data's units; with \code{scale. = TRUE}, multiply it by \eqn{\sqrt{n / (n - 1)}}{sqrt(n / (n -
+1))} for those of \code{factanal()}. There may be gaps, and more columns than rows. A noise that ends
+near zero (a Heywood case) gives a warning.
 }
 
 \section{Counts, classes and mixed columns}{
 
 With a \code{family}, cell \eqn{(i, j)} has the linear predictor \eqn{m_j + w_j^\top x_i}{m[j] +
-w[j]' x[i]} and its column's likelihood, with its own noise, dispersion or cut points. This is the
-generalised linear latent variable model, of which item response theory is a case. \code{"auto"}, and
-a column that a list leaves out, make a number normal, a logical binary, an ordered factor ordinal
-and a factor or text categorical, with at most 64 classes. Any of the \link{families} serves but Cox's,
-the beta-binomial, those with extra zeros, and links that bound the predictor.
+w[j]' x[i]} and its column's likelihood, with its own noise, dispersion or cut points. This is
+the generalised linear latent variable model, of which item response theory is a case. \code{"auto"},
+and a column that a list leaves out, make a number normal, a logical binary, an ordered factor
+ordinal and a factor or text categorical, with at most 64 classes. Any of the \link{families} serves
+but Cox's, the beta-binomial, those with extra zeros, and links that bound the predictor.
 
 Counts also share a size for their row, such as a sample's depth, whose logarithm is a random
 effect with the SD \code{size_sd}. It is no dimension of the map. A size that is known goes in the
@@ -150,16 +150,16 @@ the rest. \code{coef()} is on the link's scale, with a row for each of a column'
 
 \section{Sparse matrices}{
 
-A sparse \code{Matrix} is centred and scaled without being filled in, and the fit shares its memory. It
-must have no \code{NA}. Only a \code{family}, and answers that are as large as the data, make it dense.
+A sparse \code{Matrix} is centred and scaled without being filled in, and the fit shares its memory.
+It must have no \code{NA}. Only a \code{family}, and answers that are as large as the data, make it dense.
 }
 
 \section{The number of dimensions}{
 
 \code{ndim = NULL} chooses up to 64, at the cost of a few fits, and the result is that of the number
-chosen. On complete data that is by Minka's approximation to the evidence or, for factor analysis,
-by BIC. With gaps or families it is the number that variational Bayes does not switch off.
-\code{\link[=choose_ndim]{choose_ndim()}} scores held-out cells instead.
+chosen. On complete data that is by Minka's approximation to the evidence or, for factor
+analysis, by BIC. With gaps or families it is the number that variational Bayes does not switch
+off. \code{\link[=choose_ndim]{choose_ndim()}} scores held-out cells instead.
 }
 
 \examples{

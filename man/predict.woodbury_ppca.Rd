@@ -90,8 +90,9 @@ those of observed cells are 0.}
 \value{
 A matrix, or with \code{se.fit} a list of the matrices \code{fit} and \code{se.fit}. Without \code{newdata},
 \code{simulate()} gives a data frame with a matrix column for each data set. Its rows are at
-\code{latent} if that is given; else for \code{ppca()} at new positions from the prior, and for the others
-at the fitted ones. In \code{ppca()} a data set's rows share one draw of the loadings and noise.
+\code{latent} if that is given; else for \code{ppca()} at new positions from the prior, and for the
+others at the fitted ones. In \code{ppca()} a data set's rows share one draw of the loadings and
+noise.
 }
 \description{
 Rows may be incomplete. In \code{\link[=ppca]{ppca()}} a row's position is \eqn{N(M^{-1} W^\top y, s^2
@@ -113,10 +114,11 @@ that are held out for the purpose, the first time that a fit imputes.
 \section{Tables with families}{
 
 A reconstruction has each cell's expected value, with a column for each class's probability.
-Imputations have the columns' own types, in a data frame if some have levels: a rounded mean for a
-count, the median of ordered classes and the likeliest of others. Their \code{se.fit} is the root mean
-squared error, where a wrong level counts as 1. If the training rows lie in clusters, gaps are
-filled under a normal mixture for the positions. At \code{latent}, a row's size and offset are zero.
+Imputations have the columns' own types, in a data frame if some have levels: a rounded mean for
+a count, the median of ordered classes and the likeliest of others. Their \code{se.fit} is the root
+mean squared error, where a wrong level counts as 1. If the training rows lie in clusters, gaps
+are filled under a normal mixture for the positions. At \code{latent}, a row's size and offset are
+zero.
 }
 
 \section{Multiple imputation}{

@@ -26,11 +26,11 @@ forecast.woodbury_fit(
 \arguments{
 \item{object}{A fit from \code{\link[=gpr]{gpr()}} or \code{\link[=blr]{blr()}}. For \code{accuracy()} and \code{autoplot()}, a forecast.}
 
-\item{x}{For \code{plot()}, a forecast. For \code{accuracy()}, what happened: a \code{ts}, or a number for each of
-the forecast's rows.}
+\item{x}{For \code{plot()}, a forecast. For \code{accuracy()}, what happened: a \code{ts}, or a number for each
+of the forecast's rows.}
 
-\item{...}{For \code{plot()}, graphical parameters, and for \code{accuracy()} those of the forecast package.
-Otherwise it must be empty.}
+\item{...}{For \code{plot()}, graphical parameters, and for \code{accuracy()} those of the forecast
+package. Otherwise it must be empty.}
 
 \item{h}{An integer: the number of times to forecast, unless \code{newdata} sets it.}
 
@@ -47,8 +47,8 @@ several levels the limits are \code{lwr_80}, \code{upr_80} and so on.
 }
 \description{
 \code{forecast()}, the generic of the generics and forecast packages, predicts the times after a fit's
-last. \code{plot()} and \code{ggplot2::autoplot()} draw the result as a fan, and \code{forecast::accuracy()} scores
-it against what happened.
+last. \code{plot()} and \code{ggplot2::autoplot()} draw the result as a fan, and \code{forecast::accuracy()}
+scores it against what happened.
 }
 \details{
 A fit's time is its date or, failing that, the number that its kernel reads. Where times repeat,
@@ -65,15 +65,15 @@ median spacing.
 }
 \section{A ts alone}{
 
-\code{gpr()} on a \link{ts} fits \code{\link[=k_auto]{k_auto()}} to its times, with its frequency for a period, or the periods that
-an \code{msts} names. If it is positive and its swings grow with its level, it gets \code{\link[=family_box_cox]{family_box_cox()}},
-at the power from 0 to 1 under which its changes are steadiest; \code{family = gaussian()} prevents that.
-An \code{msts} whose cycles nest, as days do in weeks, gets steady longer cycles and a level that drifts for
-each step of the shortest, in time that is linear in the rows. It has no line.
+\code{gpr()} on a \link{ts} fits \code{\link[=k_auto]{k_auto()}} to its times, with its frequency for a period, or the periods
+that an \code{msts} names. If it is positive and its swings grow with its level, it gets
+\code{\link[=family_box_cox]{family_box_cox()}}, at the power from 0 to 1 under which its changes are steadiest; \code{family = gaussian()} prevents that. An \code{msts} whose cycles nest, as days do in weeks, gets steady longer
+cycles and a level that drifts for each step of the shortest, in time that is linear in the rows.
+It has no line.
 
-The columns of an \code{mts} become the levels of \code{series}. Each has a level, a noise and a curve of its
-own, beside a curve that they share. If the columns' SDs differ by over a factor of 2, both curves
-are in units of those.
+The columns of an \code{mts} become the levels of \code{series}. Each has a level, a noise and a curve of
+its own, beside a curve that they share. If the columns' SDs differ by over a factor of 2, both
+curves are in units of those.
 }
 
 \examples{

@@ -1,5 +1,5 @@
-# Held-out accuracy on public data beside the usual tools, with everything at its defaults. No default
-# was chosen on these series or tables, but for spam.
+# Held-out accuracy on public data beside the usual tools, with everything at its defaults. No
+# default was chosen on these series or tables, but for spam.
 # Usage: Rscript tools/accuracy.R [series|tables]
 source("tools/install.R")
 install_missing(c("forecast", "gbm", "glmnet", "kernlab", "Mcomp", "mgcv", "mlbench", "ranger"))

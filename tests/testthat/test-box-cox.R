@@ -66,6 +66,8 @@ test_that("a fit with a learnt power answers on the response's scale throughout"
   limit <- predict(fit, new, interval = "prediction")[, "upr"]
   above <- predict(fit, new, type = "exceedance", threshold = limit, noise = TRUE)
   expect_close(above, rep(0.025, 4), 0.02)
+  expect_equal(dim(parameter_draws(fit, 5)), c(6, 5))
+  expect_true(all(is.finite(residuals(update(fit, weights = c(0, rep(1, 79)))))))
   expect_equal(nobs(add_observations(fit, new)), 84)
   held <- cross_validate(fit, update(fit, family = gaussian()), folds = 3, refit = TRUE)
   expect_equal(which.max(summary(held)$log_density), 1)
@@ -89,7 +91,7 @@ test_that("what has no power is refused", {
   expect_refusal(family_box_cox(9), "power")
 })
 
-test_that("summary() names a spread that changes and a correlation in time, and is otherwise quiet", {
+test_that("summary() names a changing spread or a serial correlation, and is otherwise quiet", {
   notes <- function(fit) paste(summary(fit)$trouble, collapse = " ")
   set.seed(1)
   d <- data.frame(day = 1:200, x = runif(200), z = runif(200))

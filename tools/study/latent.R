@@ -91,9 +91,9 @@ with_gaps <- function(table, share) {
   table
 }
 
-# Shares of the hidden cells: those within 1.96 standard errors, where that applies, and those within
-# the middle 95% and 50% of 39 imputations, with ties broken at random. They are the training rows'
-# own gaps if there are any, and a fifth of new rows' cells.
+# Shares of the hidden cells: those within 1.96 standard errors, where that applies, and those
+# within the middle 95% and 50% of 39 imputations, with ties broken at random. They are the training
+# rows' own gaps if there are any, and a fifth of new rows' cells.
 measure_latent_job <- function(seed) {
   job <- draw_latent_job(seed)
   about <- job$about
