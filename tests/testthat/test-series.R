@@ -100,5 +100,5 @@ test_that("a ts is forecast, and scored from rolling origins", {
     cross_validate(fit, folds = by_hand)[1:4]
   )
   expect_report(gpr(window(USAccDeaths, end = c(1973, 10))), "shorter than its period")
-  expect_refusal(generics::forecast(gpr(Volume ~ ., trees)), "one input is a time")
+  expect_refusal(generics::forecast(gpr(Volume ~ ., trees)), "one input that is a time")
 })
