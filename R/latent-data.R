@@ -81,14 +81,15 @@ read_latent <- function(x, data, selection, settings = list()) {
   } else if (!is.null(selection$subset)) {
     rows <- subset_rows(rows, subset_index(selection$subset, rows))
   }
+  labels <- factor_labels(read$design, rows)
   if (!is.null(asked)) {
-    labels <- factor_labels(read$design, rows)
     check_observed(labels, vapply(rows$values[labels], function(own) sum(!is.na(own)), 0))
-    is_ordered <- vapply(read$design$variables[labels], `[[`, NA, "ordered")
-    check_text_columns(read$design, rows, labels[!is_ordered])
+    # An ordered factor's levels are a scale, and one that no row has may yet occur.
+    labels <- labels[!vapply(read$design$variables[labels], `[[`, NA, "ordered")]
+    check_text_columns(read$design, rows, labels)
     warn_of_twin_levels(read$design, rows, labels)
   }
-  made <- settle_design(read$design, rows)
+  made <- settle_design(read$design, rows, labels)
   if (!is.null(asked) && length(made$design$linear$labels) > 0) {
     made$design <- with_column_families(made$design, made$rows, asked, is.logical(x))
   }

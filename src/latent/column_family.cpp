@@ -316,7 +316,9 @@ ColumnFamily::Step ColumnFamily::step(const ColumnScore& score, bool is_integrat
   Step own{score.gradient, score.information};
   if (logs_.size() == 0) return own;
   add_prior(own, is_integrated);
-  own.information.diagonal().array() += kRidge * (1 + score.information.trace());
+  // A parameter that heads for its bound has next to no information, and must not stall the others.
+  own.information.diagonal().array() +=
+      own.change.array().abs() / kLongestChange + kRidge * (1 + score.information.trace());
   Matrix lower = own.information;
   if (!cholesky(lower)) return {Vector::Zero(logs_.size()), score.information};
   solve_forward(lower, own.change);

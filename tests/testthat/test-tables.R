@@ -187,6 +187,17 @@ test_that("constant columns, an empty row and a level seen once all fit", {
   }
 })
 
+test_that("an ordered factor keeps the levels that no row has", {
+  table <- mixed_table(40)
+  table$grade <- ordered(table$grade, c("none", "low", "fair", "mid", "top"))
+  for (integrate in list("auto", FALSE)) {
+    fit <- ppca(table, 1, family = "auto", integrate = integrate)
+    chances <- colMeans(fitted(fit))[paste0("grade", levels(table$grade))]
+    expect_lt(max(abs(chances - proportions(table(table$grade)))), 0.06)
+    expect_true(is.finite(predict(fit, replace(table[1, ], "grade", "none"))))
+  }
+})
+
 test_that("every other family that a column may have is learnt and drawn", {
   set.seed(1)
   z <- rnorm(200)
