@@ -82,7 +82,8 @@ relevant_dimensions <- function(loadings, doubt, count) {
   sum(strengths > count * log1p(strengths / count) + width * log1p(strengths / width))
 }
 
-table_dimensions <- function(problem, functions, most) {
+table_dimensions <- function(problem, most) {
+  functions <- problem$functions
   widen_dimensions(most, function(ndim) {
     found <- fit_table(problem, ndim, TRUE, is_rough = TRUE)
     # What counts have in common is the rows' size, whichever dimension has taken it up.
@@ -107,7 +108,7 @@ factor_dimensions <- function(data, unit) {
   # Ledermann's bound: more factors have more parameters than the covariance has cells.
   most <- min(most_dimensions(data), max(floor((2 * width + 1 - sqrt(8 * width + 1)) / 2), 1))
   if (any(data$cells < data$count)) {
-    return(table_dimensions(normal_table_problem(data, unit), rep(1, length(data$cells)), most))
+    return(table_dimensions(normal_table_problem(data, unit), most))
   }
   score <- function(ndim) {
     maximise_factors(data, unit, ndim)$log_evidence -

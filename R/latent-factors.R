@@ -33,7 +33,8 @@ maximise_factors <- function(data, unit, ndim) {
 normal_table_problem <- function(data, unit) {
   c(
     normal_table(data$cells),
-    list(values = column_matrix(unit$columns), center = data$center, size_sd = 0)
+    list(values = column_matrix(unit$columns), center = data$center, size_sd = 0),
+    list(functions = rep(1, length(data$cells)))
   )
 }
 

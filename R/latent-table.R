@@ -27,8 +27,8 @@ column_functions <- function(table) {
 own_pairs <- function(functions) cumsum(sequence(functions))
 
 fit_table <- function(problem, ndim, integrate, is_rough = FALSE) {
-  width <- sum(problem$functions %||% problem$kinds^0)
-  pairs <- sum(choose(problem$functions %||% problem$kinds^0, 2)) + width
+  width <- sum(problem$functions)
+  pairs <- sum(choose(problem$functions + 1, 2))
   check_memory(
     nrow(problem$values) * (4 * width + pairs + 2 * ndim^2) + 10 * pairs * ndim^2 + ndim^4 / 4,
     paste("A table of", counted(nrow(problem$values), "row"), "in", counted(ndim, "dimension")),
@@ -68,7 +68,7 @@ learn_table <- function(data, ndim, settings, least = 1) {
   if ((ndim %||% least) > most) {
     abort_rank(ndim %||% least, 1, paste("at most", most + 1))
   }
-  ndim <- ndim %||% max(table_dimensions(problem, functions, most), least)
+  ndim <- ndim %||% max(table_dimensions(problem, most), least)
   is_integrated <- !isFALSE(settings$integrate)
   found <- oriented_table(fit_table(problem, ndim, is_integrated), ndim, functions, data$cells)
   table <- c(table, found[c("coefficients", "parameters", "errors", "precisions")])
@@ -89,7 +89,7 @@ learn_table <- function(data, ndim, settings, least = 1) {
 }
 
 # What a column's noise and loadings are multiplied by for the user.
-shown_units <- function(standard) if (standard$scaled) standard$scale^0 else standard$scale
+shown_units <- function(standard) replace(standard$scale, standard$scaled, 1)
 
 # With a row for each of a column's unordered classes, which add up to zero.
 shown_loadings <- function(data, loadings) {
