@@ -34,14 +34,10 @@ shared_dimensions <- function(data) {
       relevant_dimensions(found$loadings, found$doubt, data$count)
     }))
   }
-  spectral_dimensions(data, data$columns)
-}
-
-spectral_dimensions <- function(data, columns) {
   sides <- sort(c(sum(data$squares > 0), data$count - data$center))
   widen_dimensions(most_dimensions(data), function(ndim) {
     # Values converge long before their vectors do, and those of the noise matter little.
-    found <- leading_axes(columns, ndim, tolerance = 1e-2)
+    found <- leading_axes(data$columns, ndim, tolerance = 1e-2)
     which.max(spectral_evidence(found$squares, found$leftover, sides[2], sides[1]))
   })
 }
@@ -102,7 +98,8 @@ table_dimensions <- function(problem, most) {
   })
 }
 
-# On complete data, BIC is followed from what the scaled columns' spectrum suggests.
+# On complete data, BIC is followed from the number of the correlations' eigenvalues that noise alone
+# would not reach (Horn's parallel analysis).
 factor_dimensions <- function(data, unit) {
   width <- sum(unit$varies)
   # Ledermann's bound: more factors have more parameters than the covariance has cells.
@@ -111,10 +108,14 @@ factor_dimensions <- function(data, unit) {
     return(table_dimensions(normal_table_problem(data, unit), most))
   }
   score <- function(ndim) {
-    maximise_factors(data, unit, ndim)$log_evidence -
+    # A spare factor creeps for very long, and gains far less than it costs.
+    maximise_factors(data, unit, ndim, tolerance = log(data$count))$log_evidence -
       ndim * (width - (ndim - 1) / 2) * log(data$count) / 2
   }
-  first <- ndim <- min(spectral_dimensions(data, unit$columns), most)
+  edge <- (sqrt(data$count) + sqrt(width))^2
+  first <- ndim <- widen_dimensions(most, function(ndim) {
+    sum(leading_axes(unit$columns, ndim, tolerance = 1e-2)$squares > edge)
+  })
   best <- score(ndim)
   for (step in c(-1L, 1L)) {
     while (ndim >= first * (step > 0) && (ndim + step) %in% seq_len(most)) {

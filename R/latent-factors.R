@@ -25,9 +25,9 @@ unit_columns <- function(data) {
   list(columns = columns, units = units, varies = varies)
 }
 
-maximise_factors <- function(data, unit, ndim) {
+maximise_factors <- function(data, unit, ndim, tolerance = NULL) {
   problem <- list(columns = unit$columns, count = data$count, varies = unit$varies + 0, ndim = ndim)
-  core(core_fit_latent, "factors", problem)
+  core(core_fit_latent, "factors", c(problem, list(tolerance = tolerance)))
 }
 
 normal_table_problem <- function(data, unit) {

@@ -79,15 +79,16 @@ Record fit_factors(const Record& problem) {
   const ConstVectorMap varies = problem["varies"].vector();
   const double least = 2 * std::log(kLeastColumnNoise), rows = problem["count"].number();
   const Box box{Vector::Constant(varies.size(), least), least * (1 - varies.array())};
-  const double tolerance = kFactorTolerance * rows * varies.sum();
+  const double tolerance = problem["tolerance"].number_or(kFactorTolerance * rows * varies.sum());
   Maximum best{{}, {-kInfinity, {}, {}}};
   for (const Vector& start : profile.starts()) {
     Maximum found =
         maximise_lbfgs([&](const Vector& at) { return profile.score(at); }, box.clamp(start), box,
                        [](const Vector& own) { return own; }, {tolerance, kMostFactorSteps});
     // Two searches that end at one maximum must not be told apart by rounding.
-    constexpr double kSameMaximum = 1e3;
-    if (found.score.value > best.score.value + kSameMaximum * tolerance) best = std::move(found);
+    constexpr double kSameMaximum = 1e3 * kFactorTolerance;
+    if (found.score.value > best.score.value + kSameMaximum * rows * varies.sum())
+      best = std::move(found);
   }
   if (!best.found()) throw Refusal("low_rank");
   Matrix loadings;

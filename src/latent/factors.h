@@ -7,7 +7,8 @@
 namespace woodbury {
 
 // The `problem` has `columns` as read_axes() takes them, each with a mean square of 1 or of 0 over
-// the `count` rows that they stand for; which of them `varies`; and `ndim`.
+// the `count` rows that they stand for; which of them `varies`; and `ndim`. It may have a
+// `tolerance` for the log likelihood.
 Record fit_factors(const Record& problem);
 
 }  // namespace woodbury

@@ -57,6 +57,11 @@ test_that("a noise that goes to zero is reported, and its column is still uncert
   expect_report(ppca(iris[1:4], 2, noise = "each"), "cannot identify")
 })
 
+test_that("noises that differ are not taken for further factors", {
+  expect_silent(fit <- ppca(factor_data(400, 80), NULL, noise = "each"))
+  expect_equal(ncol(coef(fit)), 2)
+})
+
 test_that("factor analysis takes pieces, a constant column and an empty row", {
   values <- as.data.frame(factor_data())
   fit <- ppca(values, noise = "each")
