@@ -98,8 +98,8 @@ table_dimensions <- function(problem, most) {
   })
 }
 
-# On complete data, BIC is followed from the number of the correlations' eigenvalues that noise alone
-# would not reach (Horn's parallel analysis).
+# On complete data, BIC is followed from the number of the correlations' eigenvalues that noise
+# alone would not reach (Horn's parallel analysis).
 factor_dimensions <- function(data, unit) {
   width <- sum(unit$varies)
   # Ledermann's bound: more factors have more parameters than the covariance has cells.
