@@ -25,7 +25,7 @@ to_power <- function(values, power) {
 }
 
 from_power <- function(values, value, top) {
-  below <- pmin(values, to_power(top, list(value = value, top = Inf)))
+  below <- pmin(values, to_power(top, new_power(value)))
   exp(if (value == 0) below else log1p(pmax(value * below, -1)) / value) +
     if (is.finite(top)) (values - below) * top^(1 - value) else 0
 }
@@ -39,7 +39,8 @@ power_steps <- function(design) {
   if (!is.null(power)) list(call("from_power", quote(z), power$value, power$top))
 }
 
-new_power <- function(value, response, error = NA_real_) {
+# With no `response` it has no top.
+new_power <- function(value, response = Inf, error = NA_real_) {
   list(value = value, error = error, top = if (value < 1) power_reach * max(response) else Inf)
 }
 
@@ -177,7 +178,7 @@ series_power <- function(series) {
   is_used <- !is.na(diff(diff(logs), cycle))
   levels <- utils::tail(logs, -1 - cycle) * is_used
   evidence <- function(value) {
-    changes <- diff(to_power(exp(logs), list(value = value, top = Inf)))
+    changes <- diff(to_power(exp(logs), new_power(value)))
     changes <- if (cycle > 1) diff(changes, cycle) else changes[-1, , drop = FALSE]
     squares <- colSums(scale(changes * is_used / is_used, scale = FALSE)^2, na.rm = TRUE)
     sum(-colSums(is_used) * log(squares + 1e-300) / 2) + value * sum(levels, na.rm = TRUE)

@@ -61,7 +61,7 @@ with_several_series <- function(form, series, power) {
   form$data <- form$data[!is.na(c(series)), ]
   values <- to_power(
     matrix(series, nrow(series)),
-    if (!is.null(power)) list(value = power, top = Inf)
+    if (!is.null(power)) new_power(power)
   )
   sds <- apply(values, 2, stats::sd, na.rm = TRUE)
   sds <- replace(sds, is.na(sds) | sds == 0, max(sds, 1e-8, na.rm = TRUE))

@@ -72,9 +72,9 @@ factors_by_steps <- function(data, unit, ndim, integrate) {
 learn_factors <- function(data, ndim, integrate) {
   unit <- unit_columns(data)
   ndim <- ndim %||% factor_dimensions(data, unit)
-  most <- min(sum(unit$varies), data$count - data$center)
-  if (ndim >= most) {
-    abort_rank(ndim, 1, paste("at most", most))
+  most <- most_dimensions(data)
+  if (ndim > most) {
+    abort_rank(ndim, 1, paste("at most", most + 1))
   }
   found <- if (needs_steps(data, integrate)) {
     factors_by_steps(data, unit, ndim, integrate)

@@ -175,7 +175,7 @@ row_sampler.woodbury_table <- function(fit, positions, noise) {
   function() {
     scores <- normal_matrix(count, size)
     if (!is.null(at)) {
-      own <- seq_len(length(fit$model$score_units %||% positions[1, ]))
+      own <- seq_along(fit$model$score_units %||% positions[1, ])
       variances <- at$covariances[, diagonal_cells(size)[own], drop = FALSE]
       scores[, own] <- at$positions[, own] + sqrt(variances) * scores[, own]
     }
