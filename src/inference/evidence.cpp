@@ -74,21 +74,33 @@ Vector Evidence::move_to(const Vector& at) {
   return own;
 }
 
-Settled Evidence::settle(double jitter) {
+Settled Evidence::settle(double jitter, double slack) {
   sites_.jitter = jitter;
+  SiteEffort effort = effort_;
+  effort.tolerance *= slack;
   Settled settled =
-      settle_sites(*solver_, moved_ ? *moved_ : likelihood_, outcomes_, effort_, sites_);
+      settle_sites(*solver_, moved_ ? *moved_ : likelihood_, outcomes_, effort, sites_);
   warm_ = std::isfinite(settled.log_evidence) && iterates(likelihood_, effort_.rule);
   return settled;
 }
 
 // Iterated sites have no floor, and may be more precise than a wide prior can take.
-Settled Evidence::settle_or_raise() {
-  Settled settled = settle(0);
+Settled Evidence::settle_or_raise(double slack) {
+  Settled settled = settle(0, slack);
   const double jitter = kLeastNoiseShare * solver_->prior_size().variance;
   return std::isnan(settled.log_evidence) && jitter > 0 && sites_.precisions.allFinite()
-             ? settle(jitter)
+             ? settle(jitter, slack)
              : settled;
+}
+
+// A score need only be close beside what the step to it should gain. The limit keeps its error
+// within a search's own tolerance, as the next step may gain little more than that.
+double Evidence::slack_for(const Vector& at) const {
+  constexpr double kShareOfGain = 0.1;
+  constexpr double kMostSlack = 30;
+  if (last_point_.size() != at.size() || !(effort_.tolerance > 0)) return 1;
+  const double gain = last_gradient_.dot(at - last_point_);
+  return std::clamp(kShareOfGain * given_or(gain, 0) / effort_.tolerance, 1.0, kMostSlack);
 }
 
 Settled Evidence::condition(const Vector& at) {
@@ -115,7 +127,7 @@ Score Evidence::score(const Vector& at, Matrix* by_points) {
   const Vector own = move_to(at);
   if (likelihood_.has_exact_sites()) return score_solver(own, by_points);
   const bool is_held = effort_.rule == SiteRule::kHeld;
-  const Settled settled = is_held ? Settled{0} : settle_or_raise();
+  const Settled settled = is_held ? Settled{0} : settle_or_raise(slack_for(at));
   if (std::isnan(settled.log_evidence)) return {};
   Score result = own.size() < at.size() || is_held
                      ? score_solver(own, by_points)
@@ -131,6 +143,8 @@ Score Evidence::score(const Vector& at, Matrix* by_points) {
   result.value += prior.value;
   result.gradient.head(count) += prior.gradient;
   result.gradient.tail(own.size()) = by_own.gradient;
+  last_point_ = at;
+  last_gradient_ = result.gradient;
   if (by_points != nullptr) return result;
   result.information.topLeftCorner(count, count) += prior.information;
   result.information.bottomRightCorner(own.size(), own.size()) = by_own.information;
@@ -141,8 +155,8 @@ Score Evidence::score_solver(const Vector& own, Matrix* by_points) {
   const PriorSize prior = solver_->prior_size();
   const NoiseSlopes noise = likelihood_.slopes(outcomes_, own, prior.variance);
   const bool with_points = by_points != nullptr;
-  Derivatives found =
-      solver_->differentiate(sites_, {noise.basis, !with_points, false, with_points});
+  Derivatives found = solver_->differentiate(
+      sites_, {noise.basis, !with_points, false, with_points, iterates(likelihood_, effort_.rule)});
   if (std::isnan(found.value)) return {};
 
   const Index count = solver_->parameter_count();

@@ -42,8 +42,10 @@ class Evidence {
   // Returns the likelihood's part of the point.
   Vector move_to(const Vector& at);
   void prepare_sites(const Vector& own);
-  Settled settle(double jitter);
-  Settled settle_or_raise();
+  // The sites may be left that many times less settled than the effort says.
+  Settled settle(double jitter, double slack = 1);
+  Settled settle_or_raise(double slack = 1);
+  double slack_for(const Vector& at) const;
   Score discount() const;
   Score score_solver(const Vector& own, Matrix* by_points);
 
@@ -57,6 +59,8 @@ class Evidence {
   // Sites that settled at the last point are a better start than the first ones.
   bool warm_ = false;
   double discounted_ = 0;
+  // Of the last score, where sites are iterated.
+  Vector last_point_, last_gradient_;
 };
 
 }  // namespace woodbury

@@ -55,6 +55,14 @@ std::unique_ptr<Solver> make_dense(const Kernel& kernel, SharedRows rows) {
   return std::make_unique<DenseSolver>(kernel, std::move(rows));
 }
 
+// A gain that is shared among many parameters leaves each of them nearer to its maximum. Tolerances
+// are for up to a dozen, and each four more may leave as much again.
+double breadth(const Space& space) {
+  constexpr double kUsual = 12;
+  constexpr double kForTolerance = 4;
+  return 1 + std::max(static_cast<double>(space.box().size()) - kUsual, 0.0) / kForTolerance;
+}
+
 // The points of the best maximum and, if passes are cheap, of its closest rivals.
 std::vector<Vector> contenders(const std::vector<Maximum>& found, bool is_cheap) {
   const Index most = is_cheap ? kRivalsWhileCheap : 1;
@@ -88,7 +96,7 @@ SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sam
                                const Vector& start, double tolerance, Sketch sketch) const {
   const std::vector<Index> groups = space_.likelihood().smoothed_groups();
   if (settled_) return {{join(start, Vector::Zero(length(groups))), {0, {}, {}}}};
-  tolerance = given_or(tolerance, final_tolerance(sample.count()));
+  tolerance = given_or(tolerance, breadth(space_) * final_tolerance(sample.count()));
   if (!solver->is_exact() && !space_.likelihood().has_exact_sites())
     return {alternate(solver, sample, start, tolerance)};
   // Each digit of settled sites takes another sweep over all the outcomes.
@@ -175,7 +183,7 @@ Sample Search::subset_of(Index size) const {
 
 std::vector<Maximum> Search::climb_all(const SolverMaker& make, const Sample& subset,
                                        const std::vector<Vector>& starts, bool is_pilot) const {
-  const double tolerance = is_pilot ? kPilotTolerance : kSubsetTolerance;
+  const double tolerance = breadth(space_) * (is_pilot ? kPilotTolerance : kSubsetTolerance);
   std::vector<Maximum> found;
   const auto is_known = [&](const Vector& at, const Score& score) {
     return std::any_of(found.begin(), found.end(), [&](const Maximum& known) {
@@ -268,7 +276,8 @@ Vector Search::grown_start(const Ladder& ladder, std::shared_ptr<Solver> whole) 
     found = climb_all(ladder.make, subset(size), starts, true);
   } else {
     found = pilot();
-    if (is_stage(count)) guide_sites();
+    if (is_stage(count) && !sample_.outcomes.has_known_sites())
+      guide_sites(first, found[0].at, true);
   }
   if (!is_stage(count)) return found[0].at;
 
@@ -287,6 +296,7 @@ Vector Search::grown_start(const Ladder& ladder, std::shared_ptr<Solver> whole) 
     }
     if (sizes[stage] == count && starts.size() == 1) break;
     found = climb_all(ladder.make, subset(sizes[stage]), starts, false);
+    if (!ladder.pick && sizes[stage] < count) guide_sites(sizes[stage], found[0].at, true);
   }
 
   const Vector& best = found[0].at;

@@ -68,6 +68,9 @@ class Search {
                     const SiteEffort& effort) const;
   // Gives all the rows sites from the pilot's predictions, if they need iterating and have none.
   void guide_sites() const;
+  // The same from the fit of so many rows at a point. Each row's own variance makes for far better
+  // sites where the inputs have outliers, but costs the square of that size.
+  void guide_sites(Index size, const Vector& at, bool with_variances) const;
   // Sweeps once or up to so many times more at `at`, learns the likelihood's part of that for the
   // new cavities, and keeps the sites. Returns what that part gained, and sets its `information`;
   // or infinity if the sites are still too far out to learn from, or NaN.

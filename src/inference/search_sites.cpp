@@ -56,11 +56,15 @@ void Search::forget_sites() const {
 }
 
 void Search::guide_sites() const {
+  if (space_.likelihood().has_exact_sites() || sample_.outcomes.has_known_sites()) return;
+  guide_sites(pilot_size(), settled_ ? space_.start(kPlainRecipe) : pilot()[0].at, false);
+}
+
+void Search::guide_sites(Index size, const Vector& at, bool with_variances) const {
+  if (space_.likelihood().has_exact_sites()) return;
   const Outcomes& outcomes = sample_.outcomes;
-  if (space_.likelihood().has_exact_sites() || outcomes.has_known_sites()) return;
-  const Vector at = settled_ ? space_.start(kPlainRecipe) : pilot()[0].at;
-  const Rows picked = pilot_size() < sample_.count() ? sample_.representative(pilot_size())
-                                                     : first_rows(sample_.count());
+  const Rows picked =
+      size < sample_.count() ? sample_.representative(size) : first_rows(sample_.count());
   const Sample few = sample_.subset(picked);
   const auto solver = std::make_shared<DenseSolver>(space_.kernel(), few.rows);
   Evidence guide = evidence(solver, few, kRoughEffort.tolerance);
@@ -72,13 +76,16 @@ void Search::guide_sites() const {
       plain_request(sample_.rows->inputs, Vector::Ones(length(kernel.products())), {});
   request.flat_columns = sample_.identified_by(picked)->flat_columns;
   const Record posterior = solver->posterior();
-  Matrix means = GlobalPredictor(kernel, posterior, std::move(request)).moments(false).mean +
-                 sample_.rows->baseline;
-  if (!outcomes.pools.empty()) means = take_rows(means, outcomes.pools);
+  Moments cavities = GlobalPredictor(kernel, posterior, std::move(request)).moments(with_variances);
+  cavities.mean += sample_.rows->baseline;
+  if (!with_variances)
+    cavities.variance.setConstant(sample_.count(), median(settled.cavities.variance));
+  if (!outcomes.pools.empty()) {
+    cavities = {take_rows(cavities.mean, outcomes.pools),
+                take_rows(cavities.variance, outcomes.pools)};
+  }
   const Vector own = space_.likelihood_part(at);
-  outcomes.known = sites_for(
-      *space_.likelihood().moved_to(own), outcomes,
-      {std::move(means), Vector::Constant(outcomes.count(), median(settled.cavities.variance))});
+  outcomes.known = sites_for(*space_.likelihood().moved_to(own), outcomes, cavities);
   outcomes.known_at = own;
 }
 

@@ -12,6 +12,52 @@ namespace {
 // Relative to the mean prior variance. It makes the inducing values slightly noisy, which leaves
 // the bound a bound.
 constexpr double kJitter = 1e-9;
+constexpr Index kCandidatesInTask = 512;
+
+// Pivots, and the factor of the covariance that earlier ones left them.
+struct Round {
+  Rows rows;
+  Matrix lower;
+};
+
+// Picks among the leading candidates for as long as none of the others could overtake them. The
+// pivots are then those of one pick at a time, and all the candidates meet them in one product.
+Round next_round(Tile& tile, const Features& points, const ConstView& basis, const Vector& left,
+                 const Vector& tie_break, double exhausted, Index most) {
+  constexpr Index kPivotsForLeader = 4;
+  const Vector scores = left.cwiseProduct(tie_break);
+  Rows leaders = first_rows(left.size());
+  const Index size = std::min(left.size(), 1 + basis.cols() / kPivotsForLeader);
+  std::partial_sort(leaders.begin(), leaders.begin() + std::min(size + 1, left.size()),
+                    leaders.end(), [&](int a, int b) { return scores[a] > scores[b]; });
+  const double rival = size < left.size() ? scores[leaders[size]] : 0;
+  leaders.resize(size);
+
+  const Features own = take_columns(points, leaders);
+  const Matrix earlier = take_rows(basis, leaders);
+  Matrix covariance(size, size), columns = Matrix::Zero(size, std::min(size, most));
+  fill_cross(tile, own, all_points(own), own, all_points(own), covariance);
+  add_product(covariance, plain(earlier), transposed(earlier), -1);
+  Vector rest = take_rows(left, leaders);
+  const Vector ties = take_rows(tie_break, leaders);
+  Rows pivots;
+  for (Index k = 0; k < columns.cols(); ++k) {
+    Index pivot = 0;
+    if (rest.cwiseProduct(ties).maxCoeff(&pivot) < rival || !(rest[pivot] > exhausted)) break;
+    columns.col(k) = covariance.col(pivot);
+    for (Index j = 0; j < k; ++j)
+      routines().add_scaled(columns.col(k).data(), -columns(pivot, j), columns.col(j).data(), size);
+    const double root = std::sqrt(std::max(rest[pivot], kTinyVariance));
+    columns.col(k) /= root;
+    columns(pivot, k) = root;
+    rest = (rest - columns.col(k).cwiseAbs2()).cwiseMax(0);
+    pivots.push_back(static_cast<int>(pivot));
+  }
+  Round round{pivots, take_rows(columns.leftCols(length(pivots)), pivots)};
+  for (int& row : round.rows) row = leaders[row];
+  return round;
+}
+
 }  // namespace
 
 InducingBasis::InducingBasis(const Kernel& kernel, const ConstView& inputs)
@@ -63,23 +109,26 @@ GreedyChoice choose_greedily(const Kernel& kernel, const ConstView& candidates, 
   for (Index i = 0; i < count; ++i) tie_break[i] = 1 + kTieShare * scrambled_uniform(i);
   Matrix basis(count, std::min(most, count));
   GreedyChoice choice;
-  for (Index k = 0; k < basis.cols(); ++k) {
-    Index pivot = 0;
-    left.cwiseProduct(tie_break).maxCoeff(&pivot);
-    if (k > 0 && (left[pivot] <= exhausted || choice.left.back() < enough)) break;
-    const double root = std::sqrt(std::max(left[pivot], kTinyVariance));
-    parallel_blocks(count, 1024, [&](Index top, Index rows) {
+  for (Index done = 0; done < basis.cols(); done = length(choice.rows)) {
+    const Round round = next_round(tile, points, basis.leftCols(done), left, tie_break,
+                                   done == 0 ? -kInfinity : exhausted, basis.cols() - done);
+    const Index added = length(round.rows);
+    if (added == 0) break;
+    const Features picked = take_columns(points, round.rows);
+    const Matrix earlier = take_rows(basis.leftCols(done), round.rows);
+    parallel_blocks(count, kCandidatesInTask, [&](Index top, Index rows) {
       Tile own(kernel);
-      auto column = basis.block(top, k, rows, 1);
-      fill_cross(own, points, {top, rows}, points, {pivot, 1}, column);
-      for (Index j = 0; j < k; ++j) {
-        routines().add_scaled(column.data(), -basis(pivot, j), &basis(top, j), rows);
-      }
-      column /= root;
+      auto columns = basis.block(top, done, rows, added);
+      fill_cross(own, points, {top, rows}, picked, all_points(picked), columns);
+      add_product(columns, plain(basis.block(top, 0, rows, done)), transposed(earlier), -1);
+      solve_rows(columns, round.lower);
     });
-    left = (left - basis.col(k).cwiseAbs2()).cwiseMax(0);
-    choice.rows.push_back(static_cast<int>(pivot));
-    choice.left.push_back(left.mean());
+    for (Index k = 0; k < added; ++k) {
+      left = (left - basis.col(done + k).cwiseAbs2()).cwiseMax(0);
+      choice.rows.push_back(round.rows[k]);
+      choice.left.push_back(left.mean());
+      if (choice.left.back() < enough) return choice;
+    }
   }
   return choice;
 }

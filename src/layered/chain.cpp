@@ -9,62 +9,102 @@ namespace woodbury {
 namespace {
 
 // A group of columns has a row of these for each column.
-template <typename Motion, int kColumns>
-using GroupStates = Eigen::Matrix<double, Motion::kTogether, kColumns>;
+template <int kTogether, int kColumns>
+using GroupStates = Eigen::Matrix<double, kTogether, kColumns>;
 
-template <typename Motion>
+// states * weights. Of a grouping's loadings, all but one are zero.
+template <int kTogether, int kColumns, typename Weights>
+GroupStates<kTogether, 1> read_states(const GroupStates<kTogether, kColumns>& states,
+                                      const Weights& weights) {
+  if constexpr (kColumns != Eigen::Dynamic) return states.lazyProduct(weights);
+  GroupStates<kTogether, 1> sum = GroupStates<kTogether, 1>::Zero();
+  for (Index k = 0; k < states.cols(); ++k) {
+    if (weights[k] != 0) sum += weights[k] * states.col(k);
+  }
+  return sum;
+}
+
+// states += values * weights'
+template <int kTogether, int kColumns, typename Weights>
+void add_to_states(GroupStates<kTogether, kColumns>& states,
+                   const GroupStates<kTogether, 1>& values, const Weights& weights) {
+  if constexpr (kColumns != Eigen::Dynamic) {
+    states += values.lazyProduct(weights.transpose());
+  } else {
+    for (Index k = 0; k < states.cols(); ++k) {
+      if (weights[k] != 0) states.col(k) += weights[k] * values;
+    }
+  }
+}
+
+template <typename Motion, int kTogether>
 WOODBURY_SWEEP void whiten_group(Motion motion, const ChainFactor& factor,
-                                 const ColumnGroup<Motion::kTogether>& columns) {
-  using States = GroupStates<Motion, Motion::kStates>;
-  States states = States::Zero(Motion::kTogether, motion.states());
+                                 const ColumnGroup<kTogether>& columns) {
+  using States = GroupStates<kTogether, Motion::kStates>;
+  States states = States::Zero(kTogether, motion.states());
   for (Index row = 0; row < factor.roots.size(); ++row) {
     poll_at(motion, row);
     motion.visit(row);
     motion.advance(states);
     const Eigen::Map<const typename Motion::State> gain(&factor.gains(0, row), motion.states());
-    const GroupStates<Motion, 1> surprise =
-        columns.get(row).array() + kAboveSubnormal - states.lazyProduct(motion.reading()).array();
-    states += surprise.lazyProduct(gain.transpose());
+    const GroupStates<kTogether, 1> surprise =
+        columns.get(row).array() + kAboveSubnormal - read_states(states, motion.reading()).array();
+    add_to_states(states, surprise, gain);
     columns.set(row, factor.roots[row] * surprise);
   }
 }
 
-template <typename Motion>
+template <typename Motion, int kTogether>
 WOODBURY_SWEEP void solve_group(Motion motion, const ChainFactor& factor,
-                                const ColumnGroup<Motion::kTogether>& columns) {
-  using States = GroupStates<Motion, Motion::kStates>;
-  States states = States::Zero(Motion::kTogether, motion.states());
+                                const ColumnGroup<kTogether>& columns) {
+  using States = GroupStates<kTogether, Motion::kStates>;
+  States states = States::Zero(kTogether, motion.states());
   for (Index row = factor.roots.size() - 1; row >= 0; --row) {
     poll_at(motion, row);
     motion.visit(row);
     const Eigen::Map<const typename Motion::State> gain(&factor.gains(0, row), motion.states());
-    const GroupStates<Motion, 1> solved =
-        factor.roots[row] * columns.get(row) - states.lazyProduct(gain);
-    states += solved.lazyProduct(motion.reading().transpose());
+    const GroupStates<kTogether, 1> solved =
+        factor.roots[row] * columns.get(row) - read_states(states, gain);
+    add_to_states(states, solved, motion.reading());
     motion.retreat(states);
     columns.set(row, solved);
   }
 }
 
 // Adds a' dK a / 2 for the first `count` columns a.
-template <typename Motion>
+template <typename Motion, int kTogether>
 WOODBURY_SWEEP void contract_group(Motion motion,
-                                   const ColumnGroup<Motion::kTogether, const double>& columns,
-                                   Index count, Index rows, Vector& gradient) {
-  using States = GroupStates<Motion, Motion::kWide>;
-  States states = States::Zero(Motion::kTogether, motion.wide_states());
+                                   const ColumnGroup<kTogether, const double>& columns, Index count,
+                                   Index rows, Vector& gradient) {
+  using States = GroupStates<kTogether, Motion::kWide>;
+  States states = States::Zero(kTogether, motion.wide_states());
   typename Motion::Wide later(motion.wide_states());
-  GroupStates<Motion, 1> used = GroupStates<Motion, 1>::Zero();
+  GroupStates<kTogether, 1> used = GroupStates<kTogether, 1>::Zero();
   for (Index k = 0; k < count; ++k) used[k] = 1;
   for (Index row = rows - 1; row >= 0; --row) {
     poll_at(motion, row);
     motion.visit(row);
-    const GroupStates<Motion, 1> own = columns.get(row).cwiseProduct(used);
-    later = states.transpose().lazyProduct(own) + own.squaredNorm() / 2 * motion.entering_wide();
+    const GroupStates<kTogether, 1> own = columns.get(row).cwiseProduct(used);
+    later = own.squaredNorm() / 2 * motion.entering_wide();
+    motion.for_each_read([&](Index state) { later[state] += states.col(state).dot(own); });
     motion.read_changes(later, true, [&](Index slot, double value) { gradient[slot] += value; });
-    states += own.lazyProduct(motion.entering_wide().transpose());
+    add_to_states(states, own, motion.entering_wide());
     motion.advance_wide(states);
   }
+}
+
+// Calls body(motion, width), with a constant for the columns that go through a sweep together. Many
+// columns share a general motion's own work.
+template <typename Body>
+void with_groups(const Timeline& timeline, Index columns, const Body& body) {
+  constexpr int kBroad = 16;
+  with_motion(timeline, [&](const auto& motion) {
+    using Motion = std::decay_t<decltype(motion)>;
+    if constexpr (Motion::kStates == Eigen::Dynamic) {
+      if (columns >= 2 * kBroad) return body(motion, std::integral_constant<int, kBroad>());
+    }
+    body(motion, std::integral_constant<int, Motion::kTogether>());
+  });
 }
 
 // Adds dK times the probe.
@@ -144,8 +184,8 @@ class Chain final : public Layer {
   CovarianceDerivatives contract(const Matrix& a, double times, const ConstVectorView& probe,
                                  Index spare) const override {
     CovarianceDerivatives result{Vector::Zero(parameters_), {}, {}};
-    with_motion(*timeline_, [&](const auto& motion) {
-      constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
+    with_groups(*timeline_, a.cols(), [&](const auto& motion, auto width) {
+      constexpr int kTogether = decltype(width)::value;
       std::vector<Vector> parts(2 + block_count(a.cols(), kTogether), result.gradient);
       parallel_for(length(parts), [&](Index task) {
         Vector gradient = parts[task];
@@ -155,7 +195,9 @@ class Chain final : public Layer {
         } else if (task > 1) {
           const Index first = (task - 2) * kTogether;
           const Index count = std::min<Index>(kTogether, a.cols() - first);
-          contract_group(motion, {a.data(), a.rows(), first, count}, count, a.rows(), gradient);
+          contract_group(motion,
+                         ColumnGroup<kTogether, const double>(a.data(), a.rows(), first, count),
+                         count, a.rows(), gradient);
         } else if (probe.size() > 0) {
           result.moved = large_matrix(probe.size(), parameters_ + spare);
           result.moved.leftCols(parameters_).setZero();
@@ -176,8 +218,8 @@ class Chain final : public Layer {
  private:
   template <typename Body>
   void for_each_group(Matrix& columns, const Body& body) const {
-    with_motion(*timeline_, [&](const auto& motion) {
-      constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
+    with_groups(*timeline_, columns.cols(), [&](const auto& motion, auto width) {
+      constexpr int kTogether = decltype(width)::value;
       parallel_blocks(columns.cols(), kTogether, [&](Index first, Index count) {
         body(motion, ColumnGroup<kTogether>(columns.data(), columns.rows(), first, count));
       });

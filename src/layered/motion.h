@@ -70,6 +70,12 @@ class PlainMotion {
     if constexpr (kSize > 1) result[kSize - 1] = reading_[kSize - 1] * wide[0];
   }
 
+  // Calls visit(state) for the wide states that read_changes() needs at this row.
+  template <typename Visit>
+  static void for_each_read(const Visit& visit) {
+    for (Index state = 0; state < kWide; ++state) visit(state);
+  }
+
   // Calls add(slot, value) with each change's reading of wide states, which sum up rows that are
   // later than this one, or earlier.
   template <typename Add>
@@ -149,6 +155,19 @@ class GeneralMotion {
             sum += strand.polynomial[i] * wide[strand.first_wide() + (i - j) * strand.width + k];
           result[strand.first_state + j * strand.width + k] = sum;
         }
+      }
+    }
+  }
+
+  template <typename Visit>
+  void for_each_read(const Visit& visit) const {
+    for (const Strand& strand : timeline_.strands()) {
+      const bool mixes = std::any_of(strand.changes.begin(), strand.changes.end(),
+                                     [](const StrandChange& own) { return own.mixing.size() > 0; });
+      for (Index k = 0; k < strand.width; ++k) {
+        if (!mixes && entering_[strand.first_state + k] == 0) continue;
+        for (Index j = 0; j <= strand.powers(); ++j)
+          visit(strand.first_wide() + j * strand.width + k);
       }
     }
   }

@@ -34,7 +34,7 @@ double DenseSolver::condition(const Sites& sites) {
 }
 
 void DenseSolver::invert(double scale) {
-  root_ = inverse_root(square_);
+  if (root_.size() == 0) root_ = inverse_root(square_);
   flat_part_ = fit_.flat_part(root_);
   weights_ = product(plain(root_), plain(fit_.whitened));
   set_product(square_, plain(root_), transposed(root_), scale, Shape::kLowerFromUpper);
@@ -118,7 +118,7 @@ Matrix DenseSolver::quadratic_form(const Matrix& columns) const {
 
 Derivatives DenseSolver::differentiate(const Sites& sites, const Wanted& wanted) {
   Derivatives result;
-  result.value = condition(sites);
+  result.value = wanted.is_conditioned && factorised_ ? fit_.log_evidence() : condition(sites);
   if (std::isnan(result.value)) return result;
   const Matrix& sensitivity = probes_ > 0 ? sketched_sensitivity() : exact_sensitivity();
   const Vector probe = wanted.information ? Vector(weights_.rowwise().sum()) : Vector();
@@ -135,8 +135,7 @@ Derivatives DenseSolver::differentiate(const Sites& sites, const Wanted& wanted)
   return result;
 }
 
-ResponsePrecision response_precision(const ConstView& lower, const Gls& fit, double scale) {
-  const Matrix root = inverse_root(lower);
+ResponsePrecision response_precision(const Matrix& root, const Gls& fit, double scale) {
   const Vector unrestricted = row_squares(root) / scale;
   return {product(plain(root), plain(fit.whitened)) / scale,
           unrestricted - row_squares(fit.flat_part(root)) / scale, unrestricted};
@@ -144,7 +143,8 @@ ResponsePrecision response_precision(const ConstView& lower, const Gls& fit, dou
 
 Moments DenseSolver::leave_out(const Sites& sites) const {
   require(factorised_, "leaving rows out needs a factor, and a response without gaps");
-  return response_precision(square_, fit_).leave_out(sites);
+  if (root_.size() == 0) root_ = inverse_root(square_);
+  return response_precision(root_, fit_).leave_out(sites);
 }
 
 Record DenseSolver::posterior() {

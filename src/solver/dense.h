@@ -41,11 +41,13 @@ class DenseSolver final : public KernelSolver {
   Matrix square_, sketch_;
   Gls fit_;
   bool factorised_ = false;
-  // U = L^-T, E and Q Y, once inverted.
-  Matrix root_, flat_part_, weights_;
+  // U = L^-T, from its first use until the next factor.
+  mutable Matrix root_;
+  // E and Q Y, once inverted.
+  Matrix flat_part_, weights_;
 };
 
-// Of a response with covariance `scale` times L L'.
-ResponsePrecision response_precision(const ConstView& lower, const Gls& fit, double scale = 1);
+// Of a response with covariance `scale` times L L', from the `root` L^-T.
+ResponsePrecision response_precision(const Matrix& root, const Gls& fit, double scale = 1);
 
 }  // namespace woodbury

@@ -47,8 +47,8 @@ Derivatives PooledSolver::differentiate(const Sites& sites, const Wanted& wanted
   require(!wanted.by_inputs, "pooled rows must keep their inputs");
   pool(sites);
   const Matrix basis = take_rows(wanted.noise_basis, firsts_);
-  Derivatives result =
-      inner_->differentiate(pooled_.sites, {basis, wanted.information, false, wanted.by_points});
+  Derivatives result = inner_->differentiate(
+      pooled_.sites, {basis, wanted.information, false, wanted.by_points, wanted.is_conditioned});
   if (std::isnan(result.value)) return result;
   result.value += within_;
   result.gradient.tail(basis.cols()) +=

@@ -30,6 +30,8 @@ struct Wanted {
   // By the rows' inputs and by any inducing points.
   bool by_inputs = false;
   bool by_points = false;
+  // Whether the solver is still conditioned on these sites, so that it may use that work.
+  bool is_conditioned = false;
 };
 
 // The log evidence, with derivatives by the solver's parameters and then the noise parameters.

@@ -181,7 +181,7 @@ double DualSolver::condition(const Sites& sites, const Matrix& products) {
 }
 
 ResponsePrecision DualSolver::precision(const Sites& /*sites*/) const {
-  return response_precision(lower_, fit_, scale_);
+  return response_precision(inverse_root(lower_), fit_, scale_);
 }
 
 Record DualSolver::posterior() {
