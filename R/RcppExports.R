@@ -49,6 +49,10 @@ core_weak_value <- function(reference) {
     .Call(`_woodbury_core_weak_value`, reference)
 }
 
+core_is_same <- function(first, second) {
+    .Call(`_woodbury_core_is_same`, first, second)
+}
+
 core_fit <- function(settings, model, rows, only_plan) {
     .Call(`_woodbury_core_fit`, settings, model, rows, only_plan)
 }

@@ -23,7 +23,16 @@ remembered_for <- function(fit, name, value) {
   remembered(cache, name, value)
 }
 
-# The same for a `key` in any environment.
+# `value`, which is worked out unless this fit and `key` are those of the last call.
+remembered_last <- function(fit, key, value) {
+  cache <- cache_of(fit)
+  if (!core_is_same(fit, cache$last$fit) || !identical(key, cache$last$key)) {
+    cache$last <- list(fit = fit, key = key, value = value)
+  }
+  cache$last$value
+}
+
+# As remembered_for(), for a `key` in any environment.
 remembered <- function(memo, key, value) {
   for (entry in memo$entries) {
     if (identical(entry$key, key)) {
@@ -33,4 +42,30 @@ remembered <- function(memo, key, value) {
   force(value)
   memo$entries <- c(memo$entries, list(list(key = key, value = value)))
   value
+}
+
+# `answer(models)` of the core's, which has a prediction for each model. What a series or a set of
+# groups works out from all its rows is kept, so that the next targets need only the rows near them.
+with_checkpoints <- function(fit, models, answer) {
+  if (is.null(models[[1]]$posterior$kept)) {
+    return(answer(models))
+  }
+  cache <- cache_of(fit)
+  keys <- lapply(models, function(model) list(model$covariance$values, model$posterior))
+  for (entry in cache$checkpoints) {
+    for (k in which(vapply(keys, identical, NA, entry$key))) {
+      models[[k]]$posterior$checkpoints <- entry$value
+    }
+  }
+  answers <- answer(models)
+  for (k in seq_along(answers)) {
+    made <- answers[[k]]$checkpoints
+    if (!is.null(made)) {
+      entry <- list(key = keys[[k]], value = made, bytes = 8 * sum(lengths(made)))
+      bytes <- sum(vapply(cache$checkpoints, `[[`, 0, "bytes"), entry$bytes)
+      cache$checkpoints <- c(if (bytes <= most_cached_bytes) cache$checkpoints, list(entry))
+      answers[[k]]$checkpoints <- NULL
+    }
+  }
+  answers
 }

@@ -2,7 +2,7 @@
 # fitted against all the others: the form's `parts` have their models, and the rest of the fit's
 # model is what those share.
 
-has_classes <- function(fit) identical(family_of(unclass(fit))$takes, "levels")
+has_classes <- function(fit) identical(family_of(fit)$takes, "levels")
 
 class_design <- function(design, k) {
   design[c("family", "classes")] <- list("binomial", c("another class", design$classes[k]))

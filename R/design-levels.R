@@ -2,17 +2,24 @@
 
 # A factor on `levels`, with any others that occur added after them.
 as_levels <- function(column, levels) {
+  if (is.factor(column) && identical(levels(column), levels)) {
+    return(structure(as.integer(column), levels = levels, class = "factor"))
+  }
   if (is.factor(column)) {
-    labels <- levels(column)
-    codes <- as.integer(column)
+    seen <- which(tabulate(column, nlevels(column)) > 0)
+    labels <- levels(column)[seen]
+    column <- as.integer(column)
   } else {
     seen <- unique(column)
     seen <- seen[!is.na(seen)]
     labels <- as.character(seen)
-    codes <- match(column, seen)
   }
-  levels <- union(levels, labels[tabulate(codes, length(labels)) > 0])
-  structure(match(labels, levels)[codes], levels = levels, class = "factor")
+  places <- match(labels, levels)
+  if (anyNA(places)) {
+    levels <- union(levels, labels)
+    places <- match(labels, levels)
+  }
+  structure(places[match(column, seen)], levels = levels, class = "factor")
 }
 
 unseen_levels <- function(value, levels) levels(value)[seq_len(nlevels(value)) > length(levels)]

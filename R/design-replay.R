@@ -73,6 +73,24 @@ as_new_data <- function(design, data, name) {
   as_input_frame(gather_columns(design$matrix_columns, data, name), design$matrix_columns$labels)
 }
 
+# How the variables that are `needed` are read: from which `sources`, and which are `plain` columns
+# of numbers. It depends on no data, so a loop of predictions works it out once.
+reading_of <- function(design, needed) {
+  variables <- design$variables
+  is_plain <- function(variable) {
+    is.name(variable$call) && variable$width == 1 && is.null(variable$levels %||% variable$is_group)
+  }
+  is_needed <- names(variables) %in% needed
+  plain <- names(variables)[is_needed & vapply(variables, is_plain, NA)]
+  sources <- sources_of(design, needed)
+  list(
+    is_needed = is_needed,
+    sources = sources,
+    plain = sources %in% setdiff(plain, names(design$prototypes)),
+    has_response = any(design$response %in% needed)
+  )
+}
+
 # The rows for new data. Variables that are not `needed` get stand-ins. Unless `strict` is FALSE,
 # an unseen level is an error.
 replay_design <- function(
@@ -80,18 +98,16 @@ replay_design <- function(
   data,
   needed = input_labels(design),
   name = "newdata",
-  strict = TRUE
+  strict = TRUE,
+  reading = reading_of(design, needed)
 ) {
   data <- as_new_data(design, data, name)
-  sources <- sources_of(design, needed)
+  sources <- reading$sources
   check_columns_present(sources, names(data), name)
   columns <- .subset(data, sources)
-  for (k in seq_along(columns)) {
-    prototype <- design$prototypes[[sources[k]]]
-    if (is.object(columns[[k]]) && is.null(prototype)) {
-      columns[[k]] <- with_all_digits(columns[[k]], design, sources[k])
-    }
-    columns[k] <- list(conform_source(columns[[k]], prototype, sources[k]))
+  is_bare <- reading$plain & !has_attributes(columns) & vapply(columns, is.numeric, NA)
+  for (k in seq_along(columns)[!is_bare]) {
+    columns[k] <- list(read_source(columns[[k]], design, sources[k]))
   }
   count <- if (inherits(data, "data.frame")) {
     .row_names_info(data, 2L)
@@ -100,29 +116,43 @@ replay_design <- function(
   } else {
     0L
   }
-  values <- variables <- design$variables
-  labels <- names(variables)
-  is_needed <- labels %in% needed
-  for (k in seq_along(labels)) {
-    label <- labels[k]
-    values[[k]] <- value <- if (!is_needed[k]) {
-      placeholder(variables[[k]], count)
-    } else if (
-      is.logical(columns[[label]]) &&
-        identical(label, design$response) &&
-        !takes(design, level_forms)
-    ) {
-      as.double(columns[[label]])
+  is_bare <- is_bare & lengths(columns) == count
+  values <- design$variables
+  values[sources[is_bare]] <- lapply(columns[is_bare], as.double)
+  labels <- names(values)
+  for (k in seq_along(labels)[match(labels, sources[is_bare], 0L) == 0L]) {
+    values[[k]] <- if (reading$is_needed[k]) {
+      replay_value(design, labels[k], columns, count, strict)
     } else {
-      replay_variable(variables[[k]], label, columns, design$env, count)
-    }
-    if (is.double(value)) {
-      if (!is.null(variables[[k]]$is_group)) values[[k]] <- round_groups(value)
-    } else if (strict && label %in% design$closed) {
-      check_levels_seen(value, variables[[k]], label)
-    } else if (strict && !identical(label, design$response)) {
-      warn_of_look_alikes(value, variables[[k]]$levels, label)
+      placeholder(values[[k]], count)
     }
   }
-  without_exposure(design, new_rows(values, columns, count, data), design$response %in% needed)
+  without_exposure(design, new_rows(values, columns[!is_bare], count, data), reading$has_response)
+}
+
+read_source <- function(column, design, name) {
+  prototype <- design$prototypes[[name]]
+  if (is.object(column) && is.null(prototype)) {
+    column <- with_all_digits(column, design, name)
+  }
+  conform_source(column, prototype, name)
+}
+
+replay_value <- function(design, label, columns, count, strict) {
+  variable <- design$variables[[label]]
+  is_response <- identical(label, design$response)
+  value <- if (is_response && is.logical(columns[[label]]) && !takes(design, level_forms)) {
+    as.double(columns[[label]])
+  } else {
+    replay_variable(variable, label, columns, design$env, count)
+  }
+  if (is.double(value)) {
+    return(if (is.null(variable$is_group)) value else round_groups(value))
+  }
+  if (strict && label %in% design$closed) {
+    check_levels_seen(value, variable, label)
+  } else if (strict && !is_response) {
+    warn_of_look_alikes(value, variable$levels, label)
+  }
+  value
 }

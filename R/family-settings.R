@@ -11,7 +11,7 @@ centred_cuts <- function(gaps) {
   cuts - rep(colMeans(cuts), each = nrow(cuts))
 }
 
-family_of <- function(fit) families[[fit$model$family %||% "gaussian"]]
+family_of <- function(fit) families[[.subset2(fit, "model")$family %||% "gaussian"]]
 
 design_family <- function(design) design$family %||% "gaussian"
 
@@ -50,6 +50,10 @@ entry_name <- function(family) {
 
 # The `name` of a `family`, and the `constants` that go with it.
 read_family <- function(family) {
+  # The default is named, as making its object would take a tenth of a small fit.
+  if (identical(family, "gaussian")) {
+    return(list(name = family))
+  }
   family <- as_family(family)
   name <- entry_name(family)
   if (is.na(name)) {

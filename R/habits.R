@@ -24,7 +24,7 @@ habit_advice[c("chains", "warmup", "cores", "seed")] <- habit_advice[["iter"]]
 habit_advice[c("start", "optimizer")] <- habit_advice[["control"]]
 
 check_fitter_dots <- function(caller, ...) {
-  known <- intersect(...names(), names(habit_advice))
+  known <- if (...length() > 0) intersect(...names(), names(habit_advice))
   if (length(known) > 0) {
     abort("`", caller, "()` has no argument `", known[1], "`. ", habit_advice[[known[1]]])
   }

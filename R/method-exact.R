@@ -14,11 +14,9 @@ cells_for_paths.woodbury_kronecker <- function(method, fit, target) fit$model$co
 
 check_linear_size <- function(name, count, columns, advice = "Use `solver = \"dual\"`") {
   if (name == "primal") {
-    job <- paste("The primal form on", counted(columns, "column"))
-    check_memory(8 * columns^2, job, advice)
+    check_memory(8 * columns^2, paste("The primal form on", counted(columns, "column")), advice)
   } else {
-    job <- paste("The dual form on", counted(count, "row"))
-    check_memory(4 * count^2, job, "Use `solver = \"primal\"`")
+    check_memory(4 * count^2, paste("The dual form on", counted(count, "row")), "Use `solver = \"primal\"`")
   }
 }
 

@@ -60,7 +60,7 @@ has_doubted_noise <- function(fit) {
 # What sigma() gives.
 noise_level <- function(fit) {
   if (is_integrated(fit) && noise_is_estimated(fit$noise) && has_doubted_noise(fit)) {
-    noise_limits(fit, 0)[2]
+    remembered_for(fit, "noise level", noise_limits(fit, 0)[2])
   } else {
     fit$noise$sd
   }

@@ -173,14 +173,19 @@ map_batches <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares)) 
     if (is.null(key$model$slot)) {
       cache$slots <- list()
     }
-    cache$slots[[slot]] <- list(key = key, parts = vector("list", length(mixture_of(fit)$shares)))
+    cache$slots[[slot]] <- list(
+      key = key,
+      parts = vector("list", length(mixture_of(fit)$shares)),
+      each = as.double(utils::object.size(key$model[c("posterior", "sites")]))
+    )
   }
   cached <- cache$slots[[slot]]$parts
-  bytes <- as.double(utils::object.size(key$model[c("posterior", "sites")]))
-  batches <- split(chosen, (seq_along(chosen) - 1) %/% max(most_cached_bytes %/% bytes, 1))
-  answers <- lapply(batches, function(numbers) {
+  bytes <- cache$slots[[slot]]$each
+  size <- max(most_cached_bytes %/% bytes, 1)
+  answers <- lapply(seq_len(ceiling(length(chosen) / size)), function(batch) {
+    numbers <- chosen[seq.int((batch - 1) * size + 1, min(batch * size, length(chosen)))]
     parts <- cached[numbers]
-    is_new <- vapply(parts, is.null, NA)
+    is_new <- lengths(parts) == 0
     if (any(is_new)) {
       parts[is_new] <- conditioned_components(fit, numbers[is_new])
       added <- bytes * sum(is_new)
@@ -192,7 +197,7 @@ map_batches <- function(fit, visit, chosen = seq_along(mixture_of(fit)$shares)) 
     }
     visit(parts, numbers)
   })
-  do.call(c, unname(answers))
+  do.call(c, answers)
 }
 
 conditioned_components <- function(fit, numbers) {

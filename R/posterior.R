@@ -123,7 +123,9 @@ coefficient_estimates <- function(fit) {
   if (is_joint(fit)) {
     return(joint_coefficients(fit, "mean")$mean)
   }
-  mixed_mean(fit, by_component(fit, coefficient_means))
+  # A search that had the rows' summary at hand has averaged them already.
+  mixed <- if (is_integrated(fit)) fit$model$posterior$mixed_coefficients
+  if (is.null(mixed)) mixed_mean(fit, by_component(fit, coefficient_means)) else coefficient_means(fit, mixed)
 }
 
 # Of all the classes, if there are several.

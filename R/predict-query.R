@@ -3,36 +3,47 @@
 # A query has the complete `rows`, which of all the rows they are (`known`), the `names` of all, the
 # `target`, whether it is on the scale of the `link` and, if it `is_noisy`, the `noise` variances.
 # It may have `sums` of the rows, which the `names` are then of, and a `transform` to undo.
-new_query <- function(fit, newdata, asked) {
-  target <- choose_target(fit, asked$terms, asked$exclude)
-  if (!has_exact_sites(fit$model$family) || !is.null(fit$design$power)) {
-    check_scale(fit, asked, target)
-  }
-  is_original <- !is.null(asked$scale) && is_original_scale(asked, target)
-  noisy <- needs_noise(fit, asked, is_original)
-  labels <- query_labels(fit, target, asked)
-  needed <- if (noisy) unique(c(labels, noise_labels(fit$noise), asked$also)) else labels
-  query <- query_rows(fit, newdata, needed, asked$weights)
+new_query <- function(fit, newdata, asked, plan = plan_query(fit, asked)) {
+  target <- plan$target
+  noisy <- plan$is_noisy
+  query <- query_rows(fit, newdata, plan, asked$weights)
   if (!is.null(asked$also) && !is.null(newdata)) {
     query$rows <- read_response(fit$design, query$rows)
   } else if (noisy && !is.null(newdata) && is.null(asked$weights) && has_trials(fit$design)) {
     query$rows$weights <- new_trials(fit$design, newdata)[row_index(query$rows)]
   }
   if (!is.null(asked$deriv)) {
-    target <- differentiate_target(fit, target, query$rows, asked$deriv, labels)
+    target <- differentiate_target(fit, target, query$rows, asked$deriv, target$available)
   }
-  if (!is.null(asked$neighbours)) {
-    target$neighbours <- check_neighbours(asked$neighbours)
-  }
-  target$available <- labels
   query$target <- target
-  query$link <- isTRUE(asked$link)
-  query$is_noisy <- noisy
-  query$is_original <- is_original
+  query <- c(query, plan[c("link", "is_noisy", "is_original")])
   if (!is.null(asked$combine)) {
     query <- with_sums(query, asked$combine, fit, newdata)
   }
   if (has_responses(fit)) query else with_noise_and_scale(fit, query)
+}
+
+# The part of a query that does not depend on the new data.
+plan_query <- function(fit, asked) {
+  target <- choose_target(fit, asked$terms, asked$exclude)
+  if (!has_exact_sites(fit$model$family) || !is.null(fit$design$power)) {
+    check_scale(fit, asked, target)
+  }
+  is_original <- !is.null(asked$scale) && is_original_scale(asked, target)
+  noisy <- needs_noise(fit, asked, is_original)
+  labels <- target$available <- query_labels(fit, target, asked)
+  if (!is.null(asked$neighbours)) {
+    target$neighbours <- check_neighbours(asked$neighbours)
+  }
+  needed <- if (noisy) unique(c(labels, noise_labels(fit$noise), asked$also)) else labels
+  list(
+    target = target,
+    link = isTRUE(asked$link),
+    is_noisy = noisy,
+    is_original = is_original,
+    needed = needed,
+    reading = reading_of(fit$design, needed)
+  )
 }
 
 # Where a transformation is undone, even the mean depends on the noise.
@@ -99,13 +110,13 @@ abort_not_a_number <- function() {
   )
 }
 
-query_rows <- function(fit, newdata, labels, weights) {
+query_rows <- function(fit, newdata, plan, weights) {
   rows <- if (is.null(newdata)) {
     training_rows(fit, "Predicting without `newdata`")
   } else {
-    replay_design(fit$design, newdata, labels)
+    replay_design(fit$design, newdata, reading = plan$reading)
   }
-  if (is_formula(weights)) {
+  if (!is.null(weights) && is_formula(weights)) {
     weights <- evaluate_call(
       right_side(weights),
       if (is.list(newdata)) newdata,
@@ -129,7 +140,7 @@ query_rows <- function(fit, newdata, labels, weights) {
       automatic = FALSE
     ))
   }
-  missing <- incomplete_rows(rows$values[labels], rows)
+  missing <- incomplete_rows(rows$values[plan$needed], rows)
   list(
     rows = if (is.null(missing)) rows else subset_rows(rows, !missing),
     known = if (is.null(missing)) TRUE else !missing,

@@ -146,51 +146,72 @@ predict.woodbury_gpr <- function(
 ) {
   check_dots_empty("predict", ...)
   object <- open_fit(object)
-  types <- c("response", "moments", "joint", "terms", "link", "class", "survival", "exceedance")
-  type <- check_choice(type, types, "type")
-  if (!is.null(parameter) && has_classes(object) && !type %in% c("link", "terms", "joint")) {
-    abort("A class's function is on the link's scale, so `parameter` needs `type = \"link\"`.")
-  }
-  object <- for_parameter(object, parameter)
-  check_times(object, type, times)
-  check_threshold(type, threshold)
-  if (!is.null(re.form)) {
-    named <- if (is.numeric(exclude)) term_labels(object)[match_terms(object, exclude, "exclude")]
-    exclude <- excluded_terms(object, list(exclude = named %||% exclude, re.form = re.form))
-  }
-  interval <- check_choice(interval, c("none", "credible", "confidence", "prediction"), "interval")
-  shape <- list(
-    se.fit = check_flag(se.fit, "se.fit"),
+  asked <- list(
+    type = type,
+    se.fit = se.fit,
     interval = interval,
-    level = check_level(level),
+    level = level,
+    terms = terms,
+    exclude = exclude,
+    deriv = deriv,
+    noise = noise,
+    weights = weights,
+    neighbours = neighbours,
+    combine = combine,
+    scale = scale,
+    re.form = re.form,
+    parameter = parameter,
     times = times,
-    threshold = threshold,
-    noise = noise
+    threshold = threshold
   )
-  check_shape(type, shape, check_flag(noise, "noise"))
-  query <- new_query(
-    object,
-    newdata,
-    list(
-      terms = terms,
-      exclude = exclude,
-      deriv = deriv,
-      weights = weights,
-      neighbours = neighbours,
-      combine = combine,
-      scale = scale,
-      noisy = type == "moments" || interval == "prediction" || noise,
-      link = type %in% c("joint", "terms", "link"),
-      in_time = type == "survival"
-    )
-  )
-  warn_of_empty_cells(object, query)
-  (if (has_responses(object)) shape_responses else shape_of)(object, query, type, shape)
+  plan <- remembered_last(object, asked, plan_prediction(object, asked))
+  query <- new_query(plan$fit, newdata, plan$asked, plan$query)
+  warn_of_empty_cells(plan$fit, query)
+  plan$shaper(plan$fit, query, plan$asked$type, plan$shape)
 }
 
 #' @rdname predict.woodbury_gpr
 #' @export
 predict.woodbury_blr <- predict.woodbury_gpr
+
+# All that predict() makes of its arguments before it reads the new data.
+plan_prediction <- function(fit, asked) {
+  types <- c("response", "moments", "joint", "terms", "link", "class", "survival", "exceedance")
+  type <- asked$type <- check_choice(asked$type, types, "type")
+  if (!is.null(asked$parameter) && has_classes(fit) && !type %in% c("link", "terms", "joint")) {
+    abort("A class's function is on the link's scale, so `parameter` needs `type = \"link\"`.")
+  }
+  fit <- for_parameter(fit, asked$parameter)
+  check_times(fit, type, asked$times)
+  check_threshold(type, asked$threshold)
+  if (!is.null(asked$re.form)) {
+    exclude <- asked$exclude
+    named <- if (is.numeric(exclude)) term_labels(fit)[match_terms(fit, exclude, "exclude")]
+    given <- list(exclude = named %||% exclude, re.form = asked$re.form)
+    asked["exclude"] <- list(excluded_terms(fit, given))
+  }
+  intervals <- c("none", "credible", "confidence", "prediction")
+  shape <- list(
+    interval = check_choice(asked$interval, intervals, "interval"),
+    se.fit = check_flag(asked$se.fit, "se.fit"),
+    level = check_level(asked$level),
+    times = asked$times,
+    threshold = asked$threshold,
+    noise = check_flag(asked$noise, "noise")
+  )
+  check_shape(type, shape, shape$noise)
+  asked$noisy <- type == "moments" || shape$interval == "prediction" || shape$noise
+  asked$link <- type %in% c("joint", "terms", "link")
+  asked$in_time <- type == "survival"
+  list(
+    # Without a class, each of the many reads of a field spares R a search for a method.
+    fit = unclass(fit),
+    asked = asked,
+    shape = shape,
+    query = plan_query(fit, asked),
+    shaper = if (has_responses(fit)) shape_responses else shape_of
+  )
+}
 
 check_shape <- function(type, shape, noise) {
   if (type %in% c("moments", "joint") && (shape$se.fit || shape$interval != "none")) {

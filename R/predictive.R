@@ -106,7 +106,7 @@ respond <- function(predictive, wanted, outcomes = list()) {
 
 responding_likelihood <- function(predictive) {
   own <- c(core_family(predictive$family), list(given = list(held = 1)))
-  replace(as.list(predictive$likelihood), names(own), own)
+  if (is.null(predictive$likelihood)) own else replace(predictive$likelihood, names(own), own)
 }
 
 # For rows with several functions: the `mean` and `variance` of the response's mean or of each

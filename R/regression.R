@@ -2,10 +2,10 @@
 
 # What the generics below dispatch on: a linear model with group terms is solved as a process.
 solved_as <- function(fit) {
-  has_kernel <- !is.null(.subset2(fit, "model")$term_variables)
-  if (has_kernel) a_process else fit
+  if (is.null(.subset2(fit, "model")$term_variables)) a_linear_model else a_process
 }
 
+a_linear_model <- structure(list(), class = "woodbury_blr")
 a_process <- structure(list(), class = "woodbury_gpr")
 
 # The core's request for a target (see predict-target.R) at some complete rows.
@@ -261,7 +261,8 @@ predict_parts <- function(parts, request, wanted, target) {
   request$draws <- target$draws
   shared <- list(method = prediction_settings(first$model$method, first, target))
   read <- c("covariance", "basis", "posterior", "shifts")
-  core(core_predict, lapply(parts, function(part) c(part$model[read], shared)), request, wanted)
+  models <- lapply(parts, function(part) c(.subset2(part, "model")[read], shared))
+  with_checkpoints(first, models, function(models) core(core_predict, models, request, wanted))
 }
 
 linear_request <- function(fit, rows, target) {
@@ -281,17 +282,17 @@ from_basis <- function(basis, coefficients) {
     coordinates <- multiply(basis$root, coordinates)
   }
   slopes[basis$kept, ] <- basis$scale * coordinates
-  if (basis$intercept) rbind(coefficients[1, ] - colSums(basis$origin * slopes), slopes) else slopes
+  if (basis$intercept) rbind(coefficients[1, ] - crossprod(basis$origin, slopes), slopes) else slopes
 }
 
-coefficient_means <- function(fit) {
+coefficient_means <- function(fit, coefficients = fit$model$posterior$coefficients) {
   check_own_posterior(fit)
   basis <- fit$model$basis
   baseline <- c(
     if (basis$intercept) basis$response_origin - sum(basis$origin * basis$prior_mean),
     basis$prior_mean
   )
-  means <- baseline + c(from_basis(basis, fit$model$posterior$coefficients[, 1, drop = FALSE]))
+  means <- baseline + c(from_basis(basis, coefficients[, 1, drop = FALSE]))
   if (!is.null(fit$model$centring)) {
     means <- means + centred_coefficients(fit, "mean")$added
   }

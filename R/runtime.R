@@ -1,17 +1,17 @@
 # The way into the C++ core, and the options that steer it.
 
 thread_count <- function() {
-  threads <- getOption("woodbury.threads") %||% getOption("Ncpus") %||% 2L
-  min(check_count(threads, "options(woodbury.threads)"), 256L)
+  threads <- getOption("woodbury.threads") %||% getOption("Ncpus")
+  if (is.null(threads)) 2L else min(check_count(threads, "options(woodbury.threads)"), 256L)
 }
 
 most_lanes <- function(vectorise) {
-  if (isFALSE(vectorise)) {
-    2L
-  } else if (identical(vectorise, "AVX2")) {
-    4L
-  } else {
+  if (is.null(vectorise)) {
     8L
+  } else if (isFALSE(vectorise)) {
+    2L
+  } else {
+    if (identical(vectorise, "AVX2")) 4L else 8L
   }
 }
 

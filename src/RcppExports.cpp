@@ -154,6 +154,17 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_is_same
+bool core_is_same(SEXP first, SEXP second);
+RcppExport SEXP _woodbury_core_is_same(SEXP firstSEXP, SEXP secondSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type first(firstSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type second(secondSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_is_same(first, second));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_fit
 SEXP core_fit(SEXP settings, SEXP model, SEXP rows, bool only_plan);
 RcppExport SEXP _woodbury_core_fit(SEXP settingsSEXP, SEXP modelSEXP, SEXP rowsSEXP, SEXP only_planSEXP) {
@@ -340,6 +351,7 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_predict_latent", (DL_FUNC) &_woodbury_core_predict_latent, 4},
     {"_woodbury_core_weak_reference", (DL_FUNC) &_woodbury_core_weak_reference, 2},
     {"_woodbury_core_weak_value", (DL_FUNC) &_woodbury_core_weak_value, 1},
+    {"_woodbury_core_is_same", (DL_FUNC) &_woodbury_core_is_same, 2},
     {"_woodbury_core_fit", (DL_FUNC) &_woodbury_core_fit, 4},
     {"_woodbury_core_condition", (DL_FUNC) &_woodbury_core_condition, 3},
     {"_woodbury_core_assess", (DL_FUNC) &_woodbury_core_assess, 4},

@@ -47,7 +47,7 @@ Record as_record(SEXP value, int depth) {
   return Record::list(std::move(fields));
 }
 
-// Makes no C++ object, so R may jump out of it.
+// Makes no C++ object, so R may jump out of it. The numbers are left to be filled in.
 SEXP allocate(const Record& record) {
   const Kind kind = record.kind();
   if (kind == Kind::kAbsent) return R_NilValue;
@@ -59,13 +59,9 @@ SEXP allocate(const Record& record) {
   }
   if (kind != Kind::kList) {
     const ConstMap numbers = record.matrix();
-    SEXP result = kind == Kind::kVector ? Rf_allocVector(REALSXP, numbers.size())
-                                        : Rf_allocMatrix(REALSXP, static_cast<int>(numbers.rows()),
-                                                         static_cast<int>(numbers.cols()));
-    if (numbers.size() == 0) return result;
-    prefer_huge_pages(REAL(result), numbers.size());
-    std::copy_n(numbers.data(), numbers.size(), REAL(result));
-    return result;
+    return kind == Kind::kVector ? Rf_allocVector(REALSXP, numbers.size())
+                                 : Rf_allocMatrix(REALSXP, static_cast<int>(numbers.rows()),
+                                                  static_cast<int>(numbers.cols()));
   }
   const Index count = length(record.fields());
   SEXP result = PROTECT(Rf_allocVector(VECSXP, count));
@@ -76,6 +72,29 @@ SEXP allocate(const Record& record) {
   }
   Rf_setAttrib(result, R_NamesSymbol, names);
   UNPROTECT(2);
+  return result;
+}
+
+// Faulting in a large matrix's pages takes longer than copying it, and threads share that.
+void fill_numbers(const Record& record, SEXP result) {
+  constexpr Index kCellsInTask = 1 << 19;
+  if (record.kind() == Kind::kList) {
+    for (Index i = 0; i < length(record.fields()); ++i)
+      fill_numbers(record.fields()[i].second, VECTOR_ELT(result, i));
+  } else if (TYPEOF(result) == REALSXP && Rf_xlength(result) > 0) {
+    const ConstMap numbers = record.matrix();
+    double* cells = REAL(result);
+    prefer_huge_pages(cells, numbers.size());
+    parallel_blocks(numbers.size(), kCellsInTask, [&](Index first, Index count) {
+      std::copy_n(numbers.data() + first, count, cells + first);
+    });
+  }
+}
+
+// Allocation can fail with a long jump, which must not skip the caller's destructors.
+Rcpp::RObject to_r(const Record& record) {
+  Rcpp::RObject result = Rcpp::unwindProtect([&] { return allocate(record); });
+  fill_numbers(record, result);
   return result;
 }
 
@@ -95,11 +114,6 @@ Record as_record(SEXP value) {
   return as_record(value, kDeepest);
 }
 
-// Allocation can fail with a long jump, which must not skip the caller's destructors.
-SEXP to_r(const Record& record) {
-  return Rcpp::unwindProtect([&] { return allocate(record); });
-}
-
 SEXP run(SEXP settings, const std::function<Record()>& job) {
   const Record given = as_record(settings);
   RuntimeOptions options{static_cast<int>(given["threads"].count()),
@@ -107,16 +121,14 @@ SEXP run(SEXP settings, const std::function<Record()>& job) {
   if (SEXP show = Rcpp::List(settings)["progress"]; Rf_isFunction(show)) {
     options.show_progress = [show](double share) { Rcpp::Function{show}(share); };
   }
-  Record result;
+  const Runtime runtime(options);
   try {
-    const Runtime runtime(options);
-    result = job();
+    return to_r(job());
   } catch (const Refusal& refusal) {
     Rcpp::List refused(to_r(Record(refusal.details).set("cause", refusal.what())));
     refused.attr("class") = "woodbury_refusal";
     return refused;
   }
-  return to_r(result);
 }
 
 }  // namespace woodbury

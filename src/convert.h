@@ -11,7 +11,6 @@ namespace woodbury {
 
 // Numbers are viewed where R has them. Anything but numbers, one string and lists is left out.
 Record as_record(SEXP value);
-SEXP to_r(const Record& record);
 
 // Runs `job` under the `settings`: the `threads`, the most `lanes`, and perhaps a function
 // that shows `progress`. A refusal comes back as a list of class woodbury_refusal.

@@ -78,7 +78,9 @@ Record fit_linear(const Model& model, Data data) {
     result.set("mixture", solver->mixture(evidence.sites(),
                                           model.integration == Integration::kAlways, correction));
   }
-  const Record posterior = solver->posterior();
+  Record posterior = solver->posterior();
+  if (Record mixed = solver->mixed_coefficients(result["mixture"]); mixed.present())
+    posterior.set("mixed_coefficients", std::move(mixed));
   if (doubt.shifts.size() > 0)
     result.set("shifts", doubt.shifts).set("parameter_root", doubt.parameters.root);
   if (outcomes.anchor.precision > 0) result.set("anchor", outcomes.anchor.record());

@@ -102,10 +102,10 @@ PredictorPointer sparse_predictor(const Kernel& kernel, const Record& posterior,
 
 InputColumns any_order(const Kernel& /*kernel*/) { return {}; }
 
-constexpr LayerKind kChain{chain_layer, chain_order, true};
-constexpr LayerKind kBlocks{blocks_layer, common_group_columns, true};
-constexpr LayerKind kPanel{panel_layer, panel_order, true};
-constexpr LayerKind kNearby{nearby_layer, any_order, false};
+constexpr LayerKind kChain{chain_layer, chain_order, true, true};
+constexpr LayerKind kBlocks{blocks_layer, common_group_columns, true, true};
+constexpr LayerKind kPanel{panel_layer, panel_order, true, false};
+constexpr LayerKind kNearby{nearby_layer, any_order, false, false};
 
 LayerSettings layer_of(const MethodSettings& settings) {
   LayerSettings layer = settings.layer;

@@ -108,6 +108,8 @@ Record predict_regression(const Model& model, Request request, const std::string
   if (linear.columns) mean += model.fitted_basis().baseline(*linear.columns, linear.constant);
 
   Record result = Record::list({{"mean", std::move(mean)}});
+  if (Record made = predictor->new_checkpoints(); made.present())
+    result.set("checkpoints", std::move(made));
   if (wanted == "variance") {
     result.set("variance", Vector(moments.variance + row_squares(shifts)));
     if (has_shifts) result.set("shifts", shifts);

@@ -155,6 +155,28 @@ class SelfTuning final : public Solver {
     return result;
   }
 
+  // The coefficients' mean over a `mixture` that has the summary, unless its bases differ.
+  Record mixed_coefficients(const Record& mixture) const {
+    if (!mixture["summary"].present() || has_relevances()) return {};
+    const Summary kept = basis_.kept_part(*summary_);
+    const ConstVectorMap shares = mixture["shares"].vector(), sds = mixture["prior_sd"].vector();
+    Matrix mean = Matrix::Zero(basis_.constants() + basis_.size(), 1), own;
+    double last = kNaN;
+    for (Index k = 0; k < shares.size(); ++k) {
+      // Components that follow each other may differ in the noise's level alone.
+      constexpr double kSameRatio = 1e-13;
+      const double noise = mixture["likelihoods"].fields()[k].second["sd"].number();
+      if (!(std::abs(sds[k] / noise / last - 1) < kSameRatio)) {
+        PrimalSolver solver(basis_, columns_, sds[k]);
+        solver.condition(kept, square(noise));
+        own = solver.posterior()["coefficients"].matrix();
+      }
+      last = sds[k] / noise;
+      mean += shares[k] * own;
+    }
+    return mean;
+  }
+
  private:
   bool is_flat() const { return prior_.type == LinearPrior::Type::kFlat; }
   bool has_relevances() const { return prior_.type == LinearPrior::Type::kRelevances; }

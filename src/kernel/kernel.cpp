@@ -140,14 +140,17 @@ Features Kernel::features(const ConstView& inputs) const {
         const LeafInput& input = leaf.inputs[k];
         const double period = parameter(input.period);
         const Index feature = leaf.feature(k);
+        if (leaf.gate == 0 && leaf.kind != LeafKind::kPeriodic) {
+          features.row(feature).segment(top, count) =
+              inputs.col(input.column).segment(top, count).unaryExpr([input](double value) {
+                return input.feature(value);
+              });
+          continue;
+        }
         for (Index i = top; i < top + count; ++i) {
           const double x = inputs(i, input.column) - input.centre;
           if (leaf.gate != 0) {
             set_gate(leaf, x, &features(feature, i));
-            continue;
-          }
-          if (leaf.kind != LeafKind::kPeriodic) {
-            features(feature, i) = input.feature(inputs(i, input.column));
             continue;
           }
           const double angle = kTwoPi * std::remainder(x, period) / period;

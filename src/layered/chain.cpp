@@ -215,6 +215,17 @@ class Chain final : public Layer {
     return chain_posterior(*this, kernel, inputs_, noise, request);
   }
 
+  Record checkpoints(const Kernel& kernel, const ConstVectorView& noise, const ConstView& columns,
+                     double most_cells) override {
+    return chain_checkpoints(*this, kernel, inputs_, noise, columns, most_cells);
+  }
+
+  std::unique_ptr<LayerPosterior> given_stretch(const Kernel& kernel, const ConstVectorView& noise,
+                                                const TargetRequest& request,
+                                                const Record& checkpoints, Index first) override {
+    return chain_posterior(*this, kernel, inputs_, noise, request, checkpoints, first);
+  }
+
  private:
   template <typename Body>
   void for_each_group(Matrix& columns, const Body& body) const {

@@ -17,10 +17,24 @@ struct Ends {
   Matrix entering, reading;
 };
 
+// The sweeps' states on reaching a row: the filter's and the smoother's, and those of the columns
+// from the earlier rows and the later ones, with a row for each column.
+struct SweepStates {
+  Matrix explained, sums, earlier, later;
+};
+
+// Each checkpoint's are a column of cells.
+constexpr std::pair<const char*, Matrix SweepStates::*> kSweepFields[] = {
+    {"explained", &SweepStates::explained},
+    {"sums", &SweepStates::sums},
+    {"earlier", &SweepStates::earlier},
+    {"later", &SweepStates::later}};
+
 class ChainPosterior final : public ExactPosterior {
  public:
   ChainPosterior(Layer& layer, const Kernel& kernel, const ConstMap& inputs,
-                 const ConstVectorView& noise, const TargetRequest& request)
+                 const ConstVectorView& noise, const TargetRequest& request,
+                 const ConstView& levels = Matrix())
       : ExactPosterior(layer, kernel, noise),
         noise_(noise.data()),
         rows_(inputs.rows()),
@@ -28,12 +42,56 @@ class ChainPosterior final : public ExactPosterior {
         references_(request.has_average() ? request.reference.rows() : 0),
         merged_(stacked(stacked(inputs, request.inputs), request.reference.topRows(references_))),
         sources_(merged_order(kernel)),
-        timeline_(kernel, ConstMap(merged_.data(), merged_.rows(), merged_.cols())) {
+        timeline_(kernel, ConstMap(merged_.data(), merged_.rows(), merged_.cols()), levels) {
     const Ends own = ends_at(request.inputs, request.included, request.directions);
     const Ends averaged = ends_at(request.reference.topRows(references_),
                                   request.averaged / std::max<Index>(references_, 1), Matrix());
     prior_ = {side_by_side(own.entering, averaged.entering),
               side_by_side(own.reading, averaged.reading)};
+  }
+
+  // For a stretch that starts at row `first`. It fails if a target's group is a new one.
+  bool go_on_from(const Record& checkpoints, Index first) {
+    const Index size = timeline_.states(), spacing = checkpoints["spacing"].count();
+    if (size != checkpoints["states"].count()) return false;
+    const auto read = [&](const char* name, Index row, Index width) -> Matrix {
+      const ConstMap all = checkpoints[name].matrix();
+      require(all.rows() % width == 0 && row / spacing < all.cols(),
+              "the checkpoints must match the posterior");
+      return ConstMap(all.col(row / spacing).data(), all.rows() / width, width);
+    };
+    borders_.explained = read("explained", first, size);
+    borders_.earlier = read("earlier", first, size);
+    // A stretch that ends between checkpoints ends the series.
+    const Index last = first + rows_ - 1;
+    if (last % spacing != 0) return true;
+    borders_.sums = read("sums", last, size + timeline_.loading_count());
+    borders_.later = read("later", last, size);
+    return true;
+  }
+
+  // Of a timeline without targets.
+  Record checkpoints(const ConstView& columns, double most_cells) {
+    // A stretch's sweeps then take about as long as the call that asks for them.
+    constexpr Index kSpacing = 128;
+    const Index size = timeline_.states(), wide = size + timeline_.loading_count();
+    const Index count = block_count(rows_, kSpacing);
+    if (static_cast<double>(count * size * (size + wide + 2 * columns.cols())) > most_cells)
+      return {};
+    spacing_ = kSpacing;
+    const Matrix of_columns(columns.cols(), size);
+    noted_.assign(count, {{}, {}, of_columns, of_columns});
+    combine(columns);
+    condition();
+    Record made = Record::list({{"spacing", static_cast<int>(kSpacing)},
+                                {"states", static_cast<int>(size)},
+                                {"levels", timeline_.level_rows()}});
+    for (const auto& [name, field] : kSweepFields) {
+      Matrix all((noted_[0].*field).size(), count);
+      for (Index k = 0; k < count; ++k) all.col(k) = cells_of(noted_[k].*field);
+      made.set(name, std::move(all));
+    }
+    return made;
   }
 
   bool is_serial() const override { return timeline_.is_plain() && rows_ > kRowsForThreads; }
@@ -45,7 +103,7 @@ class ChainPosterior final : public ExactPosterior {
       constexpr int kTogether = std::decay_t<decltype(motion)>::kTogether;
       parallel_blocks(weights.cols(), kTogether, [&](Index first, Index count) {
         combine_group(motion, {weights.data(), weights.outerStride(), first, count},
-                      {result.data(), result.rows(), first, count});
+                      {result.data(), result.rows(), first, count}, first, count);
       });
     });
     return result;
@@ -106,6 +164,10 @@ class ChainPosterior final : public ExactPosterior {
   }
 
  private:
+  SweepStates* noted_at(Index row) const {
+    return spacing_ > 0 && row % spacing_ == 0 ? &noted_[row / spacing_] : nullptr;
+  }
+
   // The covariances with one weighted sum: what reaches each end from the earlier ones, and then
   // from the later ones.
   Vector with_sum(const ConstVectorView& weights) const {
@@ -177,7 +239,8 @@ class ChainPosterior final : public ExactPosterior {
   template <typename Motion>
   WOODBURY_SWEEP void combine_group(Motion motion,
                                     const ColumnGroup<Motion::kTogether, const double>& weights,
-                                    const ColumnGroup<Motion::kTogether>& result) const {
+                                    const ColumnGroup<Motion::kTogether>& result, Index first,
+                                    Index count) const {
     using States = Eigen::Matrix<double, Motion::kTogether, Motion::kStates>;
     States states = States::Zero(Motion::kTogether, motion.states());
     const auto visit = [&](Index row, const auto& enter, const Matrix& read) {
@@ -188,16 +251,29 @@ class ChainPosterior final : public ExactPosterior {
         result.set(place, result.get(place) + states.lazyProduct(read.col(end)));
       }
     };
+    const auto start_from = [&](const Matrix& border) {
+      states.setZero();
+      // A group's spare rows repeat its last column.
+      for (Index k = 0; k < states.rows() && border.size() > 0; ++k)
+        states.row(k) = border.row(first + std::min(k, count - 1));
+    };
+    const auto note = [&](Index row, Matrix SweepStates::*field) {
+      if (SweepStates* own = noted_at(row))
+        (own->*field).middleRows(first, count) = states.topRows(count);
+    };
     for (Index row = 0; row < timeline_.count(); ++row) {
       poll_at(motion, row);
       motion.visit(row);
       motion.advance(states);
+      if (row == 0) start_from(borders_.earlier);
+      note(row, &SweepStates::earlier);
       visit(row, motion.entering(), prior_.reading);
     }
-    states.setZero();
+    start_from(borders_.later);
     for (Index row = timeline_.count() - 1; row >= 0; --row) {
       poll_at(motion, row);
       motion.visit(row);
+      note(row, &SweepStates::later);
       visit(row, motion.reading(), prior_.entering);
       motion.retreat(states);
     }
@@ -213,9 +289,11 @@ class ChainPosterior final : public ExactPosterior {
       const auto noise = [this](Index row) {
         return sources_[row] < rows_ ? noise_[sources_[row]] : kInfinity;
       };
-      const auto forward = [this](Index row, const auto& explained) {
+      const auto forward = [this](Index row, auto& explained) {
+        if (row == 0 && borders_.explained.size() > 0) explained = borders_.explained;
+        if (SweepStates* own = noted_at(row)) own->explained = explained;
         const Index end = sources_[row] - rows_;
-        given_.entering.col(end) -= explained.lazyProduct(prior_.reading.col(end));
+        if (end >= 0) given_.entering.col(end) -= explained.lazyProduct(prior_.reading.col(end));
       };
       if (std::isnan(filter(start, timeline_.count(), noise, forward, factor_)))
         throw Refusal("unfactorised");
@@ -224,12 +302,14 @@ class ChainPosterior final : public ExactPosterior {
       smooth(
           start, factor_,
           [&](Motion& motion, Index row, double /*own*/, const auto& /*later*/, const auto& sums) {
+            if (SweepStates* own = noted_at(row)) own->sums = sums;
             const Index end = sources_[row] - rows_;
             if (end < 0) return;
             later = sums.transpose().lazyProduct(given_.entering.col(end));
             motion.reverse(later, reversed);
             given_.reading.col(end) -= reversed;
-          });
+          },
+          borders_.sums);
     });
   }
 
@@ -264,6 +344,11 @@ class ChainPosterior final : public ExactPosterior {
   // Means need neither of these, so they are made on demand.
   mutable Ends given_;
   mutable ChainFactor factor_;
+  // What the rows beyond a stretch give it.
+  SweepStates borders_;
+  // While checkpoints are made.
+  Index spacing_ = 0;
+  mutable std::vector<SweepStates> noted_;
 };
 
 }  // namespace
@@ -271,8 +356,20 @@ class ChainPosterior final : public ExactPosterior {
 std::unique_ptr<LayerPosterior> chain_posterior(Layer& layer, const Kernel& kernel,
                                                 const ConstMap& inputs,
                                                 const ConstVectorView& noise,
-                                                const TargetRequest& request) {
-  return std::make_unique<ChainPosterior>(layer, kernel, inputs, noise, request);
+                                                const TargetRequest& request,
+                                                const Record& checkpoints, Index first) {
+  auto posterior = std::make_unique<ChainPosterior>(layer, kernel, inputs, noise, request,
+                                                    checkpoints["levels"].matrix());
+  if (checkpoints.present() && !posterior->go_on_from(checkpoints, first)) return nullptr;
+  return posterior;
+}
+
+Record chain_checkpoints(Layer& layer, const Kernel& kernel, const ConstMap& inputs,
+                         const ConstVectorView& noise, const ConstView& columns,
+                         double most_cells) {
+  TargetRequest none =
+      plain_request(inputs.topRows(0), Vector::Zero(length(kernel.products())), {});
+  return ChainPosterior(layer, kernel, inputs, noise, none).checkpoints(columns, most_cells);
 }
 
 }  // namespace woodbury

@@ -17,10 +17,10 @@ struct ChainFactor {
 };
 
 // Fills the `factor`, and returns log |D|, or NaN if a pivot is lost in rounding. A row whose
-// noise(row) is infinite is not observed, and gets unobserved(row, explained) called instead.
-template <typename Motion, typename Noise, typename Unobserved>
-WOODBURY_SWEEP double filter(Motion motion, Index count, const Noise& noise,
-                             const Unobserved& unobserved, ChainFactor& factor) {
+// noise(row) is infinite is not observed. On reaching each, it calls reach(row, explained).
+template <typename Motion, typename Noise, typename Reach>
+WOODBURY_SWEEP double filter(Motion motion, Index count, const Noise& noise, const Reach& reach,
+                             ChainFactor& factor) {
   using State = typename Motion::State;
   using Square = Eigen::Matrix<double, Motion::kStates, Motion::kStates>;
   constexpr double kLostShare = 1e-14;
@@ -37,12 +37,12 @@ WOODBURY_SWEEP double filter(Motion motion, Index count, const Noise& noise,
     motion.visit(row);
     motion.advance(explained);
     motion.advance(explained.transpose());
+    reach(row, explained);
     Eigen::Map<State> stored(&factor.gains(0, row), size);
     const double own = noise(row);
     if (own == kInfinity) {
       stored.setZero();
       factor.roots[row] = 0;
-      unobserved(row, explained);
       continue;
     }
     left = motion.entering() - explained.lazyProduct(motion.reading());
@@ -62,13 +62,16 @@ WOODBURY_SWEEP double filter(Motion motion, Index count, const Noise& noise,
 
 // With Q the covariance's inverse, and sums over the rows k and l after each row, calls
 //   visit(motion, row, Q[row, row], sum of Q[k, row] T g(k), sum of Q[k, l] T' h(k) g(l)' T')
-// from the last row to the first. The sums of T g are in wide states.
+// from the last row to the first. The sums of T g are in wide states. The last sum starts
+// from that over rows `beyond` the last, unless that is empty.
 template <typename Motion, typename Visit>
-WOODBURY_SWEEP void smooth(Motion motion, const ChainFactor& factor, const Visit& visit) {
+WOODBURY_SWEEP void smooth(Motion motion, const ChainFactor& factor, const Visit& visit,
+                           const Matrix& beyond = {}) {
   using State = typename Motion::State;
   using Sums = Eigen::Matrix<double, Motion::kStates, Motion::kWide>;
   const Index size = motion.states();
   Sums sums = Sums::Zero(size, motion.wide_states());
+  if (beyond.size() > 0) sums = beyond;
   typename Motion::Wide later(motion.wide_states());
   State reversed(size);
   for (Index row = factor.roots.size() - 1; row >= 0; --row) {

@@ -63,6 +63,22 @@ class Layer {
   // products.
   virtual std::unique_ptr<LayerPosterior> given(const Kernel& kernel, const ConstVectorView& noise,
                                                 const TargetRequest& request) = 0;
+
+  // What a stretch of the rows must know of the others, at every row that is a multiple of their
+  // "spacing", for the kept `columns`. It is absent if that would take more than `most_cells`.
+  virtual Record checkpoints(const Kernel& /*kernel*/, const ConstVectorView& /*noise*/,
+                             const ConstView& /*columns*/, double /*most_cells*/) {
+    return Record::list({{"spacing", 1}});
+  }
+  // As given(), for a layer whose rows are a stretch from one checkpoint at row `first` to another,
+  // around all the targets. It combines those same columns. Null if they do not serve the targets.
+  virtual std::unique_ptr<LayerPosterior> given_stretch(const Kernel& kernel,
+                                                        const ConstVectorView& noise,
+                                                        const TargetRequest& request,
+                                                        const Record& /*checkpoints*/,
+                                                        Index /*first*/) {
+    return given(kernel, noise, request);
+  }
 };
 
 // For a layer that keeps L^-1 x, which the prior covariances with the rows then multiply.

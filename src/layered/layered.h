@@ -16,6 +16,8 @@ struct LayerKind {
   // The columns that its rows must be sorted by, given its products.
   InputColumns (*order)(const Kernel& kernel);
   bool is_exact;
+  // Whether targets need only the stretch of rows around them, and its checkpoints.
+  bool has_stretches;
 };
 
 class LayeredSolver final : public KernelSolver {

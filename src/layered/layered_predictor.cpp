@@ -1,5 +1,7 @@
 // A target is the sum of three independent parts: its share of the layer given the coefficients of
 // [Z, H], what those coefficients add, and what the knots do not explain away from the rows.
+#include <optional>
+
 #include "layered/layered.h"
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
@@ -12,6 +14,29 @@ namespace {
 
 // A serial layer takes more columns than these in groups, which the threads share.
 constexpr Index kColumnsOnOneThread = 2;
+// Checkpoints are worth making if the targets lie among this share of the rows, and take no more
+// than so many cells. A stretch is taken to be at least this long.
+constexpr double kStretchShare = 0.25;
+constexpr double kMostCheckpointCells = 2e7;
+constexpr Index kShortestStretch = 128;
+
+// The first of the sorted `rows` that does not come before any of a request's points, and the first
+// that comes after them all.
+std::pair<Index, Index> rows_among(const ConstView& rows, const InputColumns& order,
+                                   const TargetRequest& request) {
+  const Matrix points =
+      stacked(request.inputs,
+              request.reference.topRows(request.has_average() ? request.reference.rows() : 0));
+  if (points.rows() == 0) return {0, rows.rows()};
+  Index least = 0, most = 0;
+  for (Index k = 1; k < points.rows(); ++k) {
+    if (comes_before(points, order, k, least)) least = k;
+    if (comes_before(points, order, most, k)) most = k;
+  }
+  Index end = first_not_before(rows, points, most, order);
+  while (end < rows.rows() && compare_rows(rows, end, points, most, order) == 0) ++end;
+  return {first_not_before(rows, points, least, order), end};
+}
 
 TargetRequest local_request(TargetRequest request, const LayerSettings& settings) {
   const Vector& local = settings.local;
@@ -117,8 +142,14 @@ class LayeredPredictor final : public Predictor {
                 has_shape("coefficients", flat, responses) && has_shape("restoring", width, width),
             "the parts of the posterior must agree in size");
     columns_ = side_by_side(columns_, request_.flat_columns);
+    if (kind.has_stretches) take_stretch(kind, settings);
+    if (own_) return;
     layer_ = kind.make(local_, inputs, settings);
     own_ = layer_->given(local_, noise_, local_request_);
+  }
+
+  Record new_checkpoints() const override {
+    return posterior_["checkpoints"].present() ? Record() : checkpoints_;
   }
 
   Moments moments(bool with_variance) const override {
@@ -181,8 +212,59 @@ class LayeredPredictor final : public Predictor {
     return quantities.topRows(count()).rowwise() + quantities.row(count());
   }
 
+  Index responses() const { return posterior_["kept"].matrix().cols(); }
+
+  // [Z, H] at the rows.
+  Matrix top_columns() const {
+    const Matrix inputs = knots_.empty() ? Matrix() : Matrix(posterior_["inputs"].matrix());
+    Matrix at_rows(noise_.size(), 0);
+    for (const Knots& knots : knots_)
+      at_rows = side_by_side(at_rows, knots.columns_at(inputs, 1, {}));
+    return side_by_side(at_rows, posterior_["flat_columns"].matrix());
+  }
+
+  Record make_checkpoints(const LayerKind& kind, const LayerSettings& settings) const {
+    const double spare =
+        kMostCheckpointCells -
+        static_cast<double>(noise_.size()) * static_cast<double>(responses() + columns_.cols());
+    if (spare < 0) return {};
+    const std::unique_ptr<Layer> whole = kind.make(local_, posterior_["inputs"].matrix(), settings);
+    Matrix columns = posterior_["kept"].matrix();
+    if (columns_.cols() > 0) {
+      if (std::isnan(whole->factorise(local_, noise_))) throw Refusal("unfactorised");
+      columns = side_by_side(columns, whole->keep(whole->whiten(top_columns())));
+    }
+    Record made = whole->checkpoints(local_, noise_, columns, spare);
+    return made.present() ? made.set("columns", std::move(columns)) : made;
+  }
+
+  // Sets the layer's posterior from the rows around the targets, if those are few.
+  void take_stretch(const LayerKind& kind, const LayerSettings& settings) {
+    const ConstMap inputs = posterior_["inputs"].matrix();
+    const auto [begin, end] = rows_among(inputs, kind.order(local_), local_request_);
+    if (static_cast<double>(std::max(end - begin, kShortestStretch)) >
+        kStretchShare * static_cast<double>(inputs.rows()))
+      return;
+    checkpoints_ = posterior_["checkpoints"].present() ? posterior_["checkpoints"]
+                                                       : make_checkpoints(kind, settings);
+    if (!checkpoints_.present()) return;
+    const ConstMap kept = checkpoints_["columns"].matrix();
+    const Index spacing = checkpoints_["spacing"].count();
+    require(
+        spacing > 0 && kept.rows() == inputs.rows() && kept.cols() == responses() + columns_.cols(),
+        "the checkpoints must match the posterior");
+    const Index first = std::max<Index>(begin - 1, 0) / spacing * spacing;
+    const Index rows = std::min(round_up(end, spacing) + 1, inputs.rows()) - first;
+    stretch_ = inputs.middleRows(first, rows);
+    layer_ = kind.make(local_, {stretch_.data(), rows, inputs.cols()}, settings);
+    own_ = layer_->given_stretch(local_, noise_.segment(first, rows), local_request_, checkpoints_,
+                                 first);
+    if (own_) combined_ = with_average(own_->combine(kept.middleRows(first, rows)));
+  }
+
   Matrix means() const {
-    Matrix result = with_average(own_->combine(posterior_["kept"].matrix()));
+    Matrix result = combined_ ? combined_->leftCols(responses())
+                              : with_average(own_->combine(posterior_["kept"].matrix()));
     add_product(result, plain(columns_),
                 plain(stacked(posterior_["shared"].matrix(), posterior_["coefficients"].matrix())));
     return result;
@@ -199,12 +281,8 @@ class LayeredPredictor final : public Predictor {
   Matrix restored() const {
     Matrix left = columns_;
     if (left.cols() > 0 && !(local_request_.included.isZero(0) && !local_request_.has_average())) {
-      const Matrix inputs = knots_.empty() ? Matrix() : Matrix(posterior_["inputs"].matrix());
-      Matrix at_rows(noise_.size(), 0);
-      for (const Knots& knots : knots_)
-        at_rows = side_by_side(at_rows, knots.columns_at(inputs, 1, {}));
-      left -=
-          with_average(own_->explain(side_by_side(at_rows, posterior_["flat_columns"].matrix())));
+      left -= combined_ ? combined_->rightCols(left.cols())
+                        : with_average(own_->explain(top_columns()));
     }
     return product(plain(left), plain(posterior_["restoring"].matrix()));
   }
@@ -217,6 +295,11 @@ class LayeredPredictor final : public Predictor {
   std::vector<Knots> knots_;
   // [Z, H] at the targets.
   Matrix columns_;
+  // Where a stretch of the rows stands for all: their inputs, and its share of the checkpoints'
+  // columns at the targets.
+  Record checkpoints_;
+  Matrix stretch_;
+  std::optional<Matrix> combined_;
   std::unique_ptr<Layer> layer_;
   std::unique_ptr<LayerPosterior> own_;
 };

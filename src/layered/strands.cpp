@@ -1,6 +1,7 @@
 #include "layered/strands.h"
 
 #include "support/parallel.h"
+#include "support/rows.h"
 
 namespace woodbury {
 namespace {
@@ -259,7 +260,7 @@ InputColumns chain_order(const Kernel& kernel) {
   return columns;
 }
 
-Timeline::Timeline(const Kernel& kernel, const ConstMap& inputs)
+Timeline::Timeline(const Kernel& kernel, const ConstMap& inputs, const ConstView& other)
     : kernel_(kernel), inputs_(inputs), time_(chain_order(kernel).back()) {
   require(inputs.cols() >= kernel.columns_needed(), "the inputs must have the kernel's columns");
   times_ = inputs.col(time_).data();
@@ -273,7 +274,9 @@ Timeline::Timeline(const Kernel& kernel, const ConstMap& inputs)
     if (strand.rate > 0) strand.unit = strand.rate;
     const Vector polynomial = product_polynomial(kernel, product, strand.unit, -1);
     strand.polynomial = with_factorials(polynomial, polynomial.size());
-    strand.factors = loading_factors(kernel, product, groups, inputs);
+    strand.factors = other.size() > 0
+                         ? loading_factors(kernel, product, groups, stacked(inputs, other))
+                         : loading_factors(kernel, product, groups, inputs);
     for (const Loading& factor : strand.factors) strand.width *= factor.width;
     strand.first_loading = std::exchange(loading_count_, loading_count_ + strand.width);
     strand.first_state = std::exchange(states_, states_ + strand.width * strand.powers());
@@ -282,6 +285,19 @@ Timeline::Timeline(const Kernel& kernel, const ConstMap& inputs)
   }
   set_decays(groups);
   if (!is_plain()) loadings_ = loadings_at(inputs, Matrix());
+}
+
+Matrix Timeline::level_rows() const {
+  Matrix rows = inputs_.topRows(1);
+  for (const Strand& strand : strands_) {
+    for (const Loading& factor : strand.factors) {
+      if (factor.levels.empty()) continue;
+      Matrix own = rows.topRows(1).replicate(factor.width, 1);
+      own.col(factor.column) = ConstVectorMap(factor.levels.data(), factor.width);
+      rows = stacked(rows, own);
+    }
+  }
+  return rows;
 }
 
 void Timeline::set_decays(const InputColumns& groups) {

@@ -57,8 +57,8 @@ constexpr double kMostStates = 500;
 // Rows in the order of their groups and times, as a chain of states passes through them.
 class Timeline {
  public:
-  // `inputs` must outlive it.
-  Timeline(const Kernel& kernel, const ConstMap& inputs);
+  // `inputs` must outlive it. It has states for the groups in some `other` rows too.
+  Timeline(const Kernel& kernel, const ConstMap& inputs, const ConstView& other = Matrix());
 
   Index count() const { return inputs_.rows(); }
   const std::vector<Strand>& strands() const { return strands_; }
@@ -75,6 +75,8 @@ class Timeline {
   // A column for each row of `inputs`: the loadings, or their derivatives along `directions`.
   Matrix loadings_at(const ConstView& inputs, const ConstView& directions) const;
   Index time() const { return time_; }
+  // A few rows that have all the groups with states of their own.
+  Matrix level_rows() const;
 
  private:
   void set_decays(const InputColumns& groups);

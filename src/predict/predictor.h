@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "predict/target.h"
+#include "support/record.h"
 
 namespace woodbury {
 
@@ -30,6 +31,8 @@ class JointSpread {
 class Predictor : public JointSpread {
  public:
   virtual Moments moments(bool with_variance) const = 0;
+  // What it has worked out from all the rows, and would read from the posterior's "checkpoints".
+  virtual Record new_checkpoints() const { return {}; }
 };
 
 // Up to this many targets, the root of their dense covariance is cheaper than paths.

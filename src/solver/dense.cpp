@@ -6,10 +6,14 @@
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "support/large_matrix.h"
+#include "support/parallel.h"
 #include "support/rows.h"
 #include "support/scramble.h"
 
 namespace woodbury {
+namespace {
+constexpr Index kColumnsToCopy = 512;
+}
 
 double DenseSolver::condition(const Sites& sites) {
   observe(sites);
@@ -19,7 +23,9 @@ double DenseSolver::condition(const Sites& sites) {
           "the factor must match the rows");
   root_ = Matrix();
   if (square_.rows() != count) square_ = large_matrix(count, count);
-  square_.topLeftCorner(done.rows(), done.rows()) = done;
+  parallel_blocks(done.cols(), kColumnsToCopy, [&](Index first, Index width) {
+    square_.block(0, first, done.rows(), width) = done.middleCols(first, width);
+  });
   points_ = kernel().features(rows().inputs);
   fill_lower(kernel(), points_, square_, done.rows());
   square_.diagonal().tail(count - done.rows()) += noise_.tail(count - done.rows());
