@@ -15,27 +15,45 @@ principal_axes <- function(data, ndim, spare = 1, columns = data$columns) {
     abort_refusal(list(cause = "squares_overflow"))
   }
   if (!(min(found$squares, if (spare > 0) found$leftover) > 1e-8 * found$squares[1])) {
-    # Cross-products cannot resolve such small directions.
-    values <- column_matrix(filled_columns(columns))
-    exact <- svd(values, nu = 0, nv = ndim)
-    rounding <- 1e-14 *
-      exact$d[1] +
-      1e-15 * sqrt(data$count * sum((data$standard$centre / data$standard$scale)^2))
-    if (sum(exact$d > rounding) < ndim + spare) {
-      abort_rank(ndim, spare, sum(exact$d > rounding))
-    }
-    own <- seq_len(ndim)
-    found <- list(
-      squares = exact$d[own]^2,
-      axes = exact$v,
-      scores = multiply(values, exact$v),
-      leftover = sum(exact$d[-own]^2)
-    )
+    centring <- sqrt(data$count * sum((data$standard$centre / data$standard$scale)^2))
+    rounding <- 1e-14 * sqrt(found$squares[1]) + 1e-15 * centring
+    found <- deflated_axes(column_matrix(filled_columns(columns)), ndim, spare, rounding)
   }
   signs <- leading_signs(found$axes)
   found$axes <- scale_columns(found$axes, signs)
   found$scores <- scale_columns(found$scores, signs)
   found
+}
+
+# Cross-products cannot resolve directions that are far smaller than the first. So the large ones
+# are taken out of the values, in as many rounds as it takes to reach the `rounding`.
+deflated_axes <- function(values, ndim, spare, rounding) {
+  found <- list(squares = numeric())
+  while ((done <- length(found$squares)) < ndim + spare) {
+    own <- leading_axes(as_columns(values), ndim + spare - done)
+    resolved <- sum(own$squares > max(1e-4 * own$squares[1], rounding^2))
+    if (resolved == 0) {
+      abort_rank(ndim, spare, done)
+    }
+    taken <- seq_len(min(resolved, ndim - done))
+    if (length(taken) == 0) {
+      break
+    }
+    axes <- own$axes[, taken, drop = FALSE]
+    scores <- own$scores[, taken, drop = FALSE]
+    found <- list(
+      squares = c(found$squares, own$squares[taken]),
+      axes = cbind(found$axes, axes),
+      scores = cbind(found$scores, scores)
+    )
+    units <- scale_columns(scores, 1 / sqrt(own$squares[taken]))
+    # The second time takes out what rounding left of the first.
+    for (pass in 1:2) {
+      values <- values - multiply(units, multiply(units, values, transpose_left = TRUE))
+    }
+    values <- values - multiply(multiply(values, axes), axes, transpose_right = TRUE)
+  }
+  c(found, list(leftover = sum(values^2)))
 }
 
 abort_rank <- function(ndim, spare, rank) {
