@@ -33,4 +33,4 @@ reference:
 articles:
   - title: Guides
     navbar: ~
-    contents: [woodbury, linear, kernels, families, zeros-and-survival, responses, mixed-models, maps, report, large-data, latent]
+    contents: [woodbury, coming-from, linear, kernels, families, zeros-and-survival, responses, mixed-models, maps, report, large-data, latent]

@@ -14,6 +14,8 @@
 #' @return A data frame of `input`, `first_order` and `total`.
 #' @references Saltelli, A. and others (2010). Variance based sensitivity analysis of model output.
 #'   *Computer Physics Communications*, 181(2), 259--270.
+#' @concept sensitivity analysis
+#' @concept variable importance
 #' @examples
 #' variance_shares(gpr(Ozone ~ Solar.R + Wind + Temp, na.omit(airquality)))
 #' @export

@@ -18,6 +18,11 @@
 #' @return `n` rows of `candidates` or of the box, in the order picked.
 #' @references Jones, D. R., Schonlau, M. and Welch, W. J. (1998). Efficient global optimization of
 #'   expensive black-box functions. *Journal of Global Optimization*, 13, 455--492.
+#' @concept Bayesian optimisation
+#' @concept Bayesian optimization
+#' @concept expected improvement
+#' @concept active learning
+#' @concept design of experiments
 #' @examples
 #' fit <- gpr(dist ~ speed, cars)
 #' suggest_points(fit, data.frame(speed = 4:30), n = 3)

@@ -19,6 +19,8 @@
 #' @param na.action A function, as in [blr()].
 #' @return A fit of the same class. `update()` on it refits the original data alone.
 #' @inherit gpr references
+#' @concept online learning
+#' @concept sequential updating
 #' @examples
 #' fit <- gpr(dist ~ speed, cars[seq(1, 50, 2), ])
 #' more <- add_observations(fit, cars[seq(2, 50, 2), ])

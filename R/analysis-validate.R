@@ -39,6 +39,9 @@
 #'   prediction, and gets `NA` with a warning.
 #' @references Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 #'   and estimation. *Journal of the American Statistical Association*, 102, 359--378.
+#' @concept leave-one-out
+#' @concept rolling origin
+#' @concept proper scoring rule
 #' @examples
 #' constant <- gpr(dist ~ speed, cars)
 #' changing <- gpr(dist ~ speed, cars, noise_sd = ~speed)

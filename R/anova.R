@@ -43,6 +43,10 @@
 #'
 #' Lin, X. (1997). Variance component testing in generalised linear models with random effects.
 #' *Biometrika*, 84(2), 309--326.
+#' @concept Satterthwaite degrees of freedom
+#' @concept effective degrees of freedom
+#' @concept likelihood ratio test
+#' @concept analysis of variance
 #' @examples
 #' anova(gpr(uptake ~ Type * Treatment + k_matern(conc) + (1 | Plant), CO2))
 #' anova(blr(breaks ~ wool * tension, warpbreaks, prior_flat()))

@@ -29,6 +29,10 @@
 #' @return An object of class `woodbury_prior`, for [blr()].
 #' @references Tipping, M. E. and Faul, A. C. (2003). Fast marginal likelihood maximisation for
 #'   sparse Bayesian models. *AISTATS 9*.
+#' @concept ridge regression
+#' @concept shrinkage
+#' @concept automatic relevance determination
+#' @concept variable selection
 #' @examples
 #' coef(blr(mpg ~ wt + hp, mtcars, prior = prior_normal(sd = 1)))
 #' coef(blr(mpg ~ ., mtcars, prior = prior_ard()))

@@ -41,6 +41,12 @@
 #'   [extractors][woodbury-extractors], [plot()][plot.woodbury_gpr] and [cross_validate()].
 #' @references Bishop, C. M. (2006). *Pattern Recognition and Machine Learning*, chapters 2 and 3.
 #'   Springer.
+#' @concept linear regression
+#' @concept ridge regression
+#' @concept logistic regression
+#' @concept generalized linear model (GLM)
+#' @concept linear mixed model
+#' @concept lm
 #' @examples
 #' fit <- blr(mpg ~ wt + hp + factor(cyl), mtcars)
 #' fit

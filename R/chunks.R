@@ -24,6 +24,8 @@
 #' @return An object of class `woodbury_chunks`.
 #' @references Chan, T. F., Golub, G. H. and LeVeque, R. J. (1983). Algorithms for computing the
 #'   sample variance. *The American Statistician*, 37(3), 242--247.
+#' @concept out-of-core
+#' @concept big data
 #' @examples
 #' blr(Sepal.Length ~ ., data_chunks(split(iris, iris$Species)))
 #' @export

@@ -22,6 +22,12 @@
 #'   For `VarCorr()`, a list of covariance matrices with the attributes `stddev` and `correlation`,
 #'   and the noise SD as its own attribute `sc`. `as.data.frame()` of it has `grp`, `var1`, `var2`,
 #'   `vcov` and `sdcor`.
+#' @concept random effect
+#' @concept mixed model
+#' @concept multilevel model
+#' @concept variance components
+#' @concept BLUP
+#' @concept intraclass correlation
 #' @seealso `plot(which = "ranef")`; and [draws][woodbury-ecosystem], for an interval of any
 #'   function of the variances.
 #' @references Bates, D., Maechler, M., Bolker, B. and Walker, S. (2015). Fitting linear

@@ -87,6 +87,19 @@
 #' @references Minka (2001). Expectation propagation for approximate Bayesian inference.
 #'
 #'   Dunn and Smyth (1996). Randomized quantile residuals.
+#' @concept logistic regression
+#' @concept Poisson regression
+#' @concept negative binomial
+#' @concept generalized linear mixed model (GLMM)
+#' @concept ordinal regression
+#' @concept multinomial logit
+#' @concept beta regression
+#' @concept robust regression
+#' @concept tobit
+#' @concept Tweedie
+#' @concept classification
+#' @concept expectation propagation
+#' @concept Box-Cox transformation
 #' @examples
 #' blr(am ~ wt + hp, mtcars, family = binomial())
 #' hyperparameters(blr(breaks ~ wool + tension, warpbreaks, family = family_negbin()))

@@ -43,6 +43,11 @@
 #' @references Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with
 #'   Gaussian processes needs priors. *Machine Learning and Knowledge Discovery in Databases*,
 #'   103--117.
+#' @concept time series
+#' @concept Kalman filter
+#' @concept state-space model
+#' @concept structural time series
+#' @concept seasonality
 #' @examplesIf requireNamespace("generics", quietly = TRUE)
 #' fit <- gpr(AirPassengers)
 #' formula(fit)

@@ -77,6 +77,15 @@
 #'   [cross_validate()].
 #' @references Rasmussen, C. E. and Williams, C. K. I. (2006). *Gaussian Processes for Machine
 #'   Learning*. MIT Press.
+#' @concept Gaussian process regression
+#' @concept kriging
+#' @concept generalized additive model (GAM)
+#' @concept smoothing spline
+#' @concept restricted maximum likelihood (REML)
+#' @concept marginal likelihood
+#' @concept nugget
+#' @concept emulator
+#' @concept heteroscedasticity
 #' @examples
 #' fit <- gpr(dist ~ speed, cars)
 #' fit

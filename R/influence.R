@@ -17,6 +17,9 @@
 #' @return As for the methods of [lm()].
 #' @references Hastie, T. and Tibshirani, R. (1990). *Generalized Additive Models*, chapter 3.
 #'   Chapman and Hall.
+#' @concept residuals
+#' @concept leverage
+#' @concept influence
 #' @examples
 #' fit <- gpr(dist ~ speed, cars)
 #' df.residual(fit)

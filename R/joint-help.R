@@ -39,6 +39,10 @@
 #' @return A `family` object for [blr()] and [gpr()].
 #' @references Lambert, D. (1992). Zero-inflated Poisson regression, with an application to defects
 #'   in manufacturing. *Technometrics*, 34(1), 1--14.
+#' @concept zero-inflated model
+#' @concept hurdle model
+#' @concept dispersion model
+#' @concept distributional regression
 #' @examplesIf requireNamespace("MASS", quietly = TRUE)
 #' fit <- blr(Days ~ Eth + Age, MASS::quine, family = family_hurdle(family_negbin(), zeros = ~Eth))
 #' confint(fit, parameter = "zeros")

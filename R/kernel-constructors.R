@@ -54,6 +54,14 @@
 #'   typed? The default is `TRUE` unless `sd` is a number.
 #' @return An object of class `woodbury_kernel`.
 #' @inherit gpr references
+#' @concept covariance function
+#' @concept variogram model
+#' @concept sill and range
+#' @concept anisotropy
+#' @concept autoregressive (AR1) errors
+#' @concept varying coefficient
+#' @concept random effect
+#' @concept seasonality
 #' @seealso [k_auto()], [k_known()], [k_custom()], [k_change()], [kernel_matrix()], [gp_prior()]
 #' @examples
 #' seasonal <- k_rbf(lengthscale = 3, sd = 1) * k_periodic(period = 1, lengthscale = 1)

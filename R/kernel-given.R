@@ -27,6 +27,11 @@
 #'   step if `at` is held.
 #' @return An object of class `woodbury_kernel`.
 #' @inherit gpr references
+#' @concept animal model
+#' @concept pedigree
+#' @concept kinship
+#' @concept phylogenetic regression
+#' @concept change point
 #' @examples
 #' nile <- data.frame(year = 1871:1970, flow = c(Nile))
 #' hyperparameters(gpr(flow ~ k_change(year, k_constant(), k_constant()), nile))

@@ -31,6 +31,11 @@
 #'   scaled ICAR.
 #' @param sd Numeric to hold it, `NULL` to estimate it, or [estimated()].
 #' @return An object of class `woodbury_kernel`.
+#' @concept BYM model
+#' @concept conditional autoregressive (CAR, ICAR) model
+#' @concept Gaussian Markov random field
+#' @concept disease mapping
+#' @concept small area estimation
 #' @seealso [k_known()] for any other sparse precision.
 #' @references Riebler, A., Sorbye, S. H., Simpson, D. and Rue, H. (2016). An intuitive Bayesian
 #'   spatial model for disease mapping that accounts for scaling. *Statistical Methods in Medical

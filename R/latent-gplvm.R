@@ -43,6 +43,8 @@
 #'   [plot()][plot.woodbury_ppca]. `logLik()` is at the fitted positions, without their prior, and
 #'   `coef()` gives the loadings of the best linear approximation to the map.
 #' @inherit ppca references
+#' @concept nonlinear dimensionality reduction
+#' @concept manifold learning
 #' @examples
 #' fit <- gplvm(~ . - Species, iris, ndim = 2)
 #' plot(fit, colour = iris$Species)

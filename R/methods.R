@@ -29,6 +29,9 @@
 #'
 #' Titsias, M. (2009). Variational learning of inducing variables in sparse Gaussian processes.
 #' *AISTATS 12*.
+#' @concept nearest-neighbour Gaussian process (NNGP)
+#' @concept sparse Gaussian process
+#' @concept inducing points
 #' @examples
 #' gpr(depth ~ long + lat, quakes, method = vecchia(20))
 #' gpr(dist ~ speed, cars, method = inducing(8))

@@ -72,6 +72,9 @@
 #'
 #' @references Cornuet, J.-M., Marin, J.-M., Mira, A. and Robert, C. P. (2012). Adaptive multiple
 #'   importance sampling. *Scandinavian Journal of Statistics*, 39(4), 798--812.
+#' @concept hyperprior
+#' @concept importance sampling
+#' @concept empirical Bayes
 #' @examples
 #' few <- mtcars[1:12, ]
 #' integrated <- gpr(mpg ~ wt + hp + qsec, few)

@@ -43,6 +43,10 @@
 #'   By default it is up to 12, evenly spread.
 #' @return The data that were drawn, invisibly: a data frame, or a list with one for each panel.
 #' @inherit gpr references
+#' @concept variogram
+#' @concept partial dependence
+#' @concept autocorrelation
+#' @concept Q-Q plot
 #' @examples
 #' plot(gpr(dist ~ speed, cars))
 #' plot(gpr(Volume ~ Girth + Height, trees))

@@ -106,6 +106,11 @@
 #' and the sum is corrected by the data. Under [vecchia()] joint results are those of the errors of
 #' each row's own prediction, and `type = "joint"` takes time quadratic in the neighbours used.
 #' @inherit gpr references
+#' @concept kriging variance
+#' @concept block kriging
+#' @concept prediction interval
+#' @concept conditional simulation
+#' @concept exceedance probability
 #' @examples
 #' fit <- gpr(dist ~ speed, cars)
 #' new <- data.frame(speed = c(10, 30))

@@ -2,7 +2,11 @@
 
 # What the generics below dispatch on: a linear model with group terms is solved as a process.
 solved_as <- function(fit) {
-  if (is.null(.subset2(fit, "model")$term_variables)) a_linear_model else a_process
+  if (!is.null(.subset2(fit, "model")$term_variables)) {
+    return(a_process)
+  }
+  # predict() takes a regression's class off.
+  if (is.object(fit)) fit else a_linear_model
 }
 
 a_linear_model <- structure(list(), class = "woodbury_blr")

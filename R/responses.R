@@ -30,6 +30,10 @@
 #' `response`. Tools that need one response say so.
 #' @references Alvarez, M. A., Rosasco, L. and Lawrence, N. D. (2012). Kernels for vector-valued
 #'   functions: a review. *Foundations and Trends in Machine Learning*, 4(3), 195--266.
+#' @concept co-kriging
+#' @concept multi-output Gaussian process
+#' @concept coregionalization
+#' @concept multivariate regression
 #' @examples
 #' fit <- gpr(cbind(ozone = log(Ozone), Wind) ~ Temp, airquality)
 #' predict(fit, data.frame(Temp = c(60, 90)), interval = "credible")

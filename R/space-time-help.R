@@ -16,6 +16,8 @@
 #' @references Sarkka, S., Solin, A. and Hartikainen, J. (2013). Spatiotemporal learning via
 #'   infinite-dimensional Bayesian filtering and smoothing. *IEEE Signal Processing Magazine*,
 #'   30(4), 51--61.
+#' @concept spatio-temporal model
+#' @concept Kalman filter
 #' @examples
 #' set.seed(1)
 #' readings <- merge(data.frame(east = runif(15), north = runif(15)), data.frame(day = 1:100))

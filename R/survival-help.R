@@ -32,6 +32,10 @@
 #' @return A `family` object for [blr()] and [gpr()].
 #' @references Efron, B. (1977). The efficiency of Cox's likelihood function for censored data.
 #'   *Journal of the American Statistical Association*, 72(359), 557--565.
+#' @concept Cox proportional hazards
+#' @concept frailty
+#' @concept Weibull regression
+#' @concept survival analysis
 #' @examplesIf requireNamespace("survival", quietly = TRUE)
 #' lung <- survival::lung
 #' fit <- gpr(survival::Surv(time, status) ~ k_matern(age) + strata(sex), lung, family = "cox")

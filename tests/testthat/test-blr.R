@@ -205,3 +205,27 @@ test_that("prior_ard() reaches a maximum of the evidence, and finds sparse signa
   expect_close(coef(found)[c(8, 91)], c(3, -2), 0.1)
   expect_lt(sum(hyperparameters(found)$estimate != 0), 6)
 })
+
+test_that("an integrated fit's coefficients are its components' mean, after added rows too", {
+  fit <- blr(mpg ~ wt + hp, mtcars[1:20, ])
+  for (own in list(fit, add_observations(fit, mtcars[21:22, ]))) {
+    expect_true(is_integrated(own))
+    steps <- data.frame(wt = c(0, 1, 0), hp = c(0, 0, 1))
+    at <- unname(predict(own, steps))
+    expect_equal(unname(coef(own)), c(at[1], at[2:3] - at[1]), tolerance = 1e-10)
+  }
+})
+
+test_that("a prediction follows the fit and the arguments of its own call", {
+  fit <- blr(mpg ~ wt, mtcars, prior = prior_flat())
+  more <- add_observations(fit, data.frame(wt = 6, mpg = 40))
+  peer <- lm(mpg ~ wt, rbind(mtcars[c("wt", "mpg")], c(6, 40)))
+  new <- data.frame(wt = 3)
+  for (level in c(0.5, 0.9)) {
+    predict(fit, new, interval = "prediction", level = level)
+    expect_equal(
+      predict(more, new, interval = "prediction", level = level),
+      predict(peer, new, interval = "prediction", level = level, scale = sigma(fit), df = 30)
+    )
+  }
+})

@@ -240,3 +240,17 @@ test_that("a prior on a hyperparameter is refused, since none is integrated over
   expect_error(gplvm(iris[1:30, 1:4], kernel = k_rbf(sd = doubted)), "must have no `prior`")
   expect_error(gplvm(iris[1:30, 1:4], noise_sd = doubted), "must have no `prior`")
 })
+
+test_that("axes far smaller than the first are resolved as svd() resolves them", {
+  set.seed(2)
+  left <- qr.Q(qr(scale(matrix(rnorm(1200), 200), scale = FALSE)))
+  right <- qr.Q(qr(matrix(rnorm(120), 20)))
+  for (sizes in list(10^-(0:5 * 2), c(1, 1, 1e-6, 5e-7, 1e-7, 1e-7))) {
+    x <- left %*% (sizes * t(right))
+    fit <- ppca(x, 4)
+    lengths <- sqrt(200 * (colSums(coef(fit)^2) + sigma(fit)^2))
+    expect_equal(unname(lengths) / sizes[1:4], rep(1, 4), tolerance = 1e-7)
+    expect_equal(sigma(fit)^2 * 200 * 16 / sum(sizes[5:6]^2), 1, tolerance = 1e-6)
+    expect_error(ppca(x, 6), "the rank is 6", class = "woodbury_error")
+  }
+})

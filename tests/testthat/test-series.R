@@ -102,3 +102,36 @@ test_that("a ts is forecast, and scored from rolling origins", {
   expect_report(gpr(window(USAccDeaths, end = c(1973, 10))), "shorter than its period")
   expect_refusal(generics::forecast(gpr(Volume ~ ., trees)), "one input that is a time")
 })
+
+test_that("targets among a few of the rows get what they would among targets everywhere", {
+  set.seed(4)
+  n <- 1500
+  d <- data.frame(t = sort(round(runif(n, 0, 900), 1)), x = rnorm(n), g = gl(3, 1, n), h = gl(100, 15))
+  d$y <- sin(d$t / 20) + d$x + rnorm(3)[d$g] + rnorm(n, 0, 0.3)
+  formulas <- c(
+    y ~ x + k_matern(t, sd = 1, lengthscale = 300),
+    y ~ k_matern(t, nu = 1 / 2, sd = 1, lengthscale = 30) +
+      k_matern(t, nu = 3 / 2, by = g, sd = 1, lengthscale = 90) +
+      k_rbf(x, sd = 1, lengthscale = 3),
+    y ~ k_matern(t, sd = 1, lengthscale = 50) * k_periodic(t, period = 9, lengthscale = 2, sd = 1),
+    y ~ x + k_rbf(x, t, by = h, sd = 1, lengthscale = 5)
+  )
+  for (formula in formulas) {
+    fit <- gpr(formula, d, noise_sd = 0.3, method = "exact")
+    expect_match(fit$model$method$name, "series|blocks")
+    # At each end, on both sides of a checkpoint, at rows' own times, and in a new group.
+    for (rows in list(1:2, 127:130, 700:705, 1408:1409, n - 1:0)) {
+      for (shift in c(0, -0.05, 3)) {
+        new <- transform(d[rows, ], t = t + shift)
+        if (shift == 3 && rows[1] == 700) new$g <- "new"
+        joint <- predict(fit, new, type = "joint")
+        spread <- predict(fit, rbind(d[c(1, n), ], new), type = "joint")
+        expect_equal(unname(joint$mean), unname(spread$mean[-(1:2)]), tolerance = 1e-8)
+        expect_equal(unname(joint$cov), unname(spread$cov[-(1:2), -(1:2)]), tolerance = 1e-7)
+      }
+    }
+    expect_length(cache_of(fit)$checkpoints, 1)
+    more <- add_observations(fit, transform(d[701, ], y = 10))
+    expect_equal(predict(more, d[700, ]), predict(more, d[c(700, 1, n), ])[1], tolerance = 1e-8)
+  }
+})
