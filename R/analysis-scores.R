@@ -31,10 +31,12 @@ score_rows <- function(fit, predictive, rows, is_original = FALSE) {
   if (has_exact_sites(fit$model$family) && is.null(fit$design$power)) {
     return(table)
   }
-  chances <- if (has_class_rows(fit, active_rows(fit$rows))) class_chances(predictive)
-  is_seen <- if (!is.null(chances)) col(chances) == observed + takes(fit$design, "two_levels")
+  probabilities <- if (has_class_rows(fit, active_rows(fit$rows))) class_probabilities(predictive)
+  is_seen <- if (!is.null(probabilities)) {
+    col(probabilities) == observed + takes(fit$design, "two_levels")
+  }
   below <- if (has_classes(fit)) {
-    rowSums(chances * (col(chances) <= observed))
+    rowSums(probabilities * (col(probabilities) <= observed))
   } else {
     predictive_cumulative(predictive, outcomes)
   }
@@ -46,12 +48,12 @@ score_rows <- function(fit, predictive, rows, is_original = FALSE) {
   if (!is.null(outcomes$uppers)) {
     table$is_censored <- is_mass
   }
-  if (!is.null(chances)) {
-    table$predicted <- likeliest_class(fit$design, chances)
-    table$chance <- row_maxima(chances)
+  if (!is.null(probabilities)) {
+    table$predicted <- likeliest_class(fit$design, probabilities)
+    table$chance <- row_maxima(probabilities)
     table$is_right <- is_seen[cbind(seq_len(rows$count), as.integer(table$predicted))]
     # For two classes the usual score counts one of them.
-    table$brier <- rowSums((is_seen - chances)^2) / if (ncol(chances) == 2) 2 else 1
+    table$brier <- rowSums((is_seen - probabilities)^2) / if (ncol(probabilities) == 2) 2 else 1
   }
   table
 }

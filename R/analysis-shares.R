@@ -53,7 +53,7 @@ variance_shares <- function(fit, draws = 4096) {
   first <- Reduce(function(data, j) set_slot(data, j, 0), seq_len(count), base)
   second <- Reduce(function(data, j) set_slot(data, j, count), seq_len(count), base)
   check_one_function(fit)
-  type <- if (gives_chances(fit$model$family)) "link" else "response"
+  type <- if (gives_probabilities(fit$model$family)) "link" else "response"
   mean_at <- function(data) unname(stats::predict(fit, data, type = type))
   shares <- matrix(0, 2, count)
   if (count > 0) {

@@ -12,7 +12,7 @@
 #' and emmeans. Under other families they come from the Gaussian sites.
 #'
 #' With `integrate = FALSE` the tests are those of restricted maximum likelihood. An
-#' [integrated][woodbury-integration] fit's posterior SD already includes the doubt about the
+#' [integrated][woodbury-integration] fit's posterior SD already includes the uncertainty about the
 #' variances, which the degrees of freedom would count again. So its squared statistics are
 #' multiplied by up to \eqn{\exp(2 / \mathrm{df})}{exp(2 / df)}, and are a little more than the
 #' estimate over its SD. emmeans cannot do that, and is cautious where the groups are few.
@@ -226,7 +226,7 @@ test_kernel_terms <- function(fit, terms) {
   working <- central_model(fit)
   freedoms <- term_freedoms(fit)
   # Cut points set no scale.
-  learns_scale <- learns_likelihood(fit) && !gives_chances(fit$model$family)
+  learns_scale <- learns_likelihood(fit) && !gives_probabilities(fit$model$family)
   den <- if (learns_scale) max(fit$noise$freedom - sum(freedoms), 1) else Inf
   inputs <- test_inputs(working)
   references <- lapply(terms, function(term) {

@@ -10,7 +10,7 @@
 #' as QR: it uses \eqn{X^\top X}{X'X} only where that proves to be well conditioned.
 #'
 #' The noise and the prior's scale are learnt from the evidence, and are
-#' [integrated over][woodbury-integration] where the data leave them in doubt.
+#' [integrated over][woodbury-integration] where the data leave them uncertain.
 #'
 #' @param formula A formula, as for [lm()], perhaps with [several responses][woodbury-responses]. It
 #'   may have the group terms of [gpr()], and `prior` is then [prior_flat()] by default.

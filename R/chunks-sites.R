@@ -90,7 +90,7 @@ settle_in_passes <- function(fit, chunks, task, finish) {
   found <- list(unbounded_columns = loose[loose > 0], sites_settled = change < 1)
   fit$model$trouble <- unique(c(fit$model$trouble, sites_note(found, fit$design$linear$names)))
   fit$model$is_unbounded <- if (task$to_mode && any(loose > 0)) TRUE
-  with_doubt_of_sample(fit, start)
+  with_uncertainty_of_sample(fit, start)
 }
 
 likelihood_step <- function(totals) {
@@ -99,7 +99,7 @@ likelihood_step <- function(totals) {
 }
 
 # What the sample left open about the likelihood's parameters shrinks with the root of the rows.
-with_doubt_of_sample <- function(fit, sample) {
+with_uncertainty_of_sample <- function(fit, sample) {
   shrink <- sqrt(sample$model$count / fit$model$count)
   fit$noise$error <- fit$noise$error * shrink
   if (!is.null(sample$model$parameter_root)) {

@@ -78,9 +78,10 @@ recounted_classes <- function(fit) {
     "variance",
     whole_target(fit)
   )
-  chances <- do.call(cbind, lapply(own$classes, predictive_mean))
-  is_seen <- col(chances) == rows$values[[fit$design$response]]
-  gains <- -log(rowSums(chances)) - rowSums(ifelse(is_seen, 0, log1p(-pmin(chances, 1 - 1e-12))))
+  probabilities <- do.call(cbind, lapply(own$classes, predictive_mean))
+  is_seen <- col(probabilities) == rows$values[[fit$design$response]]
+  gains <- -log(rowSums(probabilities)) -
+    rowSums(ifelse(is_seen, 0, log1p(-pmin(probabilities, 1 - 1e-12))))
   sum(row_weights(rows) * gains) * if (is.null(fit$rows)) fit$model$count / rows$count else 1
 }
 

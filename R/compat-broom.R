@@ -44,7 +44,7 @@ augment.woodbury_fit <- function(
     type.residuals = type.residuals,
     re.form = re.form
   )
-  if (!is_regression(x) || gives_chances(x$model$family) && asked$type.predict != "link") {
+  if (!is_regression(x) || gives_probabilities(x$model$family) && asked$type.predict != "link") {
     harmless <- list(se_fit = FALSE, interval = "none", scale = "fitted", type.residuals = NULL)
     check_not_asked("augment", asked, harmless, "Use `predict()`.")
   }
@@ -100,10 +100,13 @@ with_geometry <- function(frame, fit, given) {
 augment_regression <- function(fit, newdata, asked) {
   exclude <- excluded_terms(fit, asked)
   is_link <- asked$type.predict == "link" && !has_identity_link(fit)
-  if (gives_chances(fit$model$family) && !is_link) {
-    chances <- stats::predict(fit, newdata, exclude = exclude)
-    columns <- stats::setNames(as.data.frame(unname(chances)), paste0(".pred_", colnames(chances)))
-    return(cbind(.fitted = unname(likeliest_class(fit$design, chances)), columns))
+  if (gives_probabilities(fit$model$family) && !is_link) {
+    probabilities <- stats::predict(fit, newdata, exclude = exclude)
+    columns <- stats::setNames(
+      as.data.frame(unname(probabilities)),
+      paste0(".pred_", colnames(probabilities))
+    )
+    return(cbind(.fitted = unname(likeliest_class(fit$design, probabilities)), columns))
   }
   check_not_asked(
     "augment",

@@ -127,18 +127,18 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ..., parameter = NU
     if (has_responses(object)) function_view(form_of(object), object, 1, NULL) else object
   )
   is_asymptotic <- "asymptotic" %in% c(given$mode, given$lmer.df)
-  doubt <- if (!is_asymptotic) covariance_doubt(object)
-  if (!is.null(doubt)) {
-    doubt <- if (is_linear) {
+  uncertainty <- if (!is_asymptotic) covariance_uncertainty(object)
+  if (!is.null(uncertainty)) {
+    uncertainty <- if (is_linear) {
       known <- !is.na(basis$bhat)
       keep <- function(square) square[known, known, drop = FALSE]
       replace(
-        doubt,
+        uncertainty,
         c("covariance", "slopes"),
-        list(keep(doubt$covariance), lapply(doubt$slopes, keep))
+        list(keep(uncertainty$covariance), lapply(uncertainty$slopes, keep))
       )
     } else {
-      find_covariance_doubt(object, function(part) grid_basis(part, grid)$V)
+      find_covariance_uncertainty(object, function(part) grid_basis(part, grid)$V)
     }
   }
   c(
@@ -146,7 +146,11 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ..., parameter = NU
     list(
       # emmeans takes this function's environment away.
       dffun = function(k, dfargs) dfargs$read(k, dfargs$doubt, dfargs$df),
-      dfargs = list(read = grid_freedom, doubt = doubt, df = if (is_asymptotic) Inf else freedom),
+      dfargs = list(
+        read = grid_freedom,
+        doubt = uncertainty,
+        df = if (is_asymptotic) Inf else freedom
+      ),
       misc = if (has_responses(object)) {
         list(ylevs = list(rep.meas = design$responses))
       } else if (!is.null(design$power)) {
@@ -155,7 +159,7 @@ emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ..., parameter = NU
           tran = if (value == 0) "log" else emmeans::make.tran("boxcox", value),
           inv.lbl = "response"
         )
-      } else if (has_identity_link(object) || gives_chances(object$model$family)) {
+      } else if (has_identity_link(object) || gives_probabilities(object$model$family)) {
         list()
       } else {
         list(
@@ -177,7 +181,7 @@ class_grid_basis <- function(fit, grid, is_latent) {
   map <- kronecker(form$directions, diag(count))
   means <- c(map %*% at$mean)
   if (!is_latent) {
-    means <- c(class_chances(answer_query(fit, query, "variance")))
+    means <- c(class_probabilities(answer_query(fit, query, "variance")))
     row <- rep_len(seq_len(count), length(means))
     map <- means * (map - rowsum(means * map, row)[row, , drop = FALSE])
   }
@@ -197,11 +201,11 @@ class_grid_basis <- function(fit, grid, is_latent) {
   )
 }
 
-grid_freedom <- function(contrasts, doubt, most) {
-  if (is.null(doubt) || anyNA(contrasts)) {
+grid_freedom <- function(contrasts, uncertainty, most) {
+  if (is.null(uncertainty) || anyNA(contrasts)) {
     most
   } else {
-    contrast_freedom(doubt, rbind(contrasts), most)$whole
+    contrast_freedom(uncertainty, rbind(contrasts), most)$whole
   }
 }
 

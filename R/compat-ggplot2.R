@@ -19,7 +19,7 @@ autoplot.woodbury_fit <- function(object, colour = NULL, ...) {
   if (
     !has_inputs ||
       default_view(object, space) == "coefficients" ||
-      gives_chances(object$model$family) && length(space$numeric) == 0
+      gives_probabilities(object$model$family) && length(space$numeric) == 0
   ) {
     intervals <- mapping(x = "estimate", y = "term", xmin = "lwr", xmax = "upr")
     return(
@@ -29,12 +29,15 @@ autoplot.woodbury_fit <- function(object, colour = NULL, ...) {
         ggplot2::labs(x = "Coefficient, with its 95% interval", y = NULL)
     )
   }
-  (if (gives_chances(object$model$family)) autoplot_chances else autoplot_curves)(object, space)
+  (if (gives_probabilities(object$model$family)) autoplot_probabilities else autoplot_curves)(
+    object,
+    space
+  )
 }
 
-autoplot_chances <- function(fit, space) {
+autoplot_probabilities <- function(fit, space) {
   curves <- lapply(space$numeric, function(name) {
-    bands <- chance_curves(fit, space, name, 0.95)
+    bands <- probability_curves(fit, space, name, 0.95)
     cbind(x = as_numbers(bands[[1]]), bands[-1], input = factor(name, space$numeric))
   })
   ggplot2::ggplot(do.call(rbind, curves), mapping(x = "x", fill = "class")) +

@@ -100,7 +100,7 @@ get_vcov.woodbury_fit <- function(model, vcov = NULL, ...) {
 
 #' @exportS3Method marginaleffects::get_group_names
 get_group_names.woodbury_fit <- function(model, type = "response", ...) {
-  if (gives_chances(model$model$family)) model$design$classes else "main_marginaleffect"
+  if (gives_probabilities(model$model$family)) model$design$classes else "main_marginaleffect"
 }
 
 # A root with `size` columns of the function's covariance at all the `rows`.
@@ -231,14 +231,17 @@ get_predict.woodbury_fit <- function(
       predictive <- if (has_classes(model)) classes_predictive(functions) else functions[[1]]
     }
   }
-  is_chances <- gives_chances(model$model$family) && (type == "response" || has_classes(model))
-  values <- if (is_chances && type == "response") {
-    class_chances(predictive)
+  is_probabilities <- gives_probabilities(model$model$family) &&
+    (type == "response" || has_classes(model))
+  values <- if (is_probabilities && type == "response") {
+    class_probabilities(predictive)
   } else {
     do.call(cbind, lapply(functions_of(predictive), predictive_mean))
   }
   values <- fill_rows(values, entry$query$known)
   result <- data.frame(rowid = newdata[["rowid"]] %||% seq_len(nrow(values)), estimate = c(values))
-  result$group <- if (is_chances) factor(model$design$classes, model$design$classes)[col(values)]
+  result$group <- if (is_probabilities) {
+    factor(model$design$classes, model$design$classes)[col(values)]
+  }
   result
 }

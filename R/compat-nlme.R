@@ -4,7 +4,7 @@
 #'
 #' `ranef()` gives the posterior means of the intercepts and slopes of each level, for every term
 #' that is a [group term][gpr], a [k_group()], a [k_known()], or a [k_linear()] with `by`. Their
-#' variances include the doubt about the coefficients, and about any hyperparameters that are
+#' variances include the uncertainty about the coefficients, and about any hyperparameters that are
 #' [integrated over][woodbury-integration], so they are larger than lme4's conditional ones.
 #' `VarCorr()` has the SDs and correlations of [hyperparameters()], which also gives their limits.
 #' `fixef()` is `coef()`.

@@ -80,12 +80,15 @@ register_regression <- function(register) {
 }
 
 # parsnip wants a column for each of the factor's levels, and a fit has those that occurred.
-parsnip_chances <- function(chances, object) {
-  if (!is.matrix(chances)) {
-    chances <- `colnames<-`(cbind(1 - chances, chances), object$fit$design$classes)
+parsnip_probabilities <- function(probabilities, object) {
+  if (!is.matrix(probabilities)) {
+    probabilities <- `colnames<-`(
+      cbind(1 - probabilities, probabilities),
+      object$fit$design$classes
+    )
   }
-  columns <- cbind(chances, 0)[,
-    match(object$lvl, colnames(chances), ncol(chances) + 1),
+  columns <- cbind(probabilities, 0)[,
+    match(object$lvl, colnames(probabilities), ncol(probabilities) + 1),
     drop = FALSE
   ]
   as_tidy(stats::setNames(as.data.frame(columns), object$lvl))
@@ -96,7 +99,7 @@ register_classification <- function(register) {
     factor(as.character(results), object$lvl, ordered = isTRUE(object$ordered))
   }
   register("class", classes, "predict", c(parsnip_arguments, type = "class"))
-  register("prob", parsnip_chances, "predict", parsnip_arguments)
+  register("prob", parsnip_probabilities, "predict", parsnip_arguments)
   register("raw", NULL, "predict", parsnip_arguments)
   limits <- function(results, object) {
     at <- results$at
@@ -113,7 +116,7 @@ register_classification <- function(register) {
       upr = ".pred_upper_",
       se.fit = if (results$std_error) ".std_error_"
     )
-    table <- do.call(cbind, unname(lapply(at[names(prefixes)], parsnip_chances, object)))
+    table <- do.call(cbind, unname(lapply(at[names(prefixes)], parsnip_probabilities, object)))
     names(table) <- paste0(rep(prefixes, each = length(object$lvl)), object$lvl)
     table <- table[order(rep(seq_along(object$lvl), length(prefixes)))]
     # Two classes share one error, which parsnip names alone.

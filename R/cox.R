@@ -180,7 +180,7 @@ cells_for.woodbury_cox <- function(form, data, sites) {
   cells_for.default(form, data, sites)
 }
 
-# The hazard is found again for the means, but its doubt is part of the variances.
+# The hazard is found again for the means, but its uncertainty is part of the variances.
 #' @export
 site_marginals.woodbury_cox <- function(form, data, sites) {
   at <- function_moments(form, data$sources, part_target(form), FALSE)

@@ -10,7 +10,8 @@
 # - `mean(latent, own)` is the response's mean and `draw(mean, noise, own)` draws some, given their
 #   noise variances and the settings of the likelihood, which has each one's parameter `values`.
 #   `quantile(predictive, probability)` gives the limits of a prediction interval.
-# - Classes have `chances(latent, parameters)`, from a list with each latent function's values.
+# - Classes have `probabilities(latent, parameters)`, from a list with each latent function's
+#   values.
 
 new_family_entry <- function(title, typed, object, link, ...) {
   entry <- list(title = title, typed = typed, object = object, link = link, has_noise = FALSE)
@@ -72,15 +73,15 @@ class_entry <- function(title, typed, object, ...) {
   new_family_entry(title, typed, object, "logit", is_discrete = TRUE, repeats_rows = TRUE, ...)
 }
 
-draw_shares <- function(chances, noise) {
-  stats::rbinom(length(chances), trials_of(noise), chances) / trials_of(noise)
+draw_shares <- function(probabilities, noise) {
+  stats::rbinom(length(probabilities), trials_of(noise), probabilities) / trials_of(noise)
 }
 
 draw_beta <- function(mean, precisions) {
   stats::rbeta(length(mean), precisions * mean, precisions * (1 - mean))
 }
 
-ordinal_chances <- function(link) {
+ordinal_probabilities <- function(link) {
   force(link)
   function(latent, parameters) {
     cuts <- centred_cuts(parameters)
@@ -133,7 +134,7 @@ families <- list(
     "poisson()",
     function() stats::poisson(),
     draw = function(mean, noise, own) stats::rpois(length(mean), mean),
-    above = function(chance, mean, own) stats::qpois(chance, mean, FALSE),
+    above = function(probability, mean, own) stats::qpois(probability, mean, FALSE),
     any = function(mean, own) -expm1(-mean)
   ),
   negbin = count_entry(
@@ -143,8 +144,8 @@ families <- list(
     parameter = "size",
     usual = function(level) 3,
     draw = function(mean, noise, own) stats::rnbinom(length(mean), own$values[[1]], mu = mean),
-    above = function(chance, mean, own) {
-      stats::qnbinom(chance, own$values[[1]], mu = mean, lower.tail = FALSE)
+    above = function(probability, mean, own) {
+      stats::qnbinom(probability, own$values[[1]], mu = mean, lower.tail = FALSE)
     },
     any = function(mean, own) stats::pnbinom(0, own$values[[1]], mu = mean, lower.tail = FALSE)
   ),
@@ -224,14 +225,14 @@ families <- list(
     function() family_ordinal(),
     takes = "ordered_levels",
     parameter = "gap",
-    chances = ordinal_chances("logit")
+    probabilities = ordinal_probabilities("logit")
   ),
   categorical = class_entry(
     "categorical",
     "family_categorical()",
     function() family_categorical(),
     takes = "levels",
-    chances = function(latent, parameters) in_proportion(latent)
+    probabilities = function(latent, parameters) in_proportion(latent)
   )
 )
 
@@ -300,7 +301,13 @@ families <- c(
   ),
   lapply(c(ordinal_probit = "probit", ordinal_cloglog = "cloglog"), function(link) {
     make <- function(link) family_ordinal(link)
-    linked_entry("ordinal", link, make, "family_ordinal", chances = ordinal_chances(link))
+    linked_entry(
+      "ordinal",
+      link,
+      make,
+      "family_ordinal",
+      probabilities = ordinal_probabilities(link)
+    )
   })
 )
 families$gaussian_inverse[c("rule", "allows")] <- families$gamma[c("rule", "allows")]
@@ -348,7 +355,7 @@ families <- local({
 families$against_rest <- utils::modifyList(
   families$categorical,
   list(
-    chances = function(latent, parameters) {
+    probabilities = function(latent, parameters) {
       in_proportion(lapply(latent, stats::plogis, log.p = TRUE))
     }
   )

@@ -74,7 +74,7 @@ forecast.woodbury_fit <- function(
   object <- open_regression(object, "object")
   check_rule(is_numbers(level) && !anyDuplicated(level), level, "level", "distinct numbers")
   level <- vapply(if (all(level > 1)) level / 100 else level, check_level, 0)
-  if (gives_chances(object$model$family)) {
+  if (gives_probabilities(object$model$family)) {
     abort("Classes have no interval to forecast. Use `predict()` at the times that you want.")
   }
   h <- if (is.null(newdata) || !missing(h)) check_count(h, "h")

@@ -53,7 +53,7 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     covariance$parameters$held[!is.na(settings$held)] <- settings$held[!is.na(settings$held)]
     covariance <- with_parameter_table(covariance, covariance$parameters)
   }
-  # Sums of all the rows serve where only some terms are in doubt.
+  # Sums of all the rows serve where only some terms are uncertain.
   can_integrate <- rows$count >= (summary$count %||% 0) ||
     !is.null(method$sums) && !isTRUE(settings$integrate)
   model <- list(
@@ -88,7 +88,7 @@ learn_process <- function(design, rows, settings, noise, summary, method) {
     noise_free = has_exact_sites(family) && noise_is_estimated(noise) && is_noise_free(found),
     trouble = c(
       search_notes(found, covariance, noise),
-      doubt_notes(found$method, covariance),
+      uncertainty_notes(found$method, covariance),
       if (length(covariance$layout$known) > 0 && found$method$name == "vecchia") {
         "`vecchia()` cannot tell which levels of `k_known()` are near. Use `method = \"exact\"`."
       },

@@ -144,14 +144,15 @@ integrated_limits.woodbury_gpr <- function(fit, limits, level) {
     free[mixture$varied],
     which(covariance$parameters$parameter == "correlation")
   )) {
-    limits[k, ] <- within_given(with_held_doubt(limits[k, ], plugged[k, ], scores), bounds(k))
+    limits[k, ] <- within_given(with_held_uncertainty(limits[k, ], plugged[k, ], scores), bounds(k))
   }
   limits
 }
 
-# An integral over some hyperparameters has few points, and leaves out the doubt about the others.
-# The curvature at the maximum has that doubt, and can be trusted where its limits are narrow.
-with_held_doubt <- function(limits, plugged, scores) {
+# An integral over some hyperparameters has few points, and leaves out the uncertainty about the
+# others. The curvature at the maximum has that uncertainty, and can be trusted where its limits are
+# narrow.
+with_held_uncertainty <- function(limits, plugged, scores) {
   error <- log(plugged[3] / plugged[2]) / scores[3]
   least <- limits[2] * exp(scores * if (is.finite(error)) error / (1 + (2 * error)^2) else 0)
   c(min(limits[1], least[1]), limits[2], max(limits[3], least[3]))

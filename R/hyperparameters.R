@@ -63,7 +63,7 @@ limits_of_function <- function(fit, level) {
     replace(table$estimate * exp(reach), is_correlation, tanh(stretched))
   }
   limits <- cbind(limit(-reach), table$estimate, limit(reach))
-  # Near its ends, a share's doubt is more nearly normal than that of its log odds.
+  # Near its ends, a share's uncertainty is more nearly normal than that of its log odds.
   for (k in which(table$parameter == "spatial" & reach > 2)) {
     share <- 1 / (1 + 1 / table$estimate[k])
     error <- table$error[k] * share * (1 - share)
@@ -73,7 +73,7 @@ limits_of_function <- function(fit, level) {
   if (is_integrated(fit)) {
     own <- seq_along(own$estimate)
     limits[own, ] <- integrated_limits(fit, limits[own, , drop = FALSE], level)
-    if (has_doubted_noise(fit)) {
+    if (has_uncertain_noise(fit)) {
       limits[length(own) + seq_along(noise$estimate), ] <- noise_limits(fit, level)
     }
   }

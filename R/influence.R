@@ -135,7 +135,7 @@ as_classical <- function(fit) {
 diagnostic_residuals <- function(fit, rows) {
   if (has_hazard(fit)) {
     cox_residuals(fit, rows, "deviance")
-  } else if (gives_chances(fit$model$family)) {
+  } else if (gives_probabilities(fit$model$family)) {
     deviance_residuals(fit, rows)
   } else {
     pearson_residuals(fit, rows)

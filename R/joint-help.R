@@ -4,7 +4,7 @@
 #' `dispersion` or `shape` a one-sided formula, which is read as the right side of the fitter's own
 #' is: linear in [blr()], and with kernel and group terms in [gpr()]. It is for the logit of
 #' `zeros`, and for the logarithm of the others. All the functions are fitted together, so each
-#' one's doubt reaches the others' errors and every prediction.
+#' one's uncertainty reaches the others' errors and every prediction.
 #'
 #' @section Extra zeros:
 #' Under `family_zero_inflated()` a row is a structural zero with the probability `zeros`, and

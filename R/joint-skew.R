@@ -1,7 +1,7 @@
 # A parameter's coefficients that the rows know loosely, as those of extra zeros often are, have a
-# skewed posterior. Sites then give it too short a tail, and so too little doubt to the functions
-# that move with it. So each loose combination is integrated over along its own line, and the part
-# is given the mean and the variance that are found there.
+# skewed posterior. Sites then give it too short a tail, and so too little uncertainty to the
+# functions that move with it. So each loose combination is integrated over along its own line, and
+# the part is given the mean and the variance that are found there.
 
 # A combination is loose if it moves the rows' logits or logarithms by this SD.
 least_loose_sd <- 0.15
@@ -34,7 +34,7 @@ loose_lines <- function(form, sources) {
 }
 
 # The part with its means moved along the `lines` by the first column of `steps`. Each other column
-# is one more direction of its doubt. A faint row with a far response pulls without holding.
+# is one more direction of its uncertainty. A faint row with a far response pulls without holding.
 pulled_part <- function(form, sources, lines, steps) {
   faint <- 1e-3
   part <- form$parts[[1]]

@@ -46,8 +46,8 @@ function_view.woodbury_joint <- function(form, fit, k, memo) {
     fit$design <- class_design(fit$design, k)
   } else {
     fit$design <- if (number > 1) function_design(fit$design, name) else fit$design
-    is_chance <- if (number > 1) name == "zeros" else family_of(fit)$link == "logit"
-    fit$design$family <- if (is_chance) "binomial" else "poisson"
+    is_probability <- if (number > 1) name == "zeros" else family_of(fit)$link == "logit"
+    fit$design$family <- if (is_probability) "binomial" else "poisson"
     fit$design$title <- name
   }
   fit$design$functions <- NULL

@@ -141,7 +141,7 @@ series_kernel <- function(leaf, series, make, contest) {
   cycle <- cycle_maker(periods, series, make)
   line <- list(make(k_linear, "line"))
   fast <- list(make(k_matern, "fast", nu = 1 / 2))
-  # Through a logarithm, mere doubt about a slope makes the mean of a forecast explode.
+  # Through a logarithm, mere uncertainty about a slope makes the mean of a forecast explode.
   if (series$link == "log" && is.null(contest(fast[[1]])(list(own = line[[1]] + fast[[1]])))) {
     line <- NULL
   }

@@ -76,6 +76,14 @@ dimension_relevance <- function(fit) {
   at <- map_to_data(fit, shown)$mean
   slope <- function(k) sqrt(mean((map_to_data(fit, shown + step * (col(shown) == k))$mean - at)^2))
   slopes <- vapply(seq_len(ncol(positions)), slope, 0)
-  doubts <- if (is.null(fit$model$position_sds)) NA_real_ else colMeans(fit$model$position_sds)
-  data.frame(dimension = seq_along(slopes), relevance = slopes / max(slopes), position_sd = doubts)
+  uncertainties <- if (is.null(fit$model$position_sds)) {
+    NA_real_
+  } else {
+    colMeans(fit$model$position_sds)
+  }
+  data.frame(
+    dimension = seq_along(slopes),
+    relevance = slopes / max(slopes),
+    position_sd = uncertainties
+  )
 }

@@ -70,10 +70,10 @@ spectral_evidence <- function(squares, leftover, draws, size) {
 }
 
 # How many dimensions raise the variational bound (Nakajima et al. 2013), from orthogonal `loadings`
-# and their `doubt`. The others have faded, or are on their way.
-relevant_dimensions <- function(loadings, doubt, count) {
+# and their `uncertainty`. The others have faded, or are on their way.
+relevant_dimensions <- function(loadings, uncertainty, count) {
   own <- seq_len(ncol(loadings))
-  strengths <- colSums(loadings^2 / doubt[, own * (own + 1) / 2, drop = FALSE], na.rm = TRUE)
+  strengths <- colSums(loadings^2 / uncertainty[, own * (own + 1) / 2, drop = FALSE], na.rm = TRUE)
   width <- nrow(loadings)
   sum(strengths > count * log1p(strengths / count) + width * log1p(strengths / width))
 }

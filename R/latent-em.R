@@ -50,7 +50,7 @@ learn_ppca_by_steps <- function(data, ndim, integrate) {
     noise_sd = sqrt(model$noise_variance),
     model = list(
       loadings = scale_columns(axes$u, axes$d * signs),
-      doubt = if (problem$share > 0) rotated_doubt(model$doubt, scale_columns(axes$v, signs)),
+      doubt = if (problem$share > 0) rotated_uncertainty(model$doubt, scale_columns(axes$v, signs)),
       sampling = if (!isFALSE(integrate)) {
         sampling_errors(data, ndim, model$noise_variance, 1 - problem$share)
       },
@@ -93,7 +93,7 @@ learn_dual_by_steps <- function(data, ndim, integrate) {
   positions <- matrix(0, data$count, ndim)
   positions[used, ] <- scale_columns(found$model$loadings, signs)
   cells <- packed_cells(ndim)
-  doubt <- scale_columns(
+  uncertainty <- scale_columns(
     columns$covariances[, cells[, 1] + ndim * (cells[, 2] - 1), drop = FALSE],
     signs[cells[, 1]] * signs[cells[, 2]]
   )
@@ -104,8 +104,8 @@ learn_dual_by_steps <- function(data, ndim, integrate) {
       precisions = colSums(positions^2) + found$noise_sd^2,
       loadings = scale_columns(columns$positions, signs),
       doubt = cbind(
-        doubt,
-        matrix(0, nrow(doubt), ndim),
+        uncertainty,
+        matrix(0, nrow(uncertainty), ndim),
         data$center * found$noise_sd^2 / data$cells
       ),
       is_integrated = !is.null(found$model$doubt),

@@ -97,7 +97,7 @@ learn_factors <- function(data, ndim, integrate) {
   )
   errors <- unlist(found$posterior$errors)
   if (!is.null(errors)) {
-    model$doubt <- rotated_doubt(found$posterior$doubt, axes$rotation) * unit$units^2
+    model$doubt <- rotated_uncertainty(found$posterior$doubt, axes$rotation) * unit$units^2
     model$spreads <- found$posterior$spreads
     model$sampling <- sampling_errors(data, ndim, noise_sds^2, 0)
   } else if (!isFALSE(integrate)) {

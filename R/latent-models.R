@@ -8,7 +8,7 @@ place <- function(fit, values, training, with_covariances = TRUE) UseMethod("pla
 # positions known exactly), its `variance`.
 map_to_data <- function(fit, positions, covariances = NULL) UseMethod("map_to_data")
 
-# Under a `model`'s loadings and doubt, with one noise SD or one for each column.
+# Under a `model`'s loadings and uncertainty, with one noise SD or one for each column.
 place_linearly <- function(model, noise_sd, values, with_covariances = TRUE) {
   own <- list(loadings = model$loadings, doubt = model$doubt, noise_variance = noise_sd^2)
   is_sparse <- has_sparse_cells(values)

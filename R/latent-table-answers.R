@@ -12,7 +12,7 @@ table_offset <- function(design, rows) {
   offset
 }
 
-# With its doubt widened as for a cell that has not placed its own row.
+# With its uncertainty widened as for a cell that has not placed its own row.
 table_for_new_cells <- function(fit) {
   table <- fit$model$table
   functions <- column_functions(fit$design$table)
@@ -65,7 +65,7 @@ scores_at <- function(fit, placed, scored = NULL) {
 # For each output, the `column` that it is of and its `name`. Classes have one each.
 table_outputs <- function(table) {
   labels <- lapply(table$families, function(own) {
-    if (is.null(families[[own$name]]$chances)) own$classes[-1] else own$classes
+    if (is.null(families[[own$name]]$probabilities)) own$classes[-1] else own$classes
   })[table$kinds]
   column <- rep(seq_along(labels), pmax(lengths(labels), 1))
   labels[lengths(labels) == 0] <- ""
@@ -117,12 +117,12 @@ answer_positions.woodbury_table <- function(fit, positions, with_variance) {
 }
 
 # Each row's class at a `level` of its distribution.
-class_at <- function(chances, level) {
-  below <- chances %*% upper.tri(diag(ncol(chances)), TRUE)
-  1 + rowSums(below[, -ncol(chances), drop = FALSE] < level)
+class_at <- function(probabilities, level) {
+  below <- probabilities %*% upper.tri(diag(ncol(probabilities)), TRUE)
+  1 + rowSums(below[, -ncol(probabilities), drop = FALSE] < level)
 }
 
-# The core's table with a draw of its coefficients and parameters, and so no doubt.
+# The core's table with a draw of its coefficients and parameters, and so no uncertainty.
 drawn_table <- function(fit) {
   table <- table_for_new_cells(fit)
   if (is.null(table$doubt)) {
@@ -147,7 +147,7 @@ draw_cells <- function(fit, table, scores, offset, columns = seq_along(table$kin
   functions <- multiply(cbind(scores, 1), table$coefficients, transpose_right = TRUE)
   last <- cumsum(column_functions(described))
   outputs <- table_outputs(described)$column
-  chances <- if (anyDuplicated(outputs)) {
+  probabilities <- if (anyDuplicated(outputs)) {
     core(core_predict_latent, "table", table, list(positions = scores))$mean
   }
   cells <- matrix(NA_real_, count, length(last))
@@ -155,11 +155,11 @@ draw_cells <- function(fit, table, scores, offset, columns = seq_along(table$kin
     family <- described$families[[table$kinds[j]]]
     entry <- families[[family$name]]
     own <- c(family$constants, list(values = as.list(table$parameters[[j]])))
-    cells[, j] <- if (is.null(entry$chances)) {
+    cells[, j] <- if (is.null(entry$probabilities)) {
       latent <- functions[, last[j], drop = FALSE] + table$has_size[j] * (offset %||% 0)
       entry$draw(entry$mean(latent, own), if (entry$has_noise) own$values[[1]]^2 else 1, own)
     } else {
-      class_at(chances[, outputs == j, drop = FALSE], stats::runif(count))
+      class_at(probabilities[, outputs == j, drop = FALSE], stats::runif(count))
     }
   }
   cells

@@ -88,7 +88,7 @@ column_family <- function(asked, variable, cells, name, plain) {
   own <- asked %||%
     if (is.null(levels)) plain else list(name = if (variable$ordered) "ordinal" else "categorical")
   entry <- families[[own$name]]
-  has_classes <- !is.null(entry$chances)
+  has_classes <- !is.null(entry$probabilities)
   if (is.null(levels) && !has_classes) {
     return(own)
   }
@@ -172,7 +172,9 @@ table_cells <- function(design, rows) {
 # Columns with a noise are standardised, and the first of two classes becomes 0.
 table_standard <- function(table, standard, is_scaled) {
   has_noise <- by_column(table, function(own, entry) entry$has_noise)
-  is_pair <- by_column(table, function(own, entry) !is.null(own$classes) && is.null(entry$chances))
+  is_pair <- by_column(table, function(own, entry) {
+    !is.null(own$classes) && is.null(entry$probabilities)
+  })
   list(
     centre = ifelse(has_noise, standard$centre, as.double(is_pair)),
     scale = ifelse(has_noise, standard$scale, 1),

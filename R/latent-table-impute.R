@@ -41,7 +41,7 @@ find_clusters <- function(fit) {
       },
       tables,
       placed$scores,
-      placed$chances
+      placed$probabilities
     )
   }
   clusters
@@ -58,7 +58,7 @@ cluster_table <- function(cluster, table, weights = 1) {
   root <- t(chol((sums / table$weight - tcrossprod(mean))[-last, -last]))
   table$change <- unname(cbind(rbind(root, 0), mean))
   table$coefficients <- multiply(table$coefficients, table$change)
-  table$doubt <- if (!is.null(table$doubt)) rotated_doubt(table$doubt, table$change, 0)
+  table$doubt <- if (!is.null(table$doubt)) rotated_uncertainty(table$doubt, table$change, 0)
   table
 }
 
@@ -76,13 +76,13 @@ cluster_tables <- function(fit, table, is_drawn = FALSE) {
   )
 }
 
-# The rows' `scores` in each cluster, and their `chances` of being in each.
+# The rows' `scores` in each cluster, and their `probabilities` of being in each.
 place_in_clusters <- function(tables, request) {
   scores <- lapply(tables, function(table) {
     core(core_predict_latent, "table", table[names(table) != "doubt"], request)
   })
   logs <- Map(function(own, table) own$log_likelihoods + log(table$weight), scores, tables)
-  list(scores = scores, chances = in_proportion(logs))
+  list(scores = scores, probabilities = in_proportion(logs))
 }
 
 # As table_responses(), for cells that the rows do not have.
@@ -90,7 +90,9 @@ gap_responses <- function(fit, values, offset) {
   tables <- cluster_tables(fit, table_for_new_cells(fit))
   placed <- place_in_clusters(tables, list(values = values, offset = offset))
   each <- Map(table_responses, list(fit), placed$scores, list(offset), tables)
-  average <- function(read) Reduce(`+`, Map(function(at, own) own * read(at), each, placed$chances))
+  average <- function(read) {
+    Reduce(`+`, Map(function(at, own) own * read(at), each, placed$probabilities))
+  }
   mean <- average(function(at) at$mean)
   list(
     mean = mean,
@@ -128,17 +130,17 @@ imputed_table <- function(fit, rows, values, offset) {
   list(mean = cells, variance = variance, names = table$names, decode = decode)
 }
 
-central_class <- function(own, chances) {
+central_class <- function(own, probabilities) {
   count <- length(own$classes)
-  chances <- chances[, seq_len(count), drop = FALSE]
+  probabilities <- probabilities[, seq_len(count), drop = FALSE]
   is_ordered <- "ordered_levels" %in% families[[own$name]]$takes
-  value <- if (is_ordered) class_at(chances, 0.5) else max.col(chances, "first")
+  value <- if (is_ordered) class_at(probabilities, 0.5) else max.col(probabilities, "first")
   losses <- if (is_ordered && is.numeric(own$classes)) {
     outer(own$classes, own$classes, `-`)^2
   } else {
     1 - diag(count)
   }
-  list(value = value, variance = rowSums(chances * losses[value, , drop = FALSE]))
+  list(value = value, variance = rowSums(probabilities * losses[value, , drop = FALSE]))
 }
 
 #' @export
@@ -148,7 +150,7 @@ gap_sampler.woodbury_table <- function(fit, values, offset) {
     tables <- cluster_tables(fit, drawn_table(fit), TRUE)
     shocks <- normal_matrix(nrow(values), score_width(fit))
     placed <- place_in_clusters(tables, list(values = values, offset = offset, row_shocks = shocks))
-    cluster <- class_at(do.call(cbind, placed$chances), stats::runif(nrow(values)))
+    cluster <- class_at(do.call(cbind, placed$probabilities), stats::runif(nrow(values)))
     for (k in unique(cluster)) {
       own <- cluster == k
       scores <- placed$scores[[k]]$positions[own, , drop = FALSE]

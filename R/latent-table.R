@@ -47,7 +47,7 @@ oriented_table <- function(found, ndim, functions, cells = 1) {
   weights <- precisions / (1 + precisions * rowSums(loadings^2))
   axes <- orient_loadings(loadings, precisions, weights)
   found$coefficients[, own] <- multiply(loadings, axes$rotation)
-  found$doubt <- rotated_doubt(found$doubt, axes$rotation, ncol(found$coefficients) - ndim)
+  found$doubt <- rotated_uncertainty(found$doubt, axes$rotation, ncol(found$coefficients) - ndim)
   found$shares <- axes$totals / length(precisions)
   found
 }
@@ -147,7 +147,7 @@ describe_column_families <- function(table) {
 }
 
 # A GP-LVM of a table maps the rows' positions under the linear model, which are its scores. Each is
-# in units of its own doubt, so that the noise cannot be much below 1.
+# in units of its own uncertainty, so that the noise cannot be much below 1.
 least_score_noise <- 0.7
 
 learn_gplvm_table <- function(data, ndim, settings, learn_map) {

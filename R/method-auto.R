@@ -7,7 +7,7 @@ latent_points <- 100
 
 # An approximation is reported if a finer one would move its means by this many posterior SDs. At
 # that, a 95% interval of the exact width would cover 89%.
-most_doubt <- 0.7
+most_uncertainty <- 0.7
 
 #' @export
 evidence_kind.woodbury_auto <- function(method) "approximation"
@@ -45,16 +45,16 @@ planned_again <- function(fit) {
   pools <- find_pools(fit$design, covariance, fit$noise, rows)
   rows$weights <- relative_precisions(fit$noise, rows)
   found <- search_in_core(fit$design, rows, model, new_noise(1, list(), NULL), NULL, pools, TRUE)
-  for (note in doubt_notes(found, covariance)) {
+  for (note in uncertainty_notes(found, covariance)) {
     warn(note)
   }
   as_method_value(c(found[names(found) != "aliases"], is_new = TRUE))
 }
 
 # What an approximation found out about itself.
-doubt_notes <- function(method, covariance) {
+uncertainty_notes <- function(method, covariance) {
   c(
-    if (isTRUE(method$doubt > most_doubt)) {
+    if (isTRUE(method$doubt > most_uncertainty)) {
       paste0(
         "The approximation is coarse: a finer one would move the means by about ",
         signif(method$doubt, 2),

@@ -16,7 +16,11 @@ check_linear_size <- function(name, count, columns, advice = "Use `solver = \"du
   if (name == "primal") {
     check_memory(8 * columns^2, paste("The primal form on", counted(columns, "column")), advice)
   } else {
-    check_memory(4 * count^2, paste("The dual form on", counted(count, "row")), "Use `solver = \"primal\"`")
+    check_memory(
+      4 * count^2,
+      paste("The dual form on", counted(count, "row")),
+      "Use `solver = \"primal\"`"
+    )
   }
 }
 

@@ -91,7 +91,11 @@ nodes_as_forms <- function(fit) {
     method <- planned_again(fit)
     return(replace(method, "is_new", NULL))
   }
-  shared <- c(old[c("neighbours", "metric")], is_chain = FALSE, error = old$doubt %||% most_doubt)
+  shared <- c(
+    old[c("neighbours", "metric")],
+    is_chain = FALSE,
+    error = old$doubt %||% most_uncertainty
+  )
   forms <- lapply(old$nodes, function(nodes) c(list(nodes = nodes), shared))
   new_method("terms", forms = forms, nodes = 0L, has_splines = FALSE, has_groups = FALSE)
 }

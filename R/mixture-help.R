@@ -1,6 +1,6 @@
 #' Uncertain hyperparameters
 #'
-#' With few rows the data leave length scales, SDs and the noise in doubt, and intervals that take
+#' With few rows the data leave length scales, SDs and the noise uncertain, and intervals that take
 #' the best values for true are too narrow. An integrated fit averages over their posterior. Its
 #' predictions are a mixture, whose moments, quantiles and draws are what every function reports.
 #' [hyperparameters()] and `sigma()` give posterior medians, and `logLik()` stays the evidence at
@@ -16,7 +16,7 @@
 #'   has under 25 to 50 groups or distinct inputs for each. So is the SD of groups with few rows
 #'   that are far from normal, as it scales the coefficients.
 #' * [blr()]: from 25 to 50 residual degrees of freedom, unless the prior's scale leaves the
-#'   effective number of coefficients in doubt by over 2%. [prior_flat()] is always [lm()].
+#'   effective number of coefficients uncertain by over 2%. [prior_flat()] is always [lm()].
 #'   [prior_ard()] is integrated unless that would be very slow.
 #' * [ppca()] with missing cells: from 25 to 50 cells in a column for each of its coefficients. With
 #'   a `family`, always. Elsewhere its errors allow for the loadings and noise to first order.
@@ -25,15 +25,15 @@
 #' sample holds, `gpr()` integrates only over weak terms on splines, under Gaussian noise. `ppca()`
 #' integrates over no pieces.
 #'
-#' Where a family's own parameters, such as cut points, are not integrated over, their doubt is
-#' added to every answer to first order.
+#' Where a family's own parameters, such as cut points, are not integrated over, their uncertainty
+#' is added to every answer to first order.
 #'
 #' @section The default priors:
 #' They follow the data's units, and are cut off at any bounds that you give.
 #'
 #' * Length scale: log-normal, with a median of 0.7 of the inputs' joint range, and 95% within a
-#'   factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log
-#'   SD of 0.75 about what they share.
+#'   factor of 13 of it. For classes a kernel's length scales share that uncertainty, and each has a
+#'   log SD of 0.75 about what they share.
 #' * A term's SD: its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of
 #'   the response's variance. Through a link, a half-normal factor thins the upper tail: at the
 #'   response's size under a log link, and at 50 times that under a logit or probit. In `gpr()` it

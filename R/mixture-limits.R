@@ -52,14 +52,14 @@ noise_limits <- function(fit, level) {
   t(vapply(seq_len(nrow(values)), limits, numeric(3)))
 }
 
-has_doubted_noise <- function(fit) {
+has_uncertain_noise <- function(fit) {
   mixture <- mixture_of(fit)
   !is.null(mixture$parameters %||% mixture$noise_sd) && learns_likelihood(fit)
 }
 
 # What sigma() gives.
 noise_level <- function(fit) {
-  if (is_integrated(fit) && noise_is_estimated(fit$noise) && has_doubted_noise(fit)) {
+  if (is_integrated(fit) && noise_is_estimated(fit$noise) && has_uncertain_noise(fit)) {
     remembered_for(fit, "noise level", noise_limits(fit, 0)[2])
   } else {
     fit$noise$sd

@@ -56,7 +56,7 @@ with_own_parameters <- function(mixture, family, values) {
 }
 
 # A linear model's one likelihood parameter is integrated over by Gauss-Hermite quadrature, which
-# fades out from 25 rows to 50. The model's shifts stand for what is left of its doubt.
+# fades out from 25 rows to 50. The model's shifts stand for what is left of its uncertainty.
 with_parameter_nodes <- function(fit, limits) {
   model <- fit$model
   asked <- core_integrate(model$settings$integrate)

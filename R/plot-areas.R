@@ -31,16 +31,16 @@ plot_areas <- function(fit, space, level, ...) {
     )
   }
   cells <- structure(data.frame(area = seq_along(shapes)), data = space$areas$data)
-  if (gives_chances(fit$model$family)) {
-    chances <- stats::predict(fit, space$areas$data)
-    local_panels(ncol(chances))
-    for (class in colnames(chances)) {
-      draw_areas(shapes, chances[, class], "mean", paste("Probability of", class), ...)
+  if (gives_probabilities(fit$model$family)) {
+    probabilities <- stats::predict(fit, space$areas$data)
+    local_panels(ncol(probabilities))
+    for (class in colnames(probabilities)) {
+      draw_areas(shapes, probabilities[, class], "mean", paste("Probability of", class), ...)
     }
     return(data.frame(
       area = cells$area,
-      class = as_classes(fit$design, c(col(chances))),
-      mean = c(chances)
+      class = as_classes(fit$design, c(col(probabilities))),
+      mean = c(probabilities)
     ))
   }
   map <- bands_over(fit, space, cells, level, NULL, has_exact_sites(fit$model$family))

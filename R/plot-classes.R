@@ -1,14 +1,14 @@
 # Plots of the probabilities of classes.
 
 # The grid's columns, the `class`, and its probability's `mean`, `sd`, `lwr` and `upr`.
-chance_bands <- function(fit, space, axes, level = NULL) {
+probability_bands <- function(fit, space, axes, level = NULL) {
   at <- grid_over(space, axes)
   query <- new_query(fit, at$data, list(noisy = FALSE))
   predictive <- answer_query(fit, query, "variance")
-  chances <- class_chances(predictive)
+  probabilities <- class_probabilities(predictive)
   columns <- c(
-    list(mean = chances),
-    if (!is.null(level)) chance_doubts(predictive, chances, level)[-1]
+    list(mean = probabilities),
+    if (!is.null(level)) probability_uncertainties(predictive, probabilities, level)[-1]
   )
   classes <- fit$design$classes
   data.frame(
@@ -19,14 +19,14 @@ chance_bands <- function(fit, space, axes, level = NULL) {
   )
 }
 
-chance_curves <- function(fit, space, name, level) {
-  chance_bands(fit, space, stats::setNames(list(axis_values(space, name, 100)), name), level)
+probability_curves <- function(fit, space, name, level) {
+  probability_bands(fit, space, stats::setNames(list(axis_values(space, name, 100)), name), level)
 }
 
-plot_chance_curves <- function(fit, space, level, ..., names = space$numeric[1]) {
+plot_probability_curves <- function(fit, space, level, ..., names = space$numeric[1]) {
   local_panels(length(names))
   panels <- lapply(stats::setNames(nm = names), function(name) {
-    bands <- chance_curves(fit, space, name, level)
+    bands <- probability_curves(fit, space, name, level)
     defaults <- list(ylab = "Probability", ylim = c(0, 1.04))
     draw_level_curves(bands, c(name, fit$design$response), NULL, defaults, level, ...)
     shown <- evenly_spaced(length(space$inputs[[name]]), 1500)
@@ -39,20 +39,20 @@ plot_chance_curves <- function(fit, space, level, ..., names = space$numeric[1])
   if (length(panels) == 1) panels[[1]] else panels
 }
 
-plot_chances_by_input <- function(fit, space, level, ...) {
+plot_probabilities_by_input <- function(fit, space, level, ...) {
   if (length(space$numeric) == 0) {
     abort("This fit has no numeric column to plot its probabilities against.")
   }
-  plot_chance_curves(fit, space, level, ..., names = space$numeric)
+  plot_probability_curves(fit, space, level, ..., names = space$numeric)
 }
 
-plot_chance_maps <- function(fit, space, level, ...) {
+plot_probability_maps <- function(fit, space, level, ...) {
   if (!is.null(space$newdata)) {
     abort("Maps of several classes take no `newdata`. Draw `predict(fit, newdata)` instead.")
   }
   names <- map_axes(fit, space)
   axes <- map_grid(space, names)
-  maps <- chance_bands(fit, space, axes)
+  maps <- probability_bands(fit, space, axes)
   maps$mean[far_from_data(maps[seq_len(prod(lengths(axes))), 1:2], space$inputs[names])] <- NA
   classes <- fit$design$classes
   local_panels(length(classes))

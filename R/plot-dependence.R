@@ -61,7 +61,7 @@ plot_autocorrelation <- function(fit, space, level, ...) {
   )
   graphics::abline(h = 0, col = ink$frame)
   graphics::segments(lags, 0, y1 = table$correlation, col = ink$line, lwd = 3, lend = 1)
-  draw_chance_key("topright", level)
+  draw_probability_key("topright", level)
   table
 }
 

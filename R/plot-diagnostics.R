@@ -78,11 +78,11 @@ draw_quantiles <- function(scores, level, title, ...) {
   draw_band(table$normal, table$lwr, table$upr, ink$chance)
   graphics::abline(0, 1, col = ink$frame)
   draw_points(table$normal, table$residual, ink$line)
-  draw_chance_key("bottomright", level)
+  draw_probability_key("bottomright", level)
   table
 }
 
-draw_chance_key <- function(corner, level) {
+draw_probability_key <- function(corner, level) {
   text <- paste0(100 * level, "% by chance")
   graphics::legend(corner, text, col = ink$chance, pch = 15, pt.cex = 2, bty = "n", cex = 0.8)
 }
@@ -106,7 +106,7 @@ draw_calibration <- function(tables, colours, ...) {
     stats::qbinom(0.975, count, nominal) / count,
     ink$chance
   )
-  draw_chance_key("bottomright", 0.95)
+  draw_probability_key("bottomright", 0.95)
   graphics::abline(0, 1, col = ink$frame)
   do.call(
     rbind,
@@ -144,10 +144,12 @@ draw_reliability <- function(tables, colours, ...) {
   graphics::abline(0, 1, col = ink$frame)
   draw <- function(table, name, colour) {
     table <- table[!is.na(table$chance), ]
-    chance <- if (is_binary) table$mean else table$chance
+    probability <- if (is_binary) table$mean else table$chance
     happened <- if (is_binary) table$observed else table$is_right + 0
-    bins <- ceiling(rank(chance) / length(chance) * min(max(length(chance) %/% 25, 3), 12))
-    sums <- rowsum(table_weights(table) * cbind(1, chance, happened), bins)
+    bins <- ceiling(
+      rank(probability) / length(probability) * min(max(length(probability) %/% 25, 3), 12)
+    )
+    sums <- rowsum(table_weights(table) * cbind(1, probability, happened), bins)
     limit <- function(side) stats::qbeta(side, sums[, 3] + 0.5, sums[, 1] - sums[, 3] + 0.5)
     shown <- data.frame(
       fit = name,

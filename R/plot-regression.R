@@ -108,13 +108,13 @@ plot.woodbury_gpr <- function(
       "."
     )
   }
-  is_chances <- gives_chances(x$model$family)
+  is_probabilities <- gives_probabilities(x$model$family)
   draw <- switch(
     which,
-    fit = if (is_chances) plot_chance_curves else plot_curve,
+    fit = if (is_probabilities) plot_probability_curves else plot_curve,
     terms = plot_terms,
-    inputs = if (is_chances) plot_chances_by_input else plot_each_input,
-    map = if (is_chances) plot_chance_maps else plot_maps,
+    inputs = if (is_probabilities) plot_probabilities_by_input else plot_each_input,
+    map = if (is_probabilities) plot_probability_maps else plot_maps,
     areas = plot_areas,
     coefficients = plot_coefficients,
     diagnostics = plot_diagnostics,

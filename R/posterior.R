@@ -125,7 +125,11 @@ coefficient_estimates <- function(fit) {
   }
   # A search that had the rows' summary at hand has averaged them already.
   mixed <- if (is_integrated(fit)) fit$model$posterior$mixed_coefficients
-  if (is.null(mixed)) mixed_mean(fit, by_component(fit, coefficient_means)) else coefficient_means(fit, mixed)
+  if (is.null(mixed)) {
+    mixed_mean(fit, by_component(fit, coefficient_means))
+  } else {
+    coefficient_means(fit, mixed)
+  }
 }
 
 # Of all the classes, if there are several.

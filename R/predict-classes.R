@@ -1,18 +1,18 @@
 # What follows for classes from a predictive distribution.
 
-gives_chances <- function(name) !is.null(families[[name]]$chances)
+gives_probabilities <- function(name) !is.null(families[[name]]$probabilities)
 
 # Whether each of the rows is one of a few classes, and not a share of several trials.
 has_class_rows <- function(fit, rows) {
-  gives_chances(fit$model$family) ||
+  gives_probabilities(fit$model$family) ||
     takes(fit$design, "two_levels") && all(rows$values[[fit$design$response]] %in% 0:1)
 }
 
 has_class_functions <- function(predictive) identical(families[[predictive$family]]$takes, "levels")
 
 # A row for each row, and a column for each class.
-class_chances <- function(predictive) {
-  chances <- if (has_class_functions(predictive) && !is.null(predictive$joint)) {
+class_probabilities <- function(predictive) {
+  probabilities <- if (has_class_functions(predictive) && !is.null(predictive$joint)) {
     list(
       if (isTRUE(predictive$is_mode)) {
         means_at_mode(predictive)
@@ -22,15 +22,15 @@ class_chances <- function(predictive) {
     )
   } else if (!is.null(predictive$classes)) {
     lapply(predictive$classes, predictive_mean)
-  } else if (gives_chances(predictive$family)) {
+  } else if (gives_probabilities(predictive$family)) {
     lapply(seq_len(predictive$likelihood$classes), function(k) {
       exp(predictive_log_density(predictive, list(response = k)))
     })
   } else {
     list(1 - predictive_mean(predictive), predictive_mean(predictive))
   }
-  chances <- pmax(do.call(cbind, unname(chances)), .Machine$double.xmin)
-  chances / rowSums(chances)
+  probabilities <- pmax(do.call(cbind, unname(probabilities)), .Machine$double.xmin)
+  probabilities / rowSums(probabilities)
 }
 
 functions_of <- function(predictive) predictive$classes %||% list(predictive)
@@ -47,9 +47,9 @@ function_moves <- function(predictive) {
   matrix(each %*% shares, ncol = count)
 }
 
-# The chances in some `rows` at evenly spread points of the posterior: a matrix for each class, with
-# a column for each point. The points are those of a Kronecker sequence.
-spread_of_chances <- function(predictive, rows, moves, count = 1000) {
+# The probabilities in some `rows` at evenly spread points of the posterior: a matrix for each
+# class, with a column for each point. The points are those of a Kronecker sequence.
+spread_of_probabilities <- function(predictive, rows, moves, count = 1000) {
   functions <- functions_of(predictive)
   points <- even_points(count, 2 * length(functions) + NCOL(moves) * !is.null(moves))
   points <- (apply(points, 2, rank) - 0.5) / count
@@ -68,12 +68,15 @@ spread_of_chances <- function(predictive, rows, moves, count = 1000) {
       scale_columns(sqrt(own), stats::qnorm(points[, 2 * k - 1])) +
       if (is.null(moves)) 0 else moves %*% scores
   })
-  families[[predictive$family]]$chances(latent, parameters_from(functions[[1]], from[[1]], scores))
+  families[[predictive$family]]$probabilities(
+    latent,
+    parameters_from(functions[[1]], from[[1]], scores)
+  )
 }
 
-# For one function. A row that counts twice gives the mean square of its class's chance, and the
-# likelihood's parameters add to that to first order.
-chance_variances <- function(predictive, moves) {
+# For one function. A row that counts twice gives the mean square of its class's probability, and
+# the likelihood's parameters add to that to first order.
+probability_variances <- function(predictive, moves) {
   step <- 1e-3
   if (!is.null(moves)) {
     predictive$variance <- pmax(predictive$variance - rowSums(moves^2), 0)
@@ -98,86 +101,92 @@ chance_variances <- function(predictive, moves) {
   )
 }
 
-# Matrices of the chances' epistemic `variance` and, for a `level`, their `lwr` and `upr` limits.
-chance_doubts <- function(predictive, chances, level = NULL) {
+# Matrices of the probabilities' epistemic `variance` and, for a `level`, their `lwr` and `upr`
+# limits.
+probability_uncertainties <- function(predictive, probabilities, level = NULL) {
   if (!is.null(predictive$joint)) {
-    return(lapply(spread_of_means(predictive, level)[-1], `dimnames<-`, dimnames(chances)))
+    return(lapply(spread_of_means(predictive, level)[-1], `dimnames<-`, dimnames(probabilities)))
   }
-  doubts <- rep(list(chances), if (is.null(level)) 1 else 3)
-  names(doubts) <- c("variance", "lwr", "upr")[seq_along(doubts)]
+  uncertainties <- rep(list(probabilities), if (is.null(level)) 1 else 3)
+  names(uncertainties) <- c("variance", "lwr", "upr")[seq_along(uncertainties)]
   moves <- function_moves(predictive)
   has_several <- !is.null(predictive$classes)
-  all <- seq_len(if (has_several || !is.null(level)) nrow(chances) else 0)
+  all <- seq_len(if (has_several || !is.null(level)) nrow(probabilities) else 0)
   for (rows in split(all, all %/% 500)) {
-    spread <- spread_of_chances(predictive, rows, moves)
+    spread <- spread_of_probabilities(predictive, rows, moves)
     for (k in seq_along(spread)) {
       own <- spread[[k]]
       if (has_several) {
-        doubts$variance[rows, k] <- rowMeans((own - rowMeans(own))^2)
+        uncertainties$variance[rows, k] <- rowMeans((own - rowMeans(own))^2)
       }
       if (!is.null(level)) {
         sorted <- matrix(own[order(row(own), own)], ncol(own))
-        doubts$lwr[rows, k] <- sorted[ceiling(ncol(own) * (1 - level) / 2), ]
-        doubts$upr[rows, k] <- sorted[ceiling(ncol(own) * (1 + level) / 2), ]
+        uncertainties$lwr[rows, k] <- sorted[ceiling(ncol(own) * (1 - level) / 2), ]
+        uncertainties$upr[rows, k] <- sorted[ceiling(ncol(own) * (1 + level) / 2), ]
       }
     }
   }
-  if (!has_several && nrow(chances) > 0) {
-    doubts$variance[] <- chance_variances(predictive, moves)
+  if (!has_several && nrow(probabilities) > 0) {
+    uncertainties$variance[] <- probability_variances(predictive, moves)
   }
-  doubts$variance <- pmin(doubts$variance, chances * (1 - chances))
-  doubts
+  uncertainties$variance <- pmin(uncertainties$variance, probabilities * (1 - probabilities))
+  uncertainties
 }
 
-named_chances <- function(fit, predictive) {
-  `colnames<-`(class_chances(predictive), fit$design$classes)
+named_probabilities <- function(fit, predictive) {
+  `colnames<-`(class_probabilities(predictive), fit$design$classes)
 }
 
-shape_chances <- function(fit, query, shape) {
+shape_probabilities <- function(fit, query, shape) {
   if (shape$interval == "prediction") {
     abort("A class has no prediction interval: its probabilities say what to expect.")
   }
   sums <- query$sums
   predictive <- answer_query(fit, query[names(query) != "sums"], "variance")
-  chances <- named_chances(fit, predictive)
+  probabilities <- named_probabilities(fit, predictive)
   if (!is.null(sums)) {
-    chances <- `colnames<-`(add_up(sums, chances), colnames(chances))
+    probabilities <- `colnames<-`(add_up(sums, probabilities), colnames(probabilities))
   }
   if (wanted_for(shape) == "mean") {
-    return(for_all_rows(chances, query))
+    return(for_all_rows(probabilities, query))
   }
   level <- if (shape$interval != "none") shape$level
-  doubts <- if (is.null(sums)) {
-    chance_doubts(predictive, chances, level)
+  uncertainties <- if (is.null(sums)) {
+    probability_uncertainties(predictive, probabilities, level)
   } else {
-    summed_chance_doubts(fit, query, level)
+    summed_probability_uncertainties(fit, query, level)
   }
-  lapply(c(list(fit = chances, se.fit = sqrt(doubts$variance)), doubts[-1]), for_all_rows, query)
+  lapply(
+    c(list(fit = probabilities, se.fit = sqrt(uncertainties$variance)), uncertainties[-1]),
+    for_all_rows,
+    query
+  )
 }
 
 # One class after another, for the indicator of each.
-shape_chance_moments <- function(fit, query) {
+shape_probability_moments <- function(fit, query) {
   check_not_summed(query)
   predictive <- answer_query(fit, query, "variance")
-  chances <- named_chances(fit, predictive)
-  variance <- chances * (1 - chances)
-  epistemic <- chance_doubts(predictive, chances)$variance
+  probabilities <- named_probabilities(fit, predictive)
+  variance <- probabilities * (1 - probabilities)
+  epistemic <- probability_uncertainties(predictive, probabilities)$variance
   columns <- list(
-    mean = chances,
+    mean = probabilities,
     variance = variance,
     epistemic = epistemic,
     aleatoric = variance - epistemic
   )
   data.frame(
     lapply(columns, function(values) c(fill_rows(values, query$known))),
-    response = as_classes(fit$design, rep(seq_len(ncol(chances)), each = length(query$names)))
+    response = as_classes(fit$design, rep(seq_len(ncol(probabilities)), each = length(query$names)))
   )
 }
 
-likeliest_class <- function(design, chances) {
+likeliest_class <- function(design, probabilities) {
   as_classes(
     design,
-    stats::setNames(max.col(chances, "first"), rownames(chances)) - takes(design, "two_levels")
+    stats::setNames(max.col(probabilities, "first"), rownames(probabilities)) -
+      takes(design, "two_levels")
   )
 }
 
@@ -192,8 +201,8 @@ shape_class <- function(fit, query) {
   if (!takes(fit$design, level_forms)) {
     abort("`type = \"class\"` needs a `family` for classes, not `", family_of(fit)$typed, "`.")
   }
-  chances <- class_chances(answer_query(fit, query, "variance"))
-  likeliest_class(fit$design, for_all_rows(chances, query))
+  probabilities <- class_probabilities(answer_query(fit, query, "variance"))
+  likeliest_class(fit$design, for_all_rows(probabilities, query))
 }
 
 # Each class's result on the link's scale, side by side if it is a vector.
@@ -202,9 +211,9 @@ beside_classes <- function(parts) {
 }
 
 # A matrix for each class, with a column for each of the `chosen` draws.
-drawn_chances <- function(predictive, chosen = TRUE) {
+drawn_probabilities <- function(predictive, chosen = TRUE) {
   own <- functions_of(predictive)[[1]]
-  families[[predictive$family]]$chances(
+  families[[predictive$family]]$probabilities(
     lapply(functions_of(predictive), function(each) each$mean + each$draws[, chosen, drop = FALSE]),
     parameters_from(
       own,
@@ -214,7 +223,8 @@ drawn_chances <- function(predictive, chosen = TRUE) {
   )
 }
 
-# The classes' numbers, a column for each draw. The chances are held for a few draws at a time.
+# The classes' numbers, a column for each draw. The probabilities are held for a few draws at a
+# time.
 draw_classes <- function(predictive) {
   classes <- structure(functions_of(predictive)[[1]]$draws, from = NULL, scores = NULL)
   cells <- as.double(nrow(classes)) *
@@ -226,11 +236,11 @@ draw_classes <- function(predictive) {
   )
   all <- seq_len(if (cells > 0) ncol(classes) else 0)
   for (chosen in split(all, (all - 1) %/% max(cells_at_once %/% cells, 1))) {
-    chances <- drawn_chances(predictive, chosen)
-    uniform <- stats::runif(length(chances[[1]]))
+    probabilities <- drawn_probabilities(predictive, chosen)
+    uniform <- stats::runif(length(probabilities[[1]]))
     below <- 0
     drawn <- 1
-    for (own in chances[-length(chances)]) {
+    for (own in probabilities[-length(probabilities)]) {
       below <- below + own
       drawn <- drawn + (below < uniform)
     }

@@ -37,11 +37,11 @@ exceedance <- function(predictive, threshold, noisy) {
     1 - response_at_most(predictive, threshold)
   } else if (!is.null(predictive$joint)) {
     spread_of_means(predictive, thresholds = threshold)$above
-  } else if (gives_chances(predictive$family)) {
+  } else if (gives_probabilities(predictive$family)) {
     moves <- function_moves(predictive)
     blocks <- lapply(split(seq_along(threshold), seq_along(threshold) %/% 500), function(rows) {
       above <- function(own) rowMeans(own > threshold[rows])
-      do.call(cbind, lapply(spread_of_chances(predictive, rows, moves), above))
+      do.call(cbind, lapply(spread_of_probabilities(predictive, rows, moves), above))
     })
     do.call(rbind, blocks)
   } else {
@@ -69,8 +69,8 @@ response_at_most <- function(predictive, values) {
 }
 
 shape_exceedance <- function(fit, query, shape) {
-  has_chances <- gives_chances(fit$model$family)
-  if (has_chances) {
+  has_probabilities <- gives_probabilities(fit$model$family)
+  if (has_probabilities) {
     check_not_summed(query)
     check_rule(!shape$noise, TRUE, "noise", "FALSE for classes, whose probabilities are compared")
   }
@@ -80,5 +80,5 @@ shape_exceedance <- function(fit, query, shape) {
   threshold <- rep_len(as.double(shape$threshold), count)[rep_len(query$known, count)]
   above <- exceedance(answer_query(fit, query, "variance"), threshold, shape$noise)
   above <- pmin(pmax(above, 0), 1)
-  for_all_rows(if (has_chances) `colnames<-`(above, fit$design$classes) else c(above), query)
+  for_all_rows(if (has_probabilities) `colnames<-`(above, fit$design$classes) else c(above), query)
 }

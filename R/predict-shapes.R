@@ -10,9 +10,13 @@ shape_of <- function(fit, query, type, shape) {
   if (type == "class") {
     return(shape_class(fit, query))
   }
-  if (gives_chances(fit$model$family) && !query$link) {
+  if (gives_probabilities(fit$model$family) && !query$link) {
     return(
-      if (type == "moments") shape_chance_moments(fit, query) else shape_chances(fit, query, shape)
+      if (type == "moments") {
+        shape_probability_moments(fit, query)
+      } else {
+        shape_probabilities(fit, query, shape)
+      }
     )
   }
   answer <- function(fit) {

@@ -197,7 +197,7 @@ answer_sums <- function(fit, query, wanted, target) {
 draw_sums <- function(fit, query, sums, count, read) {
   query$sums <- NULL
   check_draws(sums$count, count)
-  classes <- if (gives_chances(fit$model$family)) length(fit$design$classes) else 1
+  classes <- if (gives_probabilities(fit$model$family)) length(fit$design$classes) else 1
   size <- max(1, cells_at_once %/% (classes * sums$rows))
   parts <- lapply(diff(unique(c(seq(0, count, size), count))), function(draws) {
     query$target$draws <- draws
@@ -207,7 +207,7 @@ draw_sums <- function(fit, query, sums, count, read) {
 }
 
 drawn_sums <- function(fit, query, count, noisy) {
-  if (gives_chances(fit$model$family) && noisy) {
+  if (gives_probabilities(fit$model$family) && noisy) {
     abort("Classes cannot be added up. Use `predict()` for their average probabilities.")
   }
   draw_sums(fit, query, query$sums, count, function(at) list(predictive_draws(at, noisy)))[[1]]
@@ -287,12 +287,12 @@ sampled_sums <- function(fit, query, sums, wanted) {
   c(predictive, sample = function(noisy) draws[[1 + noisy]])
 }
 
-# As from chance_doubts(), for sums of the classes' probabilities.
-summed_chance_doubts <- function(fit, query, level) {
+# As from probability_uncertainties(), for sums of the classes' probabilities.
+summed_probability_uncertainties <- function(fit, query, level) {
   if (query$rows$count > rows_for_all_components) {
     fit <- thinned(fit, 8)
   }
-  draws <- repeatable_sums(fit, query, query$sums, drawn_chances)
+  draws <- repeatable_sums(fit, query, query$sums, drawn_probabilities)
   by_class <- function(read) `colnames<-`(do.call(cbind, lapply(draws, read)), fit$design$classes)
   limit <- function(side) {
     by_class(function(own) apply(own, 1, stats::quantile, (1 + side * level) / 2))

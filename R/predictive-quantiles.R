@@ -36,7 +36,7 @@ count_quantile <- function(predictive, probability) {
   reached <- function(count) {
     predictive_cumulative(predictive, list(response = count)) >= probability
   }
-  # By Markov's inequality, a count is at most its mean over the chance of exceeding it.
+  # By Markov's inequality, a count is at most its mean over the probability of exceeding it.
   upper <- ceiling(pmin(predictive_mean(predictive) / (1 - probability), 1e150))
   start <- if (length(predictive$shares) > 1) count_quantile(collapsed(predictive), probability)
   bisect(reached, 0 * upper - 1, upper, start)
@@ -82,8 +82,8 @@ smooth_quantile <- function(predictive, probability, link) {
   # Further out, the response would be rounded to an end of its range.
   reach <- list(identity = c(-Inf, Inf), log = c(-700, 700), logit = c(-700, 36))[[link]]
   miss <- function(at) {
-    chances <- predictive_cumulative(predictive, list(response = inverse_links[[link]](at)))
-    pmin(pmax(stats::qnorm(pmin(pmax(chances, 0), 1)), -9), 9) - stats::qnorm(probability)
+    probabilities <- predictive_cumulative(predictive, list(response = inverse_links[[link]](at)))
+    pmin(pmax(stats::qnorm(pmin(pmax(probabilities, 0), 1)), -9), 9) - stats::qnorm(probability)
   }
   at <- over_components(predictive, predictive$mean)
   noise <- if (link == "identity") predictive$noise else 0.1

@@ -34,7 +34,7 @@ predictive_for <- function(fit, at, noise) {
 }
 
 # Times a standard normal draw, each column moves the logarithms of the likelihood's parameters, and
-# the function by a column of its `shifts`. A mixture may have their doubt instead.
+# the function by a column of its `shifts`. A mixture may have their uncertainty instead.
 parameter_root <- function(fit) {
   mixture <- mixture_of(fit)
   is_mixed <- !is.null(fit$model$covariance) && !is.null(mixture$parameters %||% mixture$noise_sd)
@@ -160,8 +160,8 @@ predictive_mean <- function(predictive) {
 # `outcomes` are as from outcomes_of().
 predictive_log_density <- function(predictive, outcomes) {
   if (has_class_functions(predictive)) {
-    chances <- class_chances(predictive)
-    return(log(chances[cbind(seq_len(nrow(chances)), outcomes$response)]))
+    probabilities <- class_probabilities(predictive)
+    return(log(probabilities[cbind(seq_len(nrow(probabilities)), outcomes$response)]))
   }
   each <- matrix(respond(predictive, "log_density", outcomes), ncol = component_count(predictive))
   top <- row_maxima(each)
@@ -209,7 +209,7 @@ predictive_limits <- function(predictive, level, noisy) {
 # Joint draws, a column each: of new responses if `noisy`, and otherwise of their means.
 predictive_draws <- function(predictive, noisy) {
   family <- families[[predictive$family]]
-  if (gives_chances(predictive$family) && noisy) {
+  if (gives_probabilities(predictive$family) && noisy) {
     return(draw_classes(predictive))
   }
   latent <- latent_draws(predictive)
@@ -222,7 +222,7 @@ predictive_draws <- function(predictive, noisy) {
   if (!noisy && !is.null(transform)) {
     return(original_mean(transform, latent, noise))
   }
-  if (gives_chances(predictive$family)) {
+  if (gives_probabilities(predictive$family)) {
     return(latent)
   }
   own <- predictive$likelihood

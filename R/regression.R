@@ -286,7 +286,11 @@ from_basis <- function(basis, coefficients) {
     coordinates <- multiply(basis$root, coordinates)
   }
   slopes[basis$kept, ] <- basis$scale * coordinates
-  if (basis$intercept) rbind(coefficients[1, ] - crossprod(basis$origin, slopes), slopes) else slopes
+  if (basis$intercept) {
+    rbind(coefficients[1, ] - crossprod(basis$origin, slopes), slopes)
+  } else {
+    slopes
+  }
 }
 
 coefficient_means <- function(fit, coefficients = fit$model$posterior$coefficients) {

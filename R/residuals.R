@@ -50,10 +50,16 @@ plain_residuals <- function(fit, rows, is_pearson) {
   observed <- rows$values[[fit$design$response]]
   wanted <- if (has_identity_link(fit)) "mean" else "variance"
   predictive <- answer_query(fit, query, wanted, whole_target(fit))
-  if (gives_chances(fit$model$family)) {
-    chances <- named_chances(fit, predictive)
-    residuals <- (col(chances) == observed) - chances
-    return(if (is_pearson) residuals * sqrt(precisions / (chances * (1 - chances))) else residuals)
+  if (gives_probabilities(fit$model$family)) {
+    probabilities <- named_probabilities(fit, predictive)
+    residuals <- (col(probabilities) == observed) - probabilities
+    return(
+      if (is_pearson) {
+        residuals * sqrt(precisions / (probabilities * (1 - probabilities)))
+      } else {
+        residuals
+      }
+    )
   }
   fitted <- predictive_mean(predictive)
   if (!is_pearson) {
@@ -75,7 +81,7 @@ function_means <- function(fit, rows) {
 pearson_residuals <- function(fit, rows) {
   family <- stats::family(fit)
   if (is.null(family$variance) || has_noise(fit)) {
-    check_rule(!gives_chances(fit$model$family), "pearson", "type", "another for classes")
+    check_rule(!gives_probabilities(fit$model$family), "pearson", "type", "another for classes")
     return(plain_residuals(fit, rows, TRUE))
   }
   means <- family$linkinv(function_means(fit, rows))
@@ -105,7 +111,7 @@ deviance_residuals <- function(fit, rows) {
   fit$model$mixture <- NULL
   outcomes <- outcomes_of(fit$design, rows)
   at <- function(latent) predictive_for(fit, list(mean = latent), predictive_noise(fit, rows))
-  best <- if (gives_chances(fit$model$family)) {
+  best <- if (gives_probabilities(fit$model$family)) {
     0
   } else {
     best_log_density(at, family$linkfun, observed, outcomes, has_noise(fit))

@@ -34,7 +34,7 @@ axes_at <- function(form, rows, target, wanted) {
 }
 
 # A response's loadings are regression coefficients on the scores. Their errors, in units of
-# sqrt(doubt), move some quantities by the columns of this root.
+# sqrt(uncertainty), move some quantities by the columns of this root.
 loading_errors <- function(form, means, constants) {
   cbind(constants, scale_columns(means, 1 / sqrt(form$strengths)))
 }
@@ -42,16 +42,17 @@ loading_errors <- function(form, means, constants) {
 # From the axes' moments of some quantities, which give these weights to a constant.
 from_axes <- function(form, k, at, constants) {
   loadings <- form$loadings[k, ]
-  doubt <- function() loading_errors(form, at$mean, constants)
+  uncertainty <- function() loading_errors(form, at$mean, constants)
   list(
     mean = c(at$mean %*% loadings) + constants * form$centre[k],
     variance = if (!is.null(at$variance)) {
       c(at$variance %*% loadings^2) +
-        form$doubt[k] * rowSums(doubt()^2) +
+        form$doubt[k] * rowSums(uncertainty()^2) +
         constants^2 * form$missed[k]
     },
     covariance = if (!is.null(at$covariances[[1]])) {
-      Reduce(`+`, Map(`*`, at$covariances, loadings^2)) + form$doubt[k] * outer_square(doubt())
+      Reduce(`+`, Map(`*`, at$covariances, loadings^2)) +
+        form$doubt[k] * outer_square(uncertainty())
     }
   )
 }
@@ -71,7 +72,7 @@ axes_draws <- function(form, chosen, rows, target) {
     cbind,
     lapply(form$parts, function(part) c(posterior_of(part, rows, target, "draws")$draws))
   )
-  doubt <- loading_errors(
+  uncertainty <- loading_errors(
     form,
     axes_at(form, rows, target, "mean")$mean,
     constant_weights(target, rows)
@@ -80,7 +81,7 @@ axes_draws <- function(form, chosen, rows, target) {
     matrix(draws %*% form$loadings[k, ], rows$count) +
       target$constant *
         (form$centre[k] + sqrt(form$missed[k]) * normal_matrix(rows$count, target$draws)) +
-      sqrt(form$doubt[k]) * doubt %*% normal_matrix(ncol(doubt), target$draws)
+      sqrt(form$doubt[k]) * uncertainty %*% normal_matrix(ncol(uncertainty), target$draws)
   })
   do.call(rbind, each)
 }

@@ -94,13 +94,15 @@ residual_covariance <- function(form, design, rows) {
   rows <- subset_rows(rows, evenly_spaced(rows$count, rows_for_shared_noise))
   few <- subset_rows(rows, evenly_spaced(rows$count, rows_for_noise_pilot))
   spread <- function(loadings) mean(row_weights(few) * along(few, loadings, "variance")$variance)
-  doubt <- diag(apply(mixed, 1, spread))
+  uncertainty <- diag(apply(mixed, 1, spread))
   for (pair in asplit(effect_pairs(nrow(mixed)), 1)) {
-    doubt[rbind(pair, rev(pair))] <- (spread(colSums(mixed[pair, ])) - sum(diag(doubt)[pair])) / 2
+    uncertainty[rbind(pair, rev(pair))] <- (spread(colSums(mixed[pair, ])) -
+      sum(diag(uncertainty)[pair])) /
+      2
   }
   means <- apply(mixed, 1, function(loadings) along(rows, loadings, "mean")$mean)
   residuals <- standard_responses(form, design, rows) - means
-  gappy_covariance(residuals * sqrt(row_weights(rows)), doubt)
+  gappy_covariance(residuals * sqrt(row_weights(rows)), uncertainty)
 }
 
 # The rows that have each pattern of cells that are `seen`.
@@ -108,15 +110,16 @@ gap_patterns <- function(seen) {
   unname(split(seq_len(nrow(seen)), c(seen %*% 2^seq_len(ncol(seen)))))
 }
 
-# By EM, for `residuals` with gaps that each miss a part with the covariance `doubt`.
-gappy_covariance <- function(residuals, doubt) {
+# By EM, for `residuals` with gaps that each miss a part with the covariance `uncertainty`.
+gappy_covariance <- function(residuals, uncertainty) {
   patterns <- lapply(gap_patterns(!is.na(residuals)), function(rows) {
     seen <- !is.na(residuals[rows[1], ])
-    squares <- crossprod(residuals[rows, seen, drop = FALSE]) + length(rows) * doubt[seen, seen]
+    squares <- crossprod(residuals[rows, seen, drop = FALSE]) +
+      length(rows) * uncertainty[seen, seen]
     list(seen = seen, count = length(rows), squares = squares)
   })
   patterns <- Filter(function(own) any(own$seen), patterns)
-  covariance <- diag(colMeans(residuals^2, na.rm = TRUE) + diag(doubt))
+  covariance <- diag(colMeans(residuals^2, na.rm = TRUE) + diag(uncertainty))
   for (step in seq_len(100)) {
     each <- lapply(patterns, function(own) {
       given <- covariance[own$seen, , drop = FALSE]

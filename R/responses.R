@@ -15,8 +15,8 @@
 #'   rows with one term take a Kronecker product, at the cost of a single fit for each response.
 #'   Their noise is taken to be correlated if the evidence favours that, with gaps too.
 #' * More responses are reduced to the principal axes that stand out from their noise, with a
-#'   process for each. What is left counts as noise, and the axes' own doubt is carried into the
-#'   predictions. If a row has few of them, or a term's `sd` is held, they are fitted apart.
+#'   process for each. What is left counts as noise, and the axes' own uncertainty is carried into
+#'   the predictions. If a row has few of them, or a term's `sd` is held, they are fitted apart.
 #'
 #' A response that is constant, or an exact linear function of others, follows from those.
 #'

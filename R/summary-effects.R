@@ -8,8 +8,8 @@ rows_for_term_shares <- 2000
 # their indicators.
 explained_shares <- function(fit, left_out, rows) {
   observed <- rows$values[[fit$design$response]]
-  is_chances <- gives_chances(fit$model$family)
-  if (is_chances) {
+  is_probabilities <- gives_probabilities(fit$model$family)
+  if (is_probabilities) {
     observed <- outer(observed, seq_along(fit$design$classes), `==`)
   }
   weights <- row_weights(rows)
@@ -20,7 +20,7 @@ explained_shares <- function(fit, left_out, rows) {
     0
   }
   total <- squares(observed - rep(level, each = rows$count))
-  held_out <- if (is_chances) class_chances(left_out) else predictive_mean(left_out)
+  held_out <- if (is_probabilities) class_probabilities(left_out) else predictive_mean(left_out)
   shares <- 1 -
     c(
       in_sample = squares(plain_residuals(fit, rows, FALSE)),
@@ -50,7 +50,10 @@ input_effect <- function(fit, space, sample, name) {
     typical_ends(space$inputs[[name]])
   }
   if (
-    name %in% space$groups || length(values) > most_level_curves || gives_chances(fit$model$family)
+    name %in%
+      space$groups ||
+      length(values) > most_level_curves ||
+      gives_probabilities(fit$model$family)
   ) {
     return(data.frame(from = "", to = "", effect = NA_real_, lwr = NA_real_, upr = NA_real_))
   }

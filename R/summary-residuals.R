@@ -20,8 +20,8 @@ residual_notes <- function(fit, scores) {
   c(spread_note(fit, errors, scores$mean), serial_note(fit, errors))
 }
 
-# By ranks, so that heavy tails are not taken for a change in spread. Its `p` is the chance that the
-# sizes would differ so between the thirds, or the levels, of a `column`.
+# By ranks, so that heavy tails are not taken for a change in spread. Its `p` is the probability
+# that the sizes would differ so between the thirds, or the levels, of a `column`.
 spread_test <- function(column, sizes) {
   is_level <- column_type(column) == "levels"
   ranks <- if (!is_level) rank(as_numbers(column))

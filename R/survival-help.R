@@ -24,8 +24,8 @@
 #' @section Survival curves:
 #' `predict(fit, newdata, type = "survival", times = )` gives each row's probability of lasting
 #' beyond each time. With `interval = "credible"` it has limits, which are normal for the log of the
-#' cumulative hazard and include the doubt about the baseline or the shape. With `combine` it gives
-#' the average curve of each zone.
+#' cumulative hazard and include the uncertainty about the baseline or the shape. With `combine` it
+#' gives the average curve of each zone.
 #'
 #' @param shape `NULL` to learn it, a positive number to hold it, [estimated()], or a one-sided
 #'   formula for its logarithm.

@@ -20,7 +20,7 @@ row_strata <- function(fit, rows) {
 }
 
 # The `mean` of the function as the baseline has it; and its `variance`, or draws of its
-# `deviations`, together with that one's doubt at each row's `places`.
+# `deviations`, together with that one's uncertainty at each row's `places`.
 hazard_ratio_moments <- function(fit, rows, target, places, wanted = "variance") {
   form <- form_of(fit)
   request <- joint_request(fit, rows, list(fit), list(target))
@@ -52,13 +52,16 @@ weibull_hazards <- function(fit, predictive, time) {
   shapes <- rep(c(predictive$likelihood$parameters), each = NROW(predictive$mean))
   shapes <- if (is.null(joint)) shapes else exp(joint$means[, 2])
   root <- predictive$parameter_root
-  is_plain <- is.null(root) && !has_doubted_noise(fit) && learns_likelihood(fit)
-  doubt <- joint$covariances[, 3] %||%
+  is_plain <- is.null(root) && !has_uncertain_noise(fit) && learns_likelihood(fit)
+  uncertainty <- joint$covariances[, 3] %||%
     sum(root^2, if (is_plain) min(fit$noise$error, 2)^2, na.rm = TRUE)
   together <- joint$covariances[, 2] %||%
     if (is.null(root)) 0 else c(function_moves(predictive) %*% t(root))
   means <- shapes * (log(time) - predictive$mean)
-  variances <- shapes^2 * predictive$variance + means^2 * doubt - 2 * shapes * means * together
+  variances <- shapes^2 *
+    predictive$variance +
+    means^2 * uncertainty -
+    2 * shapes * means * together
   mean <- over_components(predictive, means)
   variance <- over_components(predictive, variances + (means - mean)^2)
   list(mean = mean, variance = if (time > 0) pmax(variance, 0) else numeric(length(mean)))
@@ -180,8 +183,9 @@ cox_outcomes <- function(fit, rows) {
   )
 }
 
-# Times from the start of follow-up, a column for each draw. The baseline takes up most of the doubt
-# about the function's level, and moves as it does at the middle event of each row's stratum.
+# Times from the start of follow-up, a column for each draw. The baseline takes up most of the
+# uncertainty about the function's level, and moves as it does at the middle event of each row's
+# stratum.
 draw_event_times <- function(fit, query) {
   form <- form_of(fit)
   strata <- row_strata(fit, query$rows)

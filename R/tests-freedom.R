@@ -3,18 +3,18 @@
 
 # How the coefficients' `covariance` follows the variance components: its `slopes` by each one's
 # logarithm, the `information` about those, and which `are_integrated`. NULL without groups.
-covariance_doubt <- function(fit) {
+covariance_uncertainty <- function(fit) {
   model <- fit$model
   has_groups <- any(model$term_is_grouped) || length(model$covariance$layout$known) > 0
   if (!has_groups || is.null(fit$rows) || !is.null(form_of(fit)) || !is.null(view_of(fit))) {
     return(NULL)
   }
   read <- function(part) coefficient_uncertainty(part, "covariance")
-  remembered_for(fit, "covariance_doubt", find_covariance_doubt(fit, read))
+  remembered_for(fit, "covariance_uncertainty", find_covariance_uncertainty(fit, read))
 }
 
 # For any covariance that `read(fit)` gives.
-find_covariance_doubt <- function(fit, read) {
+find_covariance_uncertainty <- function(fit, read) {
   step <- 1e-3
   covariance <- fit$model$covariance
   free <- which(covariance$free)
@@ -49,17 +49,23 @@ solve_scaled <- function(square) {
 # From `changes`, whose rows have the slopes of a log variance and whose columns are for the
 # variance components. If several rows make up one hypothesis, `add_up` joins them. It gives the
 # `whole` degrees of freedom, and those of the `rest` that a mixture does not already allow for.
-satterthwaite <- function(doubt, changes, most, add_up = identity) {
+satterthwaite <- function(uncertainty, changes, most, add_up = identity) {
   over <- function(used) {
     if (!any(used)) {
       return(rep(Inf, length(add_up(numeric(nrow(changes))))))
     }
     own <- changes[, used, drop = FALSE]
-    variances <- rowSums((own %*% solve_scaled(doubt$information[used, used, drop = FALSE])) * own)
+    variances <- rowSums(
+      (own %*% solve_scaled(uncertainty$information[used, used, drop = FALSE])) * own
+    )
     pmax(2 / pmax(add_up(variances), 0), 1)
   }
   whole <- pmin(over(rep(TRUE, ncol(changes))), most)
-  rest <- if (any(doubt$are_integrated)) pmax(over(!doubt$are_integrated), whole) else whole
+  rest <- if (any(uncertainty$are_integrated)) {
+    pmax(over(!uncertainty$are_integrated), whole)
+  } else {
+    whole
+  }
   list(whole = whole, rest = rest)
 }
 
@@ -67,24 +73,24 @@ plain_freedom <- function(fit) list(whole = summary_freedom(fit), rest = interva
 
 # For each coefficient.
 coefficient_freedom <- function(fit) {
-  doubt <- covariance_doubt(fit)
-  if (is.null(doubt)) {
+  uncertainty <- covariance_uncertainty(fit)
+  if (is.null(uncertainty)) {
     return(plain_freedom(fit))
   }
-  changes <- do.call(cbind, lapply(doubt$slopes, diag)) / diag(doubt$covariance)
-  satterthwaite(doubt, replace(changes, is.na(changes), 0), summary_freedom(fit))
+  changes <- do.call(cbind, lapply(uncertainty$slopes, diag)) / diag(uncertainty$covariance)
+  satterthwaite(uncertainty, replace(changes, is.na(changes), 0), summary_freedom(fit))
 }
 
 # For all the rows of `contrasts` together, whichever basis those are in.
-contrast_freedom <- function(doubt, contrasts, most) {
+contrast_freedom <- function(uncertainty, contrasts, most) {
   around <- function(square) contrasts %*% tcrossprod(square, contrasts)
-  root <- qr(semidefinite_root(around(doubt$covariance)))
+  root <- qr(semidefinite_root(around(uncertainty$covariance)))
   if (root$rank == 0) {
     return(list(whole = most, rest = most))
   }
   whitened <- function(slope) c(qr.coef(root, t(qr.coef(root, around(slope)))))
-  changes <- do.call(cbind, lapply(doubt$slopes, whitened))
-  satterthwaite(doubt, changes, most, function(each) sum(each, na.rm = TRUE) / root$rank)
+  changes <- do.call(cbind, lapply(uncertainty$slopes, whitened))
+  satterthwaite(uncertainty, changes, most, function(each) sum(each, na.rm = TRUE) / root$rank)
 }
 
 # A posterior that is integrated over its variances is already as wide as Student's t, whose

@@ -26,7 +26,7 @@ test_linear_terms <- function(fit, terms) {
     !diag(covariance) > 0 | is.na(estimates),
     0
   )
-  doubt <- covariance_doubt(fit)
+  uncertainty <- covariance_uncertainty(fit)
   interactions <- which(lengths(linear$variables) > 1)
   lapply(terms, function(term) {
     contains <- function(other) {
@@ -47,12 +47,12 @@ test_linear_terms <- function(fit, terms) {
     contrasts <- cbind(diag(length(own)), if (!is.null(given)) -replace(given, is.na(given), 0))
     root <- qr(semidefinite_root(contrasts %*% tcrossprod(scaled, contrasts)), tol = 1e-12)
     wald <- sum(qr.coef(root, contrasts %*% (estimates[both] / sds))^2, na.rm = TRUE)
-    freedom <- if (is.null(doubt)) {
+    freedom <- if (is.null(uncertainty)) {
       plain_freedom(fit)
     } else {
       all <- matrix(0, length(own), length(estimates))
       all[, both] <- scale_columns(contrasts, 1 / sds)
-      contrast_freedom(doubt, all, summary_freedom(fit))
+      contrast_freedom(uncertainty, all, summary_freedom(fit))
     }
     f_test(wald / root$rank * variance_inflation(freedom), root$rank, freedom$whole)
   })

@@ -43,3 +43,5 @@ predict(more, data.frame(speed = 20), type = "moments")
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine
 Learning}. MIT Press.
 }
+\concept{online learning}
+\concept{sequential updating}

@@ -80,7 +80,7 @@ X' + s^2 I}, in \eqn{O(n^2 p)}, and never makes a p by p matrix. The primal form
 as QR: it uses \eqn{X^\top X}{X'X} only where that proves to be well conditioned.
 
 The noise and the prior's scale are learnt from the evidence, and are
-\link[=woodbury-integration]{integrated over} where the data leave them in doubt.
+\link[=woodbury-integration]{integrated over} where the data leave them uncertain.
 }
 \examples{
 fit <- blr(mpg ~ wt + hp + factor(cyl), mtcars)
@@ -94,3 +94,9 @@ predict(counts, warpbreaks[c(1, 54), ], interval = "prediction")
 Bishop, C. M. (2006). \emph{Pattern Recognition and Machine Learning}, chapters 2 and 3.
 Springer.
 }
+\concept{generalized linear model (GLM)}
+\concept{linear mixed model}
+\concept{linear regression}
+\concept{lm}
+\concept{logistic regression}
+\concept{ridge regression}

@@ -82,3 +82,6 @@ plot(held_out)
 Gneiting, T. and Raftery, A. E. (2007). Strictly proper scoring rules, prediction,
 and estimation. \emph{Journal of the American Statistical Association}, 102, 359--378.
 }
+\concept{leave-one-out}
+\concept{proper scoring rule}
+\concept{rolling origin}

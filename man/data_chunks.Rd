@@ -42,3 +42,5 @@ blr(Sepal.Length ~ ., data_chunks(split(iris, iris$Species)))
 Chan, T. F., Golub, G. H. and LeVeque, R. J. (1983). Algorithms for computing the
 sample variance. \emph{The American Statistician}, 37(3), 242--247.
 }
+\concept{big data}
+\concept{out-of-core}

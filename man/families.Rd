@@ -146,3 +146,16 @@ Minka (2001). Expectation propagation for approximate Bayesian inference.
 
 Dunn and Smyth (1996). Randomized quantile residuals.
 }
+\concept{Box-Cox transformation}
+\concept{Poisson regression}
+\concept{Tweedie}
+\concept{beta regression}
+\concept{classification}
+\concept{expectation propagation}
+\concept{generalized linear mixed model (GLMM)}
+\concept{logistic regression}
+\concept{multinomial logit}
+\concept{negative binomial}
+\concept{ordinal regression}
+\concept{robust regression}
+\concept{tobit}

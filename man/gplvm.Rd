@@ -128,3 +128,5 @@ latent variable models. \emph{Journal of Machine Learning Research}, 6, 1783--18
 Minka, T. P. (2000). Automatic choice of dimensionality for PCA. \emph{Advances in Neural Information
 Processing Systems}, 13, 598--604.
 }
+\concept{manifold learning}
+\concept{nonlinear dimensionality reduction}

@@ -160,3 +160,12 @@ predict(noisy, data.frame(speed = c(5, 25)), type = "moments")
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine
 Learning}. MIT Press.
 }
+\concept{Gaussian process regression}
+\concept{emulator}
+\concept{generalized additive model (GAM)}
+\concept{heteroscedasticity}
+\concept{kriging}
+\concept{marginal likelihood}
+\concept{nugget}
+\concept{restricted maximum likelihood (REML)}
+\concept{smoothing spline}

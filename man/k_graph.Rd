@@ -83,3 +83,8 @@ autoregressive models for disconnected graphs. \emph{Spatial and Spatio-temporal
 \seealso{
 \code{\link[=k_known]{k_known()}} for any other sparse precision.
 }
+\concept{BYM model}
+\concept{Gaussian Markov random field}
+\concept{conditional autoregressive (CAR, ICAR) model}
+\concept{disease mapping}
+\concept{small area estimation}

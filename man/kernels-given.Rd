@@ -100,3 +100,8 @@ predict(fit, states[1, ], interval = "prediction")
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine
 Learning}. MIT Press.
 }
+\concept{animal model}
+\concept{change point}
+\concept{kinship}
+\concept{pedigree}
+\concept{phylogenetic regression}

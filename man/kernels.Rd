@@ -164,3 +164,11 @@ Learning}. MIT Press.
 \seealso{
 \code{\link[=k_auto]{k_auto()}}, \code{\link[=k_known]{k_known()}}, \code{\link[=k_custom]{k_custom()}}, \code{\link[=k_change]{k_change()}}, \code{\link[=kernel_matrix]{kernel_matrix()}}, \code{\link[=gp_prior]{gp_prior()}}
 }
+\concept{anisotropy}
+\concept{autoregressive (AR1) errors}
+\concept{covariance function}
+\concept{random effect}
+\concept{seasonality}
+\concept{sill and range}
+\concept{variogram model}
+\concept{varying coefficient}

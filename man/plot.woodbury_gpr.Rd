@@ -93,3 +93,7 @@ plot(blr(mpg ~ wt + qsec + am, mtcars), which = "diagnostics")
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine
 Learning}. MIT Press.
 }
+\concept{Q-Q plot}
+\concept{autocorrelation}
+\concept{partial dependence}
+\concept{variogram}

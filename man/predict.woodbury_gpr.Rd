@@ -246,3 +246,8 @@ predict(air, data.frame(Temp = 90), terms = "heat", interval = "credible")
 Rasmussen, C. E. and Williams, C. K. I. (2006). \emph{Gaussian Processes for Machine
 Learning}. MIT Press.
 }
+\concept{block kriging}
+\concept{conditional simulation}
+\concept{exceedance probability}
+\concept{kriging variance}
+\concept{prediction interval}

@@ -58,3 +58,7 @@ coef(blr(mpg ~ ., mtcars, prior = prior_ard()))
 Tipping, M. E. and Faul, A. C. (2003). Fast marginal likelihood maximisation for
 sparse Bayesian models. \emph{AISTATS 9}.
 }
+\concept{automatic relevance determination}
+\concept{ridge regression}
+\concept{shrinkage}
+\concept{variable selection}

@@ -48,3 +48,8 @@ suggest_points(fit, lower = c(speed = 10), upper = c(speed = 30), n = 2, goal = 
 Jones, D. R., Schonlau, M. and Welch, W. J. (1998). Efficient global optimization of
 expensive black-box functions. \emph{Journal of Global Optimization}, 13, 455--492.
 }
+\concept{Bayesian optimisation}
+\concept{Bayesian optimization}
+\concept{active learning}
+\concept{design of experiments}
+\concept{expected improvement}

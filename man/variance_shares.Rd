@@ -32,3 +32,5 @@ variance_shares(gpr(Ozone ~ Solar.R + Wind + Temp, na.omit(airquality)))
 Saltelli, A. and others (2010). Variance based sensitivity analysis of model output.
 \emph{Computer Physics Communications}, 181(2), 259--270.
 }
+\concept{sensitivity analysis}
+\concept{variable importance}

@@ -51,3 +51,6 @@ computer-model emulation. \emph{SIAM/ASA Journal on Uncertainty Quantification},
 Titsias, M. (2009). Variational learning of inducing variables in sparse Gaussian processes.
 \emph{AISTATS 12}.
 }
+\concept{inducing points}
+\concept{nearest-neighbour Gaussian process (NNGP)}
+\concept{sparse Gaussian process}

@@ -52,3 +52,6 @@ which.max(cooks.distance(fit))
 Hastie, T. and Tibshirani, R. (1990). \emph{Generalized Additive Models}, chapter 3.
 Chapman and Hall.
 }
+\concept{influence}
+\concept{leverage}
+\concept{residuals}

@@ -40,7 +40,7 @@ These are nlme's generics, which lme4 exports too, and they lay their results ou
 \details{
 \code{ranef()} gives the posterior means of the intercepts and slopes of each level, for every term
 that is a \link[=gpr]{group term}, a \code{\link[=k_group]{k_group()}}, a \code{\link[=k_known]{k_known()}}, or a \code{\link[=k_linear]{k_linear()}} with \code{by}. Their
-variances include the doubt about the coefficients, and about any hyperparameters that are
+variances include the uncertainty about the coefficients, and about any hyperparameters that are
 \link[=woodbury-integration]{integrated over}, so they are larger than lme4's conditional ones.
 \code{VarCorr()} has the SDs and correlations of \code{\link[=hyperparameters]{hyperparameters()}}, which also gives their limits.
 \code{fixef()} is \code{coef()}.
@@ -60,3 +60,9 @@ mixed-effects models using lme4. \emph{Journal of Statistical Software}, 67(1).
 \code{plot(which = "ranef")}; and \link[=woodbury-ecosystem]{draws}, for an interval of any
 function of the variances.
 }
+\concept{BLUP}
+\concept{intraclass correlation}
+\concept{mixed model}
+\concept{multilevel model}
+\concept{random effect}
+\concept{variance components}

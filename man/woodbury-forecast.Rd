@@ -93,3 +93,8 @@ Corani, G., Benavoli, A. and Zaffalon, M. (2021). Time series forecasting with
 Gaussian processes needs priors. \emph{Machine Learning and Knowledge Discovery in Databases},
 103--117.
 }
+\concept{Kalman filter}
+\concept{seasonality}
+\concept{state-space model}
+\concept{structural time series}
+\concept{time series}

@@ -4,7 +4,7 @@
 \alias{woodbury-integration}
 \title{Uncertain hyperparameters}
 \description{
-With few rows the data leave length scales, SDs and the noise in doubt, and intervals that take
+With few rows the data leave length scales, SDs and the noise uncertain, and intervals that take
 the best values for true are too narrow. An integrated fit averages over their posterior. Its
 predictions are a mixture, whose moments, quantiles and draws are what every function reports.
 \code{\link[=hyperparameters]{hyperparameters()}} and \code{sigma()} give posterior medians, and \code{logLik()} stays the evidence at
@@ -21,7 +21,7 @@ to 4 degrees of freedom, as a weak term's does (6 to 12 where zeros leave it loo
 has under 25 to 50 groups or distinct inputs for each. So is the SD of groups with few rows
 that are far from normal, as it scales the coefficients.
 \item \code{\link[=blr]{blr()}}: from 25 to 50 residual degrees of freedom, unless the prior's scale leaves the
-effective number of coefficients in doubt by over 2\%. \code{\link[=prior_flat]{prior_flat()}} is always \code{\link[=lm]{lm()}}.
+effective number of coefficients uncertain by over 2\%. \code{\link[=prior_flat]{prior_flat()}} is always \code{\link[=lm]{lm()}}.
 \code{\link[=prior_ard]{prior_ard()}} is integrated unless that would be very slow.
 \item \code{\link[=ppca]{ppca()}} with missing cells: from 25 to 50 cells in a column for each of its coefficients. With
 a \code{family}, always. Elsewhere its errors allow for the loadings and noise to first order.
@@ -31,8 +31,8 @@ A \code{prior} in \code{\link[=estimated]{estimated()}} makes \code{"auto"} inte
 sample holds, \code{gpr()} integrates only over weak terms on splines, under Gaussian noise. \code{ppca()}
 integrates over no pieces.
 
-Where a family's own parameters, such as cut points, are not integrated over, their doubt is
-added to every answer to first order.
+Where a family's own parameters, such as cut points, are not integrated over, their uncertainty
+is added to every answer to first order.
 }
 
 \section{The default priors}{
@@ -40,8 +40,8 @@ added to every answer to first order.
 They follow the data's units, and are cut off at any bounds that you give.
 \itemize{
 \item Length scale: log-normal, with a median of 0.7 of the inputs' joint range, and 95\% within a
-factor of 13 of it. For classes a kernel's length scales share that doubt, and each has a log
-SD of 0.75 about what they share.
+factor of 13 of it. For classes a kernel's length scales share that uncertainty, and each has a
+log SD of 0.75 about what they share.
 \item A term's SD: its log is Student's t on 3 degrees, with a scale of 1.5, about an equal share of
 the response's variance. Through a link, a half-normal factor thins the upper tail: at the
 response's size under a log link, and at 50 times that under a logit or probit. In \code{gpr()} it
@@ -93,3 +93,6 @@ predict(plugged, mtcars[18:20, ], interval = "prediction")
 Cornuet, J.-M., Marin, J.-M., Mira, A. and Robert, C. P. (2012). Adaptive multiple
 importance sampling. \emph{Scandinavian Journal of Statistics}, 39(4), 798--812.
 }
+\concept{empirical Bayes}
+\concept{hyperprior}
+\concept{importance sampling}

@@ -25,7 +25,7 @@ A family's own parameter may change from row to row. Give \code{zeros}, \code{si
 \code{dispersion} or \code{shape} a one-sided formula, which is read as the right side of the fitter's own
 is: linear in \code{\link[=blr]{blr()}}, and with kernel and group terms in \code{\link[=gpr]{gpr()}}. It is for the logit of
 \code{zeros}, and for the logarithm of the others. All the functions are fitted together, so each
-one's doubt reaches the others' errors and every prediction.
+one's uncertainty reaches the others' errors and every prediction.
 }
 \section{Extra zeros}{
 
@@ -73,3 +73,7 @@ coef(spread, parameter = "size")
 Lambert, D. (1992). Zero-inflated Poisson regression, with an application to defects
 in manufacturing. \emph{Technometrics}, 34(1), 1--14.
 }
+\concept{dispersion model}
+\concept{distributional regression}
+\concept{hurdle model}
+\concept{zero-inflated model}

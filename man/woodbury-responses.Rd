@@ -20,8 +20,8 @@ response fills another's gaps. A term's held \code{sd} holds the diagonal of its
 rows with one term take a Kronecker product, at the cost of a single fit for each response.
 Their noise is taken to be correlated if the evidence favours that, with gaps too.
 \item More responses are reduced to the principal axes that stand out from their noise, with a
-process for each. What is left counts as noise, and the axes' own doubt is carried into the
-predictions. If a row has few of them, or a term's \code{sd} is held, they are fitted apart.
+process for each. What is left counts as noise, and the axes' own uncertainty is carried into
+the predictions. If a row has few of them, or a term's \code{sd} is held, they are fitted apart.
 }
 
 A response that is constant, or an exact linear function of others, follows from those.
@@ -47,3 +47,7 @@ plot(fit)
 Alvarez, M. A., Rosasco, L. and Lawrence, N. D. (2012). Kernels for vector-valued
 functions: a review. \emph{Foundations and Trends in Machine Learning}, 4(3), 195--266.
 }
+\concept{co-kriging}
+\concept{coregionalization}
+\concept{multi-output Gaussian process}
+\concept{multivariate regression}

@@ -32,3 +32,5 @@ Sarkka, S., Solin, A. and Hartikainen, J. (2013). Spatiotemporal learning via
 infinite-dimensional Bayesian filtering and smoothing. \emph{IEEE Signal Processing Magazine},
 30(4), 51--61.
 }
+\concept{Kalman filter}
+\concept{spatio-temporal model}

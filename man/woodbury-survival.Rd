@@ -47,8 +47,8 @@ give the shape \link[=woodbury-parameters]{a formula}. \code{predict()} gives th
 
 \code{predict(fit, newdata, type = "survival", times = )} gives each row's probability of lasting
 beyond each time. With \code{interval = "credible"} it has limits, which are normal for the log of the
-cumulative hazard and include the doubt about the baseline or the shape. With \code{combine} it gives
-the average curve of each zone.
+cumulative hazard and include the uncertainty about the baseline or the shape. With \code{combine} it
+gives the average curve of each zone.
 }
 
 \examples{
@@ -64,3 +64,7 @@ blr(survival::Surv(time, status) ~ age + sex, lung, prior_flat(), family = famil
 Efron, B. (1977). The efficiency of Cox's likelihood function for censored data.
 \emph{Journal of the American Statistical Association}, 72(359), 557--565.
 }
+\concept{Cox proportional hazards}
+\concept{Weibull regression}
+\concept{frailty}
+\concept{survival analysis}

@@ -37,7 +37,7 @@ denominator's degrees of freedom are Satterthwaite's, as are those of \code{summ
 and emmeans. Under other families they come from the Gaussian sites.
 
 With \code{integrate = FALSE} the tests are those of restricted maximum likelihood. An
-\link[=woodbury-integration]{integrated} fit's posterior SD already includes the doubt about the
+\link[=woodbury-integration]{integrated} fit's posterior SD already includes the uncertainty about the
 variances, which the degrees of freedom would count again. So its squared statistics are
 multiplied by up to \eqn{\exp(2 / \mathrm{df})}{exp(2 / df)}, and are a little more than the
 estimate over its SD. emmeans cannot do that, and is cautious where the groups are few.
@@ -70,3 +70,7 @@ Satterthwaite, F. E. (1946). An approximate distribution of estimates of varianc
 Lin, X. (1997). Variance component testing in generalised linear models with random effects.
 \emph{Biometrika}, 84(2), 309--326.
 }
+\concept{Satterthwaite degrees of freedom}
+\concept{analysis of variance}
+\concept{effective degrees of freedom}
+\concept{likelihood ratio test}

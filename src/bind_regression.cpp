@@ -155,12 +155,12 @@ SEXP core_sites(SEXP settings, SEXP likelihood, SEXP rows) {
 }
 
 // [[Rcpp::export(rng = false)]]
-SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double chance) {
-  const double score = R::qnorm(chance, 0, 1, 1, 0);
+SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double probability) {
+  const double score = R::qnorm(probability, 0, 1, 1, 0);
   return run(settings, [&] {
     const Record own = as_record(mixtures);
     return Record(mixture_quantiles(own["means"].matrix(), own["sds"].matrix(),
-                                    own["shares"].matrix(), chance, score,
+                                    own["shares"].matrix(), probability, score,
                                     own["largest"].vector()));
   });
 }

@@ -36,9 +36,10 @@ Record Evidence::describe_cavities(const Settled& settled) const {
                        {"variances", take_rows(settled.cavities.variance, rows)}});
 }
 
-ParameterDoubt Evidence::doubt(const Settled& settled) {
+ParameterUncertainty Evidence::uncertainty(const Settled& settled) {
   if (settled.cavities.variance.size() == 0) return {};
-  ParameterDoubt found = SettledSites{*moved_, outcomes_, sites_, settled.cavities}.doubt(*solver_);
+  ParameterUncertainty found =
+      SettledSites{*moved_, outcomes_, sites_, settled.cavities}.uncertainty(*solver_);
   if (found.root.size() == 0) solver_->condition(sites_);
   return found;
 }

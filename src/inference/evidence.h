@@ -33,7 +33,7 @@ class Evidence {
   // and the cavities' `variances`.
   Record describe_cavities(const Settled& settled) const;
   // Both follow condition(). The posterior has a further response for each column of `root`.
-  ParameterDoubt doubt(const Settled& settled);
+  ParameterUncertainty uncertainty(const Settled& settled);
   Record posterior(const Settled& settled, const Matrix& root);
   // Makes sites that have settled the outcomes' known ones, from which others go on.
   void remember_sites() const;

@@ -76,9 +76,9 @@ class Integrator {
 
   Index components() const { return tier_.components; }
 
-  // Points of the space, with a mass that is the prior's `chance` times its evidence.
-  Cloud sample(const Hyperprior& prior, double chance) {
-    if (chance == 0) return {};
+  // Points of the space, with a mass that is the prior's `probability` times its evidence.
+  Cloud sample(const Hyperprior& prior, double probability) {
+    if (probability == 0) return {};
     const auto log_densities = [&](const Matrix& points) {
       Vector values(points.cols());
       side_by_side_for(points.cols(), [&](Evidence& evidence, Index k) {
@@ -92,7 +92,7 @@ class Integrator {
     if (prior.has_given()) effort.enough *= 4;
     const Cloud free = sample_around(log_densities, maxima(prior), effort);
     Cloud cloud{Matrix(plan_.found.maximum.at.size(), free.size()),
-                free.log_weights.array() + std::log(chance)};
+                free.log_weights.array() + std::log(probability)};
     for (Index k = 0; k < free.size(); ++k)
       cloud.points.col(k) = prior.point(prior.bounded(free.points.col(k)));
     return cloud;

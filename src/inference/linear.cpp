@@ -46,7 +46,7 @@ Record fit_linear(const Model& model, Data data) {
   };
   Evidence evidence = evidence_within(kNaN);
   Record result;
-  LikelihoodDoubt doubt;
+  LikelihoodUncertainty uncertainty;
   SiteCorrection correction;
   if (is_exact) {
     result = fit_exact(*likelihood, evidence, *solver);
@@ -66,11 +66,12 @@ Record fit_linear(const Model& model, Data data) {
     evidence.remember_sites();
     correction = correction_of_sites(*likelihood, outcomes, found.at);
     if (found.at.size() > 0 && !settled["unbounded"].flag()) {
-      doubt = likelihood_doubt({solver->held(), *likelihood, outcomes, {rule}},
-                               solver->parameters(), found);
+      uncertainty = likelihood_uncertainty({solver->held(), *likelihood, outcomes, {rule}},
+                                           solver->parameters(), found);
     }
-    const Vector errors = doubt.shifts.size() > 0 ? doubt.parameters.errors
-                                                  : Vector(Vector::Constant(found.at.size(), kNaN));
+    const Vector errors = uncertainty.shifts.size() > 0
+                              ? uncertainty.parameters.errors
+                              : Vector(Vector::Constant(found.at.size(), kNaN));
     result = solver->describe(likelihood->settle(found.at, errors, 0), settled);
     if (!found.converged) result.set("converged", false);
   }
@@ -81,8 +82,8 @@ Record fit_linear(const Model& model, Data data) {
   Record posterior = solver->posterior();
   if (Record mixed = solver->mixed_coefficients(result["mixture"]); mixed.present())
     posterior.set("mixed_coefficients", std::move(mixed));
-  if (doubt.shifts.size() > 0)
-    result.set("shifts", doubt.shifts).set("parameter_root", doubt.parameters.root);
+  if (uncertainty.shifts.size() > 0)
+    result.set("shifts", uncertainty.shifts).set("parameter_root", uncertainty.parameters.root);
   if (outcomes.anchor.precision > 0) result.set("anchor", outcomes.anchor.record());
   if (result["unbounded"].flag()) {
     result.set("unbounded_columns", Record::of_positions(unbounded_columns(

@@ -22,8 +22,8 @@ constexpr Node kNoiseNodes[] = {{-2.856970, 0.011257},
                                 {2.856970, 0.011257}};
 // From this many degrees of freedom, Student's t stands in for the noise's nodes.
 constexpr double kFreedomForStudent = 50;
-// Integration fades in as the doubt about the model's effective size passes this share of it.
-constexpr double kMatteringDoubt = 0.02;
+// Integration fades in as the uncertainty about the model's effective size passes this share of it.
+constexpr double kMatteringUncertainty = 0.02;
 // The grids reach down this far in log density.
 constexpr double kDepth = 12;
 constexpr Index kFineRatios = 48;
@@ -128,7 +128,7 @@ class ScalePosterior {
 };
 
 // The effective number of coefficients is the log determinant's slope by the log ratio.
-double size_doubt(const RatioScan& scan, const Vector& shares, double best, bool is_linked) {
+double size_uncertainty(const RatioScan& scan, const Vector& shares, double best, bool is_linked) {
   const Vector& logs = scan.parts.log_determinant;
   const double step = scan.log_ratios[1] - scan.log_ratios[0];
   const auto size_at = [&](Index k) {
@@ -166,9 +166,10 @@ Record integrate_normal(const LinearScales& found, const NoiseProblem& noise, bo
   const double share =
       always || !posterior.is_plain()
           ? 1
-          : std::max(noise.given.is_free() ? fading(noise.freedom, kFreedomForStudent / 2) : 0,
-                     1 - fading(size_doubt(scan, coarse.shares(), best, std::isfinite(noise.wall)),
-                                kMatteringDoubt));
+          : std::max(
+                noise.given.is_free() ? fading(noise.freedom, kFreedomForStudent / 2) : 0,
+                1 - fading(size_uncertainty(scan, coarse.shares(), best, std::isfinite(noise.wall)),
+                           kMatteringUncertainty));
   if (!(share > 0)) return {};
 
   const Vector ratios = finer_ratios(scan.log_ratios, coarse.log_weights);
@@ -221,9 +222,10 @@ Record integrate_normal(const LinearScales& found, const NoiseProblem& noise, bo
     const Range own = posterior.levels(ratios[k], parts.quadratic[k]);
     for (Index j = 0; j < kStrides; ++j) {
       constexpr double kGolden = 0.6180339887498949;
-      const double chance =
+      const double probability =
           (static_cast<double>(j) + std::fmod(kGolden * static_cast<double>(k + 1), 1)) / kStrides;
-      const double level = own.clamp(own.start + weighted_quantile(steps, level_shares, chance));
+      const double level =
+          own.clamp(own.start + weighted_quantile(steps, level_shares, probability));
       all.points.col(kStrides * k + j) << level + ratios[k] / 2, level;
       all.log_weights[kStrides * k + j] = marginal.log_weights[k];
     }
@@ -238,12 +240,14 @@ Record integrate_normal(const LinearScales& found, const NoiseProblem& noise, bo
 
 Record integrate_relevances(const Shortened& problem, const LinearScales& found,
                             const NoiseProblem& noise, bool always) {
-  // With less noise than this share of the response there is no doubt, and rounding takes over.
-  constexpr double kLeastNoiseForDoubt = 1e-4;
-  if (problem.columns.cols() == 0 || found.noise_sd < kLeastNoiseForDoubt * noise.size) return {};
+  // With less noise than this share of the response there is no uncertainty, and rounding takes
+  // over.
+  constexpr double kLeastNoiseForUncertainty = 1e-4;
+  if (problem.columns.cols() == 0 || found.noise_sd < kLeastNoiseForUncertainty * noise.size)
+    return {};
   Range range = found.noise_range;
   range.start = found.noise_sd;
-  range.lower = std::max(range.lower, kLeastNoiseForDoubt * noise.size);
+  range.lower = std::max(range.lower, kLeastNoiseForUncertainty * noise.size);
   const Inclusions draws = draw_inclusions({problem.columns, problem.owners, problem.response,
                                             problem.leftover, noise.freedom, noise.given, range},
                                            found.relevances, always || noise.given.has_prior());

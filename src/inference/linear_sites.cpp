@@ -90,7 +90,8 @@ Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const
   return found;
 }
 
-LikelihoodDoubt likelihood_doubt(Evidence evidence, const Vector& held, const Maximum& found) {
+LikelihoodUncertainty likelihood_uncertainty(Evidence evidence, const Vector& held,
+                                             const Maximum& found) {
   // In standard errors, and at most this far: small against the bends, large against the sites'
   // tolerance.
   constexpr double kStep = 0.3;
@@ -111,9 +112,9 @@ LikelihoodDoubt likelihood_doubt(Evidence evidence, const Vector& held, const Ma
     slopes.conservativeResize(upper.size(), count);
     slopes.col(k) = (upper - lower) / (2 * step);
   }
-  ParameterDoubt doubt = parameter_doubt(curvature);
-  Matrix shifts = product(plain(slopes), plain(doubt.root));
-  return {std::move(doubt), std::move(shifts)};
+  ParameterUncertainty uncertainty = parameter_uncertainty(curvature);
+  Matrix shifts = product(plain(slopes), plain(uncertainty.root));
+  return {std::move(uncertainty), std::move(shifts)};
 }
 
 SiteCorrection correction_of_sites(const Likelihood& likelihood, const Outcomes& outcomes,

@@ -17,14 +17,15 @@ Maximum learn_likelihood(Likelihood& likelihood, const Outcomes& outcomes, const
                          const std::function<Evidence(double tolerance)>& evidence);
 
 // What is not known of the likelihood's parameters, with the prior held.
-struct LikelihoodDoubt {
-  ParameterDoubt parameters;
+struct LikelihoodUncertainty {
+  ParameterUncertainty parameters;
   // The solver's coefficients move with each column of their root. That does not fade with more
   // rows.
   Matrix shifts;
 };
 
-LikelihoodDoubt likelihood_doubt(Evidence evidence, const Vector& held, const Maximum& found);
+LikelihoodUncertainty likelihood_uncertainty(Evidence evidence, const Vector& held,
+                                             const Maximum& found);
 
 // For a solver with another prior: its log evidence, less that of the outcomes' known sites.
 using SiteCorrection = std::function<double(const std::shared_ptr<Solver>&)>;

@@ -202,7 +202,7 @@ Record MethodSettings::record(const Kernel& kernel) const {
   if (locations.size() > 0) own.set("locations", locations).set("learn", learn);
   if (locations.size() > 0) add("points", locations.rows());
   if (responses > 1) add("responses", responses);
-  if (!std::isnan(doubt)) own.set("doubt", doubt);
+  if (!std::isnan(uncertainty)) own.set("doubt", uncertainty);
   if (!std::isnan(left)) own.set("left", left);
   if (!missed.empty()) own.set("missed", Record::of_positions(missed));
   return own;

@@ -37,7 +37,7 @@ struct MethodSettings {
 
   // What an approximation found out about itself: the gap that a finer one would close (see
   // trust.h), what knots left at their limit, and the columns that the residuals still vary with.
-  double doubt = kNaN, left = kNaN;
+  double uncertainty = kNaN, left = kNaN;
   std::vector<Index> missed;
 };
 

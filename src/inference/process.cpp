@@ -41,7 +41,7 @@ Trend trend_of(const Model& model, const Summary& summary) {
           response_size(sds[count], summary.means[count]), sds[count] == 0};
 }
 
-// A learnt prior SD rests on few coefficients, so it is in doubt wherever it shrinks one of them.
+// A learnt prior SD rests on few coefficients, so it is uncertain wherever it shrinks one of them.
 bool shrinks_coefficients(const Search& search, const Plan& plan) {
   constexpr double kMatteringShare = 0.02;
   const std::vector<ShrunkColumn>& shrunk = search.sample().rows->shrunk;
@@ -118,15 +118,15 @@ Matrix covariance_of(Matrix information) {
   return outer_square(plain(error_root(information)));
 }
 
-// Conditions at the likelihood's parameters `own`, and adds the posterior and the doubt about those
-// to `result`.
+// Conditions at the likelihood's parameters `own`, and adds the posterior and the uncertainty about
+// those to `result`.
 Settled add_posterior(Evidence& evidence, const Vector& own, bool is_learnt, double log_volume,
-                      Record& result, ParameterDoubt& doubt) {
+                      Record& result, ParameterUncertainty& uncertainty) {
   Settled settled = settle_posterior(evidence, result["jitter"].number(), log_volume, result, own);
   evidence.remember_sites();
-  if (own.size() > 0 && is_learnt) doubt = evidence.doubt(settled);
-  if (doubt.root.size() > 0) result.set("parameter_root", doubt.root);
-  result.set("posterior", evidence.posterior(settled, doubt.root));
+  if (own.size() > 0 && is_learnt) uncertainty = evidence.uncertainty(settled);
+  if (uncertainty.root.size() > 0) result.set("parameter_root", uncertainty.root);
+  result.set("posterior", evidence.posterior(settled, uncertainty.root));
   return settled;
 }
 
@@ -210,15 +210,15 @@ Record search_process(const Model& model, Data data, bool only_plan) {
   }
   Settled settled{kNaN};
   if (!data.summary || model.pieces.sums.present() || !likelihood->has_exact_sites()) {
-    ParameterDoubt doubt;
-    settled =
-        add_posterior(evidence, own, !search.settled(), trend.basis.log_volume, result, doubt);
-    if (doubt.errors.size() > 0)
-      result.set(
-          "likelihood",
-          held->settle(own, doubt.errors.cwiseMax(space.likelihood_part(errors)), prior_variance));
+    ParameterUncertainty uncertainty;
+    settled = add_posterior(evidence, own, !search.settled(), trend.basis.log_volume, result,
+                            uncertainty);
+    if (uncertainty.errors.size() > 0)
+      result.set("likelihood",
+                 held->settle(own, uncertainty.errors.cwiseMax(space.likelihood_part(errors)),
+                              prior_variance));
     // The integration reads the sums of the sites alone.
-    if (doubt.root.size() > 0 && plan.summed) evidence.solver().condition(evidence.sites());
+    if (uncertainty.root.size() > 0 && plan.summed) evidence.solver().condition(evidence.sites());
   }
   if (model.integration == Integration::kNever) return result;
   return result.set("mixture",

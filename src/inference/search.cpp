@@ -110,7 +110,7 @@ SmoothedMaximum Search::finish(std::shared_ptr<Solver> solver, const Sample& sam
 }
 
 Sketch Search::dense_sketch() const {
-  // The doubt is then a twentieth of a log unit, a third of a standard error.
+  // The uncertainty is then a twentieth of a log unit, a third of a standard error.
   constexpr Index kProbesForParameter = 10;
   // With fewer rows than this for each probe, or in all, the inverse is not most of a pass.
   constexpr Index kRowsForProbe = 10;

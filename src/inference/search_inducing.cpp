@@ -175,9 +175,9 @@ Plan with_enough_points(const Search& search, Plan plan) {
           .mean();
   const double bound = std::sqrt(std::max(left, 0.0) * search.noise_at(at).cwiseInverse().sum() /
                                  static_cast<double>(points.rows()));
-  plan.settings.doubt = bound;
+  plan.settings.uncertainty = bound;
   std::optional<Moments> known;
-  while (plan.settings.doubt > kTrustedGap) {
+  while (plan.settings.uncertainty > kTrustedGap) {
     MethodSettings finer = plan.settings;
     finer.points = 2 * std::max(finer.points, points.rows());
     const double work =
@@ -188,8 +188,8 @@ Plan with_enough_points(const Search& search, Plan plan) {
     if (!known) known = probe(search, plan.settings, at);
     std::optional<Moments> fine = probe(search, finer, at);
     if (!known || !fine) break;
-    finer.doubt = plan.settings.doubt = gap_between(*known, *fine);
-    if (finer.doubt <= kTrustedGap) break;
+    finer.uncertainty = plan.settings.uncertainty = gap_between(*known, *fine);
+    if (finer.uncertainty <= kTrustedGap) break;
     plan.solver = solver_on(search, sample, finer.locations);
     plan.settings = std::move(finer);
     known = std::move(fine);

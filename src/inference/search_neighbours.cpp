@@ -59,9 +59,9 @@ Plan with_enough_neighbours(const Search& search, Plan plan, const Vector& local
   const Vector& at = plan.found.maximum.at;
   const Kernel field = search.space().kernel_at(at).reweighted(local);
   MethodSettings& own = plan.settings;
-  own.doubt = neighbour_gap(search, field, search.noise_at(at), own.nearest);
-  if (own.doubt > kTrustedGap && 3 * own.nearest <= kMostNearest)
-    own.doubt = neighbour_gap(search, field, search.noise_at(at), own.nearest *= 3);
+  own.uncertainty = neighbour_gap(search, field, search.noise_at(at), own.nearest);
+  if (own.uncertainty > kTrustedGap && 3 * own.nearest <= kMostNearest)
+    own.uncertainty = neighbour_gap(search, field, search.noise_at(at), own.nearest *= 3);
   return plan;
 }
 

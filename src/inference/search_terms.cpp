@@ -183,12 +183,12 @@ std::optional<Plan> TermSearch::converge() {
       const Vector details = missed_details(at);
       const Rows missing = worth_refining(details);
       // The other approximations are no better at detail that may not be there.
-      const bool is_only_doubt = !limits_.has_exact_rival && !missing.empty() &&
-                                 details.maxCoeff() < kPlainDetail &&
-                                 !finer_forms(at, {}).is_needed;
+      const bool is_only_uncertainty = !limits_.has_exact_rival && !missing.empty() &&
+                                       details.maxCoeff() < kPlainDetail &&
+                                       !finer_forms(at, {}).is_needed;
       verdict = refine(finer_forms(at, missing), at, missing);
       plan.faint = faint_;
-      if (verdict == Verdict::kResolved || (verdict == Verdict::kStopped && is_only_doubt))
+      if (verdict == Verdict::kResolved || (verdict == Verdict::kStopped && is_only_uncertainty))
         return plan;
     }
     if (verdict == Verdict::kStopped) return std::nullopt;
@@ -269,7 +269,8 @@ Plan TermSearch::finish(Vector start, double tolerance) {
   plan.solver = last;
   plan.settings.forms = layout_->forms();
   for (const Form& form : layout_->forms()) {
-    if (form.has_nodes()) plan.settings.doubt = std::fmax(plan.settings.doubt, form.nodes.error);
+    if (form.has_nodes())
+      plan.settings.uncertainty = std::fmax(plan.settings.uncertainty, form.nodes.error);
   }
   const TermCost cost = term_cost(layout_->terms(), layout_->grouping());
   plan.settings.row_operations =

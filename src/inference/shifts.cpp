@@ -14,7 +14,7 @@ Vector logs_of(const Likelihood& likelihood) {
 
 }  // namespace
 
-ParameterDoubt parameter_doubt(const Matrix& information) {
+ParameterUncertainty parameter_uncertainty(const Matrix& information) {
   // A parameter that the rows leave open has run to where it no longer matters.
   constexpr double kMostError = 2;
   const Matrix root = error_root((information + information.transpose()) / 2);
@@ -44,7 +44,7 @@ Sites SettledSites::shifted(const Matrix& steps) const {
 
 // The rows' gradients are taken as their cavities drift with the parameters. That drift has a price
 // under the prior, which is added.
-ParameterDoubt SettledSites::doubt(Solver& solver) const {
+ParameterUncertainty SettledSites::uncertainty(Solver& solver) const {
   // In degrees of freedom.
   constexpr double kNegligible = 0.05;
   const Vector at = logs_of(likelihood);
@@ -58,9 +58,9 @@ ParameterDoubt SettledSites::doubt(Solver& solver) const {
   const Matrix drifts = moved.array().isFinite().select(moved, pulled);
   const Vector weights = (cavities.variance + sites.variances()).cwiseInverse();
   const Matrix weighted = weights.asDiagonal() * drifts;
-  ParameterDoubt found =
-      parameter_doubt(score_likelihood(likelihood, outcomes, cavities, at, drifts).information +
-                      product(transposed(weighted), plain(Matrix(pulled - drifts))));
+  ParameterUncertainty found = parameter_uncertainty(
+      score_likelihood(likelihood, outcomes, cavities, at, drifts).information +
+      product(transposed(weighted), plain(Matrix(pulled - drifts))));
   // Cut points are part of every class's probability.
   const double added = weights.dot(row_squares(product(plain(drifts), plain(found.root))));
   if (added < kNegligible && std::isinf(likelihood.link().class_noise)) found.root = Matrix();

@@ -9,12 +9,12 @@ namespace woodbury {
 
 // What is not known of the parameters' logarithms. Times a standard normal draw, each column of the
 // `root` moves them.
-struct ParameterDoubt {
+struct ParameterUncertainty {
   Vector errors;
   Matrix root;
 };
 
-ParameterDoubt parameter_doubt(const Matrix& information);
+ParameterUncertainty parameter_uncertainty(const Matrix& information);
 
 // The `sites` have settled with these `cavities`, at the parameters that the `likelihood` holds.
 struct SettledSites {
@@ -26,7 +26,7 @@ struct SettledSites {
   // With a further response for each column of `steps` in the parameters' logarithms.
   Sites shifted(const Matrix& steps) const;
   // Allows for the function's following them. Its root is empty if no answer would show it.
-  ParameterDoubt doubt(Solver& solver) const;
+  ParameterUncertainty uncertainty(Solver& solver) const;
 };
 
 }  // namespace woodbury

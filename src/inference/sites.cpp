@@ -105,8 +105,8 @@ Proposal propose(const Likelihood& likelihood, const Outcomes& outcomes, SiteRul
   return next;
 }
 
-// A handful of events can bound the function so loosely that, through the link, doubt alone takes
-// the mean of a row without any past every outcome. `means` are the marginal ones.
+// A handful of events can bound the function so loosely that, through the link, uncertainty alone
+// takes the mean of a row without any past every outcome. `means` are the marginal ones.
 bool is_nearly_unbounded(const Likelihood& likelihood, const Outcomes& outcomes,
                          const Matrix& means, const Vector& variances) {
   // Below this, exp() cannot even double a mean.

@@ -77,7 +77,7 @@ Uncertain find_uncertain(const Search& search, const Plan& plan, Index parameter
     for_sds[slot] =
         fading(1 / square(standard_errors(information)[slot] * tied * rest), kShareForFull);
   }
-  // At the maximum, the doubt about a likelihood's own parameters is carried in another way.
+  // At the maximum, the uncertainty about a likelihood's own parameters is carried in another way.
   if (for_all > 0 && !space.likelihood().has_exact_sites() && space.box().size() > count)
     return {1};
   Uncertain found{for_all};

@@ -17,7 +17,7 @@ struct Cavity {
 
 // The cell is taken out of its row's position and, if it was fitted, out of the loadings.
 Cavity cavity_of(const ColumnCells& cells, const CellMarginals& at, Index i) {
-  // The loadings' doubt is a sweep old, so a leverage near 1 cannot be trusted.
+  // The loadings' uncertainty is a sweep old, so a leverage near 1 cannot be trusted.
   constexpr double kLeastLeftOfLoadings = 0.1;
   constexpr double kLeastLeftOfPosition = 1e-10;
   const double precision = cells.precisions(i, 0), mean = at.means(i, 0);
@@ -92,10 +92,10 @@ class NormalColumn final : public ColumnFamily {
   double noise() const { return std::exp(2 * logs_[0]); }
 };
 
-// Classes' probabilities, from `chances(f, into)` at the nodes of each row's functions.
-template <typename Chances>
-void average_chances(const ConstView& means, const ConstView& covariances, CellResponses& into,
-                     const Chances& chances) {
+// Classes' probabilities, from `probabilities(f, into)` at the nodes of each row's functions.
+template <typename Probabilities>
+void average_probabilities(const ConstView& means, const ConstView& covariances,
+                           CellResponses& into, const Probabilities& probabilities) {
   constexpr double kNarrow = 1e-3;
   constexpr Index kMostNodes = 512;
   const Index size = means.cols();
@@ -109,7 +109,7 @@ void average_chances(const ConstView& means, const ConstView& covariances, CellR
     second.setZero();
     rule.over(root, [&](const auto& scores, double share) {
       at = means.row(i).transpose() + root.lazyProduct(scores);
-      chances(at, own);
+      probabilities(at, own);
       first += share * own;
       second += share * own.cwiseAbs2();
     });
@@ -194,14 +194,15 @@ class PropagatedColumn final : public ColumnFamily {
   void respond(const ConstView& means, const ConstView& covariances,
                CellResponses into) const override {
     if (classes_ > 1) {
-      return average_chances(means, covariances, into, [&](const Vector& at, Vector& chances) {
-        double before = 0;
-        for (Index k = 0; k < classes_; ++k) {
-          const auto value = static_cast<double>(k + 1);
-          const double below = likelihood().cumulative({value, 1, value}, at[0], 0);
-          chances[k] = below - std::exchange(before, below);
-        }
-      });
+      return average_probabilities(
+          means, covariances, into, [&](const Vector& at, Vector& probabilities) {
+            double before = 0;
+            for (Index k = 0; k < classes_; ++k) {
+              const auto value = static_cast<double>(k + 1);
+              const double below = likelihood().cumulative({value, 1, value}, at[0], 0);
+              probabilities[k] = below - std::exchange(before, below);
+            }
+          });
     }
     for (Index i = 0; i < means.rows(); ++i) {
       const ResponseMoments own = likelihood().predictive(1, means(i, 0), covariances(i, 0));
@@ -277,8 +278,9 @@ class ClassColumn final : public ColumnFamily {
   void respond(const ConstView& means, const ConstView& covariances,
                CellResponses into) const override {
     const std::unique_ptr<Joint> likelihood = make_multinomial(settings_);
-    average_chances(means, covariances, into,
-                    [&](const Vector& at, Vector& chances) { likelihood->means(1, at, chances); });
+    average_probabilities(means, covariances, into, [&](const Vector& at, Vector& probabilities) {
+      likelihood->means(1, at, probabilities);
+    });
   }
 
  private:

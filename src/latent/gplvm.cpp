@@ -30,8 +30,8 @@ constexpr Index kMostCrampedDimensions = 3;
 // Uncertain positions start from the unfolded map, with an SD that lets it survive. With more
 // dimensions that map would have fitted the noise, so they start from the principal components,
 // with an SD that drowns the narrow ones.
-constexpr double kNarrowDoubt = 0.03;
-constexpr double kWideDoubt = 0.1;
+constexpr double kNarrowUncertainty = 0.03;
+constexpr double kWideUncertainty = 0.1;
 // Later climbs only restart to renew the preconditioner, as the positions have moved.
 constexpr int kSettlingSteps = 100;
 constexpr int kMostRounds = 30;
@@ -185,7 +185,7 @@ Record fit_gplvm(const Record& given) {
   const ConstMap principal = given["positions"].matrix();
   if (given["bayes"].present() && principal.cols() > kMostCrampedDimensions) {
     const LatentState start{problem.start(), kCompactStart * problem.unit() * principal, {}};
-    return integrate_positions(problem, start, kWideDoubt, given["bayes"]);
+    return integrate_positions(problem, start, kWideUncertainty, given["bayes"]);
   }
   const Rows some = evenly_spaced(first_rows(principal.rows()), kMostPilotRows);
   const LatentProblem pilot(given, given["pilot"], some);
@@ -196,7 +196,7 @@ Record fit_gplvm(const Record& given) {
   if (is_cheaper && !given["bayes"].present()) state = GplvmSearch(pilot, precision).settle(state);
   state = with_all_rows(state, pilot, problem);
   if (given["bayes"].present())
-    return integrate_positions(problem, state, kNarrowDoubt, given["bayes"]);
+    return integrate_positions(problem, state, kNarrowUncertainty, given["bayes"]);
   return described(problem, GplvmSearch(problem, precision).settle(state));
 }
 

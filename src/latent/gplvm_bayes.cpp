@@ -85,13 +85,14 @@ Nodes simplex_nodes(Index rows, const Vector& is_on, Index turn) {
 
 class BoundSearch {
  public:
-  BoundSearch(const LatentProblem& problem, LatentState start, double doubt, std::string scales)
+  BoundSearch(const LatentProblem& problem, LatentState start, double uncertainty,
+              std::string scales)
       : problem_(problem),
         scales_(std::move(scales)),
         state_(std::move(start)),
         rows_(state_.positions.rows()),
         is_on_(Vector::Ones(state_.positions.cols())),
-        sds_(Matrix::Constant(rows_, is_on_.size(), doubt * problem.unit())) {
+        sds_(Matrix::Constant(rows_, is_on_.size(), uncertainty * problem.unit())) {
     state_.points = problem.covering_points(state_.positions);
     state_.objective = -kInfinity;
   }
@@ -188,8 +189,9 @@ class BoundSearch {
   Vector pack(const Vector& logs, const Matrix& positions, const Matrix& points,
               const Matrix& log_sds) const {
     const Matrix places = stacked(positions, points) * is_on_.asDiagonal();
-    const Matrix doubts = (is_on_.transpose().replicate(rows_, 1).array() > 0).select(log_sds, 0);
-    return join(join(logs, cells_of(places)), cells_of(doubts));
+    const Matrix uncertainties =
+        (is_on_.transpose().replicate(rows_, 1).array() > 0).select(log_sds, 0);
+    return join(join(logs, cells_of(places)), cells_of(uncertainties));
   }
 
   void move_to(const Vector& at) {
@@ -287,9 +289,9 @@ class BoundSearch {
 
 }  // namespace
 
-Record integrate_positions(const LatentProblem& problem, LatentState start, double doubt,
+Record integrate_positions(const LatentProblem& problem, LatentState start, double uncertainty,
                            const Record& settings) {
-  std::optional<BoundSearch> search(std::in_place, problem, std::move(start), doubt,
+  std::optional<BoundSearch> search(std::in_place, problem, std::move(start), uncertainty,
                                     settings["scales"].text());
   search->settle();
   while (std::optional<BoundSearch> fewer = search->narrower())

@@ -9,8 +9,8 @@ namespace woodbury {
 // Positions are in the kernel's units, so it is their prior's SD that is learnt. `scales` in the
 // `settings` says whether that is one for "each" dimension, "shared", or "held" at 1. The result
 // adds the positions' `sds` and the `prior_sds`, which are 0 for a dimension that is switched off.
-// `doubt` is the first of those sds, in length scales.
-Record integrate_positions(const LatentProblem& problem, LatentState start, double doubt,
+// `uncertainty` is the first of those sds, in length scales.
+Record integrate_positions(const LatentProblem& problem, LatentState start, double uncertainty,
                            const Record& settings);
 
 }  // namespace woodbury

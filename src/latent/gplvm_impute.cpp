@@ -88,8 +88,8 @@ class Imputer {
                VectorView variance) const {
     const Eigen::ArrayXd level = own.variances + noise;
     const Cells growth = 1 + square(spread) * (own.information.colwise() / level);
-    Cells doubts = square(spread) / growth;
-    Cells moves = doubts * (own.projections.colwise() / level);
+    Cells uncertainties = square(spread) / growth;
+    Cells moves = uncertainties * (own.projections.colwise() / level);
     Eigen::ArrayXd shares =
         own.log_weights - (own.observed * level.log() + growth.log().rowwise().sum() +
                            (own.squares - (moves * own.projections).rowwise().sum()) / level) /
@@ -101,13 +101,13 @@ class Imputer {
       for (double left = shocks_(row, 0) - shares[0]; left > 0 && drawn + 1 < shares.size();)
         left -= shares[++drawn];
       shares = Vector::Unit(shares.size(), drawn);
-      moves += doubts.sqrt().rowwise() * shocks_.row(row).tail(size_).array();
-      doubts.setZero();
+      moves += uncertainties.sqrt().rowwise() * shocks_.row(row).tail(size_).array();
+      uncertainties.setZero();
     }
     Cells means = own.means, variances = level.replicate(1, means.cols());
     for (Index k = 0; k < size_; ++k) {
       means += own.slopes[k].colwise() * moves.col(k);
-      variances += own.slopes[k].square().colwise() * doubts.col(k);
+      variances += own.slopes[k].square().colwise() * uncertainties.col(k);
     }
     mean = (means.colwise() * shares).colwise().sum();
     variances += (means.rowwise() - mean.transpose().array()).square();

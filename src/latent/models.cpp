@@ -45,7 +45,7 @@ Record fit_with_gaps(const Record& problem) {
   return Record::list({{"mean", fit.model.mean},
                        {"loadings", fit.model.loadings},
                        {"noise_variance", fit.model.noise_variance},
-                       {"doubt", fit.model.doubt},
+                       {"doubt", fit.model.uncertainty},
                        {"log_evidence", fit.log_likelihood},
                        {"converged", fit.converged},
                        {"on_bound", fit.on_bound}});

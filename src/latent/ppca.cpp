@@ -35,9 +35,9 @@ struct Expectation {
     for (Index k = 0; k < size; ++k) covariances.col(cell(k, k)).array() += model.noise_variance;
     const double log_determinants = invert_each(covariances, size).sum();
     Matrix projected = product(plain(residuals), plain(model.loadings));
-    if (model.doubt.size() > 0)
-      add_product(projected, plain(observed), plain(model.doubt.middleCols(cell(size, 0), size)),
-                  -1);
+    if (model.uncertainty.size() > 0)
+      add_product(projected, plain(observed),
+                  plain(model.uncertainty.middleCols(cell(size, 0), size)), -1);
     positions = times_each(covariances, projected);
     covariances *= model.noise_variance;
     const double cells = observed.sum();
@@ -75,14 +75,15 @@ void check(const PpcaModel& model, const ConstView& data) {
   require(
       data.cols() > 0 && model.mean.size() == data.cols() && model.loadings.rows() == data.cols(),
       "the data must have the model's columns");
-  require(model.doubt.size() == 0 || (model.doubt.rows() == data.cols() &&
-                                      model.doubt.cols() == cell(model.loadings.cols() + 1, 0)),
+  require(model.uncertainty.size() == 0 ||
+              (model.uncertainty.rows() == data.cols() &&
+               model.uncertainty.cols() == cell(model.loadings.cols() + 1, 0)),
           "the doubt must match the loadings");
 }
 
 Matrix expected_pairs(const PpcaModel& model) {
   Matrix pairs = pair_products(model.loadings);
-  if (model.doubt.size() > 0) pairs += model.doubt.leftCols(pairs.cols());
+  if (model.uncertainty.size() > 0) pairs += model.uncertainty.leftCols(pairs.cols());
   return pairs;
 }
 
@@ -178,9 +179,9 @@ PpcaModel ppca_variational_step(const PpcaModel& model, const ConstView& data, b
   invert_each(inverses, size + 1);
   if (!learn_mean) inverses.col(cell(size, size)).setZero();
   Matrix coefficients = times_each(inverses, sums.products);
-  Matrix doubt = share * model.noise_variance * inverses;
+  Matrix uncertainty = share * model.noise_variance * inverses;
   // Off the diagonal, a packed cell stands for two.
-  const Matrix second = pair_products(coefficients) + doubt;
+  const Matrix second = pair_products(coefficients) + uncertainty;
   double squares = sums.squares - 2 * coefficients.cwiseProduct(sums.products).sum() +
                    2 * second.cwiseProduct(sums.moments).sum();
   for (Index k = 0; k <= size; ++k)
@@ -199,7 +200,7 @@ PpcaModel ppca_variational_step(const PpcaModel& model, const ConstView& data, b
   coefficients = product(plain(coefficients), plain(change));
   return {model.mean + coefficients.col(size), coefficients.leftCols(size),
           squares / sums.moments.col(cell(size, size)).sum(),
-          product(plain(doubt), plain(packed_change(change)))};
+          product(plain(uncertainty), plain(packed_change(change)))};
 }
 
 }  // namespace woodbury

@@ -11,7 +11,7 @@ struct PpcaModel {
   double noise_variance;
   // If the loadings are integrated over, a row for each column of the data: the covariance of its
   // loadings and its mean, packed a row of the lower triangle after another.
-  Matrix doubt{};
+  Matrix uncertainty{};
 };
 
 // A row for each point; `covariances` holds each q by q matrix column after column.
@@ -34,7 +34,8 @@ struct PpcaStep {
 PpcaStep ppca_step(const PpcaModel& model, const ConstView& data, bool learn_mean);
 
 // One step of variational Bayes (Ilin and Raiko 2010). Each dimension's loadings have a normal
-// prior, whose variance is learnt. The priors' precisions and the doubt are scaled by the `share`.
+// prior, whose variance is learnt. The priors' precisions and the uncertainty are scaled by the
+// `share`.
 PpcaModel ppca_variational_step(const PpcaModel& model, const ConstView& data, bool learn_mean,
                                 double share);
 

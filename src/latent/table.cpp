@@ -11,7 +11,8 @@ namespace {
 
 // What turns the positions' moments into the functions', and the sites into the positions'.
 struct PairWeights {
-  explicit PairWeights(const TableModel& model) : expected(model.doubt), by_loadings(model.doubt) {
+  explicit PairWeights(const TableModel& model)
+      : expected(model.uncertainty), by_loadings(model.uncertainty) {
     const Index size = model.dimensions();
     const Matrix& all = model.coefficients;
     by_position.resize(model.pairs, cell(size, 0));
@@ -66,7 +67,7 @@ std::vector<ColumnScore> empty_scores(const TableModel& model) {
 }  // namespace
 
 TableModel::TableModel(const Record& from)
-    : coefficients(from["coefficients"].matrix()), doubt(from["doubt"].matrix()) {
+    : coefficients(from["coefficients"].matrix()), uncertainty(from["doubt"].matrix()) {
   const std::vector<Index> kinds = from["kinds"].positions();
   const std::vector<Record::Field>& likelihoods = from["likelihoods"].fields();
   const std::vector<Record::Field>& parameters = from["parameters"].fields();
@@ -94,9 +95,9 @@ TableModel::TableModel(const Record& from)
     outputs += family->outputs();
   }
   if (coefficients.size() == 0) return;
-  if (doubt.size() == 0) doubt.setZero(pairs, cell(coefficients.cols(), 0));
-  require(coefficients.rows() == functions && coefficients.cols() > 1 && doubt.rows() == pairs &&
-              doubt.cols() == cell(coefficients.cols(), 0),
+  if (uncertainty.size() == 0) uncertainty.setZero(pairs, cell(coefficients.cols(), 0));
+  require(coefficients.rows() == functions && coefficients.cols() > 1 &&
+              uncertainty.rows() == pairs && uncertainty.cols() == cell(coefficients.cols(), 0),
           "each function must have its coefficients");
 }
 
@@ -329,7 +330,7 @@ Matrix draw_coefficients(const TableModel& model, const ConstView& shocks) {
           "each coefficient must have one shock");
   Matrix drawn = model.coefficients;
   for (const TableColumn& own : model.columns) {
-    Matrix root = model.assemble(own, model.doubt);
+    Matrix root = model.assemble(own, model.uncertainty);
     take_root(root);
     const Matrix scores = shocks.middleRows(own.first_function, own.functions()).transpose();
     const Vector change = root.lazyProduct(cells_of(scores));

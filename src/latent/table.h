@@ -22,7 +22,7 @@ struct TableColumn {
 // A row's size is the last dimension of its position, with one loading for all that have it.
 struct TableModel {
   // From the `likelihoods`, each column's number among those as `kinds`, `has_size`, the observed
-  // `cells` and, unless they are to be learnt, `coefficients`, `doubt` and `parameters`.
+  // `cells` and, unless they are to be learnt, `coefficients`, `uncertainty` and `parameters`.
   explicit TableModel(const Record& from);
 
   Index dimensions() const { return coefficients.cols() - 1; }
@@ -44,7 +44,7 @@ struct TableModel {
   // A row for each function: its loadings, and then its mean.
   Matrix coefficients;
   // A row for each pair: their coefficients' packed covariance. It is zero if they are plugged in.
-  Matrix doubt;
+  Matrix uncertainty;
 };
 
 // The normal equations of each column's regression on [position, 1].

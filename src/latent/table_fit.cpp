@@ -124,7 +124,7 @@ class TableSearch {
                           Matrix(found.axes.array().isFinite().select(found.axes, 0)) *
                           lengths.asDiagonal();
     if (center_) all.col(each_ - 1) = first.means;
-    model_.doubt.setZero(model_.pairs, cell(each_, 0));
+    model_.uncertainty.setZero(model_.pairs, cell(each_, 0));
   }
 
   Vector pack() const {
@@ -153,7 +153,7 @@ class TableSearch {
     Matrix sum = loadings.transpose().lazyProduct(loadings);
     for (Index a = 0; a < own.functions(); ++a) {
       for (Index k = 0; k < sum.size(); ++k)
-        sum(k) += model_.doubt(own.first_pair + cell(a, a), cell(k % ndim_, k / ndim_));
+        sum(k) += model_.uncertainty(own.first_pair + cell(a, a), cell(k % ndim_, k / ndim_));
     }
     return sum;
   }
@@ -224,7 +224,7 @@ class TableSearch {
       for (Index i = 0; i < covariance.rows(); ++i) {
         const Index a = i / each_, b = other / each_, k = i % each_, l = other % each_;
         if (a < b || k < l) continue;
-        model_.doubt(own.first_pair + cell(a, b), cell(k, l)) =
+        model_.uncertainty(own.first_pair + cell(a, b), cell(k, l)) =
             (covariance(i, other) + covariance(a * each_ + l, b * each_ + k)) / 2;
       }
     }
@@ -239,7 +239,8 @@ class TableSearch {
     Matrix change = Matrix::Identity(each_, each_);
     change.topRows(size) = side_by_side(root, centre);
     model_.coefficients = product(plain(model_.coefficients), plain(change));
-    if (is_integrated_) model_.doubt = product(plain(model_.doubt), plain(packed_change(change)));
+    if (is_integrated_)
+      model_.uncertainty = product(plain(model_.uncertainty), plain(packed_change(change)));
   }
 
   // Its value is minus the logarithm of its squared length, in the coefficients' SDs.
@@ -282,8 +283,8 @@ class TableSearch {
     return {-std::log(squares), pack()};
   }
 
-  // The doubt is that of a regression on known positions. For a cell that has not placed its own
-  // row, it is so many times as large.
+  // The uncertainty is that of a regression on known positions. For a cell that has not placed its
+  // own row, it is so many times as large.
   static double spread(const ColumnScore& score) {
     return score.predictive_precision > 0 ? score.precision / score.predictive_precision : 1;
   }
@@ -302,11 +303,11 @@ class TableSearch {
       spreads[j] = spread(sums_.scores[j]);
       precisions[j] = sums_.scores[j].precision;
     }
-    const Matrix doubt = model_.doubt;
-    model_.doubt.setZero();
+    const Matrix uncertainty = model_.uncertainty;
+    model_.uncertainty.setZero();
     sites_.settle(model_, kSettledForLikelihood);
     return Record::list({{"coefficients", model_.coefficients},
-                         {"doubt", doubt},
+                         {"doubt", uncertainty},
                          {"parameters", Record::list(std::move(parameters))},
                          {"errors", Record::list(std::move(errors))},
                          {"spreads", spreads},

@@ -68,8 +68,8 @@ class Thresholded final : public Binomial {
     // On the side of the rarer outcome, no digits cancel.
     const bool is_high = law_.below(mean).value > law_.above(mean).value;
     ResponseMoments moments = averaged_moments(mean, variance, {0, law_.step}, [&](double f) {
-      const double chance = std::exp((is_high ? law_.above : law_.below)(f).value);
-      return ResponseMoments{chance, 0, chance * (1 - chance) / weight};
+      const double probability = std::exp((is_high ? law_.above : law_.below)(f).value);
+      return ResponseMoments{probability, 0, probability * (1 - probability) / weight};
     });
     if (is_high) moments.mean = 1 - moments.mean;
     return moments;

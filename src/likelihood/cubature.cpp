@@ -11,14 +11,14 @@ constexpr double kForThreeNodes = 0.6;
 constexpr double kForSevenNodes = 1.3;
 
 // By Newton's method on the logarithm, from the lower tail.
-double normal_score(double chance) {
-  const double tail = std::log(std::min(chance, 1 - chance));
+double normal_score(double probability) {
+  const double tail = std::log(std::min(probability, 1 - probability));
   double score = -std::sqrt(-2 * tail);
   for (int step = 0; step < 8; ++step) {
     const LogDensity own = log_normal_below(score);
     score -= (own.value - tail) / own.slope;
   }
-  return chance < 0.5 ? score : -score;
+  return probability < 0.5 ? score : -score;
 }
 
 std::vector<QuadratureNode> rule_for(double sd) {

@@ -155,7 +155,7 @@ class Likelihood {
                             double prior_variance) const = 0;
   virtual Tilted tilted(const Outcome& outcome, double mean, double variance) const = 0;
   virtual ResponseMoments predictive(double weight, double mean, double variance) const = 0;
-  // The chance of a response no larger than the outcome's.
+  // The probability of a response no larger than the outcome's.
   virtual double cumulative(const Outcome& outcome, double mean, double variance) const = 0;
 
   // The share of the way that sites may safely move in one sweep.

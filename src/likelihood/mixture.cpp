@@ -8,8 +8,8 @@ namespace woodbury {
 namespace {
 
 // Newton's method, kept between the components' own quantiles by bisection.
-double mixture_quantile(const Vector& means, const Vector& sds, const Vector& shares, double chance,
-                        double score, double largest) {
+double mixture_quantile(const Vector& means, const Vector& sds, const Vector& shares,
+                        double probability, double score, double largest) {
   constexpr int kMostSteps = 200;
   constexpr double kCloseShare = 1e-6;
   double lower = (means + score * sds).minCoeff(), upper = (means + score * sds).maxCoeff();
@@ -35,9 +35,10 @@ double mixture_quantile(const Vector& means, const Vector& sds, const Vector& sh
       below += shares[k] * std::min(own, 1.0);
       density += own > 1 ? 0 : shares[k] * std::exp(-(z * z + kLogTwoPi) / 2) / (sds[k] * kept[k]);
     }
-    (below < chance ? lower : upper) = at;
-    const double next = at + (chance - below) / density;
-    if (std::abs(below - chance) < kCloseShare * chance * (1 - chance) && std::isfinite(next))
+    (below < probability ? lower : upper) = at;
+    const double next = at + (probability - below) / density;
+    if (std::abs(below - probability) < kCloseShare * probability * (1 - probability) &&
+        std::isfinite(next))
       return next;
     at = next > lower && next < upper ? next : (lower + upper) / 2;
   }
@@ -51,7 +52,7 @@ double mixture_quantile(const Vector& means, const Vector& sds, const Vector& sh
 }  // namespace
 
 Vector mixture_quantiles(const ConstView& means, const ConstView& sds, const ConstView& shares,
-                         double chance, double score, const ConstVectorView& largest) {
+                         double probability, double score, const ConstVectorView& largest) {
   constexpr Index kMixturesInTask = 256;
   require(means.cols() > 0 && sds.rows() == means.rows() && sds.cols() == means.cols() &&
               shares.cols() == means.cols() &&
@@ -62,7 +63,7 @@ Vector mixture_quantiles(const ConstView& means, const ConstView& sds, const Con
   parallel_blocks(means.rows(), kMixturesInTask, [&](Index top, Index count) {
     for (Index i = top; i < top + count; ++i) {
       result[i] = mixture_quantile(means.row(i), sds.row(i), shares.row(shares.rows() == 1 ? 0 : i),
-                                   chance, score, largest.size() > 0 ? largest[i] : kInfinity);
+                                   probability, score, largest.size() > 0 ? largest[i] : kInfinity);
     }
   });
   return result;

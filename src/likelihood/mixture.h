@@ -6,9 +6,10 @@
 namespace woodbury {
 
 // Each row is a mixture, with a column for each component. The `shares` have one row or that many.
-// The `score` is the standard normal's quantile at the `chance`.
+// The `score` is the standard normal's quantile at the `probability`.
 // With each row's `largest`, see ceiling.h.
 Vector mixture_quantiles(const ConstView& means, const ConstView& sds, const ConstView& shares,
-                         double chance, double score, const ConstVectorView& largest = Vector());
+                         double probability, double score,
+                         const ConstVectorView& largest = Vector());
 
 }  // namespace woodbury

@@ -9,7 +9,7 @@ namespace {
 class Multinomial final : public Joint {
  public:
   explicit Multinomial(Index classes)
-      : norms_(classes - 1), chances_(classes), average_(classes - 1), squares_(classes - 1) {
+      : norms_(classes - 1), probabilities_(classes), average_(classes - 1), squares_(classes - 1) {
     for (Index k = 0; k < norms_.size(); ++k)
       norms_[k] = 1 / std::sqrt(static_cast<double>((k + 1) * (k + 2)));
   }
@@ -21,13 +21,13 @@ class Multinomial final : public Joint {
     const Index size = at.size(), seen = static_cast<Index>(outcome.value) - 1;
     require(seen >= 0 && seen <= size, "a class must be one of those known");
     share *= outcome.weight;
-    sum.value += share * set_chances(at, seen);
+    sum.value += share * set_probabilities(at, seen);
     double before = 0;
     for (Index k = 0; k < size; ++k) {
       const auto rise = static_cast<double>(k + 1);
-      before += chances_[k];
-      average_[k] = norms_[k] * (rise * chances_[k + 1] - before);
-      squares_[k] = square(norms_[k]) * (square(rise) * chances_[k + 1] + before);
+      before += probabilities_[k];
+      average_[k] = norms_[k] * (rise * probabilities_[k + 1] - before);
+      squares_[k] = square(norms_[k]) * (square(rise) * probabilities_[k + 1] + before);
       const double own = norms_[k] * (seen <= k ? -1 : (seen == k + 1 ? rise : 0));
       sum.gradient[k] += share * (own - average_[k]);
     }
@@ -43,29 +43,30 @@ class Multinomial final : public Joint {
     add(outcome, at, 1, score);
   }
 
-  Index mean_count() const override { return chances_.size(); }
+  Index mean_count() const override { return probabilities_.size(); }
   void means(double /*weight*/, const Vector& at, VectorView into) override {
-    set_chances(at, 0);
-    into = chances_;
+    set_probabilities(at, 0);
+    into = probabilities_;
   }
 
  private:
   // Returns the log probability of the class that is `seen`.
-  double set_chances(const Vector& at, Index seen) {
+  double set_probabilities(const Vector& at, Index seen) {
     double later = 0;
     for (Index k = at.size() - 1; k >= 0; --k) {
-      chances_[k + 1] = static_cast<double>(k + 1) * norms_[k] * at[k] - later;
+      probabilities_[k + 1] = static_cast<double>(k + 1) * norms_[k] * at[k] - later;
       later += norms_[k] * at[k];
     }
-    chances_[0] = -later;
-    const double top = chances_.maxCoeff(), own = chances_[seen] - top;
+    probabilities_[0] = -later;
+    const double top = probabilities_.maxCoeff(), own = probabilities_[seen] - top;
     double total = 0;
-    for (Index k = 0; k < chances_.size(); ++k) total += chances_[k] = std::exp(chances_[k] - top);
-    chances_ /= total;
+    for (Index k = 0; k < probabilities_.size(); ++k)
+      total += probabilities_[k] = std::exp(probabilities_[k] - top);
+    probabilities_ /= total;
     return own - std::log(total);
   }
 
-  Vector norms_, chances_, average_, squares_;
+  Vector norms_, probabilities_, average_, squares_;
 };
 
 }  // namespace

@@ -221,25 +221,25 @@ Tilted Smooth::tilted(const Outcome& outcome, double mean, double variance) cons
 
 double Smooth::cumulative(const Outcome& outcome, double mean, double variance) const {
   const Row row = row_of(outcome);
-  // The chance falls from 1 to 0 over the likelihood's own width.
+  // The probability falls from 1 to 0 over the likelihood's own width.
   constexpr double kStepForWidth = 0.6;
   const double width = 1 / std::sqrt(std::abs(log_density(row, row.peak).curvature));
   Bend shape = bend(row);
   if (kStepForWidth * width < shape.step) shape = {row.peak, kStepForWidth * width};
-  double chance = 0, total = 0;
+  double probability = 0, total = 0;
   over_normal(mean, variance, shape, [&](double f, double share) {
-    chance += share * below(row, f);
+    probability += share * below(row, f);
     total += share;
   });
-  return chance / total;
+  return probability / total;
 }
 
 ResponseMoments logistic_moments(double mean, double variance) {
   // On the side of the rarer outcome, no digits cancel.
   ResponseMoments moments =
       averaged_moments(-std::abs(mean), variance, {0, kLogisticStep}, [](double f) {
-        const double chance = logistic(f);
-        return ResponseMoments{chance, 0, chance * (1 - chance)};
+        const double probability = logistic(f);
+        return ResponseMoments{probability, 0, probability * (1 - probability)};
       });
   if (mean > 0) moments.mean = 1 - moments.mean;
   return moments;

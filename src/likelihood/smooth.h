@@ -40,7 +40,7 @@ class Smooth : public Iterated {
   // The log density is constant(row) + log_density(row, f).
   virtual double constant(const Row& row) const = 0;
   virtual LogDensity log_density(const Row& row, double f) const = 0;
-  // The chance of a response no larger than the row's.
+  // The probability of a response no larger than the row's.
   virtual double below(const Row& row, double f) const = 0;
   virtual Bend bend(const Row& row) const = 0;
   // The expected information, where it is not the observed one, or NaN.

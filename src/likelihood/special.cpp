@@ -40,10 +40,11 @@ double continued_fraction(double first, const Term& term) {
 LogDensity log_normal_below(double z) {
   constexpr double kTail = -8;
   if (z > kTail) {
-    const double chance = normal_below(z), ratio = std::exp(-(z * z + kLogTwoPi) / 2) / chance;
-    return {std::log(chance), ratio, -ratio * (ratio + z)};
+    const double probability = normal_below(z),
+                 ratio = std::exp(-(z * z + kLogTwoPi) / 2) / probability;
+    return {std::log(probability), ratio, -ratio * (ratio + z)};
   }
-  // Laplace's fraction for the density over the chance, less its leading term.
+  // Laplace's fraction for the density over the probability, less its leading term.
   const double excess = 1 / continued_fraction(-z, [z](int k) { return std::pair(k + 1.0, -z); });
   return {-(z * z + kLogTwoPi) / 2 - std::log(excess - z), excess - z, (z - excess) * excess};
 }

@@ -67,7 +67,7 @@ double log_beta(double a, double b);
 // log Gamma(x) less Stirling's approximation to it.
 double stirling_error(double x);
 
-// The chance that a gamma variable exceeds x, and that a beta variable's logit is below it.
+// The probability that a gamma variable exceeds x, and that a beta variable's logit is below it.
 double gamma_above(double shape, double x);
 double beta_below(double a, double b, double x);
 

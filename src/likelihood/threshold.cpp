@@ -28,8 +28,8 @@ LogDensity gumbel_below(double x) {
 }
 
 LogDensity cauchy_below(double x) {
-  const double chance = std::atan2(1, -x) / kPi, slope = 1 / (kPi * (1 + x * x) * chance);
-  return {std::log(chance), slope, -slope * (slope + 2 * x / (1 + x * x))};
+  const double probability = std::atan2(1, -x) / kPi, slope = 1 / (kPi * (1 + x * x) * probability);
+  return {std::log(probability), slope, -slope * (slope + 2 * x / (1 + x * x))};
 }
 
 LogDensity cauchy_above(double x) { return cauchy_below(-x).mirrored(); }

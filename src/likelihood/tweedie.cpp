@@ -71,15 +71,15 @@ class Tweedie final : public Smooth {
     const double p = power(), scale = dispersion(row.weight);
     const double jumps = std::exp((2 - p) * f) / (scale * (2 - p));
     const double size = row.value / (scale * (p - 1) * std::exp((p - 1) * f));
-    double chance = std::exp(-jumps);
-    if (row.value == 0 || !std::isfinite(jumps)) return chance;
+    double probability = std::exp(-jumps);
+    if (row.value == 0 || !std::isfinite(jumps)) return probability;
     over_counts(jumps, std::sqrt(jumps / (1 + 1 / odds())), [&](double count, double stride) {
       const double share =
           stride * std::exp(count * std::log(jumps) - jumps - log_gamma(count + 1).value);
-      chance += share * (1 - gamma_above(count / odds(), size));
+      probability += share * (1 - gamma_above(count / odds(), size));
       return share > kNegligible;
     });
-    return std::min(chance, 1.0);
+    return std::min(probability, 1.0);
   }
   Bend bend(const Row& row) const override {
     const double rise = 2 - power();

@@ -67,7 +67,7 @@ class Truncated final : public Smooth {
   Bend bend(const Row& row) const override { return whole_->bend(row); }
 
  private:
-  // Below this, a positive count is 1 but for a chance that rounding would hide.
+  // Below this, a positive count is 1 but for a probability that rounding would hide.
   static constexpr double kLeast = -14;
 
   std::unique_ptr<Smooth> whole_;

@@ -83,9 +83,9 @@ class InclusionChain {
   LogPrior slab(double shared) const { return {shared, kSlabSpread, kSlabFreedom}; }
   // Student's t on four degrees has its quantiles in closed form.
   double slab_draw() {
-    const double chance = uniform(), root = std::sqrt(4 * chance * (1 - chance));
+    const double probability = uniform(), root = std::sqrt(4 * probability * (1 - probability));
     const double size = 2 * std::sqrt(std::max(std::cos(std::acos(root) / 3) / root - 1, 0.0));
-    return std::exp(shared_ + kSlabSpread * std::copysign(size, chance - 0.5));
+    return std::exp(shared_ + kSlabSpread * std::copysign(size, probability - 0.5));
   }
 
   void set(const ColumnBlock& block, double ratio) {

@@ -84,7 +84,7 @@ class ActiveSet {
   }
 
   // Tries outsiders, the most promising first, so that a strong column claims its signal before
-  // its chance correlates do.
+  // its probability correlates do.
   double admit_outsiders() {
     const Vector scores = outsider_scores();
     std::vector<Index> order;

@@ -86,13 +86,13 @@ Cloud joined(const Cloud& first, const Cloud& second) {
   return {side_by_side(first.points, second.points), join(first.log_weights, second.log_weights)};
 }
 
-double weighted_quantile(const Vector& sorted, const Vector& shares, double chance) {
+double weighted_quantile(const Vector& sorted, const Vector& shares, double probability) {
   double reached = shares[0] / 2;
-  if (chance <= reached) return sorted[0];
+  if (probability <= reached) return sorted[0];
   for (Index k = 1; k < sorted.size(); ++k) {
     const double step = (shares[k - 1] + shares[k]) / 2;
-    if (reached + step >= chance)
-      return sorted[k - 1] + (sorted[k] - sorted[k - 1]) * (chance - reached) / step;
+    if (reached + step >= probability)
+      return sorted[k - 1] + (sorted[k] - sorted[k - 1]) * (probability - reached) / step;
     reached += step;
   }
   return sorted[sorted.size() - 1];

@@ -30,7 +30,7 @@ Cloud joined(const Cloud& first, const Cloud& second);
 // Standard normal scores. R interpolates between them.
 constexpr double kQuantileScores[] = {-2.8, -1.959964, -1, 0, 1, 1.959964, 2.8};
 
-// The value below which a `chance` of the `shares` lies, each spread about its sorted value.
-double weighted_quantile(const Vector& sorted, const Vector& shares, double chance);
+// The value below which a `probability` of the `shares` lies, each spread about its sorted value.
+double weighted_quantile(const Vector& sorted, const Vector& shares, double probability);
 
 }  // namespace woodbury

@@ -37,7 +37,7 @@ constexpr double kProgressShare = 0.1;
 // and follows one that the model foresaw to within kGoodRatio.
 constexpr double kLongestUnchecked = 0.1;
 constexpr double kMostUnchecked = 10;
-// A step tends to leave a tenth of its gain. A sketch sees that if it is above its doubt.
+// A step tends to leave a tenth of its gain. A sketch sees that if it is above its uncertainty.
 constexpr double kWorthASketch = 20;
 
 struct Secant {
@@ -84,7 +84,7 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
                       best.passes >= effort.most_passes ||
                       (give_up && give_up(best.at, best.score));
     if (ends && !is_sketched) return best;
-    if (is_sketched && (ends || gain < sketch.doubt)) {
+    if (is_sketched && (ends || gain < sketch.uncertainty)) {
       sketch.objective = nullptr;
       best.score = objective(best.at);
       is_sketched = false;
@@ -102,7 +102,7 @@ Maximum maximise_newton(const Objective& objective, const Vector& start, const B
       best.converged = true;
       return best;
     }
-    if (gain < kWorthASketch * sketch.doubt) sketch.objective = nullptr;
+    if (gain < kWorthASketch * sketch.uncertainty) sketch.objective = nullptr;
     Score trial = score(best.at + step);
     ++best.passes;
     const double ratio = trial.usable() ? (trial.value - best.score.value) / gain : -kInfinity;

@@ -15,10 +15,10 @@ struct Effort {
 using GiveUp = std::function<bool(const Vector& at, const Score& score)>;
 
 // A cheaper objective for the first steps, with the same value but noise in its gradient. A step by
-// that gradient loses about `doubt`.
+// that gradient loses about `uncertainty`.
 struct Sketch {
   Objective objective;
-  double doubt = 0;
+  double uncertainty = 0;
 };
 
 // The `sketch` is destroyed before the objective is first used, so they need not share memory.

@@ -4,7 +4,11 @@ test_that("the guide for users of other packages runs, and what it says of the n
   skip_if_not_installed("knitr")
   withr::defer(knitr::opts_chunk$restore())
   attached <- search()
-  withr::defer(for (name in setdiff(search(), attached)) detach(name, character.only = TRUE))
+  withr::defer(
+    for (name in setdiff(search(), attached)) {
+      detach(name, character.only = TRUE)
+    }
+  )
   page <- new.env(parent = globalenv())
   knitr::opts_chunk$set(error = FALSE)
   knitr::knit(guide, withr::local_tempfile(), quiet = TRUE, envir = page)

@@ -84,9 +84,11 @@ for (name in names(models)) {
       predict(fit, new, interval = "credible")[, "upr"],
       exp(link$fit + qnorm(0.975) * link$se.fit)
     )
-    chances <- sapply(0:150, function(count) over(function(f) dpois(count, exp(f))))
-    expect_close(log_density(fit, new), log(chances[cbind(1:3, new$y + 1)]), 1e-6)
-    limits <- t(apply(chances, 1, function(own) colSums(outer(cumsum(own), c(0.05, 0.95), `<`))))
+    probabilities <- sapply(0:150, function(count) over(function(f) dpois(count, exp(f))))
+    expect_close(log_density(fit, new), log(probabilities[cbind(1:3, new$y + 1)]), 1e-6)
+    limits <- t(apply(probabilities, 1, function(own) {
+      colSums(outer(cumsum(own), c(0.05, 0.95), `<`))
+    }))
     expect_close(predict(fit, new, interval = "prediction", level = 0.9)[, -1], limits)
     draws <- as.matrix(simulate(fit, 4000, seed = 1, newdata = new))
     expect_equal(draws, round(draws))

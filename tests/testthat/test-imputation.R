@@ -21,8 +21,8 @@ test_that("a start that follows the neighbours unrolls a spiral", {
 test_that("the Bayesian GP-LVM switches dimensions off, and its bound prefers enough of them", {
   skip_on_cran()
   fit <- gplvm(replace(sheet, gaps, NA), 4, k_rbf(), positions = "bayes")
-  doubts <- colMeans(predict(fit, se.fit = TRUE)$se.fit)
-  expect_equal(unname(doubts < 0.5), c(TRUE, TRUE, FALSE, FALSE))
+  uncertainties <- colMeans(predict(fit, se.fit = TRUE)$se.fit)
+  expect_equal(unname(uncertainties < 0.5), c(TRUE, TRUE, FALSE, FALSE))
   expect_equal(attr(logLik(fit), "kind"), "lower bound")
   expect_gt(logLik(fit), logLik(gplvm(replace(sheet, gaps, NA), 1, k_rbf(), positions = "bayes")))
   expect_lt(mean(abs(predict(fit, sheet) - predict(fit))[, 1:2]), 0.1)

@@ -236,9 +236,9 @@ test_that("a GP-LVM of more rows than its pilot has places them all", {
 })
 
 test_that("a prior on a hyperparameter is refused, since none is integrated over", {
-  doubted <- estimated(prior = c(0.5, 2))
-  expect_error(gplvm(iris[1:30, 1:4], kernel = k_rbf(sd = doubted)), "must have no `prior`")
-  expect_error(gplvm(iris[1:30, 1:4], noise_sd = doubted), "must have no `prior`")
+  uncertain <- estimated(prior = c(0.5, 2))
+  expect_error(gplvm(iris[1:30, 1:4], kernel = k_rbf(sd = uncertain)), "must have no `prior`")
+  expect_error(gplvm(iris[1:30, 1:4], noise_sd = uncertain), "must have no `prior`")
 })
 
 test_that("axes far smaller than the first are resolved as svd() resolves them", {

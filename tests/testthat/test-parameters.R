@@ -125,12 +125,12 @@ test_that("each function takes its own kernel, by every method", {
 
 test_that("groups that are absent are not found beside loosely known zeros", {
   family <- family_zero_inflated(family_negbin(), ~z)
-  chances <- sapply(1:8, function(seed) {
+  probabilities <- sapply(1:8, function(seed) {
     data <- joint_example(70, joint_cases[[1]]$drawn, seed)
     anova(gpr(y ~ x + (1 | g), data, family = family))["(1 | g)", "Pr(>F)"]
   })
-  expect_gt(min(chances), 1e-3)
-  expect_gt(median(chances), 0.2)
+  expect_gt(min(probabilities), 1e-3)
+  expect_gt(median(probabilities), 0.2)
 })
 
 test_that("other packages read each function", {
@@ -191,10 +191,10 @@ test_that("classes are the multinomial logit, whatever their order", {
   expect_close(rowSums(matrix(coef(fit), 4)), numeric(4))
   turned <- transform(iris, Species = factor(Species, rev(levels(Species))))
   for (fitter in list(blr, gpr)) {
-    chances <- function(data) {
+    probabilities <- function(data) {
       predict(fitter(Species ~ Sepal.Length, data, family = "categorical"), iris[c(1, 60, 120), ])
     }
-    expect_close(chances(turned)[, 3:1], chances(iris), 0.01)
+    expect_close(probabilities(turned)[, 3:1], probabilities(iris), 0.01)
   }
 })
 
@@ -216,8 +216,8 @@ test_that("many classes are fitted apart, and their likelihood counts each row o
 test_that("a class with one row fits", {
   data <- iris[c(1:101), ]
   for (fitter in list(blr, gpr)) {
-    chances <- predict(fitter(Species ~ Sepal.Width, data, family = "categorical"), data)
-    expect_close(colSums(chances), c(50, 50, 1), 0.05)
+    probabilities <- predict(fitter(Species ~ Sepal.Width, data, family = "categorical"), data)
+    expect_close(colSums(probabilities), c(50, 50, 1), 0.05)
   }
 })
 

@@ -54,8 +54,8 @@ test_that("a column that separates the outcomes is named, and every fit is finit
     expect_lt(max(fitted(fit)[data$g == "r"]), 0.2)
   }
   for (model in list(blr, gpr)) {
-    chances <- fitted(expect_silent(model(apart ~ x + u, data, family = binomial())))
-    expect_true(all(chances > 0 & chances <= 1 & (chances > 0.5) == data$apart))
+    probabilities <- fitted(expect_silent(model(apart ~ x + u, data, family = binomial())))
+    expect_true(all(probabilities > 0 & probabilities <= 1 & (probabilities > 0.5) == data$apart))
     expect_lt(abs(log(90 * mean(fitted(model(rare ~ x + u, data, family = binomial()))))), 0.5)
   }
   skip_if_not_installed("survival")

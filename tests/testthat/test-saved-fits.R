@@ -17,7 +17,7 @@ saved_tolerance <- function(fit, question, usual) {
   } else if (
     fit$format_version == 4 && isTRUE(fit$model$family %in% c("negbin", "gamma", "beta"))
   ) {
-    # Draws left out the doubt about the family's own parameter.
+    # Draws left out the uncertainty about the family's own parameter.
     c(draws = 0.1)
   }
   if (question %in% names(changed)) changed[[question]] else usual

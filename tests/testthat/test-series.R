@@ -106,7 +106,12 @@ test_that("a ts is forecast, and scored from rolling origins", {
 test_that("targets among a few of the rows get what they would among targets everywhere", {
   set.seed(4)
   n <- 1500
-  d <- data.frame(t = sort(round(runif(n, 0, 900), 1)), x = rnorm(n), g = gl(3, 1, n), h = gl(100, 15))
+  d <- data.frame(
+    t = sort(round(runif(n, 0, 900), 1)),
+    x = rnorm(n),
+    g = gl(3, 1, n),
+    h = gl(100, 15)
+  )
   d$y <- sin(d$t / 20) + d$x + rnorm(3)[d$g] + rnorm(n, 0, 0.3)
   formulas <- c(
     y ~ x + k_matern(t, sd = 1, lengthscale = 300),
@@ -123,7 +128,9 @@ test_that("targets among a few of the rows get what they would among targets eve
     for (rows in list(1:2, 127:130, 700:705, 1408:1409, n - 1:0)) {
       for (shift in c(0, -0.05, 3)) {
         new <- transform(d[rows, ], t = t + shift)
-        if (shift == 3 && rows[1] == 700) new$g <- "new"
+        if (shift == 3 && rows[1] == 700) {
+          new$g <- "new"
+        }
         joint <- predict(fit, new, type = "joint")
         spread <- predict(fit, rbind(d[c(1, n), ], new), type = "joint")
         expect_equal(unname(joint$mean), unname(spread$mean[-(1:2)]), tolerance = 1e-8)

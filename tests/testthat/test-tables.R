@@ -192,8 +192,8 @@ test_that("an ordered factor keeps the levels that no row has", {
   table$grade <- ordered(table$grade, c("none", "low", "fair", "mid", "top"))
   for (integrate in list("auto", FALSE)) {
     fit <- ppca(table, 1, family = "auto", integrate = integrate)
-    chances <- colMeans(fitted(fit))[paste0("grade", levels(table$grade))]
-    expect_lt(max(abs(chances - proportions(table(table$grade)))), 0.06)
+    probabilities <- colMeans(fitted(fit))[paste0("grade", levels(table$grade))]
+    expect_lt(max(abs(probabilities - proportions(table(table$grade)))), 0.06)
     expect_true(is.finite(predict(fit, replace(table[1, ], "grade", "none"))))
   }
 })

@@ -1,8 +1,8 @@
 # What a linear model's standard errors and draws owe to its loadings and noise being estimates.
 #
-# Integrated loadings have their `doubt`: a packed covariance for each column, as in a regression on
-# known positions, and perhaps `spreads`, which widen that for positions that are not known.
-# Estimates that are plugged in have their `sampling` errors to first order instead:
+# Integrated loadings have their `uncertainty`: a packed covariance for each column, as in a
+# regression on known positions, and perhaps `spreads`, which widen that for positions that are not
+# known. Estimates that are plugged in have their `sampling` errors to first order instead:
 # - `noise_variances`, which are unbiased and then averaged over their degrees of `freedom`;
 # - `cells`, the variance of each of a column's coefficients, beside its noise variance;
 # - `placement`, the factor by which the other columns' errors add to their noise.
@@ -101,7 +101,7 @@ packed_squares <- function(values) {
 
 # Each column's packed covariance, once its first coefficients are multiplied by `rotation`. It has
 # so many `others`.
-rotated_doubt <- function(doubt, rotation, others = 1) {
+rotated_uncertainty <- function(uncertainty, rotation, others = 1) {
   whole <- diag(ncol(rotation) + others)
   whole[seq_len(ncol(rotation)), seq_len(ncol(rotation))] <- rotation
   cells <- packed_cells(ncol(whole))
@@ -110,11 +110,11 @@ rotated_doubt <- function(doubt, rotation, others = 1) {
   change <- whole[first, first] *
     whole[second, second] +
     whole[second, first] * whole[first, second]
-  multiply(doubt, change / (1 + (first == second)))
+  multiply(uncertainty, change / (1 + (first == second)))
 }
 
-# Dual PPCA has its loadings' doubt, and noise_inflation() allows for its positions. This allows for
-# the columns' means, and the error of the noise.
+# Dual PPCA has its loadings' uncertainty, and noise_inflation() allows for its positions. This
+# allows for the columns' means, and the error of the noise.
 dual_inflation <- function(data, ndim) {
   errors <- sampling_errors(data, ndim, 1)
   errors$noise_variances * (1 - ndim / data$count) * (1 + data$center / data$count)
