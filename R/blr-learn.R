@@ -67,7 +67,7 @@ linear_method <- function(settings, count, width) {
   if (flat && width > 2 * count + 100) {
     abort_refusal(list(cause = "few_rows", count = count, coefficients = width))
   }
-  method <- new_method(if (dual) "dual" else "primal", automatic = automatic)
+  method <- list(name = if (dual) "dual" else "primal", automatic = automatic)
   check_linear_size(method$name, count, width)
   method
 }

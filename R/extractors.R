@@ -109,7 +109,10 @@ coefficients_of_function <- function(fit, level) {
     )
   }))
   freedom <- coefficient_freedom(fit)
-  table <- with_t_tests(posterior_table(fit, at, level, freedom$rest), freedom)
+  table <- posterior_table(fit, at, level, freedom$rest)
+  # The same as coef()'s, to the last digit.
+  table[, "estimate"] <- averaged_coefficients(fit) %||% table[, "estimate"]
+  table <- with_t_tests(table, freedom)
   rownames(table) <- coefficient_names(fit)
   table
 }

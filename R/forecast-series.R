@@ -45,6 +45,7 @@ with_nested_cycles <- function(form, steps, frequency) {
   })
   step <- bquote(factor(round((time - .(form$data$time[1])) * .(frequency)) %% .(steps[1])))
   form$formula[[3]] <- join_sum(c(
+    quote(k_matern(time, name = "trend")),
     cycles[-1],
     bquote(k_matern(time, nu = 1 / 2, by = .(step), name = .(paste("cycle of", steps[1])))),
     quote(k_matern(time, nu = 1 / 2, name = "fast"))

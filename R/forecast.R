@@ -20,9 +20,9 @@
 #' `gpr()` on a [ts] fits [k_auto()] to its times, with its frequency for a period, or the periods
 #' that an `msts` names. If it is positive and its swings grow with its level, it gets
 #' [family_box_cox()], at the power from 0 to 1 under which its changes are steadiest; `family =
-#' gaussian()` prevents that. An `msts` whose cycles nest, as days do in weeks, gets steady longer
-#' cycles and a level that drifts for each step of the shortest, in time that is linear in the rows.
-#' It has no line.
+#' gaussian()` prevents that. An `msts` whose cycles nest, as days do in weeks, gets a smooth trend,
+#' steady longer cycles and a level that drifts for each step of the shortest, in time that is
+#' linear in the rows.
 #'
 #' The columns of an `mts` become the levels of `series`. Each has a level, a noise and a curve of
 #' its own, beside a curve that they share. If the columns' SDs differ by over a factor of 2, both

@@ -35,7 +35,7 @@ new_mixture <- function(found, family) {
     if (length(own) > 0 && !is.null(own[[1]][[name]])) do.call(cbind, lapply(own, `[[`, name))
   }
   if (has_exact_sites(family)) {
-    found$noise_sd <- c(gathered("sd"))
+    found$noise_sd <- unlist(lapply(found$likelihoods, `[[`, "sd"), use.names = FALSE)
   } else if (length(parameters <- gathered("parameters")) > 0) {
     found <- with_own_parameters(found, family, parameters)
   }

@@ -123,13 +123,13 @@ coefficient_estimates <- function(fit) {
   if (is_joint(fit)) {
     return(joint_coefficients(fit, "mean")$mean)
   }
-  # A search that had the rows' summary at hand has averaged them already.
-  mixed <- if (is_integrated(fit)) fit$model$posterior$mixed_coefficients
-  if (is.null(mixed)) {
-    mixed_mean(fit, by_component(fit, coefficient_means))
-  } else {
-    coefficient_means(fit, mixed)
-  }
+  averaged_coefficients(fit) %||% mixed_mean(fit, by_component(fit, coefficient_means))
+}
+
+# Over the components, if the search had the rows' summary at hand to average them; else NULL.
+averaged_coefficients <- function(fit) {
+  mixed <- if (is_integrated(fit)) .subset2(fit, "model")$posterior$mixed_coefficients
+  if (!is.null(mixed)) coefficient_means(fit, mixed)
 }
 
 # Of all the classes, if there are several.

@@ -206,7 +206,9 @@ readable_hyperparameters <- function(table) {
 }
 
 # A Matern 1/2 term can take the noise, as an autoregression does.
-has_rough_term <- function(covariance) "matern12" %in% vapply(covariance$leaves, `[[`, "", "type")
+has_rough_term <- function(covariance) {
+  any(vapply(covariance$leaves, is_rough, NA, covariance$values))
+}
 
 # Trouble, and what is worth a line but no warning.
 fit_notes <- function(fit) {

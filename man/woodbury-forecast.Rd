@@ -67,9 +67,9 @@ median spacing.
 
 \code{gpr()} on a \link{ts} fits \code{\link[=k_auto]{k_auto()}} to its times, with its frequency for a period, or the periods
 that an \code{msts} names. If it is positive and its swings grow with its level, it gets
-\code{\link[=family_box_cox]{family_box_cox()}}, at the power from 0 to 1 under which its changes are steadiest; \code{family = gaussian()} prevents that. An \code{msts} whose cycles nest, as days do in weeks, gets steady longer
-cycles and a level that drifts for each step of the shortest, in time that is linear in the rows.
-It has no line.
+\code{\link[=family_box_cox]{family_box_cox()}}, at the power from 0 to 1 under which its changes are steadiest; \code{family = gaussian()} prevents that. An \code{msts} whose cycles nest, as days do in weeks, gets a smooth trend,
+steady longer cycles and a level that drifts for each step of the shortest, in time that is
+linear in the rows.
 
 The columns of an \code{mts} become the levels of \code{series}. Each has a level, a noise and a curve of
 its own, beside a curve that they share. If the columns' SDs differ by over a factor of 2, both

@@ -78,6 +78,22 @@ test_that("cycles that nest are forecast together", {
   expect_lt(sqrt(mean((band$fit - pattern[1:42])^2)), 0.07)
 })
 
+test_that("cycles that nest are forecast on top of a trend", {
+  set.seed(2)
+  steps <- seq_len(882)
+  truth <- steps / 30 + 4 * sinpi(steps / 3) + 2 * (steps %/% 6 %% 7 > 4)
+  series <- ts((truth + arima.sim(list(ar = 0.6), 882, sd = 0.3))[1:840], frequency = 42)
+  band <- forecast(gpr(structure(series, msts = c(6, 42)), family = gaussian()), 42)
+  expect_lt(sqrt(mean((band$fit - truth[841:882])^2)), 0.3)
+})
+
+test_that("data are not called free of noise when a rough term has taken it", {
+  d <- data.frame(t = 1:100, y = sin(1:100 / 8))
+  said <- function(formula) any(grepl("free of noise", capture.output(print(gpr(formula, d)))))
+  expect_true(said(y ~ k_rbf(t)))
+  expect_false(said(y ~ k_rbf(t) + k_matern(t, nu = 1 / 2)))
+})
+
 test_that("k_auto() draws in skewed inputs, and shares a length scale in a wide table", {
   skip_on_cran()
   set.seed(1)
