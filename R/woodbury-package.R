@@ -2,6 +2,8 @@
 #'
 #' The Gaussian family of Bayesian models, fitted like [lm()]. A number that you give is held,
 #' `NULL` is learnt from the evidence, and every number is in the data's own units.
+#' `vignette("coming-from")` puts the calls of lme4, mgcv, gstat and others beside these, and `??`
+#' finds pages by terms such as "random effect", "GAM" or "nugget".
 #'
 #' @section Regression:
 #' * [blr()] with a [prior][prior_normal], and [gpr()] with [kernels] and [lonlat()].

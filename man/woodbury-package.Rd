@@ -8,6 +8,8 @@
 \description{
 The Gaussian family of Bayesian models, fitted like \code{\link[=lm]{lm()}}. A number that you give is held,
 \code{NULL} is learnt from the evidence, and every number is in the data's own units.
+\code{vignette("coming-from")} puts the calls of lme4, mgcv, gstat and others beside these, and \verb{??}
+finds pages by terms such as "random effect", "GAM" or "nugget".
 }
 \section{Regression}{
 

@@ -117,6 +117,6 @@ install_woodbury <- function(library = writable_library()) {
   if (!nzchar(Sys.getenv("MAKEFLAGS"))) {
     Sys.setenv(MAKEFLAGS = "-j2")
   }
-  message("Installing woodbury into ", library, "; the first build takes a minute or two.")
+  message("Installing woodbury into ", library, "; the first build takes about two minutes.")
   run_command(file.path(R.home("bin"), "R"), c("CMD INSTALL -l", shQuote(library), "."))
 }
