@@ -1,5 +1,5 @@
-# Runs those test files that match the variable PATTERN, and that no other process has claimed in the
-# folder CLAIMS. The largest go first, so that the processes end together.
+# Runs those test files that match the variable PATTERN, and that no other process has claimed in
+# the folder CLAIMS. The largest go first, so that the processes end together.
 files <- dir("tests/testthat", "^test-.*[.]R$", full.names = TRUE)
 topics <- sub("^test-(.*)[.]R$", "\\1", basename(files[order(-file.size(files))]))
 for (topic in grep(Sys.getenv("PATTERN"), topics, value = TRUE)) {
