@@ -101,8 +101,8 @@ core_sites <- function(settings, likelihood, rows) {
     .Call(`_woodbury_core_sites`, settings, likelihood, rows)
 }
 
-core_mixture_quantiles <- function(settings, mixtures, chance) {
-    .Call(`_woodbury_core_mixture_quantiles`, settings, mixtures, chance)
+core_mixture_quantiles <- function(settings, mixtures, probability) {
+    .Call(`_woodbury_core_mixture_quantiles`, settings, mixtures, probability)
 }
 
 core_shape_of <- function(value) {

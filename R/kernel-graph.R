@@ -32,7 +32,7 @@
 #' @param sd Numeric to hold it, `NULL` to estimate it, or [estimated()].
 #' @return An object of class `woodbury_kernel`.
 #' @concept BYM model
-#' @concept conditional autoregressive (CAR, ICAR) model
+#' @concept intrinsic conditional autoregressive (ICAR) model
 #' @concept Gaussian Markov random field
 #' @concept disease mapping
 #' @concept small area estimation

@@ -85,6 +85,6 @@ autoregressive models for disconnected graphs. \emph{Spatial and Spatio-temporal
 }
 \concept{BYM model}
 \concept{Gaussian Markov random field}
-\concept{conditional autoregressive (CAR, ICAR) model}
 \concept{disease mapping}
+\concept{intrinsic conditional autoregressive (ICAR) model}
 \concept{small area estimation}

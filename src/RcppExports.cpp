@@ -316,14 +316,14 @@ BEGIN_RCPP
 END_RCPP
 }
 // core_mixture_quantiles
-SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double chance);
-RcppExport SEXP _woodbury_core_mixture_quantiles(SEXP settingsSEXP, SEXP mixturesSEXP, SEXP chanceSEXP) {
+SEXP core_mixture_quantiles(SEXP settings, SEXP mixtures, double probability);
+RcppExport SEXP _woodbury_core_mixture_quantiles(SEXP settingsSEXP, SEXP mixturesSEXP, SEXP probabilitySEXP) {
 BEGIN_RCPP
     Rcpp::RObject rcpp_result_gen;
     Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
     Rcpp::traits::input_parameter< SEXP >::type mixtures(mixturesSEXP);
-    Rcpp::traits::input_parameter< double >::type chance(chanceSEXP);
-    rcpp_result_gen = Rcpp::wrap(core_mixture_quantiles(settings, mixtures, chance));
+    Rcpp::traits::input_parameter< double >::type probability(probabilitySEXP);
+    rcpp_result_gen = Rcpp::wrap(core_mixture_quantiles(settings, mixtures, probability));
     return rcpp_result_gen;
 END_RCPP
 }

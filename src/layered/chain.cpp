@@ -101,7 +101,7 @@ void with_groups(const Timeline& timeline, Index columns, const Body& body) {
   with_motion(timeline, [&](const auto& motion) {
     using Motion = std::decay_t<decltype(motion)>;
     if constexpr (Motion::kStates == Eigen::Dynamic) {
-      if (columns >= 2 * kBroad) return body(motion, std::integral_constant<int, kBroad>());
+      if (columns >= Index{2} * kBroad) return body(motion, std::integral_constant<int, kBroad>());
     }
     body(motion, std::integral_constant<int, Motion::kTogether>());
   });
