@@ -1,8 +1,10 @@
 # The sparse latent solver, for a sum of terms. Each has a form: weights on the levels of its
-# groups, on a grid or on both; or its values at nodes. Only the automatic method gives grids and
-# nodes.
+# groups, on a grid or on both; or its values at nodes, or on a panel of sites by times. Only the
+# automatic method gives grids, nodes and panels.
 
 node_forms <- function(method) Filter(function(form) !is.null(form$nodes), method$forms)
+panel_forms <- function(method) Filter(function(form) !is.null(form$sites), method$forms)
+count_sparse_forms <- function(method) length(node_forms(method)) + length(panel_forms(method))
 
 #' @export
 format.woodbury_terms <- function(x, ...) {
@@ -10,10 +12,19 @@ format.woodbury_terms <- function(x, ...) {
     kind <- if (form$is_chain) "a Markov chain on" else "latent Vecchia on"
     paste(kind, counted(nrow(form$nodes), "node"))
   }
+  on_panel <- function(form) {
+    paste(
+      "a Markov chain of",
+      counted(nrow(form$sites), "site"),
+      "by",
+      counted(length(form$times), "time")
+    )
+  }
   grid <- paste0(if (x$has_splines) "splines ", "on a grid of ", counted(x$nodes, "node"))
   parts <- c(
     if (x$has_splines || x$nodes > 0 && !x$has_groups) grid,
-    vapply(node_forms(x), on_nodes, "")
+    vapply(node_forms(x), on_nodes, ""),
+    vapply(panel_forms(x), on_panel, "")
   )
   if (length(parts) == 0) {
     return("exact, by a sparse factor")
@@ -39,11 +50,11 @@ compared_as.woodbury_terms <- function(method) {
 
 #' @export
 cells_for_paths.woodbury_terms <- function(method, fit, target) {
-  method$nodes + 100 + length(node_forms(method)) * (350 + 2 * target$draws)
+  method$nodes + 100 + count_sparse_forms(method) * (350 + 2 * target$draws)
 }
 
 #' @export
-keeps_rows.woodbury_terms <- function(method) method$has_groups || length(node_forms(method)) > 0
+keeps_rows.woodbury_terms <- function(method) method$has_groups || count_sparse_forms(method) > 0
 
 #' @export
 sums_serve_any_kernel.woodbury_terms <- function(method) !keeps_rows(method)
@@ -51,7 +62,7 @@ sums_serve_any_kernel.woodbury_terms <- function(method) !keeps_rows(method)
 # Grids are chosen again once new rows double them, or the rows that they were fine enough for.
 #' @export
 method_for_more_rows.woodbury_terms <- function(method, fit, added) {
-  if (length(node_forms(method)) > 0) {
+  if (count_sparse_forms(method) > 0) {
     return(planned_again(fit))
   }
   if (method$nodes == 0) {

@@ -8,3 +8,5 @@
 #include "term/graph_view.cpp"
 #include "term/node_choice.cpp"
 #include "term/nodes.cpp"
+#include "term/panel.cpp"
+#include "term/slices.cpp"

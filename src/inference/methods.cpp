@@ -182,7 +182,7 @@ Record MethodSettings::record(const Kernel& kernel) const {
     bool has_splines = false, has_groups = false;
     for (const auto& term : make_terms(kernel, forms)) {
       const BasisTerm* basis = as_basis(*term);
-      has_groups |= term->has_levels() && !forms[term->product()].has_nodes();
+      has_groups |= term->has_levels() && !forms[term->product()].is_sparse();
       if (basis == nullptr) continue;
       nodes += basis->axes().empty() ? 0 : basis->size();
       has_splines |= basis->spline_count() > 0;

@@ -2,7 +2,8 @@
 // the error that an approximation estimates of itself. In order:
 //
 // 1. The cheapest exact solver, if it is next to free.
-// 2. A sum of terms on bases and chains, refined while that costs well under the exact solver.
+// 2. A sum of terms on bases, chains and panels, refined while that costs well under the exact
+// solver.
 // 3. The exact solver, if it is affordable, unless fields on nodes cost well under it.
 // 4. Inducing points, if they leave next to nothing.
 // 5. Fields on nodes where the noise is large, or must be told from other terms.
@@ -322,8 +323,8 @@ Plan make_plan(const Search& search, const Model& model, double total) {
   return Planner(search, model).asked(total);
 }
 
-std::optional<Forms> choose_forms(const Kernel& kernel, const Forms& current, Refinement refinement,
-                                  const FormPrice& price,
+std::optional<Forms> choose_forms(const Kernel& kernel, const Forms& current, const Forms& panels,
+                                  Refinement refinement, const FormPrice& price,
                                   const std::function<Index(Index, const Form&)>& weights,
                                   const TermLimits& limits) {
   // A coarse form takes signal for roughness, and so asks for more than a finer one will. It is
@@ -339,6 +340,18 @@ std::optional<Forms> choose_forms(const Kernel& kernel, const Forms& current, Re
 
   double best = outlook(refinement);
   for (const Index k : order_by(-sizes)) {
+    // A panel is exact, where its basis or nodes would only go on growing.
+    if (panels[k].is_panel()) {
+      Refinement rival = refinement;
+      rival.next[k] = rival.needed[k] = panels[k];
+      const double operations = outlook(rival);
+      const bool grows =
+          refinement.next[k].has_nodes() || weights(k, current[k]) < weights(k, refinement.next[k]);
+      if (operations < best || (grows && price(rival.next) <= limits.sparse())) {
+        best = operations;
+        refinement = std::move(rival);
+      }
+    }
     const Kernel own = only_product(kernel, k);
     const double numbers = count_numbers(own);
     const bool is_open = numbers <= kMostFieldInputs && !has_known(own);
@@ -363,7 +376,8 @@ std::optional<Forms> choose_forms(const Kernel& kernel, const Forms& current, Re
   const Forms& next = refinement.next;
   const bool has_nodes = std::any_of(next.begin(), next.end(), std::mem_fn(&Form::has_nodes));
   // How many nodes are needed is not known until they are chosen.
-  if (has_nodes || best <= limits.on_bases) return next;
+  const bool has_panel = std::any_of(next.begin(), next.end(), std::mem_fn(&Form::is_panel));
+  if (has_nodes || best <= (has_panel ? limits.sparse() : limits.on_bases)) return next;
   return std::nullopt;
 }
 

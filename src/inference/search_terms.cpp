@@ -4,6 +4,7 @@
 #include "inference/starts.h"
 #include "sparse/cost.h"
 #include "support/rows.h"
+#include "term/panel.h"
 
 namespace woodbury {
 namespace {
@@ -75,14 +76,34 @@ std::optional<Plan> TermSearch::on_bases() {
     if (space_.likelihood().needed_jitter(space_.likelihood_part(first), variance) > 0)
       return std::nullopt;
     const Forms forms = first_forms(space_, inputs(), starts_, model_.varying, !std::isnan(share_));
+    panels_.resize(forms.size());
+    for (Index k = 0; k < length(forms) && std::isnan(share_); ++k)
+      panels_[k].panel =
+          find_panel(only_product(space_.kernel(), k), inputs()).value_or(PanelGrid{});
     if (std::none_of(forms.begin(), forms.end(), is_unchosen))
       grouping_ = std::make_shared<const Grouping>(make_terms(space_.kernel(), forms), inputs());
     if (adopt({true, forms, forms}, first) != Verdict::kRefined || !start_from_some_rows())
       return std::nullopt;
+    if (starts_.size() > 1) add_panel_starts(forms);
     starts_.resize(std::clamp<Index>(static_cast<Index>(kOperationsForStarts / operations_), 1,
                                      length(starts_)));
     return converge();
   });
+}
+
+// A new panel shows detail from one time to the next, which a climb from a long length scale may
+// take for noise.
+void TermSearch::add_panel_starts(const Forms& before) {
+  const Vector fine = space_.start(fine_recipe(space_, whole_.count()));
+  for (const auto& term : layout_->terms()) {
+    if (!layout_->forms()[term->product()].is_panel() || before[term->product()].is_panel())
+      continue;
+    Vector at = starts_[0];
+    for (const Role role : {Role::kSd, Role::kDistance}) {
+      for (const Index slot : slots_of(space_, *term, role)) at[slot] = fine[slot];
+    }
+    starts_.insert(starts_.begin() + 1, at);
+  }
 }
 
 // Neighbours hardly see a term on a basis, so what that has learnt is kept.
@@ -141,7 +162,8 @@ bool TermSearch::start_from_some_rows() {
     counts[k] = layout_->term(k).has_levels() ? static_cast<double>(layout_->weight_count(k)) : 0;
   Index largest = 0;
   const bool by_levels = counts.maxCoeff(&largest) > 0;
-  const TermLevels& levels = grouping_->levels[largest];
+  const Grouping& grouping = layout_->grouping();
+  const TermLevels& levels = grouping.levels[largest];
   const double saving =
       by_levels
           ? std::min(operations_ / kPilotOperations,
@@ -151,7 +173,9 @@ bool TermSearch::start_from_some_rows() {
   if (every < kLeastSaving || search_.settled()) return true;
   Rows picked;
   for (int row = 0; row < whole_.count(); ++row) {
-    if ((by_levels ? levels.of_rows(grouping_->combinations[row]) : row) % every == 0)
+    const Index place = by_levels ? levels.of_rows(grouping.combinations[row]) : row;
+    // Levels that are tied to the next ones stay together.
+    if (by_levels && levels.ties.size() > 0 ? place < levels.count / every : place % every == 0)
       picked.push_back(row);
   }
   const Sample few = whole_.subset(picked);

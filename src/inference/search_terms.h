@@ -59,6 +59,7 @@ class TermSearch {
   bool choose_nodes_for(Forms& forms, const Vector& at);
   bool lay_out(Forms forms);
   bool start_from_some_rows();
+  void add_panel_starts(const Forms& before);
 
   std::optional<Plan> converge();
   void sum_sites_at(const Vector& at);
@@ -82,9 +83,11 @@ class TermSearch {
   // One outcome, from which the likelihood gives the noise's level.
   std::shared_ptr<const Sample> token_;
 
-  // That of all forms without nodes, and the count of levels for each set of groups.
+  // That of all forms that are not sparse, and the count of levels for each set of groups.
   std::shared_ptr<const Grouping> grouping_;
   std::map<std::vector<Index>, double> level_counts_;
+  // For each product, its panel if it has one.
+  Forms panels_;
   std::shared_ptr<TermLayout> layout_;
   SharedSums sums_;
   // Of a pass on the sums, and of one over the rows.

@@ -71,7 +71,7 @@ TermSearch::Verdict TermSearch::adopt(const Refinement& refinement, const Vector
     return static_cast<Index>(std::min(count, static_cast<double>(whole_.count())));
   };
   std::optional<Forms> forms = choose_forms(
-      kernel, layout_ ? layout_->forms() : refinement.next, refinement,
+      kernel, layout_ ? layout_->forms() : refinement.next, panels_, refinement,
       [this](const Forms& own) { return price(own); }, weights, limits_);
   if (!forms) return Verdict::kStopped;
   if (!has_fine_start_ && std::any_of(forms->begin(), forms->end(), is_unchosen)) {
@@ -109,13 +109,14 @@ bool TermSearch::choose_nodes_for(Forms& forms, const Vector& at) {
 // so the first layout's counts only against an exact one.
 bool TermSearch::lay_out(Forms forms) {
   const Terms terms = make_terms(space_.kernel(), forms);
-  const bool on_nodes = std::any_of(forms.begin(), forms.end(), std::mem_fn(&Form::has_nodes));
   const bool is_first = layout_ == nullptr;
-  const auto grouping = on_nodes ? std::make_shared<const Grouping>(terms, inputs()) : grouping_;
+  const bool is_sparse = std::any_of(forms.begin(), forms.end(), std::mem_fn(&Form::is_sparse));
+  const auto grouping = is_sparse ? std::make_shared<const Grouping>(terms, inputs()) : grouping_;
   const TermCost cost = term_cost(terms, *grouping);
-  // A guess at the nodes' factor has been allowed already, and is often off by this much.
+  // A guess at the factor of nodes or of a panel has been allowed already, and is often off by this
+  // much.
   constexpr double kGuessing = 2;
-  const auto limit = [&] { return on_nodes ? kGuessing * limits_.on_nodes : limits_.on_bases; };
+  const auto limit = [&] { return is_sparse ? kGuessing * limits_.sparse() : limits_.on_bases; };
   if (cost.operations > limit()) return false;
   Vector parameters = space_.kernel().parameters();
   for (const Form& form : forms) parameters = form.has_nodes() ? form.nodes.metric : parameters;
@@ -125,7 +126,7 @@ bool TermSearch::lay_out(Forms forms) {
       std::make_shared<TermLayout>(space_.kernel().with_parameters(parameters), std::move(forms),
                                    whole_.rows, model_.method.most_cells, grouping);
   const double sparse = layout_->pattern().sparse().operations();
-  if (is_first && !on_nodes && !limits_.has_exact_rival) {
+  if (is_first && !is_sparse && !limits_.has_exact_rival) {
     limits_.on_bases += 2 * sparse;
     limits_.on_nodes += 2 * sparse;
   }

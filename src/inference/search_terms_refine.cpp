@@ -66,6 +66,7 @@ TermSearch::Verdict TermSearch::refine(const Refinement& refinement, const Vecto
                                        const Rows& missing) {
   if (!refinement.is_needed) return Verdict::kResolved;
   const Terms before = layout_->terms();
+  const Forms forms = layout_->forms();
   if (adopt(refinement, at) == Verdict::kStopped) return Verdict::kStopped;
   starts_ = {above_steps(space_, *layout_, at)};
   for (const auto& term : layout_->terms()) {
@@ -73,6 +74,7 @@ TermSearch::Verdict TermSearch::refine(const Refinement& refinement, const Vecto
     if (as_basis(*term) != nullptr && std::any_of(missing.begin(), missing.end(), is_own))
       starts_.push_back(restarted(space_, starts_[0], *as_basis(*term)));
   }
+  add_panel_starts(forms);
   return Verdict::kRefined;
 }
 

@@ -188,6 +188,12 @@ Vector Space::start(const Recipe& recipe) const {
     reaches[leaf] = recipe.reach * std::pow(recipe.shortening, ranks[leaf]);
     earlier.push_back(leaf);
   }
+  for (const Index leaf : earlier) {
+    const auto is_like = [&](Index other) { return same_columns(leaves[leaf], leaves[other]); };
+    const auto steps =
+        static_cast<double>(std::count_if(earlier.begin(), earlier.end(), is_like) - 1);
+    reaches[leaf] *= std::pow(recipe.finest, steps > 0 ? ranks[leaf] / steps : 1);
+  }
   Vector sizes(length(kernel_.products()));
   for (Index k = 0; k < sizes.size(); ++k) {
     sizes[k] = size_ * std::pow(recipe.weakening,

@@ -44,6 +44,9 @@ struct Recipe {
   double weakening;
   // The share of the response's SD that is given to noise.
   double noise_share;
+  // A further factor on the last of like terms, which the others have in part, and the first not at
+  // all unless it is alone.
+  double finest = 1;
 };
 
 // The data's own scale, with the noise that explains a tenth of the variance.

@@ -131,11 +131,9 @@ Recipe fine_recipe(const Space& space, Index count) {
   // Neighbours must still be well correlated, or the gradient sees only noise.
   constexpr double kSpacings = 2.5;
   const double reach = kSpacings * kSdsInRange * spacing_of(space, static_cast<double>(count));
-  if (space.scales().distance_leaves().size() < 2) return {reach, 1, 1, kWiggly.noise_share};
-  const auto steps = static_cast<double>(std::max<Index>(length(space.kernel().products()) - 1, 1));
   // Short terms start strong enough for the gradient to see them.
   constexpr double kWeakening = 0.5;
-  return {1, std::pow(reach, 1 / steps), kWeakening, kWiggly.noise_share};
+  return {1, 1, kWeakening, kWiggly.noise_share, reach};
 }
 
 std::vector<Vector> all_starts(const Space& space, const Sample& sample, Index count) {

@@ -19,7 +19,7 @@ double chain_operations(double rows, double states) {
 double knot_operations(double rows, double knots) { return rows * knots * (2500 + 10 * knots); }
 
 // How many of the rows differ in these columns, or infinity if many do.
-double distinct_rows(const ConstView& inputs, const InputColumns& columns) {
+double count_distinct(const ConstView& inputs, const InputColumns& columns) {
   Rows pools;
   // The first rows often show that there are many.
   for (const Index count : {std::min(2 * kMostGuessedKnots, inputs.rows()), inputs.rows()}) {
@@ -138,7 +138,7 @@ class StructureSearch {
     for (const Product& product : layer.products()) {
       const PanelPart part(layer, product, time);
       states += static_cast<double>(part.powers()) *
-                (part.columns.empty() ? 1 : distinct_rows(inputs_, part.columns));
+                (part.columns.empty() ? 1 : count_distinct(inputs_, part.columns));
     }
     if (std::isinf(states)) return;
     const Matrix sorted = take_rows(inputs_.col(time), order_by(inputs_.col(time)));
@@ -195,8 +195,8 @@ RankGuess guess_rank(const Kernel& kernel, const ConstView& inputs) {
       guess.is_open = guess.is_open || leaf.kind != LeafKind::kPeriodic || leaf.inputs.size() > 1;
     }
   }
-  if (!levels.empty()) guess.rank *= distinct_rows(inputs, levels);
-  const double distinct = distinct_rows(inputs, all);
+  if (!levels.empty()) guess.rank *= count_distinct(inputs, levels);
+  const double distinct = count_distinct(inputs, all);
   // A few times the guess is a bound that is worth more than the guess.
   constexpr double kWorthABound = 4;
   if (distinct < kInfinity && distinct <= kWorthABound * guess.rank)

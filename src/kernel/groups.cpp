@@ -89,6 +89,14 @@ Rows run_starts(const ConstView& inputs, const InputColumns& columns) {
   return starts;
 }
 
+Rows distinct_rows(const ConstView& inputs, const InputColumns& columns, Index most) {
+  if (columns.empty()) return {0};
+  const Rows firsts = first_of_pools(find_pools(take_columns(inputs, columns), most));
+  Rows order = order_by_columns(take_rows(inputs, firsts), columns);
+  for (int& place : order) place = firsts[place];
+  return order.empty() ? firsts : order;
+}
+
 std::vector<double> distinct_values(const ConstVectorView& column) {
   std::vector<double> values;
   for (const int row : order_by(column)) {

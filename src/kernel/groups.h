@@ -59,6 +59,10 @@ Index first_not_before(const ConstView& sorted, const Matrix& inputs, Index row,
 // Where each run of rows that agree in the columns starts, and then where the last ends.
 Rows run_starts(const ConstView& inputs, const InputColumns& columns);
 
+// The first row of each combination of the columns, in their order; or none, if there are more than
+// `most`.
+Rows distinct_rows(const ConstView& inputs, const InputColumns& columns, Index most);
+
 // A column's values, once each and in order.
 std::vector<double> distinct_values(const ConstVectorView& column);
 

@@ -168,36 +168,40 @@ ConstView TermLayout::own_blocks(const TermMatrix& matrix, Index term) const {
   return matrix.corner.block(top, top, size, size);
 }
 
-Matrix TermLayout::own_covariance(const TermMatrix& inverse, Index term,
-                                  const TermPrior& prior) const {
+TermPosterior TermLayout::own_covariances(const TermMatrix& inverse, Index term,
+                                          const TermPrior& prior) const {
   const Matrix& contrasts = prior.contrasts;
+  const Index size = terms_[term]->size();
+  Matrix sum = Matrix::Zero(size, size), by_ties = Matrix::Zero(contrasts.rows(), contrasts.cols());
   if (contrasts.size() == 0) {
     const ConstView blocks = own_blocks(inverse, term);
-    Matrix sum = Matrix::Zero(blocks.rows(), blocks.rows());
-    for (Index left = 0; left < blocks.cols(); left += sum.cols()) {
-      for (Index j = 0; j < sum.cols(); ++j)
-        add_scaled(&sum(0, j), 1, blocks.col(left + j).data(), sum.rows());
+    for (Index left = 0; left < blocks.cols(); left += size) {
+      for (Index j = 0; j < size; ++j) add_scaled(&sum(0, j), 1, blocks.col(left + j).data(), size);
     }
-    return sum;
+    return {std::move(sum), {}, {}, {}};
   }
-  const Matrix& cells = inverse.crossings[grouping_->own_crossings[term]];
-  Matrix result = Matrix::Zero(contrasts.rows(), contrasts.cols());
+  const double* cells = inverse.crossings[grouping_->own_crossings[term]].data();
   for (Index tie = 0; tie < contrasts.cols(); ++tie) {
+    const double sign = prior.sign(tie);
     for_each_pair(term, tie, [&](Index a, Index b, Index pair) {
-      result(a, tie) += cells(pair) * contrasts(b, tie);
-      if (a != b) result(b, tie) += cells(pair) * contrasts(a, tie);
+      const double* block = cells + pair * sum.size();
+      double trace = 0;
+      for (Index j = 0; j < size; ++j) trace += sign * block[j * (size + 1)];
+      by_ties(a, tie) += trace * contrasts(b, tie);
+      if (a != b) by_ties(b, tie) += trace * contrasts(a, tie);
+      add_scaled(sum.data(), (a == b ? sign / 2 : sign) * contrasts(a, tie) * contrasts(b, tie),
+                 block, sum.size());
     });
-    result.col(tie) *= prior.sign(tie);
   }
-  return result;
+  return {sum + sum.transpose(), std::move(by_ties), {}, {}};
 }
 
 Matrix TermLayout::times_precision(Matrix vectors, const TermPriors& priors) const {
-  Vector error(vectors.rows());
   for (Index k = 0; k < length(terms_); ++k) {
     const RowMatrix& ties = grouping_->levels[k].ties;
     if (ties.size() == 0 || vectors.rows() == 0) continue;
-    auto own = vectors.middleCols(first(k), weight_count(k));
+    Vector error(vectors.rows() * term(k).size());
+    Eigen::Map<Matrix> own(&vectors(0, first(k)), error.size(), level_count(k));
     const Matrix before = own, &contrasts = priors[k]->contrasts;
     own.setZero();
     for (Index tie = 0; tie < ties.cols(); ++tie) {
@@ -264,9 +268,11 @@ bool TermLayout::factorise(const TermMatrix& sums, const TermPriors& priors,
     const std::vector<Index>& places = places_[grouping_->own_crossings[k]];
     for (Index j = 0; j < weight_count(k) && contrasts.size() == 0; ++j)
       ++cells[factor.place(first(k) + j, first(k) + j)];
+    const Index size = term(k).size();
     for (Index tie = 0; tie < contrasts.cols(); ++tie) {
       for_each_pair(k, tie, [&](Index a, Index b, Index pair) {
-        cells[places[pair]] += priors[k]->sign(tie) * contrasts(a, tie) * contrasts(b, tie);
+        const double cell = priors[k]->sign(tie) * contrasts(a, tie) * contrasts(b, tie);
+        for (Index j = 0; j < size; ++j) cells[places[(pair * size + j) * size + j]] += cell;
       });
     }
   }

@@ -72,8 +72,9 @@ class TermLayout {
   TermMatrix zeros(Index dense) const;
   // A term's blocks for its levels, side by side.
   ConstView own_blocks(const TermMatrix& matrix, Index term) const;
-  // As TermPosterior has it, from the coordinates' covariance.
-  Matrix own_covariance(const TermMatrix& inverse, Index term, const TermPrior& prior) const;
+  // Without its means, from the coordinates' covariance.
+  TermPosterior own_covariances(const TermMatrix& inverse, Index term,
+                                const TermPrior& prior) const;
 
   // These two are for a vector in each row.
   Matrix times_precision(Matrix vectors, const TermPriors& priors) const;

@@ -161,12 +161,11 @@ double TermSolver::differentiate_terms(Vector& gradient, Matrix& moves) const {
   for (Index term = 0; term < length(priors_); ++term) {
     const TermPrior& prior = *priors_[term];
     const Index first = layout_->first(term), count = layout_->weight_count(term);
-    const TermPosterior own{layout_->own_covariance(inverse(), term, prior),
-                            effects_.middleCols(first, count),
-                            flat_effects_.middleCols(first, count)};
+    TermPosterior own = layout_->own_covariances(inverse(), term, prior);
+    own.means = effects_.middleCols(first, count);
+    own.flat_effects = flat_effects_.middleCols(first, count);
     prior.differentiate(own, gradient, moves.middleCols(first, count));
-    freedom -= prior.contrasts.size() > 0 ? own.covariance.cwiseProduct(prior.contrasts).sum()
-                                          : own.covariance.trace();
+    freedom -= own.covariance.trace();
   }
   return freedom;
 }

@@ -29,6 +29,24 @@ struct Reading {
   std::vector<Index> groups;
   Index linear = kNoParameter;
 
+  Reading(const Kernel& kernel, Index number, const std::vector<Axis>& form) {
+    for (const Index leaf : kernel.products()[number].leaves)
+      add(kernel, form, kernel.leaves()[leaf]);
+  }
+
+  std::vector<LeafInput> features() const {
+    return linear == kNoParameter ? std::vector{kConstant} : leaves[linear].inputs;
+  }
+
+  Kernel own_kernel(const Kernel& kernel, Index axes, Index features) const {
+    std::vector<Leaf> own = leaves;
+    if (linear != kNoParameter) {
+      own[linear].inputs.assign(features, {});
+      for (Index k = 0; k < features; ++k) own[linear].inputs[k].column = axes + k;
+    }
+    return {std::move(own), {product}, kernel.parameters(), kernel.free_flags()};
+  }
+
   void add(const Kernel& kernel, const std::vector<Axis>& form, Leaf leaf) {
     const auto has_axis = [&](const LeafInput& input) {
       return axis_for(kernel, form, input) != kNoParameter;
@@ -65,37 +83,41 @@ double depth_of(Index node, Index size) {
 
 void add_basis_terms(const Kernel& kernel, Index product, const std::vector<Axis>& axes,
                      Terms& terms) {
-  Reading whole;
-  for (const Index leaf : kernel.products()[product].leaves)
-    whole.add(kernel, axes, kernel.leaves()[leaf]);
+  const Reading whole(kernel, product, axes);
   const auto add = [&](std::vector<LeafInput> features, Index group) {
-    Reading own = whole;
-    if (group != kNoParameter) own.groups.push_back(group);
-    if (own.linear != kNoParameter) {
-      std::vector<LeafInput>& inputs = own.leaves[own.linear].inputs;
-      inputs.assign(features.size(), {});
-      for (Index k = 0; k < length(inputs); ++k) inputs[k].column = length(axes) + k;
-    }
-    terms.push_back(std::make_shared<const BasisTerm>(
-        Kernel(own.leaves, {own.product}, kernel.parameters(), kernel.free_flags()), product, axes,
-        std::move(own.groups), std::move(features)));
+    std::vector<Index> groups = whole.groups;
+    if (group != kNoParameter) groups.push_back(group);
+    Kernel own = whole.own_kernel(kernel, length(axes), length(features));
+    terms.push_back(std::make_shared<const BasisTerm>(std::move(own), product, axes,
+                                                      std::move(groups), std::move(features)));
   };
-  if (whole.linear == kNoParameter) return add({kConstant}, kNoParameter);
   std::vector<LeafInput> numbers;
-  for (const LeafInput& input : whole.leaves[whole.linear].inputs)
+  for (const LeafInput& input : whole.features())
     input.is_level ? add({kConstant}, input.column) : numbers.push_back(input);
   if (!numbers.empty()) add(std::move(numbers), kNoParameter);
 }
 
+std::shared_ptr<const BasisTerm> basis_on_points(const Kernel& kernel, const InputColumns& columns,
+                                                 const Matrix& points) {
+  std::vector<Axis> axes;
+  for (const Index column : columns) axes.emplace_back(points.topRows(1), column, 0, true, 0);
+  const Reading whole(kernel, 0, axes);
+  require(whole.groups.empty(), "points must have the groups' columns");
+  return std::make_shared<const BasisTerm>(
+      whole.own_kernel(kernel, length(axes), length(whole.features())), 0, axes, whole.groups,
+      whole.features(), take_columns(points, columns));
+}
+
 BasisTerm::BasisTerm(Kernel kernel, Index product, std::vector<Axis> axes,
-                     std::vector<Index> groups, std::vector<LeafInput> features)
+                     std::vector<Index> groups, std::vector<LeafInput> features, Matrix points)
     : Term(std::move(kernel), product),
       axes_(std::move(axes)),
       groups_(std::move(groups)),
-      features_(std::move(features)) {
+      features_(std::move(features)),
+      points_(std::move(points)) {
   // Setting up its kernel.
   constexpr double kForTerm = 1e6;
-  auto size = static_cast<double>(feature_count());
+  auto size = static_cast<double>(feature_count() * std::max<Index>(points_.rows(), 1));
   Index width = feature_count();
   for (const Axis& axis : axes_) {
     size = std::min(size * static_cast<double>(axis.size()), kMostTermSize);
@@ -106,10 +128,8 @@ BasisTerm::BasisTerm(Kernel kernel, Index product, std::vector<Axis> axes,
 }
 
 TermLevels BasisTerm::find_levels(const Matrix& inputs) const {
-  const Matrix all = take_columns(inputs, groups_);
-  Matrix keys = take_rows(all, first_of_pools(find_pools(all, all.rows())));
-  const Rows order = order_by_columns(keys, all_columns(keys));
-  if (!order.empty()) keys = take_rows(keys, order);
+  const Matrix keys =
+      take_columns(take_rows(inputs, distinct_rows(inputs, groups_, inputs.rows())), groups_);
   return {keys.rows(), levels_among(keys, inputs), {}, keys};
 }
 
@@ -213,15 +233,14 @@ Matrix BasisTerm::own_inputs(const ConstView& inputs) const {
   return own;
 }
 
-Matrix BasisTerm::own_directions(const ConstView& directions) const {
-  if (directions.size() == 0) return {};
-  Matrix own = own_inputs(directions);
-  for (Index k = 0; k < feature_count(); ++k) {
+TargetRequest BasisTerm::own_request(const TargetRequest& request) const {
+  Matrix directions = request.directions.size() > 0 ? own_inputs(request.directions) : Matrix();
+  for (Index k = 0; k < feature_count() && directions.size() > 0; ++k) {
     const LeafInput& input = features_[k];
-    own.col(length(axes()) + k) =
-        directions.col(input.column) * (input.indicates == 0 ? 1 / input.divisor : 0);
+    directions.col(length(axes()) + k) =
+        request.directions.col(input.column) * (input.indicates == 0 ? 1 / input.divisor : 0);
   }
-  return own;
+  return plain_request(own_inputs(request.inputs), request.included, std::move(directions));
 }
 
 Matrix BasisTerm::nodes(const Rows& weights) const {
@@ -232,6 +251,10 @@ Matrix BasisTerm::nodes(const Rows& weights) const {
       own(i, k) = axes()[k].nodes()[rest % axes()[k].size()];
       rest /= axes()[k].size();
     }
+    if (points_.rows() > 0) {
+      own.row(i).head(points_.cols()) = points_.row(rest % points_.rows());
+      rest /= points_.rows();
+    }
     own(i, length(axes()) + rest) = 1;
   }
   return own;
@@ -241,6 +264,7 @@ Rows BasisTerm::node_order() const {
   Vector depths = Vector::Zero(size());
   for (Index i = 0; i < size(); ++i) {
     Index rest = i;
+    if (points_.rows() > 0) depths[i] = depth_of(i % points_.rows(), points_.rows());
     for (auto axis = axes().rbegin(); axis != axes().rend(); rest /= (axis++)->size())
       depths[i] = std::max(depths[i], depth_of(rest % axis->size(), axis->size()));
   }

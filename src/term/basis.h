@@ -14,9 +14,10 @@ namespace woodbury {
 
 class BasisTerm final : public Term {
  public:
-  // The `features` are inputs of a linear leaf, or else one constant.
+  // The `features` are inputs of a linear leaf, or else one constant. Any `points` take the place
+  // of the tensor product, and locate() then leaves the caller to add each row's point.
   BasisTerm(Kernel kernel, Index product, std::vector<Axis> axes, std::vector<Index> groups,
-            std::vector<LeafInput> features);
+            std::vector<LeafInput> features, Matrix points = {});
 
   std::vector<Index> key_columns() const override { return groups_; }
   TermLevels find_levels(const Matrix& inputs) const override;
@@ -34,20 +35,21 @@ class BasisTerm final : public Term {
   // Where each weight is in a term that was grown from this one.
   Rows places_in(const BasisTerm& larger) const;
   Matrix own_inputs(const ConstView& inputs) const;
+  TargetRequest own_request(const TargetRequest& request) const;
   // The own inputs of the nodes for some weights.
   Matrix nodes(const Rows& weights) const;
-
- private:
-  Matrix own_directions(const ConstView& directions) const;
-  // Each row's place among the sorted `keys`. New levels follow those, in order of appearance.
-  RowMatrix levels_among(const ConstView& keys, const ConstView& inputs) const;
   // From coarse to fine. A Cholesky factor in that order has no cell much larger than its column's
   // pivot, so solves with it keep their digits however smooth the kernel is.
   Rows node_order() const;
 
+ private:
+  // Each row's place among the sorted `keys`. New levels follow those, in order of appearance.
+  RowMatrix levels_among(const ConstView& keys, const ConstView& inputs) const;
+
   std::vector<Axis> axes_;
   std::vector<Index> groups_;
   std::vector<LeafInput> features_;
+  Matrix points_;
   // What its priors share, which a term that is only priced never needs. An exact axis has no
   // interpolator.
   mutable std::once_flag is_prepared_;
@@ -59,6 +61,11 @@ class BasisTerm final : public Term {
 // Those of one product.
 void add_basis_terms(const Kernel& kernel, Index product, const std::vector<Axis>& axes,
                      Terms& terms);
+
+// The values at some rows of the inputs, for a kernel of one product that reads those `columns` and
+// any linear features.
+std::shared_ptr<const BasisTerm> basis_on_points(const Kernel& kernel, const InputColumns& columns,
+                                                 const Matrix& points);
 
 // Null for a term in another form.
 inline const BasisTerm* as_basis(const Term& term) { return dynamic_cast<const BasisTerm*>(&term); }

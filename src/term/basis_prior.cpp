@@ -95,7 +95,8 @@ std::unique_ptr<TermPrior> BasisTerm::prior(const Vector& parameters,
     for (Index i = 0; i < size(); ++i) root(order_[i], j) = own->lower()(i, j);
   }
   for (Index k = length(axes_) - 1; k >= -1; --k) {
-    const Index side = k < 0 ? feature_count() : axes_[k].size();
+    const Index side =
+        k < 0 ? feature_count() * std::max<Index>(points_.rows(), 1) : axes_[k].size();
     root.resize(side, size() * size() / side);
     root = k < 0 || interpolators_[k].size() == 0
                ? Matrix(root.transpose())

@@ -72,10 +72,7 @@ std::unique_ptr<TermView> BasisTerm::view(const Record& stored, TargetRequest re
   const ConstMap lower = stored["lower"].matrix();
   require(lower.rows() == size() && lower.cols() == size(),
           "the parts of the posterior must agree in size");
-  auto own = std::make_unique<BasisView>(
-      *this, lower, nodes(node_order()),
-      plain_request(own_inputs(request.inputs), std::move(request.included),
-                    own_directions(request.directions)));
+  auto own = std::make_unique<BasisView>(*this, lower, nodes(node_order()), own_request(request));
   own->has_leftover = !axes_.empty();
   if (has_levels()) own->levels = levels_among(stored["levels"].matrix(), request.inputs);
   return own;

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "kernel/kernel.h"
+#include "kernel/groups.h"
 #include "term/axis.h"
 
 namespace woodbury {
@@ -22,14 +22,31 @@ struct Nodes {
   Index size() const { return inputs.rows(); }
 };
 
-// A term has its values at `nodes`, if there are any, and otherwise weights on a basis. There, a
-// leaf whose inputs all have `axes` is interpolated. Any other must be a group, each of whose
-// levels gets the basis anew, or the one linear leaf whose inputs multiply it.
+// The function's values at each of some sites, at each of some times.
+struct PanelGrid {
+  // With the sites and times of these rows too.
+  PanelGrid covering(const ConstView& inputs) const;
+
+  // Of the inputs: those that tell the sites apart, and the time.
+  InputColumns columns;
+  Index time = 0;
+  // Both are in order. A site is a row of the inputs.
+  Matrix sites;
+  Vector times;
+};
+
+// A term has its values at `nodes` or on a `panel`, if it has either, and otherwise weights on a
+// basis. There, a leaf whose inputs all have `axes` is interpolated. Any other must be a group,
+// each of whose levels gets the basis anew, or the one linear leaf whose inputs multiply it.
 struct Form {
   std::vector<Axis> axes;
   Nodes nodes{};
+  PanelGrid panel{};
 
   bool has_nodes() const { return nodes.size() > 0; }
+  bool is_panel() const { return panel.times.size() > 0; }
+  // Whether it has many weights, with a sparse precision.
+  bool is_sparse() const { return has_nodes() || is_panel(); }
 };
 
 // One for each of the kernel's products.

@@ -1,13 +1,7 @@
 #include "term/graph.h"
 
-#include "linalg/product.h"
-
 namespace woodbury {
 namespace {
-
-bool is_chain_leaf(const Leaf& leaf) {
-  return leaf.profile.matern_degree == 0 && leaf.inputs.size() == 1 && !leaf.inputs[0].is_level;
-}
 
 bool is_number_leaf(const Leaf& leaf) {
   return leaf.kind == LeafKind::kLinear && leaf.gate == 0 && leaf.mixing.empty() &&
@@ -43,22 +37,15 @@ struct SliceContrasts {
 class GraphPrior final : public TermPrior {
  public:
   GraphPrior(GraphPart part, const TermLevels& levels)
-      : part_(std::move(part)), levels_(levels), steps_(2, slices()), changes_(2, slices()) {
+      : part_(std::move(part)), levels_(levels), in_time_({levels.keys, part_.lengthscale}) {
     root = Matrix::Constant(1, 1, part_.sd);
     const SparsePrecision& given = *part_.precision;
     free_ = static_cast<double>(given.size() - (part_.is_tied ? count_pieces(given.pieces()) : 0));
     if (levels.ties.size() == 0) return;
-    for (Index k = 0; k < slices(); ++k) {
-      const double gap = k == 0 ? kInfinity : part_.distance(levels.keys, k, levels.keys, k - 1);
-      const double kept = std::exp(-gap), own = 1 / std::sqrt(-std::expm1(-2 * gap));
-      steps_.col(k) << own, -kept * own;
-      changes_.col(k) << kept, -1;
-      changes_.col(k) *= kept > 0 ? gap * kept * own * square(own) : 0;
-    }
     const SliceContrasts slice(part_);
-    contrasts = over_slices(steps_, slice.values);
+    contrasts = over_slices(in_time_.steps(), slice.values);
     signs = slice.signs.replicate(slices(), 1);
-    log_determinant = 2 * free_ * steps_.row(0).array().log().sum() +
+    log_determinant = free_ * in_time_.log_determinant() +
                       (part_.is_tied ? static_cast<double>(slices()) * given.log_determinant() : 0);
   }
 
@@ -73,10 +60,11 @@ class GraphPrior final : public TermPrior {
     moves = 2 * part_.slopes.lazyProduct(total);
     if (part_.time_slot == kNoParameter) return;
     gradient[part_.time_slot] +=
-        times * free_ * changes_.row(0).cwiseQuotient(steps_.row(0)).sum() -
-        expected_products(vectors, posterior, over_slices(changes_, SliceContrasts(part_).values));
+        times * free_ * in_time_.determinant_slope() -
+        expected_products(vectors, posterior,
+                          over_slices(in_time_.changes(), SliceContrasts(part_).values));
     const ConstMap by_slice(total.data(), part_.precision->size(), slices());
-    moves.row(part_.time_slot) = cells_of(product(plain(by_slice), plain(time_moves())));
+    moves.row(part_.time_slot) = cells_of(in_time_.moved(by_slice));
   }
 
   Record store(View /*means*/) const override { return Record::list({{"keys", levels_.keys}}); }
@@ -97,8 +85,8 @@ class GraphPrior final : public TermPrior {
   // The posterior's sum, over the ties, of each one's contrast times one of the `others`.
   double expected_products(const Matrix& vectors, const TermPosterior& posterior,
                            const Matrix& others) const {
-    double sum = static_cast<double>(posterior.means.rows()) *
-                 posterior.covariance.cwiseProduct(others).sum();
+    double sum =
+        static_cast<double>(posterior.means.rows()) * posterior.by_ties.cwiseProduct(others).sum();
     for (Index tie = 0; tie < others.cols(); ++tie) {
       for (Index row = 0; row < vectors.rows(); ++row) {
         double own = 0, other = 0;
@@ -113,26 +101,9 @@ class GraphPrior final : public TermPrior {
     return sum;
   }
 
-  // The slices' precision, times the derivative of their correlations.
-  Matrix time_moves() const {
-    Matrix result = Matrix::Zero(slices(), slices());
-    for (Index j = 0; j < slices(); ++j) {
-      double before = 0;
-      for (Index i = 0; i < slices(); ++i) {
-        const double gap = part_.distance(levels_.keys, i, levels_.keys, j);
-        const double own = std::isinf(gap) ? 0 : gap * std::exp(-gap);
-        const double error = steps_(0, i) * own + steps_(1, i) * std::exchange(before, own);
-        result(i, j) += steps_(0, i) * error;
-        if (i > 0) result(i - 1, j) += steps_(1, i) * error;
-      }
-    }
-    return result;
-  }
-
   GraphPart part_;
   const TermLevels& levels_;
-  // Each slice's contrast with the one before, and its derivative by the log of the length scale.
-  Matrix steps_, changes_;
+  SlicePrior in_time_;
   // The levels of a slice, less its sums of zero.
   double free_;
 };
@@ -156,10 +127,7 @@ class GraphTerm final : public Term {
     // Each slice's sums take a vector over all the levels.
     constexpr double kMostCells = 5e8;
     const Matrix all = part_.keys_of(inputs);
-    Matrix keys(1, 0);
-    if (all.cols() > 0) keys = take_rows(all, first_of_pools(find_pools(all, all.rows())));
-    const Rows order = order_by_columns(keys, all_columns(keys));
-    if (!order.empty()) keys = take_rows(keys, order);
+    const Matrix keys = take_rows(all, distinct_rows(all, all_columns(all), all.rows()));
     const auto slices = static_cast<double>(keys.rows());
     const auto pieces = static_cast<int>(count_pieces(part_.precision->pieces()));
     const double cells =
@@ -210,10 +178,11 @@ class GraphTerm final : public Term {
   // Each has its own slice's levels, and then those of the time before.
   RowMatrix ties_over(const Matrix& keys) const {
     const RowMatrix own = SliceContrasts(part_).ties;
+    const Slices slices{keys, part_.lengthscale};
     RowMatrix ties =
         RowMatrix::Constant(part_.lengthscale > 0 ? 4 : 2, keys.rows() * own.cols(), -1);
     for (Index k = 0; k < keys.rows(); ++k) {
-      const bool follows = k > 0 && std::isfinite(part_.distance(keys, k, keys, k - 1));
+      const bool follows = std::isfinite(slices.gap(k));
       for (Index back = 0; back < (follows ? 2 : 1); ++back) {
         ties.block(2 * back, k * own.cols(), 2, own.cols()) =
             (own.array() < 0).select(own, own.array() + static_cast<int>((k - back) * width()));
@@ -239,7 +208,7 @@ GraphPart::GraphPart(const Kernel& kernel, bool is_tied)
     sd *= kernel.parameter(leaf.sd);
     add_slope(leaf.sd, 1);
     if (is_number_leaf(leaf)) feature = leaf.inputs[0];
-    if (is_chain_leaf(leaf)) {
+    if (is_markov_leaf(leaf)) {
       key_columns.push_back(leaf.inputs[0].column);
       lengthscale = kernel.parameter(leaf.inputs[0].lengthscale);
       time_slot = kernel.slot(leaf.inputs[0].lengthscale);
@@ -252,12 +221,6 @@ GraphPart::GraphPart(const Kernel& kernel, bool is_tied)
     sd *= std::sqrt(is_tied ? tied : loose);
     add_slope(leaf.shape, (is_tied ? loose : -tied) / 2);
   }
-}
-
-double GraphPart::distance(const ConstView& left, Index i, const ConstView& right, Index j) const {
-  const Index groups = left.cols() - (lengthscale > 0 ? 1 : 0);
-  if (left.row(i).head(groups) != right.row(j).head(groups)) return kInfinity;
-  return lengthscale > 0 ? std::abs(left(i, groups) - right(j, groups)) / lengthscale : 0;
 }
 
 Index GraphPart::level_of(const ConstView& inputs, Index row) const {
@@ -274,7 +237,7 @@ bool has_graph_form(const Kernel& kernel, const Product& product) {
     if (leaf.is_group()) continue;
     ++(leaf.precision         ? graphs
        : is_number_leaf(leaf) ? numbers
-       : is_chain_leaf(leaf)  ? chains
+       : is_markov_leaf(leaf) ? chains
                               : others);
   }
   return graphs == 1 && numbers <= 1 && chains <= 1 && others == 0;

@@ -1,11 +1,11 @@
-// A term as the effects of levels that have a given sparse precision, perhaps times one number. It
-// has a *slice* of those for each group and time, if it has any: groups are independent, and times
-// follow a Matern kernel with nu = 1/2, so the precision is a Kronecker product. With a share that
-// is independent between levels (Riebler et al. 2016), it is two such terms.
+// A term as the effects of levels that have a given sparse precision, perhaps times one number.
+// With groups or times it has slices of those, and its precision is a Kronecker product. With a
+// share that is independent between levels (Riebler et al. 2016), it is two such terms.
 #pragma once
 
 #include "kernel/groups.h"
 #include "support/rows.h"
+#include "term/slices.h"
 #include "term/term.h"
 
 namespace woodbury {
@@ -22,8 +22,6 @@ struct GraphPart {
 
   // Each row's groups and then its time.
   Matrix keys_of(const ConstView& inputs) const { return take_columns(inputs, key_columns); }
-  // How many length scales apart two such rows are.
-  double distance(const ConstView& left, Index i, const ConstView& right, Index j) const;
   Index level_of(const ConstView& inputs, Index row) const;
 
   bool is_tied, has_share = false;

@@ -38,8 +38,8 @@ class NodePrior final : public TermPrior {
   void differentiate(const TermPosterior& posterior, Vector& gradient, View moves) const override {
     const auto times = static_cast<double>(posterior.means.rows());
     const Vector precisions = regressions_.variances().cwiseInverse();
-    const Eigen::ArrayXd own = posterior.covariance.cwiseProduct(contrasts).colwise().sum();
-    const Regressions::Slopes of_determinants{posterior.covariance.topRows(contrasts.rows() - 1) *
+    const Eigen::ArrayXd own = posterior.by_ties.cwiseProduct(contrasts).colwise().sum();
+    const Regressions::Slopes of_determinants{posterior.by_ties.topRows(contrasts.rows() - 1) *
                                                   (times * precisions.cwiseSqrt()).asDiagonal(),
                                               -times / 2 * (1 - own) * precisions.array()};
     const Matrix solved = regressions_.errors_transposed(

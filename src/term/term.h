@@ -48,14 +48,17 @@ struct LevelShares {
 
 // Of one term's coordinates. The last two have a row for each response, and for each flat column.
 struct TermPosterior {
-  // With ties, the covariance times each contrast and its sign, on its own levels. Otherwise the
-  // sum of the levels' covariances.
+  // The sum of the covariances of the levels, or else of their contrasts with those signs.
   Matrix covariance;
+  // A column for each tie: the covariance times its contrast and sign, at each of its levels,
+  // summed over a level's coordinates.
+  Matrix by_ties;
   Matrix means, flat_effects;
 };
 
-// At some hyperparameters. A level's weights are root' v, for coordinates v whose precision is the
-// sum of c c' over the `contrasts` c, times their `signs` if they have any; or else the identity.
+// At some hyperparameters. A level's weights are root' v. The precision of each coordinate of v
+// between the levels is the sum of c c' over the `contrasts` c, times their `signs` if they have
+// any; or else the identity.
 class TermPrior {
  public:
   virtual ~TermPrior() = default;
