@@ -91,8 +91,9 @@ void solve_rows(View values, const ConstView& lower) {
 }
 
 void solve_rows_backward(View values, const ConstView& lower) {
+  constexpr Index kFewRows = 4;
   const Index size = lower.rows();
-  if (values.rows() <= 2) {
+  if (values.rows() <= kFewRows) {
     for (Index i = 0; i < values.rows(); ++i) {
       Vector row = values.row(i);
       solve_backward(lower, row);

@@ -9,8 +9,12 @@
 namespace woodbury {
 namespace {
 
-constexpr Index kVectorsInTask = 32;
-constexpr Index kFewVectors = 4;
+// Each task copies the panels, so there are few, and an even number.
+Index vectors_in_task(Index count) {
+  constexpr Index kLeast = 16;
+  constexpr Index kMost = 96;
+  return std::max(kLeast, block_count(count, 2 * block_count(count + 1, 2 * kMost)));
+}
 
 }  // namespace
 
@@ -97,6 +101,7 @@ bool SparseFactor::for_each_run(bool is_forward, const Visit& visit) const {
 }
 
 Matrix SparseFactor::panel_of(const ConstVectorView& cells, Index first, Index width) const {
+  poll();
   const Index height = starts_[first + 1] - starts_[first];
   Matrix panel = Matrix::Zero(height, width);
   for (Index k = 0; k < width; ++k)
@@ -174,35 +179,52 @@ double SparseFactor::log_determinant() const {
 
 void SparseFactor::solve_forward(View vectors) const {
   const ConstVectorMap cells = cells_.vector();
-  parallel_blocks(vectors.rows(), kVectorsInTask, [&](Index top, Index count) {
+  parallel_blocks(vectors.rows(), vectors_in_task(vectors.rows()), [&](Index top, Index count) {
     auto own = vectors.middleRows(top, count);
-    for (Index j = 0; j < head(); ++j) {
-      if (j % kColumnsForPoll == 0) poll();
-      own.col(j) /= cells[starts_[j]];
-      for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a)
-        add_scaled(&own(0, rows_[a]), -cells[a], &own(0, j), count);
-    }
+    for_each_run(true, [&](Index first, Index width, bool is_panel) {
+      if (is_panel) {
+        const Matrix panel = panel_of(cells, first, width);
+        solve_rows(own.middleCols(first, width), panel.topRows(width));
+        const Matrix update = product(plain(own.middleCols(first, width)),
+                                      transposed(panel.bottomRows(panel.rows() - width)));
+        for (Index a = 0; a < update.cols(); ++a)
+          own.col(rows_[starts_[first] + width + a]) -= update.col(a);
+      }
+      for (Index j = first; j < first + width && !is_panel; ++j) {
+        if (j % kColumnsForPoll == 0) poll();
+        own.col(j) /= cells[starts_[j]];
+        for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a)
+          add_scaled(&own(0, rows_[a]), -cells[a], &own(0, j), count);
+      }
+      return true;
+    });
   });
   solve_rows(vectors.rightCols(tail()), tail_factor());
 }
 
 void SparseFactor::solve_backward(View vectors) const {
   const ConstVectorMap cells = cells_.vector();
-  parallel_blocks(vectors.rows(), kVectorsInTask, [&](Index top, Index count) {
+  parallel_blocks(vectors.rows(), vectors_in_task(vectors.rows()), [&](Index top, Index count) {
     auto own = vectors.middleRows(top, count);
-    if (count > kFewVectors) solve_rows_backward(own.rightCols(tail()), tail_factor());
-    for (Index k = 0; k < count && count <= kFewVectors; ++k) {
-      poll();
-      Vector dense = own.row(k).tail(tail());
-      woodbury::solve_backward(tail_factor(), dense);
-      own.row(k).tail(tail()) = dense;
-    }
-    for (Index j = head() - 1; j >= 0; --j) {
-      if (j % kColumnsForPoll == 0) poll();
-      for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a)
-        add_scaled(&own(0, j), -cells[a], &own(0, rows_[a]), count);
-      own.col(j) /= cells[starts_[j]];
-    }
+    solve_rows_backward(own.rightCols(tail()), tail_factor());
+    for_each_run(false, [&](Index first, Index width, bool is_panel) {
+      if (is_panel) {
+        const Matrix panel = panel_of(cells, first, width);
+        Matrix later(count, panel.rows() - width);
+        for (Index a = 0; a < later.cols(); ++a)
+          later.col(a) = own.col(rows_[starts_[first] + width + a]);
+        add_product(own.middleCols(first, width), plain(later),
+                    plain(panel.bottomRows(later.cols())), -1);
+        solve_rows_backward(own.middleCols(first, width), panel.topRows(width));
+      }
+      for (Index j = first + width - 1; j >= first && !is_panel; --j) {
+        if (j % kColumnsForPoll == 0) poll();
+        for (Index a = starts_[j] + 1; a < starts_[j + 1]; ++a)
+          add_scaled(&own(0, j), -cells[a], &own(0, rows_[a]), count);
+        own.col(j) /= cells[starts_[j]];
+      }
+      return true;
+    });
   });
 }
 

@@ -25,6 +25,8 @@ struct Cancelled {};
 thread_local Team* current_team = nullptr;
 thread_local int worker_number = 0;
 thread_local bool inside_task = false;
+// Inner loops ask for it, and a shared library reaches a thread's own variables by a call.
+int current_lanes = RuntimeOptions().most_lanes;
 
 // Far-apart points give subnormal covariances, which many x86 processors handle 100 times slower.
 #ifdef __SSE2__
@@ -195,16 +197,18 @@ Runtime::Runtime(const RuntimeOptions& options) : outer_(current_team), was_insi
   require(options.threads >= 1, "the number of threads must be at least 1");
   team_ = std::make_unique<Team>(options);
   current_team = team_.get();
+  current_lanes = options.most_lanes;
   inside_task = false;
 }
 
 Runtime::~Runtime() {
   team_.reset();
   current_team = outer_;
+  if (outer_ != nullptr) current_lanes = outer_->options().most_lanes;
   inside_task = was_inside_;
 }
 
-int most_lanes() { return current_team->options().most_lanes; }
+int most_lanes() { return current_lanes; }
 
 int available_threads() { return inside_task ? 1 : current_team->options().threads; }
 

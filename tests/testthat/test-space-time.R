@@ -92,3 +92,72 @@ test_that("counts at stations are learnt and forecast with honest bands", {
   expect_gt(mean(band[, "lwr"] < 1 + many$f[1:500] & band[, "upr"] > 1 + many$f[1:500]), 0.9)
   expect_lt(sd(band[, "fit"] - many$f[1:500]), sd(many$f) / 2)
 })
+
+on_sites_by_times <- function(fit, time, columns) {
+  inputs <- kernel_inputs(fit$model$covariance, fit$rows)
+  grid <- list(
+    sites = inputs[1, , drop = FALSE],
+    times = inputs[1, time],
+    columns = columns,
+    time = time
+  )
+  forms <- c(list(grid), rep(list(list()), length(fit$model$covariance$products) - 1))
+  grown <- core(core_grow_forms, fit$model$covariance, forms, inputs)
+  fit$model$method <- as_method_value(c(name = "terms", grown))
+  seal_fit(condition_on_rows(fit, fit$rows))
+}
+
+test_that("a chain of sites in the sparse solver answers as the dense solver does", {
+  few <- transform(panel_data(6, 25), g = factor(seq_along(y) %% 7))
+  later <- transform(
+    few[1:8, ],
+    east = east + c(0, 0.05),
+    day = day + c(0, 0, 0.3, 0.3, 9, 9, -9, 0)
+  )
+  formulas <- c(
+    y ~ k_matern(day, nu = 1 / 2) * k_matern(east, north) + (1 | g),
+    y ~ k_matern(day, nu = 1 / 2) * k_rbf(east, north) * k_linear(u, w) + (u | g)
+  )
+  for (formula in formulas) {
+    fit <- gpr(formula, few, method = "exact", integrate = FALSE)
+    free <- which(fit$model$covariance$free)
+    fit$model$covariance$values[free] <- seq(1.5, 0.4, length.out = length(free))
+    fit <- on_sites_by_times(fit, 1, 2:3)
+    expect_output(print(fit), "exact, a Markov chain of 6 sites by 25 times")
+    answers <- function(fit) {
+      list(
+        score_of(fit, free)[c("value", "gradient", "information")],
+        moments(fit, later),
+        predict(fit, later, type = "joint")$cov,
+        predict(fit, later, type = "terms", se.fit = TRUE)[1:2],
+        predict(fit, later, deriv = "east", type = "joint")$cov,
+        predict(fit, later, deriv = "east"),
+        predict(fit, later, combine = ~site, se.fit = TRUE)[1:2],
+        cross_validate(fit)$log_density
+      )
+    }
+    Map(expect_close, answers(fit), answers(made_dense(fit)), 1e-5)
+    draws <- simulate(fit, 5000, seed = 1, newdata = later, noise = FALSE)
+    expect_close(apply(draws, 1, var) / moments(fit, later)$epistemic, rep(1, 8), 0.06)
+  }
+})
+
+test_that("counts at stations beside a curve get that chain, and show a quick cycle", {
+  withr::local_seed(2)
+  counts <- panel_data(10, 300)
+  counts$f <- 0.6 * sin(4 * counts$east) * sin(counts$day)
+  counts$y <- rpois(nrow(counts), exp(counts$f + sin(5 * counts$u)))
+  fit <- gpr(
+    y ~ k_matern(east, north) * k_matern(day, nu = 1 / 2) + k_rbf(u),
+    counts,
+    family = poisson
+  )
+  expect_output(print(fit), "a Markov chain of 10 sites")
+  bands <- predict(fit, type = "terms", interval = "credible")
+  truth <- counts$f - mean(counts$f)
+  expect_gt(mean(truth > bands$lwr[, 1] & truth < bands$upr[, 1]), 0.9)
+  expect_gt(cor(bands$fit[, 1], truth), 0.5)
+  more <- add_observations(fit, transform(counts[1:3, ], east = 0.5, day = day + 0.1))
+  expect_equal(nobs(more), nrow(counts) + 3)
+  expect_close(predict(more, counts[4:9, ]), predict(fit, counts[4:9, ]), 0.1)
+})
