@@ -25,11 +25,12 @@ remembered_for <- function(fit, name, value) {
 
 # `value`, which is worked out unless this fit and `key` are those of the last call.
 remembered_last <- function(fit, key, value) {
-  cache <- cache_of(fit)
-  if (!core_is_same(fit, cache$last$fit) || !identical(key, cache$last$key)) {
-    cache$last <- list(fit = fit, key = key, value = value)
+  last <- core_weak_value(cache_holder$reference)$last
+  if (!core_is_same(fit, last$fit) || !identical(key, last$key)) {
+    last <- list(fit = fit, key = key, value = value)
+    assign("last", last, cache_of(fit))
   }
-  cache$last$value
+  last$value
 }
 
 # As remembered_for(), for a `key` in any environment.

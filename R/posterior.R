@@ -48,7 +48,12 @@ leave_one_out <- function(fit, rows) {
 
 # Lists of vectors, as one list of matrices with a column for each.
 gather_components <- function(parts) {
-  if (length(parts) == 1) parts[[1]] else do.call(Map, c(cbind, parts))
+  if (length(parts) == 1) {
+    return(parts[[1]])
+  }
+  lapply(stats::setNames(nm = names(parts[[1]])), function(name) {
+    do.call(cbind, lapply(parts, `[[`, name))
+  })
 }
 
 # The `mean` of a target at some complete rows, less the offsets, with a column for each component;

@@ -150,7 +150,6 @@ predict.woodbury_gpr <- function(
   threshold = NULL
 ) {
   check_dots_empty("predict", ...)
-  object <- open_fit(object)
   asked <- list(
     type = type,
     se.fit = se.fit,
@@ -169,7 +168,7 @@ predict.woodbury_gpr <- function(
     times = times,
     threshold = threshold
   )
-  plan <- remembered_last(object, asked, plan_prediction(object, asked))
+  plan <- remembered_last(object, asked, plan_prediction(open_fit(object), asked))
   query <- new_query(plan$fit, newdata, plan$asked, plan$query)
   warn_of_empty_cells(plan$fit, query)
   plan$shaper(plan$fit, query, plan$asked$type, plan$shape)

@@ -263,9 +263,17 @@ predict_parts <- function(parts, request, wanted, target) {
   first <- parts[[1]]
   check_own_posterior(first)
   request$draws <- target$draws
-  shared <- list(method = prediction_settings(first$model$method, first, target))
-  read <- c("covariance", "basis", "posterior", "shifts")
-  models <- lapply(parts, function(part) c(.subset2(part, "model")[read], shared))
+  method <- prediction_settings(first$model$method, first, target)
+  models <- lapply(parts, function(part) {
+    model <- .subset2(part, "model")
+    list(
+      covariance = model$covariance[c("leaves", "products", "free", "values")],
+      basis = model$basis,
+      posterior = model$posterior,
+      shifts = model[["shifts"]],
+      method = method
+    )
+  })
   with_checkpoints(first, models, function(models) core(core_predict, models, request, wanted))
 }
 

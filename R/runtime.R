@@ -6,12 +6,12 @@ thread_count <- function() {
 }
 
 most_lanes <- function(vectorise) {
-  if (is.null(vectorise)) {
-    8L
-  } else if (isFALSE(vectorise)) {
+  if (identical(vectorise, FALSE)) {
     2L
+  } else if (identical(vectorise, "AVX2")) {
+    4L
   } else {
-    if (identical(vectorise, "AVX2")) 4L else 8L
+    8L
   }
 }
 

@@ -69,8 +69,9 @@ Model::Model(const Record& model)
       posterior(model["posterior"]),
       training(if_present(model["method"]["training"], read_columns)) {
   const Index count = kernel ? kernel->parameters().size() : 0;
-  for (Index k = 0; k < count; ++k)
-    given.push_back(read_given(model["covariance"]["parameters"], k));
+  const Record& settings = model["covariance"]["parameters"];
+  given.resize(count);
+  for (Index k = 0; k < count && settings.present(); ++k) given[k] = read_given(settings, k);
   for (const Index position : prior.sd_positions)
     require(position >= 0 && position < count, "a prior's SD must be one of the parameters");
 }

@@ -102,19 +102,22 @@ Matrix embed_edges(const Graph& graph, Matrix map) {
   const Index count = map.rows();
   Matrix move = Matrix::Zero(count, map.cols()), pulls = move, pushes = move;
   Vector totals(count);
+  constexpr double kOutOfReach = 1e30;
+  Matrix padded = Matrix::Constant(round_up(count, kPointsAtOnce), map.cols(), kOutOfReach);
   double edges = 0;
   for (const auto& own : graph) edges += static_cast<double>(own.size());
   for (int step = 0; step < kEmbeddingSteps; ++step) {
     poll();
+    padded.topRows(count) = map;
     parallel_blocks(count, kRowsInTask, [&](Index top, Index rows) {
-      Eigen::ArrayXd near(count);
+      Vector near(padded.rows()), point, push(map.cols());
       for (Index i = top; i < top + rows; ++i) {
-        near.setOnes();
-        for (Index k = 0; k < map.cols(); ++k) near += (map.col(k).array() - map(i, k)).square();
-        near = near.inverse();
-        totals[i] = near.sum() - 1;
+        point = map.row(i);
+        const Scan all{padded.data(), padded.rows(), padded.rows(),
+                       map.cols(),    point.data(),  nullptr};
+        totals[i] = routines().repel(all, near.data(), push.data()) - 1;
+        pushes.row(i) = push;
         for (Index k = 0; k < map.cols(); ++k) {
-          pushes(i, k) = (near.square() * (map(i, k) - map.col(k).array())).sum();
           double pull = 0;
           for (const auto& edge : graph[i])
             pull += near[edge.first] * (map(edge.first, k) - map(i, k));

@@ -136,6 +136,42 @@ inline std::uint64_t measure(const Scan& scan, double radius, double* distances)
                               : measure_points<false>(scan, radius, distances);
 }
 
+inline double repel(const Scan& given, double* nearness, double* pushes) {
+  constexpr Index kPacks = kPointsAtOnce / kLanes;
+  const Scan scan = given;
+  Pack total{};
+  for (Index i = 0; i < scan.count; i += kPointsAtOnce) {
+    Pack sums[kPacks] = {};
+    for (Index k = 0; k < scan.dimensions; ++k) {
+      WOODBURY_UNROLL
+      for (Index j = 0; j < kPacks; ++j) {
+        const Pack gap = scan.query[k] - load(scan.points + k * scan.stride + i + j * kLanes);
+        sums[j] = multiply_add(gap, gap, sums[j]);
+      }
+    }
+    WOODBURY_UNROLL
+    for (Index j = 0; j < kPacks; ++j) {
+      const Pack own = 1.0 / (1.0 + sums[j]);
+      store(nearness + i + j * kLanes, own);
+      total += own;
+    }
+  }
+  for (Index k = 0; k < scan.dimensions; ++k) {
+    Pack sums[kPacks] = {};
+    for (Index i = 0; i < scan.count; i += kPointsAtOnce) {
+      WOODBURY_UNROLL
+      for (Index j = 0; j < kPacks; ++j) {
+        const Pack own = load(nearness + i + j * kLanes);
+        const Pack gap = scan.query[k] - load(scan.points + k * scan.stride + i + j * kLanes);
+        sums[j] = multiply_add(own * own, gap, sums[j]);
+      }
+    }
+    for (Index j = 1; j < kPacks; ++j) sums[0] += sums[j];
+    pushes[k] = lane_sum(sums[0]);
+  }
+  return lane_sum(total);
+}
+
 constexpr Index kPacksInRow = kSideBySide / kLanes;
 
 inline Index scatter(const SparseVector& x, Index end, const double* factors, double* rows) {

@@ -103,6 +103,9 @@ struct Routines {
   double (*quadratic)(const SparseVector& x, const double* matrix, Index stride);
   // Stores the squared distances, and returns a bit for each that is below `radius`.
   std::uint64_t (*measure)(const Scan& scan, double radius, double* distances);
+  // Stores 1 / (1 + squared distance) for any multiple of kPointsAtOnce points, and returns their
+  // sum. The `pushes` get the sum of its square times the query's difference, for each dimension.
+  double (*repel)(const Scan& scan, double* nearness, double* pushes);
   // rows[place] += value * factors, and sums += value * rows[place], for the cells whose places are
   // below `end`. They return how many those were.
   Index (*scatter)(const SparseVector& x, Index end, const double* factors, double* rows);

@@ -13,7 +13,7 @@
 #include "linalg/pack_end.h"
 
 woodbury::Routines woodbury::avx2_routines() {
-  return {product,    thin_product, project,   factorise, solve,   dot,
-          add_scaled, add_outer,    quadratic, measure,   scatter, gather};
+  return {product,   thin_product, project, factorise, solve,   dot,   add_scaled,
+          add_outer, quadratic,    measure, repel,     scatter, gather};
 }
 #endif

@@ -12,6 +12,6 @@
 #include "linalg/pack_end.h"
 
 woodbury::Routines woodbury::portable_routines() {
-  return {product,    thin_product, project,   factorise, solve,   dot,
-          add_scaled, add_outer,    quadratic, measure,   scatter, gather};
+  return {product,   thin_product, project, factorise, solve,   dot,   add_scaled,
+          add_outer, quadratic,    measure, repel,     scatter, gather};
 }

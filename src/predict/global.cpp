@@ -37,12 +37,7 @@ Moments GlobalPredictor::moments(bool with_variance) const {
       const auto flat_columns = target_.flat_columns().middleRows(top, targets.count);
       target_.cross(tile, targets, all_points(known_), cross);
       auto mean = result.mean.middleRows(top, targets.count);
-      for (Index k = 0; k < mean.cols(); ++k) {
-        for (Index j = 0; j < cross.cols(); ++j) {
-          routines().add_scaled(mean.col(k).data(), weights_(j, k), cross.col(j).data(),
-                                mean.rows());
-        }
-      }
+      add_product(mean, plain(cross), plain(weights_));
       add_product(mean, plain(flat_columns), plain(coefficients_));
       if (!with_variance) continue;
       const Matrix restored = whiten_cross(lower_, restoring_, cross, flat_columns);

@@ -77,7 +77,13 @@ void Target::cross(Tile& tile, const Selection& targets, const Selection& known,
     });
     return;
   }
-  fill_cross(tile, points_, targets, known_, known, result);
+  // A tile's rows are padded to a vector's width, so one target goes along its columns.
+  if (targets.count == 1 && result.outerStride() == 1) {
+    fill_cross(tile, known_, known, points_, targets,
+               Eigen::Map<Matrix>(result.data(), known.count, 1));
+  } else {
+    fill_cross(tile, points_, targets, known_, known, result);
+  }
   if (with_known_.size() == 0) return;
   for (Index j = 0; j < known.count; ++j) result.col(j).array() += with_known_[known[j]];
 }

@@ -24,7 +24,9 @@ double DenseSolver::condition(const Sites& sites) {
   root_ = Matrix();
   if (square_.rows() != count) square_ = large_matrix(count, count);
   parallel_blocks(done.cols(), kColumnsToCopy, [&](Index first, Index width) {
-    square_.block(0, first, done.rows(), width) = done.middleCols(first, width);
+    const Index height = done.rows() - first;
+    square_.block(0, first, first, width).setZero();
+    square_.block(first, first, height, width) = done.block(first, first, height, width);
   });
   points_ = kernel().features(rows().inputs);
   fill_lower(kernel(), points_, square_, done.rows());

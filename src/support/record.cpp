@@ -20,7 +20,7 @@ Record::Record(Rows integers, Kind kind) : kind_(kind), integers_(std::move(inte
 Record Record::list(std::vector<Field> fields) {
   Record record;
   record.kind_ = Kind::kList;
-  record.fields_ = std::move(fields);
+  record.fields_ = std::make_shared<std::vector<Field>>(std::move(fields));
   return record;
 }
 
@@ -71,25 +71,30 @@ const std::string& Record::text() const {
 
 const std::vector<Record::Field>& Record::fields() const {
   require(!present() || kind_ == Kind::kList, "a record must be a list");
-  return fields_;
+  static const std::vector<Field> none;
+  return fields_ ? *fields_ : none;
 }
 
 const Record& Record::operator[](std::string_view name) const {
   static const Record absent;
   for (const Field& field : fields()) {
-    if (field.first == name) return field.second;
+    // Most names differ in length or in their first letter, which saves a call.
+    if (field.first.size() == name.size() && (name.empty() || field.first[0] == name[0]) &&
+        field.first == name)
+      return field.second;
   }
   return absent;
 }
 
 Record& Record::set(std::string_view name, Record value) {
   kind_ = Kind::kList;
-  for (Field& field : fields_) {
+  if (fields_.use_count() != 1) fields_ = std::make_shared<std::vector<Field>>(fields());
+  for (Field& field : *fields_) {
     if (field.first != name) continue;
     field.second = std::move(value);
     return *this;
   }
-  fields_.emplace_back(name, std::move(value));
+  fields_->emplace_back(name, std::move(value));
   return *this;
 }
 

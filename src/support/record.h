@@ -11,8 +11,8 @@
 
 namespace woodbury {
 
-// Copies are cheap, as numbers are shared. Each accessor checks the kind, so that a damaged fit
-// gives an error rather than a bad read. An absent field reads as empty.
+// Copies are cheap, as numbers and fields are shared. Each accessor checks the kind, so that a
+// damaged fit gives an error rather than a bad read. An absent field reads as empty.
 class Record {
  public:
   enum class Kind { kAbsent, kVector, kMatrix, kIntegers, kFlags, kText, kList };
@@ -60,7 +60,7 @@ class Record {
   std::shared_ptr<const void> owner_;
   Rows integers_;
   std::string text_;
-  std::vector<Field> fields_;
+  std::shared_ptr<std::vector<Field>> fields_;
 };
 
 // Data that a model cannot take. R words the message, since it has the names.
