@@ -25,6 +25,14 @@ core_product <- function(settings, left, right, transpose_left, transpose_right)
     .Call(`_woodbury_core_product`, settings, left, right, transpose_left, transpose_right)
 }
 
+core_span <- function(settings, columns, tolerance) {
+    .Call(`_woodbury_core_span`, settings, columns, tolerance)
+}
+
+core_spectrum <- function(settings, symmetric) {
+    .Call(`_woodbury_core_spectrum`, settings, symmetric)
+}
+
 core_factorise <- function(settings, covariance, rows) {
     .Call(`_woodbury_core_factorise`, settings, covariance, rows)
 }

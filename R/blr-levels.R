@@ -149,8 +149,7 @@ split_constant <- function(typed, wanted) {
   solved <- if (identical(typed, diag(1, nrow(typed))[, -1, drop = FALSE])) {
     rbind(wanted[1, ], wanted[-1, , drop = FALSE] - rep(wanted[1, ], each = ncol(typed)))
   } else {
-    qr.coef(qr(cbind(1, typed)), wanted)
+    span_coefficients(span_of(cbind(1, typed)), wanted)
   }
-  solved[is.na(solved)] <- 0
   list(constant = solved[1, , drop = FALSE], weights = solved[-1, , drop = FALSE])
 }

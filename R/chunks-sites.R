@@ -94,8 +94,8 @@ settle_in_passes <- function(fit, chunks, task, finish) {
 }
 
 likelihood_step <- function(totals) {
-  step <- qr.coef(qr(totals$information), totals$gradient)
-  pmin(pmax(replace(step, is.na(step), 0), -0.5), 0.5)
+  step <- span_coefficients(span_of(totals$information), totals$gradient)
+  pmin(pmax(c(step), -0.5), 0.5)
 }
 
 # What the sample left open about the likelihood's parameters shrinks with the root of the rows.
@@ -108,8 +108,8 @@ with_uncertainty_of_sample <- function(fit, sample) {
   if (!is.null(sample$model$shifts)) {
     basis <- fit$model$basis
     to_typed <- from_basis(basis, diag(1, nrow(fit$model$posterior$coefficients)))
-    shifts <- qr.coef(qr(to_typed), from_basis(sample$model$basis, sample$model$shifts))
-    fit$model$shifts <- shrink * replace(shifts, is.na(shifts), 0)
+    shifts <- from_basis(sample$model$basis, sample$model$shifts)
+    fit$model$shifts <- shrink * span_coefficients(span_of(to_typed), shifts)
   }
   fit
 }

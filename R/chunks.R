@@ -12,7 +12,7 @@
 #' read more than once, so `read` must give the same rows each time: the first piece once for its
 #' columns, then every piece once, with one more pass if there are factors and another for [gpr()].
 #' Other [families] than the Gaussian start from a sample of 50,000 rows, and beyond that take a
-#' pass for each step to the posterior: usually three to eight. In `gpr()` they use inducing points.
+#' pass for each step to the posterior: usually three to eight.
 #'
 #' Factor levels are united across pieces. `weights` and `subset` must be expressions of the
 #' columns. Terms that depend on all rows, such as `poly(x, 2)` and `scale(x)`, are refused; write

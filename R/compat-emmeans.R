@@ -236,8 +236,7 @@ grid_basis <- function(fit, grid) {
   if (ncol(columns) >= count && identical(columns[, seq_len(count)], to_coefficients)) {
     columns <- to_coefficients
   } else {
-    to_coefficients <- qr.coef(qr(columns), to_coefficients)
-    to_coefficients[is.na(to_coefficients)] <- 0
+    to_coefficients <- span_coefficients(span_of(columns), to_coefficients)
   }
   each <- diag(length(joint$mean) / count)
   unseen <- if (has_responses(fit)) matrix(0, count, 0) else inestimable_parts(fit, query$rows)
@@ -252,6 +251,6 @@ grid_basis <- function(fit, grid) {
 
 # As emmeans wants the changes that a fit cannot see.
 null_basis <- function(directions) {
-  found <- qr(directions)
-  if (found$rank == 0) matrix(NA) else qr.Q(found)[, seq_len(found$rank), drop = FALSE]
+  axes <- span_of(directions)$axes
+  if (ncol(axes) == 0) matrix(NA) else axes
 }

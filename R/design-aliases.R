@@ -18,12 +18,12 @@ find_aliases <- function(design, summary) {
   if (!design$linear$intercept) {
     root <- rbind(sqrt(summary$weight) * summary$means[own], root)
   }
-  factored <- qr(root)
-  columns <- sort(factored$pivot[own > factored$rank])
+  span <- span_of(root)
+  columns <- setdiff(own, span$kept)
   columns <- columns[may_be_aliased(design)[columns] & colSums(root[, columns, drop = FALSE]^2) > 0]
   if (length(columns) > 0) {
-    slopes <- qr.coef(factored, root[, columns, drop = FALSE])
-    list(columns = columns, steps = outer(own, columns, `==`) - replace(slopes, is.na(slopes), 0))
+    slopes <- span_coefficients(span, root[, columns, drop = FALSE])
+    list(columns = columns, steps = outer(own, columns, `==`) - slopes)
   }
 }
 

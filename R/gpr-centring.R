@@ -25,20 +25,20 @@ describe_centring <- function(design, covariance, kernel, rows) {
   picked <- ranked[evenly_spaced(rows$count, rows_for_levels + 10 * length(design$linear$names))]
   picked <- sort(unique(c(picked, unlist(lapply(factors, function(own) which(!duplicated(own)))))))
   rows <- subset_rows(rows, picked)
-  linear <- qr(model_matrix(design, rows))
+  linear <- span_of(model_matrix(design, rows))
   columns <- lapply(labels, function(own) by_columns(rows$values[own]))
-  is_spanned <- function(own) ncol(own) > 0 && sum(qr.resid(linear, own)^2) < 1e-12 * sum(own^2)
+  is_spanned <- function(own) {
+    ncol(own) > 0 && sum(span_residuals(linear, own)^2) < 1e-12 * sum(own^2)
+  }
   included <- vapply(columns, is_spanned, NA)
   if (!any(included)) {
     return(NULL)
   }
-  span <- qr(do.call(cbind, columns[included]))
-  axes <- qr.Q(span)[, seq_len(span$rank), drop = FALSE]
-  slopes <- qr.coef(linear, axes)
+  axes <- span_of(do.call(cbind, columns[included]))$axes
   list(
     included = included[covariance$product_term] + 0,
     inputs = inputs[picked, , drop = FALSE],
-    weights = unname(tcrossprod(axes, replace(slopes, is.na(slopes), 0))),
+    weights = multiply(axes, span_coefficients(linear, axes), transpose_right = TRUE),
     picked = picked,
     by = labels[included]
   )
@@ -58,10 +58,8 @@ with_exact_centring <- function(fit, rows) {
     )$mean
     columns <- do.call(cbind, lapply(centring$by, function(own) by_columns(rows$values[own])))
     squares <- multiply(columns, columns, transpose_left = TRUE)
-    averages <- qr.coef(qr(squares, tol = 1e-12), crossprod(columns, curves))
-    missed <- columns[centring$picked, , drop = FALSE] %*%
-      replace(averages, is.na(averages), 0) -
-      curves[centring$picked]
+    averages <- span_coefficients(span_of(squares, 1e-12), crossprod(columns, curves))
+    missed <- columns[centring$picked, , drop = FALSE] %*% averages - curves[centring$picked]
     fit$model$centring$correction <- c(crossprod(missed, centring$weights))
   }
   fit

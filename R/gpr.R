@@ -49,8 +49,9 @@
 #' * Matern, periodic and linear kernels on one input, with their sums, products and `by`, as a
 #'   state-space model.
 #' * Any kernel with `by`, in a block for each group.
+#' * [Space by time][woodbury-space-time] at stations, by a Kalman filter over them.
 #'
-#' The last two take other terms on top, such as a shared curve. `"auto"` is exact where that is
+#' The last three take other terms on top, such as a shared curve. `"auto"` is exact where that is
 #' predicted to be cheap, as for a few hundred rows, group terms alone, and a Gaussian series with
 #' one Matern term. Otherwise each term takes its own form, beside any group terms: splines if it is
 #' smooth, a Markov chain if it is a rough series, and its values at some nodes (latent Vecchia) if

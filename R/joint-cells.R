@@ -261,9 +261,8 @@ anchor_rows <- function(columns, mean, sd) {
   }
   count <- nrow(columns)
   triangle <- linear_rows(list(columns), numeric(count), rep(1, count))
-  root <- qr(triangle[, seq_len(ncol(columns)), drop = FALSE])
-  to_axes <- qr.coef(root, qr.Q(root)[, seq_len(root$rank), drop = FALSE])
-  leverages <- rowSums(multiply(columns, replace(to_axes, is.na(to_axes), 0))^2)
+  to_axes <- span_of(triangle[, seq_len(ncol(columns)), drop = FALSE])$weights
+  leverages <- rowSums(multiply(columns, to_axes)^2)
   linear_rows(list(columns), rep(mean %||% 0, count), leverages / sd^2 + 1e-100)
 }
 

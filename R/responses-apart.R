@@ -106,7 +106,7 @@ symmetric_root <- function(covariance) {
   if (nrow(covariance) == 0) {
     return(covariance)
   }
-  axes <- eigen(covariance, symmetric = TRUE)
+  axes <- core(core_spectrum, covariance)
   outer_square(scale_columns(axes$vectors, pmax(axes$values, 0)^0.25))
 }
 

@@ -49,7 +49,7 @@ prediction_errors <- function(design, rows, filled, observed, settings) {
   )$model$covariance
   columns <- model_matrix(design, rows)
   if (ncol(columns) > 0) {
-    values <- qr.resid(qr(columns), values)
+    values <- span_residuals(span_of(columns), values)
   }
   seen <- observed[picked, , drop = FALSE] + 0
   errors <- core(core_least_errors, covariance, kernel_inputs(covariance, rows), values, seen)

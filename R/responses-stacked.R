@@ -50,7 +50,7 @@ response_basis <- function(design, rows) {
       kept <- c(kept, k)
       seen <- !is.na(values[, k])
       left <- if (ncol(columns) > 1) {
-        qr.resid(qr(columns[seen, , drop = FALSE]), values[seen, k])
+        span_residuals(span_of(columns[seen, , drop = FALSE]), values[seen, k])
       } else {
         0
       }

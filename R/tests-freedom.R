@@ -81,16 +81,21 @@ coefficient_freedom <- function(fit) {
   satterthwaite(uncertainty, replace(changes, is.na(changes), 0), summary_freedom(fit))
 }
 
+contrast_covariance <- function(square, contrasts) {
+  multiply(contrasts, multiply(square, contrasts, transpose_right = TRUE))
+}
+
 # For all the rows of `contrasts` together, whichever basis those are in.
 contrast_freedom <- function(uncertainty, contrasts, most) {
-  around <- function(square) contrasts %*% tcrossprod(square, contrasts)
-  root <- qr(semidefinite_root(around(uncertainty$covariance)))
-  if (root$rank == 0) {
+  root <- span_of(semidefinite_root(contrast_covariance(uncertainty$covariance, contrasts)))
+  rank <- length(root$kept)
+  if (rank == 0) {
     return(list(whole = most, rest = most))
   }
-  whitened <- function(slope) c(qr.coef(root, t(qr.coef(root, around(slope)))))
+  whitening <- span_coefficients(root, contrasts)
+  whitened <- function(slope) c(contrast_covariance(slope, whitening))
   changes <- do.call(cbind, lapply(uncertainty$slopes, whitened))
-  satterthwaite(uncertainty, changes, most, function(each) sum(each, na.rm = TRUE) / root$rank)
+  satterthwaite(uncertainty, changes, most, function(each) sum(each) / rank)
 }
 
 # A posterior that is integrated over its variances is already as wide as Student's t, whose

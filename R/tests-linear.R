@@ -42,11 +42,14 @@ test_linear_terms <- function(fit, terms) {
     scaled <- covariance[both, both, drop = FALSE] / tcrossprod(sds)
     first <- seq_along(own)
     given <- if (length(larger) > 0) {
-      t(qr.coef(qr(scaled[-first, -first], tol = 1e-12), scaled[-first, first, drop = FALSE]))
+      -t(span_coefficients(
+        span_of(scaled[-first, -first], 1e-12),
+        scaled[-first, first, drop = FALSE]
+      ))
     }
-    contrasts <- cbind(diag(length(own)), if (!is.null(given)) -replace(given, is.na(given), 0))
-    root <- qr(semidefinite_root(contrasts %*% tcrossprod(scaled, contrasts)), tol = 1e-12)
-    wald <- sum(qr.coef(root, contrasts %*% (estimates[both] / sds))^2, na.rm = TRUE)
+    contrasts <- cbind(diag(length(own)), given)
+    root <- span_of(semidefinite_root(contrast_covariance(scaled, contrasts)), 1e-12)
+    wald <- sum(span_coefficients(root, contrasts %*% (estimates[both] / sds))^2)
     freedom <- if (is.null(uncertainty)) {
       plain_freedom(fit)
     } else {
@@ -54,7 +57,7 @@ test_linear_terms <- function(fit, terms) {
       all[, both] <- scale_columns(contrasts, 1 / sds)
       contrast_freedom(uncertainty, all, summary_freedom(fit))
     }
-    f_test(wald / root$rank * variance_inflation(freedom), root$rank, freedom$whole)
+    f_test(wald / length(root$kept) * variance_inflation(freedom), length(root$kept), freedom$whole)
   })
 }
 

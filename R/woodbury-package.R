@@ -8,7 +8,9 @@
 #' @section Regression:
 #' * [blr()] with a [prior][prior_normal], and [gpr()] with [kernels] and [lonlat()].
 #' * [k_auto()] chooses the kernel, and [forecasts][woodbury-forecast] carry a series on.
-#' * [Families][families]: classes, counts, shares, outliers and censoring.
+#' * [Families][families]: classes, counts, shares, outliers and censoring. Also
+#'   [extra zeros][woodbury-parameters] and [survival][woodbury-survival].
+#' * [k_graph()] for areas, [k_known()] for pedigrees, and [space by time][woodbury-space-time].
 #' * [Several responses][woodbury-responses]: co-kriging, and emulators of curves.
 #' * [Uncertain hyperparameters][woodbury-integration]: their priors, and `integrate`.
 #' * [predict()][predict.woodbury_gpr] and `simulate()`: intervals, moments, terms and derivatives.

@@ -85,6 +85,29 @@ BEGIN_RCPP
     return rcpp_result_gen;
 END_RCPP
 }
+// core_span
+SEXP core_span(SEXP settings, SEXP columns, double tolerance);
+RcppExport SEXP _woodbury_core_span(SEXP settingsSEXP, SEXP columnsSEXP, SEXP toleranceSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type columns(columnsSEXP);
+    Rcpp::traits::input_parameter< double >::type tolerance(toleranceSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_span(settings, columns, tolerance));
+    return rcpp_result_gen;
+END_RCPP
+}
+// core_spectrum
+SEXP core_spectrum(SEXP settings, SEXP symmetric);
+RcppExport SEXP _woodbury_core_spectrum(SEXP settingsSEXP, SEXP symmetricSEXP) {
+BEGIN_RCPP
+    Rcpp::RObject rcpp_result_gen;
+    Rcpp::traits::input_parameter< SEXP >::type settings(settingsSEXP);
+    Rcpp::traits::input_parameter< SEXP >::type symmetric(symmetricSEXP);
+    rcpp_result_gen = Rcpp::wrap(core_spectrum(settings, symmetric));
+    return rcpp_result_gen;
+END_RCPP
+}
 // core_factorise
 SEXP core_factorise(SEXP settings, SEXP covariance, SEXP rows);
 RcppExport SEXP _woodbury_core_factorise(SEXP settingsSEXP, SEXP covarianceSEXP, SEXP rowsSEXP) {
@@ -345,6 +368,8 @@ static const R_CallMethodDef CallEntries[] = {
     {"_woodbury_core_least_errors", (DL_FUNC) &_woodbury_core_least_errors, 5},
     {"_woodbury_core_columns", (DL_FUNC) &_woodbury_core_columns, 3},
     {"_woodbury_core_product", (DL_FUNC) &_woodbury_core_product, 5},
+    {"_woodbury_core_span", (DL_FUNC) &_woodbury_core_span, 3},
+    {"_woodbury_core_spectrum", (DL_FUNC) &_woodbury_core_spectrum, 2},
     {"_woodbury_core_factorise", (DL_FUNC) &_woodbury_core_factorise, 3},
     {"_woodbury_core_scramble_rows", (DL_FUNC) &_woodbury_core_scramble_rows, 2},
     {"_woodbury_core_fit_latent", (DL_FUNC) &_woodbury_core_fit_latent, 3},

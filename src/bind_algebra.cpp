@@ -3,7 +3,9 @@
 #include "kernel/matrices.h"
 #include "linalg/cholesky.h"
 #include "linalg/product.h"
+#include "linalg/qr.h"
 #include "linalg/routines.h"
+#include "linalg/spectrum.h"
 #include "linear/basis.h"
 #include "linear/smoother.h"
 #include "linear/sparse_columns.h"
@@ -94,6 +96,26 @@ SEXP core_product(SEXP settings, SEXP left, SEXP right, bool transpose_left, boo
     const ConstMap second = as_record(right).matrix();
     return product(transpose_left ? transposed(first) : plain(first),
                    transpose_right ? transposed(second) : plain(second));
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_span(SEXP settings, SEXP columns, double tolerance) {
+  return run(settings, [&] {
+    Span span = span_of(as_record(columns).matrix(), tolerance);
+    return Record::list({{"kept", Record::of_positions(span.kept)},
+                         {"axes", std::move(span.axes)},
+                         {"weights", std::move(span.weights)}});
+  });
+}
+
+// [[Rcpp::export(rng = false)]]
+SEXP core_spectrum(SEXP settings, SEXP symmetric) {
+  return run(settings, [&] {
+    const ConstMap given = as_record(symmetric).matrix();
+    require(given.rows() == given.cols(), "a covariance matrix must be square");
+    Spectrum found = full_spectrum(given);
+    return Record::list({{"values", std::move(found.values)}, {"vectors", std::move(found.vectors)}});
   });
 }
 

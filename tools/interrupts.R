@@ -22,6 +22,7 @@ jobs <- list(
   },
   prediction = function() predict(small, x, neighbours = 500),
   linear = function() blr(matrix(runif(2500^2), 2500), y[1:2500]),
+  least_squares = function() woodbury:::span_of(matrix(runif(3000^2), 3000)),
   gplvm = function() gplvm(x[1:2000, ], method = "exact")
 )
 for (name in names(jobs)) {

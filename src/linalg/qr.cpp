@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "linalg/cholesky.h"
 #include "linalg/product.h"
 #include "linalg/routines.h"
 #include "support/parallel.h"
@@ -80,6 +81,50 @@ Matrix triangle_of(const ConstView& rows) {
   Matrix copy = rows;
   absorb_rows(lower, copy);
   return lower;
+}
+
+// Gram and Schmidt's method, a block of columns at a time. A second projection removes the first's
+// rounding.
+Span span_of(const ConstView& columns, double tolerance) {
+  constexpr Index kColumnsInBlock = 96;
+  const Index most = std::min(columns.rows(), columns.cols());
+  Span span{{}, Matrix(columns.rows(), most), {}};
+  Matrix lower = Matrix::Zero(most, most);
+  const auto project = [&](View values, Index first, View along) {
+    const auto axes = span.axes.middleCols(first, along.cols());
+    for (int pass = 0; pass < 2; ++pass) {
+      const Matrix found = product(transposed(axes), plain(values));
+      add_product(values, plain(axes), plain(found), -1);
+      along += found.transpose();
+    }
+  };
+  for (Index left = 0; left < columns.cols(); left += kColumnsInBlock) {
+    Matrix block = columns.middleCols(left, std::min(kColumnsInBlock, columns.cols() - left));
+    const Vector sizes = block.colwise().stableNorm();
+    const Index before = length(span.kept);
+    Matrix along = Matrix::Zero(block.cols(), most);
+    project(block, 0, along.leftCols(before));
+    for (Index j = 0; j < block.cols() && length(span.kept) < most; ++j) {
+      poll();
+      const Index rank = length(span.kept);
+      project(block.col(j), before, along.block(j, before, 1, rank - before));
+      // Cancelling within the block uncovers the rounding of the projection before it.
+      const double rest = block.col(j).stableNorm();
+      if (rest < sizes[j] / 100 && rest > tolerance * sizes[j])
+        project(block.col(j), 0, along.block(j, 0, 1, rank));
+      const double size = along(j, rank) = block.col(j).stableNorm();
+      if (!(size > tolerance * sizes[j])) continue;
+      span.axes.col(rank) = block.col(j) / size;
+      lower.row(rank) = along.row(j);
+      span.kept.push_back(left + j);
+    }
+  }
+  const Index rank = length(span.kept);
+  span.axes.conservativeResize(columns.rows(), rank);
+  const Matrix inverse = inverse_root(lower.topLeftCorner(rank, rank));
+  span.weights.setZero(columns.cols(), rank);
+  for (Index k = 0; k < rank; ++k) span.weights.row(span.kept[k]) = inverse.row(k);
+  return span;
 }
 
 }  // namespace woodbury

@@ -1,4 +1,4 @@
-// Householder QR that takes its rows a block at a time and keeps only the triangle.
+// QR factors: the triangle alone, from rows that come a block at a time, or the axes too.
 #pragma once
 
 #include "support/types.h"
@@ -11,5 +11,13 @@ void absorb_rows(View lower, View rows);
 
 // L for the given rows alone.
 Matrix triangle_of(const ConstView& rows);
+
+// Orthonormal `axes` for the columns that are `kept`: those of which the earlier ones leave over
+// the `tolerance` of their length. The axes are the columns times the `weights`.
+struct Span {
+  std::vector<Index> kept;
+  Matrix axes, weights;
+};
+Span span_of(const ConstView& columns, double tolerance);
 
 }  // namespace woodbury

@@ -8,9 +8,6 @@ OBJECTS = $(patsubst %.cpp,$(BUILD)/%.o,$(wildcard *.cpp)) \
 COMPILE = mkdir -p $(@D) && $(CXX) -std=c++17 $(CXXFLAGS) -DEIGEN_DONT_PARALLELIZE -I$(SOURCE) \
   $(addprefix -isystem ,$(INCLUDES)) -c $< -o $@
 
-# With less, the vector loops keep their sums in memory, where a sanitizer checks each one.
-$(filter %_avx512.o %_avx2.o %_portable.o,$(OBJECTS)): override CXXFLAGS += -O2
-
 run: $(BUILD)/tests
 	$(LAUNCH) $<
 

@@ -29,6 +29,24 @@ test_that("a matrix that is singular, indefinite or not finite has no factor", {
   }
 })
 
+test_that("least squares set aside the columns that qr() does, and have its coefficients", {
+  withr::local_seed(1)
+  for (count in c(60, 300)) {
+    columns <- matrix(rnorm(count * 130), count) * rep(10^runif(130, -4, 4), each = count)
+    columns[, c(3, 40, 110)] <- cbind(0, columns[, 1:2] %*% 1:2, columns[, 105])
+    columns[, 50] <- columns[, 49] * (1 + 1e-5 * rnorm(count))
+    values <- matrix(rnorm(2 * count), count)
+    span <- span_of(columns)
+    want <- qr(columns)
+    expect_equal(span$kept, want$pivot[seq_len(want$rank)])
+    expect_close(crossprod(span$axes), diag(want$rank), 1e-12)
+    slopes <- qr.coef(want, values)
+    expect_close(span_coefficients(span, values), replace(slopes, is.na(slopes), 0), 1e-6)
+    expect_close(values + span_residuals(span, values), values + qr.resid(want, values), 1e-8)
+  }
+  expect_equal(span_residuals(span_of(matrix(0, 3, 0)), 1:3), 1:3)
+})
+
 test_that("the core checks sizes and types, also on a worker thread", {
   expect_refusal(multiply(diag(2), diag(3)), "sizes")
   expect_refusal(multiply(1:2, 1:2), "doubles")
