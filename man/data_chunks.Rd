@@ -28,7 +28,7 @@ take from the workspace. Pieces are
 read more than once, so \code{read} must give the same rows each time: the first piece once for its
 columns, then every piece once, with one more pass if there are factors and another for \code{\link[=gpr]{gpr()}}.
 Other \link{families} than the Gaussian start from a sample of 50,000 rows, and beyond that take a
-pass for each step to the posterior: usually three to eight. In \code{gpr()} they use inducing points.
+pass for each step to the posterior: usually three to eight.
 
 Factor levels are united across pieces. \code{weights} and \code{subset} must be expressions of the
 columns. Terms that depend on all rows, such as \code{poly(x, 2)} and \code{scale(x)}, are refused; write

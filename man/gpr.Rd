@@ -127,9 +127,10 @@ step with the rows:
 \item Matern, periodic and linear kernels on one input, with their sums, products and \code{by}, as a
 state-space model.
 \item Any kernel with \code{by}, in a block for each group.
+\item \link[=woodbury-space-time]{Space by time} at stations, by a Kalman filter over them.
 }
 
-The last two take other terms on top, such as a shared curve. \code{"auto"} is exact where that is
+The last three take other terms on top, such as a shared curve. \code{"auto"} is exact where that is
 predicted to be cheap, as for a few hundred rows, group terms alone, and a Gaussian series with
 one Matern term. Otherwise each term takes its own form, beside any group terms: splines if it is
 smooth, a Markov chain if it is a rough series, and its values at some nodes (latent Vecchia) if

@@ -11,7 +11,7 @@ hyperparameters(fit)
 }
 \value{
 A data frame of \code{term}, \code{parameter} (\code{"sd"}, \code{"lengthscale"}, \code{"period"}, \code{"alpha"},
-\code{"nu"}, \code{"tilt"}, \code{"at"}, \code{"width"}, \code{"correlation"}, \code{"noise_sd"} or a \link[=families]{family's}
+\code{"nu"}, \code{"tilt"}, \code{"at"}, \code{"width"}, \code{"correlation"}, \code{"spatial"}, \code{"noise_sd"} or a \link[=families]{family's}
 own), \code{input}, \code{estimate}, \code{lwr}, \code{upr} and \code{fixed}, in the data's units.
 }
 \description{

@@ -16,7 +16,9 @@ finds pages by terms such as "random effect", "GAM" or "nugget".
 \itemize{
 \item \code{\link[=blr]{blr()}} with a \link[=prior_normal]{prior}, and \code{\link[=gpr]{gpr()}} with \link{kernels} and \code{\link[=lonlat]{lonlat()}}.
 \item \code{\link[=k_auto]{k_auto()}} chooses the kernel, and \link[=woodbury-forecast]{forecasts} carry a series on.
-\item \link[=families]{Families}: classes, counts, shares, outliers and censoring.
+\item \link[=families]{Families}: classes, counts, shares, outliers and censoring. Also
+\link[=woodbury-parameters]{extra zeros} and \link[=woodbury-survival]{survival}.
+\item \code{\link[=k_graph]{k_graph()}} for areas, \code{\link[=k_known]{k_known()}} for pedigrees, and \link[=woodbury-space-time]{space by time}.
 \item \link[=woodbury-responses]{Several responses}: co-kriging, and emulators of curves.
 \item \link[=woodbury-integration]{Uncertain hyperparameters}: their priors, and \code{integrate}.
 \item \link[=predict.woodbury_gpr]{predict()} and \code{simulate()}: intervals, moments, terms and derivatives.

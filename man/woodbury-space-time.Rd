@@ -13,8 +13,9 @@ top, under every family.
 If places repeat and the kernel in time is Matern, with \code{nu} of 1/2, 3/2 or 5/2, a Kalman filter
 over all the sites is exact. Readings may be missing, times uneven, and stations may come and go.
 Its cost is linear in the times and cubic in the sites, and \code{nu = 3 / 2} costs about four times
-what 1/2 does. Maps and forecasts for any place and day are exact too. Areas with \code{nu = 1 / 2}
-take a sparse factor where that is cheaper.
+what 1/2 does. Maps and forecasts for any place and day are exact too. With \code{nu = 1 / 2}, sites
+and areas take a sparse factor where that is cheaper, as it is beside curves and groups. That is
+exact too. Many groups that cross the sites and times at random make either method slow.
 
 Readings that never repeat a place, as from a ship or a satellite, get the approximations of
 \code{\link[=gpr]{gpr()}}, which test their own error. \code{print()} names the method.

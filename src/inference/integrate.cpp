@@ -77,7 +77,7 @@ class Integrator {
   Index components() const { return tier_.components; }
 
   // Points of the space, with a mass that is the prior's `probability` times its evidence.
-  Cloud sample(const Hyperprior& prior, double probability) {
+  Cloud sample(const Hyperprior& prior, const std::vector<Maximum>& maxima, double probability) {
     if (probability == 0) return {};
     const auto log_densities = [&](const Matrix& points) {
       Vector values(points.cols());
@@ -90,7 +90,7 @@ class Integrator {
     // A user's prior may have tails that the first proposals miss.
     SamplingEffort effort = tier_.effort;
     if (prior.has_given()) effort.enough *= 4;
-    const Cloud free = sample_around(log_densities, maxima(prior), effort);
+    const Cloud free = sample_around(log_densities, maxima, effort);
     Cloud cloud{Matrix(plan_.found.maximum.at.size(), free.size()),
                 free.log_weights.array() + std::log(probability)};
     for (Index k = 0; k < free.size(); ++k)
@@ -98,19 +98,8 @@ class Integrator {
     return cloud;
   }
 
- private:
-  // Each lane has a fixed set of tasks, since its sites go on from one to the next.
-  void side_by_side_for(Index count, const std::function<void(Evidence&, Index)>& task) {
-    const auto run = [&](Index lane) {
-      for (Index k = lane; k < count; k += length(lanes_)) {
-        poll();
-        task(lanes_[lane], k);
-      }
-    };
-    lanes_.size() == 1 ? run(0) : parallel_for(length(lanes_), run);
-  }
-
-  std::vector<Maximum> maxima(const Hyperprior& prior) {
+  // In the prior's coordinates.
+  std::vector<Vector> starts(const Hyperprior& prior) const {
     const Space& space = search_.space();
     // The evidence's maximum comes last: where that is flat, it depends on rounding.
     std::vector<Vector> starts;
@@ -118,6 +107,11 @@ class Integrator {
     // A term that has collapsed is far from its posterior, and so starts from its prior too.
     if (is_partial_ && starts.empty()) starts.push_back(prior.point(Vector::Zero(prior.size())));
     starts.push_back(plan_.found.maximum.at);
+    for (Vector& start : starts) start = prior.coordinates(start);
+    return starts;
+  }
+
+  std::vector<Maximum> maxima(const Hyperprior& prior, const std::vector<Vector>& starts) {
     const Box open{Vector::Constant(prior.size(), -kInfinity),
                    Vector::Constant(prior.size(), kInfinity)};
     std::vector<Maximum> found(starts.size()), kept;
@@ -125,7 +119,7 @@ class Integrator {
       const auto objective = [&](const Vector& free) {
         return prior.posterior(free, evidence(prior.point(prior.bounded(free))));
       };
-      found[k] = maximise_newton(objective, prior.coordinates(starts[k]), open,
+      found[k] = maximise_newton(objective, starts[k], open,
                                  tier_.tries_starts ? kModeEffort : kDearModeEffort);
     });
     double best = -kInfinity;
@@ -139,6 +133,40 @@ class Integrator {
         kept.push_back(maximum);
     }
     return kept;
+  }
+
+  // Whether sweeps would add the same to the evidence of held sites, far to each side of the
+  // maxima, as they do where those were made.
+  bool sites_would_stay(const Hyperprior& prior, const std::vector<Maximum>& maxima) {
+    // In standard errors, and in log units. A tenth of the posterior's SD would differ by that.
+    constexpr double kReach = 2;
+    constexpr double kMostDifference = 0.4;
+    Evidence swept = search_.evidence(plan_.solver, search_.sample(), kSitesForWeights);
+    const auto added = [&](const Vector& at) {
+      const double held = lanes_[0].condition(at).log_evidence;
+      return swept.condition(at).log_evidence - held;
+    };
+    const double usual = added(plan_.found.maximum.at);
+    for (const Maximum& maximum : maxima) {
+      const Vector errors = standard_errors(maximum.score.information);
+      for (const double side : {kReach, -kReach}) {
+        const double own = added(prior.point(prior.bounded(maximum.at + side * errors)));
+        if (!(std::abs(own - usual) < kMostDifference)) return false;
+      }
+    }
+    return !maxima.empty();
+  }
+
+ private:
+  // Each lane has a fixed set of tasks, since its sites go on from one to the next.
+  void side_by_side_for(Index count, const std::function<void(Evidence&, Index)>& task) {
+    const auto run = [&](Index lane) {
+      for (Index k = lane; k < count; k += length(lanes_)) {
+        poll();
+        task(lanes_[lane], k);
+      }
+    };
+    lanes_.size() == 1 ? run(0) : parallel_for(length(lanes_), run);
   }
 
   const Search& search_;
@@ -161,23 +189,34 @@ Mixture sampled(const Search& search, const Plan& plan, const Hyperprior& untied
   const Vector& maximum = plan.found.maximum.at;
   const auto count = static_cast<double>(search.sample().count());
   const bool is_partial = uncertain.is_partial();
-  Integrator integrator(search, plan, is_partial, holds_sites);
   const double crowding = (most_tied(space) / count - kFirstTiedShare) / (1 - kFirstTiedShare);
   const double tied =
       untied.has_ties() || most_tied(space) < 2 || is_partial ? 0 : std::max(crowding, 0.0);
-  Cloud cloud = integrator.sample(
+  const Hyperprior prior =
       is_partial ? Hyperprior(space, count, plan.found.precisions, maximum, uncertain.slots)
-                 : untied,
-      1 - tied);
-  if (tied > 0)
+                 : untied;
+  // Some of the hyperparameters seldom move the sites, and each sweep costs a pass.
+  auto integrator = std::make_unique<Integrator>(search, plan, is_partial, is_partial);
+  std::vector<Vector> starts = integrator->starts(prior);
+  std::vector<Maximum> maxima;
+  if (tied < 1) maxima = integrator->maxima(prior, starts);
+  if (is_partial && !holds_sites && !integrator->sites_would_stay(prior, maxima)) {
+    if (!maxima.empty()) starts.clear();
+    for (const Maximum& held : maxima) starts.push_back(held.at);
+    integrator = std::make_unique<Integrator>(search, plan, true, false);
+    maxima = integrator->maxima(prior, starts);
+  }
+  Cloud cloud = integrator->sample(prior, maxima, 1 - tied);
+  if (tied > 0) {
+    const Hyperprior ties(space, kFirstTiedShare * count, plan.found.precisions, maximum);
     cloud = joined(
-        cloud,
-        integrator.sample({space, kFirstTiedShare * count, plan.found.precisions, maximum}, tied));
+        cloud, integrator->sample(ties, integrator->maxima(ties, integrator->starts(ties)), tied));
+  }
   if (cloud.size() == 0) return {};
   const double effective = cloud.effective();
   cloud = cloud.tempered(kLeastEffective);
   Cloud few =
-      cloud.thinned(integrator.components(), is_partial ? uncertain.slots[0] : maximum.size() - 1);
+      cloud.thinned(integrator->components(), is_partial ? uncertain.slots[0] : maximum.size() - 1);
   few.log_weights = (uncertain.share * few.shares()).array().log();
   if (uncertain.share < 1)
     few = joined(few, {maximum, Vector::Constant(1, std::log1p(-uncertain.share))});
