@@ -237,11 +237,14 @@ class Planner {
       return {std::move(plan->found), exact.settings,
               make_solver(kernel_, search_.sample().rows, allowed(exact.settings))};
     }
+    const auto local_start = [&] {
+      return terms.with_plain_detail(search_.local_start(terms.best()));
+    };
     std::optional<Vector> start;
     if (!plan && terms.can_afford_nodes() && (is_affordable || terms.wants_only_chains()))
       plan = terms.on_nodes(
           *(start = has_graph ? terms.best().value_or(search_.space().start(kPlainRecipe))
-                              : search_.local_start(terms.best())));
+                              : local_start()));
     if (plan) return std::move(*plan);
 
     if (is_affordable || is_cheap) search_.forget_sites();
@@ -253,7 +256,7 @@ class Planner {
       Plan layered = search_exact(search_, exact.settings);
       if (!(layered.settings.left >= kLeftForKnot * static_cast<double>(most))) return layered;
     }
-    Plan found = with_weak_inputs(search_, start ? *start : search_.local_start(terms.best()),
+    Plan found = with_weak_inputs(search_, start ? *start : local_start(),
                                   [&](const Vector& from) { return approximate(terms, from); });
     return found.settings.name == "inducing" ? with_enough_points(search_, found) : found;
   }

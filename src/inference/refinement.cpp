@@ -31,12 +31,6 @@ void for_each_distance(const BasisTerm& term, const Vector& at,
   }
 }
 
-Vector cells_of_axes(const std::vector<Axis>& axes) {
-  Vector cells(length(axes));
-  for (Index k = 0; k < cells.size(); ++k) cells[k] = static_cast<double>(axes[k].cells());
-  return cells;
-}
-
 // Adds cells to the axis that loses most, until all lose little.
 Vector needed_cells(const Space& space, const TermLayout& layout, Index term, const Vector& at,
                     const LossAt& loss_at) {

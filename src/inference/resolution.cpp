@@ -33,8 +33,9 @@ Probe make_probe() {
 }
 
 // Rows of a level, and of a value on each exact axis, come together. Within those they follow a
-// Z-order curve, so that a run of rows is compact at any scale, however they cluster.
-Rows neighbour_order(const TermLayout& layout, Index number) {
+// Z-order curve, so that a run of rows is compact at any scale, however they cluster. Or else
+// they run `along` one axis, within each cell of the others.
+Rows neighbour_order(const TermLayout& layout, Index number, const Axis* along) {
   constexpr int kBits = 30;
   const BasisTerm& term = *as_basis(layout.term(number));
   const Matrix& inputs = layout.rows()->inputs;
@@ -42,18 +43,21 @@ Rows neighbour_order(const TermLayout& layout, Index number) {
   const Grouping& grouping = layout.grouping();
   for (Index i = 0; i < keys.size() && term.has_levels(); ++i)
     keys[i] = grouping.levels[number].of_rows(grouping.combinations[i]);
+  const auto is_followed = [&](const Axis& axis) {
+    return along != nullptr ? &axis == along : !axis.is_exact();
+  };
   for (const Axis& axis : term.axes()) {
-    double weight = 0;
-    for (Index i = 0; i < keys.size() && axis.is_exact(); ++i) {
+    double weights[4];
+    for (Index i = 0; i < keys.size() && !is_followed(axis); ++i) {
       keys[i] = keys[i] * static_cast<double>(axis.size()) +
-                static_cast<double>(axis.locate(inputs(i, axis.column()), &weight));
+                static_cast<double>(axis.locate(inputs(i, axis.column()), weights));
     }
   }
-  const auto splines = static_cast<int>(term.spline_count());
+  const auto splines = static_cast<int>(along != nullptr ? 1 : term.spline_count());
   const int bits = kBits / splines;
   double unit = std::ldexp(1, -bits * splines);
   for (const Axis& axis : term.axes()) {
-    if (axis.is_exact()) continue;
+    if (!is_followed(axis)) continue;
     for (Index i = 0; i < keys.size(); ++i) {
       const double share = std::clamp(axis.share(inputs(i, axis.column())), 0.0, 1.0);
       const auto place = static_cast<std::uint32_t>(share * ((1 << bits) - 1));
@@ -120,10 +124,11 @@ Vector InterpolationLoss::shares(const Vector& cells) const {
 
 // The score test for a triangular correlation along the order. Windows are joined two at a time,
 // and each join adds its pairs of rows to the means over all windows.
-double missed_detail(const TermLayout& layout, Index term, const ConstVectorView& weighted) {
+double missed_detail(const TermLayout& layout, Index term, const ConstVectorView& weighted,
+                     const Axis* along) {
   constexpr Index kWindowsInWidth = 4;
   const BasisTerm& own = *as_basis(layout.term(term));
-  const Rows order = neighbour_order(layout, term);
+  const Rows order = neighbour_order(layout, term, along);
   const Matrix features = own.own_inputs(layout.rows()->inputs).rightCols(own.feature_count());
   const Index cells = layout.weight_count(term) / own.feature_count();
   double most = 0;

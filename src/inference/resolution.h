@@ -29,8 +29,16 @@ class InterpolationLoss {
   double ratios_ = 0, squares_ = 0;
 };
 
+inline Vector cells_of_axes(const std::vector<Axis>& axes) {
+  Vector cells(length(axes));
+  for (Index k = 0; k < cells.size(); ++k) cells[k] = static_cast<double>(axes[k].cells());
+  return cells;
+}
+
 // How many standard errors the agreement of neighbours' `weighted` residuals is above none, at the
 // scale below the term's cells where that is most.
-double missed_detail(const TermLayout& layout, Index term, const ConstVectorView& weighted);
+// Unless `along` is null, only for detail that is fine along that axis, and broad along the others.
+double missed_detail(const TermLayout& layout, Index term, const ConstVectorView& weighted,
+                     const Axis* along);
 
 }  // namespace woodbury

@@ -126,9 +126,15 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
           kernel.holds_levels(j) ? level_scale(inputs.col(j)) : number_scale(inputs.col(j));
     }
   });
-  for (const Leaf& leaf : kernel.leaves()) {
-    for (const LeafInput& input : leaf.inputs)
-      scales.columns[input.column].is_measured |= !leaf.has_effects();
+  const auto is_curve = [&](Index leaf) {
+    return kernel.leaves()[leaf].kind != LeafKind::kLinear && !kernel.leaves()[leaf].is_group();
+  };
+  for (const Product& product : kernel.products()) {
+    if (std::none_of(product.leaves.begin(), product.leaves.end(), is_curve)) continue;
+    for (const Index leaf : product.leaves) {
+      for (const LeafInput& input : kernel.leaves()[leaf].inputs)
+        scales.columns[input.column].is_measured |= !kernel.leaves()[leaf].has_effects();
+    }
   }
   for (Index number = 0; number < length(kernel.leaves()); ++number) {
     const Leaf& leaf = kernel.leaves()[number];

@@ -15,7 +15,7 @@ struct ColumnScale {
   double gap = 0;
   double range = 0;
   double least_gap = 0;
-  // A column that only effects read, or nothing does, adds no dimension to the inputs.
+  // A column that only linear and group terms read adds no dimension to the inputs.
   bool is_measured = false;
 };
 

@@ -91,21 +91,6 @@ std::optional<Plan> TermSearch::on_bases() {
   });
 }
 
-// A new panel shows detail from one time to the next, which a climb from a long length scale may
-// take for noise.
-void TermSearch::add_panel_starts(const Forms& before) {
-  const Vector fine = space_.start(fine_recipe(space_, whole_.count()));
-  for (const auto& term : layout_->terms()) {
-    if (!layout_->forms()[term->product()].is_panel() || before[term->product()].is_panel())
-      continue;
-    Vector at = starts_[0];
-    for (const Role role : {Role::kSd, Role::kDistance}) {
-      for (const Index slot : slots_of(space_, *term, role)) at[slot] = fine[slot];
-    }
-    starts_.insert(starts_.begin() + 1, at);
-  }
-}
-
 // Neighbours hardly see a term on a basis, so what that has learnt is kept.
 std::optional<Plan> TermSearch::on_nodes(const Vector& start) {
   return unless_refused([&]() -> std::optional<Plan> {
@@ -214,6 +199,7 @@ std::optional<Plan> TermSearch::converge() {
       plan.faint = faint_;
       if (verdict == Verdict::kResolved || (verdict == Verdict::kStopped && is_only_uncertainty))
         return plan;
+      if (verdict == Verdict::kStopped) unresolved_ = details;
     }
     if (verdict == Verdict::kStopped) return std::nullopt;
   }

@@ -40,6 +40,9 @@ class TermSearch {
   bool wants_only_chains() const;
   // The last maximum on bases, if there was one.
   const std::optional<Vector>& best() const { return best_; }
+  // Neighbours among a few rows can miss what the residuals of all have plainly shown. So a term
+  // that bases stopped for starts afresh, unless the `start` accounts for that much detail.
+  Vector with_plain_detail(Vector start) const;
 
  private:
   enum class Verdict { kResolved, kRefined, kStopped };
@@ -68,6 +71,8 @@ class TermSearch {
   Plan finish(Vector start, double tolerance);
 
   bool is_faint(const Term& term, const Vector& at) const;
+  Vector with_fine_term(Vector at, const Term& term) const;
+  InterpolationLoss loss_at(Index term, const Vector& at) const;
   Refinement finer_forms(const Vector& at, const Rows& missing);
   Verdict refine(const Refinement& refinement, const Vector& at, const Rows& missing);
   Vector missed_details(const Vector& at) const;
@@ -101,6 +106,8 @@ class TermSearch {
   Vector gains_;
   // The terms that have been refined for detail, and the products that were too faint to refine.
   Rows looked_at_, faint_;
+  // Each term's missed detail, if bases stopped at that.
+  Vector unresolved_;
 };
 
 }  // namespace woodbury

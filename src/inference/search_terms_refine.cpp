@@ -1,5 +1,6 @@
 // The part of the search for a sum of terms that tests each form at a maximum, and asks for finer.
 #include "inference/search_terms.h"
+#include "inference/starts.h"
 #include "support/parallel.h"
 #include "term/node_choice.h"
 
@@ -26,13 +27,43 @@ bool TermSearch::is_faint(const Term& term, const Vector& at) const {
          evidence.condition(without).log_evidence + kFaintGain;
 }
 
+Vector TermSearch::with_fine_term(Vector at, const Term& term) const {
+  const Vector fine = space_.start(fine_recipe(space_, whole_.count()));
+  for (const Role role : {Role::kSd, Role::kDistance}) {
+    for (const Index slot : slots_of(space_, term, role)) at[slot] = fine[slot];
+  }
+  return at;
+}
+
+// The loss's share is at least twice the score that a test of the residuals should then have.
+Vector TermSearch::with_plain_detail(Vector start) const {
+  for (Index k = 0; k < unresolved_.size() && sums_; ++k) {
+    if (unresolved_[k] < kPlainDetail) continue;
+    const BasisTerm& term = *as_basis(layout_->term(k));
+    if (loss_at(k, start).shares(cells_of_axes(term.axes())).sum() < unresolved_[k])
+      start = with_fine_term(std::move(start), term);
+  }
+  return start;
+}
+
+// A new panel shows detail from one time to the next, which a climb from a long length scale may
+// take for noise.
+void TermSearch::add_panel_starts(const Forms& before) {
+  for (const auto& term : layout_->terms()) {
+    if (layout_->forms()[term->product()].is_panel() && !before[term->product()].is_panel())
+      starts_.insert(starts_.begin() + 1, with_fine_term(starts_[0], *term));
+  }
+}
+
+InterpolationLoss TermSearch::loss_at(Index term, const Vector& at) const {
+  const double scale = sites_at(token_->outcomes, at).scale * given_or(share_, 1);
+  return {*layout_, term, *sums_, scale, space_.kernel_at(at).parameters()};
+}
+
 Refinement TermSearch::finer_forms(const Vector& at, const Rows& missing) {
   Refinement finer =
-      refine_forms(space_, *layout_, at, missing, [&](Index term, const Vector& point) {
-        const double scale = sites_at(token_->outcomes, point).scale * given_or(share_, 1);
-        return InterpolationLoss(*layout_, term, *sums_, scale,
-                                 space_.kernel_at(point).parameters());
-      });
+      refine_forms(space_, *layout_, at, missing,
+                   [&](Index term, const Vector& point) { return loss_at(term, point); });
   faint_.clear();
   finer.is_needed = false;
   for (int k = 0; k < length(layout_->terms()); ++k) {
@@ -81,20 +112,32 @@ TermSearch::Verdict TermSearch::refine(const Refinement& refinement, const Vecto
 // For each term on splines whose kernel could change to show some, and otherwise 0.
 Vector TermSearch::missed_details(const Vector& at) const {
   Vector details = Vector::Zero(length(layout_->terms()));
-  Rows open;
+  std::vector<std::pair<Index, const Axis*>> open;
   for (int k = 0; k < details.size(); ++k) {
     const BasisTerm* term = as_basis(layout_->term(k));
-    if (term != nullptr && term->spline_count() > 0 && learns_shape(space_, *term) &&
-        !search_.settled())
-      open.push_back(k);
+    if (term == nullptr || term->spline_count() == 0 || !learns_shape(space_, *term) ||
+        search_.settled())
+      continue;
+    open.emplace_back(k, nullptr);
+    for (const Axis& axis : term->axes()) {
+      if (term->spline_count() > 1 && !axis.is_exact()) open.emplace_back(k, &axis);
+    }
   }
   if (open.empty()) return details;
   const std::shared_ptr<TermSolver> solver = on_sums();
   if (std::isnan(search_.evidence(solver, *token_).condition(at).log_evidence))
     throw Refusal("unfactorised");
   const Vector residuals = solver->weighted_residuals();
-  parallel_for(length(open),
-               [&](Index k) { details[open[k]] = missed_detail(*layout_, open[k], residuals); });
+  Vector scores(length(open));
+  parallel_for(length(open), [&](Index k) {
+    scores[k] = missed_detail(*layout_, open[k].first, residuals, open[k].second);
+  });
+  // A test along one axis is one of several, so it counts only if it is plain.
+  for (Index k = 0; k < scores.size(); ++k) {
+    const auto [term, along] = open[k];
+    if (along == nullptr || scores[k] > kPlainDetail)
+      details[term] = std::max(details[term], scores[k]);
+  }
   return details;
 }
 

@@ -66,6 +66,17 @@ test_that("a linear model equals quadrature in each form", {
   expect_quadrature(add_observations(fit_to(data_chunks(list(curve[-1, ]))), curve[1, ]), want)
 })
 
+test_that("an integral on held sites has the limits of one that sweeps them", {
+  withr::local_seed(1)
+  data <- data.frame(x = runif(1500), g = gl(6, 250))
+  data$y <- rpois(1500, exp(data$x - 3 + rnorm(6, 0, 0.5)[data$g]))
+  limits <- function(integrate) {
+    fit <- gpr(y ~ x + (1 | g), data, family = poisson(), integrate = integrate)
+    log(unlist(hyperparameters(fit)[c("lwr", "estimate", "upr")]))
+  }
+  expect_lt(max(abs(limits("auto") - limits(TRUE))), 0.25)
+})
+
 test_that("limits are the quantiles of the draws, for responses and for coefficients", {
   for (fit in list(gpr(y ~ b + k_rbf(a), curve), blr(y ~ a + b, curve, prior_ard()))) {
     draws <- as.matrix(simulate(fit, 20000, seed = 1, newdata = new))

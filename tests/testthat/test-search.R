@@ -32,6 +32,26 @@ test_that("detail finer than a subset's spacing is found", {
   }
 })
 
+test_that("a field that is finer than the first splines is found beside many group terms", {
+  skip_on_cran()
+  withr::local_seed(1)
+  count <- 6000
+  data <- data.frame(east = runif(count), north = runif(count), day = runif(count, 0, 400))
+  data[c("g", "h", "i", "j")] <- lapply(c(9, 30, 20, 2), sample, size = count, replace = TRUE)
+  field <- with(data, 7 * (east - 0.5) * (north - 0.5) * sinpi(day / 20))
+  data$y <- field + rnorm(30, 0, 0.3)[data$h] + rnorm(count)
+  fit <- gpr(
+    y ~ k_matern(east, north, ard = FALSE, name = "field") *
+      k_matern(day, nu = 1 / 2) +
+      (1 | g) +
+      (1 | h) +
+      (1 | i / j),
+    data,
+    integrate = FALSE
+  )
+  expect_gt(cor(c(predict(fit, type = "terms", terms = "field")), field), 0.6)
+})
+
 test_that("inputs too weak for a subset to see are tried again on more rows", {
   set.seed(3)
   x <- matrix(runif(5400), 900)
