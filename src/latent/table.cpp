@@ -7,6 +7,18 @@
 #include "support/rows.h"
 
 namespace woodbury {
+
+// Some rows' positions, beside a column of ones, and their packed covariances.
+struct Positions {
+  Matrix extended, covariances;
+
+  Matrix products() const {
+    Matrix all = pair_products(extended);
+    all.leftCols(covariances.cols()) += covariances;
+    return all;
+  }
+};
+
 namespace {
 
 // What turns the positions' moments into the functions', and the sites into the positions'.
@@ -30,17 +42,6 @@ struct PairWeights {
   }
 
   Matrix expected, by_loadings, by_position;
-};
-
-// Some rows' positions, beside a column of ones, and their packed covariances.
-struct Positions {
-  Matrix extended, covariances;
-
-  Matrix products() const {
-    Matrix all = pair_products(extended);
-    all.leftCols(covariances.cols()) += covariances;
-    return all;
-  }
 };
 
 struct FunctionMoments {

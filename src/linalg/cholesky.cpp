@@ -37,6 +37,19 @@ void solve_strip(View values, const ConstView& lower) {
   solve_strip(values.rightCols(tail), lower.bottomRightCorner(tail, tail));
 }
 
+// A few columns take each of the triangle's while it is in the cache.
+void solve_columns(const ConstView& lower, View values) {
+  const Routines& run = routines();
+  const Index size = values.rows();
+  for (Index j = 0; j < size; ++j) {
+    for (Index k = 0; k < values.cols(); ++k) {
+      double* own = &values(j, k);
+      *own /= lower(j, j);
+      run.add_scaled(own + 1, -*own, lower.col(j).data() + j + 1, size - j - 1);
+    }
+  }
+}
+
 // Rows in a task: enough to pay for packing the triangle, and an even number of tasks.
 Index strip_height(Index rows, Index most) {
   if (rows < 96) return 96;
@@ -78,11 +91,9 @@ void solve_rows(View values, const ConstView& lower) {
           "the sizes in a triangular solve must agree");
   if (values.size() == 0) return;
   if (values.rows() <= 2) {
-    for (Index i = 0; i < values.rows(); ++i) {
-      Vector row = values.row(i);
-      solve_forward(lower, row);
-      values.row(i) = row;
-    }
+    Matrix columns = values.transpose();
+    solve_columns(lower, columns);
+    values = columns.transpose();
     return;
   }
   const bool small = values.size() * lower.rows() < 3000000;
@@ -113,14 +124,7 @@ void solve_rows_backward(View values, const ConstView& lower) {
   solve_rows_backward(values.leftCols(head), lower.topLeftCorner(head, head));
 }
 
-void solve_forward(const ConstView& lower, VectorView values) {
-  const Routines& run = routines();
-  const Index size = values.size();
-  for (Index j = 0; j < size; ++j) {
-    values[j] /= lower(j, j);
-    run.add_scaled(values.data() + j + 1, -values[j], lower.col(j).data() + j + 1, size - j - 1);
-  }
-}
+void solve_forward(const ConstView& lower, VectorView values) { solve_columns(lower, values); }
 
 void solve_backward(const ConstView& lower, VectorView values) {
   const Routines& run = routines();
