@@ -113,10 +113,12 @@ bool TermSearch::lay_out(Forms forms) {
   const bool is_sparse = std::any_of(forms.begin(), forms.end(), std::mem_fn(&Form::is_sparse));
   const auto grouping = is_sparse ? std::make_shared<const Grouping>(terms, inputs()) : grouping_;
   const TermCost cost = term_cost(terms, *grouping);
-  // A guess at the factor of nodes or of a panel has been allowed already, and is often off by this
+  // A guess at the nodes' factor has been allowed already, and is often off by this
   // much.
   constexpr double kGuessing = 2;
-  const auto limit = [&] { return is_sparse ? kGuessing * limits_.sparse() : limits_.on_bases; };
+  const double allowance =
+      std::any_of(forms.begin(), forms.end(), std::mem_fn(&Form::has_nodes)) ? kGuessing : 1;
+  const auto limit = [&] { return is_sparse ? allowance * limits_.sparse() : limits_.on_bases; };
   if (cost.operations > limit()) return false;
   Vector parameters = space_.kernel().parameters();
   for (const Form& form : forms) parameters = form.has_nodes() ? form.nodes.metric : parameters;

@@ -157,11 +157,14 @@ class PanelTerm final : public Term {
     Matrix points = grid_.sites;
     points.col(grid_.time).setZero();
     basis_ = basis_on_points(kernel, columns, points);
-    // A slice's blocks with the one before, and their panel of the factor.
+    // A slice's small products and solves, and its panel of the factor.
+    constexpr double kForSlice = 3e5;
     const auto size = static_cast<double>(basis_->size());
+    const auto times = static_cast<double>(grid_.times.size());
     shape_ = basis_->shape();
     shape_.reach = 1;
-    shape_.fill = static_cast<double>(grid_.times.size()) * square(size) * (600 + 30 * size);
+    shape_.operations += times * kForSlice;
+    shape_.fill = times * square(size) * (600 + 30 * size);
   }
 
   std::vector<Index> key_columns() const override { return {grid_.time}; }
