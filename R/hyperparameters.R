@@ -9,8 +9,8 @@
 #'
 #' @param fit A fit.
 #' @return A data frame of `term`, `parameter` (`"sd"`, `"lengthscale"`, `"period"`, `"alpha"`,
-#'   `"nu"`, `"tilt"`, `"at"`, `"width"`, `"correlation"`, `"spatial"`, `"noise_sd"` or a [family's][families]
-#'   own), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's units.
+#'   `"nu"`, `"tilt"`, `"at"`, `"width"`, `"correlation"`, `"spatial"`, `"noise_sd"` or a
+#'   [family's][families] own), `input`, `estimate`, `lwr`, `upr` and `fixed`, in the data's units.
 #' @inherit gpr references
 #' @examples
 #' hyperparameters(gpr(Volume ~ Girth + Height, trees))

@@ -11,8 +11,8 @@ hyperparameters(fit)
 }
 \value{
 A data frame of \code{term}, \code{parameter} (\code{"sd"}, \code{"lengthscale"}, \code{"period"}, \code{"alpha"},
-\code{"nu"}, \code{"tilt"}, \code{"at"}, \code{"width"}, \code{"correlation"}, \code{"spatial"}, \code{"noise_sd"} or a \link[=families]{family's}
-own), \code{input}, \code{estimate}, \code{lwr}, \code{upr} and \code{fixed}, in the data's units.
+\code{"nu"}, \code{"tilt"}, \code{"at"}, \code{"width"}, \code{"correlation"}, \code{"spatial"}, \code{"noise_sd"} or a
+\link[=families]{family's} own), \code{input}, \code{estimate}, \code{lwr}, \code{upr} and \code{fixed}, in the data's units.
 }
 \description{
 An \link[=woodbury-integration]{integrated} fit gives posterior medians and 95\% limits. Otherwise the

@@ -107,6 +107,14 @@ if (version > 4) {
   sites <- transform(many[1:700, ], hp = 40 * (hp %/% 40), wt = round(wt, 1))
   fits$panel <- gpr(mpg ~ k_rbf(hp, by = cyl) * k_matern(wt, nu = 1 / 2), sites, method = "exact")
   print(format(fits$panel$model$method))
+  sites <- transform(many[1:1000, ], hp = 10 * (hp %/% 10), carb = rpois(1000, exp(sin(hp / 9))))
+  fits$stations <- gpr(
+    carb ~ k_rbf(cyl) * k_matern(hp, nu = 1 / 2) + k_rbf(wt),
+    sites,
+    family = poisson(),
+    integrate = FALSE
+  )
+  print(format(fits$stations$model$method))
   # These are laid out as in format 4.
   fits[c("chains", "axes", "sf_heights", "sf_areas")] <- NULL
 }

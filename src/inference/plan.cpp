@@ -2,8 +2,7 @@
 // the error that an approximation estimates of itself. In order:
 //
 // 1. The cheapest exact solver, if it is next to free.
-// 2. A sum of terms on bases, chains and panels, refined while that costs well under the exact
-// solver.
+// 2. A sum of terms on bases, chains and panels, while that costs well under the exact solver.
 // 3. The exact solver, if it is affordable, unless fields on nodes cost well under it.
 // 4. Inducing points, if they leave next to nothing.
 // 5. Fields on nodes where the noise is large, or must be told from other terms.
@@ -378,8 +377,8 @@ std::optional<Forms> choose_forms(const Kernel& kernel, const Forms& current, co
   }
   const Forms& next = refinement.next;
   const bool has_nodes = std::any_of(next.begin(), next.end(), std::mem_fn(&Form::has_nodes));
-  // How many nodes are needed is not known until they are chosen.
   const bool has_panel = std::any_of(next.begin(), next.end(), std::mem_fn(&Form::is_panel));
+  // How many nodes are needed is not known until they are chosen.
   if (has_nodes || best <= (has_panel ? limits.sparse() : limits.on_bases)) return next;
   return std::nullopt;
 }

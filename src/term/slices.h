@@ -49,9 +49,9 @@ class SlicePrior {
   Matrix steps_, changes_;
 };
 
-// Targets as regressions on the slices to either side of their `keys`.
+// Targets as regressions on the slices to either side. Each has a row of keys.
 struct SliceRegression {
-  SliceRegression(Slices known, Matrix keys);
+  SliceRegression(Slices slices, Matrix targets);
 
   // The correlation that the slices leave between two targets.
   double left_between(Index first, Index second) const;
