@@ -115,7 +115,8 @@ SEXP core_spectrum(SEXP settings, SEXP symmetric) {
     const ConstMap given = as_record(symmetric).matrix();
     require(given.rows() == given.cols(), "a covariance matrix must be square");
     Spectrum found = full_spectrum(given);
-    return Record::list({{"values", std::move(found.values)}, {"vectors", std::move(found.vectors)}});
+    return Record::list(
+        {{"values", std::move(found.values)}, {"vectors", std::move(found.vectors)}});
   });
 }
 
