@@ -7,17 +7,13 @@
 #include "linalg/instruction_set.h"
 #include "support/parallel.h"
 
-// Every test runs on each instruction set that the processor has; the widest gets three threads.
+// Every test runs on each instruction set that the processor has; the narrowest gets three threads.
 int main(int count, char** arguments) {
   Catch::Session session;
   int failures = session.applyCommandLine(count, arguments);
   int tested = 0;
   for (const int lanes : {8, 4, 2}) {
-    const woodbury::Runtime runtime({lanes == 8 ? 3 : 2, lanes, nullptr, nullptr});
-#ifdef __SANITIZE_THREAD__
-    // Threads share out the work in the same way on each, and narrow vectors take longest to check.
-    if (tested > 0) break;
-#endif
+    const woodbury::Runtime runtime({lanes == 2 ? 3 : 2, lanes, nullptr, nullptr});
     if (std::exchange(tested, woodbury::vector_lanes()) == woodbury::vector_lanes()) continue;
     if (failures == 0) failures = session.run();
   }
