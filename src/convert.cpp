@@ -116,10 +116,9 @@ Record as_record(SEXP value) {
 
 SEXP run(SEXP settings, const std::function<Record()>& job) {
   const Record given = as_record(settings);
-  require(given.fields().size() == 3, "the settings must be whole");
   RuntimeOptions options{static_cast<int>(given["threads"].count()),
                          static_cast<int>(given["lanes"].count()), check_interrupt, nullptr};
-  if (SEXP show = VECTOR_ELT(settings, 2); Rf_isFunction(show)) {
+  if (SEXP show = Rcpp::List(settings)["progress"]; Rf_isFunction(show)) {
     options.show_progress = [show](double share) { Rcpp::Function{show}(share); };
   }
   const Runtime runtime(options);

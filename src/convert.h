@@ -12,8 +12,8 @@ namespace woodbury {
 // Numbers are viewed where R has them. Anything but numbers, one string and lists is left out.
 Record as_record(SEXP value);
 
-// Runs `job` under the `settings`, in this order: the `threads`, the most `lanes`, and perhaps a
-// function that shows `progress`. A refusal comes back as a list of class woodbury_refusal.
+// Runs `job` under the `settings`: the `threads`, the most `lanes`, and perhaps a function
+// that shows `progress`. A refusal comes back as a list of class woodbury_refusal.
 SEXP run(SEXP settings, const std::function<Record()>& job);
 
 }  // namespace woodbury

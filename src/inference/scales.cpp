@@ -115,6 +115,12 @@ std::vector<Index> Scales::distance_leaves() const {
   return leaves;
 }
 
+bool has_curve(const Kernel& kernel, const Product& product) {
+  return std::any_of(product.leaves.begin(), product.leaves.end(), [&](Index leaf) {
+    return kernel.leaves()[leaf].kind != LeafKind::kLinear && !kernel.leaves()[leaf].is_group();
+  });
+}
+
 Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
   Scales scales{
       std::vector<ColumnScale>(inputs.cols()),
@@ -126,11 +132,8 @@ Scales measure_scales(const Kernel& kernel, const ConstView& inputs) {
           kernel.holds_levels(j) ? level_scale(inputs.col(j)) : number_scale(inputs.col(j));
     }
   });
-  const auto is_curve = [&](Index leaf) {
-    return kernel.leaves()[leaf].kind != LeafKind::kLinear && !kernel.leaves()[leaf].is_group();
-  };
   for (const Product& product : kernel.products()) {
-    if (std::none_of(product.leaves.begin(), product.leaves.end(), is_curve)) continue;
+    if (!has_curve(kernel, product)) continue;
     for (const Index leaf : product.leaves) {
       for (const LeafInput& input : kernel.leaves()[leaf].inputs)
         scales.columns[input.column].is_measured |= !kernel.leaves()[leaf].has_effects();

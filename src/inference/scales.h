@@ -53,6 +53,9 @@ struct Scales {
   std::vector<Index> distance_leaves() const;
 };
 
+// Whether the product is more than linear and group effects.
+bool has_curve(const Kernel& kernel, const Product& product);
+
 // An sd gets no range here, as that depends on the response.
 Scales measure_scales(const Kernel& kernel, const ConstView& inputs);
 

@@ -113,8 +113,7 @@ bool TermSearch::lay_out(Forms forms) {
   const bool is_sparse = std::any_of(forms.begin(), forms.end(), std::mem_fn(&Form::is_sparse));
   const auto grouping = is_sparse ? std::make_shared<const Grouping>(terms, inputs()) : grouping_;
   const TermCost cost = term_cost(terms, *grouping);
-  // A guess at the nodes' factor has been allowed already, and is often off by this
-  // much.
+  // A guess at the nodes' factor has been allowed already, and is often off by this much.
   constexpr double kGuessing = 2;
   const double allowance =
       std::any_of(forms.begin(), forms.end(), std::mem_fn(&Form::has_nodes)) ? kGuessing : 1;

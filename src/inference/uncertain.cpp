@@ -33,10 +33,7 @@ double count_groups(const Kernel& kernel, const Product& product, const Matrix& 
 // New groups have the whole of the SD for their band, however well the others are known.
 double share_for_groups(const Kernel& kernel, const Product& product, const Matrix& inputs,
                         Index own) {
-  const auto is_curve = [&](Index leaf) {
-    return kernel.leaves()[leaf].kind != LeafKind::kLinear && !kernel.leaves()[leaf].is_group();
-  };
-  if (own == 0 || std::any_of(product.leaves.begin(), product.leaves.end(), is_curve)) return 0;
+  if (own == 0 || has_curve(kernel, product)) return 0;
   const double groups =
       count_groups(kernel, product, inputs, 2 * static_cast<Index>(kRowsForFull) * own);
   return fading(groups / static_cast<double>(own), kRowsForFull);
