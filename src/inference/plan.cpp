@@ -233,8 +233,10 @@ class Planner {
     std::optional<Plan> plan = terms.on_bases();
     // Forms that pass their tests have the exact maximum, to within the search's tolerance.
     if (plan && is_free && !has_graph && plan->faint.empty()) {
+      // One pass is free, but not all those of an integral.
+      if (!search_.space().likelihood().has_exact_sites()) plan->summed = nullptr;
       return {std::move(plan->found), exact.settings,
-              make_solver(kernel_, search_.sample().rows, allowed(exact.settings))};
+              make_solver(kernel_, search_.sample().rows, allowed(exact.settings)), plan->summed};
     }
     const auto local_start = [&] {
       return terms.with_plain_detail(search_.local_start(terms.best()));

@@ -209,6 +209,17 @@ TermSolver::NoiseChanges TermSolver::row_changes(const Matrix& basis) const {
           product(transposed(weighted), plain(Matrix(moved.asDiagonal() * basis)))};
 }
 
+// With residuals of r times the noise's variance, Newton's step in its log SD is (1 - 1/r) / 2,
+// and so a start with too little noise takes many. This makes it log(r) / 2.
+void TermSolver::aim_at_level(double residual_freedom, Derivatives& found) const {
+  const Index last = parameter_count();
+  const double excess = found.gradient[last] / (static_cast<double>(columns()) * residual_freedom);
+  if (!(excess > 0 && residual_freedom > 1)) return;
+  const double shrink = std::sqrt(excess / ((1 + excess) * std::log1p(excess)));
+  found.information.row(last) *= shrink;
+  found.information.col(last) *= shrink;
+}
+
 // The information is the average one, as in the dense solver: half of the products, under the
 // response's precision, of what each parameter does to the fitted values.
 Derivatives TermSolver::differentiate(const Sites& sites, const Wanted& wanted) {
@@ -240,6 +251,7 @@ Derivatives TermSolver::differentiate(const Sites& sites, const Wanted& wanted) 
   add_product(result.information.topLeftCorner(count, count), plain(shrunk), transposed(shifts));
   result.information.bottomRightCorner(directions, directions) += noise.squares;
   result.information /= 2;
+  if (is_held_ && directions > 0) aim_at_level(sums_->count - freedom, result);
   return result;
 }
 

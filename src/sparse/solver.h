@@ -58,6 +58,7 @@ class TermSolver final : public KernelSolver {
   double differentiate_terms(Vector& gradient, Matrix& moves) const;
   double differentiate_coefficients(Vector& gradient, Matrix& moves) const;
   NoiseChanges level_changes(double freedom) const;
+  void aim_at_level(double residual_freedom, Derivatives& found) const;
   NoiseChanges row_changes(const Matrix& basis) const;
 
   SharedLayout layout_;

@@ -110,6 +110,7 @@ void TermTargets::gather(Index top, const Matrix& values, const ConstView& weigh
 
 Vector TermTargets::variances(Index top, const Matrix& values, const BorderedFactor& factor) const {
   const Index count = values.rows();
+  if (parts_.empty()) return Vector::Zero(count);
   Index width = 0, entry = 0;
   for (const Part& part : parts_) width += part.firsts.rows() * part.size;
   RowMatrix coordinates = RowMatrix::Constant(width, count, -1);
