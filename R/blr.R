@@ -84,7 +84,7 @@ blr.formula <- function(
     "prior",
     "prior_normal(), prior_flat() or prior_ard()"
   )
-  shared <- regression_settings(family, noise_sd, integrate, zero_noise = FALSE)
+  shared <- regression_settings(form, family, noise_sd, integrate, zero_noise = FALSE)
   form <- with_family(form, shared, missing(family), FALSE)
   solver <- check_choice(solver, c("auto", "primal", "dual"), "solver")
   if (solver == "dual" && prior$type == "flat") {

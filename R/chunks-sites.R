@@ -1,9 +1,11 @@
 # Fitting data in pieces under a family whose sites are iterated. A fit to a sample gives the start.
 # Each pass then turns the rows into sites under the last fit, and fits those as Gaussian rows.
 
-most_site_passes <- 30
 # In log likelihood: a thirtieth of a standard error.
 site_pass_tolerance <- 1e-3
+
+# No sites are kept to go a part of the way from, so each `pass` takes a whole step.
+settle_passes <- function(state, pass) settle(c(state, change = Inf), pass, site_pass_tolerance, 30)
 
 # The fit with its sites for a response.
 as_gaussian <- function(fit) {
@@ -64,7 +66,8 @@ settle_in_passes <- function(fit, chunks, task, finish) {
   fit$model$sites <- fit$model$mixture <- NULL
   start <- fit
   fit$model$shifts <- NULL
-  for (pass in seq_len(most_site_passes)) {
+  pass <- function(state, step) {
+    fit <- state$fit
     total <- fold_chunks(
       chunks,
       c(task, list(reduce = sites_of_piece, combine = sites_of_two_pieces, fit = fit))
@@ -76,18 +79,23 @@ settle_in_passes <- function(fit, chunks, task, finish) {
     fit$model$mixture <- NULL
     fit$model[c("family", "slot", "anchor")] <- list(before$family, before$slot, before$anchor)
     fit$model$log_evidence <- fit$model$log_evidence + total$totals$correction
-    step <- if (learns_likelihood(fit)) likelihood_step(total$totals) else 0
-    fit$noise <- with_parameters(fit, likelihood_parameters(fit) * exp(step))
-    errors <- sqrt(coefficient_uncertainty(fit, "variance"))
-    first_errors <- if (pass == 1) errors else first_errors
-    change <- abs(fit$model$log_evidence - before$log_evidence) + sum(step * total$totals$gradient)
-    if (change < site_pass_tolerance) break
+    move <- if (learns_likelihood(fit)) likelihood_step(total$totals) else 0
+    fit$noise <- with_parameters(fit, likelihood_parameters(fit) * exp(move))
+    list(
+      fit = fit,
+      mixture = mixture,
+      first_variances = state$first_variances %||% coefficient_uncertainty(fit, "variance"),
+      change = abs(fit$model$log_evidence - before$log_evidence) + sum(move * total$totals$gradient)
+    )
   }
-  # Its components are conditioned on the last sums.
-  fit$model$mixture <- mixture[names(mixture) != "noise_sd"]
+  state <- settle_passes(list(fit = fit), pass)
+  fit <- state$fit
   # A coefficient that runs away takes its error along.
-  loose <- which(errors > 30 * first_errors) - fit$design$linear$intercept
-  found <- list(unbounded_columns = loose[loose > 0], sites_settled = change < 1)
+  growth <- sqrt(coefficient_uncertainty(fit, "variance") / state$first_variances)
+  loose <- which(growth > 30) - fit$design$linear$intercept
+  found <- list(unbounded_columns = loose[loose > 0], sites_settled = state$change < 1)
+  # Its components are conditioned on the last sums.
+  fit$model$mixture <- state$mixture[names(state$mixture) != "noise_sd"]
   fit$model$trouble <- unique(c(fit$model$trouble, sites_note(found, fit$design$linear$names)))
   fit$model$is_unbounded <- if (task$to_mode && any(loose > 0)) TRUE
   with_uncertainty_of_sample(fit, start)

@@ -19,7 +19,7 @@ has_noise <- function(fit) family_of(fit)$has_noise
 
 # Whether the function is the response's mean, whatever its sign.
 has_identity_link <- function(fit) {
-  has_noise(fit) && family_of(fit)$link == "identity" && is.null(fit$design$power)
+  family_of(fit)$is_real && family_of(fit)$link == "identity" && is.null(fit$design$power)
 }
 
 has_exact_sites <- function(name) (name %||% "gaussian") == "gaussian"
@@ -27,8 +27,8 @@ has_exact_sites <- function(name) (name %||% "gaussian") == "gaussian"
 # From a family object, its function or its name, as for glm().
 as_family <- function(family, name = "family") {
   if (is.character(family)) {
-    is_named <- vapply(families, function(entry) is.null(entry$core$link %||% entry$core$inner), NA)
-    named <- setdiff(names(families)[is_named], c("censored", "gamma", "against_rest"))
+    is_named <- vapply(families, function(entry) is.null(entry$core), NA)
+    named <- setdiff(c(names(families)[is_named], "cox"), c("censored", "gamma", "against_rest"))
     family <- if (identical(family, "Gamma")) {
       stats::Gamma
     } else {

@@ -5,7 +5,8 @@
 # - `takes` lists the forms that its response may have beside one column of numbers (response.R).
 # - `allows(y, weights)` tells which responses meet the `rule`.
 # - It `has_noise` if `noise_sd` is its scale. Otherwise it may have a `parameter` or two of its
-#   own, whose values are `usual(level)` for responses of that size.
+#   own, whose values are `usual(level)` for responses of that size. With noise, whether that is a
+#   number or a function, a response `is_real`, and so may have either sign.
 # - A weight divides a response's variance, unless it `repeats_rows`.
 # - `mean(latent, own)` is the response's mean and `draw(mean, noise, own)` draws some, given their
 #   noise variances and the settings of the likelihood, which has each one's parameter `values`.
@@ -15,7 +16,7 @@
 
 new_family_entry <- function(title, typed, object, link, ...) {
   entry <- list(title = title, typed = typed, object = object, link = link, has_noise = FALSE)
-  entry[c("is_discrete", "repeats_rows")] <- FALSE
+  entry[c("is_discrete", "is_real", "repeats_rows")] <- FALSE
   entry$mean <- function(latent, own) inverse_links[[link]](latent)
   entry$quantile <- function(predictive, probability) smooth_quantile(predictive, probability, link)
   utils::modifyList(entry, list(...))
@@ -28,6 +29,7 @@ normal_entry <- function(...) {
     function() stats::gaussian(),
     "identity",
     has_noise = TRUE,
+    is_real = TRUE,
     draw = function(mean, noise, own) mean + sqrt(noise) * normal_matrix(nrow(mean), ncol(mean)),
     quantile = function(predictive, probability) {
       latent_quantile(predictive, probability, predictive$noise)
@@ -113,6 +115,7 @@ families <- list(
     function() family_student(),
     "identity",
     has_noise = TRUE,
+    is_real = TRUE,
     draw = function(mean, noise, own) mean + sqrt(noise) * stats::rt(length(mean), own$freedom)
   ),
   binomial = trials_entry(
@@ -350,6 +353,27 @@ families <- local({
   added <- Map(zeros_entry, unlist(rests), kinds)
   c(families, stats::setNames(added, paste(kinds, unlist(rests), sep = "_")))
 })
+
+# The `steady` family with its noise SD as a function, which is a parameter as in any other family.
+changing_noise_entry <- function(steady) {
+  entry <- families[[steady]]
+  draw <- entry$draw
+  entry[c("steady", "has_noise", "parameter", "usual")] <- list(steady, FALSE, "noise_sd", identity)
+  entry$core <- list(name = if (steady == "gaussian") "uncensored" else steady)
+  entry$draw <- function(mean, noise, own) draw(mean, noise * own$values[[1]]^2, own)
+  entry$quantile <- function(predictive, probability) {
+    smooth_quantile(predictive, probability, "identity")
+  }
+  entry
+}
+
+families <- c(
+  families,
+  lapply(
+    c(changing_gaussian = "gaussian", changing_censored = "censored", changing_student = "student"),
+    changing_noise_entry
+  )
+)
 
 # With a function for each class against all the others.
 families$against_rest <- utils::modifyList(

@@ -127,7 +127,7 @@ as_form_data <- function(form, name, others, caller, call) {
 with_family <- function(form, shared, is_default, has_kernels) {
   form$family <- list(name = shared$family, is_default = is_default, has_kernels = has_kernels)
   form$family$has_power <- !is.null(shared$constants$power)
-  form$family$formulas <- shared$constants$formulas
+  form$family$formulas <- c(shared$constants$formulas, shared$formulas)
   with_strata(form)
 }
 

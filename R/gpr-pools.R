@@ -1,13 +1,12 @@
 # Rows that a process cannot tell apart, which the core pools ahead of its solver.
 
-# Finding them costs more than it saves in a small fit, or where there are few.
-least_rows_to_pool <- 300
+# With more, pooling saves too little.
 most_pools_for_row <- 0.8
 
 # Each row's pool, or NULL to leave the rows as they are. Pooling weighs rows by their precision, so
 # it needs some noise.
 find_pools <- function(design, covariance, noise, rows, inputs = kernel_inputs(covariance, rows)) {
-  if (is.null(covariance) || rows$count < least_rows_to_pool || is_held_at_zero(noise)) {
+  if (is.null(covariance) || is_held_at_zero(noise)) {
     return(NULL)
   }
   pools_of <- function(values) core(core_pools, values, most_pools_for_row * rows$count)

@@ -119,7 +119,7 @@ gpr.formula <- function(
   is_default <- missing(family)
   family <- form$implied$family %||% family
   noise_sd <- noise_sd %||% form$implied$noise_sd
-  shared <- regression_settings(family, noise_sd, integrate, zero_noise = TRUE)
+  shared <- regression_settings(form, family, noise_sd, integrate, zero_noise = TRUE)
   form <- with_family(form, shared, is_default, TRUE)
   settings <- list(method = as_method(method), constants = shared$constants, integrate = integrate)
   selection <- new_selection(
@@ -135,7 +135,9 @@ gpr.formula <- function(
     is.null(form$kernel) &&
     !has_kernel(right_side(form$formula)) &&
     !any(all.names(form$formula) %in% setdiff(smooth_names, all.vars(form$formula)))
-  request_for <- function(data) gpr_request(form$formula, data, kernel, kernel_given, noise_sd)
+  request_for <- function(data) {
+    gpr_request(form$formula, data, kernel, kernel_given, shared$noise_sd)
+  }
   fit_gpr(form, selection, request_for, settings, shared$noise_sd)
 }
 

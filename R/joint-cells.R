@@ -13,8 +13,8 @@ loading_leaf <- function(columns) {
 # The predictors' covariances as one. Each of its inputs is `centre + divisor * loading * feature`,
 # where the feature is of one `column` of a predictor's kernel inputs or shrunk coordinates, and
 # `slot` picks the loading. Where that is 0 it is the column itself.
-stack_predictors <- function(predictors, values) {
-  built <- list2env(list(leaves = list(), products = list(), terms = character()))
+stack_predictors <- function(predictors, values, units) {
+  built <- list2env(list(leaves = list(), products = list(), terms = character(), units = units))
   built$parameters <- no_parameters
   for (k in seq_along(predictors)) {
     prefix <- if (k > 1) paste0(names(predictors)[k], ": ") else ""
@@ -57,6 +57,10 @@ stack_predictor <- function(built, predictor, owner, prefix, width) {
   )
   built$parameters$prior_table[first + seq_along(table$prior_table)] <- table$prior_table
   add_leaf <- function(leaf) length(built$leaves <- c(built$leaves, list(leaf)))
+  # Cells load on a function in its unit.
+  add_loaded <- function(leaf, slot) {
+    add_leaf(replace(leaf, "mean_square", leaf$mean_square / built$units[slot]^2))
+  }
   add_term <- function(name, is_grouped) {
     built$terms <- c(built$terms, paste0(prefix, name))
     built$term_owner <- c(built$term_owner, owner)
@@ -82,11 +86,11 @@ stack_predictor <- function(built, predictor, owner, prefix, width) {
   # A basis takes only one linear leaf, so a product's own carries the loading if it has one.
   loaded <- function(number, slot) {
     if (is.na(number)) {
-      return(add_leaf(loading_leaf(add_inputs(built, owner, "one", 1, slot))))
+      return(add_loaded(loading_leaf(add_inputs(built, owner, "one", 1, slot)), slot))
     }
     leaf <- covariance$leaves[[number]]
     columns <- add_inputs(built, owner, "kernel", leaf$columns, slot, leaf)
-    add_leaf(utils::modifyList(moved(leaf), list(columns = columns, indicates = NULL)))
+    add_loaded(utils::modifyList(moved(leaf), list(columns = columns, indicates = NULL)), slot)
   }
   is_linear <- vapply(
     covariance$leaves,
@@ -113,7 +117,7 @@ stack_predictor <- function(built, predictor, owner, prefix, width) {
     for (own in split(seq_len(width), positions)) {
       leaf <- loading_leaf(columns[own])
       leaf[c("sd", "mean_square")] <- list(first + positions[own[1]], as.double(length(own)))
-      add_product(add_leaf(leaf), slot)
+      add_product(add_loaded(leaf, slot), slot)
     }
   }
 }
@@ -232,7 +236,8 @@ with_linear_rows <- function(form, sources, cells, rows) {
 # Of `sites` at the rows of `sources`: the `cells` that load on a kernel, and the linear `rows` that
 # stand for the others.
 split_sites <- function(form, sources, sites) {
-  found <- core(core_joint, NULL, c(sites, list(leading = form$has_kernel)), "split")
+  own <- list(leading = form$has_kernel, unit = form$unit, has_main = length(form$predictors) > 1)
+  found <- core(core_joint, NULL, c(sites, own), "split")
   is_kept <- rep(seq_along(form$has_kernel) <= sum(form$has_kernel), each = sources$count)
   cells_of <- function(used) {
     own <- if (all(used)) found else lapply(found, take_rows, used)

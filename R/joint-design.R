@@ -2,12 +2,12 @@
 # columns, `offsets` and `kernel` of each, which read the design's own variables.
 
 # A request for a design, with the variables of those `formulas` too. They are read as gpr()'s own
-# formula is if `has_kernels`, and otherwise as blr()'s.
+# formula is if `has_kernels`, as the noise's always is, and otherwise as blr()'s.
 with_parameter_formulas <- function(request, formulas, data, has_kernels) {
   for (name in names(formulas)) {
     formula <- stats::as.formula(call("~", request$terms[[2]], formulas[[name]]), request$env)
     own <- withCallingHandlers(
-      parameter_request(formula, data, has_kernels),
+      parameter_request(formula, data, has_kernels || name == "noise_sd"),
       woodbury_error = function(error) {
         abort("The formula for `", name, "` could not be used: ", conditionMessage(error))
       }

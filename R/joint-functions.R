@@ -74,7 +74,7 @@ predictor_designs <- function(form, design) {
 
 # The likelihood as the core reads it: with every parameter's held or usual value, and the positions
 # of those that are `varying`. A constant one with a prior of the user's has that for its `anchor`.
-joint_likelihood <- function(design, settings) {
+joint_likelihood <- function(design, settings, level) {
   own <- likelihood_to_learn(design, settings, NULL)
   family <- families[[design$family]]
   names <- parameter_names(design$family, settings$constants)
@@ -92,7 +92,7 @@ joint_likelihood <- function(design, settings) {
       "` takes only a log-normal `prior` or a `start` from `estimated()`."
     )
   }
-  usual <- family$usual(design$sizes$level)[match(names, family$parameter)]
+  usual <- family$usual(level)[match(names, family$parameter)]
   limits <- log(cbind(given$prior_lower %||% NA, given$prior_upper %||% NA, usual))
   held <- given$held %||% rep(NA, length(names))
   own$parameters <- cbind(ifelse(is.na(held), usual, held))

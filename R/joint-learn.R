@@ -8,10 +8,15 @@ joint_tolerances <- c(climb = 0.02, hold = 2e-3, mode = 1e-7)
 # The `design`, `model` and `noise`, from active rows, which may be a sample of a `summary`'s.
 learn_joint <- function(design, rows, settings, noise, summary) {
   rows <- in_fitting_order(design, rows)
-  form <- new_joint_form(design, rows, settings, summary)
+  steady <- steady_start(design, rows, settings)
+  form <- new_joint_form(design, rows, settings, summary, steady)
   data <- joint_data(form, design, rows)
   first <- score_sites(form, data, NULL)
-  form$stack <- stack_predictors(form$predictors, data$values)
+  if (!is.null(steady)) {
+    at <- list(means = steady$means - data$offsets)
+    first <- c(score_sites(form, data, at), first["scale"])
+  }
+  form$stack <- stack_predictors(form$predictors, data$values, function_units(form))
   data$sources <- data_sources(form, data)
   form$is_mode <- is.null(form$stack$covariance) && identical(settings$prior$type, "flat")
   form$parts <- list(blank_part(form, design, data, settings, first))
@@ -21,11 +26,11 @@ learn_joint <- function(design, rows, settings, noise, summary) {
   list(design = design, model = joint_model(state, data, settings), noise = replace(noise, "sd", 1))
 }
 
-new_joint_form <- function(design, rows, settings, summary) {
+new_joint_form <- function(design, rows, settings, summary, steady) {
   if (takes(design, "levels") && length(design$offsets) > 0) {
     abort(under_family(design), "an offset would be the same for every class, and so do nothing.")
   }
-  likelihood <- joint_likelihood(design, settings)
+  likelihood <- joint_likelihood(design, settings, steady$noise %||% design$sizes$level)
   predictors <- new_predictors(design, rows, settings, likelihood, summary)
   has_kernel <- lapply(predictors, function(own) rep(!is.null(own$kernel), length(own$slots)))
   form <- list(
@@ -34,12 +39,16 @@ new_joint_form <- function(design, rows, settings, summary) {
     has_kernel = unlist(has_kernel, use.names = FALSE),
     directions = function_directions(design, predictors)
   )
+  form$unit <- steady$unit
   check_joint_memory(form, rows$count)
   if (!takes(design, "entry")) {
     return(structure(form, class = "woodbury_joint"))
   }
   structure(with_hazard_moves(form, design, rows), class = c("woodbury_cox", "woodbury_joint"))
 }
+
+# For each function that is fitted, a change that is as large as 1 is in a logit or a logarithm.
+function_units <- function(form) replace(1 + 0 * form$has_kernel, 1, form$unit %||% 1)
 
 check_joint_memory <- function(form, count) {
   widths <- vapply(
@@ -102,7 +111,7 @@ blank_part <- function(form, design, data, settings, first) {
       method = part_method(form, design, settings),
       compiled = form$stack[c("covariance", "is_grouped")],
       constants = first["scale"],
-      size = max(spread, 1)
+      size = max(spread / function_units(form)[1], 1)
     )
   }
   list(design = part_design(design, flat_names(form, design)), model = list(settings = own))
@@ -142,7 +151,7 @@ joint_anchors <- function(form, data, first, slots = seq_along(form$has_kernel),
     rows <- anchor_rows(
       data$values[[owner]]$flat,
       if (form$predictors[[owner]]$has_constant) mean,
-      sd
+      sd * function_units(form)[slot]
     )
     placed_rows(form, data$sources, rows, columns)
   })
@@ -240,7 +249,8 @@ settle_mixture <- function(state, data) {
   if (is.null(state$mixture)) {
     return(state)
   }
-  if (all(colMeans(state$at$covariances)[pairs[, 1] == pairs[, 2]] < least_loose_variance)) {
+  variances <- colMeans(state$at$covariances)[pairs[, 1] == pairs[, 2]]
+  if (all(variances < least_loose_variance * function_units(state$form)^2)) {
     return(state)
   }
   settle_sites(sweep_sites(state, data, "hold"), data, "hold", joint_tolerances[["climb"]], 20)
@@ -276,6 +286,7 @@ joint_model <- function(state, data, settings) {
       sites_note(list(sites_settled = state$change < 0.5))
     ))
   )
+  model$noise_level <- if (!is.null(form$unit)) exp(mean(state$at$means[, 2]))
   with_predictor(model, 1)
 }
 

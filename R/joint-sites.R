@@ -9,7 +9,7 @@ score_sites <- function(form, data, at, ...) UseMethod("score_sites")
 
 #' @export
 score_sites.default <- function(form, data, at, ...) {
-  rows <- c(data$outcomes, list(covariances = at$covariances, ...))
+  rows <- c(data$outcomes, list(covariances = at$covariances, has_noise = !is.null(form$unit), ...))
   rows$means <- if (!is.null(at)) at$means + data$offsets
   score <- core(core_joint, form$likelihood, rows, "score")
   score$means <- at$means %||% (score$means - data$offsets)
@@ -97,9 +97,8 @@ sites_between <- function(from, to, step) {
 
 # A site with a slope and next to no curvature promises far more than its row can give, which a
 # search would buy with a wild term. So there a site's peak is within this reach of the row's mean.
-with_near_peaks <- function(sites) {
-  # In logits or logarithms.
-  reach <- 8
+with_near_peaks <- function(form, sites) {
+  reach <- rep(8 * function_units(form), each = nrow(sites$gradient))
   pairs <- packed_pairs(ncol(sites$gradient))
   own <- pairs[, 1] == pairs[, 2]
   sites$information[, own] <- pmax(sites$information[, own], abs(c(sites$gradient)) / reach)
@@ -108,10 +107,17 @@ with_near_peaks <- function(sites) {
 
 # A `state` has a `form` and its `sites`. This fits the part to those, and adds the marginals `at`
 # the rows and their `score`. Once it has its `evidence`, the marginals are its whole `mixture`'s.
+# Beside the jobs of refit_part(), it may "extend" an `earlier` part by the rows.
 sweep_sites <- function(state, data, job, integrate = FALSE) {
   form <- state$form
-  cells <- cells_for(form, data, if (job == "hold") state$sites else with_near_peaks(state$sites))
-  form$parts[[1]] <- refit_part(form$parts[[1]], cells, job, integrate)
+  sites <- if (job %in% c("hold", "extend")) state$sites else with_near_peaks(form, state$sites)
+  cells <- cells_for(form, data, sites)
+  form$parts[[1]] <- if (job == "extend") {
+    earlier <- state$earlier
+    extend_fit(replace(earlier, "rows", list(append_rows(earlier$rows, cells))), cells)
+  } else {
+    refit_part(form$parts[[1]], cells, job, integrate)
+  }
   state$mixture <- if (job == "hold") state$mixture else mixture_of(form$parts[[1]])
   form$parts[[1]]$model$mixture <- NULL
   state[c("form", "change")] <- list(form, Inf)
@@ -131,32 +137,18 @@ sweep_moves <- function(before, after) {
   list(moves = moves, pulls = pulls, change = sum(moves * pulls) / 2)
 }
 
-# Sweeps until the change is within the tolerance. All sites move at once, so they can overshoot
-# together: the step is cut while they swing, and a sweep that loses much likelihood is taken back.
 settle_sites <- function(state, data, job, tolerance, most = most_joint_sweeps) {
-  step <- 1
-  last <- NULL
-  for (sweep in seq_len(most)) {
-    if (state$change < tolerance) {
-      break
-    }
+  slack <- if (state$form$is_mode && is.null(state$form$anchors)) 1e-6 else 10
+  sweep <- function(state, step) {
     trial <- replace(state, "sites", list(sites_between(state$sites, state$score, step)))
     trial <- sweep_sites(trial, data, job)
-    slack <- if (state$form$is_mode && is.null(state$form$anchors)) 1e-6 else 10
     loss <- state$score$value - trial$score$value
-    if (!isTRUE(loss < slack + 0.05 * (slack > 1) * abs(state$score$value)) && step > 1e-3) {
-      step <- step / 4
-      next
-    }
-    if (is.na(trial$score$value)) {
-      break
-    }
+    trial$has_lost <- !isTRUE(loss < slack + 0.05 * (slack > 1) * abs(state$score$value))
     moved <- sweep_moves(state, trial)
-    state <- trial
-    state[c("moves", "change")] <- list(moved$moves / step, moved$change / step^2)
-    swings <- !is.null(last) && sum(moved$pulls * last$moves) < -last$change / 2
-    step <- min(step * if (swings) 0.7 else 1.3, 1)
-    last <- moved
+    last <- state$moved
+    trial$swings <- !is.null(last) && sum(moved$pulls * last$moves) < -last$change / 2
+    change <- if (is.na(trial$score$value)) NA else moved$change / step^2
+    replace(trial, c("moved", "moves", "change"), list(moved, moved$moves / step, change))
   }
-  state
+  settle(replace(state, "moved", NULL), sweep, tolerance, most)
 }

@@ -76,22 +76,12 @@ moments_along <- function(state, data, line) {
     of_sites <- sum(aside * slopes) + step * sum(moves * (slopes + step * pulls / 2))
     slopes <- colSums(sources$flat * (score$gradient - slopes)[, sources$slots]) -
       c(crossprod(anchors, anchors %*% across))
-    information <- flat_information(form, sources, score$information)
-    ratios <- if (ncol(root) > 0) {
-      eigen(crossprod(root, information %*% root), TRUE, TRUE)$values
-    } else {
-      1
-    }
+    information <- crossprod(root, flat_information(form, sources, score$information) %*% root)
+    ratios <- if (ncol(root) > 0) eigen(information, TRUE, TRUE)$values else 1
     score$value <- score$value + sum(ratios - 1 - log(ratios)) / 2
-    solved <- quietly(solve(information, cbind(slopes, line)))
-    solved <- solved %||% cbind(0, line)
+    solved <- quietly(c(root %*% solve(information, crossprod(root, slopes)))) %||% 0
     log <- score$value - of_sites - (step^2 + sum((anchors %*% across)^2)) / 2
-    list(
-      log = max(log, -Inf, na.rm = TRUE),
-      across = across +
-        solved[, 1] -
-        solved[, 2] * sum(line * solved[, 1]) / sum(line * solved[, 2])
-    )
+    list(log = max(log, -Inf, na.rm = TRUE), across = across + solved)
   }
   steps <- 0
   logs <- weigh(0, 0 * line)$log

@@ -62,7 +62,7 @@ noise_level <- function(fit) {
   if (is_integrated(fit) && noise_is_estimated(fit$noise) && has_uncertain_noise(fit)) {
     remembered_for(fit, "noise level", noise_limits(fit, 0)[2])
   } else {
-    fit$noise$sd
+    fit$model$noise_level %||% fit$noise$sd
   }
 }
 

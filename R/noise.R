@@ -23,7 +23,11 @@ noise_expressions <- function(noise_sd, inputs) {
   }
   terms <- stats::terms(noise_sd, allowDotAsName = TRUE)
   if (has_kernel(noise_sd) || any(attr(terms, "order") > 1) || !is.null(attr(terms, "offset"))) {
-    abort("A formula for `noise_sd` must only add up inputs, not `", deparse1(noise_sd), "`.")
+    abort(
+      "A formula for `noise_sd` must only add up inputs and terms, not `",
+      deparse1(noise_sd),
+      "`."
+    )
   }
   calls <- term_calls(terms)
   labels <- labels_of(calls)
@@ -115,6 +119,9 @@ noise_basis <- function(noise, rows) {
   if (length(noise$bases) == 0) {
     return(NULL)
   }
+  if (rows$count == 0) {
+    return(matrix(0, 0, length(noise$owner)))
+  }
   columns <- lapply(noise$bases, function(basis) {
     basis_columns(basis, rows) - rep(basis$centre, each = rows$count)
   })
@@ -127,7 +134,7 @@ noise_is_estimated <- function(noise) anyNA(noise$given$held)
 
 # Each row's precision relative to that of a typical row of weight 1, or NULL if all are 1.
 relative_precisions <- function(noise, rows) {
-  if (length(noise$bases) == 0 || rows$count == 0) {
+  if (length(noise$bases) == 0) {
     return(rows$weights)
   }
   row_weights(rows) * exp(-2 * c(noise_basis(noise, rows) %*% noise$coefficients))
@@ -140,10 +147,11 @@ noise_variances <- function(noise, rows) {
 is_held_at_zero <- function(noise) identical(noise$given$held, 0)
 
 check_plain_noise <- function(design, noise) {
-  if (!has_exact_sites(design$family) && (length(noise$bases) > 0 || is_held_at_zero(noise))) {
-    abort(
-      "With outliers, censoring or a link, `noise_sd` must be one positive number, or be learnt."
-    )
+  if (!has_exact_sites(design$family) && is_held_at_zero(noise)) {
+    abort("With outliers, censoring or a link, `noise_sd` must be positive, or be learnt.")
+  }
+  if (!has_exact_sites(design$family) && length(noise$bases) > 0) {
+    abort("Beside a formula for `noise_sd`, a censored response must be `Surv()` or one column.")
   }
 }
 

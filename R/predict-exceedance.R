@@ -58,7 +58,7 @@ response_at_most <- function(predictive, values) {
     values <- floor(values * trials + 1e-9) / trials
   }
   has_zero <- family$is_discrete || isTRUE(family$has_mass_at_zero)
-  is_below <- !family$has_noise & (values < 0 | values == 0 & !has_zero)
+  is_below <- !family$is_real & (values < 0 | values == 0 & !has_zero)
   is_above <- is_share & values >= 1
   inside <- ifelse(is_below | is_above, if (has_zero) 0 else 0.5, values)
   ifelse(

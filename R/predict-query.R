@@ -31,6 +31,8 @@ plan_query <- function(fit, asked) {
   }
   is_original <- !is.null(asked$scale) && is_original_scale(asked, target)
   noisy <- needs_noise(fit, asked, is_original)
+  # The mean is then the main function, whatever the others are.
+  asked$link <- isTRUE(asked$link) || !noisy && is_joint(fit) && has_identity_link(fit)
   labels <- target$available <- query_labels(fit, target, asked)
   if (!is.null(asked$neighbours)) {
     target$neighbours <- check_neighbours(asked$neighbours)
@@ -38,7 +40,7 @@ plan_query <- function(fit, asked) {
   needed <- if (noisy) unique(c(labels, noise_labels(fit$noise), asked$also)) else labels
   list(
     target = target,
-    link = isTRUE(asked$link),
+    link = asked$link,
     is_noisy = noisy,
     is_original = is_original,
     needed = needed,

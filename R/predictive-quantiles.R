@@ -86,7 +86,8 @@ smooth_quantile <- function(predictive, probability, link) {
     pmin(pmax(stats::qnorm(pmin(pmax(probabilities, 0), 1)), -9), 9) - stats::qnorm(probability)
   }
   at <- over_components(predictive, predictive$mean)
-  noise <- if (link == "identity") predictive$noise else 0.1
+  scale <- exp(predictive$joint$means[, 2] %||% 0)
+  noise <- if (link == "identity") predictive$noise * scale^2 else 0.1
   spread <- sqrt(over_components(predictive, predictive$variance + noise))
   if (link != families[[predictive$family]]$link) {
     moments <- predictive_moments(predictive)

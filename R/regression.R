@@ -27,7 +27,7 @@ hyperparameter_table <- function(fit) UseMethod("hyperparameter_table", solved_a
 integrated_limits <- function(fit, limits, level) UseMethod("integrated_limits", solved_as(fit))
 
 # The settings that both fitters take, checked.
-regression_settings <- function(family, noise_sd, integrate, zero_noise) {
+regression_settings <- function(form, family, noise_sd, integrate, zero_noise) {
   family <- read_family(family)
   check_noise_sd(noise_sd, zero_noise)
   check_integrate(integrate)
@@ -37,7 +37,8 @@ regression_settings <- function(family, noise_sd, integrate, zero_noise) {
     noise_sd <- 1
   }
   name <- own$solved_as %||% family$name
-  list(family = name, constants = family$constants, noise_sd = noise_sd)
+  shared <- list(family = name, constants = family$constants, noise_sd = noise_sd)
+  if (is_formula(noise_sd)) with_noise_function(shared, form) else shared
 }
 
 # Rows as the core reads them.

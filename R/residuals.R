@@ -66,7 +66,11 @@ plain_residuals <- function(fit, rows, is_pearson) {
     return(observed - fitted)
   }
   # As for lm() and glm(), a noise SD or a dispersion stays in.
-  variance <- if (has_noise(fit)) function(mean) 1 else family_of(fit)$object()$variance
+  if (family_of(fit)$is_real) {
+    ratios <- if (is_joint(fit)) exp(predictive$joint$means[, 2]) / noise_level(fit) else 1
+    return((observed - fitted) * sqrt(precisions) / ratios)
+  }
+  variance <- family_of(fit)$object()$variance
   variances <- if (is.null(variance)) predictive_moments(predictive)$aleatoric else variance(fitted)
   (observed - fitted) * sqrt(precisions / variances)
 }
@@ -80,7 +84,7 @@ function_means <- function(fit, rows) {
 # For the active rows and, where glm() has the family, at the function's mean as it has them.
 pearson_residuals <- function(fit, rows) {
   family <- stats::family(fit)
-  if (is.null(family$variance) || has_noise(fit)) {
+  if (is.null(family$variance) || family_of(fit)$is_real) {
     check_rule(!gives_probabilities(fit$model$family), "pearson", "type", "another for classes")
     return(plain_residuals(fit, rows, TRUE))
   }
@@ -114,7 +118,7 @@ deviance_residuals <- function(fit, rows) {
   best <- if (gives_probabilities(fit$model$family)) {
     0
   } else {
-    best_log_density(at, family$linkfun, observed, outcomes, has_noise(fit))
+    best_log_density(fit, at, observed, outcomes)
   }
   repeats <- if (family_of(fit)$repeats_rows) precisions else 1
   squares <- 2 * repeats * pmax(best - predictive_log_density(at(latent), outcomes), 0)
@@ -122,8 +126,9 @@ deviance_residuals <- function(fit, rows) {
 }
 
 # Of each row, at the function that suits it. `at(latent)` gives the predictive distribution.
-best_log_density <- function(at, link, observed, outcomes, is_real = FALSE) {
-  latent <- link(if (is_real) observed else pmax(observed, 1e-300))
+best_log_density <- function(fit, at, observed, outcomes) {
+  family <- family_of(fit)
+  latent <- family$object()$linkfun(if (family$is_real) observed else pmax(observed, 1e-300))
   replace(predictive_log_density(at(latent), outcomes), outcomes$uppers > outcomes$response, 0)
 }
 
@@ -146,11 +151,12 @@ joint_deviance_residuals <- function(fit, rows) {
   if (has_classes(fit)) {
     return(sqrt(-2 * repeats * logs))
   }
-  best <- best_log_density(at, stats::family(fit)$linkfun, observed, outcomes)
+  best <- best_log_density(fit, at, observed, outcomes)
   if (!is.null(fit$design$functions$zeros)) {
     best <- ifelse(observed == 0, 0, best + log1p(exp(means[, 2])))
   }
-  sign(observed - predictive_moments(fitted)$mean) * sqrt(2 * repeats * pmax(best - logs, 0))
+  sizes <- sqrt(2 * repeats * pmax(best - logs, 0)) * noise_level(fit)
+  sign(observed - predictive_moments(fitted)$mean) * sizes
 }
 
 #' @rdname woodbury-extractors
@@ -166,8 +172,10 @@ weights.woodbury_fit <- function(object, type = c("prior", "working"), ...) {
 # What each row counts for beside a typical one under Student's t, and otherwise its site's
 # precision.
 working_weights <- function(fit, rows) {
-  check_own_posterior(fit)
   freedom <- fit$model$settings$constants$freedom
+  if (is.null(freedom)) {
+    check_own_posterior(fit)
+  }
   weights <- if (!is.null(freedom)) {
     (freedom + 1) / (freedom + (plain_residuals(fit, rows, TRUE) / noise_level(fit))^2)
   } else if (is.null(fit$model$sites)) {

@@ -77,6 +77,9 @@ response_names <- function(variable, label) {
 describe_responses <- function(design) {
   label <- design$response
   variable <- design$variables[[label]]
+  if (!is.null(families[[design$family]]$steady)) {
+    abort("With several responses, a formula for `noise_sd` must only add up inputs.")
+  }
   if (!has_exact_sites(design$family)) {
     abort(
       under_family(design),

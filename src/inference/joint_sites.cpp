@@ -35,6 +35,23 @@ void observe_first(const Vector& observed, Index size, Matrix& informations) {
   }
 }
 
+// The variational rule lets neither the main function nor its noise see the other's uncertainty,
+// which leaves both too sure. As in REML, a row tells of the noise only as far as it is not fitted
+// (Smyth 2002). And with a variance v in its log SD, it tells of the main function what Student's t
+// on 1 / (2 v) degrees of freedom would.
+void allow_for_noise(const ConstView& covariances, Matrix& gradients, Matrix& informations) {
+  constexpr double kMostLeverage = 0.9;
+  for (Index row = 0; row < gradients.rows(); ++row) {
+    const double own = informations(row, 0), variance = covariances(row, 2);
+    const double shared = own > kTinyVariance ? square(informations(row, 1)) / own : 0;
+    const double leverage = std::min(covariances(row, 0) * own, kMostLeverage);
+    const double kept = (1 + 2 * variance) / (1 + 6 * variance);
+    informations(row, 2) = kept * shared + (1 - leverage) * (informations(row, 2) - shared);
+    informations.row(row).head(2) *= kept;
+    gradients(row, 0) *= kept;
+  }
+}
+
 // By differences of the gradient.
 void observe(Joint& likelihood, const Outcome& outcome, Vector at, RowScore& moved,
              Matrix& information) {
@@ -80,7 +97,7 @@ Record score_joint(const LikelihoodSettings& settings, const Record& rows) {
     const std::unique_ptr<Joint> likelihood = make_joint(settings, size);
     Cubature rule(size, kNarrow, kMostNodes);
     RowScore score(size), moved(size);
-    Matrix root;
+    Matrix root, in_units;
     Vector at(size);
     double sum = 0;
     for (Index row = begin; row < end; ++row) {
@@ -93,7 +110,10 @@ Record score_joint(const LikelihoodSettings& settings, const Record& rows) {
       } else {
         normals.covariance(row, root);
         take_root(root);
-        rule.over(root, [&](const auto& scores, double share) {
+        at = normals.means.row(row);
+        in_units = root;
+        in_units(0, 0) /= likelihood->unit(outcome.weight, at.tail(size - 1));
+        rule.over(in_units, [&](const auto& scores, double share) {
           at = normals.means.row(row).transpose() + root.lazyProduct(scores);
           likelihood->add(outcome, at, share, score);
         });
@@ -115,6 +135,10 @@ Record score_joint(const LikelihoodSettings& settings, const Record& rows) {
   });
   if (normals.covariances.size() > 0 && !settings.varying.empty())
     observe_first(observed, size, informations);
+  if (normals.covariances.size() > 0 && rows["has_noise"].flag()) {
+    require(size == 2, "the noise must be the second of two functions");
+    allow_for_noise(normals.covariances, gradients, informations);
+  }
   Record result =
       Record::list({{"value", gradients.allFinite() && informations.allFinite() ? value : kNaN}});
   result.set("gradient", std::move(gradients)).set("information", std::move(informations));
@@ -135,10 +159,15 @@ Record split_sites(const Record& sites) {
   const RowNormals own = read_sites(sites);
   const ConstMap means = sites["means"].matrix();
   const Index count = own.count(), size = own.size();
+  const double unit = sites["unit"].number_or(1);
   const Rows& is_leading = sites["leading"].integers();
   require(length(is_leading) == size, "each function must say whether it leads");
+  // Where the information follows the residual, two cells that shared the main function's score
+  // would agree, and so pass for detail too. It goes first unless that makes a loading over 30.
+  constexpr double kFavourForMain = 1e3;
+  const double favour = sites["has_main"].flag() ? kFavourForMain : 1;
   const auto rank = [&](const Matrix& left, Index j) {
-    return std::pair(is_leading[j], left(j, j));
+    return std::pair(is_leading[j], left(j, j) * (j == 0 ? favour : 1));
   };
   Matrix loadings(count * size, size);
   Vector response(count * size), precisions(count * size);
@@ -149,6 +178,9 @@ Record split_sites(const Record& sites) {
     for (Index row = top; row < top + rows; ++row) {
       own.covariance(row, left);
       slopes = own.means.row(row);
+      left.row(0) *= unit;
+      left.col(0) *= unit;
+      slopes[0] *= unit;
       is_done.setZero();
       for (Index k = 0; k < size; ++k) {
         Index best = -1;
@@ -164,6 +196,7 @@ Record split_sites(const Record& sites) {
         left -= pivot * direction.lazyProduct(direction.transpose());
         slopes -= slope * direction;
         const Index cell = k * count + row;
+        direction[0] /= unit;
         loadings.row(cell) = direction;
         precisions[cell] = pivot;
         response[cell] = means.row(row).dot(direction) + slope / pivot;

@@ -181,7 +181,8 @@ Vector with_sds_for(const Kernel& kernel, Vector parameters, const Vector& sizes
       const Leaf& leaf = kernel.leaves()[number];
       for (Index j = 0; leaf.has_effects() && j < leaf.root.rows(); ++j) {
         if (kernel.slot(leaf.mixing[j]) != kNoParameter)
-          parameters[leaf.mixing[j]] = sizes[k] / std::sqrt(static_cast<double>(leaf.root.rows()));
+          parameters[leaf.mixing[j]] =
+              sizes[k] / std::sqrt(static_cast<double>(leaf.root.rows()) * leaf.mean_square);
       }
     }
   }

@@ -5,7 +5,8 @@
 namespace woodbury {
 namespace {
 
-// Beyond this logarithm, no parameter changes a density by more than differences can see.
+// Beyond this logarithm of its usual value's multiple, no parameter changes a density by more than
+// differences can see.
 constexpr double kMostLogParameter = 25;
 
 }  // namespace
@@ -26,8 +27,10 @@ Varying::Varying(const LikelihoodSettings& settings)
 
 Smooth& Varying::at_parameters(const ConstVectorView& logs) {
   for (Index k = 0; k < logs.size(); ++k) {
-    family_->set_parameter(places_[k + 1] - 1,
-                           std::exp(std::clamp(logs[k], -kMostLogParameter, kMostLogParameter)));
+    const double usual = starts_[places_[k + 1]];
+    family_->set_parameter(
+        places_[k + 1] - 1,
+        std::exp(std::clamp(logs[k], usual - kMostLogParameter, usual + kMostLogParameter)));
   }
   return *family_;
 }

@@ -25,6 +25,8 @@ class Joint {
   virtual ~Joint() = default;
 
   virtual LinkScale link() const = 0;
+  // That of the first function (see Smooth::unit), where the others are `at`.
+  virtual double unit(double /*weight*/, const ConstVectorView& /*at*/) { return 1; }
   // Adds that share of the row's score where its functions are `at`.
   virtual void add(const Outcome& outcome, const Vector& at, double share, RowScore& sum) = 0;
   // Sets a point, and a score there from which a first site follows.
@@ -40,6 +42,9 @@ class Varying final : public Joint {
   explicit Varying(const LikelihoodSettings& settings);
 
   LinkScale link() const override { return family_->link(); }
+  double unit(double weight, const ConstVectorView& at) override {
+    return at_parameters(at).unit(weight);
+  }
   void add(const Outcome& outcome, const Vector& at, double share, RowScore& sum) override;
   void start(const Outcome& outcome, Vector& at, RowScore& score) override;
   Index mean_count() const override { return 1; }

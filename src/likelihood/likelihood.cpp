@@ -15,6 +15,7 @@ std::unique_ptr<Likelihood> make_likelihood(const LikelihoodSettings& settings) 
   static const std::tuple<const char*, LikelihoodMaker*, LikelihoodMaker*> makers[] = {
       {"gaussian", make_gaussian, make_normal},
       {"censored", make_censored, nullptr},
+      {"uncensored", make_censored, nullptr},
       {"student", make_student, nullptr},
       {"binomial", make_binomial, make_binomial},
       {"ordinal", make_ordinal, make_ordinal},

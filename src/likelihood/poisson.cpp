@@ -4,6 +4,29 @@
 namespace woodbury {
 namespace {
 
+// A count's guess, and the log of its probability at that rate.
+struct CountPeak {
+  explicit CountPeak(double count)
+      : place(std::log(count + 0.5)),
+        height(0.5 - count * std::log1p(0.5 / (count + 0.5)) - stirling_error(count + 1) -
+               std::log(kTwoPi * (count + 1)) / 2) {}
+
+  double place, height;
+};
+
+// Null unless the count is small, as most are. Each sweep would take four logarithms for it.
+const CountPeak* known_peak(double count) {
+  constexpr int kKnownCounts = 64;
+  static const std::vector<CountPeak> peaks = [] {
+    std::vector<CountPeak> all;
+    all.reserve(kKnownCounts);
+    for (int k = 0; k < kKnownCounts; ++k) all.emplace_back(k);
+    return all;
+  }();
+  const int place = count >= 0 && count < kKnownCounts ? static_cast<int>(count) : 0;
+  return place == count ? &peaks[place] : nullptr;
+}
+
 class Poisson final : public Smooth {
  public:
   explicit Poisson(const LikelihoodSettings& settings) : Smooth(settings, 0, {1, 1, false}) {}
@@ -15,13 +38,15 @@ class Poisson final : public Smooth {
   }
 
  private:
-  double guess(const Outcome& outcome) const override { return std::log(outcome.value + 0.5); }
+  double guess(const Outcome& outcome) const override {
+    const CountPeak* known = known_peak(outcome.value);
+    return known != nullptr ? known->place : std::log(outcome.value + 0.5);
+  }
 
   // Both parts are measured from the peak, so that large counts keep their digits.
   double constant(const Row& row) const override {
-    const double y = row.value;
-    return row.weight * (0.5 - y * std::log1p(0.5 / (y + 0.5)) - stirling_error(y + 1) -
-                         std::log(kTwoPi * (y + 1)) / 2);
+    const CountPeak* known = known_peak(row.value);
+    return row.weight * (known != nullptr ? *known : CountPeak(row.value)).height;
   }
 
   LogDensity log_density(const Row& row, double f) const override {

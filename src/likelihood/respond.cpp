@@ -29,6 +29,7 @@ class Questions {
   }
 
   Index width() const { return is_moments_ ? 3 : 1; }
+  double weight(Index i) const { return weights_[i]; }
   // NaN, or R's NA, if the row lacks something.
   double gap(Index i) const { return means[i] + variances[i] + (is_moments_ ? 0 : values_[i]); }
 
@@ -80,7 +81,7 @@ void respond_with_others(const LikelihoodSettings& settings, const Questions& as
   parallel_blocks(result.rows(), kRowsToAnswer, [&](Index top, Index count) {
     Varying family(settings);
     Cubature rule(size, 0, kMostNodes);
-    Matrix root(size + 1, size + 1);
+    Matrix root(size + 1, size + 1), in_units;
     Vector at(size);
     std::vector<std::pair<Eigen::Array3d, double>> parts;
     for (Index i = top; i < top + count; ++i) {
@@ -96,7 +97,10 @@ void respond_with_others(const LikelihoodSettings& settings, const Questions& as
       root(size, size) = asked.variances[i];
       take_root(root);
       parts.clear();
-      rule.over(root.leftCols(size), [&](const auto& scores, double share) {
+      at = logs.row(i);
+      in_units = root.leftCols(size);
+      in_units.row(size) /= family.unit(asked.weight(i), at);
+      rule.over(in_units, [&](const auto& scores, double share) {
         at = logs.row(i).transpose() + root.topLeftCorner(size, size).lazyProduct(scores);
         const double mean = asked.means[i] + root.row(size).head(size).dot(scores);
         parts.emplace_back(

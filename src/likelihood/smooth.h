@@ -52,8 +52,10 @@ class Smooth : public Iterated {
   // Whether a zero has a probability of its own.
   virtual bool has_zeros() const { return false; }
 
-  // For parameters that are functions too (see joint.h): the expected information between the
-  // function and the first one's logarithm.
+  // For parameters that are functions too (see joint.h): the change in the function that matters as
+  // much as 1 does in a logit.
+  virtual double unit(double /*weight*/) const { return 1; }
+  // The expected information between the function and the first one's logarithm.
   virtual double cross_information(const Row& /*row*/, double /*f*/) const { return 0; }
   // Sets the first rows of that about the function and all the logarithms, and counts them.
   virtual Index leading_information(const Row& row, double f, View into);

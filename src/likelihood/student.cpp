@@ -18,6 +18,8 @@ class Student final : public Smooth {
   // Neighbours that disagree take turns at being the outlier.
   double longest_step() const override { return 0.7; }
 
+  double unit(double weight) const override { return parameter() / std::sqrt(weight); }
+
  private:
   double scale_squared(const Row& row) const { return square(parameter()) / row.weight; }
   double guess(const Outcome& outcome) const override { return outcome.value; }
@@ -49,6 +51,10 @@ class Student final : public Smooth {
   }
   double information(const Row& row, double /*f*/) const override {
     return (freedom_ + 1) / ((freedom_ + 3) * scale_squared(row));
+  }
+  Index leading_information(const Row& row, double f, View into) override {
+    into << information(row, f), 0, 0, 2 * freedom_ / (freedom_ + 3);
+    return 2;
   }
 
   double below(const Row& row, double f) const override {

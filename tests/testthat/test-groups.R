@@ -130,7 +130,6 @@ test_that("a fit on the boundary says so, and a malformed term is named", {
     message <- paste0("\\Q`", term, "`\\E")
     expect_error(gpr(as.formula(paste("y ~", term)), data), message, "woodbury_error", perl = TRUE)
   }
-  expect_refusal(gpr(y ~ a, data, noise_sd = ~ (1 | id)), "only add up inputs")
   crossed <- withr::with_seed(
     1,
     data.frame(a = sample(900, 9000, TRUE), b = 1:900, y = rnorm(9000))

@@ -124,5 +124,5 @@ test_that("an impossible response is refused, with its column and row", {
   refused(y ~ offset(log(x * (y != 3))), poisson(), "no exposure in row")
   refused(y ~ x, quasipoisson(), "`family`.*overdispersion")
   expect_refusal(family_student(0), "`df`")
-  expect_refusal(blr(y ~ x, data, noise_sd = ~x, family = family_student()), "`noise_sd`")
+  expect_refusal(blr(y ~ x, data, noise_sd = ~x, family = poisson()), "`noise_sd`")
 })

@@ -73,7 +73,10 @@ draw_job_of <- function(rows, has_null) {
   f <- f + draw_intercept(f[fitted], family, design_name)
   parameter <- vapply(family$parameter, function(range) log_uniform(1, range[1], range[2]), 0)
   data <- do.call(cbind, lapply(terms, `[[`, "columns"))
-  data$y <- family$respond(f, parameter)
+  if (!is.null(family$noise_sd)) {
+    data <- cbind(data, draw_noise(length(f)))
+  }
+  data$y <- family$respond(f, if (is.null(data$noise_sd)) parameter else data$noise_sd)
   if (!is.null(family$zeros)) {
     data$w <- runif(length(f))
     data$zeros <- plogis(runif(1, -2, 0) + 2 * data$w - 1)
@@ -92,6 +95,14 @@ draw_job_of <- function(rows, has_null) {
     new = data[-fitted, ],
     place = rep(c("inside", "beyond"), each = new_rows)
   )
+}
+
+# From steady noise to a wave that multiplies its SD by 7, with or without differences by batch.
+draw_noise <- function(count) {
+  w <- runif(count)
+  batch <- factor(sample(8, count, TRUE))
+  logs <- runif(1) * sinpi(runif(1, 1, 3) * w + runif(1, 0, 2))
+  data.frame(w, batch, noise_sd = exp(logs + rnorm(8, 0, pick(c(0, 0.4)))[batch]))
 }
 
 draw_intercept <- function(f, family, design_name) {
@@ -123,5 +134,6 @@ job_parts <- function(job) {
 # Linear terms alone are a job for blr().
 fit_job <- function(job) {
   fitter <- if (length(job_parts(job)) == 0) blr else gpr
-  fitter(job_formula(job, "ours"), job$data, family = eval(families[[job$family]]$ours))
+  family <- families[[job$family]]
+  fitter(job_formula(job, "ours"), job$data, noise_sd = family$noise_sd, family = eval(family$ours))
 }

@@ -8,7 +8,8 @@
 #
 # The `set` of families that is "further" has no sampler. One of those may have extra `zeros`, whose
 # logit follows a column `w`, or name the function that is `shown`. With `chances`, those are judged
-# in place of the function, as `predict()` gives them when it is `asked` so.
+# in place of the function, as `predict()` gives them when it is `asked` so. With a formula for
+# `noise_sd`, the noise follows a column `w` and groups `batch`.
 
 # `strengths` are the SDs of a weak, a moderate, a strong and an overwhelming term. The prior takes
 # the response's size as at least `least_size`, and thins a term's SD beyond `tail` times that.
@@ -250,6 +251,19 @@ further_families <- list(
     asked = list(type = "survival", times = survival_times),
     chances = function(f, ...) exp(-outer(exp(f), survival_times)),
     respond = function(f, ...) rexp(length(f), exp(f))
+  )
+)
+
+changing_noise <- function(family) {
+  kept <- intersect(names(family), c("response", "ours", "link", "respond", "is_usable"))
+  c(family[kept], noise_sd = ~ w + (1 | batch))
+}
+further_families <- c(
+  further_families,
+  list(
+    `changing noise` = changing_noise(families$gaussian),
+    `changing scale` = changing_noise(families$student),
+    `changing, censored` = changing_noise(families$censored)
   )
 )
 

@@ -119,9 +119,9 @@ judge_fit <- function(job, fit) {
     band <- if (is.matrix(band)) as.data.frame(band) else band
     place_coverage(job, "function", family$chances(f, job$parameter), band$lwr, band$upr)
   }
-  if (!is.null(family$zeros)) {
-    band <- predict(fit, job$new, interval = "credible", parameter = "zeros")
-    curves <- rbind(curves, covered("zeros", job$new$zeros, band[, "lwr"], band[, "upr"]))
+  for (name in intersect(c("zeros", "noise_sd"), names(family))) {
+    band <- predict(fit, job$new, interval = "credible", parameter = name)
+    curves <- rbind(curves, covered("parameters", job$new[[name]], band[, "lwr"], band[, "upr"]))
   }
   responses <- NULL
   if (is.function(family$observed)) {

@@ -8,7 +8,7 @@ quantities <- c(
   "function beyond",
   "new rows inside",
   "new rows beyond",
-  "zeros",
+  "parameters",
   "null tests"
 )
 
