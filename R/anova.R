@@ -159,7 +159,8 @@ tested_labels <- function(fit) {
 }
 
 # A term of several classes is tested in all of them at once, and a kernel term on the part.
-test_joint_terms <- function(fit, labels) {
+#' @export
+term_tests.woodbury_joint <- function(fit, labels) {
   form <- form_of(fit)
   part <- form$parts[[1]]
   if (is.null(fit$rows)) {
@@ -181,21 +182,22 @@ test_joint_terms <- function(fit, labels) {
   do.call(c, each)
 }
 
+term_tests <- function(fit, labels) UseMethod("term_tests", held_as(fit))
+
+#' @export
+term_tests.default <- function(fit, labels) {
+  c(
+    test_linear_terms(fit, which(fit$design$linear$labels %in% labels)),
+    test_kernel_terms(fit, which(fit$model$covariance$terms %in% labels))
+  )
+}
+
 test_terms <- function(fit, labels) {
-  if (!is_joint(fit)) {
-    check_one_function(fit)
-  }
+  check_fitted_together(fit)
   if (length(labels) == 0) {
     abort("`anova()` of one fit tests its terms, but this has none. Give it two fits.")
   }
-  tests <- if (is_joint(fit)) {
-    test_joint_terms(fit, labels)
-  } else {
-    c(
-      test_linear_terms(fit, which(fit$design$linear$labels %in% labels)),
-      test_kernel_terms(fit, which(fit$model$covariance$terms %in% labels))
-    )
-  }
+  tests <- term_tests(fit, labels)
   column <- function(name) vapply(tests, function(test) as.double(test[[name]]), 0)
   table <- data.frame(
     lapply(c("df", "den", "statistic", "p"), column),

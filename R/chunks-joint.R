@@ -30,7 +30,8 @@ cells_of_two_pieces <- function(first, second, task) {
   )
 }
 
-settle_joint_in_passes <- function(fit, chunks, task) {
+#' @export
+settle_in_passes.woodbury_joint <- function(fit, chunks, task, finish) {
   form <- form_of(fit)
   few <- joint_data(form, fit$design, subset_rows(fit$design$sample, 1))
   sources <- data_sources(form, few)

@@ -62,7 +62,10 @@ sites_of_two_pieces <- function(first, second, task) {
 
 # `task` has `sum_rows(fit, rows)` and `add_sums(fit, first, second)`, and says whether sites go
 # `to_mode`. `finish(fit, sums)` gives the Gaussian fit to those sums.
-settle_in_passes <- function(fit, chunks, task, finish) {
+settle_in_passes <- function(fit, chunks, task, finish) UseMethod("settle_in_passes", held_as(fit))
+
+#' @export
+settle_in_passes.default <- function(fit, chunks, task, finish) {
   fit$model$sites <- fit$model$mixture <- NULL
   start <- fit
   fit$model$shifts <- NULL
@@ -132,8 +135,6 @@ fit_sites_to_chunks <- function(fields, sample, model, chunks, task, finish) {
         own$model$mixture$rows <- recode(sample)
       }
       own
-    } else if (is_joint(own)) {
-      settle_joint_in_passes(own, chunks, task)
     } else {
       settle_in_passes(own, chunks, task, finish)
     }

@@ -24,6 +24,21 @@ function_view.woodbury_classes <- function(form, fit, k, memo) {
   seal_fit(fit)
 }
 
+#' @export
+leave_one_out.woodbury_classes <- function(fit, rows) {
+  classes_predictive(map_functions(fit, function(own, k) {
+    leave_one_out(own, class_rows(fit$design, rows, k))
+  }))
+}
+
+# Nothing is known of how their errors go together.
+#' @export
+coefficient_covariance.woodbury_classes <- function(fit) {
+  parts <- map_functions(fit, function(own, k) coefficient_covariance(own))
+  class <- rep(seq_along(parts), each = nrow(parts[[1]]))
+  replace(matrix(NA_real_, length(class), length(class)), outer(class, class, `==`), unlist(parts))
+}
+
 model_of_classes <- function(models) {
   models <- lapply(models, function(model) model[names(model) != "slot"])
   model <- models[[1]][!names(models[[1]]) %in% c("posterior", "mixture", "sites")]

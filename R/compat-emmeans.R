@@ -91,8 +91,8 @@ recover_data.woodbury_fit <- function(object, data = NULL, params = "pi", ..., p
 #' @exportS3Method emmeans::emm_basis
 emm_basis.woodbury_fit <- function(object, trms, xlev, grid, ..., parameter = NULL) {
   object <- for_parameter(open_fit(object), parameter)
-  if (!is_joint(object) && has_classes(object)) {
-    check_one_function(object)
+  if (has_classes(object)) {
+    check_fitted_together(object)
   }
   design <- object$design
   # The grid has dates and durations as bare numbers.

@@ -92,9 +92,7 @@ VarCorr.woodbury_fit <- function(x, sigma = 1, ..., parameter = NULL) {
   check_dots_empty("VarCorr", ...)
   check_not_asked("VarCorr", list(sigma = sigma), list(sigma = 1))
   x <- for_parameter(open_regression(x, "x"), parameter)
-  if (!is_joint(x)) {
-    check_one_function(x)
-  }
+  check_fitted_together(x)
   components <- variance_components(x)
   if (length(components) == 0) {
     abort("`VarCorr()` needs a fit with a group term, such as `(1 | g)`. Use `hyperparameters()`.")

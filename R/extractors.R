@@ -59,19 +59,7 @@ coef.woodbury_fit <- function(object, ..., complete = TRUE, parameter = NULL) {
 #' @export
 vcov.woodbury_fit <- function(object, ..., complete = TRUE, parameter = NULL) {
   object <- for_parameter(open_regression(object, "object"), parameter)
-  if (is_joint(object)) {
-    return(named_covariance(coefficient_covariance(object), stats::coef(object), complete))
-  }
-  covariance <- by_function(object, coefficient_covariance, function(parts) {
-    # Classes are fitted apart, so nothing is known of how their errors go together.
-    class <- rep(seq_along(parts), each = nrow(parts[[1]]))
-    replace(
-      matrix(NA_real_, length(class), length(class)),
-      outer(class, class, `==`),
-      unlist(parts)
-    )
-  })
-  named_covariance(covariance, stats::coef(object), complete)
+  named_covariance(coefficient_covariance(object), stats::coef(object), complete)
 }
 
 named_covariance <- function(covariance, means, complete) {
@@ -94,20 +82,8 @@ parameter_coefficients <- function(fit, level) {
 }
 
 coefficients_of_function <- function(fit, level) {
-  if (!is.null(view_of(fit))) {
-    return(view_coefficients(fit, level))
-  }
-  at <- gather_components(map_components(fit, function(part, k) {
-    if (is_joint(part)) {
-      own <- joint_coefficients(part, "variance")
-      return(list(mean = own$mean, variance = replace(own$variance, is.na(own$mean), NA)))
-    }
-    mean <- coefficient_means(part)
-    list(
-      mean = mean,
-      variance = replace(coefficient_uncertainty(part, "variance"), is.na(mean), NA)
-    )
-  }))
+  at <- coefficient_moments(fit)
+  at$variance[is.na(at$mean)] <- NA
   freedom <- coefficient_freedom(fit)
   table <- posterior_table(fit, at, level, freedom$rest)
   # The same as coef()'s, to the last digit.

@@ -8,6 +8,10 @@ form_of <- function(fit) .subset2(fit, "model")$form
 
 function_names <- function(fit) fit$design$responses %||% fit$design$classes
 
+# What the generics for a posterior dispatch on, in posterior.R and the layers above it. Their
+# default is for a function that has a posterior of its own.
+held_as <- function(fit) view_of(fit) %||% form_of(fit)
+
 # What every form answers. `fit` is the whole, and `k` a function's number.
 
 # A fit with that function alone. Views that are made together share a `memo`.
@@ -107,6 +111,9 @@ check_one_function <- function(fit) {
     )
   }
 }
+
+# For what can take classes together, if they were fitted so.
+check_fitted_together <- function(fit) if (!is_joint(fit)) check_one_function(fit)
 
 # For what reads a solver's own posterior.
 check_own_posterior <- function(fit) {

@@ -104,8 +104,9 @@ joint_request <- function(fit, rows, views, targets) {
   c(request, list(target = target))
 }
 
-# posterior_of() for the function that the fit stands for.
-shown_posterior <- function(fit, rows, target, wanted) {
+# For the function that the fit stands for.
+#' @export
+posterior_of.woodbury_joint <- function(fit, rows, target, wanted) {
   check_one_function(fit)
   form <- form_of(fit)
   number <- predictor_number(form)
@@ -213,7 +214,8 @@ joint_answer <- function(fit, query, wanted, target) {
 }
 
 # The marginals of the fit's active `rows`, each without one copy's site.
-joint_left_out <- function(fit, rows) {
+#' @export
+leave_one_out.woodbury_joint <- function(fit, rows) {
   form <- form_of(fit)
   check_rule(
     is.null(form$shown),
@@ -245,41 +247,6 @@ joint_left_out <- function(fit, rows) {
     with_ceiling(own, fit, offset_of(fit$design, rows))
   }
   c(predictive, list(noise_share = 1 - at$leverage))
-}
-
-# The `mean` of the coefficients and what is `wanted` with it, for each row of `loadings` in turn.
-# Each is the prediction of a unit step, and the intercept that of a row of zeros.
-joint_coefficients <- function(fit, wanted, loadings = NULL) {
-  form <- form_of(fit)
-  number <- predictor_number(form)
-  own <- form$predictors[[number]]
-  loadings <- loadings %||% form$directions[shown_function(form), , drop = FALSE]
-  basis <- own$basis
-  steps <- rbind(if (own$has_constant) -basis$origin, diag(1, length(basis$origin)))
-  is_unknown <- c(
-    if (own$has_constant) FALSE,
-    is.null(own$positions) & !seq_along(basis$origin) %in% basis$kept
-  )
-  if (length(is_unknown) == 0) {
-    return(list(mean = numeric(), variance = numeric(), covariance = matrix(0, 0, 0)))
-  }
-  check_joint_size(if (wanted == "covariance") nrow(steps) * nrow(loadings) else 0)
-  values <- idle_values(form, nrow(steps))
-  constants <- c(if (own$has_constant) 1, numeric(ncol(steps)))
-  values[[number]] <- predictor_values(own, steps, constants, values[[number]]$inputs)
-  target <- part_target(form)
-  target$included[-1] <- is_prior_term(form)
-  each <- loadings[rep(seq_len(nrow(loadings)), each = nrow(steps)), , drop = FALSE]
-  at <- cells_posterior(form, data_sources(form, list(values = values)), each, target, wanted)
-  at$mean <- at$mean + values[[number]]$baseline * is.null(fit$design$classes)
-  at$mean[rep(is_unknown, nrow(loadings))] <- NA
-  at
-}
-
-is_prior_term <- function(form) {
-  owners <- form$stack$term_owner
-  has_prior <- vapply(form$predictors, function(own) !is.null(own$positions), NA)
-  !duplicated(owners, fromLast = TRUE) & has_prior[owners]
 }
 
 # Each predictor's values at so many rows that add nothing, at the inputs of one that was fitted.

@@ -67,11 +67,10 @@ noise_level <- function(fit) {
 }
 
 # The noise variances of some rows, with a column for each component.
-predictive_noise <- function(fit, rows) {
-  view <- view_of(fit)
-  if (!is.null(view)) {
-    return(response_noise(form_of(view$whole), view, rows))
-  }
+predictive_noise <- function(fit, rows) UseMethod("predictive_noise", held_as(fit))
+
+#' @export
+predictive_noise.default <- function(fit, rows) {
   if (family_of(fit)$repeats_rows) {
     return(1)
   }

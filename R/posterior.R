@@ -3,18 +3,10 @@
 # The predictive distribution of each of the fit's active `rows` given the others, with the share of
 # its site's variance that is `noise`. Without a row, each component loses what that row told of it.
 # Of a row that was observed several times, one copy is left out.
-leave_one_out <- function(fit, rows) {
-  if (!is.null(view_of(fit))) {
-    return(view_left_out(fit))
-  }
-  if (is_joint(fit)) {
-    return(joint_left_out(fit, rows))
-  }
-  if (has_classes(fit)) {
-    return(classes_predictive(map_functions(fit, function(own, k) {
-      leave_one_out(own, class_rows(fit$design, rows, k))
-    })))
-  }
+leave_one_out <- function(fit, rows) UseMethod("leave_one_out", held_as(fit))
+
+#' @export
+leave_one_out.default <- function(fit, rows) {
   parts <- map_components(fit, function(part, k) {
     model <- part$model
     known <- if (keeps_rows(model$method)) model$posterior
@@ -61,14 +53,10 @@ gather_components <- function(parts) {
 # "covariance". Or else, `target$draws` columns of "draws". If the target has a matrix of `sums`,
 # with a row for each row, those stand in for the rows; but "with_sum" gives the rows' covariances
 # with the one sum.
-posterior_of <- function(fit, rows, target, wanted) {
-  if (is_joint(fit)) {
-    return(shown_posterior(fit, rows, target, wanted))
-  }
-  view <- view_of(fit)
-  if (!is.null(view)) {
-    return(response_posterior(form_of(view$whole), view, rows, target, wanted))
-  }
+posterior_of <- function(fit, rows, target, wanted) UseMethod("posterior_of", held_as(fit))
+
+#' @export
+posterior_of.default <- function(fit, rows, target, wanted) {
   request <- target_request(fit, rows, target)
   request$sums <- target$sums
   is_summed <- !is.null(target$sums) && wanted != "mean"
@@ -124,10 +112,10 @@ mixed_mean <- function(fit, means) {
   if (is_integrated(fit)) c(means %*% component_shares(fit)) else c(means)
 }
 
-coefficient_estimates <- function(fit) {
-  if (is_joint(fit)) {
-    return(joint_coefficients(fit, "mean")$mean)
-  }
+coefficient_estimates <- function(fit) UseMethod("coefficient_estimates", held_as(fit))
+
+#' @export
+coefficient_estimates.default <- function(fit) {
   averaged_coefficients(fit) %||% mixed_mean(fit, by_component(fit, coefficient_means))
 }
 
@@ -138,11 +126,10 @@ averaged_coefficients <- function(fit) {
 }
 
 # Of all the classes, if there are several.
-coefficient_covariance <- function(fit) {
-  if (is_joint(fit)) {
-    loadings <- if (has_classes(fit)) form_of(fit)$directions
-    return(joint_coefficients(fit, "covariance", loadings)$covariance)
-  }
+coefficient_covariance <- function(fit) UseMethod("coefficient_covariance", held_as(fit))
+
+#' @export
+coefficient_covariance.default <- function(fit) {
   read <- function(part) {
     means <- coefficient_means(part)
     list(
@@ -151,4 +138,14 @@ coefficient_covariance <- function(fit) {
     )
   }
   if (is_integrated(fit)) mixed_covariance(fit, read)$covariance else read(fit)$covariance
+}
+
+# Their `mean` and `variance`, with a column for each component.
+coefficient_moments <- function(fit) UseMethod("coefficient_moments", held_as(fit))
+
+#' @export
+coefficient_moments.default <- function(fit) {
+  gather_components(map_components(fit, function(part, k) {
+    list(mean = coefficient_means(part), variance = coefficient_uncertainty(part, "variance"))
+  }))
 }

@@ -156,7 +156,7 @@ response_transform <- function(fit) {
       under_family(design),
       "`",
       title,
-      "` has no mean on its original scale. That needs `gaussian()`."
+      "` has no mean on its original scale. That needs `gaussian()`, and no terms in `noise_sd`."
     )
   }
   check_one_to_one(fit, call, steps, title)

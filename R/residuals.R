@@ -33,10 +33,10 @@ residuals.woodbury_fit <- function(
 }
 
 # For classes, a column each: its indicator less its probability.
-plain_residuals <- function(fit, rows, is_pearson) {
-  if (has_hazard(fit)) {
-    return(cox_residuals(fit, rows, if (is_pearson) "pearson" else "response"))
-  }
+plain_residuals <- function(fit, rows, is_pearson) UseMethod("plain_residuals", held_as(fit))
+
+#' @export
+plain_residuals.default <- function(fit, rows, is_pearson) {
   precisions <- relative_precisions(fit$noise, rows) %||% 1
   query <- list(rows = rows, link = FALSE, noise = 1)
   if (!is.null(fit$design$power)) {
@@ -67,7 +67,8 @@ plain_residuals <- function(fit, rows, is_pearson) {
   }
   # As for lm() and glm(), a noise SD or a dispersion stays in.
   if (family_of(fit)$is_real) {
-    ratios <- if (is_joint(fit)) exp(predictive$joint$means[, 2]) / noise_level(fit) else 1
+    logs <- predictive$joint$means[, 2]
+    ratios <- if (is.null(logs)) 1 else exp(logs) / noise_level(fit)
     return((observed - fitted) * sqrt(precisions) / ratios)
   }
   variance <- family_of(fit)$object()$variance
@@ -94,13 +95,10 @@ pearson_residuals <- function(fit, rows) {
 
 # For the active rows, at the function's mean. The families of stats have their own deviance. For
 # the others it is minus twice the log likelihood, less its least value in the row.
-deviance_residuals <- function(fit, rows) {
-  if (has_hazard(fit)) {
-    return(cox_residuals(fit, rows, "deviance"))
-  }
-  if (is_joint(fit)) {
-    return(joint_deviance_residuals(fit, rows))
-  }
+deviance_residuals <- function(fit, rows) UseMethod("deviance_residuals", held_as(fit))
+
+#' @export
+deviance_residuals.default <- function(fit, rows) {
   if (!is.null(fit$design$power)) {
     return(plain_residuals(fit, rows, TRUE))
   }
@@ -134,7 +132,8 @@ best_log_density <- function(fit, at, observed, outcomes) {
 
 # With the family's parameters at their means. A class, or a zero where there are extra ones, could
 # be certain.
-joint_deviance_residuals <- function(fit, rows) {
+#' @export
+deviance_residuals.woodbury_joint <- function(fit, rows) {
   means <- joint_posterior_at(fit, rows, whole_target(fit), "variance")$means
   observed <- rows$values[[fit$design$response]]
   outcomes <- outcomes_of(fit$design, rows)

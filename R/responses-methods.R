@@ -139,8 +139,19 @@ matrix_frame <- function(draws, names) {
   )
 }
 
-# leave_one_out() for a view, at the rows in which its response was observed.
-view_left_out <- function(fit) {
+#' @export
+posterior_of.woodbury_view <- function(fit, rows, target, wanted) {
+  response_posterior(form_of(view_of(fit)$whole), view_of(fit), rows, target, wanted)
+}
+
+#' @export
+predictive_noise.woodbury_view <- function(fit, rows) {
+  response_noise(form_of(view_of(fit)$whole), view_of(fit), rows)
+}
+
+# At the rows in which its response was observed.
+#' @export
+leave_one_out.woodbury_view <- function(fit, rows) {
   view <- view_of(fit)
   whole <- view$whole
   rows <- active_rows(whole$rows)
@@ -156,23 +167,15 @@ view_left_out <- function(fit) {
   )
 }
 
-view_coefficients <- function(fit, level) {
+#' @export
+coefficient_moments.woodbury_view <- function(fit) {
   view <- view_of(fit)
   all <- remembered(
     view$memo,
     "coefficients",
     response_coefficients(form_of(view$whole), view$whole, "variance")
   )
-  estimate <- all$mean[, view$k]
-  sd <- sqrt(all$variance[, view$k])
-  reach <- stats::qt((1 + level) / 2, summary_freedom(fit)) * sd
-  `rownames<-`(
-    with_t_tests(
-      cbind(estimate, sd, lwr = estimate - reach, upr = estimate + reach),
-      list(whole = summary_freedom(fit), rest = summary_freedom(fit))
-    ),
-    coefficient_names(fit)
-  )
+  list(mean = all$mean[, view$k], variance = all$variance[, view$k])
 }
 
 #' @export

@@ -190,7 +190,7 @@ derived_view <- function(fit, k, memo, part = NULL) {
     (part$design$variables[[loadings_label]]$width %||% 1)
   model <- fit$model[names(fit$model) != "form"]
   model$mixture <- mixture_of(part)[c("shares", "is_student")]
-  model$view <- list(whole = fit, k = k, memo = memo)
+  model$view <- structure(list(whole = fit, k = k, memo = memo), class = "woodbury_view")
   fit$rows <- response_rows(fit$design, fit$rows, k)
   fit[c("design", "model", "noise")] <- list(response_design(fit$design, k), model, noise)
   class(fit) <- setdiff(class(fit), "woodbury_responses")

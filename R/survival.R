@@ -220,3 +220,11 @@ cox_residuals <- function(fit, rows, type) {
       sqrt(2 * row_weights(rows) * pmax(-gaps - log(ifelse(events, expected, 1)), 0))
   )
 }
+
+#' @export
+plain_residuals.woodbury_cox <- function(fit, rows, is_pearson) {
+  cox_residuals(fit, rows, if (is_pearson) "pearson" else "response")
+}
+
+#' @export
+deviance_residuals.woodbury_cox <- function(fit, rows) cox_residuals(fit, rows, "deviance")

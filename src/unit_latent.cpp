@@ -18,3 +18,4 @@
 #include "latent/principal.cpp"
 #include "latent/table.cpp"
 #include "latent/table_fit.cpp"
+#include "latent/table_model.cpp"

@@ -58,8 +58,12 @@ class StructureSearch {
       const InputColumns own = group_columns(kernel_, product);
       groups.insert(groups.end(), own.begin(), own.end());
       times.push_back(time_column(kernel_, product));
-      for (const Index time : panel_times(kernel_, product)) {
-        if (!PanelPart(kernel_, product, time).columns.empty()) panels.push_back(time);
+      for (const Index number : product.leaves) {
+        const Leaf& leaf = kernel_.leaves()[number];
+        const Index time = leaf.inputs.empty() ? kNoParameter : leaf.inputs[0].column;
+        if (matern_leaf_in(kernel_, product, time) == &leaf &&
+            !PanelPart(kernel_, product, time).columns.empty())
+          panels.push_back(time);
       }
     }
     for (const Index group : once_each(groups)) {
@@ -128,10 +132,8 @@ class StructureSearch {
     // A step's own work, and that for each cell of the states' covariance.
     constexpr double kForStep = 1e5;
     constexpr double kForCell = 300;
-    const Vector local = products_where([&](const Product& product) {
-      const InputColumns own = panel_times(kernel_, product);
-      return std::count(own.begin(), own.end(), time) > 0;
-    });
+    const Vector local = products_where(
+        [&](const Product& product) { return matern_leaf_in(kernel_, product, time) != nullptr; });
     const Kernel layer = kernel_.reweighted(local);
     if (panel_order(layer) != InputColumns{time}) return;
     double states = 0;

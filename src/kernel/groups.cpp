@@ -39,6 +39,20 @@ InputColumns group_columns(const Kernel& kernel, const Product& product) {
   });
 }
 
+const Leaf* matern_leaf_in(const Kernel& kernel, const Product& product, Index column) {
+  const Leaf* found = nullptr;
+  for (const Index number : product.leaves) {
+    const Leaf& leaf = kernel.leaves()[number];
+    const auto reads = [&](const LeafInput& own) { return own.column == column; };
+    if (std::none_of(leaf.inputs.begin(), leaf.inputs.end(), reads)) continue;
+    if (found != nullptr || leaf.profile.matern_degree < 0 || leaf.inputs.size() > 1 ||
+        leaf.inputs[0].is_level)
+      return nullptr;
+    found = &leaf;
+  }
+  return found;
+}
+
 InputColumns common_group_columns(const Kernel& kernel) {
   require(!kernel.products().empty(), "a layer must have a product");
   InputColumns common = group_columns(kernel, kernel.products()[0]);

@@ -28,6 +28,9 @@ InputColumns group_columns(const Kernel& kernel, const Product& product);
 // Those that all the products have.
 InputColumns common_group_columns(const Kernel& kernel);
 
+// The product's Matern leaf in that column alone, unless another leaf reads it too; or null.
+const Leaf* matern_leaf_in(const Kernel& kernel, const Product& product, Index column);
+
 // The rows in increasing order of the first column, then the second. Ties keep their order. Empty
 // if they are in order already.
 Rows order_by_columns(const ConstView& inputs, const InputColumns& columns);

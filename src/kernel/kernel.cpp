@@ -141,13 +141,10 @@ Features Kernel::features(const ConstView& inputs) const {
         const double period = parameter(input.period);
         const Index feature = leaf.feature(k);
         if (leaf.gate == 0 && leaf.kind != LeafKind::kPeriodic) {
-          const auto from = inputs.col(input.column).segment(top, count);
-          auto to = features.row(feature).segment(top, count);
-          if (input.indicates == 0 && input.divisor == 1) {
-            to = from.array() - input.centre;
-          } else {
-            to = from.unaryExpr([input](double value) { return input.feature(value); });
-          }
+          features.row(feature).segment(top, count) =
+              inputs.col(input.column).segment(top, count).unaryExpr([input](double value) {
+                return input.feature(value);
+              });
           continue;
         }
         for (Index i = top; i < top + count; ++i) {

@@ -11,16 +11,11 @@ namespace {
 // Beyond this many rates, a transition would be subnormal, and slow.
 constexpr double kMostRates = 80;
 
-bool is_matern_in(const Leaf& leaf, Index column) {
-  return leaf.profile.matern_degree >= 0 && leaf.inputs.size() == 1 && !leaf.inputs[0].is_level &&
-         leaf.inputs[0].column == column;
-}
-
 Kernel without_time(const Kernel& kernel, const Product& product, Index time) {
   std::vector<Leaf> leaves = kernel.leaves();
   for (const Index number : product.leaves) {
     Leaf& leaf = leaves[number];
-    if (!is_matern_in(leaf, time)) continue;
+    if (&kernel.leaves()[number] != matern_leaf_in(kernel, product, time)) continue;
     leaf.kind = LeafKind::kLinear;
     leaf.profile = profile_named("rbf");
     leaf.inputs = {{0, false, 0, 1, kNoParameter, kNoParameter, -1}};
@@ -43,27 +38,16 @@ void merge_times(const ConstVectorView& targets, const ConstVectorView& sources,
 
 }  // namespace
 
-InputColumns panel_times(const Kernel& kernel, const Product& product) {
-  InputColumns all, times;
-  for (const Index number : product.leaves) {
-    for (const LeafInput& input : kernel.leaves()[number].inputs) {
-      all.push_back(input.column);
-      if (is_matern_in(kernel.leaves()[number], input.column)) times.push_back(input.column);
-    }
-  }
-  const auto is_shared = [&](Index time) { return std::count(all.begin(), all.end(), time) > 1; };
-  times.erase(std::remove_if(times.begin(), times.end(), is_shared), times.end());
-  return times;
-}
-
 InputColumns panel_order(const Kernel& kernel) {
   InputColumns order;
-  for (const Index time : panel_times(kernel, kernel.products().at(0))) {
-    const auto has_time = [&](const Product& product) {
-      const InputColumns own = panel_times(kernel, product);
-      return std::count(own.begin(), own.end(), time) > 0;
-    };
-    if (std::all_of(kernel.products().begin(), kernel.products().end(), has_time)) order = {time};
+  for (const Index number : kernel.products().at(0).leaves) {
+    for (const LeafInput& input : kernel.leaves()[number].inputs) {
+      const auto has_time = [&](const Product& product) {
+        return matern_leaf_in(kernel, product, input.column) != nullptr;
+      };
+      if (std::all_of(kernel.products().begin(), kernel.products().end(), has_time))
+        order = {input.column};
+    }
   }
   return order;
 }
@@ -72,7 +56,7 @@ PanelPart::PanelPart(const Kernel& kernel, const Product& product, Index time)
     : space(without_time(kernel, product, time)) {
   for (const Index number : product.leaves) {
     const Leaf& leaf = kernel.leaves()[number];
-    if (!is_matern_in(leaf, time)) {
+    if (&leaf != matern_leaf_in(kernel, product, time)) {
       for (const LeafInput& input : leaf.inputs) columns.push_back(input.column);
       continue;
     }

@@ -8,9 +8,7 @@
 
 namespace woodbury {
 
-// The time columns in which the product is Matern, and which nothing else in it reads.
-InputColumns panel_times(const Kernel& kernel, const Product& product);
-// The last that all the products have, or none.
+// The last time column in which all the products are Matern, or none.
 InputColumns panel_order(const Kernel& kernel);
 
 // One product. A matrix of its states has a run of columns, one for each site, for each power.

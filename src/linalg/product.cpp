@@ -180,7 +180,6 @@ void mirror_lower(View matrix) {
 }
 
 Vector row_squares(const ConstView& matrix) {
-  if (matrix.rows() == 1) return Vector::Constant(1, matrix.row(0).squaredNorm());
   Vector sums = Vector::Zero(matrix.rows());
   for (Index j = 0; j < matrix.cols(); ++j) sums += matrix.col(j).cwiseAbs2();
   return sums;

@@ -78,10 +78,7 @@ const std::vector<Record::Field>& Record::fields() const {
 const Record& Record::operator[](std::string_view name) const {
   static const Record absent;
   for (const Field& field : fields()) {
-    // Most names differ in length or in their first letter, which saves a call.
-    if (field.first.size() == name.size() && (name.empty() || field.first[0] == name[0]) &&
-        field.first == name)
-      return field.second;
+    if (field.first == name) return field.second;
   }
   return absent;
 }

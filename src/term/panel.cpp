@@ -12,15 +12,8 @@ namespace {
 
 // The leaf by which it is Markov in the column, unless another leaf reads that too.
 const Leaf* time_leaf(const Kernel& kernel, Index column) {
-  const Leaf* found = nullptr;
-  for (const Index number : kernel.products()[0].leaves) {
-    const Leaf& leaf = kernel.leaves()[number];
-    const auto reads = [&](const LeafInput& own) { return own.column == column; };
-    if (std::none_of(leaf.inputs.begin(), leaf.inputs.end(), reads)) continue;
-    if (found != nullptr || !is_markov_leaf(leaf)) return nullptr;
-    found = &leaf;
-  }
-  return found;
+  const Leaf* leaf = matern_leaf_in(kernel, kernel.products()[0], column);
+  return leaf != nullptr && is_markov_leaf(*leaf) ? leaf : nullptr;
 }
 
 class PanelPrior final : public TermPrior {
