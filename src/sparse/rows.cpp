@@ -141,12 +141,12 @@ TermMatrix TermRows::products(const Matrix& dense, const Vector& precisions) con
   return sums;
 }
 
-Matrix TermRows::gather(const Matrix& columns) const {
+Matrix TermRows::gather(const Matrix& columns, const Vector& scales) const {
   const auto gather_part = [&](Index begin, Index end) {
     Matrix sums = Matrix::Zero(columns.cols(), layout_.size());
     Vector own(columns.cols());
     for_each_row(begin, end, [&](const Row& row) {
-      own = columns.row(row.number);
+      own = scales[row.number] * columns.row(row.number);
       for_each_weight(row, [&](Index weight, double value) {
         add_scaled(sums.col(weight).data(), value, own.data(), own.size());
       });

@@ -12,8 +12,8 @@ class TermRows {
 
   // [X, dense]' Lambda [X, dense], with Lambda the `precisions`.
   TermMatrix products(const Matrix& dense, const Vector& precisions) const;
-  // columns' X
-  Matrix gather(const Matrix& columns) const;
+  // columns' diag(scales) X
+  Matrix gather(const Matrix& columns, const Vector& scales) const;
   // X vectors', and the diagonal of X covariance X' unless that is null.
   Moments combine(const Matrix& vectors, const TermMatrix* covariance = nullptr) const;
 

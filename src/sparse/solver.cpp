@@ -2,6 +2,7 @@
 
 #include "linalg/cholesky.h"
 #include "sparse/rows.h"
+#include "support/parallel.h"
 #include "support/rows.h"
 
 namespace woodbury {
@@ -11,6 +12,7 @@ namespace {
 constexpr double kMostCancelling = 1e9;
 // A search needs fewer of them, the more rows it has.
 constexpr double kMostCancellingForRow = 1e6;
+constexpr Index kRowsInCopy = 256;
 
 }  // namespace
 
@@ -199,14 +201,25 @@ TermSolver::NoiseChanges TermSolver::row_changes(const Matrix& basis) const {
   const ResponsePrecision own = row_precision();
   const Vector by_rows =
       noise_.cwiseProduct(row_squares(own.weights) - static_cast<double>(columns()) * own.diagonal);
-  const Vector precisions = sums_->precisions / scale_;
   const Vector moved = 2 * own.weights.rowwise().sum().cwiseProduct(noise_);
-  const Matrix weighted = moved.cwiseProduct(precisions).asDiagonal() * basis;
-  Matrix gathered = TermRows(*layout_).gather(weighted);
+  const Vector pulls = moved.cwiseProduct(sums_->precisions / scale_);
+  Matrix gathered = TermRows(*layout_).gather(basis, pulls);
   layout_->transform(gathered, priors_, Towards::kCoordinates);
+  // With the flat columns and then with themselves, from copies that stay in the cache.
+  const Matrix products = parallel_sum(basis.rows(), kRowsInCopy, [&](Index begin, Index end) {
+    Matrix sums = Matrix::Zero(basis.cols(), flat_count() + basis.cols());
+    for (Index top = begin; top < end; top += kRowsInCopy) {
+      const Index count = std::min(kRowsInCopy, end - top);
+      const Matrix weighted = pulls.segment(top, count).asDiagonal() * basis.middleRows(top, count);
+      const Matrix others =
+          side_by_side(rows().flat_columns.middleRows(top, count),
+                       moved.segment(top, count).asDiagonal() * basis.middleRows(top, count));
+      add_product(sums, transposed(weighted), plain(others));
+    }
+    return sums;
+  });
   return {product(transposed(basis), plain(by_rows)), std::move(gathered),
-          product(transposed(weighted), plain(rows().flat_columns)),
-          product(transposed(weighted), plain(Matrix(moved.asDiagonal() * basis)))};
+          products.leftCols(flat_count()), products.rightCols(basis.cols())};
 }
 
 // With residuals of r times the noise's variance, Newton's step in its log SD is (1 - 1/r) / 2,
