@@ -18,7 +18,7 @@
 #' @param prior A prior: [prior_normal()], [prior_flat()] or [prior_ard()].
 #' @param noise_sd The noise's standard deviation: a number to hold it, `NULL` or [estimated()] to
 #'   learn it, or a one-sided formula such as `~ x` to learn its logarithm as a smooth, additive
-#'   function of inputs.
+#'   function of inputs. That may have [kernel and group terms][woodbury-parameters] too.
 #' @param solver A string. `"auto"` takes the dual form when there are more columns than rows.
 #' @param weights A numeric vector of precisions: a row's noise variance is `noise_sd^2 / weight`.
 #'   Rows of weight 0 are not fitted. Other [families] say what a weight is to them.

@@ -12,6 +12,14 @@
 #' probability of any zero, and the other rows come from `family` without its zeros. pscl's
 #' `hurdle()` models the probability of passing, so its coefficients have the other sign.
 #'
+#' @section Changing noise:
+#' The logarithm of the noise SD is such a function too, named `"noise_sd"`, if its formula has
+#' kernel or group terms, as `noise_sd = ~ x + (1 | lab)` has, or if the response is censored or
+#' under [family_student()]. In both fitters a bare input there stands for [k_matern()] of it.
+#' `sigma()` is the geometric mean over the fitted rows. Normal noise on bare inputs alone is learnt
+#' as hyperparameters are, which is several times as fast; it has no `parameter` to ask about, and
+#' its `logLik()` is not comparable with these fits'.
+#'
 #' @section Results:
 #' [predict()][predict.woodbury_gpr], `fitted()`, `simulate()` and [log_density()] are for the
 #' response as a whole, with its zeros. `type = "link"`, `"terms"` and `coef()` are for the main
@@ -50,5 +58,8 @@
 #'
 #' spread <- blr(Days ~ Eth + Age, MASS::quine, family = family_negbin(size = ~Sex))
 #' coef(spread, parameter = "size")
+#'
+#' crash <- gpr(accel ~ times, MASS::mcycle, noise_sd = ~ k_matern(times))
+#' predict(crash, data.frame(times = c(10, 30)), parameter = "noise_sd", interval = "credible")
 #' @name woodbury-parameters
 NULL

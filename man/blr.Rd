@@ -41,7 +41,7 @@ may have the group terms of \code{\link[=gpr]{gpr()}}, and \code{prior} is then 
 
 \item{noise_sd}{The noise's standard deviation: a number to hold it, \code{NULL} or \code{\link[=estimated]{estimated()}} to
 learn it, or a one-sided formula such as \code{~ x} to learn its logarithm as a smooth, additive
-function of inputs.}
+function of inputs. That may have \link[=woodbury-parameters]{kernel and group terms} too.}
 
 \item{solver}{A string. \code{"auto"} takes the dual form when there are more columns than rows.}
 

@@ -42,7 +42,7 @@ gpr(x, ...)
 
 \item{noise_sd}{The noise's standard deviation: a number to hold it, \code{NULL} or \code{\link[=estimated]{estimated()}} to
 learn it, or a one-sided formula such as \code{~ x} to learn its logarithm as a smooth, additive
-function of inputs.}
+function of inputs. That may have \link[=woodbury-parameters]{kernel and group terms} too.}
 
 \item{method}{\code{"auto"}, \code{"exact"}, \code{\link[=vecchia]{vecchia()}} or \code{\link[=inducing]{inducing()}}.}
 

@@ -35,6 +35,16 @@ probability of any zero, and the other rows come from \code{family} without its 
 \code{hurdle()} models the probability of passing, so its coefficients have the other sign.
 }
 
+\section{Changing noise}{
+
+The logarithm of the noise SD is such a function too, named \code{"noise_sd"}, if its formula has
+kernel or group terms, as \code{noise_sd = ~ x + (1 | lab)} has, or if the response is censored or
+under \code{\link[=family_student]{family_student()}}. In both fitters a bare input there stands for \code{\link[=k_matern]{k_matern()}} of it.
+\code{sigma()} is the geometric mean over the fitted rows. Normal noise on bare inputs alone is learnt
+as hyperparameters are, which is several times as fast; it has no \code{parameter} to ask about, and
+its \code{logLik()} is not comparable with these fits'.
+}
+
 \section{Results}{
 
 \link[=predict.woodbury_gpr]{predict()}, \code{fitted()}, \code{simulate()} and \code{\link[=log_density]{log_density()}} are for the
@@ -67,6 +77,9 @@ predict(fit, data.frame(Eth = c("A", "N")), parameter = "zeros", interval = "cre
 
 spread <- blr(Days ~ Eth + Age, MASS::quine, family = family_negbin(size = ~Sex))
 coef(spread, parameter = "size")
+
+crash <- gpr(accel ~ times, MASS::mcycle, noise_sd = ~ k_matern(times))
+predict(crash, data.frame(times = c(10, 30)), parameter = "noise_sd", interval = "credible")
 \dontshow{\}) # examplesIf}
 }
 \references{

@@ -120,6 +120,9 @@ if (version > 4) {
 }
 if (version > 4) {
   fits$power <- gpr(mpg ~ wt, data, family = family_box_cox())
+  fits$noise <- gpr(mpg ~ wt, data, noise_sd = ~ hp + (1 | cyl))
+  fits$scale <- blr(mpg ~ wt, data, noise_sd = ~hp, family = family_student())
+  fits$censored_noise <- blr(time ~ wt, data, noise_sd = ~hp, family = gaussian())
   fits$factors <- ppca(~ mpg + wt + hp + carb, data, 1, noise = "each")
   fits$table <- ppca(data[1:5], 1, family = list(carb = poisson()))
   fits$table_map <- gplvm(data[1:5], 1, family = "auto")

@@ -6,6 +6,21 @@
 #include "support/rows.h"
 
 namespace woodbury {
+namespace {
+
+// With residuals of r times the noise's variance, Newton's step in its log SD is (1 - 1/r) / 2, and
+// so a start with too little noise takes many. This makes it log(r) / 2.
+void aim_at_level(Derivatives& found) {
+  if (!(found.residual_freedom > 1)) return;
+  const Index last = found.gradient.size() - 1;
+  const double excess = found.gradient[last] / found.residual_freedom;
+  if (!(excess > 0)) return;
+  const double shrink = std::sqrt(excess / ((1 + excess) * std::log1p(excess)));
+  found.information.row(last) *= shrink;
+  found.information.col(last) *= shrink;
+}
+
+}  // namespace
 
 Evidence::Evidence(std::shared_ptr<Solver> solver, const Likelihood& likelihood,
                    const Outcomes& outcomes, const SiteEffort& effort)
@@ -159,6 +174,7 @@ Score Evidence::score_solver(const Vector& own, Matrix* by_points) {
   Derivatives found = solver_->differentiate(
       sites_, {noise.basis, !with_points, false, with_points, iterates(likelihood_, effort_.rule)});
   if (std::isnan(found.value)) return {};
+  aim_at_level(found);
 
   const Index count = solver_->parameter_count();
   const Index directions = noise.chain.rows();

@@ -42,6 +42,9 @@ struct Derivatives {
   Matrix information;
   Matrix by_inputs;
   Matrix by_points;
+  // The residuals' degrees of freedom, where the one direction is the noise's level and the solver
+  // knows them.
+  double residual_freedom = kNaN;
 };
 
 // The function's typical prior variance, and the derivatives of its log SD by the parameters.

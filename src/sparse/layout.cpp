@@ -132,20 +132,28 @@ void TermLayout::design_for(const Vector& parameters) {
   leftover_ = left.isZero(0) ? Vector() : take_rows(left, grouping_->combinations);
 }
 
-TermPriors TermLayout::priors(const Kernel& kernel, TermPriors known,
-                              const Vector& known_at) const {
+std::vector<bool> TermLayout::unmoved(const Kernel& kernel, const Vector& before) const {
   const auto has_moved = [&](Index leaf) {
-    for (Index position = 0; position < known_at.size(); ++position) {
-      if (known_at[position] != kernel.parameter(position) &&
+    for (Index position = 0; position < before.size(); ++position) {
+      if (before[position] != kernel.parameter(position) &&
           kernel.leaves()[leaf].has_parameter(position))
         return true;
     }
     return false;
   };
+  std::vector<bool> stays(terms_.size());
+  for (Index k = 0; k < length(terms_) && before.size() > 0; ++k) {
+    const std::vector<Index>& leaves = kernel.products()[term(k).product()].leaves;
+    stays[k] = std::none_of(leaves.begin(), leaves.end(), has_moved);
+  }
+  return stays;
+}
+
+TermPriors TermLayout::priors(const Kernel& kernel, TermPriors known,
+                              const std::vector<bool>& stays) const {
   known.resize(terms_.size());
   for (Index k = 0; k < length(terms_); ++k) {
-    const std::vector<Index>& leaves = kernel.products()[term(k).product()].leaves;
-    if (known[k] && std::none_of(leaves.begin(), leaves.end(), has_moved)) continue;
+    if (known[k] && stays[k]) continue;
     if (!(known[k] = term(k).prior(kernel.parameters(), grouping_->levels[k]))) return {};
   }
   return known;
@@ -226,11 +234,12 @@ void TermLayout::transform(View vectors, const TermPriors& priors, Towards towar
 }
 
 TermMatrix TermLayout::transformed(const TermMatrix& matrix, const TermPriors& priors,
-                                   Towards towards) const {
+                                   Towards towards, const std::vector<bool>& skipped) const {
+  const auto is_skipped = [&](Index k) { return !skipped.empty() && skipped[k]; };
   TermMatrix result = matrix;
   const Index side = matrix.corner.rows();
   for (Index k = 0; k < length(terms_); ++k) {
-    if (term(k).has_levels()) continue;
+    if (term(k).has_levels() || is_skipped(k)) continue;
     const Index top = first(k) - grouped_size(), size = term(k).size();
     const Factor left = left_factor(*priors[k], towards);
     set_product(result.corner.block(top, 0, size, top + size), left,
@@ -239,6 +248,7 @@ TermMatrix TermLayout::transformed(const TermMatrix& matrix, const TermPriors& p
                 plain(matrix.border.middleRows(top, size)));
   }
   for (Index k = 0; k < length(terms_); ++k) {
+    if (is_skipped(k)) continue;
     const Index top = first(k) - grouped_size();
     times_each(term(k).has_levels()
                    ? View(result.border.middleCols(first(k), weight_count(k)))
@@ -248,9 +258,12 @@ TermMatrix TermLayout::transformed(const TermMatrix& matrix, const TermPriors& p
   mirror_lower(result.corner);
   for (Index k = 0; k < length(result.crossings); ++k) {
     const Grouping::Crossing& crossing = grouping_->crossings[k];
-    set_product(result.crossings[k], left_factor(*priors[crossing.first], towards),
-                plain(matrix.crossings[k]));
-    times_each(result.crossings[k], right_factor(*priors[crossing.second], towards));
+    if (!is_skipped(crossing.first)) {
+      set_product(result.crossings[k], left_factor(*priors[crossing.first], towards),
+                  plain(matrix.crossings[k]));
+    }
+    if (!is_skipped(crossing.second))
+      times_each(result.crossings[k], right_factor(*priors[crossing.second], towards));
   }
   return result;
 }

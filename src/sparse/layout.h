@@ -64,9 +64,10 @@ class TermLayout {
   Index level_count(Index term) const { return grouping_->levels[term].count; }
   Index weight_count(Index term) const { return level_count(term) * terms_[term]->size(); }
 
-  // Empty if one cannot be factorised. Those that are `known` stay, unless their parameters have
-  // moved.
-  TermPriors priors(const Kernel& kernel, TermPriors known, const Vector& known_at) const;
+  // For each term, whether its parameters are as they were `before`, if there were any.
+  std::vector<bool> unmoved(const Kernel& kernel, const Vector& before) const;
+  // Empty if one cannot be factorised. Of those that are `known`, each that `stays` is kept.
+  TermPriors priors(const Kernel& kernel, TermPriors known, const std::vector<bool>& stays) const;
 
   // With so many `dense` columns.
   TermMatrix zeros(Index dense) const;
@@ -79,7 +80,9 @@ class TermLayout {
   // These two are for a vector in each row.
   Matrix times_precision(Matrix vectors, const TermPriors& priors) const;
   void transform(View vectors, const TermPriors& priors, Towards towards) const;
-  TermMatrix transformed(const TermMatrix& matrix, const TermPriors& priors, Towards towards) const;
+  // Leaves the weights of any terms that are `skipped` as they are.
+  TermMatrix transformed(const TermMatrix& matrix, const TermPriors& priors, Towards towards,
+                         const std::vector<bool>& skipped = {}) const;
 
   // Factorises the priors' precision plus some `sums` for the coordinates, without their dense
   // columns.

@@ -57,15 +57,31 @@ double TermSolver::condition(const Sites& sites) {
   const bool has_new_sites = read_sites(sites);
   const bool has_moved = priors_.empty() || parameters_ != kernel().parameters();
   if (!has_new_sites && !has_moved) return log_evidence_;
-  if (has_moved)
-    priors_ = layout_->priors(kernel(), std::move(priors_),
-                              std::exchange(parameters_, kernel().parameters()));
+  if (has_moved) {
+    std::vector<bool> stays =
+        layout_->unmoved(kernel(), std::exchange(parameters_, kernel().parameters()));
+    priors_ = layout_->priors(kernel(), std::move(priors_), stays);
+    if (stays != stays_) partly_whitened_.reset();
+    stays_ = std::move(stays);
+  }
   inverse_.reset();
   return log_evidence_ = priors_.empty() ? kNaN : solve();
 }
 
+// An integral over a weak term moves it alone, while whitening the others is most of a pass.
+TermMatrix TermSolver::whitened_sums() {
+  if (!is_held_ || std::count(stays_.begin(), stays_.end(), true) == 0)
+    return layout_->transformed(sums_->products, priors_, Towards::kCoordinates);
+  if (!partly_whitened_) {
+    std::vector<bool> moves = stays_;
+    moves.flip();
+    partly_whitened_ = layout_->transformed(sums_->products, priors_, Towards::kCoordinates, moves);
+  }
+  return layout_->transformed(*partly_whitened_, priors_, Towards::kCoordinates, stays_);
+}
+
 double TermSolver::solve() {
-  TermMatrix sums = layout_->transformed(sums_->products, priors_, Towards::kCoordinates);
+  TermMatrix sums = whitened_sums();
   sums *= 1 / scale_;
   const Index corner = layout_->corner_size(), given = sums.corner.rows() - corner;
   const Index flat = flat_count(), responses = given - flat;
@@ -222,17 +238,6 @@ TermSolver::NoiseChanges TermSolver::row_changes(const Matrix& basis) const {
           products.leftCols(flat_count()), products.rightCols(basis.cols())};
 }
 
-// With residuals of r times the noise's variance, Newton's step in its log SD is (1 - 1/r) / 2,
-// and so a start with too little noise takes many. This makes it log(r) / 2.
-void TermSolver::aim_at_level(double residual_freedom, Derivatives& found) const {
-  const Index last = parameter_count();
-  const double excess = found.gradient[last] / (static_cast<double>(columns()) * residual_freedom);
-  if (!(excess > 0 && residual_freedom > 1)) return;
-  const double shrink = std::sqrt(excess / ((1 + excess) * std::log1p(excess)));
-  found.information.row(last) *= shrink;
-  found.information.col(last) *= shrink;
-}
-
 // The information is the average one, as in the dense solver: half of the products, under the
 // response's precision, of what each parameter does to the fitted values.
 Derivatives TermSolver::differentiate(const Sites& sites, const Wanted& wanted) {
@@ -264,7 +269,8 @@ Derivatives TermSolver::differentiate(const Sites& sites, const Wanted& wanted) 
   add_product(result.information.topLeftCorner(count, count), plain(shrunk), transposed(shifts));
   result.information.bottomRightCorner(directions, directions) += noise.squares;
   result.information /= 2;
-  if (is_held_ && directions > 0) aim_at_level(sums_->count - freedom, result);
+  if (is_held_ && directions > 0)
+    result.residual_freedom = static_cast<double>(columns()) * (sums_->count - freedom);
   return result;
 }
 

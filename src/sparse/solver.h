@@ -45,6 +45,7 @@ class TermSolver final : public KernelSolver {
 
   // Whether they differ from the last.
   bool read_sites(const Sites& sites);
+  TermMatrix whitened_sums();
   double solve();
   Matrix left_by_rows(const Matrix& solved) const;
   Index columns() const { return effects_.rows(); }
@@ -58,7 +59,6 @@ class TermSolver final : public KernelSolver {
   double differentiate_terms(Vector& gradient, Matrix& moves) const;
   double differentiate_coefficients(Vector& gradient, Matrix& moves) const;
   NoiseChanges level_changes(double freedom) const;
-  void aim_at_level(double residual_freedom, Derivatives& found) const;
   NoiseChanges row_changes(const Matrix& basis) const;
 
   SharedLayout layout_;
@@ -70,6 +70,9 @@ class TermSolver final : public KernelSolver {
   // Those that the priors are for.
   Vector parameters_;
   TermPriors priors_;
+  // The terms that the last move left alone, and held sums in the coordinates of those.
+  std::vector<bool> stays_;
+  std::optional<TermMatrix> partly_whitened_;
   // Of the dense columns' coefficients, and 0 where that is flat.
   Vector shrinkage_;
   BorderedFactor factor_;

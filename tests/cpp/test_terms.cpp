@@ -70,6 +70,20 @@ TEST_CASE("crossed terms with a corner have the dense solver's derivatives, from
         level);
 }
 
+TEST_CASE("held sums give the dense evidence while some terms move and the others stay") {
+  const Mixed mixed;
+  TermSolver solver(mixed.kernel, mixed.layout,
+                    std::make_shared<const TermSums>(sum_sites(*mixed.layout, mixed.sites, {})));
+  DenseSolver dense(mixed.kernel, mixed.rows);
+  Vector at = mixed.kernel.free_logs(mixed.kernel.parameters());
+  for (const Index moved : {0, 0, 1, 3, 4, 3, 6, 5, 0}) {
+    at[moved] += 0.2;
+    solver.set_parameters(at);
+    dense.set_parameters(at);
+    CHECK(gap(solver.condition(mixed.sites), dense.condition(mixed.sites)) < 1e-10);
+  }
+}
+
 TEST_CASE("each term's target is the dense one, at new levels, off the nodes and when centred") {
   const Mixed mixed;
   TermSolver solver(mixed.kernel, mixed.layout);
