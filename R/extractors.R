@@ -81,7 +81,10 @@ parameter_coefficients <- function(fit, level) {
   do.call(rbind, tables)
 }
 
-coefficients_of_function <- function(fit, level) {
+coefficients_of_function <- function(fit, level) UseMethod("coefficients_of_function", held_as(fit))
+
+#' @export
+coefficients_of_function.default <- function(fit, level) {
   at <- coefficient_moments(fit)
   at$variance[is.na(at$mean)] <- NA
   freedom <- coefficient_freedom(fit)

@@ -168,14 +168,23 @@ leave_one_out.woodbury_view <- function(fit, rows) {
 }
 
 #' @export
-coefficient_moments.woodbury_view <- function(fit) {
+coefficients_of_function.woodbury_view <- function(fit, level) {
   view <- view_of(fit)
   all <- remembered(
     view$memo,
     "coefficients",
     response_coefficients(form_of(view$whole), view$whole, "variance")
   )
-  list(mean = all$mean[, view$k], variance = all$variance[, view$k])
+  estimate <- all$mean[, view$k]
+  sd <- sqrt(all$variance[, view$k])
+  reach <- stats::qt((1 + level) / 2, summary_freedom(fit)) * sd
+  `rownames<-`(
+    with_t_tests(
+      cbind(estimate, sd, lwr = estimate - reach, upr = estimate + reach),
+      list(whole = summary_freedom(fit), rest = summary_freedom(fit))
+    ),
+    coefficient_names(fit)
+  )
 }
 
 #' @export

@@ -198,3 +198,11 @@ test_that("several responses name what they cannot take", {
   withr::local_options(woodbury.memory_limit = 1e-3)
   expect_refusal(gpr(cbind(a, b) ~ x + u, several_data(400)), "memory")
 })
+
+test_that("an integrated fit's coefficient limits agree with its covariance", {
+  fit <- gpr(cbind(mpg, qsec) ~ wt + k_rbf(hp), mtcars, integrate = TRUE)
+  limits <- confint(fit)
+  expect_close(rowMeans(limits), c(coef(fit)))
+  scores <- (limits[, 2] - limits[, 1]) / 2 / sqrt(diag(vcov(fit)))
+  expect_true(all(scores > 1.95 & scores < 2.1))
+})
