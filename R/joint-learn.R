@@ -13,7 +13,7 @@ learn_joint <- function(design, rows, settings, noise, summary) {
   data <- joint_data(form, design, rows)
   first <- score_sites(form, data, NULL)
   if (!is.null(steady)) {
-    at <- list(means = steady$means - data$offsets)
+    at <- list(means = steady$means - data$offsets, covariances = steady$covariances)
     first <- c(score_sites(form, data, at), first["scale"])
   }
   form$stack <- stack_predictors(form$predictors, data$values, function_units(form))

@@ -39,8 +39,9 @@ names_survival <- function(form) {
 }
 
 # Where the noise is a function, the rows do not say in what units the first sites should be. So
-# those come from a fit with steady noise. It gives the `means` of both functions, and the `unit`
-# in which the main one is as large as a logarithm. NULL under any other family.
+# those come from a fit with steady noise. It gives the `means` and `covariances` of both functions,
+# the `noise`, and the `unit` in which the main one is as large as a logarithm. NULL under any other
+# family.
 steady_start <- function(design, rows, settings) {
   design$family <- families[[design$family]]$steady
   if (is.null(design$family)) {
@@ -50,14 +51,16 @@ steady_start <- function(design, rows, settings) {
   settings$integrate <- FALSE
   fit <- learn_function(design, rows, settings, new_noise(NULL, list(), rows))
   fit <- structure(c(fit, list(rows = rows)), class = c("woodbury_blr", "woodbury_fit"))
-  # Of rows that are left out, or a kernel that stood in for the noise would go on doing so.
-  at <- leave_one_out(fit, rows)
+  # A kernel may have stood in for the noise. It would go on doing so, unless that starts with what
+  # the other rows leave open too.
   weight <- stats::median(row_weights(rows))
-  noise <- sqrt(fit$noise$sd^2 + weight * stats::median(at$variance, na.rm = TRUE))
-  means <- c(posterior_of(fit, rows, whole_target(fit), "mean")$mean)
-  squares <- (means - design$linear$intercept * mean(means))^2
+  open <- stats::median(leave_one_out(fit, rows)$variance, na.rm = TRUE)
+  noise <- sqrt(fit$noise$sd^2 + weight * open)
+  at <- posterior_of(fit, rows, whole_target(fit), "variance")
+  squares <- (at$mean - design$linear$intercept * mean(at$mean))^2
   list(
-    means = cbind(ifelse(is.na(at$variance), means + offset_of(design, rows), at$mean), log(noise)),
+    means = cbind(at$mean + offset_of(design, rows), log(noise)),
+    covariances = cbind(at$variance, 0, 0),
     noise = noise,
     unit = sqrt(mean(squares) + noise^2 / weight)
   )

@@ -77,13 +77,14 @@ class Censored final : public Smooth {
   double below(const Row& row, double f) const override { return cumulative(row, f, 0); }
   Bend bend(const Row& row) const override { return {row.peak, unit(row.weight)}; }
 
-  // Under censoring it is that of Gauss and Newton, whose mean is the expected one whatever the
-  // limits. An interval's width says of the noise what a value does, as far as it is narrow.
+  // That of Gauss and Newton, whose mean is the expected one whatever the limits, and which bounds
+  // the noise's steps. An interval's width says of the noise what a value does, as far as it is
+  // narrow. Without censoring, the mean between the two functions is known to be zero.
   Index leading_information(const Row& row, double f, View into) override {
-    const double own = expected_information(row, f), gap = is_censored_ ? row.peak - f : 0;
+    const double own = expected_information(row, f), gap = row.peak - f;
     const double width = (row.upper - row.value) / unit(row.weight);
-    const double of_width = is_censored_ ? 1 / (1 + square(width) / 12) : 2;
-    into << own, own * gap, own * gap, own * square(gap) + of_width;
+    const double between = is_censored_ ? own * gap : 0;
+    into << own, between, between, own * square(gap) + 1 / (1 + square(width) / 12);
     return 2;
   }
 

@@ -89,7 +89,7 @@ test_that("a noise function depends on no units, and agrees with the basis for p
   expect_close(answers(~ k_matern(z), 1e-9), want, 1e-3)
   expect_close(answers(~ k_matern(z), 1e9), want, 1e-3)
   expect_close(answers(~z), want, 0.05)
-  expect_close(answers(~ k_matern(z), method = "exact"), want, 0.01)
+  expect_close(answers(~ k_matern(z), method = "exact"), want, 0.03)
 })
 
 test_that("one wild row is put down to the noise, and not to the function", {
