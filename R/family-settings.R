@@ -27,8 +27,8 @@ has_exact_sites <- function(name) (name %||% "gaussian") == "gaussian"
 # From a family object, its function or its name, as for glm().
 as_family <- function(family, name = "family") {
   if (is.character(family)) {
-    is_named <- vapply(families, function(entry) is.null(entry$core), NA)
-    named <- setdiff(c(names(families)[is_named], "cox"), c("censored", "gamma", "against_rest"))
+    is_named <- function(entry) is.null(entry$core$link %||% entry$core$inner %||% entry$steady)
+    named <- setdiff(names(Filter(is_named, families)), c("censored", "gamma", "against_rest"))
     family <- if (identical(family, "Gamma")) {
       stats::Gamma
     } else {

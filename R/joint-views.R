@@ -46,19 +46,15 @@ function_view.woodbury_joint <- function(form, fit, k, memo) {
     fit$design <- class_design(fit$design, k)
   } else {
     fit$design <- if (number > 1) function_design(fit$design, name) else fit$design
-    link <- if (number == 1) {
-      family_of(fit)$link
-    } else if (name == "zeros") {
-      "logit"
+    is_probability <- if (number > 1) name == "zeros" else family_of(fit)$link == "logit"
+    # A family with the function's link, and with sites that are iterated.
+    fit$design$family <- if (is_probability) {
+      "binomial"
+    } else if (number == 1 && has_identity_link(fit)) {
+      "censored"
     } else {
-      "log"
-    }
-    fit$design$family <- switch(
-      if (number == 1 && has_identity_link(fit)) "none" else link,
-      none = "censored",
-      logit = "binomial",
       "poisson"
-    )
+    }
     fit$design$title <- name
   }
   fit$design$functions <- NULL
